@@ -1,20 +1,41 @@
+import atexit
 import json
+import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = ROOT / "site" / "docs" / "examples"
+COMMAND = [sys.executable, "-m", "floatproof"]
+
+
+@cache
+def _launcher():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    launcher = subprocess.Popen([sys.executable, "-m", "tests.launcher"], cwd=ROOT, text=True, **pipes)
+    atexit.register(launcher.communicate)
+    return launcher
 
 
 def floatproof(*arguments, cwd=None, env=None):
-    """Run the real command line. No input may end in a traceback."""
-    command = [sys.executable, "-m", "floatproof", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, check=False)
+    """Run the real command line, in a process of its own. No input may end in a traceback."""
+    with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+        request = {
+            "arguments": list(map(str, arguments)),
+            "cwd": str(cwd or ROOT),
+            "env": dict(env or os.environ),
+            "streams": [os.devnull, stdout.name, stderr.name],
+        }
+        print(json.dumps(request), file=_launcher().stdin, flush=True)
+        status = int(_launcher().stdout.readline())
+        done = subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
