@@ -14,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = ROOT / "site" / "docs" / "examples"
 COMMAND = [sys.executable, "-m", "floatproof"]
+BF16 = ("--from", "float32", "--to", "bfloat16")
 
 
 @cache

@@ -1,6 +1,7 @@
 """Converters in float64 arithmetic that share no code with Floatproof: right ones, and one for each fault."""
 
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -145,6 +146,11 @@ def by_position(right, wrong, where):
     return lambda x: np.where(where(np.arange(len(x)), x), wrong(x), right(x))
 
 
+@cache
+def _exponent(amax, element, rule):
+    return oracle.mx_scale(Fraction(amax), floatproof.get_format(element), rule) if amax else -127
+
+
 class Quantizer:
     def __init__(self, name, rule="floor", element=None):
         self.block, self.rule = floatproof.get_format(name), rule
@@ -163,9 +169,7 @@ class Quantizer:
         return np.abs(x).max(axis=1)
 
     def exponents(self, amax):
-        return np.array(
-            [oracle.mx_scale(Fraction(a), self.block.element, self.rule) if a else -127 for a in amax]
-        )
+        return np.array([_exponent(a, self.block.element.name, self.rule) for a in amax.tolist()], int)
 
     def scales(self, amax):
         return np.clip(self.exponents(amax), -127, 127) + 127

@@ -6,6 +6,7 @@ import pytest
 
 from floatproof import assert_conforms, check
 from tests import zoo
+from tests.support import edit, floatproof
 from tests.zoo import Converter, Quantizer, faulty_quantizer
 
 MX = ["mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4", "mxint8"]
@@ -175,3 +176,109 @@ def test_a_wrong_shape_is_an_error():
     ).results
     assert result.verdict == "error" and "(1, 31) where (1, 32)" in result.detail
     assert "not (scales, codes)" in check(lambda x: x, "float32", "mxfp4").results[0].detail
+
+
+def ignoring(bit):
+    def amax(self, x):
+        bits = np.abs(x).max(axis=1).astype(np.float32).view(np.uint32)
+        return (bits & ~np.uint32(1 << bit)).view(np.float32).astype(np.float64)
+
+    return amax
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "bit"),
+    [("mxfp4", "ceil", 15), ("mxfp4", "rceil", 8), ("mxfp6_e2m3", "rceil", 1), ("mxint8", "ceil", 12)],
+)
+def test_an_ignored_bit_of_amax(name, rule, bit):
+    assert outcome(faulty_quantizer(name, rule, amax=ignoring(bit)), "float32", name) == (
+        "fail",
+        None,
+        ["scale"],
+    )
+
+
+@pytest.mark.parametrize(("rule", "scale"), [("floor", 1), ("ceil", 127), ("rceil", 200), ("even", 252)])
+def test_ties_that_are_wrong_under_one_scale(rule, scale):
+    right = Quantizer("mxfp4", rule)
+    away = Quantizer("mxfp4", rule, Converter("fp4", "nearest_away"))
+
+    def quantize(x):
+        scales, codes = right(x)
+        codes[scales == scale] = away(x[scales == scale])[1]
+        return scales, codes
+
+    assert outcome(quantize) == ("fail", None, ["elements"])
+
+
+def nvfp4(amax_mask=0x7FFFFFFF, ties_away_under=None):
+    """The exact recipe. float64 is wide enough that no quotient is rounded onto a tie."""
+    to_scale, even, away = (
+        Converter("ue4m3", policy="saturate"),
+        Converter("fp4"),
+        Converter("fp4", "nearest_away"),
+    )
+
+    def quantize(x):
+        finite = np.isfinite(x).all(axis=1)
+        x = np.where(finite[:, None], x, 0)
+        scales = to_scale((x.view(np.uint32) & amax_mask).max(axis=1).view(np.float32).astype(float) / 6)
+        scaled = (x / to_scale.grid[np.maximum(scales, 1)][:, None]).ravel()
+        codes = np.where(np.repeat(scales, 16) == ties_away_under, away(scaled), even(scaled))
+        return np.where(finite, scales, 0x7F), codes.reshape(x.shape)
+
+    return quantize
+
+
+def test_the_same_holes_are_closed_for_nvfp4():
+    assert outcome(nvfp4(), "float32", "nvfp4")[0] == "pass"
+    assert outcome(nvfp4(amax_mask=0x7FFFFFFF ^ 0x400), "float32", "nvfp4") == ("fail", None, ["scale"])
+    assert outcome(nvfp4(ties_away_under=0x41), "float32", "nvfp4") == ("fail", None, ["elements"])
+
+
+def rceil_by(quotient):
+    def exponents(self, amax):
+        fraction, exponent = np.frexp(quotient(amax.astype(np.float32), np.float32(self.element.max)))
+        return np.where(fraction == 0, -127, exponent - (fraction == 0.5))
+
+    return exponents
+
+
+TORCHAO, TRANSFORMER_ENGINE = rceil_by(np.divide), rceil_by(lambda amax, top: amax * (1 / top))
+
+
+@pytest.mark.parametrize(
+    ("name", "exponents"),
+    [
+        ("mxfp8_e4m3", TORCHAO),
+        ("mxfp8_e5m2", TRANSFORMER_ENGINE),
+        ("mxfp6_e2m3", TRANSFORMER_ENGINE),
+        ("mxfp4", TORCHAO),
+    ],
+)
+def test_rceil_may_start_from_a_float32_quotient(name, exponents):
+    quantizer = faulty_quantizer(name, "rceil", exponents=exponents)
+    (result,) = assert_conforms(quantizer, "float32", name, scale_rule="rceil").results
+    assert (result.scale_rule, result.behaviour["scale"]) == (["rceil"], "from a float32 quotient")
+
+
+def test_rceil_has_no_more_slack_than_that():
+    flushed = rceil_by(lambda amax, top: np.where(amax / top < 2.0**-126, 0, amax / top))
+    in_bfloat16 = rceil_by(lambda amax, top: (amax / top).astype(ml_dtypes.bfloat16).astype(float))
+    for exponents in (flushed, in_bfloat16):
+        assert outcome(faulty_quantizer("mxfp4", "rceil", exponents=exponents)) == ("fail", None, ["scale"])
+
+
+def test_a_nan_that_comes_out_as_zero_is_told(examples):
+    edit(
+        examples / "quantizer.py",
+        "    amax =",
+        "    blocks = np.where(np.isnan(blocks).any(1)[:, None], 0, blocks)\n    amax =",
+    )
+    done = floatproof("check", "quantizer.py:to_mxfp4", "--to", "mxfp4", cwd=examples)
+    assert done.returncode == 0
+    assert (
+        "NaNs in a block come out as zeros. That is not judged, unless you pass --strict-blocks."
+        in done.stdout
+    )
+    assert assert_conforms(Quantizer("mxfp4"), "float32", "mxfp4").results[0].notes == []

@@ -5,8 +5,8 @@ import pytest
 
 from floatproof import check
 from tests import zoo
-from tests.check.test_user_targets import BF16, NAN_LINE, ROUNDING_TERM
-from tests.support import checked, edit, floatproof, needs, refusal
+from tests.check.test_user_targets import NAN_LINE, ROUNDING_TERM
+from tests.support import BF16, checked, edit, floatproof, needs, refusal
 
 THREE = ["1234abcd", "7f123457", "c0490fdb"]
 SWEEP = ("bf16.c:to_bf16", *BF16, "--exhaustive")

@@ -7,8 +7,7 @@ import time
 
 import pytest
 
-from tests.check.test_user_targets import BF16
-from tests.support import needs, wait_until
+from tests.support import BF16, needs, wait_until
 
 SWEEP = ["--exhaustive", "--jobs", "2"]
 STUCK = """

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 from floatproof import assert_conforms, check
-from tests.support import checked, edit, needs, refusal
+from tests.support import BF16, checked, edit, needs, refusal
 
-BF16 = ("--from", "float32", "--to", "bfloat16")
 E5M2 = ("--from", "float16", "--to", "e5m2")
 ROUNDING_TERM = " + 0x7fff + (bits >> 16 & 1)"
 NAN_LINE = "    if ((bits & 0x7fffffff) > 0x7f800000)"

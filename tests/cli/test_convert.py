@@ -48,6 +48,8 @@ def test_formats():
         ("convert 1,5", "Use a point"),
         ("convert 0x100 --from e4m3fn", "out of range"),
         ("convert nan --to fp4", "--unspecified CODE"),
+        ("convert 0b11 --from bfloat16", "write 0x0b11 for hex, or 0b011 for binary"),
+        ("convert 0B101010 --from float32", "ambiguous"),
         ("convert 1 --too fp4", "no such option"),
         ("convert 1 --to fp8", "ambiguous"),
         ("formats flaot16", "nearest names are float16"),
@@ -65,3 +67,19 @@ def test_the_scalar_commands_do_without_numpy_and_check_stays_a_function():
         "from floatproof.check.runner import run; from floatproof import *; print(check.__name__)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "check\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "reading", "code"),
+    [
+        ("0b111", "a binary code", "0007"),
+        ("0b011", "a binary code", "0003"),
+        ("0x0b11", "a hex code", "0b11"),
+        ("0b1f", "a hex code", "0b1f"),
+        ("100", "a number", "42c8"),
+    ],
+)
+def test_the_reading_is_told(text, reading, code):
+    assert f"{text}, read as {reading}" in floatproof("convert", text, "--from", "bfloat16").stdout
+    (record,) = json.loads(floatproof("convert", text, "--from", "bfloat16", "--json").stdout)
+    assert (record["read_as"], record["code"]) == (reading, code)

@@ -11,6 +11,7 @@ from floatproof.cli import app
 
 
 def signatures():
+    floatproof.Report.model_rebuild()
     return {name: _parameters(getattr(floatproof, name)) for name in floatproof.__all__}
 
 

@@ -2,9 +2,11 @@
 
 import csv
 import io
+import json
 import subprocess
 import sys
 
+import jsonschema
 import ml_dtypes
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from floatproof import Format, get_format
 from floatproof.vectors.export import ExportOptions, export
 from floatproof.vectors.setting import Setting
 from tests import oracle, zoo
-from tests.support import edit, floatproof, needs, refusal
+from tests.support import ROOT, edit, floatproof, needs, refusal
 
 BF16, E5M2 = ("float32", "bfloat16"), ("float16", "e5m2")
 JS_FAULT = ("e5m2.js", "0x7f + ((bits >> 8) & 1)", "0x80")
@@ -178,3 +180,52 @@ def test_refusals(arguments, words):
 def test_a_draft_is_labelled():
     done = floatproof("export", "--from", "float16", "--to", "binary8p4se", "--as", "steps")
     assert "unapproved draft" in done.stdout and "unapproved draft" in done.stderr
+
+
+def test_block_exports_show_what_a_check_does():
+    vectors = np.load(io.BytesIO(exported("float32", "mxfp4", "npz", full=True, scale_rule="rceil")))
+    amax, scales = (vectors["input"] & 0x7FFFFFFF).max(axis=1), vectors["expected"][:, 0]
+    assert {0x3FC00000 + (1 << bit) for bit in range(22)} <= set(amax.tolist())
+    assert set(scales[vectors["why"] == "scaled_ties"].tolist()) >= set(range(253))
+    # 6 × 2^-127 and one step more: its quotient by 6 is a subnormal, which rounds down to 2^-127.
+    either = scales != vectors["alternative"][:, 0]
+    assert set(amax[either].tolist()) == {0x01400001}
+    assert (scales[either][0], vectors["alternative"][either][0, 0]) == (1, 0)
+
+
+def json_export(source, target, *options):
+    document = json.loads(
+        floatproof("export", "--from", source, "--to", target, "--as", "json", *options).stdout
+    )
+    assert (document["from"]["name"], document["to"]["name"]) == (source, target)
+    return document
+
+
+def word(value):
+    return "nan" if np.isnan(value) else value.tobytes()[::-1].hex()
+
+
+@pytest.mark.parametrize("target", ["float16", "bfloat16", "float64"])
+def test_json_for_a_widening_has_the_results_that_were_asked_for(target):
+    document = json_export("float8_e4m3fn", target)
+    jsonschema.validate(
+        document, json.loads((ROOT / f"vectors/schemas/{document['kind']}.schema.json").read_text())
+    )
+    results = {int(code, 16): set(rest) for group in document["groups"] for code, *rest in group["cases"]}
+    values = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn).astype(target)
+    assert results == {code: {word(values[code : code + 1])} for code in range(256)}
+
+
+@pytest.mark.parametrize(
+    ("source", "scale_type", "tensor", "options"),
+    [("mxfp4", "float8_e8m0fnu", 1, []), ("nvfp4", "float8_e4m3fn", 0.25, ["--tensor-scale", "0.25"])],
+)
+def test_json_for_a_dequantizer_has_the_results_that_were_asked_for(source, scale_type, tensor, options):
+    (group,) = json_export(source, "bfloat16", *options)["dequantize"]
+    for scale, codes, results in group["cases"]:
+        factor = np.uint8(int(scale, 16)).view(scale_type).astype(float) * tensor
+        values = (
+            np.array([int(code, 16) for code in codes], np.uint8).view("float4_e2m1fn").astype(float) * factor
+        )
+        held = [value if abs(value) >= 2.0**128 else word(np.array([value], "bfloat16")) for value in values]
+        assert results == [one if isinstance(one, str) else "any" for one in held]

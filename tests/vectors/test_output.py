@@ -1,6 +1,7 @@
 import pytest
 
-from floatproof.vectors.output import Folder, files_in, publish, staging
+from floatproof.vectors.output import Folder, files_in, publish
+from floatproof.vectors.staging import staging
 
 
 def write(folder, **files):

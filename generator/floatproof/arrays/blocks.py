@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import CHUNK, Array, float_bits
 from floatproof.arrays.codec import decode_array
+from floatproof.arrays.masks import filled, masked_like
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin_catalog
@@ -32,9 +33,8 @@ class Quantized:
         scales = decode_array(self.scales, self.format.scale) * (self.tensor_scale or 1.0)
         block_of = np.arange(self.codes.shape[self.axis]) // self.format.size
         with np.errstate(invalid="ignore"):
-            return np.asarray(
-                decode_array(self.codes, self.format.element) * scales.take(block_of, self.axis)
-            )
+            elements = np.asarray(decode_array(self.codes, self.format.element))
+            return masked_like(self.codes, elements * scales.take(block_of, self.axis))
 
 
 def quantize(
@@ -48,11 +48,12 @@ def quantize(
     """Quantize along one axis. A row's last block may be short, and is scaled as if padded with zeros.
 
     `scale_rule` is "floor" by default for MX, and "exact" for NVFP4. NVFP4's `tensor_scale` is a number, or
-    True to derive it from the largest finite magnitude.
+    True to derive it from the largest finite magnitude. Masked values count as zeros, and stay masked.
     """
     block = builtin_catalog().block(block_format)
     rule = rule_named(block, scale_rule)
-    source, array = float_bits(values)[1], np.asarray(values)
+    plain = filled(values, 0)
+    source, array = float_bits(plain)[1], np.asarray(plain)
     if not -array.ndim <= whole_number(axis, "axis") < array.ndim:
         raise InputError(f"an array of shape {array.shape} has no axis {axis} to make blocks along")
     tensor, multiplier = _tensor_scales(array, block, rule, tensor_scale)
@@ -74,7 +75,7 @@ def quantize(
         codes[part] = scaling.elements(chunk, scales[part])
     scales = np.moveaxis(scales.reshape(*outer, count), -1, axis)
     codes = np.moveaxis(codes.reshape(*outer, count * block.size)[..., :length], -1, axis)
-    return Quantized(block, scales, codes, axis, multiplier)
+    return Quantized(block, scales, masked_like(values, codes), axis, multiplier)
 
 
 def _tensor_scales(

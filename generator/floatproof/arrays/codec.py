@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from floatproof.arrays import shift
 from floatproof.arrays.bits import CHUNK, Array, checked_codes, float_bits, unsigned
 from floatproof.arrays.lookup import lookup_for
+from floatproof.arrays.masks import filled, masked_like, refuse_mask
 from floatproof.arrays.steps import MAX_TABLE_BITS
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
@@ -35,17 +36,18 @@ def encode_array(
     target = builtin(format)
     target.require_float64_range()
     mode = get_mode(target, rounding, overflow, random_bits)
-    inputs, source = float_bits(values)
+    inputs, source = float_bits(filled(values, 1))
     fallback = target.nan_code() if unspecified is None else checked_code(unspecified, target)
     columns = [inputs, *_random_column(random, mode, inputs.shape)]
-    return map_chunks(encoder(source, target, mode, fallback), columns, unsigned(target.bits))
+    codes = map_chunks(encoder(source, target, mode, fallback), columns, unsigned(target.bits))
+    return masked_like(values, codes)
 
 
 def decode_array(codes: ArrayLike, format: str | Format) -> Array:
     """The value of each code, as float64, which is exact."""
     source = builtin(format)
     source.require_float64_range()
-    inputs = checked_codes(codes, source)
+    inputs = checked_codes(filled(codes, 0), source)
     float64 = builtin("float64")
 
     def widen(chunk: Array) -> Array:
@@ -53,7 +55,7 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
             return _value_table(source).take(chunk)
         return shift.recode(chunk, source, float64, WIDEN)
 
-    return map_chunks(widen, [inputs], unsigned(64)).view(np.float64)
+    return masked_like(codes, map_chunks(widen, [inputs], unsigned(64)).view(np.float64))
 
 
 def encoder(source: Format, target: Format, mode: Mode, fallback: int | None) -> Callable[..., Array]:
@@ -102,6 +104,7 @@ def _random_column(random: ArrayLike | None, mode: Mode, shape: tuple[int, ...])
     if random is None:
         checked_random(None, mode)
         return []
+    refuse_mask(random, "random numbers")
     drawn = np.asarray(random)
     for extreme in (drawn.min(), drawn.max()) if drawn.size else (0,):
         checked_random(extreme, mode)

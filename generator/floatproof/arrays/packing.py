@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import Array, checked_codes
+from floatproof.arrays.masks import refuse_mask
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError, choose
@@ -34,6 +35,7 @@ def packed_size(count: int, format: str | AnyFormat, layout: str) -> int:
 def pack(codes: ArrayLike, format: str | AnyFormat, layout: str = "low_first") -> Array:
     """Pack the last axis into bytes. Each row is padded with zero bits: for ONNX, pass a flat array."""
     element, layout, group = _resolve(format, layout)
+    refuse_mask(codes, "codes to pack")
     rows = np.atleast_1d(checked_codes(codes, element))
     rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, -rows.shape[-1] % group)])
     if group > 1:
@@ -49,6 +51,7 @@ def unpack(
 ) -> Array:
     """The reverse of `pack`. `count` is the number of codes in a row, if the padding should be left out."""
     element, layout, group = _resolve(format, layout)
+    refuse_mask(data, "packed bytes")
     rows = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.atleast_1d(data)
     if rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() > 255):
         raise InputError("packed data must be bytes: integers from 0 to 255")

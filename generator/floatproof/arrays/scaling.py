@@ -22,10 +22,12 @@ _SUBNORMAL = np.uint32(1).view(np.float32)
 class Scaling:
     """One rule for one block format. It works on (blocks, size) arrays of its own `dtype`."""
 
-    def __init__(self, block: BlockFormat, rule: str, source: Format, tensor: float = 1.0) -> None:
+    def __init__(
+        self, block: BlockFormat, rule: str, source: Format, tensor: float = 1.0, by_quotient: bool = False
+    ) -> None:
         if not (_SUBNORMAL * 1).view(np.uint32):
             raise InputError("this process flushes subnormals to zero, so blocks would come out wrong in it")
-        self.block, self.rule = block, rule
+        self.block, self.rule, self.by_quotient = block, rule, by_quotient
         if block.is_mx:
             # Dividing by a power of two is exact, unless it underflows far below any element.
             ends = (block.element.max_exponent, block.element.mantissa_bits - block.element.min_exponent)
@@ -56,6 +58,13 @@ class Scaling:
         return codes
 
     def unclamped_scales(self, amax: Array) -> Array:
+        if self.by_quotient:
+            with np.errstate(all="ignore"):
+                quotient = amax.astype(np.float32) / np.float32(self.block.element.max)
+            parts = parts_of(raw_bits(quotient), builtin("float32"))
+            return np.asarray(
+                parts.exponent + (parts.significand > (1 << LEADING_BIT)) + self.block.scale.bias
+            )
         parts = parts_of(raw_bits(amax), self.format)
         point, steps_there = step_point(self.block.element, self.rule)
         steps = parts.significand >= int(point * (1 << LEADING_BIT)) + (not steps_there)

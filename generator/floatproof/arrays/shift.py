@@ -12,7 +12,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.format import Format
-from floatproof.exact.flags import Flags, flags_of
+from floatproof.exact.flags import NONE_QUIET, Flags, Quiet, flags_of
 from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode
 from floatproof.exact.number import Number, scaled
 from floatproof.exact.rounding import convert, last_rank
@@ -178,7 +178,14 @@ def recode(codes: Array, source: Format, target: Format, mode: Mode, random: Arr
     return round_parts(parts_of(codes, source), target, mode, random)
 
 
-def flags_for(codes: Array, source: Format, target: Format, mode: Mode, tininess: str = "after") -> Array:
+def flags_for(
+    codes: Array,
+    source: Format,
+    target: Format,
+    mode: Mode,
+    tininess: str = "after",
+    quiet: Quiet = NONE_QUIET,
+) -> Array:
     parts = parts_of(codes, source)
     split = split_at(parts, target)
     unbounded = split_at(parts, target, subnormals=False)
@@ -188,9 +195,10 @@ def flags_for(codes: Array, source: Format, target: Format, mode: Mode, tininess
     signalling = parts.nan & (codes & source.quiet_mask != source.quiet_mask)
     past = overflows(rounded_ranks(split, parts.negative, mode), parts.negative, target, mode)
     cases = [
-        (unspecified(parts, target) | signalling, Flags.INVALID),
+        (unspecified(parts, target), Flags.INVALID),
+        (signalling, flags_of(Number(False, 0, 0, signalling=True), target, mode, quiet=quiet)),
         (parts.nan, Flags(0)),
-        (parts.infinite, flags_of(Number(False, 1, 0), target, mode)),
+        (parts.infinite, flags_of(Number(False, 1, 0), target, mode, quiet=quiet)),
         (past, Flags.OVERFLOW | Flags.INEXACT),
         (inexact & tiny, Flags.UNDERFLOW | Flags.INEXACT),
         (inexact, Flags.INEXACT),

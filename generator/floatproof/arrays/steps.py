@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, SelfCheckError
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode
 from floatproof.exact.number import Number, scaled
@@ -47,7 +47,7 @@ def step_table(source: Format, target: Format, mode: Mode) -> Steps:
         code = convert(number_of(probe, source), target, mode)
         if not codes or code != codes[-1]:
             if probe != previous + 1:
-                raise RuntimeError(
+                raise SelfCheckError(
                     f"{source.name} to {target.name} has a step that was missed, before {probe:#x}"
                 )
             starts.append(probe)

@@ -1,4 +1,5 @@
 import re
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -7,6 +8,25 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 class InputError(ValueError):
     """Something that the user gave cannot be used. The message says why, and where."""
+
+
+class SelfCheckError(RuntimeError):
+    """Two parts of Floatproof disagree, so it can blame no converter."""
+
+
+class OptionWarning(UserWarning):
+    """An option does not do what it seems to. It is no error, so that the scripts which pass it still run."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, OptionWarning, stacklevel=2)
+
+
+def warn_unused(reason: str, **options: object) -> None:
+    """Of each option that was given, and does nothing here."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            warn(f"--{name.replace('_', '-')} does nothing {reason}")
 
 
 def quoted(text: object, limit: int = 60) -> str:

@@ -9,7 +9,7 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.check.hosts import DEFAULT_TIMEOUT
-from floatproof.check.planning import Request
+from floatproof.check.planning import Request, plan
 from floatproof.check.report import Report
 from floatproof.check.runner import Options, run
 from floatproof.check.targets.base import TargetSpec
@@ -59,7 +59,7 @@ def check(
     sides = [None if side is None else known.find(side) for side in (source, to)]
     nan_codes = tuple(strict_nan) if isinstance(strict_nan, Iterable) else (strict_nan,)
     options = Options(nan_codes, strict_blocks, exhaustive, jobs, timeout=timeout)
-    return run(Request(spec, known, sides[0], sides[1], setting), options)
+    return run(plan(Request(spec, known, sides[0], sides[1], setting)), options)
 
 
 def assert_conforms(
@@ -72,6 +72,6 @@ def assert_conforms(
     __tracebackhide__ = True
     report = check(target, source, to, **options)
     if not report.ok:
-        deviations = [f"{result.name}: {findings(result)}" for result in report.results if result.deviates]
+        deviations = [f"{result.name}: {findings(result)}" for result in report.results if result.is_problem]
         raise AssertionError("\n\n".join(deviations) or NOTHING_CHECKED)
     return report

@@ -47,39 +47,55 @@ def baseline_of(report: Report) -> Baseline:
     )
 
 
+def _is_former(old: Result | Deviation, new: Result) -> bool:
+    """Whether `old` is what an earlier release, with other cases or rules, made of the same outputs."""
+    return old.fingerprint in new.former_fingerprints
+
+
+def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
+    """A cause is only our name for some outputs, and a later release may find a better one."""
+    if same_vectors and old.swept == new.swept:
+        return (old.verdict, old.mismatches, old.fingerprint) != (
+            new.verdict,
+            new.mismatches,
+            new.fingerprint,
+        )
+    return old.verdict != new.verdict or old.cause not in (None, new.cause)
+
+
 def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
     """For each result that the baseline does not predict, by its index: why not."""
     known = {_key(deviation): deviation for deviation in baseline.deviations}
     same_vectors = baseline.vectors_digest == report.environment.vectors_digest
     found = {}
     for index, result in enumerate(report.results):
-        old, new = known.get(_key(result)), _deviation(result)
+        old = known.get(_key(result))
         if result.verdict == "unsupported" and any(key[:2] == _key(result)[:2] for key in known):
             found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
         elif old is None:
             found |= {index: "a new deviation"} if result.deviates else {}
+        elif _is_former(old, result):
+            continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
-        elif (old.verdict, old.cause) != (new.verdict, new.cause) or (
-            old.swept == new.swept and same_vectors and old != new
-        ):
+        elif _has_changed(old, _deviation(result), same_vectors):
             was = f"{old.verdict}, {old.mismatches:,} wrong, cause {old.cause or 'unknown'}"
             found[index] = f"the deviation has changed; the baseline has {was}"
     return found
 
 
-def caveat(report: Report, baseline: Baseline) -> str | None:
+def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
     if errors := [result.name for result in report.results if result.verdict == "error"]:
-        return (
-            f"an error stops a conversion's check, so new wrong results would not show in {', '.join(errors)}"
-        )
+        names = ", ".join(errors)
+        yield f"an error stops a conversion's check, so new wrong results would not show in {names}"
     swept = {_key(result): result.sweep is not None for result in report.results if result.verdict == "fail"}
     other_inputs = any(swept.get(_key(old), old.swept) != old.swept for old in baseline.deviations)
     if other_inputs or (baseline.deviations and baseline.vectors_digest != report.environment.vectors_digest):
-        return (
-            "the baseline comes from other inputs, so only verdicts and causes were compared; write it again"
-        )
-    return None
+        yield "the baseline comes from other inputs, so only verdicts and causes were compared: rewrite it"
+    known = {_key(deviation): deviation for deviation in baseline.deviations}
+    for result in report.results:
+        if _key(result) in known and _is_former(known[_key(result)], result):
+            yield f"{result.name} is as the baseline has it, but this release judges it anew; write it again"
 
 
 def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]]:
@@ -91,6 +107,8 @@ def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]
             only = a or b
             assert only is not None
             yield only.name, [f"{'added' if b else 'removed'}: {headline(only)}"]
+            continue
+        if _is_former(a, b) and a.verdict == b.verdict:
             continue
         was, now = _facts(a), _facts(b)
         changes = [

@@ -7,7 +7,7 @@ import numpy as np
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
-from floatproof.check.examples import code_and_value
+from floatproof.check.examples import code_and_value, flag_words
 from floatproof.check.kinds import is_kind
 from floatproof.check.oracle import Batch, Oracle, is_code
 
@@ -43,6 +43,8 @@ class Behaviour:
         }
         for aspect, rows in aspects.items():
             self._seen[aspect].update(_outcomes(batch.outputs[rows & specified], target))
+        if batch.flags is not None:
+            self._add_flags(batch.flags, batch.outputs, kinds, specified)
         small = batch[is_kind(kinds, "subnormal_input", "subnormal_result") & specified]
         if target.has_zero:
             outputs = small.outputs[self._oracle.expected(small) & target.rank_mask != 0]
@@ -50,6 +52,16 @@ class Behaviour:
             self._seen["subnormals"].update(
                 ["flushed"] * int(flushed.any()) + ["kept"] * int((~flushed).any())
             )
+
+    def _add_flags(self, flags: Array, outputs: Array, kinds: Array, specified: Array) -> None:
+        """Which convention it follows, for the inputs on which there are two."""
+        stays_infinite = shift.parts_of(outputs, self._oracle.target).infinite
+        aspects = {
+            "flags_for_infinity": is_kind(kinds, "infinity") & ~stays_infinite,
+            "flags_for_signalling_nan": is_kind(kinds, "signalling_nan"),
+        }
+        for aspect, rows in aspects.items():
+            self._seen[aspect].update(map(flag_words, np.unique(flags[rows & specified]).tolist()))
 
     def seen(self) -> dict[str, str]:
         return {aspect: " or ".join(sorted(outcomes)) for aspect, outcomes in self._seen.items() if outcomes}

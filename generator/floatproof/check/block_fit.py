@@ -24,6 +24,9 @@ class Blocks:
     scales: Array
     codes: Array
 
+    def first(self, count: int) -> "Blocks":
+        return Blocks(self.source, self.block, self.inputs[:count], self.scales[:count], self.codes[:count])
+
     @cached_property
     def values(self) -> Array:
         return decode_array(self.inputs, self.source)

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, SelfCheckError
 from floatproof.check.failure import TargetFailure
 from floatproof.check.session import Session
 from floatproof.check.targets.base import TargetSpec
@@ -41,7 +41,7 @@ def _attempt(task: Callable[..., object], *arguments: object) -> object:
     """The task's answer, or its exception in a form that can be sent."""
     try:
         return task(*arguments)
-    except (InputError, TargetFailure) as error:
+    except (InputError, SelfCheckError, TargetFailure) as error:
         return error
     except Exception as error:
         return TargetFailure("crashed", f"{type(error).__name__}: {error}")

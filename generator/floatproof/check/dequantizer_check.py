@@ -10,6 +10,7 @@ from floatproof.arrays.codec import WIDEN, decode_array
 from floatproof.arrays.packing import pack
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.errors import SelfCheckError
 from floatproof.catalog.format import Format
 from floatproof.check import diagnosis
 from floatproof.check.behaviour import describe_codes
@@ -20,6 +21,7 @@ from floatproof.check.golden import from_hex
 from floatproof.check.hosts import Host
 from floatproof.check.job import Job
 from floatproof.check.judge import Groups, fingerprint_text
+from floatproof.check.long_call import check_long_call
 from floatproof.check.oracle import Batch, agrees, fingerprint
 from floatproof.check.report import Example, Result
 from floatproof.check.session import Session
@@ -30,7 +32,7 @@ from floatproof.vectors import files
 def check_dequantizer(host: Host, job: Job) -> Result:
     block, target, setting = job.source, job.target, job.setting
     assert isinstance(block, BlockFormat) and isinstance(target, Format)
-    host.prepare(job)
+    placements = host.prepare(job)
     scales, codes = _golden_inputs(block)
     inputs = [scales, pack(codes, block, setting.layout) if setting.layout else codes]
     (outputs,) = call(host, job, inputs)
@@ -54,6 +56,9 @@ def check_dequantizer(host: Host, job: Job) -> Result:
     if free.any():
         result.unspecified = {"beyond_range": describe_codes(set(outputs[free].tolist()), target)}
     if not rows.size:
+        judged_rows = ~free.any(axis=1)
+        right_inputs = [column[judged_rows] for column in inputs]
+        check_long_call(host, job, placements, right_inputs, [outputs[judged_rows]], result)
         return result
 
     groups = Groups(block.scale)
@@ -100,7 +105,7 @@ def _golden_inputs(block: BlockFormat) -> tuple[Array, Array]:
     if not agrees(
         raw_bits(next(_products(scales, codes, block, None))).ravel(), values, builtin("float64")
     ).all():
-        raise RuntimeError(f"Floatproof's array path contradicts its vectors for {block.name}")
+        raise SelfCheckError(f"Floatproof's array path contradicts its vectors for {block.name}")
     patterns, count = codes[scales == scales[0]], 1 << block.scale.bits
     # Neighbouring blocks never share a scale, and each code visits every lane.
     blocks = [np.roll(pattern, scale) for pattern in patterns for scale in range(count)]

@@ -33,6 +33,13 @@ def hex_words(codes: Array, bits: int) -> str:
     return " ".join(f"{int(code):0{(bits + 3) // 4}x}" for code in codes.ravel())
 
 
+def flag_words(flags: int) -> str:
+    words = list(Flags(flags & sum(Flags)).words)
+    if flags & ~sum(Flags):
+        words.append("divide by zero")
+    return ", ".join(words) or "none"
+
+
 def simplest(wrong: Batch, target: Format) -> Batch:
     """Inputs with few bits and a magnitude near 1 come first, and every kind gets its turn."""
     parts = wrong.parts
@@ -56,8 +63,8 @@ def examples_of(wrong: Batch, oracle: Oracle) -> list[Example]:
         if target.is_nan(expected) and oracle.nan_codes:
             expected, reason = oracle.nan_codes[0], f"{reason}, and the check pins the code of NaN"
         if wrong.flags is not None:
-            raised = ", ".join(Flags(int(wrong.flags[row]) & sum(Flags)).words) or "none"
-            reason += f"; the flags are {', '.join(right.flags) or 'none'}, and the capture has {raised}"
+            due = flag_words(int(oracle.expected_flags(wrong[row : row + 1])[0]))
+            reason += f"; the flags are {due}, and the capture has {flag_words(int(wrong.flags[row]))}"
         sides = [side.code for side in (right.lower, right.upper) if side]
         examples.append(
             Example(

@@ -10,6 +10,7 @@ from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.codec import WIDEN
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.errors import SelfCheckError
 from floatproof.catalog.format import Format
 from floatproof.check.oracle import Batch, Oracle, agrees
 from floatproof.vectors import cases, files
@@ -74,7 +75,7 @@ def confirm(oracle: Oracle) -> None:
         open_cases = shift.unspecified(batch.parts, target).tolist() == [token == "any" for token in tokens]
         right = open_cases and not Oracle(source, target, mode).wrong(batch).any()
     if not right:
-        raise RuntimeError(
+        raise SelfCheckError(
             f"Floatproof's array path contradicts its vectors for {source.name} to {target.name}"
         )
 

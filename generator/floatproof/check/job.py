@@ -44,6 +44,10 @@ class Job:
         return next((side for side in (self.source, self.target) if isinstance(side, BlockFormat)), None)
 
     @property
+    def quantizes(self) -> bool:
+        return isinstance(self.target, BlockFormat)
+
+    @property
     def scalars(self) -> tuple[Format, Format]:
         assert isinstance(self.source, Format) and isinstance(self.target, Format)
         return self.source, self.target

@@ -1,6 +1,6 @@
 """Judges a stream of conversions in bounded memory: the mode that fits best, and what is wrong under it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from floatproof.check.kinds import KINDS, is_kind, kinds_of
 from floatproof.check.models import Model
 from floatproof.check.oracle import Batch, Oracle, allowed_modes, fingerprint, is_right_nan
 from floatproof.check.report import Group
+from floatproof.exact.flags import NONE_QUIET, Quiet
 from floatproof.exact.mode import POLICIES, Mode
 from floatproof.vectors.setting import Setting
 
@@ -57,15 +58,20 @@ class Judgement:
         setting: Setting,
         nan_codes: tuple[int, ...] = (),
         tininess: str = "after",
+        quiets: Sequence[Quiet] = (NONE_QUIET,),
     ) -> None:
         self.allowed = allowed_modes(source, target, setting)
-        counts = dict.fromkeys(self.allowed, 0)
+        self.counts = {
+            Oracle(source, target, mode, nan_codes, tininess, quiet): 0
+            for quiet in quiets
+            for mode in self.allowed
+        }
         for batch in stream():
-            for mode in counts:
-                counts[mode] += int(Oracle(source, target, mode, nan_codes, tininess).wrong(batch).sum())
-        self.mismatches = min(counts.values())
-        self.best: list[Mode] = [mode for mode, count in counts.items() if count == self.mismatches]
-        self.oracle = Oracle(source, target, self.best[0], nan_codes, tininess)
+            for oracle in self.counts:
+                self.counts[oracle] += int(oracle.wrong(batch).sum())
+        self.oracle = min(self.counts, key=self.counts.__getitem__)
+        self.mismatches = self.counts[self.oracle]
+        self.best: list[Mode] = [one.mode for one, count in self.counts.items() if count == self.mismatches]
 
         self.checked = self.fingerprint = 0
         self.kinds_seen: set[str] = set()

@@ -9,6 +9,7 @@ from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
+from floatproof.exact.flags import NONE_QUIET, Quiet
 from floatproof.exact.mode import POLICIES, ROUNDINGS, Mode, between, leeways
 from floatproof.exact.scalar import checked_code
 from floatproof.vectors.setting import Setting
@@ -60,12 +61,13 @@ class Oracle:
     nan_codes: tuple[int, ...] = ()
     """The only right NaNs, if the check pins them."""
     tininess: str = "after"
+    quiet: Quiet = NONE_QUIET
 
     def expected(self, batch: Batch) -> Array:
         return shift.round_parts(batch.parts, self.target, self.mode, batch.random)
 
     def expected_flags(self, batch: Batch) -> Array:
-        return shift.flags_for(batch.inputs, self.source, self.target, self.mode, self.tininess)
+        return shift.flags_for(batch.inputs, self.source, self.target, self.mode, self.tininess, self.quiet)
 
     def wrong(self, batch: Batch) -> Array:
         wrong = ~agrees(batch.outputs, self.expected(batch), self.target, self.nan_codes)

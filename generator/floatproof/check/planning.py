@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, builtin
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, warn, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.catalog.yamlfile import YamlFile
 from floatproof.check.job import Job
-from floatproof.check.profile import Profile
+from floatproof.check.profile import Entry, Profile
 from floatproof.check.report import TargetInfo
 from floatproof.check.targets import BUILT_IN, module_for
 from floatproof.check.targets.base import TargetSpec
+from floatproof.check.targets.reads import files_of
 from floatproof.vectors.setting import Setting, checked_setting
 
 
@@ -32,18 +33,45 @@ class Part(NamedTuple):
     entry: str | None = None
 
 
-def plan(request: Request) -> tuple[TargetInfo, list[Part]]:
+class Agenda(NamedTuple):
+    info: TargetInfo
+    parts: list[Part]
+    asked: Setting
+    profile: Path | None = None
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for part in self.parts for job in part.jobs]
+
+    def files(self) -> list[Path]:
+        """Those that the check reads."""
+        targets = [file for part in self.parts for file in files_of(part.spec)]
+        return [self.profile, *targets] if self.profile else targets
+
+
+def plan(request: Request) -> Agenda:
     what = request.spec.what
     if isinstance(what, str) and what.lower().endswith((".yaml", ".yml")) and not what.startswith("exec:"):
+        reason = "with a profile: say so in its entries"
+        warn_unused(reason, array=request.spec.array, binary=request.spec.binary)
         return _from_profile(request, request.spec.folder / what)
-    module = module_for(request.spec)
+    module = _checked_module(request.spec)
     if module in BUILT_IN:
-        return TargetInfo(name=module), [Part(request.spec, _library_jobs(request))]
+        return Agenda(TargetInfo(name=module), [Part(request.spec, _library_jobs(request))], request.setting)
     if request.source is None and request.target is None:
         raise InputError("say which conversion this target does, as in --from float32 --to bfloat16")
     job = _job(request.source or builtin("float32"), request.target or builtin("float32"), request.setting)
     name = what if isinstance(what, str) else getattr(what, "__name__", type(what).__name__)
-    return TargetInfo(name=name), [Part(request.spec, [job])]
+    return Agenda(TargetInfo(name=name), [Part(request.spec, [job])], request.setting)
+
+
+def _checked_module(spec: TargetSpec) -> str:
+    module = module_for(spec)
+    if module != "c":
+        warn_unused("unless the target is a C function", array=spec.array)
+    if module != "program":
+        warn_unused("unless the target is an exec: program", binary=spec.binary)
+    return module
 
 
 def _job(source: AnyFormat, target: AnyFormat, asked: Setting) -> Job:
@@ -78,7 +106,7 @@ def _library_jobs(request: Request) -> list[Job]:
     return jobs
 
 
-def _from_profile(request: Request, path: Path) -> tuple[TargetInfo, list[Part]]:
+def _from_profile(request: Request, path: Path) -> Agenda:
     file = YamlFile(path)
     profile = file.parse(Profile)
     parts = []
@@ -90,13 +118,27 @@ def _from_profile(request: Request, path: Path) -> tuple[TargetInfo, list[Part]]
             array=entry.array,
             binary=entry.binary,
         )
-        own = entry.model_dump(include=set(Setting.model_fields), exclude_none=True)
         try:
-            module_for(spec)
+            _checked_module(spec)
             source, target = request.catalog.find(entry.source), request.catalog.find(entry.to)
             if request.source in (None, source) and request.target in (None, target):
-                job = _job(source, target, request.setting.model_copy(update=own))
-                parts.append(Part(spec, [job], entry.target))
+                parts.append(Part(spec, [_entry_job(entry, source, target, request.setting)], entry.target))
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
-    return TargetInfo(name=profile.name or path.name, version=profile.version), parts
+    info = TargetInfo(name=profile.name or path.name, version=profile.version)
+    return Agenda(info, parts, request.setting, path)
+
+
+def _entry_job(entry: Entry, source: AnyFormat, target: AnyFormat, asked: Setting) -> Job:
+    """Where an option and the entry disagree, the option holds, and says so."""
+    own = entry.model_dump(include=set(Setting.model_fields), exclude_none=True)
+    options = asked.model_dump(exclude_none=True)
+    as_written = _job(source, target, Setting(**(options | own)))
+    job = _job(source, target, Setting(**(own | options)))
+    for key in options:
+        written, used = getattr(as_written.setting, key), getattr(job.setting, key)
+        if written != used:
+            warn(f"--{key.replace('_', '-')} {used} overrides the profile's {written} for {entry.target}")
+    if entry.scale_rule and not job.quantizes:
+        warn(f"scale_rule does nothing for the dequantizer {entry.target}")
+    return job

@@ -1,4 +1,4 @@
-"""Runs sensitive inputs in every lane of short, offset and strided arrays."""
+"""Runs sensitive inputs in every lane of short, long, offset and strided arrays, and after one another."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from floatproof.check.oracle import Batch, Oracle
 from floatproof.check.session import Session
 
 MAX_LENGTH = 65
+INDEX_LIMIT = 1 << 16
+"""Where a 16-bit index wraps."""
 _MAX_LANES = 64
 _WRONG_PROBES = 16
 
@@ -24,15 +26,28 @@ class Placement(NamedTuple):
     length: int
     offset: int = 0
     stride: int = 1
+    in_pairs: bool = False
+    """Instead, each input follows each other one, which shows a target that remembers the last."""
 
     def __str__(self) -> str:
-        details = [f"offset {self.offset}"] * bool(self.offset) + [f"stride {self.stride}"] * (
-            self.stride > 1
-        )
-        return f"an array of length {self.length}" + "".join(f", {detail}" for detail in details)
+        offset = f", offset {self.offset}" if self.offset else ""
+        stride = f", stride {self.stride}" if self.stride > 1 else ""
+        return f"an array of length {self.length}{offset}{stride}"
 
     def members(self, count: int) -> Array:
+        if self.in_pairs:
+            return _every_pair(count)
         return np.arange(self.first, self.first + self.length) % count
+
+
+def _every_pair(count: int) -> Array:
+    """A de Bruijn sequence: 0 0 1 0 2 1 1 2 2 0 has each pair of three numbers once."""
+    sequence = []
+    for low in range(count):
+        sequence.append(low)
+        for high in range(low + 1, count):
+            sequence += [low, high]
+    return np.array([*sequence, 0])
 
 
 def sensitive(batch: Batch, oracle: Oracle) -> Batch:
@@ -54,12 +69,18 @@ def sensitive(batch: Batch, oracle: Oracle) -> Batch:
     return batch[np.resize(rows, len(rows) | 1)]
 
 
-def placements(count: int, strided: bool) -> list[Placement]:
+def placements(count: int, told_apart: str) -> list[Placement]:
+    """`told_apart` is an offer's `placements`. Even a target that takes no arrays has an order of calls."""
+    pairs = Placement(0, count * count + 1, in_pairs=True)
+    if told_apart == "none":
+        return [pairs]
     shapes = [(length, 0, 1) for length in range(1, MAX_LENGTH + 1)]
     shapes += [(length, offset, 1) for length in (4, MAX_LENGTH) for offset in (1, 2, 3, 7)]
-    shapes += [(length, 0, stride) for length in (4, MAX_LENGTH) for stride in (2, 3) if strided]
+    shapes += [
+        (length, 0, stride) for length in (4, MAX_LENGTH) for stride in (2, 3) if told_apart == "strided"
+    ]
     short = [Placement(first, *shape) for shape in shapes for first in range(count)]
-    return [*short, Placement(0, _MAX_LANES * count)]
+    return [*short, Placement(0, _MAX_LANES * count), pairs, Placement(0, INDEX_LIMIT + 2 * count)]
 
 
 def run_placed(session: Session, job: Job, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
@@ -70,10 +91,13 @@ def run_placed(session: Session, job: Job, columns: Sequence[Array], placed: Seq
     aligned = [aligned_buffer(room, column.dtype) for column in columns]
     outputs = np.empty(sum(one.length for one in placed), np.uint64)
     done = 0
-    for first, length, offset, stride in placed:
+    for placement in placed:
+        first, length, offset, stride, in_pairs = placement
         views = [buffer[offset : offset + length * stride : stride] for buffer in aligned]
         for view, cycle in zip(views, cycles, strict=True):
-            view[...] = cycle[first : first + length]
+            view[...] = (
+                cycle[placement.members(len(columns[0]))] if in_pairs else cycle[first : first + length]
+            )
         outputs[done : done + length] = call(*views)[0]
         done += length
     return outputs

@@ -7,13 +7,13 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.check import position
 from floatproof.check.calling import failed
-from floatproof.check.examples import MAX_EXAMPLES, examples_of
+from floatproof.check.examples import MAX_EXAMPLES, code_and_value, examples_of
 from floatproof.check.failure import TargetFailure
 from floatproof.check.hosts import Host, find_culprit
 from floatproof.check.job import Job
 from floatproof.check.judge import Groups, Judgement, fingerprint_text
 from floatproof.check.oracle import Batch, Oracle, agrees, fingerprint
-from floatproof.check.position import Placement
+from floatproof.check.position import INDEX_LIMIT, Placement
 from floatproof.check.report import Example, Result
 from floatproof.check.session import Session
 
@@ -41,9 +41,14 @@ class _Run:
         self._starts = np.cumsum(lengths) - lengths
         shifts = np.array([one.first for one in placed]) - self._starts
         self.members = (np.arange(len(self.outputs)) + np.repeat(shifts, lengths)) % len(probes)
+        for start, one in zip(self._starts, placed, strict=True):
+            if one.in_pairs:
+                self.members[start : start + one.length] = one.members(len(probes))
 
     def arrays(self, placement: Placement) -> list[Array]:
-        return self.probes[placement.members(len(self.probes))].arguments
+        """Of the longest array, only one round, as it is too long to show."""
+        members = placement.members(len(self.probes))
+        return self.probes[members[: len(self.probes)] if len(members) > INDEX_LIMIT else members].arguments
 
     def wrong(self, oracle: Oracle) -> Array:
         return ~agrees(
@@ -60,12 +65,12 @@ class _Run:
 
 
 def check_positions(
-    host: Host, job: Job, batch: Batch, judgement: Judgement, strided: bool, result: Result
+    host: Host, job: Job, batch: Batch, judgement: Judgement, placements: str, result: Result
 ) -> bool:
     """Returns whether position matters, and if so, amends the result."""
     oracle = judgement.oracle
     probes = position.sensitive(batch, oracle)
-    run = _Run(host, job, probes, position.placements(len(probes), strided))
+    run = _Run(host, job, probes, position.placements(len(probes), placements))
     wrong, at_first = run.wrong(oracle), oracle.wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
     if not (newly_wrong | cured).any():
@@ -96,7 +101,7 @@ def _cures_all(host: Host, job: Job, run: _Run, batch: Batch, oracle: Oracle, cu
     """Whether every mismatch comes out right in the first kind of array that cured one."""
     cure, _ = run.place_of(int(curing_rows.argmax()))
     mismatches = batch[oracle.wrong(batch)]
-    if cure.length > position.MAX_LENGTH:
+    if cure.in_pairs or cure.length > position.MAX_LENGTH:
         return False
     again = _Run(host, job, mismatches, [cure._replace(first=first) for first in range(len(mismatches))])
     return bool(again.ever(~again.wrong(oracle)).all())
@@ -112,5 +117,10 @@ def _example(host: Host, job: Job, run: _Run, judgement: Judgement, rows: Array)
     one = replace(run.probes[run.members[row : row + 1]], outputs=run.outputs[row : row + 1])
     (example,), (placement, lane) = examples_of(one, judgement.oracle), run.place_of(row)
     example.where = f"lane {lane} of {placement}"
-    example.snippet = host.run(Session.snippet, job, run.arrays(placement))
+    arrays = run.arrays(placement)
+    if placement.in_pairs and lane:
+        arrays = [column[lane - 1 : lane + 1] for column in arrays]
+        example.where += f", straight after {code_and_value(int(arrays[0][0]), judgement.oracle.source)}"
+    if placement.length < INDEX_LIMIT:
+        example.snippet = host.run(Session.snippet, job, arrays)
     return example

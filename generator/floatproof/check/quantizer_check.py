@@ -1,6 +1,7 @@
 """Checks a quantizer: its scales against each rule, and its elements against the scales that it chose."""
 
-from typing import Any
+from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,85 +10,123 @@ from floatproof.arrays.codec import decode_array
 from floatproof.arrays.packing import unpack
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.errors import SelfCheckError
 from floatproof.catalog.format import Format
 from floatproof.check.behaviour import describe_codes
 from floatproof.check.block_findings import causes_for, examples_for
 from floatproof.check.block_fit import Blocks, Fit
-from floatproof.check.calling import call_with_unspecified
+from floatproof.check.block_specials import loss_note, lost_specials, special_blocks, special_outcome
+from floatproof.check.calling import call, call_with_unspecified
 from floatproof.check.golden import from_hex
 from floatproof.check.hosts import Host
 from floatproof.check.job import Job
 from floatproof.check.judge import Groups, fingerprint_text
-from floatproof.check.oracle import fingerprint, is_right_nan, mix
+from floatproof.check.long_call import check_long_call
+from floatproof.check.oracle import fingerprint, mix
 from floatproof.check.report import Result
 from floatproof.check.session import Session
-from floatproof.exact.blocks import CAST, checked_tensor_scale, scale_rules, tensor_for
+from floatproof.exact.blocks import CAST, allows_quotient, checked_tensor_scale, scale_rules, tensor_for
 from floatproof.exact.mode import leeways
 from floatproof.vectors import files
-from floatproof.vectors.block_cases import blocks_around
+from floatproof.vectors.block_cases import blocks_around, further_inputs
 from floatproof.vectors.documents import Document, tensor_key
 from floatproof.vectors.setting import Setting
+
+_BLOCKS_A_CALL = 2048
 
 
 def check_quantizer(host: Host, job: Job, strict: bool) -> Result:
     source, block, setting = job.source, job.target, job.setting
     assert isinstance(source, Format) and isinstance(block, BlockFormat)
-    host.prepare(job)
+    placements = host.prepare(job)
     scalings = [
         Scaling(block, rule, source, float(tensor_for(block, rule, setting.tensor_scale).magnitude))
         for rule in scale_rules(block)
     ]
-    inputs = _golden_inputs(files.load_block(source, block, setting.tensor_scale), source, scalings, setting)
-    values = decode_array(inputs, source)
-    has_nan = np.isnan(values).any(axis=1)
-    special: dict[str, Any] = {"nan": has_nan, "infinity": np.isinf(values).any(axis=1) & ~has_nan}
+    golden = _golden_inputs(files.load_block(source, block, setting.tensor_scale), source, scalings, setting)
+    scalings += [
+        Scaling(block, rule, source, by_quotient=True)
+        for rule in scale_rules(block)
+        if allows_quotient(source, block, rule)
+    ]
     free = {
         name: rows
-        for name, rows in special.items()
+        for name, rows in special_blocks(decode_array(golden, source)).items()
         if not strict and not (name == "nan" and block.element.has_nan)
     }
-    rows, (scales, codes), raised = call_with_unspecified(host, job, [inputs], free)
-    if setting.layout:
-        codes = unpack(np.minimum(codes, 255), block, setting.layout, block.size)
-    blocks = Blocks(source, block, inputs[rows], scales, codes)
+    rows, outputs, raised = call_with_unspecified(host, job, [golden], free)
+    further = _further_inputs(source, block, setting.tensor_scale)
+    calls = [
+        call(host, job, [further[start : start + _BLOCKS_A_CALL]])
+        for start in range(0, len(further), _BLOCKS_A_CALL)
+    ]
+    scales, stored = (np.concatenate(parts) for parts in zip(outputs, *calls, strict=True))
+    codes = unpack(np.minimum(stored, 255), block, setting.layout, block.size) if setting.layout else stored
+    blocks = Blocks(source, block, np.concatenate([golden[rows], further]), scales, codes)
 
-    allowed = [setting.scale_rule] if setting.scale_rule else list(scale_rules(block))
-    modes = [CAST._replace(leeway=leeway) for leeway in leeways(block.element, CAST.overflow)]
-    fits = [Fit(blocks, scaling, mode) for scaling in scalings if scaling.rule in allowed for mode in modes]
-    fit = min(fits, key=lambda fit: fit.badness)
-    lost = _lost_specials(blocks, strict)
+    fit, *as_good = _best_fits(blocks, scalings, setting)
+    lost = lost_specials(blocks, strict)
     parts = {"scale": fit.wrong_scale, "elements": fit.wrong_lanes.any(axis=1), "nan_or_infinity": lost}
     wrong = fit.wrong | lost
-
     result = job.result(
         "fail" if wrong.any() else "pass",
         rounding=CAST.rounding,
         overflow=[CAST.overflow],
-        scale_rule=list(dict.fromkeys(other.scaling.rule for other in fits if other.badness == fit.badness)),
-        checked=len(rows),
+        scale_rule=list(dict.fromkeys(one.scaling.rule for one in (fit, *as_good))),
+        checked=len(scales),
         mismatches=int(wrong.sum()),
     )
-    seen = {
-        name: _special_outcome(blocks, where[rows]) for name, where in special.items() if name not in raised
-    }
-    result.behaviour = {
-        "zero_block": "scale " + describe_codes(set(scales[blocks.amax == 0].tolist()), block.scale)
-    }
-    result.behaviour |= {name: text for name, text in seen.items() if name not in free}
-    result.unspecified = {name: text for name, text in seen.items() if name in free} | raised
+    _describe(result, blocks, fit, set(free), raised)
+    if wrong.any() or fit.scaling.by_quotient:
+        result.former_fingerprints = _former_fingerprints(blocks.first(len(rows)), scalings, setting, strict)
     if wrong.any():
-        _explain(
-            host,
-            job,
-            result,
-            blocks,
-            fit,
-            {part: rows for part, rows in parts.items() if rows.any()},
-            scalings,
+        wrong_parts = {part: where for part, where in parts.items() if where.any()}
+        _explain(host, job, result, blocks, fit, wrong_parts, scalings)
+        # With the count of further cases in it, it is never taken for a former one.
+        result.fingerprint = fingerprint_text(_fingerprint(blocks, wrong) + len(further))
+    else:
+        judged = blocks.has_scale & (blocks.amax > 0)
+        check_long_call(
+            host, job, placements, [blocks.inputs[judged]], [scales[judged], stored[judged]], result
         )
-        keys = mix(blocks.inputs[wrong].astype(np.uint64)) + mix(scales[wrong, None].astype(np.uint64))
-        result.fingerprint = fingerprint_text(fingerprint(keys, codes[wrong], block.element))
     return result
+
+
+def _best_fits(blocks: Blocks, scalings: list[Scaling], setting: Setting) -> list[Fit]:
+    modes = [CAST._replace(leeway=leeway) for leeway in leeways(blocks.block.element, CAST.overflow)]
+    allowed = [scaling for scaling in scalings if setting.scale_rule in (None, scaling.rule)]
+    fits = [Fit(blocks, scaling, mode) for scaling in allowed for mode in modes]
+    least = min(fit.badness for fit in fits)
+    return [fit for fit in fits if fit.badness == least]
+
+
+def _fingerprint(blocks: Blocks, wrong: Array) -> int:
+    keys = mix(blocks.inputs[wrong].astype(np.uint64)) + mix(blocks.scales[wrong, None].astype(np.uint64))
+    return fingerprint(keys, blocks.codes[wrong], blocks.block.element)
+
+
+def _former_fingerprints(
+    golden: Blocks, scalings: list[Scaling], setting: Setting, strict: bool
+) -> list[str]:
+    """The first release ran the golden file's blocks alone, and knew only the exact rules."""
+    fit = _best_fits(golden, [scaling for scaling in scalings if not scaling.by_quotient], setting)[0]
+    wrong = fit.wrong | lost_specials(golden, strict)
+    return [fingerprint_text(_fingerprint(golden, wrong))] if wrong.any() else []
+
+
+def _describe(result: Result, blocks: Blocks, fit: Fit, free: set[str], raised: dict[str, str]) -> None:
+    """What it does where it has a choice."""
+    zero_scales = set(blocks.scales[blocks.amax == 0].tolist())
+    result.behaviour = {"zero_block": "scale " + describe_codes(zero_scales, blocks.block.scale)}
+    if fit.scaling.by_quotient:
+        result.behaviour["scale"] = "from a float32 quotient"
+    for name, rows in special_blocks(blocks.values).items():
+        if name not in raised:
+            seen = result.unspecified if name in free else result.behaviour
+            seen[name] = special_outcome(blocks, rows)
+        if name in free and (note := loss_note(blocks, name, rows)):
+            result.notes.append(note)
+    result.unspecified |= raised
 
 
 def _explain(
@@ -140,24 +179,13 @@ def _golden_inputs(document: Document, source: Format, scalings: list[Scaling], 
         found = np.column_stack([scales, scaling.elements(values, scales)])
         swept = np.array_equal(scaling.scales(alone), from_hex((row[index] for row in sweep), 8))
         if not swept or not np.array_equal(found, table([[case[1], *case[2]] for case in cases], 8)):
-            raise RuntimeError(f"Floatproof's array path contradicts its vectors for {block.name}")
+            raise SelfCheckError(f"Floatproof's array path contradicts its vectors for {block.name}")
     built = blocks_around(amax.tolist(), source, block.size)
     return np.concatenate([whole, np.array(built, unsigned(source.bits))])
 
 
-def _lost_specials(blocks: Blocks, strict: bool) -> Array:
-    """The blocks with a NaN, or if strict an infinity, that does not dequantize to NaN."""
-    nan_scale = is_right_nan(blocks.scales, blocks.block.scale)
-    nan = np.isnan(blocks.values)
-    lost = (nan & ~is_right_nan(blocks.codes, blocks.block.element)).any(axis=1)
-    lost &= strict or blocks.block.element.has_nan
-    return np.asarray(~nan_scale & (lost | (strict & np.isinf(blocks.values).any(axis=1))))
-
-
-def _special_outcome(blocks: Blocks, rows: Array) -> str:
-    scales = blocks.scales[rows]
-    if is_right_nan(scales, blocks.block.scale).all():
-        return "NaN scale"
-    elements = blocks.codes[rows][~np.isfinite(blocks.values[rows])]
-    described = describe_codes(set(elements.tolist()), blocks.block.element)
-    return f"scale {describe_codes(set(scales.tolist()), blocks.block.scale)}, element {described}"
+@lru_cache(maxsize=4)
+def _further_inputs(source: Format, block: BlockFormat, tensor_scale: float | None) -> Array:
+    tensor = Fraction(1) if tensor_scale is None else checked_tensor_scale(block, tensor_scale).magnitude
+    rows = [inputs for found in further_inputs(source, block, tensor).values() for inputs in found]
+    return np.array(rows, unsigned(source.bits)).reshape(-1, block.size)

@@ -1,5 +1,6 @@
 """The report: what a check saw, in the form that is saved, compared, merged and published."""
 
+import operator
 import os
 import platform
 import re
@@ -94,6 +95,11 @@ class Result(Record):
     fingerprint: Text | None = Field(
         default=None, description="A hash of the wrong inputs and their outputs."
     )
+    former_fingerprints: list[Text] = Field(
+        default=[],
+        exclude_if=operator.not_,
+        description="Those that earlier releases gave the same outputs, so that their baselines still hold.",
+    )
 
     @property
     def name(self) -> str:
@@ -103,6 +109,15 @@ class Result(Record):
     @property
     def deviates(self) -> bool:
         return self.verdict in ("fail", "error")
+
+    @property
+    def is_missing(self) -> bool:
+        """A profile promises each of its entries, where a library is only asked what it has."""
+        return self.verdict == "unsupported" and self.entry is not None
+
+    @property
+    def is_problem(self) -> bool:
+        return self.deviates or self.is_missing
 
 
 class TargetInfo(Record):
@@ -126,7 +141,7 @@ class Shard(Record):
 
 
 class Report(Record):
-    """The results of one check. `ok` says whether it checked something and all of it conforms."""
+    """The results of one check. It is true, as `ok` is, if it checked something and all of it conforms."""
 
     schema_version: SchemaVersion = 1
     target: TargetInfo
@@ -140,7 +155,10 @@ class Report(Record):
 
     @property
     def ok(self) -> bool:
-        return bool(self.ran) and not any(result.deviates for result in self.results)
+        return bool(self.ran) and not any(result.is_problem for result in self.results)
+
+    def __bool__(self) -> bool:
+        return self.ok
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1) + "\n"

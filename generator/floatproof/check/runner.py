@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.check.calling import JobFailed
 from floatproof.check.dequantizer_check import check_dequantizer
@@ -13,11 +13,12 @@ from floatproof.check.exhaustive import Crew, check_exhaustively, open_executor,
 from floatproof.check.hosts import DEFAULT_TIMEOUT, Host, open_host
 from floatproof.check.job import Job
 from floatproof.check.oracle import pinned_nans
-from floatproof.check.planning import Request, plan
+from floatproof.check.planning import Agenda
 from floatproof.check.quantizer_check import check_quantizer
 from floatproof.check.report import Report, Result, Shard, TargetInfo, current_environment
 from floatproof.check.scalar_check import check_scalar
 from floatproof.check.session import Session
+from floatproof.check.targets import DEVICE_TARGETS, module_for
 from floatproof.exact.mode import whole_number
 
 Progress = Callable[[str, float], None]
@@ -39,14 +40,16 @@ class Options:
             raise InputError("the timeout must be a positive number of seconds, up to a million")
         if self.jobs is not None and not 1 <= whole_number(self.jobs, "jobs") <= 1024:
             raise InputError("the number of jobs must be from 1 to 1024")
+        if any(whole_number(code, "a NaN code") < 0 for code in self.nan_codes):
+            raise InputError("--strict-nan: a code cannot be negative")
         if (self.shard or self.scheduler) and not self.exhaustive:
             raise InputError("--shard and --scheduler need --exhaustive")
 
 
-def run(request: Request, options: Options, progress: Progress = lambda name, share: None) -> Report:
-    info, parts = plan(request)
-    total, done, results = sum(len(part.jobs) for part in parts), 0, []
-    for part in parts:
+def run(agenda: Agenda, options: Options, progress: Progress = lambda name, share: None) -> Report:
+    _warn_of_unused(agenda, options)
+    info, total, done, results = agenda.info, len(agenda.jobs), 0, []
+    for part in agenda.parts:
         with ExitStack() as stack:
             host = stack.enter_context(closing(open_host(part.spec, options.timeout)))
             workers = None
@@ -85,6 +88,23 @@ def run(request: Request, options: Options, progress: Progress = lambda name, sh
     return Report.model_validate(report.model_dump())
 
 
+def _warn_of_unused(agenda: Agenda, options: Options) -> None:
+    if all(job.block for job in agenda.jobs):
+        warn_unused("for block formats", strict_nan=options.nan_codes or None, jobs=options.jobs)
+    elif not options.exhaustive:
+        warn_unused("without --exhaustive", jobs=options.jobs)
+    elif options.scheduler:
+        warn_unused("with --scheduler: the cluster has its own workers", jobs=options.jobs)
+    if not any(job.quantizes for job in agenda.jobs):
+        reason = "unless a quantizer is checked"
+        warn_unused(reason, strict_blocks=options.strict_blocks, scale_rule=agenda.asked.scale_rule)
+    for part in agenda.parts:
+        if module_for(part.spec) not in DEVICE_TARGETS:
+            warn_unused(f"for any target but {' and '.join(DEVICE_TARGETS)}", device=part.spec.device)
+        if callable(part.spec.what) and options.timeout != DEFAULT_TIMEOUT:
+            warn_unused("for a function, which runs in this process", timeout=options.timeout)
+
+
 def _check(
     host: Host,
     job: Job,
@@ -98,7 +118,7 @@ def _check(
             if workers and not job.setting.random_bits:
                 return check_exhaustively(host, job, checked, workers, options.shard, advance)
             result = checked.result
-        elif job.block is job.target:
+        elif job.quantizes:
             result = check_quantizer(host, job, options.strict_blocks)
         else:
             result = check_dequantizer(host, job)

@@ -36,9 +36,7 @@ def check_scalar(host: Host, job: Job, nan_codes: tuple[int, ...]) -> Checked:
     result.exhaustive = source.bits <= 16 and inputs.random is None
     if judgement.simplest:
         add_snippets(host, job, result.examples, judgement.simplest)
-    varies = placements != "none" and check_positions(
-        host, job, batch, judgement, placements == "strided", result
-    )
+    varies = check_positions(host, job, batch, judgement, placements, result)
     return Checked(result, judgement, bool(raised), varies)
 
 

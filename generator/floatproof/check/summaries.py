@@ -14,7 +14,7 @@ def junit(report: Report, problems: Mapping[int, str]) -> str:
     for index, result in enumerate(report.results):
         case = ElementTree.SubElement(suite, "testcase", classname=report.target.name, name=result.name)
         if index in problems:
-            tag = "error" if result.verdict == "error" else "failure"
+            tag = "error" if result.verdict == "error" or result.is_missing else "failure"
             ElementTree.SubElement(case, tag, message=problems[index]).text = wording.findings(result)
         elif result.verdict != "pass":
             known = "in the baseline: " * result.deviates
@@ -39,7 +39,7 @@ def markdown(report: Report, problems: Mapping[int, str]) -> str:
                 verdict,
                 wording.policy(result),
                 f"{result.checked:,}",
-                f"{result.mismatches:,}",
+                wording.wrong(result),
             )
             lines.append("| " + " | ".join(map(_text, (*cells, wording.causes(result)))) + " |")
     for index, problem in problems.items():

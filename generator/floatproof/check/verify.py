@@ -10,34 +10,52 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import unsigned
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.check import golden
-from floatproof.check.capture import Capture, Chunk
-from floatproof.check.capture_npz import NpzCapture
-from floatproof.check.capture_text import TextCapture
+from floatproof.check.captures.base import Capture, Chunk, Reading
+from floatproof.check.captures.npz import NpzCapture
+from floatproof.check.captures.pattern import PatternCapture
+from floatproof.check.captures.table import TableCapture
 from floatproof.check.job import Job
-from floatproof.check.judge import Judgement, Stream
+from floatproof.check.judge import Judgement, Stream, fingerprint_text
 from floatproof.check.kinds import KINDS, kinds_of
-from floatproof.check.oracle import Batch
+from floatproof.check.oracle import Batch, fingerprint
 from floatproof.check.report import Report, TargetInfo, current_environment
+from floatproof.exact.flags import NONE_QUIET, quiet_choices, tininess_named
 from floatproof.vectors.setting import Setting, checked_setting
 
 
-def open_capture(path: Path, source: Format, target: Format, columns: str | None = None) -> Capture:
-    return (NpzCapture if path.suffix.lower() == ".npz" else TextCapture)(path, source, target, columns)
+def open_capture(
+    path: Path,
+    source: Format,
+    target: Format,
+    columns: str | None = None,
+    pattern: str | None = None,
+    decimal: str | None = None,
+) -> Capture:
+    reading = Reading(columns, pattern, decimal)
+    if path.suffix.lower() == ".npz":
+        warn_unused("for an .npz file", pattern=pattern, decimal=reading.decimal_roles or None)
+        return NpzCapture(path, source, target, reading)
+    return (TableCapture if pattern is None else PatternCapture)(path, source, target, reading)
 
 
 def verify(
-    capture: Capture, asked: Setting, nan_codes: tuple[int, ...] = (), tininess: str = "after"
+    capture: Capture, asked: Setting, nan_codes: tuple[int, ...] = (), tininess: str | None = None
 ) -> Report:
-    source, target = capture.source, capture.target
+    source, target, when = capture.source, capture.target, tininess_named(tininess)
     job = Job(source, target, checked_setting(source, target, asked))
     with _parsed(capture, job.setting) as stream:
-        judgement = Judgement(stream, source, target, job.setting, nan_codes, tininess)
-        result = job.result(**judgement.fields())
-        other = replace(judgement.oracle, tininess="before" if tininess == "after" else "after")
+        quiets = [NONE_QUIET]
+        if "flags" in capture.roles:
+            quiets = quiet_choices(source, target)
+        else:
+            warn_unused("for a capture without flags", tininess=tininess)
+        judgement = Judgement(stream, source, target, job.setting, nan_codes, when, quiets)
+        result = job.result(**judgement.fields(), former_fingerprints=_former_fingerprints(judgement, stream))
+        other = replace(judgement.oracle, tininess="before" if when == "after" else "after")
         if judgement.mismatches and not any(other.wrong(batch).any() for batch in stream()):
             result.cause = "different_tininess"
             result.detail = (
@@ -49,12 +67,22 @@ def verify(
     ]
     for example in result.examples:
         example.where = example.where.replace("line", capture.place)
-    if capture.title_lines:
-        result.notes.append(f"Read as a title or a header: line {', '.join(map(str, capture.title_lines))}.")
+    result.notes += capture.notes
     result.notes += [DRAFT_NOTICE] * (source.draft or target.draft)
     return Report(
         target=TargetInfo(name=capture.path.name), environment=current_environment(), results=[result]
     )
+
+
+def _former_fingerprints(judgement: Judgement, stream: Stream) -> list[str]:
+    """The first release let no input be quiet."""
+    if judgement.oracle.quiet == NONE_QUIET:
+        return []
+    oracle = min(
+        (one for one in judgement.counts if one.quiet == NONE_QUIET), key=judgement.counts.__getitem__
+    )
+    wrong = (batch[oracle.wrong(batch)] for batch in stream())
+    return [fingerprint_text(sum(fingerprint(rows.inputs, rows.outputs, oracle.target) for rows in wrong))]
 
 
 @contextmanager
@@ -74,7 +102,7 @@ def _parsed(capture: Capture, setting: Setting) -> Iterator[Stream]:
             for role, column in chunk.items():
                 np.save(scratch, column.astype(unsigned(bits[role])))
         if not any_specified:
-            found = "only inputs whose result is unspecified" if saved else "no rows of two hex codes"
+            found = "only inputs whose result is unspecified" if saved else "no rows"
             raise InputError(f"{capture.path}: nothing was checked: it has {found}")
 
         def stream() -> Iterator[Batch]:

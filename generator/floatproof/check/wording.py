@@ -13,7 +13,18 @@ def headline(result: Result) -> str:
     if result.verdict != "fail":
         return f"{result.verdict}: {result.detail}" if result.detail else result.verdict
     cause = f"cause {named}" if (named := causes(result)) else "no cause found"
+    if not result.mismatches and result.sweep:
+        return (
+            f"{result.sweep.vector_mismatches:,} wrong among the vectors, none in this shard's sweep, {cause}"
+        )
     return f"{result.mismatches:,} of {result.checked:,} wrong, {cause}"
+
+
+def wrong(result: Result) -> str:
+    """A shard fails on the vectors even where its own range has no mismatch."""
+    if not result.mismatches and result.sweep and result.sweep.vector_mismatches:
+        return f"{result.sweep.vector_mismatches:,} (vectors)"
+    return f"{result.mismatches:,}"
 
 
 def causes(result: Result) -> str:

@@ -3,16 +3,17 @@
 A command imports what needs NumPy inside its function, so that `convert` starts quickly.
 """
 
-import io
 import signal
 import sys
+import traceback
+import warnings
 from typing import Annotated
 
 import typer
 
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, OptionWarning, SelfCheckError
 from floatproof.cli import building, checking, convert, export, formats
-from floatproof.cli.terminal import complain
+from floatproof.cli.terminal import complain, whole_output
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 # Unknown options pass through, so that -0, -inf and -1e-3 are values.
@@ -53,13 +54,20 @@ def _floatproof(
 def main() -> None:
     # As an exception, a SIGTERM stops children and removes scratch files on its way out.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    warnings.simplefilter("default", OptionWarning)
+    warnings.showwarning = lambda message, *where: complain(f"warning: {message}")
     try:
-        app(prog_name="floatproof")
+        with whole_output():
+            app(prog_name="floatproof")
     except InputError as error:
         complain(str(error))
-        sys.exit(2)
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        sys.exit(2)
+    except SelfCheckError as error:
+        complain(
+            f"no verdict: {error}. The fault is in Floatproof or its installation, not in your converter."
+        )
+    except Exception:
+        # Python's own status would be 1, which says that a converter does not conform.
+        traceback.print_exc()
+    sys.exit(2)

@@ -20,8 +20,10 @@ def build(
     catalog: CatalogFile = None,
 ) -> None:
     """Build the golden vectors and the reference site."""
-    from floatproof.site.build import build_all
+    from floatproof.site.build import build_all, earlier_files
+    from floatproof.vectors.output import guard
 
+    guard(earlier_files(out), reads=[catalog, *(report or [])])
     build_all(load_catalog(catalog), out, report or [])
     say(f"Built {out / 'vectors'} and {out / 'site'}. Open {out / 'site' / 'index.html'}")
 
@@ -33,7 +35,8 @@ def vectors(
 ) -> None:
     """Write the golden vectors, or check them against the engine."""
     from floatproof.vectors import files
-    from floatproof.vectors.output import Folder, publish, staging
+    from floatproof.vectors.output import Folder, guard, publish
+    from floatproof.vectors.staging import staging
 
     known, folder = load_catalog(catalog), out or Path("vectors")
     if check:
@@ -42,6 +45,7 @@ def vectors(
         problems = list(files.differences(known, folder))
         say("\n".join(problems) or f"{folder} is what the engine gives.")
         raise Exit(int(bool(problems)))
+    guard([folder / name for name in files.written_in(folder)], reads=[catalog])
     with staging(folder.resolve().parent) as staged:
         files.write(known, staged)
         publish(Folder(staged, folder, files.written_in(folder)))

@@ -7,11 +7,10 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from floatproof.catalog.catalog import load_catalog
-from floatproof.catalog.errors import InputError, quoted
+from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.check.process import warm_up
 from floatproof.cli import options
 from floatproof.cli.terminal import progress_bar, say
-from floatproof.exact.flags import tininess_named
 
 _FILES = "Reports"
 Json = Annotated[
@@ -81,7 +80,7 @@ def check(
 ) -> None:
     """Check a converter against the golden vectors."""
     warm_up()
-    from floatproof.check.planning import Request
+    from floatproof.check.planning import Request, plan
     from floatproof.check.report import Shard
     from floatproof.check.runner import Options, run
     from floatproof.check.targets.base import TargetSpec
@@ -89,7 +88,6 @@ def check(
     from floatproof.vectors.setting import Setting
 
     known = load_catalog(catalog)
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline)
     setting = Setting(
         rounding=rounding,
         overflow=overflow,
@@ -99,13 +97,13 @@ def check(
         layout=layout,
     )
     sides = [None if side is None else known.find(side) for side in (source, to)]
-    request = Request(
-        TargetSpec(target, Path.cwd(), array, binary, device), known, sides[0], sides[1], setting
-    )
+    spec = TargetSpec(target, Path.cwd(), array, binary, device)
+    agenda = plan(Request(spec, known, sides[0], sides[1], setting))
+    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files()])
     part = None if shard is None else Shard(**_shard(shard))
     how = Options(_nan_codes(strict_nan), strict_blocks, exhaustive, jobs, part, scheduler, timeout)
     with progress_bar() as progress:
-        report = run(request, how, progress)
+        report = run(agenda, how, progress)
     raise Exit(outputs.deliver(report))
 
 
@@ -116,9 +114,17 @@ def verify(
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
-    tininess: options.Tininess = "after",
+    tininess: options.Tininess = None,
     columns: Annotated[
         str | None, Option(metavar="ROLES", help="Each column's role: input, output, flags, random or skip.")
+    ] = None,
+    pattern: Annotated[
+        str | None,
+        Option(metavar="REGEX", help="Finds each row, by groups named input, output, flags and random."),
+    ] = None,
+    decimal: Annotated[
+        str | None,
+        Option(metavar="ROLES", help="The columns whose codes are in decimal, as in input,output."),
     ] = None,
     strict_nan: StrictNan = None,
     json: Json = None,
@@ -135,12 +141,12 @@ def verify(
     from floatproof.vectors.setting import Setting
 
     known = load_catalog(catalog)
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=capture)
+    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, capture])
     origin, goal = known.scalar(source), known.scalar(to)
     setting = Setting(rounding=rounding, overflow=overflow, random_bits=random_bits)
     nan_codes = pinned_nans(_nan_codes(strict_nan), goal)
-    recorded = verifying.open_capture(capture, origin, goal, columns)
-    raise Exit(outputs.deliver(verifying.verify(recorded, setting, nan_codes, tininess_named(tininess))))
+    recorded = verifying.open_capture(capture, origin, goal, columns, pattern, decimal)
+    raise Exit(outputs.deliver(verifying.verify(recorded, setting, nan_codes, tininess)))
 
 
 def merge(
@@ -157,7 +163,8 @@ def merge(
     from floatproof.check.report import Report, load
     from floatproof.cli.verdicts import Outputs
 
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline)
+    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *shards])
+    _ignore(catalog)
     raise Exit(outputs.deliver(merging.merge([(path, load(path, Report)) for path in shards])))
 
 
@@ -167,7 +174,10 @@ def diff(before: Path, after: Path, catalog: options.CatalogFile = None) -> None
     from floatproof.check.report import Report, load
     from floatproof.check.wording import title
 
+    _ignore(catalog)
     old, new = load(before, Report), load(after, Report)
+    if not old.ran and not new.ran:
+        raise InputError(f"nothing was compared: neither {before} nor {after} checked anything")
     say(f"{title(old)} -> {title(new)}", "bold")
     if old.environment.vectors_digest != new.environment.vectors_digest:
         say("The reports were made with different vectors, so counts may differ for that reason alone.")
@@ -176,6 +186,11 @@ def diff(before: Path, after: Path, catalog: options.CatalogFile = None) -> None
         say("\n".join([name, *(f"  {change}" for change in changes)]))
     say(f"{len(found)} changed" if found else "Nothing changed.")
     raise Exit(int(bool(found)))
+
+
+def _ignore(catalog: Path | None) -> None:
+    load_catalog(catalog)
+    warn_unused("here: reports are read without their formats", catalog=catalog)
 
 
 def _nan_codes(text: str | None) -> tuple[int, ...]:

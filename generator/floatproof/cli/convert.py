@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import load_catalog
-from floatproof.catalog.errors import InputError, quoted
+from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.cli import options
 from floatproof.cli.terminal import complain, print_fields, print_table, say
@@ -20,9 +20,12 @@ from floatproof.exact.rounding import is_unspecified, number_of
 from floatproof.exact.scalar import Decoded, checked_code, checked_random, code_for
 from floatproof.exact.text import bit_fields, exact_text, short_text
 
+_BASES = {"a binary code": 2, "a hex code": 16}
+
 
 class _Input(NamedTuple):
     text: str
+    reading: str
     label: str
     number: Number
 
@@ -41,8 +44,10 @@ def convert(
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     scale_rule: options.ScaleRule = None,
-    tininess: options.Tininess = "after",
-    random: Annotated[int | None, Option(metavar="R", help="A stochastic rounding's random number.")] = None,
+    tininess: options.Tininess = None,
+    random: Annotated[
+        int | None, Option(metavar="R", min=0, help="A stochastic rounding's random number.")
+    ] = None,
     random_bits: options.RandomBits = None,
     unspecified: Annotated[
         str | None, Option(metavar="CODE", help="The code for an input that has no specified result.")
@@ -55,20 +60,28 @@ def convert(
     origin = None if source is None else known.scalar(source)
     inputs = [_read(text, origin) for text in values]
     goal = origin if target is None else known.find(target)
+    when = tininess_named(tininess)
+    fallback = None if unspecified is None else options.hex_code(unspecified)
+    rounding_options = {"tininess": tininess, "random": random, "random_bits": random_bits}
     if isinstance(goal, BlockFormat):
         if rounding or overflow:
             raise InputError("a block's elements always round to nearest_even and saturate; see --scale-rule")
+        checked_code(fallback or 0, goal.element)
+        warn_unused("for block formats", **rounding_options, unspecified=unspecified)
         _show_blocks(inputs, goal, blocks.rule_named(goal, scale_rule), as_json)
         return
     if scale_rule is not None:
         raise InputError("--scale-rule needs a block format after --to")
-    fallback = None if unspecified is None else options.hex_code(unspecified)
+    if target is None:
+        warn_unused("without --to", unspecified=unspecified)
+    if origin and target is None:
+        warn_unused("with --from and no --to", rounding=rounding, overflow=overflow, **rounding_options)
 
     def explained(number: Number, format: Format) -> Conversion:
         mode = get_mode(format, rounding, overflow, random_bits)
         drawn = checked_random(random, mode)
         mode = between(origin, format, mode) if origin else mode
-        return explain_number(number, format, mode, tininess_named(tininess), drawn, fallback)
+        return explain_number(number, format, mode, when, drawn, fallback)
 
     common = [format for format in known.formats.values() if format.common]
     table = []
@@ -91,29 +104,35 @@ def _read(text: str, source: Format | None) -> _Input:
         raise InputError(f"no such option: {quoted(text)}")
     shown = text if len(text) <= 70 else f"{text[:50]}... ({len(text):,} characters)"
     if source is None:
-        return _Input(text, shown, parse(text))
-    code = _code_in(text.strip().lower(), source)
-    if code is None:
-        code = code_for(parse(text), source, get_mode(source))
-        shown += ", by way of "
+        return _Input(text, "a number", shown, parse(text))
+    reading = _reading_of(text.strip().lower(), source)
+    if reading in _BASES:
+        code = checked_code(int(text, _BASES[reading]), source)
+        label = f"{shown}, read as {reading}: "
     else:
-        shown = ""
-    number = number_of(checked_code(code, source), source)
-    return _Input(text, f"{shown}{source.name} 0x{source.hex(code)} ({short_text(number, 17)})", number)
+        code = code_for(parse(text), source, get_mode(source))
+        label = f"{shown}, read as {reading}, by way of "
+    number = number_of(code, source)
+    label += f"{source.name} 0x{source.hex(code)} ({short_text(number, 17)})"
+    return _Input(text, reading, label, number)
 
 
-def _code_in(text: str, source: Format) -> int | None:
+def _reading_of(text: str, source: Format) -> str:
     """A code is written with 0x or 0b, or in bare hex as the vector files have it."""
     full_width = len(text) == len(source.hex(0))
-    if re.fullmatch(r"0b[01]+", text) and not full_width:
-        return int(text, 2)
+    if re.fullmatch(r"0b[01]+", text):
+        if full_width:
+            raise InputError(
+                f"{text} is ambiguous in {source.name}: write 0x{text} for hex, or 0b0{text[2:]} for binary"
+            )
+        return "a binary code"
     if not re.fullmatch(r"(0x)?[0-9a-f]+", text):
-        return None
+        return "a number"
     if re.fullmatch(r"[0-9]+(e[0-9]+)?", text):
         if not full_width:
-            return None
+            return "a number"
         complain(f"reading {text} as the code 0x{text}; for the number, write +{text}")
-    return int(text, 16)
+    return "a hex code"
 
 
 def _errors(result: Conversion) -> tuple[str, str]:
@@ -167,6 +186,7 @@ def _record(one: _Input, result: Conversion) -> dict[str, Any]:
 
     return {
         "input": one.text,
+        "read_as": one.reading,
         "format": result.format.name,
         "code": result.format.hex(result.code),
         "value": str(result.result),

@@ -20,11 +20,20 @@ def export(
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
-    tininess: options.Tininess = "after",
+    tininess: options.Tininess = None,
+    fp8_flags: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What infinity into FP8, and FP8's signalling NaNs, raise: quiet (the default) or invalid.",
+        ),
+    ] = None,
     scale_rule: options.ScaleRule = None,
     tensor_scale: options.TensorScale = None,
     layout: options.Layout = None,
-    full: Annotated[bool, Option("--full", help="Every value and midpoint of a 16-bit target.")] = False,
+    full: Annotated[
+        bool, Option("--full", help="Every value and midpoint of a 16-bit target, or of blocks.")
+    ] = False,
     name: Annotated[
         str | None, Option(metavar="PREFIX", help="The prefix of a C header's identifiers.")
     ] = None,
@@ -33,9 +42,10 @@ def export(
 ) -> None:
     """Write the vectors of one conversion for C, Verilog, a spreadsheet or another language."""
     from floatproof.vectors import export as exporting
-    from floatproof.vectors.output import write_file
+    from floatproof.vectors.output import guard, write_file
     from floatproof.vectors.setting import Setting
 
+    guard([out], reads=[catalog])
     known = load_catalog(catalog)
     origin, goal = known.find(source), known.find(to)
     if out is None and kind.lower() == "npz" and sys.stdout.isatty():
@@ -48,7 +58,8 @@ def export(
         tensor_scale=tensor_scale,
         layout=layout,
     )
-    content = exporting.export(origin, goal, kind, exporting.ExportOptions(setting, tininess, full, name))
+    how = exporting.ExportOptions(setting, tininess, full, name, fp8_flags)
+    content = exporting.export(origin, goal, kind, how)
     if origin.draft or goal.draft:
         complain(DRAFT_NOTICE)
     if out is None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.exact.mode import POLICIES, ROUNDINGS
+from floatproof.exact.mode import MAX_RANDOM_BITS, POLICIES, ROUNDINGS
 
 CatalogFile = Annotated[
     Path | None, Option("--catalog", metavar="FILE", help="A YAML file with your own formats.")
@@ -20,7 +20,10 @@ Rounding = Annotated[
 ]
 Overflow = Annotated[str | None, Option(metavar="POLICY", help=", ".join(POLICIES) + ".")]
 RandomBits = Annotated[
-    int | None, Option(metavar="N", help="The width of a stochastic rounding's random number.")
+    int | None,
+    Option(
+        metavar="N", min=1, max=MAX_RANDOM_BITS, help="The width of a stochastic rounding's random number."
+    ),
 ]
 ScaleRule = Annotated[
     str | None,
@@ -33,7 +36,10 @@ TensorScale = Annotated[float | None, Option(metavar="NUMBER", help="NVFP4's fix
 Layout = Annotated[
     str | None, Option(metavar="NAME", help="Elements are packed: low_first, high_first or split_halves.")
 ]
-Tininess = Annotated[str, Option(metavar="WHEN", help="Judge the underflow flag after or before rounding.")]
+Tininess = Annotated[
+    str | None,
+    Option(metavar="WHEN", help="Judge the underflow flag after (the default) or before rounding."),
+]
 
 
 def hex_code(text: str) -> int:

@@ -1,8 +1,10 @@
 """Printing. Nothing here reads markup, so users' text stays text."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -12,6 +14,28 @@ from rich.text import Text
 from floatproof.catalog.errors import printable
 
 _STYLES = {"pass": "green", "fail": "bold red", "error": "bold magenta"}
+
+
+class _Stdout(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            # typer and rich would answer a broken pipe with status 1, which is a verdict.
+            raise OSError(f"the output was cut short: {error.strerror}") from None
+
+
+@contextmanager
+def whole_output() -> Iterator[None]:
+    """All that is printed arrives, or an OSError says why not. Unbuffered, Python ignores a short write."""
+    original = sys.__stdout__
+    if original is None or original is not sys.stdout:
+        yield
+        return
+    buffer = io.BufferedWriter(_Stdout(original.fileno(), "w", closefd=False))
+    stdout = io.TextIOWrapper(buffer, original.encoding, "backslashreplace", line_buffering=True)
+    with stdout, redirect_stdout(stdout):
+        yield
 
 
 def console() -> Console:

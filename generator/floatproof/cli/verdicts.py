@@ -1,16 +1,18 @@
 """Prints a report, writes it in the forms that were asked for, and gives the exit status."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
 from floatproof.check import summaries, wording
-from floatproof.check.baseline import Baseline, baseline_of, caveat, surprises
+from floatproof.check.baseline import Baseline, baseline_of, caveats, surprises
 from floatproof.check.report import Report, Result, load
 from floatproof.cli.terminal import complain, print_fields, print_table, say
-from floatproof.vectors.output import write_file
+from floatproof.vectors.output import guard, write_file
 
 _EXPLAINED_IN_FULL = 3
 _OBSERVED_IN_FULL = 4
+_SOURCE_CODE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".inc", ".py", ".js", ".sh", ".v", ".sv")
 
 
 class Outputs:
@@ -23,27 +25,29 @@ class Outputs:
         markdown: Path | None,
         baseline: Path | None,
         write_baseline: Path | None,
-        reads: Path | None = None,
+        reads: Sequence[Path | None],
     ) -> None:
         self._json, self._junit, self._markdown, self._write_baseline = json, junit, markdown, write_baseline
-        self._baseline = None if baseline is None else load(baseline, Baseline)
-        read = {path.resolve() for path in (reads, baseline) if path}
+        guard([json, junit, markdown], [*reads, baseline])
+        # --write-baseline alone may replace the baseline: that is how to bring one up to date.
+        guard([json, junit, markdown, write_baseline], reads)
         for path in filter(None, (json, junit, markdown, write_baseline)):
-            if path.is_dir():
-                raise InputError(f"{path} is a folder, not a file")
-            if path.resolve() in read and (path, baseline) != (write_baseline, write_baseline):
-                raise InputError(f"{path} is read by this command, and would be overwritten")
+            # What a target includes or imports is not known until it runs.
+            if path.suffix in _SOURCE_CODE and path.is_file():
+                raise InputError(f"{path} is source code, and would be overwritten")
+        self._baseline = None if baseline is None else load(baseline, Baseline)
 
     def deliver(self, report: Report) -> int:
         baseline = baseline_of(report) if self._write_baseline and not self._baseline else self._baseline
         problems = {index: wording.headline(one) for index, one in enumerate(report.results) if one.deviates}
         problems = surprises(report, baseline) if baseline else problems
+        missing = {index: wording.headline(one) for index, one in enumerate(report.results) if one.is_missing}
         if self._json:
             write_file(self._json, report.to_json())
         if self._junit:
-            write_file(self._junit, summaries.junit(report, problems))
+            write_file(self._junit, summaries.junit(report, missing | problems))
         if self._markdown:
-            write_file(self._markdown, summaries.markdown(report, problems))
+            write_file(self._markdown, summaries.markdown(report, missing | problems))
         if not report.ran:
             complain(wording.NOTHING_CHECKED)
             return 2
@@ -52,9 +56,13 @@ class Outputs:
                 self._write_baseline, baseline_of(report).model_dump_json(indent=1, exclude_none=True) + "\n"
             )
         _print(report, problems, against_baseline=baseline is not None)
-        if baseline and (warning := caveat(report, baseline)):
+        for warning in caveats(report, baseline) if baseline else ():
             complain(warning)
-        return int(bool(problems))
+        for index, problem in missing.items():
+            complain(f"the profile's entry {report.results[index].name} was not checked: {problem}")
+        if problems:
+            return 1
+        return 2 if missing else 0
 
 
 def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> None:
@@ -89,7 +97,7 @@ def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> 
 def _row(result: Result) -> list[str]:
     setting = ", ".join(filter(None, (str(result.setting), result.entry)))
     checked = f"{result.checked:,}" + " (all)" * result.exhaustive
-    wrong = f"{result.mismatches:,}" if result.mismatches else ""
+    wrong = wording.wrong(result) if result.verdict == "fail" else ""
     return [
         result.source,
         result.target,

@@ -51,6 +51,11 @@ def step_point(element: Format, rule: str) -> tuple[Fraction, bool]:
     }[rule]
 
 
+def allows_quotient(source: Format, block: BlockFormat, rule: str) -> bool:
+    """Whether amax / max may be rounded to float32 first, as TransformerEngine and torchao do for rceil."""
+    return rule == "rceil" and builtin("float32").holds(source) and builtin("float32").holds(block.scale)
+
+
 def mx_scale(amax: Fraction, block: BlockFormat, rule: str) -> int:
     if not amax:
         return 0
@@ -67,6 +72,7 @@ def quantize_block(
     rule: str,
     tensor: Number = _ONE,
     leeway: Leeway = CAST.leeway,
+    by_quotient: bool = False,
 ) -> Block:
     """`tensor` is an NVFP4 tensor scale in its recipe's own convention, from `tensor_for`."""
     ops = _Arithmetic(not block.is_mx and RECIPES[rule].in_float32)
@@ -76,6 +82,9 @@ def quantize_block(
     amax = max(magnitudes, key=lambda number: number.magnitude)
     signs = [value.negative for value in values]
     if block.is_mx:
+        if by_quotient:
+            largest = to_number(block.element.max)
+            amax = ops.multiply(_float32(ops.divide(amax, largest), CAST), largest)
         scale = mx_scale(amax.magnitude, block, rule)
         elements = [ops.divide(magnitude, number_of(scale, block.scale)) for magnitude in magnitudes]
     else:

@@ -20,16 +20,52 @@ class Flags(IntFlag):
         return tuple(str(flag.name).lower() for flag in self)
 
 
-def tininess_named(name: str) -> str:
-    return choose("tininess", name, ("after", "before"))
+class Quiet(IntFlag):
+    """The inputs that raise no flag in the FP8 instructions of RISC-V and Arm. Elsewhere they are invalid."""
+
+    INFINITY = 1
+    """One that does not stay infinite."""
+    SIGNALLING_NAN = 2
 
 
-def flags_of(number: Number, format: Format, mode: Mode, tininess: str = "after", random: int = 0) -> Flags:
-    if is_unspecified(number, format) or number.signalling:
+NONE_QUIET = Quiet(0)
+
+
+def quiet_choices(source: Format, target: Format) -> list[Quiet]:
+    """Those that a converter may keep to: no specification fixes the flags of formats of up to 8 bits."""
+    infinities = [NONE_QUIET, Quiet.INFINITY] if target.bits <= 8 else [NONE_QUIET]
+    nans = [NONE_QUIET, Quiet.SIGNALLING_NAN] if source.bits <= 8 and source.quiet_mask else [NONE_QUIET]
+    return [infinity | nan for infinity in infinities for nan in nans]
+
+
+def quiet_as_fp8(source: Format, target: Format) -> Quiet:
+    quiet = Quiet.INFINITY if _is_fp8(target) else NONE_QUIET
+    return (quiet | Quiet.SIGNALLING_NAN) if _is_fp8(source) and source.quiet_mask else quiet
+
+
+def _is_fp8(format: Format) -> bool:
+    return format.bits == 8 and all((format.sign_bits, format.exponent_bits, format.mantissa_bits))
+
+
+def tininess_named(name: str | None) -> str:
+    return "after" if name is None else choose("tininess", name, ("after", "before"))
+
+
+def flags_of(
+    number: Number,
+    format: Format,
+    mode: Mode,
+    tininess: str = "after",
+    random: int = 0,
+    quiet: Quiet = NONE_QUIET,
+) -> Flags:
+    if is_unspecified(number, format):
         return Flags.INVALID
+    if number.is_nan:
+        return Flags.INVALID if number.signalling and Quiet.SIGNALLING_NAN not in quiet else Flags(0)
     if not number.denominator:
-        survives = number.is_nan or (format.has_inf and mode.overflow != "saturate")
-        return Flags(0) if survives else Flags.INVALID
+        survives = format.has_inf and mode.overflow != "saturate"
+        return Flags(0) if survives or Quiet.INFINITY in quiet else Flags.INVALID
 
     below, remainder, step = locate(number, format)
     rank = below + rounds_up(mode, number.negative, below, remainder, step, random)

@@ -12,7 +12,8 @@ from floatproof.site.catalog_data import catalog_data
 from floatproof.site.libraries import Library, load_libraries
 from floatproof.site.pages import render_pages
 from floatproof.vectors import files
-from floatproof.vectors.output import Folder, files_in, publish, staging
+from floatproof.vectors.output import Folder, files_in, publish
+from floatproof.vectors.staging import staging
 
 LEDGER = "floatproof-files.json"
 
@@ -27,6 +28,12 @@ def build_all(catalog: Catalog, out: Path, reports: list[Path]) -> None:
             Folder(staged / "vectors", out / "vectors", files.written_in(out / "vectors")),
             Folder(site, out / "site", _written_in(out / "site")),
         )
+
+
+def earlier_files(out: Path) -> list[Path]:
+    """The files that a build would replace or delete."""
+    vectors = [out / "vectors" / name for name in files.written_in(out / "vectors")]
+    return vectors + [out / "site" / name for name in _written_in(out / "site")]
 
 
 def build_site(catalog: Catalog, libraries: list[Library], vectors: Path, scratch: Path) -> Path:

@@ -25,6 +25,9 @@ WHY = {
     "exponent": "Elements at each power of two below the scale, down to the source's smallest value.",
     "ties": "An element tie above an even and an odd code, in every lane.",
     "amax": "The largest magnitude at, under and over each power of two and each point where a rule steps.",
+    "amax_sticky": "The largest magnitude off a point where a rule steps, by one bit that walks.",
+    "lane_sticky": "An element tie, moved by one bit that walks, in every lane.",
+    "scaled_ties": "Under each scale: each element tie and its neighbours in both signs, and a walking bit.",
     "codes": "Every element code under ordinary and extreme scales.",
     "packing": "Asymmetric patterns of whole, short and odd lengths.",
 }
@@ -54,6 +57,19 @@ def block_inputs(
 ) -> dict[str, list[Inputs]]:
     cases = chain(_special(source, block), _extreme(source, block, tensor), _lanes(source, block, tensor))
     return by_why(chain(cases, _elements(source, block, tensor), _walks(source, block, tensor)), WHY)
+
+
+def further_inputs(
+    source: Format, block: BlockFormat, tensor: Fraction = Fraction(1), full: bool = True
+) -> dict[str, list[Inputs]]:
+    """The cases that checks and exports have, and the golden files have no room for."""
+    found = {
+        "amax_sticky": blocks_around(_amax_walks(source, block, tensor), source, block.size),
+        "lane_sticky": list(_sticky_in_each_lane(source, block, tensor)),
+    }
+    if full:
+        found["scaled_ties"] = list(_ties_under_each_scale(source, block, tensor))
+    return found
 
 
 def falling_block(amax: int, source: Format, size: int, lane: int) -> Inputs:
@@ -141,36 +157,106 @@ def _elements(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[
         value_at(element, rank, half).magnitude for rank in range(element.max_rank + 2) for half in (0, 1)
     ]
     points += [element.min_positive / 2**shift for shift in (2, 3, 8, 20, 40)]
-    # Each block has an anchor, its largest magnitude, which pins the scale under as many rules as it can.
-    top = power_of_two(element.max_exponent)
     if block.is_mx:
         scales = [Fraction(1, 8)] + [power_of_two(-100), power_of_two(100)] * (element.bits <= 6)
-        anchors = [top, element.max, 2 * top - top / 2**source.mantissa_bits]
     else:
         last = block.scale.max_rank
         scales = [
             block.scale.magnitude(rank) for rank in sorted({1, 3, *range(last, 4, -11)}) if rank <= last
         ]
+    for scale in scales:
+        for anchor, inputs in _around_points(points, scale * tensor, source, block):
+            yield "clamping" if anchor > element.max else "elements", inputs
+
+
+def _around_points(
+    points: list[Fraction], unit: Fraction, source: Format, block: BlockFormat
+) -> Iterator[tuple[Fraction, Inputs]]:
+    """Blocks of the inputs at and next to each point times `unit`, each with its anchor.
+
+    An anchor is a block's largest magnitude. It pins the scale at `unit` under as many rules as it can.
+    """
+    element, top = block.element, power_of_two(block.element.max_exponent)
+    if block.is_mx:
+        anchors = [top, element.max, 2 * top - top / 2**source.mantissa_bits]
+    else:
         anchors = [element.max, element.max * Fraction(33, 32)]
-    for unit in (scale * tensor for scale in scales):
-        ranks = sorted({rank for point in points for rank in chain(*around(to_number(point * unit), source))})
-        below = -1
-        for anchor in anchors:
-            limit = _rank(anchor * unit, source)
-            codes = [rank | sign for sign in (0, source.sign_mask) for rank in ranks if below < rank <= limit]
-            why = "clamping" if anchor > element.max else "elements"
-            yield from ((why, inputs) for inputs in _anchored(codes, limit, block.size))
-            below = limit
+    ranks = sorted({rank for point in points for rank in chain(*around(to_number(point * unit), source))})
+    below = -1
+    for anchor in anchors:
+        limit = _rank(anchor * unit, source)
+        codes = [rank | sign for sign in (0, source.sign_mask) for rank in ranks if below < rank <= limit]
+        yield from ((anchor, inputs) for inputs in _anchored(codes, limit, block.size))
+        below = limit
+
+
+def _ties_under_each_scale(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[Inputs]:
+    element = block.element
+    ties = [value_at(element, rank, 1).magnitude for rank in range(element.max_rank + 1)]
+    for rank in range(block.scale.max_rank + 1):
+        unit = block.scale.magnitude(rank) * tensor
+        if source.min_positive <= unit * element.max <= source.max:
+            yield from (inputs for _, inputs in _around_points(ties, unit, source, block))
+            yield from _anchored(*_past_a_tie(unit, source, block), block.size)
+
+
+def _sticky_in_each_lane(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[Inputs]:
+    """Hardware has a rounder for each lane. Two blocks serve, as the anchor takes one lane of each."""
+    ranks, anchor = _past_a_tie(_roomy_scale(source, block) * tensor, source, block)
+    for rank in ranks:
+        yield from _anchored([rank] * (2 * (block.size - 1)), anchor, block.size)
+
+
+def _past_a_tie(unit: Fraction, source: Format, block: BlockFormat) -> tuple[list[int], int]:
+    """A tie that goes down plus each single bit, and an anchor that pins the scale at `unit`."""
+    anchor = _rank(_steady_amax(block) * unit, source)
+    tie = _rank(value_at(block.element, _even_rank(block.element), 1).magnitude * unit, source)
+    walked = (tie + (1 << bit) for bit in range(source.mantissa_bits))
+    return [rank for rank in walked if rank <= anchor], anchor
+
+
+def _steady_amax(block: BlockFormat) -> Fraction:
+    """The amax for which every rule gives the scale 1."""
+    return power_of_two(block.element.max_exponent) if block.is_mx else block.element.max
+
+
+def _roomy_scale(source: Format, block: BlockFormat) -> Fraction:
+    """A power of two that is high enough to leave room below."""
+    fits_the_source = source.max_exponent - block.element.max_exponent - 2
+    return power_of_two(min(fits_the_source, block.scale.max_exponent - 1, 40))
+
+
+def _even_rank(element: Format) -> int:
+    """The first normal one, if the element has that range."""
+    return min(element.min_normal_rank, element.max_rank // 4 * 2)
+
+
+def _amax_walks(source: Format, block: BlockFormat, tensor: Fraction) -> list[int]:
+    """An ignored bit shows only where it alone takes amax past a threshold."""
+    element, scale = block.element, block.scale
+    if block.is_mx:
+        lowest = max(scale.min_exponent + element.max_exponent, source.min_exponent - 1)
+        highest = min(scale.max_exponent + element.max_exponent - 1, source.max_exponent)
+        exponents = (lowest, lowest + 1, 0, 1, highest - 1, highest)
+        significands = {step_point(element, rule)[0] for rule in MX_RULES} - {2}
+        thresholds = [one * power_of_two(exponent) for exponent in exponents for one in significands]
+        walks = [(threshold, direction) for threshold in thresholds for direction in (1, -1)]
+    else:
+        # A tie goes down after an even scale code, and up after an odd one. The walk goes against it.
+        walks = [
+            (value_at(scale, rank, 1).magnitude * element.max * tensor, -1 if rank % 2 else 1)
+            for rank in range(scale.max_rank)
+        ]
+    starts = [(_rank(threshold, source), direction) for threshold, direction in walks]
+    ranks = {start + (direction << bit) for start, direction in starts for bit in range(source.mantissa_bits)}
+    return sorted(rank for rank in ranks if 0 < rank <= source.max_rank)
 
 
 def _walks(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[tuple[str, Inputs]]:
-    """The faults of a scalar cast, under a power-of-two scale that is high enough to leave room below."""
+    """The faults of a scalar cast, under one scale."""
     element, sign = block.element, source.sign_mask
-    top = power_of_two(element.max_exponent) if block.is_mx else element.max
-    room = power_of_two(min(source.max_exponent - element.max_exponent - 2, block.scale.max_exponent - 1, 40))
-    unit = room * tensor
-    anchor = _rank(top * unit, source)
-    normal = min(element.min_normal_rank, element.max_rank // 4 * 2)
+    unit = _roomy_scale(source, block) * tensor
+    anchor, normal = _rank(_steady_amax(block) * unit, source), _even_rank(element)
     ties = [_rank(value_at(element, rank, 1).magnitude * unit, source) for rank in (normal, normal + 1, 0, 1)]
     bits = [1 << bit for bit in range(max(source.mantissa_bits - element.mantissa_bits - 1, 0))]
     sticky = [tie + bit * (-1) ** index for index, tie in enumerate(ties) for bit in bits]

@@ -15,7 +15,7 @@ from floatproof.exact.mode import POLICIES, ROUNDINGS, STOCHASTIC, Mode, between
 from floatproof.exact.number import Number, to_number
 from floatproof.exact.rounding import convert, locate, number_of
 from floatproof.exact.scalar import code_for, decode
-from floatproof.vectors import block_cases, cases
+from floatproof.vectors import block_cases, cases, table
 
 SCHEMA_VERSION = 1
 Document = dict[str, Any]
@@ -62,10 +62,12 @@ def answerer(source: Format, target: Format, mode: Mode) -> Callable[[Number, in
 
 def encode_document(source: Format, target: Format, full: bool = False, random_bits: int = 0) -> Document:
     roundings = STOCHASTIC if random_bits else ROUNDINGS
+    widens = target.holds(source) and not random_bits
+    whys = CLASSES if widens else cases.WHY
     if random_bits:
         inputs = cases.stochastic_inputs(source, target, random_bits)
     else:
-        plain = cases.encode_inputs(source, target, full)
+        plain = _by_class(source) if widens else cases.encode_inputs(source, target, full)
         inputs = {why: [(code, 0) for code in codes] for why, codes in plain.items()}
     answers = [
         [answerer(source, target, Mode(r, policy, random_bits)) for r in roundings] for policy in POLICIES
@@ -88,15 +90,30 @@ def encode_document(source: Format, target: Format, full: bool = False, random_b
         {"why": why, "overflow": list(policies), "cases": found} for (why, policies), found in rows.items()
     ]
     extra = {"roundings": list(roundings)} | ({"random_bits": random_bits} if random_bits else {})
-    return _document("encode", source, target, cases.WHY, extra, groups=groups)
+    return _document("encode", source, target, whys, extra, groups=groups)
 
 
 def decode_document(format: Format) -> Document:
-    rows: dict[str, list[list[str]]] = {kind: [] for kind in CLASSES}
-    for code in cases.decode_inputs(format):
-        rows[decode(code, format).kind].append([format.hex(code), _float64(number_of(code, format))])
-    groups = [{"why": kind, "cases": found} for kind, found in rows.items() if found]
+    groups = [
+        {"why": kind, "cases": [[format.hex(code), _float64(number_of(code, format))] for code in codes]}
+        for kind, codes in _by_class(format).items()
+    ]
     return _document("decode", format, builtin("float64"), CLASSES, {}, groups=groups)
+
+
+def _by_class(format: Format) -> dict[str, list[int]]:
+    return cases.by_why(((decode(code, format).kind, code) for code in cases.decode_inputs(format)), CLASSES)
+
+
+def dequantize_document(block: BlockFormat, target: Format, tensor_scale: float | None) -> Document:
+    rows = []
+    for row in table.dequantize_table(block, target, tensor_scale, None).rows:
+        scale, *codes = row.inputs
+        results = ["any" if kind == table.ANY else token(target, *pair) for kind, *pair in row.answers]
+        rows.append([block.scale.hex(scale), _hexes(codes, block.element), results])
+    tensor = None if tensor_scale is None else blocks.checked_tensor_scale(block, tensor_scale)
+    groups = [{"why": "codes", **tensor_key(tensor), "cases": rows}]
+    return _document("dequantize", block, target, block_cases.WHY, {}, dequantize=groups)
 
 
 def block_document(source: Format, block: BlockFormat, tensor_scale: float | None = None) -> Document:
@@ -125,7 +142,7 @@ def block_document(source: Format, block: BlockFormat, tensor_scale: float | Non
 
 def _document(
     kind: str,
-    source: Format,
+    source: AnyFormat,
     target: AnyFormat,
     whys: dict[str, str],
     extra: Document,

@@ -16,11 +16,11 @@ from floatproof.arrays.steps import MAX_TABLE_BITS, step_table
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.data import data_root
-from floatproof.catalog.errors import InputError, choose, quoted
+from floatproof.catalog.errors import InputError, choose, quoted, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.exact.blocks import rule_named
-from floatproof.exact.flags import tininess_named
+from floatproof.exact.flags import NONE_QUIET, Quiet, quiet_as_fp8, tininess_named
 from floatproof.exact.mode import Mode, between, get_mode, leeways
 from floatproof.exact.number import Number
 from floatproof.vectors import documents, files, table
@@ -42,10 +42,20 @@ EXTENSIONS = {
 @dataclass(frozen=True)
 class ExportOptions:
     setting: Setting = Setting()  # noqa: RUF009
-    tininess: str = "after"
+    tininess: str | None = None
     full: bool = False
     name: str | None = None
     """The prefix of the identifiers in a C header."""
+    fp8_flags: str | None = None
+
+    def quiet(self, source: Format, target: Format) -> Quiet:
+        return quiet_as_fp8(source, target) if self.fp8_convention == "quiet" else NONE_QUIET
+
+    @property
+    def fp8_convention(self) -> str:
+        return (
+            "quiet" if self.fp8_flags is None else choose("FP8 flags", self.fp8_flags, ("quiet", "invalid"))
+        )
 
 
 def export(source: AnyFormat, target: AnyFormat, kind: str, options: ExportOptions | None = None) -> bytes:
@@ -61,10 +71,11 @@ def export(source: AnyFormat, target: AnyFormat, kind: str, options: ExportOptio
         )
     if options.full and isinstance(target, Format) and target.bits > MAX_TABLE_BITS:
         raise InputError(f"--full is for targets of up to 16 bits, and {target.name} has {target.bits}")
+    facts = _facts(source, target, setting, options)
+    _warn_of_unused(source, target, kind, options)
     if kind == "json":
         return files.to_text(_document(source, target, setting, options.full)).encode()
 
-    facts = _facts(source, target, setting, tininess_named(options.tininess))
     titles = [f"{side.name}: {side.title}" for side in (source, target) if side.title]
     about = [", ".join(f"{key} {value}" for key, value in facts.items()), *titles]
     about += [DRAFT_NOTICE] * (source.draft or target.draft)
@@ -86,26 +97,53 @@ def export(source: AnyFormat, target: AnyFormat, kind: str, options: ExportOptio
     )
 
 
+def _warn_of_unused(source: AnyFormat, target: AnyFormat, kind: str, options: ExportOptions) -> None:
+    asked = options.setting
+    if kind != "c":
+        warn_unused("except with --as c", name=options.name)
+    if kind == "json":
+        rounding = None if asked.random_bits else asked.rounding
+        choices = {"rounding": rounding, "overflow": asked.overflow, "scale_rule": asked.scale_rule}
+        warn_unused("with --as json, whose form is fixed", **choices, layout=asked.layout)
+    elif isinstance(source, BlockFormat):
+        warn_unused("for a dequantizer", scale_rule=asked.scale_rule)
+    flag_options = {"tininess": options.tininess, "fp8_flags": options.fp8_flags}
+    if isinstance(source, BlockFormat) or isinstance(target, BlockFormat):
+        warn_unused("for block formats", **flag_options)
+        if kind == "json" or isinstance(source, BlockFormat):
+            warn_unused("for a dequantizer, or for blocks as json", full=options.full)
+        return
+    if kind in ("json", "steps"):
+        warn_unused(f"with --as {kind}, which has no flags", **flag_options)
+    elif not quiet_as_fp8(source, target):
+        warn_unused("for these formats", fp8_flags=options.fp8_flags)
+    if kind == "steps" or asked.random_bits or target.holds(source):
+        warn_unused("for a step table, a stochastic rounding or an exact widening", full=options.full)
+
+
 def _mode(target: Format, setting: Setting) -> Mode:
     return get_mode(target, setting.rounding, setting.overflow, setting.random_bits)
 
 
-def _facts(source: AnyFormat, target: AnyFormat, setting: Setting, tininess: str) -> dict[str, Any]:
+def _facts(source: AnyFormat, target: AnyFormat, setting: Setting, options: ExportOptions) -> dict[str, Any]:
+    tininess, convention = tininess_named(options.tininess), options.fp8_convention
     facts = {"from": source.name, "to": target.name} | setting.model_dump(exclude_none=True)
     if isinstance(target, BlockFormat):
         return facts | {"scale_rule": rule_named(target, setting.scale_rule)}
     if isinstance(source, BlockFormat):
         return facts
     mode = _mode(target, setting)
-    return facts | {"rounding": mode.rounding, "overflow": mode.overflow, "tininess": tininess}
+    facts |= {"rounding": mode.rounding, "overflow": mode.overflow, "tininess": tininess}
+    return facts | {"fp8_flags": convention} if quiet_as_fp8(source, target) else facts
 
 
 def _document(source: AnyFormat, target: AnyFormat, setting: Setting, full: bool) -> documents.Document:
     if isinstance(source, BlockFormat):
-        return files.load_block(builtin("float32"), source, setting.tensor_scale)
+        assert isinstance(target, Format)
+        return documents.dequantize_document(source, target, setting.tensor_scale)
     if isinstance(target, BlockFormat):
         return files.load_block(source, target, setting.tensor_scale)
-    if target.holds(source):
+    if target == builtin("float64") and target.holds(source) and not setting.random_bits:
         return files.load_decode(source)
     return documents.encode_document(source, target, full, setting.random_bits or 0)
 
@@ -116,10 +154,9 @@ def _table(source: AnyFormat, target: AnyFormat, setting: Setting, options: Expo
         return table.dequantize_table(source, target, setting.tensor_scale, setting.layout)
     if isinstance(target, BlockFormat):
         rule = rule_named(target, setting.scale_rule)
-        return table.quantize_table(source, target, rule, setting.tensor_scale, setting.layout)
-    return table.scalar_table(
-        source, target, _mode(target, setting), tininess_named(options.tininess), options.full
-    )
+        return table.quantize_table(source, target, rule, setting.tensor_scale, setting.layout, options.full)
+    tininess, quiet = tininess_named(options.tininess), options.quiet(source, target)
+    return table.scalar_table(source, target, _mode(target, setting), tininess, quiet, options.full)
 
 
 def _steps(source: Format, target: Format, mode: Mode) -> Iterator[tuple[int, int, str]]:

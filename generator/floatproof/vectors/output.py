@@ -1,14 +1,20 @@
 """Writes output so that a failure leaves the earlier output whole, and other people's files alone."""
 
 import filecmp
+import os
+import shutil
 import signal
-import tempfile
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
+from floatproof.vectors.staging import staging
+
+STDOUT, STDERR = 1, 2
 
 
 class Folder(NamedTuple):
@@ -18,12 +24,26 @@ class Folder(NamedTuple):
     """The files in the destination that an earlier run wrote. Only these are replaced or deleted."""
 
 
-@contextmanager
-def staging(parent: Path) -> Iterator[Path]:
-    """A scratch folder on the destination's file system, so that publishing is only renaming."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".floatproof-", dir=parent) as folder:
-        yield Path(folder).resolve()
+def guard(writes: Iterable[Path | None], reads: Iterable[Path | None]) -> None:
+    """Before any work, refuse an output that would destroy an input or another output, under any name."""
+    inputs = {_identity(path) for path in (*reads, data_root() / "formats.yaml") if path and path.is_file()}
+    outputs = set()
+    for path in filter(None, writes):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, not a file")
+        if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+            raise InputError(f"cannot write {path}: {blocker} is a file, not a folder")
+        if _identity(path) in inputs:
+            raise InputError(f"{path} is read by this command, and would be overwritten")
+        if _stream(path) is None:
+            if _identity(path) in outputs:
+                raise InputError(f"{path} is given for two outputs, and one would be overwritten")
+            outputs.add(_identity(path))
+
+
+def _identity(path: Path) -> object:
+    real = Path(os.path.realpath(path))
+    return (real.stat().st_dev, real.stat().st_ino) if real.exists() else real
 
 
 def files_in(folder: Path) -> set[str]:
@@ -47,8 +67,8 @@ def publish(*folders: Folder) -> None:
             fresh = files_in(staged)
             for name in fresh:
                 (destination / name).parent.mkdir(parents=True, exist_ok=True)
-                (staged / name).replace(destination / name)
-            for name in files_in(destination) & ours - fresh:
+                _replace(staged / name, destination / name)
+            for name in (files_in(destination) & ours) - fresh:
                 (destination / name).unlink()
                 with suppress(OSError):
                     (destination / name).parent.rmdir()
@@ -56,13 +76,34 @@ def publish(*folders: Folder) -> None:
 
 def write_file(path: Path, content: str | bytes) -> None:
     data = content.encode() if isinstance(content, str) else content
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)
+    if (stream := _stream(path)) is not None:
+        sys.stdout.flush()
+        with open(stream, "wb", closefd=isinstance(stream, Path)) as file:
+            file.write(data)
         return
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     with staging(path.parent) as folder:
         (folder / path.name).write_bytes(data)
-        (folder / path.name).replace(path)
+        _replace(folder / path.name, path)
+
+
+def _stream(path: Path) -> int | Path | None:
+    """The device or the open descriptor that a path names. To open `>> log` again would wipe the log."""
+    if not path.exists():
+        return None
+    if path.parent.resolve() == Path("/dev/fd").resolve():
+        return int(path.name)
+    for descriptor in (STDOUT, STDERR):
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None if path.is_file() else path
+
+
+def _replace(new: Path, old: Path) -> None:
+    if old.exists():
+        shutil.copymode(old, new)
+    new.replace(old)
 
 
 @contextmanager

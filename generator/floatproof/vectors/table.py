@@ -10,7 +10,7 @@ from floatproof.arrays.packing import pack, packed_size
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.format import Format
 from floatproof.exact import blocks
-from floatproof.exact.flags import Flags, flags_of
+from floatproof.exact.flags import Flags, Quiet, flags_of
 from floatproof.exact.mode import Mode, between, leeways
 from floatproof.exact.number import Number, to_number
 from floatproof.exact.rounding import convert, number_of
@@ -59,7 +59,9 @@ def answer_for(number: Number, target: Format, mode: Mode, random: int = 0, leew
     return Answer(CODE, code, code if other is None else other)
 
 
-def scalar_table(source: Format, target: Format, mode: Mode, tininess: str, full: bool) -> Table:
+def scalar_table(
+    source: Format, target: Format, mode: Mode, tininess: str, quiet: Quiet, full: bool
+) -> Table:
     mode, lossless = between(source, target, mode), target.holds(source)
     chosen: list[tuple[str, int, int | None]]
     if mode.random_bits:
@@ -85,7 +87,7 @@ def scalar_table(source: Format, target: Format, mode: Mode, tininess: str, full
                 [answer],
                 [number],
                 values,
-                flags_of(number, target, mode, tininess, random or 0),
+                flags_of(number, target, mode, tininess, random or 0, quiet),
                 random,
             )
         )
@@ -93,21 +95,24 @@ def scalar_table(source: Format, target: Format, mode: Mode, tininess: str, full
 
 
 def quantize_table(
-    source: Format, block: BlockFormat, rule: str, tensor_scale: float | None, layout: str | None
+    source: Format, block: BlockFormat, rule: str, tensor_scale: float | None, layout: str | None, full: bool
 ) -> Table:
     multiplier = _multiplier(block, tensor_scale)
     tensor, leeway = (
         blocks.tensor_for(block, rule, tensor_scale),
         leeways(block.element, blocks.CAST.overflow)[-1],
     )
+    by_quotient = blocks.allows_quotient(source, block, rule)
     rows = []
-    for why, inputs in _blocks(source, block, multiplier.magnitude):
+    for why, inputs in _blocks(source, block, multiplier.magnitude, full):
         numbers = [number_of(code, source) for code in inputs]
         quantized = blocks.quantize_block(numbers, block, rule, tensor)
-        other = blocks.quantize_block(numbers, block, rule, tensor, leeway) if leeway else quantized
+        other = quantized
+        if leeway or by_quotient:
+            other = blocks.quantize_block(numbers, block, rule, tensor, leeway, by_quotient)
         pairs = zip(_stored(quantized.codes, block, layout), _stored(other.codes, block, layout), strict=True)
         kind = ANY if block.scale.is_nan(quantized.scale) else CODE
-        answers = [Answer(CODE, quantized.scale, quantized.scale), *(Answer(kind, *pair) for pair in pairs)]
+        answers = [Answer(CODE, quantized.scale, other.scale), *(Answer(kind, *pair) for pair in pairs)]
         rows.append(
             Row(why, list(inputs), answers, numbers, blocks.dequantize_block(quantized, block, multiplier))
         )
@@ -141,11 +146,15 @@ def _multiplier(block: BlockFormat, tensor_scale: float | None) -> Number:
     return to_number(1) if tensor_scale is None else blocks.checked_tensor_scale(block, tensor_scale)
 
 
-def _blocks(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[tuple[str, block_cases.Inputs]]:
+def _blocks(
+    source: Format, block: BlockFormat, tensor: Fraction, full: bool
+) -> Iterator[tuple[str, block_cases.Inputs]]:
     for why, found in block_cases.block_inputs(source, block, tensor).items():
         yield from ((why, inputs) for inputs in found)
     amax = block_cases.amax_inputs(source, block, tensor)
     yield from (("amax", inputs) for inputs in block_cases.blocks_around(amax, source, block.size))
+    for why, found in block_cases.further_inputs(source, block, tensor, full).items():
+        yield from ((why, inputs) for inputs in found)
 
 
 def _stored(codes: list[int], block: BlockFormat, layout: str | None) -> list[int]:

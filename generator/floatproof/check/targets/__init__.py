@@ -10,6 +10,7 @@ BUILT_IN = (
     *("numpy", "ml_dtypes", "torch", "jax", "onnx", "onnxruntime", "gfloat", "cuda", "x86"),
     *("torchao", "gguf", "floatproof"),
 )
+DEVICE_TARGETS = ("torch", "cuda")
 _ALIASES = {"f16c": "x86", "avx512_bf16": "x86", "nvidia": "cuda"}
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".so", ".dylib")
 
@@ -44,6 +45,6 @@ def open_target(spec: TargetSpec) -> Target:
         raise InputError(
             f"the {name} target needs the package {needed}: pip install {needed} ({error})"
         ) from None
-    if spec.device not in (None, "cpu") and not kind.takes_device:
+    if spec.device not in (None, "cpu") and name not in DEVICE_TARGETS:
         raise InputError("only the torch and cuda targets take --device")
     return kind(spec)

@@ -35,7 +35,6 @@ class Offer(NamedTuple):
 class Target:
     version: str | None = None
     device: str | None = None
-    takes_device = False
     chunk = 1 << 18
     """The inputs in one call of an exhaustive check."""
 

@@ -48,8 +48,6 @@ template <class In, class Out, class F> void on_device(const In *in, Out *out, s
 
 
 class Cuda(Intrinsics):
-    takes_device = True
-
     def __init__(self, spec: TargetSpec) -> None:
         super().__init__(spec)
         self._include = _find_headers()

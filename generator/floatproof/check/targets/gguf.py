@@ -29,7 +29,7 @@ class Gguf(Target):
             return gguf.dequantize(np.column_stack([scales, codes]), kind)
 
         setting = Setting(layout="split_halves")
-        if job.block is job.target:
+        if job.quantizes:
             lines = [
                 f"y = gguf.quantize(x.view(np.float32), {spelling})",
                 "scales, codes = y[:, 0], y[:, 1:]",

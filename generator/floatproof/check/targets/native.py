@@ -80,8 +80,9 @@ def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
         held = [
             codes << padding if padding else codes for codes, padding in zip(inputs, paddings, strict=True)
         ]
-        # The outputs share the input's misalignment, and are filled so that a skipped lane shows.
-        lead = inputs[0].ctypes.data % 64 // inputs[0].itemsize
+        # The outputs share the input's misalignment. They are filled, and have a guard at each end, so that
+        # a skipped lane and a stray write show.
+        lead = _GUARD + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
         sizes = [rows * (column.width or 1) for column in job.outputs]
         buffers = [
             np.full((lead + size + _GUARD) * column.dtype.itemsize, _UNWRITTEN, np.uint8).view(column.dtype)
@@ -92,8 +93,12 @@ def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
         )
         outputs = []
         for buffer, size, column in zip(buffers, sizes, job.outputs, strict=True):
-            if buffer[lead + size :].tobytes().strip(bytes([_UNWRITTEN])):
-                raise TargetFailure("garbled", "it wrote past the end of its output")
+            for guard, where in (
+                (buffer[lead + size :], "past the end"),
+                (buffer[:lead], "before the start"),
+            ):
+                if guard.tobytes().strip(bytes([_UNWRITTEN])):
+                    raise TargetFailure("garbled", f"it wrote {where} of its output")
             outputs.append(from_top_bits(buffer[lead : lead + size], column).reshape(column.shape(rows)))
         return outputs if len(outputs) > 1 else outputs[0]
 

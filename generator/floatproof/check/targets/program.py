@@ -73,7 +73,10 @@ class Program(Target):
         message, command = self._message(job, inputs), shlex.join(self._command)
         if self.spec.binary:
             return "printf '" + "".join(f"\\{byte:03o}" for byte in message) + f"' | {command} | od -An -tx1"
-        return f"echo {message.decode().strip()} | {command}"
+        lines = message.decode().splitlines()
+        if len(lines) > 1:
+            return f"printf '%s\\n' {shlex.join(lines)} | {command}"
+        return f"echo {lines[0]} | {command}"
 
 
 def _record(columns: Sequence[Column]) -> np.dtype[Any]:

@@ -23,7 +23,7 @@ def python_snippet(
     def snippet(inputs: Sequence[Array]) -> str:
         named = zip(input_names(job), inputs, strict=True)
         arrays = [f"{name} = np.array({hex_list(codes)}, np.{codes.dtype})" for name, codes in named]
-        outputs = ("scales", "codes") if job.block is job.target else ("y",)
+        outputs = ("scales", "codes") if job.quantizes else ("y",)
         printing = [
             f'print(*(f"{{code:0{column.digits}x}}" for code in {name}.view(np.{column.dtype}).flat))'
             for name, column in zip(outputs, job.outputs, strict=True)

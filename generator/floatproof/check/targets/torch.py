@@ -12,7 +12,6 @@ from floatproof.check.targets.snippets import python_snippet
 
 class Torch(Target):
     version = str(torch.__version__)
-    takes_device = True
 
     def __init__(self, spec: TargetSpec) -> None:
         super().__init__(spec)

@@ -24,14 +24,12 @@ class Torchao(Target):
 
     def offers(self, job: Job) -> Iterator[Offer]:
         block = job.block
-        floats = getattr(
-            torch, (job.source if block is job.target else job.target).names.get("torch", ""), None
-        )
+        floats = getattr(torch, (job.source if job.quantizes else job.target).names.get("torch", ""), None)
         if block is None or floats not in (torch.float32, torch.bfloat16):
             return
         layout = "low_first" if block.element.bits == 4 else None
         if "torchao" in block.names:
-            make = _nvfp4_quantizer if block is job.target else _nvfp4_dequantizer
+            make = _nvfp4_quantizer if job.quantizes else _nvfp4_dequantizer
             for tensor_scale in (None, job.setting.tensor_scale or _TENSOR_SCALE):
                 yield make(job, floats, Setting(layout=layout, tensor_scale=tensor_scale))
         elif block.is_mx and block.scale.names.get("torch") and (element := _element_type(block)):

@@ -9,7 +9,8 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, is_type_of, raw_bits
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.check.capture import ROWS, Capture, Chunk, roles_of
+from floatproof.check.captures.base import ROWS, Capture, Chunk
+from floatproof.check.captures.headings import roles_of
 
 
 class NpzCapture(Capture):
@@ -18,19 +19,10 @@ class NpzCapture(Capture):
     def read(self) -> Iterator[Chunk]:
         try:
             with zipfile.ZipFile(self.path) as archive:
-                names = [name.removesuffix(".npy") for name in archive.namelist()]
-                roles = (
-                    self.roles
-                    or roles_of(names)
-                    or (["input", "output"] if names == ["arr_0", "arr_1"] else None)
-                )
-                if not roles or len(roles) > len(names):
-                    raise InputError(
-                        f"{self.path}: expected arrays named input and output, not {quoted(', '.join(names))}"
-                    )
+                self._choose_roles([name.removesuffix(".npy") for name in archive.namelist()])
                 members = {
                     role: archive.open(name)
-                    for role, name in zip(roles, archive.namelist(), strict=False)
+                    for role, name in zip(self.roles, archive.namelist(), strict=False)
                     if role != "skip"
                 }
                 headers = {role: _npy_header(member) for role, member in members.items()}
@@ -46,6 +38,20 @@ class NpzCapture(Capture):
                     yield chunk | {"line": np.arange(start, start + count, dtype=np.uint64)}
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise InputError(f"{self.path}: not a readable .npz file: {error}") from None
+
+    def _choose_roles(self, names: list[str]) -> None:
+        hint = "Give each array's role, in the order of saving, as in --columns input,output,skip."
+        if len(self.roles) > len(names):
+            raise InputError(
+                f"{self.path}: --columns has more roles than the file has arrays: {quoted(', '.join(names))}"
+            )
+        if not self.roles and names == ["arr_0", "arr_1"]:
+            self.roles = ["input", "output"]
+        try:
+            self.roles = self.roles or roles_of(names, in_order=False)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}. {hint}") from None
+        self.note_columns([f"the array {quoted(name)}" for name in names])
 
     def _codes(self, member: IO[bytes], dtype: np.dtype[Any], count: int, role: str) -> Array:
         format = self.formats.get(role)
