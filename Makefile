@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup
 TARGETS := numpy ml_dtypes torch jax onnx onnxruntime gfloat cuda x86 torchao gguf
 
-.PHONY: build test lint preview bench results
+.PHONY: build test test-slow lint preview bench results
 
 build: $(VENV)/with-site
 	$(BIN)/floatproof build
 
 test: $(VENV)/with-test
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/with-test
+	$(PYTEST) -m slow
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

@@ -1,10 +1,11 @@
-import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
 
-from tests.support import EXAMPLES
+from tests.support import COMMAND, EXAMPLES, IN_CI, ROOT, needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,7 +23,7 @@ def pytest_make_collect_report(collector):
 
 def _no_skips_in_ci(report):
     """.ci/run installs everything, so a skip means a missing step. Only hardware cannot be installed."""
-    if report.skipped and os.environ.get("FLOATPROOF_NO_SKIPS") and "hardware:" not in str(report.longrepr):
+    if report.skipped and IN_CI and "hardware:" not in str(report.longrepr):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
     return report
@@ -32,3 +33,18 @@ def _no_skips_in_ci(report):
 def examples(tmp_path):
     """A scratch copy of the manual's examples."""
     return shutil.copytree(EXAMPLES, tmp_path / "examples")
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """The command. In CI, it comes from a git URL into an environment of its own, as a user's would."""
+    if not IN_CI:
+        yield COMMAND
+        return
+    needs("git")
+    venv = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--quiet", "--no-compile"]
+    subprocess.run([*pip, f"floatproof[site] @ git+file://localhost{ROOT}"], check=True)
+    yield [venv / "bin/floatproof"]
+    shutil.rmtree(venv)

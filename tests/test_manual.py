@@ -1,4 +1,7 @@
-"""Runs the commands and snippets of the manual, in a copy of its examples."""
+"""Runs the commands and snippets of the manual, in a copy of its examples.
+
+A command must exit 0, unless its `console` block ends with `$ echo $?` and another status.
+"""
 
 import doctest
 import os
@@ -29,6 +32,7 @@ def run(command, folder):
     return subprocess.run(command, shell=True, check=False, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_snippets(page, examples):
     blocks = BLOCK.findall(page.read_text())
@@ -41,10 +45,13 @@ def test_commands_and_snippets(page, examples):
     for line in (line for kind, text in blocks if kind == "sh" for line in text.splitlines()):
         done = run(line, examples)
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
-    for command, *shown in (text.splitlines() for kind, text in blocks if kind == "console"):
-        printed = run(command.removeprefix("$ "), examples).stdout
-        for part in "\n".join(shown).split("...\n"):
-            assert part in printed
+    for text in (text for kind, text in blocks if kind == "console"):
+        session, _, status = text.partition("$ echo $?\n")
+        command, *shown = session.splitlines()
+        done = run(command.removeprefix("$ "), examples)
+        assert done.returncode == int(status or 0), f"{command}\n{done.stdout}{done.stderr}"
+        in_order = ".*".join(map(re.escape, "\n".join(shown).split("...\n")))
+        assert re.search(in_order, done.stdout, re.DOTALL), done.stdout
 
 
 def test_every_example_is_in_the_manual():

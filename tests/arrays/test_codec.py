@@ -40,6 +40,7 @@ def hard_inputs(source, target, most):
 
 
 @pytest.mark.parametrize("target", FORMATS, ids=lambda f: f.name)
+@pytest.mark.slow
 def test_encode_array_equals_the_engine(target):
     modes = list(product(oracle.ROUNDINGS, oracle.POLICIES))
     for index, (name, dtype) in enumerate(DTYPES.items()):

@@ -11,6 +11,8 @@ from floatproof import Report, assert_conforms, check
 from floatproof.check.report import cpu_info
 from tests.support import ROOT, needs
 
+pytestmark = pytest.mark.slow
+
 
 def results(library, *pair, **options):
     if find_spec(library) is None:

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import BF16, needs, wait_until
 
+pytestmark = pytest.mark.slow
+
 SWEEP = ["--exhaustive", "--jobs", "2"]
 STUCK = """
 import ctypes, os, subprocess

@@ -91,6 +91,7 @@ def test_c_array_tails(examples, loop, verdict, words):
         ('puts("debug")', "printed 'debug' on stdout"),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_names_its_input_and_the_rest_still_runs(examples, statement, words):
     edit(examples / "bf16.c", NAN_LINE, f"if (bits == 0x3f808001) {statement};\n{NAN_LINE}")
     edit(
@@ -138,6 +139,7 @@ def test_harmless_habits_pass(examples):
     assert checked("chatty:f", *BF16, cwd=examples)[0] == 0
 
 
+@pytest.mark.slow
 def test_typed_results():
     assert_conforms(lambda x: x.astype(ml_dtypes.float8_e4m3fn), "float32", "e4m3fn")
     assert_conforms(lambda x: x.astype(">f2"), "float32", "float16")
@@ -160,6 +162,7 @@ def test_typed_results():
         ("node e5m2.js; echo oops >&2; exit 3", "status 3; stderr: 'oops'"),
     ],
 )
+@pytest.mark.slow
 def test_program_failures(examples, script, words):
     needs("node")
     status, (result,) = checked(f"exec:sh -c '{script}'", *E5M2, cwd=examples)

@@ -8,12 +8,20 @@ import pytest
 
 from floatproof import assert_conforms, check, get_format
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.check import position
 from tests import oracle, zoo
 from tests.zoo import Converter, faulty
 
+SOURCES = ["float64", "float32", "float16", "bfloat16"]
 COMMON = ["float16", "bfloat16", "e4m3fn", "e5m2", "e3m4", "e4m3fnuz", "e2m3fn", "fp4"]
 WITH_BEYOND = ["float16", "bfloat16", "e4m3fn", "e5m2", "e5m2fnuz", "float4_e2m1"]
 WITH_MINUS_ZERO = ["float16", "bfloat16", "e4m3fn", "e3m2fn", "fp4"]
+
+
+@pytest.fixture(autouse=True)
+def one_position(monkeypatch):
+    """The pass over positions takes nine tenths of a check, and these converters never look at one."""
+    monkeypatch.setattr(position, "placements", lambda count, _: [position.Placement(0, count)])
 
 
 def result_of(converter, source, target, **options):
@@ -37,14 +45,17 @@ def assert_fault(converter, source, target, cause, **options):
 @pytest.mark.parametrize(
     "target", [f.name for f in builtin_catalog().formats.values() if f.bits <= 16 and f.exponent_bits]
 )
-def test_right_converters_pass(target):
+def test_right_converters_pass(target, monkeypatch):
+    sources = [name for name in SOURCES if not get_format(target).holds(get_format(name))]
     for index, (rounding, policy) in enumerate(product(oracle.ROUNDINGS, oracle.POLICIES)):
-        source = ["float64", "float32", "float16", "bfloat16"][index % 4]
-        if index % 3 == len(target) % 3 and not get_format(target).holds(get_format(source)):
-            (result,) = assert_conforms(
-                Converter(target, rounding, policy), source, target, rounding=rounding
-            ).results
-            assert policy in result.overflow
+        converter, source = Converter(target, rounding, policy), sources[index % len(sources)]
+        (result,) = assert_conforms(converter, source, target, rounding=rounding).results
+        assert policy in result.overflow
+    monkeypatch.undo()
+    default = "nonsaturating" if get_format(target).has_inf else "saturate"
+    assert (
+        default in assert_conforms(Converter(target, policy=default), "float32", target).results[0].overflow
+    )
 
 
 @pytest.mark.parametrize("target", COMMON)
@@ -226,52 +237,6 @@ def test_mxint8_may_stop_at_either_limit_but_must_keep_to_it():
     assert result_of(clamped(lambda x: np.where(x < -4, -128, -127)), "float32", "mx_int8").verdict == "fail"
 
 
-POSITIONS = {
-    "odd lanes": lambda lanes, x: lanes % 2 == 1,
-    "the tail": lambda lanes, x: lanes >= len(x) // 16 * 16,
-    "the body": lambda lanes, x: lanes < len(x) // 32 * 32,
-    "one length": lambda lanes, x: (lanes == 36) & (len(x) == 37),
-    "misaligned": lambda lanes, x: x.ctypes.data % 16 != 0,
-    "strided": lambda lanes, x: not x.flags.c_contiguous,
-}
-
-
-@pytest.mark.parametrize("where", POSITIONS)
-def test_position(where):
-    right = Converter("e4m3fn")
-    faults = [
-        Converter("e4m3fn", "nearest_away"),
-        Converter("e4m3fn", policy="saturate"),
-        faulty("e4m3fn", **zoo.without_bit(0)),
-    ]
-    faults += [
-        faulty("e4m3fn", **steps)
-        for steps in (zoo.FLUSH_AFTER, zoo.MINUS_ZERO_INPUT_LOST, zoo.nan_lost_if(lambda p, sign: p == 1))
-    ]
-    for wrong in faults[len(where) % 2 :: 2]:
-        result = result_of(zoo.by_position(right, wrong, POSITIONS[where]), "float32", "e4m3fn")
-        assert (result.verdict, result.cause) == ("fail", "position_dependent")
-        assert "lane" in result.examples[0].where and result.mismatches > 0
-
-
-def test_position_blames_the_faulty_path_and_hides_no_other_fault():
-    right, chopping = Converter("bfloat16"), Converter("bfloat16", "toward_zero")
-    simd = zoo.by_position(right, chopping, lambda lanes, x: len(x) >= 16)
-    assert result_of(simd, "float32", "bfloat16").examples[0].where.endswith("length 16")
-    also = result_of(lambda x: np.where(x == 2.0**77, 0, simd(x)), "float32", "bfloat16")
-    assert also.cause is None and "wrong in every position" in also.detail
-
-
-def test_a_reused_output_buffer_is_no_fault():
-    buffer, right = np.zeros(10_000, np.uint8), Converter("fp4")
-
-    def convert(x):
-        buffer[: len(x)] = right(x)
-        return buffer[: len(x)]
-
-    assert assert_conforms(convert, "float32", "fp4").ok
-
-
 def test_unsigned_formats_and_malformed_codes():
     narrow, wide = Converter("e4m3fn"), Converter("bfloat16")
     assert_fault(Converter("ue4m3", "toward_zero"), "float32", "ue4m3", "truncation")
@@ -280,9 +245,9 @@ def test_unsigned_formats_and_malformed_codes():
     assert_fault(lambda x: wide(x).astype(np.uint8), "float32", "bfloat16", None)
 
 
-def test_nan_bits_may_vary_unless_they_are_pinned():
+def test_any_nan_is_right_unless_it_is_pinned():
     other_nan = faulty("e5m2", write=lambda self, codes, values, x: np.where(np.isnan(values), 0x7D, codes))
-    assert_conforms(zoo.by_position(Converter("e5m2"), other_nan, POSITIONS["odd lanes"]), "float32", "e5m2")
+    assert_conforms(other_nan, "float32", "e5m2")
     assert_conforms(other_nan, "float32", "e5m2", strict_nan=0x7D)
     pinned = result_of(other_nan, "float32", "e5m2", strict_nan=[0x7F, 0xFF])
     assert (pinned.cause, pinned.examples[0].got, pinned.examples[0].expected) == (
@@ -305,7 +270,9 @@ def test_unspecified_inputs_are_recorded():
     assert (result.unspecified, result.overflow) == ({"nan": "0 (0)"}, oracle.POLICIES)
 
 
-def test_stochastic_targets():
+def test_stochastic_targets(monkeypatch):
+    monkeypatch.undo()
+
     def add_and_chop(x, random):
         return np.where(np.isnan(x), 0x7FC0, (x.view(np.uint32) + random) >> 16)
 

@@ -164,6 +164,7 @@ def test_against_a_search_of_the_values(f):
 @pytest.mark.parametrize(
     ("sign_bits", "specials"), list(product((0, 1), ("ieee", "nan_only", "fnuz", "finite")))
 )
+@pytest.mark.slow
 def test_the_whole_family(sign_bits, specials):
     modes = [(rounding, "nonsaturating") for rounding in oracle.ROUNDINGS]
     modes += [("nearest_even", "saturate"), ("nearest_even", "saturate_keep_inf")]

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.site.samples import HOSTILE, SNIPPET
 from tests.support import ROOT
 
-pytestmark = pytest.mark.xdist_group("site")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 PHONE = {"width": 375, "height": 700}
 KINDS_OF_PAGE = [

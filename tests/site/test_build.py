@@ -14,9 +14,9 @@ from floatproof.site import build, downloads, project
 from floatproof.vectors.output import files_in
 from tests.site.document import read
 from tests.site.samples import HOSTILE
-from tests.support import ROOT, floatproof, wait_until
+from tests.support import COMMAND, ROOT, floatproof, wait_until
 
-pytestmark = pytest.mark.xdist_group("site")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 ABOUT = {"title": HOSTILE, "note": HOSTILE, "source": HOSTILE}
 CATALOG = {
@@ -33,11 +33,11 @@ CATALOG = {
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, installed):
+    """The one whole build of the tests: it alone makes the vectors anew."""
     folder = tmp_path_factory.mktemp("build")
     (folder / "mine.yaml").write_text(json.dumps(CATALOG))
-    done = floatproof("build", "--catalog", "mine.yaml", cwd=folder)
-    assert done.returncode == 0, done.stderr
+    subprocess.run([*installed, "build", "--catalog", "mine.yaml"], cwd=folder, check=True)
     return folder / "build"
 
 
@@ -64,6 +64,12 @@ def test_a_build_writes_only_its_two_folders(built):
     assert sorted(path.name for path in built.parent.iterdir()) == ["build", "mine.yaml"]
     assert sorted(path.name for path in built.iterdir()) == ["site", "vectors"]
     assert "encode/float32_to_my_fp7_.json" in files_in(built / "vectors")
+
+
+def test_the_committed_vectors_are_what_the_engine_gives(built):
+    assert (built / "site/formats/float8_e4m3fn.html").is_file()
+    for name in files_in(ROOT / "vectors") - {"manifest.json"}:
+        assert (built / "vectors" / name).read_bytes() == (ROOT / "vectors" / name).read_bytes(), name
 
 
 @pytest.mark.parametrize("name", ["my_fp7_", "my_block"])
@@ -120,7 +126,7 @@ def test_a_broken_link_fails_the_build_and_leaves_the_earlier_one(out, quick, mo
 
 def test_an_interrupted_build_leaves_the_earlier_one(out):
     before = snapshot(out)
-    with subprocess.Popen([sys.executable, "-m", "floatproof", "build", "--out", out]) as process:
+    with subprocess.Popen([*COMMAND, "build", "--out", out]) as process:
         wait_until(lambda: process.poll() is not None or any(out.glob(".floatproof-*/vectors")))
         process.terminate()
     assert process.returncode == 143

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from floatproof.catalog.catalog import builtin_catalog
 from tests.site.samples import HOSTILE
 
-pytestmark = pytest.mark.xdist_group("site")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from floatproof.vectors.output import files_in
 from tests.site.document import read
 from tests.support import ROOT
 
-pytestmark = pytest.mark.xdist_group("site")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 FORMATS = builtin_catalog().formats
 
 

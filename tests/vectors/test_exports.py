@@ -127,6 +127,7 @@ def test_step_tables_cover_every_input(source, target, rounding):
     assert following == 2 ** get_format(source).bits
 
 
+@pytest.mark.slow
 def test_full_has_every_midpoint_of_a_16_bit_format():
     vectors = np.load(io.BytesIO(exported("float32", "bfloat16", "npz", full=True)))
     midpoints = np.arange(0x7F80, dtype=np.uint32) << 16 | 0x8000
@@ -182,6 +183,7 @@ def test_a_draft_is_labelled():
     assert "unapproved draft" in done.stdout and "unapproved draft" in done.stderr
 
 
+@pytest.mark.slow
 def test_block_exports_show_what_a_check_does():
     vectors = np.load(io.BytesIO(exported("float32", "mxfp4", "npz", full=True, scale_rule="rceil")))
     amax, scales = (vectors["input"] & 0x7FFFFFFF).max(axis=1), vectors["expected"][:, 0]

@@ -4,6 +4,8 @@ import hashlib
 import json
 import shutil
 import struct
+import subprocess
+import sys
 from fractions import Fraction
 from itertools import pairwise
 from types import SimpleNamespace
@@ -14,7 +16,7 @@ import pytest
 
 from floatproof import get_format
 from tests import oracle
-from tests.support import ROOT, floatproof
+from tests.support import ROOT
 
 VECTORS = ROOT / "vectors"
 MANIFEST = json.loads((VECTORS / "manifest.json").read_text())
@@ -34,8 +36,24 @@ def float64_word(negative, magnitude):
     return struct.pack(">d", -float(magnitude) if negative else float(magnitude)).hex()
 
 
-def test_the_committed_files_are_what_the_engine_gives():
-    done = floatproof("vectors", "--check", cwd=ROOT)
+def vectors_check(folder):
+    """With each planned document read, not computed: test_build.py compares those with the engine's."""
+    program = f"""
+import json, pathlib
+from floatproof.cli import main
+from floatproof.vectors import files
+planned, saved = files.planned, pathlib.Path({str(VECTORS)!r})
+files.planned = lambda catalog: {{
+    path: lambda path=path: json.loads((saved / path).read_text()) for path in planned(catalog)
+}}
+main()
+"""
+    command = [sys.executable, "-c", program, "vectors", "--check"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+def test_the_check_accepts_the_committed_files():
+    done = vectors_check(ROOT)
     assert done.returncode == 0, done.stdout
 
 
@@ -44,7 +62,7 @@ def test_the_check_finds_changed_missing_and_stray_files(tmp_path):
     file = tmp_path / "vectors/encode/float32_to_bfloat16.json"
     file.write_text(file.read_text().replace('"3f80"', '"3f81"', 1))
     (tmp_path / "vectors/decode/float16.json").rename(tmp_path / "vectors/decode/stray.json")
-    done = floatproof("vectors", "--check", cwd=tmp_path)
+    done = vectors_check(tmp_path)
     assert done.returncode == 1
     assert done.stdout.splitlines() == [
         "decode/float16.json is missing",
@@ -127,6 +145,7 @@ def expected_token(f, negative, magnitude, rounding, policy):
 
 
 @pytest.mark.parametrize("name", names("encode"))
+@pytest.mark.slow
 def test_encode_files(name):
     document = read("encode", name)
     source, target = get_format(document["from"]["name"]), get_format(document["to"]["name"])

@@ -3,14 +3,16 @@
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.check.calling import call
+from floatproof.check.calling import JobFailed
 from floatproof.check.examples import hex_words
+from floatproof.check.failure import TargetFailure
 from floatproof.check.hosts import Host
 from floatproof.check.job import Column, Job
 from floatproof.check.judge import fingerprint_text
 from floatproof.check.oracle import agrees, mix
-from floatproof.check.position import INDEX_LIMIT
+from floatproof.check.position import INDEX_LIMIT, length_refusal
 from floatproof.check.report import Example, Result
+from floatproof.check.session import Session
 
 
 def check_long_call(
@@ -24,7 +26,13 @@ def check_long_call(
     length = (INDEX_LIMIT if placements == "contiguous" else INDEX_LIMIT // job.block.size) + 65
     # An odd period, so that a wrapped index lands on another block.
     rows = np.resize(np.linspace(0, len(inputs[0]) - 1, 255).astype(int), length)
-    again = call(host, job, [column[rows] for column in inputs])
+    try:
+        again = host.run(Session.call, job, [column[rows] for column in inputs])
+    except TargetFailure as failure:
+        if failure.how != "raised":
+            raise JobFailed(job.result("error", detail=f"on {length:,} blocks, {failure.message}")) from None
+        result.notes.append(length_refusal(length, failure))
+        return
     wrong = np.zeros(length, bool)
     for column, got, first in zip(job.outputs, again, outputs, strict=True):
         same = agrees(got, first[rows], column.format) if column.format else got == first[rows]

@@ -25,7 +25,7 @@ class _Run:
     """Some inputs in some placements. It has a row for each lane of each placement."""
 
     def __init__(self, host: Host, job: Job, probes: Batch, placed: list[Placement]) -> None:
-        self.probes, self.placed = probes, placed
+        self.probes, self.refusal = probes, ""
 
         def run(low: int, high: int) -> Array:
             return host.run(position.run_placed, job, probes.arguments, placed[low:high])
@@ -33,10 +33,15 @@ class _Run:
         try:
             self.outputs = run(0, len(placed))
         except TargetFailure as failure:
-            if found := find_culprit(host, failure, len(placed), run):
-                culprit = placed[found[0]]
-                raise failed(host, job, found[1], self.arrays(culprit), str(culprit)) from None
-            raise failed(host, job, failure, None) from None
+            if not (found := find_culprit(host, failure, len(placed), run)):
+                raise failed(host, job, failure, None) from None
+            culprit, alone = placed[found[0]], found[1]
+            if culprit.length < INDEX_LIMIT or alone.how != "raised":
+                raise failed(host, job, alone, self.arrays(culprit), str(culprit)) from None
+            self.refusal = position.length_refusal(culprit.length, alone)
+            placed = [one for one in placed if one != culprit]
+            self.outputs = _Run(host, job, probes, placed).outputs
+        self.placed = placed
         lengths = np.array([one.length for one in placed])
         self._starts = np.cumsum(lengths) - lengths
         shifts = np.array([one.first for one in placed]) - self._starts
@@ -71,6 +76,8 @@ def check_positions(
     oracle = judgement.oracle
     probes = position.sensitive(batch, oracle)
     run = _Run(host, job, probes, position.placements(len(probes), placements))
+    if run.refusal:
+        result.notes.append(run.refusal)
     wrong, at_first = run.wrong(oracle), oracle.wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
     if not (newly_wrong | cured).any():

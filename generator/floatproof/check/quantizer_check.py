@@ -32,8 +32,6 @@ from floatproof.vectors.block_cases import blocks_around, further_inputs
 from floatproof.vectors.documents import Document, tensor_key
 from floatproof.vectors.setting import Setting
 
-_BLOCKS_A_CALL = 2048
-
 
 def check_quantizer(host: Host, job: Job, strict: bool) -> Result:
     source, block, setting = job.source, job.target, job.setting
@@ -56,10 +54,9 @@ def check_quantizer(host: Host, job: Job, strict: bool) -> Result:
     }
     rows, outputs, raised = call_with_unspecified(host, job, [golden], free)
     further = _further_inputs(source, block, setting.tensor_scale)
-    calls = [
-        call(host, job, [further[start : start + _BLOCKS_A_CALL]])
-        for start in range(0, len(further), _BLOCKS_A_CALL)
-    ]
+    # Shorter than the first call, so that the buffers and the timeout which served it serve these.
+    step = len(rows) // 2
+    calls = [call(host, job, [further[start : start + step]]) for start in range(0, len(further), step)]
     scales, stored = (np.concatenate(parts) for parts in zip(outputs, *calls, strict=True))
     codes = unpack(np.minimum(stored, 255), block, setting.layout, block.size) if setting.layout else stored
     blocks = Blocks(source, block, np.concatenate([golden[rows], further]), scales, codes)
