@@ -42,6 +42,11 @@ def floatproof(*arguments, cwd=None, env=None):
     return done
 
 
+def quick_for(chosen, values):
+    """Parameters, of which all but the chosen ones are left to the slow tier."""
+    return [pytest.param(value, marks=() if value in chosen else pytest.mark.slow) for value in values]
+
+
 def needs(program):
     """The path of a program, or a skip."""
     return shutil.which(program) or pytest.skip(f"{program} is not installed")

@@ -134,6 +134,7 @@ def test_recipes_follow_their_sources():
 
 
 @pytest.mark.parametrize("with_tensor_scale", [False, True])
+@pytest.mark.slow
 def test_the_torchao_recipe_equals_torchao(with_tensor_scale):
     torch = pytest.importorskip("torch")
     nvfp4 = pytest.importorskip("torchao.prototype.mx_formats.nvfp4_tensor")
@@ -153,6 +154,7 @@ def test_the_torchao_recipe_equals_torchao(with_tensor_scale):
         np.testing.assert_array_equal(pack(ours.codes, "nvfp4"), their_bytes.numpy())
 
 
+@pytest.mark.slow
 def test_quantize_refuses_a_process_that_flushes_subnormals():
     torch = pytest.importorskip("torch")
     try:
@@ -185,6 +187,7 @@ def test_unpack_undoes_pack(name, layout):
 
 
 @pytest.mark.parametrize("name", ["float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"])
+@pytest.mark.slow
 def test_packing_equals_onnx(name):
     helper = pytest.importorskip("onnx.numpy_helper")
     for count in range(1, 10):

@@ -104,6 +104,7 @@ def test_refused_names(name, message):
         get_format(name)
 
 
+@pytest.mark.slow
 def test_holds_agrees_with_the_lists_of_values():
     formats = [f for f in builtin_catalog().formats.values() if f.bits <= 16]
     formats += map(get_format, ("binary8p4sf", "binary4p2sf", "binary5p1ue", "binary3p3ue", "binary6p5se"))

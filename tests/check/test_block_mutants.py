@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from floatproof import check
+from tests.support import quick_for
 
 ELEMENTS = {"mxfp4": (4, 1, 0, 2, 0x7), "mxfp6_e3m2": (6, 2, -2, 4, 0x1F), "mxfp8_e4m3": (8, 3, -6, 8, 0x7E)}
 """Bits, mantissa bits, the lowest and highest exponent, and the largest code."""
@@ -105,9 +106,7 @@ def witnesses(mutated, rng):
 
 
 @pytest.mark.parametrize("rule", ["floor", "ceil", "rceil", "even"])
-@pytest.mark.parametrize(
-    "name", ["mxfp4", *(pytest.param(name, marks=pytest.mark.slow) for name in list(ELEMENTS)[1:])]
-)
+@pytest.mark.parametrize("name", quick_for(["mxfp4"], ELEMENTS))
 def test_every_wrong_mutant_is_caught(name, rule):
     original, draw, rng = right(name, rule), random.Random(name + rule), np.random.default_rng(0)
     assert check(original, "float32", name, scale_rule=rule)

@@ -1,12 +1,10 @@
-from itertools import product
-
 import ml_dtypes
 import numpy as np
 import pytest
 
 from floatproof import assert_conforms, check
 from tests import zoo
-from tests.support import edit, floatproof
+from tests.support import edit, floatproof, quick_for
 from tests.zoo import Converter, Quantizer, faulty_quantizer
 
 MX = ["mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4", "mxint8"]
@@ -19,7 +17,8 @@ def outcome(target, *pair, **options):
     return result.verdict, result.cause, [group.kind for group in result.groups]
 
 
-@pytest.mark.parametrize(("name", "rule"), list(product(MX, RULES)))
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("name", quick_for(["mxfp4"], MX))
 def test_right_quantizers_pass_and_their_rule_is_named(name, rule):
     (result,) = assert_conforms(Quantizer(name, rule), "float32", name).results
     assert rule in result.scale_rule and set(result.scale_rule) <= {rule, "even", "even_v1_1"}

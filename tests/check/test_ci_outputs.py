@@ -62,6 +62,7 @@ def test_a_baseline_notices_another_wrong_output_at_the_same_count(examples):
     assert floatproof(*CHECK, "--baseline", "known.json", cwd=examples).returncode == 1
 
 
+@pytest.mark.slow
 def test_a_baseline_holds_when_a_target_starts_to_raise_on_unspecified_inputs(tmp_path):
     check = ("check", "f.py:f", "--to", "fp4")
     cast = "import ml_dtypes, numpy\ndef f(x):\n    y = x.astype(ml_dtypes.float4_e2m1fn).view('u1')\n"

@@ -43,6 +43,7 @@ def test_three_wrong_inputs_in_four_billion(tmp_path):
     assert_exactly_three(result, three, 2**32)
 
 
+@pytest.mark.slow
 def test_shards_merge_and_bad_sets_are_refused(examples):
     plant(examples, "return 0")
     assert checked(*SHORT_SWEEP[:-1], cwd=examples)[0] == 0

@@ -5,6 +5,7 @@ import pytest
 
 from floatproof import assert_conforms, check
 from tests import zoo
+from tests.support import quick_for
 from tests.zoo import Converter, faulty
 
 POSITIONS = {
@@ -30,7 +31,7 @@ def result_of(converter, source, target):
     return result
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", quick_for(["sticky"], FAULTS))
 @pytest.mark.parametrize("where", POSITIONS)
 def test_position(where, fault):
     converter = zoo.by_position(Converter("e4m3fn"), FAULTS[fault], POSITIONS[where])
@@ -39,6 +40,7 @@ def test_position(where, fault):
     assert "lane" in result.examples[0].where and result.mismatches > 0
 
 
+@pytest.mark.slow
 def test_position_blames_the_faulty_path_and_hides_no_other_fault():
     right, chopping = Converter("bfloat16"), Converter("bfloat16", "toward_zero")
     simd = zoo.by_position(right, chopping, lambda lanes, x: len(x) >= 16)

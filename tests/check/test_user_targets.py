@@ -46,6 +46,7 @@ def test_a_signalling_nan_reaches_c_as_it_is(examples):
     ]
 
 
+@pytest.mark.slow
 def test_a_wider_return_type_may_not_hide_bits(examples):
     edit(examples / "bf16.c", "uint16_t to_bf16(", "uint32_t to_bf16(")
     (examples / "bf16.cpp").write_text((examples / "bf16.c").read_text())
@@ -55,6 +56,7 @@ def test_a_wider_return_type_may_not_hide_bits(examples):
     assert (result["verdict"], result["examples"][0]["input"]) == ("error", "40800000")
 
 
+@pytest.mark.slow
 def test_tf32_is_a_float_in_c(tmp_path):
     (tmp_path / "t.c").write_text(
         "#include <string.h>\nstatic float cut(float x, unsigned mask) { unsigned b; memcpy(&b, &x, 4);"
@@ -169,6 +171,7 @@ def test_program_failures(examples, script, words):
     assert (status, result["verdict"]) == (1, "error") and words in result["detail"]
 
 
+@pytest.mark.slow
 def test_a_program_for_blocks(examples):
     (examples / "filter.py").write_text(
         "import sys, numpy as np\nfrom quantizer import to_mxfp4\n"

@@ -10,9 +10,11 @@ from floatproof import assert_conforms, check, get_format
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.check import position
 from tests import oracle, zoo
+from tests.support import quick_for
 from tests.zoo import Converter, faulty
 
 SOURCES = ["float64", "float32", "float16", "bfloat16"]
+NARROW = [f.name for f in builtin_catalog().formats.values() if f.bits <= 16 and f.exponent_bits]
 COMMON = ["float16", "bfloat16", "e4m3fn", "e5m2", "e3m4", "e4m3fnuz", "e2m3fn", "fp4"]
 WITH_BEYOND = ["float16", "bfloat16", "e4m3fn", "e5m2", "e5m2fnuz", "float4_e2m1"]
 WITH_MINUS_ZERO = ["float16", "bfloat16", "e4m3fn", "e3m2fn", "fp4"]
@@ -43,7 +45,7 @@ def assert_fault(converter, source, target, cause, **options):
 
 
 @pytest.mark.parametrize(
-    "target", [f.name for f in builtin_catalog().formats.values() if f.bits <= 16 and f.exponent_bits]
+    "target", quick_for(["float16", "bfloat16", "float8_e4m3fn", "float4_e2m1fn"], NARROW)
 )
 def test_right_converters_pass(target, monkeypatch):
     sources = [name for name in SOURCES if not get_format(target).holds(get_format(name))]
@@ -53,9 +55,8 @@ def test_right_converters_pass(target, monkeypatch):
         assert policy in result.overflow
     monkeypatch.undo()
     default = "nonsaturating" if get_format(target).has_inf else "saturate"
-    assert (
-        default in assert_conforms(Converter(target, policy=default), "float32", target).results[0].overflow
-    )
+    (result,) = assert_conforms(Converter(target, policy=default), "float32", target).results
+    assert default in result.overflow
 
 
 @pytest.mark.parametrize("target", COMMON)

@@ -20,6 +20,8 @@ from floatproof.site.markup import marked
 from floatproof.vectors.documents import describe
 from tests.support import ROOT, needs
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [
     *(
         "0",

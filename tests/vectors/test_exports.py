@@ -78,6 +78,7 @@ HOSTILE = Format(
         ("nvfp4", "float32", {"tensor_scale": 0.5}),
     ],
 )
+@pytest.mark.slow
 def test_c_headers_compile_without_warnings(tmp_path, source, target, setting):
     (tmp_path / "v.h").write_bytes(exported(source, target, "c", **setting))
     (tmp_path / "v.c").write_text('#include "v.h"\n#include "v.h"\n')
@@ -147,6 +148,7 @@ def test_stochastic_vectors_sit_at_the_thresholds():
     assert {0xFFFF, 0, 1} <= set((sums & 0xFFFF)[vectors["why"][numbers] == "threshold"].tolist())
 
 
+@pytest.mark.slow
 def test_block_exports():
     vectors = np.load(io.BytesIO(exported("float32", "mxfp4", "npz", scale_rule="rceil", layout="low_first")))
     with np.errstate(all="ignore"):

@@ -71,6 +71,7 @@ def test_the_check_finds_changed_missing_and_stray_files(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_manifest_schemas_and_budget():
     jsonschema.validate(MANIFEST, read("schemas", "manifest.schema.json"))
     assert sum(path.stat().st_size for path in VECTORS.rglob("*.json")) < 25_000_000
@@ -184,6 +185,7 @@ def test_narrow_targets_have_every_value_and_midpoint_with_neighbours(name):
 
 
 @pytest.mark.parametrize("name", [name for name in names("blocks") if name.startswith("mx")])
+@pytest.mark.slow
 def test_mx_files(name):
     document, float32 = read("blocks", name), get_format("float32")
     element = get_format(document["to"]["element"]["name"])

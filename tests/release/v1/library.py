@@ -1,6 +1,5 @@
 """The converters that the files beside this one were recorded with."""
 
-import ml_dtypes
 import numpy as np
 
 
@@ -13,6 +12,8 @@ def chopped(x):
 
 
 def wrong_at_three(x):
+    import ml_dtypes
+
     return np.where(x == 3, 0, x.astype(ml_dtypes.float8_e5m2).view(np.uint8))
 
 
@@ -24,6 +25,8 @@ def from_fp7(codes):
 
 
 def _mxfp4(blocks, exponents):
+    import ml_dtypes
+
     scaled = blocks.astype(np.float64) / 2.0 ** exponents[:, None]
     codes = scaled.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
     return np.where(np.isfinite(blocks).all(axis=1), exponents + 127, 255), codes
