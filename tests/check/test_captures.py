@@ -127,6 +127,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("3f800000 38\nERROR: timeout\n", ":2: the input 'ERROR:'"),
         ("3f800000 38\n3f800000 00tb.v:9: $finish called at 5\n", ":2: expected 2 columns"),
         ("3f800000 38\n$finish\n3f800000 xx\n", ":3: the output 'xx'"),
+        ('in,out,note\n3f800000,38,"two\nlines"\n', ":3: .*quoted cell must end"),
         ("1065353216 56\n", "--decimal"),
         (text("in={} out={}"), "--pattern"),
         (text("{} -> {}"), "--pattern"),

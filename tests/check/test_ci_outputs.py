@@ -2,6 +2,7 @@ import json
 from xml.etree import ElementTree
 
 import markdown
+import pytest
 
 from floatproof import Report
 from tests.support import ROOT, checked, edit, floatproof, refusal

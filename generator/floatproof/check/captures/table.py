@@ -172,7 +172,8 @@ class TableCapture(TextCapture):
             least = max(index for index, role in enumerate(self.roles) if role != "skip") + 1
         if count < least or (count > columns and not ends_freely):
             found = quoted(text.strip())
-            raise self.error(number, f"expected {columns} columns, and found {found}. {PATTERN_HINT}")
+            hint = "A quoted cell must end on its own line." if text.count('"') % 2 else PATTERN_HINT
+            raise self.error(number, f"expected {columns} columns, and found {found}. {hint}")
 
 
 def _plain_row(roles: list[str], separator: str) -> re.Pattern[str]:
