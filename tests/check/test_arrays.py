@@ -36,6 +36,7 @@ uint16_t cached(float x) {
     [
         ("out[i - 1] = out[i] = to_bf16(in[i])", "error", "before the start"),
         ("{ out[i] = to_bf16(in[i]); out[-9] = 0; }", "error", "before the start"),
+        ("out[(int16_t)i] = to_bf16(in[i])", "error", "on an array of length 65,"),
         ("out[(uint16_t)i] = to_bf16(in[i])", "fail", "one position"),
         ("out[i] = to_bf16(in[i & 0xffff])", "fail", "one position"),
         ("out[i] = i && in[i] == in[i - 1] ? out[i - 1] : to_bf16(in[i])", "fail", "one position"),
@@ -52,6 +53,7 @@ def test_array_functions(examples, new, verdict, words):
     [
         ("scales[b] =", "scales[-1] = scales[b] =", "error"),
         ("scales[b] =", "scales[(uint16_t)b] =", "fail"),
+        ("    for (size_t b", "volatile float copy[32 * blocks]; copy[0] = 0; for (size_t b", "pass"),
     ],
 )
 def test_quantizers(examples, old, new, verdict):

@@ -63,6 +63,11 @@ def assert_the_four_rows(result):
         '"sim time" input output\n' + text("10 {} {}"),
         "Input (hex), FP8 output [7:0]\nf32,e4m3\n" + text("{}, {}"),
         "time;input;dutOut\n" + text("1,5;{};{}"),
+        "input in hex,output in hex\n" + text("{},{}"),
+        "x,f(x)\n" + text("{},{}"),
+        "input,output,output_float,overflow_flag\n" + text("{},{},1.0,0"),
+        "Reference run\n" + text("{} {};"),
+        "input,expected,result in hex\n" + text("{},38,{}"),
         "input,expected\n" + text("{},{}"),
         "x,y,expected\n" + text("{},{},38"),
         "input,output,output_value,out_valid,expected_flags\n" + text("{},{},1.0,1,00"),
@@ -99,6 +104,14 @@ def test_files_as_people_save_them(tmp_path, content):
         pytest.param("words only\n" * 100, ":21: no row of hex codes", id="prose"),
         ("input,expected,dut\n3f800000,38,00\n", "could be the output: 'expected', 'dut'"),
         ("x,y,result\n3f800000,38,00\n", "could be the output: 'y', 'result'"),
+        *[
+            (f"input,expected,{name}\n3f800000,38,00\n", "could be the output: 'expected', ")
+            for name in ("out (t+1)", "uint8_t out", "dut_next_cycle", "f(x)", "converted input")
+        ],
+        ("input,,expected\n3f800000,00,38\n", "could be the output: '', 'expected'"),
+        ("input,result,actual_value\n3f800000,38,00\n", "could be the output"),
+        ("input,output\n3f800000:00\n3f800000,38\n", ":2: expected 2 columns"),
+        ("boot ok3f800000 00\n3f800000 38\n", ":1: 3 columns"),
         ("x,y,mine\n3f800000,38,00\n", "could be the output: 'y', 'mine'"),
         ("input,output,output\n3f800000,38,00\n", "could be the output: 'output', 'output'"),
         ("input,out,hw_out\n3f800000,38,00\n", "could be the output: 'out', 'hw_out'"),
@@ -152,6 +165,7 @@ def test_a_binary_file_is_told_what_verify_reads(tmp_path, content):
         ("".join(f"{int(x, 16)},{int(y, 16)}\n" for x, y in ROWS), ["--decimal", "input,output"]),
         ("in out\n" + "".join(f"{x} {int(y, 16):3}\n" for x, y in ROWS), ["--decimal", "output"]),
         ("reset done\n" + text("[  10] in={} out={} ok", "\nINFO: 10 ns later\n"), ["--pattern", LABELLED]),
+        (text("rm=0 in={0} out={1}\nrm=1 in={0} out=00"), ["--pattern", f"rm=0 {LABELLED}"]),
         (text("0x{} -> 0x{}") + "4 rows\n", ["--pattern", r"(?P<input>\w+) -> (?P<output>\d)"]),
         (
             "# Loading work\n# run -all\n" + text("# {} {}") + "# Errors: 0, Warnings: 0\n",
@@ -223,10 +237,24 @@ def test_the_output_says_what_was_judged_and_left_out(tmp_path, content, note):
     assert note in floatproof("verify", "log.txt", *PAIR, cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize("name", ["flags", "fflags", "flag", "FFLAGS[4:0]", "dut_flags"])
+@pytest.mark.parametrize(
+    "name", ["flags", "fflags", "flag", "FFLAGS[4:0]", "dut_flags", "io_exceptionFlags", "status flags"]
+)
 def test_flags_are_judged_under_any_of_their_names(tmp_path, name):
     result = judged(saved(tmp_path, f"input,output,{name}\n3f800000,38,00\n3f880000,38,01\n40000000,40,01\n"))
     assert [example["input"] for example in result["examples"]] == ["40000000"]
+
+
+def test_five_flags_in_binary(tmp_path):
+    result = judged(
+        saved(tmp_path, "in,out,flags\n7f800001,7f,10000\n3f880000,38,00001\nff800001,7f,00010\n")
+    )
+    assert [example["input"] for example in result["examples"]] == ["ff800001"]
+
+
+def test_an_export_verifies(tmp_path):
+    floatproof("export", *PAIR, "--as", "npz", "--out", "v.npz", cwd=tmp_path)
+    assert judged(tmp_path / "v.npz")["behaviour"]["flags_for_infinity"] == "none"
 
 
 def test_what_a_capture_never_covered(examples):

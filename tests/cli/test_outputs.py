@@ -53,6 +53,7 @@ def contents(folder):
         f"check exec:cat\t--rom=rom.hex {BF16} --json rom.hex",
         "check profile.yaml --write-baseline profile.yaml",
         "check profile.yaml --json hard",
+        "check profile.yaml --to mxfp4 --json hard",
         "check numpy --catalog mine.yaml --json mine.yaml",
         "check numpy --baseline baseline.json --json baseline.json",
         "check numpy --json both --junit ./both",

@@ -102,3 +102,23 @@ def test_a_baseline_accepts_its_converter_and_no_other(folder, command, file, ol
     edit(folder / file, old, new)
     done = floatproof(*command, cwd=folder)
     assert done.returncode == 1 and "the deviation has changed" in done.stdout
+
+
+def test_a_withdrawn_false_alarm_hides_no_fault_that_only_newer_cases_show(folder):
+    tie = "np.where((exponents == -50)[:, None] & (scaled == 2.5), 3, scaled)"
+    edit(folder / "library.py", "codes = scaled.", f"codes = {tie}.")
+    done = floatproof("check", "blocks.yaml", "--baseline", "blocks-baseline.json", cwd=folder)
+    assert done.returncode == 1 and "rceil_from_a_quotient): the deviation has changed" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_deviation_without_a_cause_does_not_excuse_another_in_a_sweep(folder):
+    edit(
+        folder / "library.py",
+        "np.where(x == 3, 0, x.astype(ml_dtypes.float8_e5m2).view(np.uint8))",
+        "x.view('u2') >> 8",
+    )
+    done = floatproof(
+        "check", *PROFILE, "--to", "e5m2", "--exhaustive", "--baseline", "baseline.json", cwd=folder
+    )
+    assert done.returncode == 1 and "the deviation has changed" in done.stdout

@@ -49,7 +49,8 @@ def baseline_of(report: Report) -> Baseline:
 
 def _is_former(old: Result | Deviation, new: Result) -> bool:
     """Whether `old` is what an earlier release, with other cases or rules, made of the same outputs."""
-    return old.fingerprint in new.former_fingerprints
+    # If a cause no longer gives every output, the newer cases have found another fault.
+    return old.fingerprint in new.former_fingerprints and (old.cause in (None, new.cause) or not new.deviates)
 
 
 def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
@@ -60,7 +61,8 @@ def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
             new.mismatches,
             new.fingerprint,
         )
-    return old.verdict != new.verdict or old.cause not in (None, new.cause)
+    newly_named = old.cause is None and not same_vectors
+    return old.verdict != new.verdict or (old.cause != new.cause and not newly_named)
 
 
 def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
@@ -95,7 +97,7 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
     known = {_key(deviation): deviation for deviation in baseline.deviations}
     for result in report.results:
         if _key(result) in known and _is_former(known[_key(result)], result):
-            yield f"{result.name} is as the baseline has it, but this release judges it anew; write it again"
+            yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
 
 
 def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]]:

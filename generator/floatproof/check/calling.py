@@ -34,6 +34,13 @@ def failed(
     return JobFailed(job.result("error", detail=failure.message, examples=[example]))
 
 
+def length_limit(job: Job, length: int, failure: TargetFailure) -> str:
+    """A target may raise past a length that it does not support, which gets a note. Else it is an error."""
+    if failure.how != "raised":
+        raise JobFailed(job.result("error", detail=f"on an array of length {length:,}, {failure.message}"))
+    return f"Long arrays were not checked. At length {length:,}, {failure.message}"
+
+
 def call(host: Host, job: Job, inputs: Sequence[Array]) -> list[Array]:
     try:
         return host.run(Session.call, job, inputs)

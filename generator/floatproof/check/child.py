@@ -8,12 +8,15 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from floatproof.catalog.errors import InputError, SelfCheckError
 from floatproof.check.failure import TargetFailure
 from floatproof.check.session import Session
 from floatproof.check.targets.base import TargetSpec
+
+_STACK_BYTES = 64 << 20
 
 
 class _Heartbeat:
@@ -30,6 +33,14 @@ def _end_with_parent(lifeline: int) -> None:
     """The parent never writes to this pipe. When it closes, SIGIO ends this group, even inside C code."""
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _make_stack_room() -> None:
+    """A C target may copy its input to the stack, and the longest array just outgrows the usual 8 MB."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
+    if 0 <= soft < _STACK_BYTES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_STACK, (_STACK_BYTES, hard))
 
 
 def _open(spec: TargetSpec, heartbeat: _Heartbeat) -> Session:
@@ -53,6 +64,7 @@ def main() -> None:
     _end_with_parent(os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _make_stack_room()
     warnings.simplefilter("ignore")
     libc, heartbeat = ctypes.CDLL(None), _Heartbeat(connection)
     spec = connection.recv()

@@ -3,14 +3,14 @@
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.check.calling import JobFailed
+from floatproof.check.calling import length_limit
 from floatproof.check.examples import hex_words
 from floatproof.check.failure import TargetFailure
 from floatproof.check.hosts import Host
 from floatproof.check.job import Column, Job
 from floatproof.check.judge import fingerprint_text
 from floatproof.check.oracle import agrees, mix
-from floatproof.check.position import INDEX_LIMIT, length_refusal
+from floatproof.check.position import INDEX_LIMIT
 from floatproof.check.report import Example, Result
 from floatproof.check.session import Session
 
@@ -29,9 +29,7 @@ def check_long_call(
     try:
         again = host.run(Session.call, job, [column[rows] for column in inputs])
     except TargetFailure as failure:
-        if failure.how != "raised":
-            raise JobFailed(job.result("error", detail=f"on {length:,} blocks, {failure.message}")) from None
-        result.notes.append(length_refusal(length, failure))
+        result.notes.append(length_limit(job, length, failure))
         return
     wrong = np.zeros(length, bool)
     for column, got, first in zip(job.outputs, again, outputs, strict=True):

@@ -37,16 +37,12 @@ class Agenda(NamedTuple):
     info: TargetInfo
     parts: list[Part]
     asked: Setting
-    profile: Path | None = None
+    files: list[Path]
+    """Those that the target is made of."""
 
     @property
     def jobs(self) -> list[Job]:
         return [job for part in self.parts for job in part.jobs]
-
-    def files(self) -> list[Path]:
-        """Those that the check reads."""
-        targets = [file for part in self.parts for file in files_of(part.spec)]
-        return [self.profile, *targets] if self.profile else targets
 
 
 def plan(request: Request) -> Agenda:
@@ -57,12 +53,14 @@ def plan(request: Request) -> Agenda:
         return _from_profile(request, request.spec.folder / what)
     module = _checked_module(request.spec)
     if module in BUILT_IN:
-        return Agenda(TargetInfo(name=module), [Part(request.spec, _library_jobs(request))], request.setting)
+        return Agenda(
+            TargetInfo(name=module), [Part(request.spec, _library_jobs(request))], request.setting, []
+        )
     if request.source is None and request.target is None:
         raise InputError("say which conversion this target does, as in --from float32 --to bfloat16")
     job = _job(request.source or builtin("float32"), request.target or builtin("float32"), request.setting)
     name = what if isinstance(what, str) else getattr(what, "__name__", type(what).__name__)
-    return Agenda(TargetInfo(name=name), [Part(request.spec, [job])], request.setting)
+    return Agenda(TargetInfo(name=name), [Part(request.spec, [job])], request.setting, files_of(request.spec))
 
 
 def _checked_module(spec: TargetSpec) -> str:
@@ -109,7 +107,7 @@ def _library_jobs(request: Request) -> list[Job]:
 def _from_profile(request: Request, path: Path) -> Agenda:
     file = YamlFile(path)
     profile = file.parse(Profile)
-    parts = []
+    parts, files = [], [path]
     for index, entry in enumerate(profile.conversions):
         spec = replace(
             request.spec,
@@ -120,13 +118,14 @@ def _from_profile(request: Request, path: Path) -> Agenda:
         )
         try:
             _checked_module(spec)
+            files += files_of(spec)
             source, target = request.catalog.find(entry.source), request.catalog.find(entry.to)
             if request.source in (None, source) and request.target in (None, target):
                 parts.append(Part(spec, [_entry_job(entry, source, target, request.setting)], entry.target))
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
     info = TargetInfo(name=profile.name or path.name, version=profile.version)
-    return Agenda(info, parts, request.setting, path)
+    return Agenda(info, parts, request.setting, files)
 
 
 def _entry_job(entry: Entry, source: AnyFormat, target: AnyFormat, asked: Setting) -> Job:

@@ -7,7 +7,6 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, aligned_buffer
-from floatproof.check.failure import TargetFailure
 from floatproof.check.job import Job
 from floatproof.check.kinds import distance_from_tie, is_kind, kinds_of
 from floatproof.check.oracle import Batch, Oracle
@@ -82,11 +81,6 @@ def placements(count: int, told_apart: str) -> list[Placement]:
     ]
     short = [Placement(first, *shape) for shape in shapes for first in range(count)]
     return [*short, Placement(0, _MAX_LANES * count), pairs, Placement(0, INDEX_LIMIT + 2 * count)]
-
-
-def length_refusal(length: int, failure: TargetFailure) -> str:
-    """A target may have a limit, and raise past it. That is no wrong result."""
-    return f"Long arrays were not checked. At length {length:,}, {failure.message}"
 
 
 def run_placed(session: Session, job: Job, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:

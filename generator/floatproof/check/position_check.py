@@ -6,7 +6,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.check import position
-from floatproof.check.calling import failed
+from floatproof.check.calling import failed, length_limit
 from floatproof.check.examples import MAX_EXAMPLES, code_and_value, examples_of
 from floatproof.check.failure import TargetFailure
 from floatproof.check.hosts import Host, find_culprit
@@ -25,22 +25,25 @@ class _Run:
     """Some inputs in some placements. It has a row for each lane of each placement."""
 
     def __init__(self, host: Host, job: Job, probes: Batch, placed: list[Placement]) -> None:
-        self.probes, self.refusal = probes, ""
+        self.probes, self.notes = probes, []
 
         def run(low: int, high: int) -> Array:
             return host.run(position.run_placed, job, probes.arguments, placed[low:high])
 
+        short = len(placed) - (placed[-1].length > INDEX_LIMIT)
         try:
-            self.outputs = run(0, len(placed))
+            self.outputs = run(0, short)
         except TargetFailure as failure:
-            if not (found := find_culprit(host, failure, len(placed), run)):
-                raise failed(host, job, failure, None) from None
-            culprit, alone = placed[found[0]], found[1]
-            if culprit.length < INDEX_LIMIT or alone.how != "raised":
-                raise failed(host, job, alone, self.arrays(culprit), str(culprit)) from None
-            self.refusal = position.length_refusal(culprit.length, alone)
-            placed = [one for one in placed if one != culprit]
-            self.outputs = _Run(host, job, probes, placed).outputs
+            if found := find_culprit(host, failure, short, run):
+                culprit = placed[found[0]]
+                raise failed(host, job, found[1], self.arrays(culprit), str(culprit)) from None
+            raise failed(host, job, failure, None) from None
+        if short < len(placed):
+            try:
+                self.outputs = np.concatenate([self.outputs, run(short, len(placed))])
+            except TargetFailure as failure:
+                self.notes.append(length_limit(job, placed[-1].length, failure))
+                placed = placed[:short]
         self.placed = placed
         lengths = np.array([one.length for one in placed])
         self._starts = np.cumsum(lengths) - lengths
@@ -51,9 +54,7 @@ class _Run:
                 self.members[start : start + one.length] = one.members(len(probes))
 
     def arrays(self, placement: Placement) -> list[Array]:
-        """Of the longest array, only one round, as it is too long to show."""
-        members = placement.members(len(self.probes))
-        return self.probes[members[: len(self.probes)] if len(members) > INDEX_LIMIT else members].arguments
+        return self.probes[placement.members(len(self.probes))].arguments
 
     def wrong(self, oracle: Oracle) -> Array:
         return ~agrees(
@@ -76,8 +77,7 @@ def check_positions(
     oracle = judgement.oracle
     probes = position.sensitive(batch, oracle)
     run = _Run(host, job, probes, position.placements(len(probes), placements))
-    if run.refusal:
-        result.notes.append(run.refusal)
+    result.notes += run.notes
     wrong, at_first = run.wrong(oracle), oracle.wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
     if not (newly_wrong | cured).any():

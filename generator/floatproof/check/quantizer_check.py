@@ -74,18 +74,19 @@ def check_quantizer(host: Host, job: Job, strict: bool) -> Result:
         mismatches=int(wrong.sum()),
     )
     _describe(result, blocks, fit, set(free), raised)
-    if wrong.any() or fit.scaling.by_quotient:
-        result.former_fingerprints = _former_fingerprints(blocks.first(len(rows)), scalings, setting, strict)
     if wrong.any():
         wrong_parts = {part: where for part, where in parts.items() if where.any()}
         _explain(host, job, result, blocks, fit, wrong_parts, scalings)
-        # With the count of further cases in it, it is never taken for a former one.
-        result.fingerprint = fingerprint_text(_fingerprint(blocks, wrong) + len(further))
+        # One more, so that it is never taken for a former one.
+        result.fingerprint = fingerprint_text(_fingerprint(blocks, wrong) + 1)
     else:
         judged = blocks.has_scale & (blocks.amax > 0)
         check_long_call(
             host, job, placements, [blocks.inputs[judged]], [scales[judged], stored[judged]], result
         )
+    # A fault that only the further cases show is no former one.
+    if wrong[: len(rows)].any() or (fit.scaling.by_quotient and not result.deviates):
+        result.former_fingerprints = _former_fingerprints(blocks.first(len(rows)), scalings, setting, strict)
     return result
 
 

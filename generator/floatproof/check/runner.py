@@ -10,6 +10,7 @@ from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.check.calling import JobFailed
 from floatproof.check.dequantizer_check import check_dequantizer
 from floatproof.check.exhaustive import Crew, check_exhaustively, open_executor, usable_cores
+from floatproof.check.failure import TargetFailure
 from floatproof.check.hosts import DEFAULT_TIMEOUT, Host, open_host
 from floatproof.check.job import Job
 from floatproof.check.oracle import pinned_nans
@@ -99,7 +100,7 @@ def _warn_of_unused(agenda: Agenda, options: Options) -> None:
         reason = "unless a quantizer is checked"
         warn_unused(reason, strict_blocks=options.strict_blocks, scale_rule=agenda.asked.scale_rule)
     for part in agenda.parts:
-        if module_for(part.spec) not in DEVICE_TARGETS:
+        if part.spec.device == "cpu" and module_for(part.spec) not in DEVICE_TARGETS:
             warn_unused(f"for any target but {' and '.join(DEVICE_TARGETS)}", device=part.spec.device)
         if callable(part.spec.what) and options.timeout != DEFAULT_TIMEOUT:
             warn_unused("for a function, which runs in this process", timeout=options.timeout)
@@ -124,6 +125,9 @@ def _check(
             result = check_dequantizer(host, job)
     except JobFailed as failure:
         return failure.result
+    except TargetFailure as failure:
+        # A target that has damaged its memory may die at any later step.
+        return job.result("error", detail=f"after its answers, {failure.message}")
     if workers:
         result.notes.append("Not exhaustive: blocks and stochastic roundings are checked on their vectors.")
     return result

@@ -99,7 +99,7 @@ def check(
     sides = [None if side is None else known.find(side) for side in (source, to)]
     spec = TargetSpec(target, Path.cwd(), array, binary, device)
     agenda = plan(Request(spec, known, sides[0], sides[1], setting))
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files()])
+    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files])
     part = None if shard is None else Shard(**_shard(shard))
     how = Options(_nan_codes(strict_nan), strict_blocks, exhaustive, jobs, part, scheduler, timeout)
     with progress_bar() as progress:

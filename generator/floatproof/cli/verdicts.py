@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from floatproof.catalog.errors import InputError
 from floatproof.check import summaries, wording
 from floatproof.check.baseline import Baseline, baseline_of, caveats, surprises
 from floatproof.check.report import Report, Result, load
@@ -12,7 +11,6 @@ from floatproof.vectors.output import guard, write_file
 
 _EXPLAINED_IN_FULL = 3
 _OBSERVED_IN_FULL = 4
-_SOURCE_CODE = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".inc", ".py", ".js", ".sh", ".v", ".sv")
 
 
 class Outputs:
@@ -30,11 +28,7 @@ class Outputs:
         self._json, self._junit, self._markdown, self._write_baseline = json, junit, markdown, write_baseline
         guard([json, junit, markdown], [*reads, baseline])
         # --write-baseline alone may replace the baseline: that is how to bring one up to date.
-        guard([json, junit, markdown, write_baseline], reads)
-        for path in filter(None, (json, junit, markdown, write_baseline)):
-            # What a target includes or imports is not known until it runs.
-            if path.suffix in _SOURCE_CODE and path.is_file():
-                raise InputError(f"{path} is source code, and would be overwritten")
+        guard([json, junit, markdown, write_baseline], reads, spare_sources=True)
         self._baseline = None if baseline is None else load(baseline, Baseline)
 
     def deliver(self, report: Report) -> int:

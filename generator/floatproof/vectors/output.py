@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 import signal
 import sys
@@ -15,6 +16,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.vectors.staging import staging
 
 STDOUT, STDERR = 1, 2
+_SOURCE_CODE = re.compile(r"\.(?:c|cc|cpp|cxx|cuh?|hh?|hpp|hxx|inc|inl|def|so|py|[cm]?js|sh|s?vh?|vhdl?)")
 
 
 class Folder(NamedTuple):
@@ -24,8 +26,11 @@ class Folder(NamedTuple):
     """The files in the destination that an earlier run wrote. Only these are replaced or deleted."""
 
 
-def guard(writes: Iterable[Path | None], reads: Iterable[Path | None]) -> None:
-    """Before any work, refuse an output that would destroy an input or another output, under any name."""
+def guard(writes: Iterable[Path | None], reads: Iterable[Path | None], spare_sources: bool = False) -> None:
+    """Before any work, refuse an output that would destroy an input or another output, under any name.
+
+    What a target includes or imports is not known until it runs, so `spare_sources` covers all source code.
+    """
     inputs = {_identity(path) for path in (*reads, data_root() / "formats.yaml") if path and path.is_file()}
     outputs = set()
     for path in filter(None, writes):
@@ -35,6 +40,8 @@ def guard(writes: Iterable[Path | None], reads: Iterable[Path | None]) -> None:
             raise InputError(f"cannot write {path}: {blocker} is a file, not a folder")
         if _identity(path) in inputs:
             raise InputError(f"{path} is read by this command, and would be overwritten")
+        if spare_sources and _SOURCE_CODE.fullmatch(path.suffix) and path.is_file():
+            raise InputError(f"{path} is source code, and would be overwritten")
         if _stream(path) is None:
             if _identity(path) in outputs:
                 raise InputError(f"{path} is given for two outputs, and one would be overwritten")

@@ -15,10 +15,15 @@ _OUTPUT = {"output", "outputs", "out", "got", "result", "results", "actual", "ds
 _VAGUE = {"y", "code", "codes"}
 _DEVICE = {"dut", "hw", "rtl", "device", "observed", "measured", "captured", "res", "dout"}
 _GOLDEN = {"expected", "expect", "exp", "golden", "gold", "reference", "ref", "want", "model", "correct"}
-_FLAGS = {"flags", "flag", "fflags", "fflag", "exceptions"}
+_FLAGS = {"flags", "flag", "fflags", "fflag", "exception", "exceptions", "exc"}
+_ONE_FLAG = {"inexact", "underflow", "overflow", "invalid", "valid", "ready", "done", "nan", "zero"}
 _REMARK = {"note", "notes", "comment", "comments", "remark", "why", "description"}
-_COUNTER = {"time", "timestamp", "t", "cycle", "clk", "index", "idx", "id", "n", "row", "valid", "ready"}
-_FILLER = {"hex", "bits", "bit", "raw", "data", "pattern", "exception"}
+_BOOKKEEPING = {
+    *("time", "timestamp", "t", "cycle", "clk", "index", "idx", "id", "n", "row", "valid", "ready", "status"),
+    *("seed", "dtype", "version", "about", "kind", "alternative"),
+}
+_SPELT_OUT = {"value", "float", "real", "dec", "decimal"}
+_FILLER = {"hex", "bits", "bit", "raw", "data", "pattern"}
 
 
 class _Kind(Enum):
@@ -30,6 +35,8 @@ class _Kind(Enum):
     """Such as `y`, which some benches use for the golden answer."""
     MAYBE_OUTPUT = auto()
     """Such as `dut` or `hw_result`."""
+    ABOUT_OUTPUT = auto()
+    """Such as `out_valid`, or `result (cycle+1)`."""
     GOLDEN = auto()
     FLAGS = auto()
     RANDOM = auto()
@@ -39,27 +46,30 @@ class _Kind(Enum):
 
 
 _INPUTS = (_Kind.INPUT, _Kind.MAYBE_INPUT)
-_OUTPUTS = (_Kind.OUTPUT, _Kind.VAGUE_OUTPUT, _Kind.MAYBE_OUTPUT)
+_OUTPUTS = (_Kind.OUTPUT, _Kind.VAGUE_OUTPUT, _Kind.MAYBE_OUTPUT, _Kind.ABOUT_OUTPUT)
 
 
 def _words(heading: str) -> set[str]:
     """Those that tell something: `dutOut[7:0]` has dut and out, and `FP8 output (hex)` only output."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)
-    return set(re.findall(r"[^\W\d_]+", TYPE_NAME.sub(" ", spaced).lower())) - _FILLER
+    telling = TYPE_NAME.sub(" ", spaced).lower().replace(" in hex", "")
+    return set(re.findall(r"[^\W\d_]+", telling)) - _FILLER
 
 
 def _kind(heading: str) -> _Kind:
     words = _words(heading)
     if "=" in heading or heading.lower().startswith("0x"):
         return _Kind.UNKNOWN
-    if words & {"scale", "scales"}:
+    if words & {"scale", "scales", "scaling"}:
         return _Kind.SCALE
-    if not heading or words & (_REMARK | _COUNTER):
+    if not heading or words & _REMARK:
         return _Kind.ASIDE
     if words & _FLAGS:
-        return _Kind.FLAGS if words <= _FLAGS | _OUTPUT | _DEVICE | {"o"} else _Kind.ASIDE
+        return _Kind.ASIDE if words & (_GOLDEN | _ONE_FLAG) else _Kind.FLAGS
     if words & _GOLDEN:
         return _Kind.GOLDEN
+    if words & _BOOKKEEPING and not words & _DEVICE:
+        return _Kind.ABOUT_OUTPUT if words & (_OUTPUT | _VAGUE) else _Kind.ASIDE
     if words == {"random"}:
         return _Kind.RANDOM
     if words & _INPUT:
@@ -92,6 +102,25 @@ def is_unit(cell: str) -> bool:
     return bool(re.search("[a-z]", cell, re.IGNORECASE)) and not _words(cell)
 
 
+def _spells_out(heading: str, output: str) -> bool:
+    """`output_value` is no second output beside `output`."""
+    words = _words(heading)
+    return bool(words & _SPELT_OUT) and words <= (_words(output) | {"out"} | _SPELT_OUT)
+
+
+def _possible_outputs(headings: Sequence[str], kinds: list[_Kind]) -> list[int]:
+    """The less surely a name means the output, the more columns could be it instead."""
+    if _Kind.OUTPUT in kinds:
+        sure = headings[kinds.index(_Kind.OUTPUT)]
+        named = (_Kind.OUTPUT, _Kind.VAGUE_OUTPUT, _Kind.MAYBE_OUTPUT)
+        return [i for i, kind in enumerate(kinds) if kind in named and not _spells_out(headings[i], sure)]
+    rivals = {*_OUTPUTS, _Kind.UNKNOWN, _Kind.MAYBE_INPUT}
+    if _Kind.VAGUE_OUTPUT not in kinds:
+        rivals.add(_Kind.GOLDEN)
+    # Only the first column is nameless by custom, as a table's index.
+    return [index for index, kind in enumerate(kinds) if kind in rivals or (index and not headings[index])]
+
+
 def roles_of(headings: Sequence[str], in_order: bool = True) -> list[str]:
     """Raises unless each role has just one candidate. `in_order` takes the first of two for the input."""
     kinds = list(map(_kind, headings))
@@ -108,13 +137,7 @@ def roles_of(headings: Sequence[str], in_order: bool = True) -> list[str]:
     is_a_pair = len(kinds) - len(having(_Kind.FLAGS, _Kind.RANDOM)) == 2
     if in_order and is_a_pair and not inputs and kinds[0] == _Kind.UNKNOWN:
         kinds[0], inputs = _Kind.INPUT, [0]
-    if having(_Kind.OUTPUT):
-        # A column such as `output_value` spells the output out, and is no second one.
-        outputs = [index for index in having(*_OUTPUTS) if "value" not in _words(headings[index])]
-    elif having(_Kind.VAGUE_OUTPUT):
-        outputs = having(*_OUTPUTS, _Kind.UNKNOWN)
-    else:
-        outputs = having(*_OUTPUTS, _Kind.UNKNOWN, _Kind.GOLDEN)
+    outputs = [index for index in _possible_outputs(headings, kinds) if index not in inputs]
     if not inputs or not outputs:
         raise InputError(
             f"expected columns named input and output, not {listed(range(len(headings))) or 'none'}"

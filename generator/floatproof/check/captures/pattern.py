@@ -62,11 +62,7 @@ class PatternCapture(TextCapture):
 
     def _is_row(self, match: re.Match[str]) -> bool:
         """A pattern without words of its own, such as `# (\\w+) (\\w+)`, matches prose too."""
-        cells = {
-            role: _cell(match, self._groups[role])
-            for role in self.formats
-            if self._groups[role] in match.re.groupindex
-        }
+        cells = {role: _cell(match, self._groups[role]) for role in self.formats}
         if all(code_in(cell) is not None for cell in cells.values()) or self.looks_like_data(cells):
             return True
         return any(re.search("[a-zA-Z]", before) for before, _ in _pieces(match))
@@ -74,7 +70,7 @@ class PatternCapture(TextCapture):
 
 def _cell(match: re.Match[str], name: str) -> str:
     """A group at an end of the match takes in the rest of its word, so that `3x` is not read as `3`."""
-    if match[name] is None:
+    if match.groupdict().get(name) is None:
         return ""
     (start, end), line = match.span(name), match.string
     if start == match.start():
@@ -98,12 +94,19 @@ def _pieces(match: re.Match[str]) -> Iterator[tuple[str, str]]:
             done = match.end(name)
 
 
+def _shape_of(word: str, pattern: str) -> str:
+    """Digits may vary, unless the pattern spells them out to pick its rows, as in `rm=0`."""
+    return (
+        re.escape(word) if word in pattern.replace("\\", "") else re.sub("[0-9]+", "[0-9]+", re.escape(word))
+    )
+
+
 def _shapes(row: re.Match[str], input_group: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """From a good row, the shapes of a damaged one: with anything in its cells, or cut after its input."""
     whole = "" if row.string[: row.start()].strip() else r"^\s*"
     beginning = "(?!)"
     for before, name in _pieces(row):
-        words = [re.sub("[0-9]+", "[0-9]+", re.escape(word)) for word in before.split()]
+        words = [_shape_of(word, row.re.pattern) for word in before.split()]
         whole += r"\s*".join(["", *words, ""]) if words else r"\s+" if before else ""
         # A short number with nothing before it may stand in any line.
         if name == input_group and (whole or len(row[name]) >= 8):

@@ -45,7 +45,7 @@ def _likeliest_separator(text: str) -> str:
     def merit(separator: str) -> int:
         return sum(code_in(cell) is not None or names_a_role(cell) for cell in cells_of(text, separator))
 
-    unquoted = re.sub(r'"[^"]*"', "_", text).strip()
+    unquoted = re.sub(r'"[^"]*"', "_", text).strip().rstrip(",;")
     best = max((one for one in _DELIMITERS if one in unquoted), key=merit, default=BLANKS)
     return BLANKS if merit(best) == 0 and merit(BLANKS) >= 2 else best
 
@@ -61,7 +61,7 @@ def inside_comment(text: str) -> str:
 def cells_of(text: str, separator: str) -> list[str]:
     """Without the empty ones at the end."""
     if separator == BLANKS:
-        text = " ".join(text.split())
+        text = " ".join(text.split()).rstrip(",;")
     reader = csv.reader([text], delimiter=separator, skipinitialspace=True)
     cells = [cell.strip() for cell in next(reader, [])]
     while cells and not cells[-1]:

@@ -57,7 +57,7 @@ class TableCapture(TextCapture):
             elif line.is_comment:
                 if len(line.cells) > 2 and any(map(headings.names_an_output, line.cells)):
                     above = line
-            elif self._has_data(line.cells) or (named and self._is_a_row_under(named, line)):
+            elif self._is_a_row(line, named):
                 self.note_lines("Read as a title or a header", titles)
                 return line, named, above
             else:
@@ -76,11 +76,21 @@ class TableCapture(TextCapture):
     def _has_data(self, cells: Sequence[str]) -> bool:
         return self.looks_like_data(dict(zip(self.roles or self.formats, cells, strict=False)))
 
+    def _is_a_row(self, line: Split, header: Split | None) -> bool:
+        if self._has_data(line.cells) or (header and self._is_a_row_under(header, line)):
+            return True
+        # A message without a line end runs into the row that follows it.
+        wide, narrow = max(len(self.source.hex(0)), 8), len(self.target.hex(0))
+        return bool(
+            re.search(rf"[0-9a-f]{{{wide}}}[\s,;]+[0-9a-f]{{{narrow}}}\s*$", line.text, re.IGNORECASE)
+        )
+
     def _is_a_row_under(self, header: Split, line: Split) -> bool:
         """Under a header, only a row of units and a message of another shape are no data."""
         if self._has_a_code(line, "input") or self._has_a_code(line, "output"):
             return True
-        if len(line.cells) == len(header.cells) and not header.is_comment:
+        is_one_word = len(line.text.split()) == len(line.cells) == 1
+        if (is_one_word or len(line.cells) == len(header.cells)) and not header.is_comment:
             return not all(headings.is_unit(cell) for cell in line.cells if cell)
         has_the_separator = line.is_delimited and line.separator == header.separator
         return has_the_separator and any(code_in(cell) is not None for cell in line.cells)
@@ -107,7 +117,8 @@ class TableCapture(TextCapture):
         if line.separator != first.separator:
             return None
         if not line.is_delimited:
-            return line if len(line.cells) == len(first.cells) else None
+            is_a_sentence = line.cells[0].istitle() and "".join(line.cells[1:]).islower()
+            return line if len(line.cells) == len(first.cells) and not is_a_sentence else None
         cells = dict(zip(self.roles or self.formats, line.cells, strict=False))
         # `ERROR,38` is a damaged row, though it stands where a header would.
         if len(cells.get("output", "")) > 1 and self.is_plainly_a_code(cells["output"], "output"):
@@ -178,6 +189,7 @@ class TableCapture(TextCapture):
 
 def _plain_row(roles: list[str], separator: str) -> re.Pattern[str]:
     """The common case, matched in one step."""
-    cells = [r"[\w.:+-]{1,99}" if role == "skip" else r"(?:0[xX])?([0-9a-fA-F]{1,16})" for role in roles]
+    special = {"skip": r"[\w.:+-]{1,99}", "flags": r"(?:0[xX])?([0-9a-fA-F]{1,2})"}
+    cells = [special.get(role, r"(?:0[xX])?([0-9a-fA-F]{1,16})") for role in roles]
     between = r"[ \t]+" if separator == BLANKS else f" *{separator} *"
     return re.compile(" *" + between.join(cells) + r" *\n?")

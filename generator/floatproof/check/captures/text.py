@@ -14,7 +14,7 @@ from floatproof.check.captures.base import ROWS, Capture, Chunk, Reading
 from floatproof.check.captures.headings import TYPE_NAME
 
 PATTERN_HINT = (
-    r"For rows of another shape, give a --pattern, such as 'in=(?P<input>\w+) out=(?P<output>\w+)'."
+    r"For rows of another shape, give a --pattern, such as 'in=(?P<input>\S+) out=(?P<output>\S+)'."
 )
 _MAX_LINE = 10_000
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
@@ -30,7 +30,7 @@ Row = tuple[int, ...]
 
 
 class TextCapture(Capture):
-    width_hint = Capture.width_hint + " If it is in decimal, give --decimal."
+    width_hint = Capture.width_hint + " Decimal needs --decimal, and binary a prefix, as in 8'b0011_1000."
 
     def __init__(self, path: Path, source: Format, target: Format, reading: Reading) -> None:
         super().__init__(path, source, target, reading)
@@ -67,6 +67,8 @@ class TextCapture(Capture):
         return number, *[self._code(number, role, cell) for role, cell in judged]
 
     def _code(self, number: int, role: str, cell: str) -> int:
+        if role == "flags" and role not in self.decimal and re.fullmatch("[01]{5}", cell):
+            return int(cell, 2)
         code = code_in(cell, role in self.decimal)
         if code is None:
             base = "decimal" if role in self.decimal else "hex"

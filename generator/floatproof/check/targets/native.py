@@ -20,6 +20,8 @@ from floatproof.check.targets.snippets import hex_list
 
 HEADERS = "#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n"
 _GUARD = 256
+_SIGNED_WRAP = 1 << 15
+"""How far before an array a signed 16-bit index lands, once it has wrapped."""
 _UNWRITTEN = 0xA5
 
 
@@ -82,8 +84,9 @@ def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
         ]
         # The outputs share the input's misalignment. They are filled, and have a guard at each end, so that
         # a skipped lane and a stray write show.
-        lead = _GUARD + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
         sizes = [rows * (column.width or 1) for column in job.outputs]
+        front = _SIGNED_WRAP if max(sizes) > _SIGNED_WRAP else _GUARD
+        lead = front + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
         buffers = [
             np.full((lead + size + _GUARD) * column.dtype.itemsize, _UNWRITTEN, np.uint8).view(column.dtype)
             for size, column in zip(sizes, job.outputs, strict=True)
@@ -97,7 +100,7 @@ def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
                 (buffer[lead + size :], "past the end"),
                 (buffer[:lead], "before the start"),
             ):
-                if guard.tobytes().strip(bytes([_UNWRITTEN])):
+                if (guard.view(np.uint8) != _UNWRITTEN).any():
                     raise TargetFailure("garbled", f"it wrote {where} of its output")
             outputs.append(from_top_bits(buffer[lead : lead + size], column).reshape(column.shape(rows)))
         return outputs if len(outputs) > 1 else outputs[0]
