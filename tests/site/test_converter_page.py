@@ -24,7 +24,8 @@ def facts(page):
 
 
 def query_of(page):
-    return dict(parse_qsl(urlsplit(page.url).query))
+    """Asked of the page: `page.url` is a copy that can lag behind it."""
+    return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
 
 
 def test_a_value_is_explained(converter):
