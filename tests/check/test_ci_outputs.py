@@ -34,6 +34,7 @@ def test_a_report_has_the_contracted_shape(examples):
         assert words in done.stdout
 
 
+@pytest.mark.slow
 def test_baselines(examples):
     def against_baseline():
         done = floatproof(*CHECK, "--baseline", "known.json", "--junit", "junit.xml", cwd=examples)
@@ -97,6 +98,7 @@ def test_a_targets_text_stays_text(tmp_path):
     assert not any(tag in html for tag in ("<script", "<a ", "<h1"))
 
 
+@pytest.mark.slow
 def test_a_profile_resolves_paths_from_its_own_folder(examples):
     status, results = checked("examples/profile.yaml", cwd=examples.parent)
     assert (status, [result["entry"] for result in results][:2]) == (

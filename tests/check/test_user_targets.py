@@ -25,6 +25,7 @@ NAN_LINE = "    if ((bits & 0x7fffffff) > 0x7f800000)"
         ["lib.so:to_bf16_array", "--array"],
     ],
 )
+@pytest.mark.slow
 def test_c_converters(examples, target):
     for expected in [(0, "pass", None), (1, "fail", "truncation")]:
         subprocess.run([needs("cc"), "-shared", "-fPIC", "bf16.c", "-o", "lib.so"], cwd=examples, check=True)

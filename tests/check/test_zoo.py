@@ -74,6 +74,7 @@ def test_double_rounding(target):
 
 
 @pytest.mark.parametrize("target", ["float16", "bfloat16", "e4m3fn", "fp4"])
+@pytest.mark.slow
 def test_each_lost_sticky_bit(target):
     for source, width in (("float32", 23), ("float64", 52)):
         for bit in range(width - get_format(target).mantissa_bits - 2, -1, -5):

@@ -97,6 +97,7 @@ def test_the_vector_file_is_still_written():
     ],
     ids=["scalars", "blocks", "capture"],
 )
+@pytest.mark.slow
 def test_a_baseline_accepts_its_converter_and_no_other(folder, command, file, old, new):
     assert floatproof(*command, cwd=folder).returncode == 0
     edit(folder / file, old, new)
@@ -104,6 +105,7 @@ def test_a_baseline_accepts_its_converter_and_no_other(folder, command, file, ol
     assert done.returncode == 1 and "the deviation has changed" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_withdrawn_false_alarm_hides_no_fault_that_only_newer_cases_show(folder):
     tie = "np.where((exponents == -50)[:, None] & (scaled == 2.5), 3, scaled)"
     edit(folder / "library.py", "codes = scaled.", f"codes = {tie}.")
