@@ -50,19 +50,19 @@ def baseline_of(report: Report) -> Baseline:
 def _is_former(old: Result | Deviation, new: Result) -> bool:
     """Whether `old` is what an earlier release, with other cases or rules, made of the same outputs."""
     # If a cause no longer gives every output, the newer cases have found another fault.
-    return old.fingerprint in new.former_fingerprints and (old.cause in (None, new.cause) or not new.deviates)
+    if new.deviates and old.cause not in (None, new.cause):
+        return False
+    return old.fingerprint in new.former_fingerprints
 
 
 def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
     """A cause is only our name for some outputs, and a later release may find a better one."""
+    if old.verdict != new.verdict:
+        return True
     if same_vectors and old.swept == new.swept:
-        return (old.verdict, old.mismatches, old.fingerprint) != (
-            new.verdict,
-            new.mismatches,
-            new.fingerprint,
-        )
+        return (old.mismatches, old.fingerprint) != (new.mismatches, new.fingerprint)
     newly_named = old.cause is None and not same_vectors
-    return old.verdict != new.verdict or (old.cause != new.cause and not newly_named)
+    return old.cause != new.cause and not newly_named
 
 
 def surprises(report: Report, baseline: Baseline) -> dict[int, str]:

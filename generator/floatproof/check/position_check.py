@@ -30,7 +30,7 @@ class _Run:
         def run(low: int, high: int) -> Array:
             return host.run(position.run_placed, job, probes.arguments, placed[low:high])
 
-        short = len(placed) - (placed[-1].length > INDEX_LIMIT)
+        short = (len(placed) - 1) if placed[-1].length > INDEX_LIMIT else len(placed)
         try:
             self.outputs = run(0, short)
         except TargetFailure as failure:

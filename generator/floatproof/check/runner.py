@@ -100,6 +100,7 @@ def _warn_of_unused(agenda: Agenda, options: Options) -> None:
         reason = "unless a quantizer is checked"
         warn_unused(reason, strict_blocks=options.strict_blocks, scale_rule=agenda.asked.scale_rule)
     for part in agenda.parts:
+        # Any other device is refused when the target opens.
         if part.spec.device == "cpu" and module_for(part.spec) not in DEVICE_TARGETS:
             warn_unused(f"for any target but {' and '.join(DEVICE_TARGETS)}", device=part.spec.device)
         if callable(part.spec.what) and options.timeout != DEFAULT_TIMEOUT:

@@ -96,9 +96,9 @@ def _pieces(match: re.Match[str]) -> Iterator[tuple[str, str]]:
 
 def _shape_of(word: str, pattern: str) -> str:
     """Digits may vary, unless the pattern spells them out to pick its rows, as in `rm=0`."""
-    return (
-        re.escape(word) if word in pattern.replace("\\", "") else re.sub("[0-9]+", "[0-9]+", re.escape(word))
-    )
+    if word in pattern.replace("\\", ""):
+        return re.escape(word)
+    return re.sub("[0-9]+", "[0-9]+", re.escape(word))
 
 
 def _shapes(row: re.Match[str], input_group: str) -> tuple[re.Pattern[str], re.Pattern[str]]:

@@ -189,6 +189,7 @@ class TableCapture(TextCapture):
 
 def _plain_row(roles: list[str], separator: str) -> re.Pattern[str]:
     """The common case, matched in one step."""
+    # Longer flags may be binary, so they go the slow way.
     special = {"skip": r"[\w.:+-]{1,99}", "flags": r"(?:0[xX])?([0-9a-fA-F]{1,2})"}
     cells = [special.get(role, r"(?:0[xX])?([0-9a-fA-F]{1,16})") for role in roles]
     between = r"[ \t]+" if separator == BLANKS else f" *{separator} *"
