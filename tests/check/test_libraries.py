@@ -7,9 +7,13 @@ from importlib.util import find_spec
 
 import pytest
 
-from floatproof import Report, assert_conforms, check
+from floatproof import Report, assert_conforms, check, get_format
+from floatproof.check.job import Job
 from floatproof.check.report import cpu_info
-from tests.support import ROOT, needs
+from floatproof.check.targets.base import TargetSpec
+from floatproof.check.targets.cuda import Cuda
+from floatproof.vectors.setting import Setting
+from tests.support import ROOT, checked, needs
 
 pytestmark = pytest.mark.slow
 
@@ -103,9 +107,17 @@ def test_gfloat():
     assert "draft" in draft.notes[0]
     assert_conforms("gfloat", "mxint8", "float64")
     assert_conforms("gfloat", "float16", "float32")
-    (block,) = results("gfloat", "float32", "mxfp4")
+    (block,) = results("gfloat", "float64", "mxfp4")
     assert block.cause == "inexact_log2"
     assert_reproduces(block.examples[0])
+
+
+def test_gfloat_gets_blocks_as_float64_and_a_baseline_from_before_still_holds(tmp_path):
+    baseline = ROOT / "tests" / "release" / "v1" / "gfloat-baseline.json"
+    arguments = ("gfloat", "--from", "float32", "--to", "mxfp4", "--baseline", baseline)
+    status, (result,) = checked(*arguments, cwd=tmp_path)
+    assert (status, result["verdict"]) == (0, "pass")
+    assert "fed float64" in result["notes"][0]
 
 
 def test_cuda_headers():
@@ -118,6 +130,31 @@ def test_cuda_headers():
         pytest.skip("the CUDA headers are not installed")
     assert [result.verdict for result in found] == ["pass"] * 76
     assert {r.unspecified["nan"] for r in found if r.target == "float4_e2m1fn"} == {"7 (6)"}
+
+
+@pytest.mark.parametrize(
+    ("capability", "architecture", "in_software"),
+    [
+        ("8.6", "sm_86", "to and from FP8"),
+        ("9.0", "sm_90a", "to and from FP6, FP4 and E8M0"),
+        ("10.0", "sm_100a", "into FP6 and FP4 from float64"),
+    ],
+)
+def test_cuda_builds_for_the_feature_set_of_the_gpu(
+    tmp_path, monkeypatch, capability, architecture, in_software
+):
+    """Scripts stand in for nvidia-smi, and for an nvcc that only tells its arguments."""
+    pytest.importorskip("nvidia.cu13")
+    for name, script in (("nvidia-smi", f"echo 'Some GPU, {capability}'"), ("nvcc", 'echo "$@" >&2; exit 1')):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    job = Job(get_format("float32"), get_format("fp4"), Setting())
+    target = Cuda(TargetSpec("cuda", tmp_path, device="cuda"))
+    assert target.device == "Some GPU"
+    assert in_software in target.notes(job)[0]
+    with pytest.raises(ValueError, match=f"code={architecture} "):
+        list(target.offers(job))
 
 
 def test_x86(tmp_path):

@@ -55,6 +55,12 @@ def _is_former(old: Result | Deviation, new: Result) -> bool:
     return old.fingerprint in new.former_fingerprints
 
 
+def _was_our_fault(new: Result, target: str) -> bool:
+    """The first release fed gfloat's quantizers narrow floats, and blamed gfloat for what came of that."""
+    is_narrow_quantizer = bool(new.scale_rule) and new.source != "float64"
+    return (new.entry or target) == "gfloat" and is_narrow_quantizer and not new.deviates
+
+
 def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
     """A cause is only our name for some outputs, and a later release may find a better one."""
     if old.verdict != new.verdict:
@@ -76,7 +82,7 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
             found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
         elif old is None:
             found |= {index: "a new deviation"} if result.deviates else {}
-        elif _is_former(old, result):
+        elif _is_former(old, result) or _was_our_fault(result, report.target.name):
             continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
@@ -96,7 +102,8 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
         yield "the baseline comes from other inputs, so only verdicts and causes were compared: rewrite it"
     known = {_key(deviation): deviation for deviation in baseline.deviations}
     for result in report.results:
-        if _key(result) in known and _is_former(known[_key(result)], result):
+        old = known.get(_key(result))
+        if old and (_is_former(old, result) or _was_our_fault(result, report.target.name)):
             yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
 
 

@@ -62,6 +62,7 @@ def run(agenda: Agenda, options: Options, progress: Progress = lambda name, shar
                 info = TargetInfo(name=info.name, version=version, device=device)
             for asked in part.jobs:
                 jobs = host.load(Session.jobs, asked)
+                notes = host.load(Session.notes, asked) if jobs else []
                 found = (
                     [] if jobs else [asked.result("unsupported", detail="the target has no such conversion")]
                 )
@@ -81,6 +82,7 @@ def run(agenda: Agenda, options: Options, progress: Progress = lambda name, shar
                     found.append(_check(host, job, options, workers, advance))
                 for result in found:
                     result.entry = part.entry
+                    result.notes += notes
                     result.notes += [DRAFT_NOTICE] * (asked.source.draft or asked.target.draft)
                 results += found
                 done += 1

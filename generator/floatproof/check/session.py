@@ -33,6 +33,9 @@ class Session:
         self._offers = found
         return list(found)
 
+    def notes(self, job: Job) -> list[str]:
+        return self.target.notes(job)
+
     def prepare(self, job: Job) -> str:
         """Returns which arrays the target can tell apart."""
         if job not in self._offers:

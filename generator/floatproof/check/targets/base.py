@@ -44,3 +44,7 @@ class Target:
     def offers(self, job: Job) -> Iterable[Offer]:
         """One offer for each position of the library's switches. Making one must cost little."""
         raise NotImplementedError
+
+    def notes(self, job: Job) -> list[str]:
+        """What a reader of the result must know about how the target was driven."""
+        return []

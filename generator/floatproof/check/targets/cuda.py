@@ -32,7 +32,7 @@ _MODES = {
     "toward_zero": "cudaRoundZero",
     "toward_positive": "cudaRoundPosInf",
 }
-_ON_DEVICE = """#include <cstdlib> // nvcc -arch=native --extended-lambda
+_ON_DEVICE = """#include <cstdlib>
 template <class In, class Out, class F> __global__ void each(const In *in, Out *out, size_t n, F f) {
     size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
     if (i < n) out[i] = f(in[i]);
@@ -55,7 +55,18 @@ class Cuda(Intrinsics):
         if match := re.search(r"#define CUDART_VERSION\s+(\d+)", api):
             self.version = f"{int(match[1]) // 1000}.{int(match[1]) % 1000 // 10}"
         if spec.device not in (None, "cpu"):
-            self.device, self.chunk = _gpu_name(), 1 << 22
+            self.device, self._capabilities = _find_gpus()
+            self.chunk = 1 << 22
+
+    def notes(self, job: Job) -> list[str]:
+        if not self.device:
+            return []
+        capability = self._capabilities[0]
+        fp8 = "into FP8 from float64 or without saturation" if capability >= 89 else "to and from FP8"
+        narrower = "to and from FP6, FP4 and E8M0"
+        if capability >= 100:
+            narrower = "into FP6 and FP4 from float64 or toward zero"
+        return [f"On sm_{_feature_set(capability)}, the headers convert in software {fp8}, and {narrower}."]
 
     def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
         source, target = job.source.names.get("cuda", ""), job.target.names.get("cuda", "")
@@ -73,9 +84,14 @@ class Cuda(Intrinsics):
             yield NO_SWITCH, f"__{_HALVES[source]}2float({_SOURCES[source][1]})"
 
     def preamble(self) -> str:
-        return "\n".join(
-            [*(f"#include <{header}>" for header in _HEADERS), *[_ON_DEVICE] * bool(self.device)]
-        )
+        lines = [f"#include <{header}>" for header in _HEADERS]
+        if self.device:
+            lines += [f"// nvcc {' '.join(self._device_flags())}", _ON_DEVICE]
+        return "\n".join(lines)
+
+    def _device_flags(self) -> list[str]:
+        feature_sets = dict.fromkeys(map(_feature_set, self._capabilities))
+        return [*(f"-gencode=arch=compute_{one},code=sm_{one}" for one in feature_sets), "--extended-lambda"]
 
     def statement(self, job: Job, expression: str) -> str:
         if not self.device:
@@ -85,7 +101,7 @@ class Cuda(Intrinsics):
 
     def compile(self, code: str) -> ctypes.CDLL:
         if self.device:
-            flags = ["-arch=native", "--extended-lambda", "-Xcompiler", "-fPIC"]
+            flags = [*self._device_flags(), "-Xcompiler", "-fPIC"]
             return native.build([*native.compiler("NVCC", "nvcc", "NVCCFLAGS"), *flags], code, ".cu", "cuda")
         flags = ["-fPIC", f"-I{self._include}", f"-I{self._include / 'cccl'}"]
         return native.build([*native.compiler("CXX", "c++", "CXXFLAGS"), *flags], code, ".cpp", "cuda")
@@ -139,14 +155,21 @@ def _find_headers() -> Path:
     )
 
 
-def _gpu_name() -> str:
-    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+def _feature_set(capability: int) -> str:
+    """-arch=native leaves out the "a", and with it the instructions for FP6, FP4 and E8M0."""
+    return f"{capability}a" if capability >= 90 else str(capability)
+
+
+def _find_gpus() -> tuple[str, list[int]]:
+    """The first GPU's name, and every GPU's compute capability, as in 90 for 9.0."""
+    query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
     done = (
         subprocess.run(query, capture_output=True, text=True, check=False) if shutil.which(query[0]) else None
     )
-    if done is None or done.returncode or not done.stdout.strip():
+    gpus = re.findall(r"^(.*), (\d+)\.(\d)$", done.stdout, re.MULTILINE) if done else []
+    if not gpus:
         raise InputError("--device needs an NVIDIA GPU, and nvidia-smi shows none")
-    return done.stdout.splitlines()[0]
+    return gpus[0][0], [int(major + minor) for _, major, minor in gpus]
 
 
 TARGET = Cuda

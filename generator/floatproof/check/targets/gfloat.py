@@ -48,6 +48,14 @@ class Gfloat(Target):
         elif target and (info := _info(job.source)) and job.outputs[0].bits == 64:
             yield _dequantizer(job, info) if job.block else _decoder(job, info)
 
+    def notes(self, job: Job) -> list[str]:
+        if not job.quantizes:
+            return []
+        return [
+            "gfloat is fed float64, which holds every input exactly. It takes log2 in the type that it is "
+            "given, so narrower arrays can get other scales."
+        ]
+
 
 def _info(format: AnyFormat) -> _Info | None:
     if isinstance(format, Format) and format.draft:
@@ -103,7 +111,7 @@ def _decoder(job: Job, info: _Info) -> Offer:
 def _quantizer(job: Job, source: Dtype, info: _Info) -> Offer:
     def convert(x: Array) -> tuple[Array, Array]:
         rows = []
-        for values in x.view(source.type):
+        for values in x.view(source.type).astype(np.float64):
             scale = gfloat.compute_scale_amax(info.value.etype.emax, values)
             rows.append(list(gfloat.encode_block(info.value, float(scale), (values / scale).tolist())))
         return np.array(rows)[:, 0], np.array(rows)[:, 1:]
@@ -112,7 +120,7 @@ def _quantizer(job: Job, source: Dtype, info: _Info) -> Offer:
         job,
         _IMPORTS,
         info.line,
-        f"x = x.view({source.spelling})[0]",
+        f"x = x.view({source.spelling})[0].astype(np.float64)",
         "scale = gfloat.compute_scale_amax(info.etype.emax, x)",
         "block = np.array(list(gfloat.encode_block(info, float(scale), (x / scale).tolist())), np.uint8)",
         "scales, codes = block[:1], block[1:]",
