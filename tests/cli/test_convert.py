@@ -49,6 +49,7 @@ def test_formats():
         ("convert 0x100 --from e4m3fn", "out of range"),
         ("convert nan --to fp4", "--unspecified CODE"),
         ("convert 0b11 --from bfloat16", "write 0x0b11 for hex, or 0b011 for binary"),
+        ("convert 0_1111_11 --from e4m3fn", "has 7 bits, and float8_e4m3fn has 8"),
         ("convert 0B101010 --from float32", "ambiguous"),
         ("convert 1 --too fp4", "no such option"),
         ("convert 1 --to fp8", "ambiguous"),
@@ -77,6 +78,11 @@ def test_the_scalar_commands_do_without_numpy_and_check_stays_a_function():
         ("0x0b11", "a hex code", "0b11"),
         ("0b1f", "a hex code", "0b1f"),
         ("100", "a number", "42c8"),
+        ("0 01111111 0000000", "a binary code", "3f80"),
+        ("0b1_01111111_0000000", "a binary code", "bf80"),
+        ("0000000000000010", "a binary code", "0002"),
+        ("1011111110000000", "a binary code", "bf80"),
+        ("+0000000000000010", "a number", "4120"),
     ],
 )
 def test_the_reading_is_told(text, reading, code):

@@ -105,9 +105,10 @@ def _read(text: str, source: Format | None) -> _Input:
     shown = text if len(text) <= 70 else f"{text[:50]}... ({len(text):,} characters)"
     if source is None:
         return _Input(text, "a number", shown, parse(text))
-    reading = _reading_of(text.strip().lower(), source)
+    typed = _joined_bits(text.strip().lower(), source)
+    reading = _reading_of(typed, source)
     if reading in _BASES:
-        code = checked_code(int(text, _BASES[reading]), source)
+        code = checked_code(int(typed, _BASES[reading]), source)
         label = f"{shown}, read as {reading}: "
     else:
         code = code_for(parse(text), source, get_mode(source))
@@ -117,8 +118,22 @@ def _read(text: str, source: Format | None) -> _Input:
     return _Input(text, reading, label, number)
 
 
+def _joined_bits(text: str, source: Format) -> str:
+    """Bits in groups, as in 0 1111 110, with 0b in front and nothing between them."""
+    if not re.fullmatch(r"(0b)?[01]*([\s_]+[01]+)+", text):
+        return text
+    digits = re.sub(r"^0b|[\s_]", "", text)
+    if len(digits) != source.bits:
+        raise InputError(f"{quoted(text)} has {len(digits)} bits, and {source.name} has {source.bits}")
+    return f"0b{digits}"
+
+
 def _reading_of(text: str, source: Format) -> str:
-    """A code is written with 0x or 0b, or in bare hex as the vector files have it."""
+    """A code has 0x or 0b, or all of its bits, or is in bare hex as the vector files have it."""
+    if re.fullmatch(r"[01]+", text) and len(text) == source.bits:
+        if text.startswith("1"):
+            complain(f"reading {text} as the code 0b{text}; for the number, write +{text}")
+        return "a binary code"
     full_width = len(text) == len(source.hex(0))
     if re.fullmatch(r"0b[01]+", text):
         if full_width:

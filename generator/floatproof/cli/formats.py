@@ -11,7 +11,7 @@ from floatproof.cli.terminal import print_fields, print_table, say
 from floatproof.exact.blocks import scale_rules
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import decode
-from floatproof.exact.text import bit_fields, exact_text, power_text, short_text
+from floatproof.exact.text import bit_fields, field_widths, exact_text, power_text, short_text
 
 _MAX_BINADES = 40
 
@@ -89,11 +89,8 @@ def _limit(value: Fraction | None) -> str:
 
 def _limits(format: Format) -> list[tuple[str, object]]:
     tie = "overflows" if format.threshold_overflows else "rounds down to max"
-    widths = (
-        f"{format.sign_bits} sign, {format.exponent_bits} exponent and {format.mantissa_bits} mantissa bits"
-    )
     return [
-        ("layout", f"{widths}, bias {format.bias}"),
+        ("layout", f"{field_widths(format)}, bias {format.bias}"),
         ("max", _limit(format.max)),
         ("min normal", _limit(format.min_normal)),
         ("max subnormal", _limit(format.max_subnormal)),

@@ -36,6 +36,14 @@ def _text(number: Number, digits: int) -> tuple[str, bool]:
     return sign + format(decimal, "f" if plain else "e"), bool(context.flags[Inexact])
 
 
+def field_widths(format: Format) -> str:
+    def counted(width: int, field: str) -> str:
+        return f"{width or 'no'} {field} bit{'s' if width > 1 else ''}"
+
+    sign, exponent = counted(format.sign_bits, "sign"), counted(format.exponent_bits, "exponent")
+    return f"{sign}, {exponent} and {counted(format.mantissa_bits, 'mantissa')}"
+
+
 def bit_fields(code: int, format: Format) -> str:
     """Sign, exponent and mantissa in binary, with spaces between."""
     bits, exponent_end = f"{code:0{format.bits}b}", format.bits - format.mantissa_bits
