@@ -6,6 +6,7 @@ schema_version: 1
 formats:
   float32:
     title: IEEE 754 single precision
+    known_as: FP32
     common: true
     exponent_bits: 8
     mantissa_bits: 23
@@ -18,6 +19,7 @@ formats:
 
   float16:
     title: IEEE 754 half precision (FP16)
+    known_as: FP16
     common: true
     exponent_bits: 5
     mantissa_bits: 10
@@ -29,6 +31,7 @@ formats:
 
   bfloat16:
     title: Brain float (BF16)
+    known_as: BF16
     common: true
     exponent_bits: 8
     mantissa_bits: 7
@@ -39,6 +42,7 @@ formats:
 
   float8_e4m3fn:
     title: OCP FP8 E4M3
+    known_as: FP8 E4M3
     common: true
     exponent_bits: 4
     mantissa_bits: 3
@@ -55,6 +59,7 @@ formats:
 
   float8_e5m2:
     title: OCP FP8 E5M2
+    known_as: FP8 E5M2
     common: true
     exponent_bits: 5
     mantissa_bits: 2
@@ -67,6 +72,7 @@ formats:
 
   float6_e2m3fn:
     title: OCP FP6 E2M3
+    known_as: FP6 E2M3
     common: true
     exponent_bits: 2
     mantissa_bits: 3
@@ -80,6 +86,7 @@ formats:
 
   float6_e3m2fn:
     title: OCP FP6 E3M2
+    known_as: FP6 E3M2
     common: true
     exponent_bits: 3
     mantissa_bits: 2
@@ -93,6 +100,7 @@ formats:
 
   float4_e2m1fn:
     title: OCP FP4 E2M1
+    known_as: FP4
     common: true
     exponent_bits: 2
     mantissa_bits: 1
@@ -108,6 +116,7 @@ formats:
 
   float8_e8m0fnu:
     title: OCP E8M0 scale
+    known_as: E8M0
     common: true
     sign_bits: 0
     exponent_bits: 8
@@ -125,6 +134,7 @@ formats:
 
   float64:
     title: IEEE 754 double precision
+    known_as: FP64
     exponent_bits: 11
     mantissa_bits: 52
     specials: ieee
@@ -135,6 +145,7 @@ formats:
 
   tf32:
     title: NVIDIA TensorFloat-32
+    known_as: TF32
     exponent_bits: 8
     mantissa_bits: 10
     specials: ieee

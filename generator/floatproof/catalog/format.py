@@ -36,6 +36,7 @@ class Named:
 
     name: str
     title: str = field(default="", compare=False, repr=False, kw_only=True)
+    known_as: str = field(default="", compare=False, repr=False, kw_only=True)
     note: str = field(default="", compare=False, repr=False, kw_only=True)
     source: str = field(default="", compare=False, repr=False, kw_only=True)
     common: bool = field(default=False, compare=False, repr=False, kw_only=True)

@@ -24,6 +24,7 @@ class Strict(BaseModel):
 
 class Entry(Strict):
     title: str = Field("", max_length=200)
+    known_as: str = Field("", max_length=40)
     note: str = Field("", max_length=5000)
     source: str = Field("", max_length=1000)
     common: bool = False
