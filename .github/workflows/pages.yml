@@ -1,4 +1,5 @@
 # Publishes the reference site. In the repository's settings, set Pages to deploy from GitHub Actions.
+# The folder publish/ may hold your own reports (*.json) and one catalog (*.yaml).
 name: Pages
 
 on:
@@ -20,17 +21,27 @@ jobs:
       contents: read
       pages: read
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/setup-python@v6
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - id: pages
-        uses: actions/configure-pages@v5
+        uses: actions/configure-pages@v6
       - run: python -m pip install ".[site]"
-      - run: floatproof build
+      - name: Build
+        run: |
+          shopt -s nullglob nocaseglob
+          catalogs=(publish/*.yaml publish/*.yml)
+          reports=(publish/*.json)
+          if ((${#catalogs[@]} > 1)); then
+            echo "publish/ may hold one catalog, and has ${catalogs[*]}" >&2
+            exit 1
+          fi
+          floatproof build "${catalogs[@]/#/--catalog=}" "${reports[@]/#/--report=}"
         env:
+          FLOATPROOF_GIT_URL: ${{ github.server_url }}/${{ github.repository }}
           FLOATPROOF_SITE_URL: ${{ steps.pages.outputs.base_url }}
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: build/site
 
@@ -45,4 +56,4 @@ jobs:
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
       - id: deployment
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -6,8 +6,8 @@ jobs:
   floatproof:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
       # Set the variable FLOATPROOF_URL to the git URL of Floatproof, with @ and a commit to pin it.
@@ -17,7 +17,7 @@ jobs:
       - run: >-
           floatproof check profile.yaml --baseline baseline.json
           --json report.json --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: floatproof
