@@ -58,22 +58,24 @@ const RUNNERS = {
   block(file) {
     const block = new BlockFormat({ ...file.to, scale_rules: file.scale_rules });
     const offered = (rules) => rules.filter((rule) => block.rules.includes(rule));
-    const supported = (group) => !group.tensor_scale && offered(group.scale_rules ?? block.rules).length;
-    const run = (inputs, rule) => quantize(inputs.map((input) => parseNumber(typed(input, file.from))), block, rule);
-    const decodes = (scale, codes, values) =>
-      codes.every((code, lane) => sameValue(dequantize(scale, code, block), values[lane]));
+    const supported = (group) => offered(group.scale_rules ?? block.rules).length;
+    const numberOf = (input) => parseNumber(typed(input, file.from));
+    const tensorOf = (group) => (group.tensor_scale ? numberOf(group.tensor_scale) : undefined);
+    const run = (inputs, rule, group) => quantize(inputs.map(numberOf), block, rule, tensorOf(group));
+    const decodes = (scale, codes, values, group) =>
+      codes.every((code, lane) => sameValue(dequantize(scale, code, block, tensorOf(group)), values[lane]));
 
     eachCase(file, file.groups.filter(supported), ([inputs, scale, tokens, values], group) =>
       offered(group.scale_rules).every((rule) => {
-        const got = run(inputs, rule);
+        const got = run(inputs, rule, group);
         return matches(got.scale, scale, block.scale)
           && tokens.every((token, lane) => matches(got.codes && got.codes[lane], token, block.element))
-          && (!got.codes || decodes(got.scale, got.codes, values));
+          && (!got.codes || decodes(got.scale, got.codes, values, group));
       }));
-    eachCase(file, file.scales.filter(supported), ([amax, ...scales]) =>
-      block.rules.every((rule, at) => matches(run([amax], rule).scale, scales[at], block.scale)));
-    eachCase(file, file.dequantize, ([scale, codes, values]) =>
-      decodes(BigInt(`0x${scale}`), codes.map((code) => BigInt(`0x${code}`)), values));
+    eachCase(file, file.scales.filter(supported), ([amax, ...scales], group) =>
+      block.rules.every((rule, at) => matches(run([amax], rule, group).scale, scales[at], block.scale)));
+    eachCase(file, file.dequantize, ([scale, codes, values], group) =>
+      decodes(BigInt(`0x${scale}`), codes.map((code) => BigInt(`0x${code}`)), values, group));
   },
 };
 

@@ -2,9 +2,7 @@
 
 import json
 import random
-import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +16,8 @@ from floatproof.exact.rounding import is_unspecified
 from floatproof.exact.text import short_text
 from floatproof.site.markup import marked
 from floatproof.vectors.documents import describe
-from tests.support import ROOT, needs
+from tests.site.scripts import node
+from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -43,13 +42,6 @@ TEXTS = [
     *("1e999999999", "-1e-999999999", "0x1p-999999", "0e999999999", "0." + "3" * 5000, "9.9999995", "1e21"),
     *("", ".", "e5", "1e", "0x", "1/0", "1,5", "--1", "1_000", "1/-3", "0x1p", "٣", "<b>", "1" * 100_001),
 ]
-
-
-def node(script, *arguments, stdin=None):
-    command = [needs("node"), Path(__file__).with_name(script), *arguments]
-    done = subprocess.run(command, input=json.dumps(stdin), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize("folder", ["decode/", "encode/"])

@@ -76,6 +76,8 @@ def test_the_url_holds_the_whole_state(converter):
         ("value=0x1.8p1&format=fp4", "0x5", None),
         ("value=0x3f80&format=bf16", "0x467e", "read as the number 16256"),
         ("value=nan&format=fp4", "", "no specification"),
+        ("value=-inf&format=e8m0", "0xff", "Unspecified"),
+        ("value=-inf&format=e4m3fn", "0xfe", "Infinity is clamped"),
     ],
 )
 def test_warnings(visit, query, code, warning):
@@ -135,8 +137,8 @@ def test_hostile_text_in_the_url_gets_a_message(converter, key):
 
 def test_bad_input_gets_a_message_and_the_page_recovers(converter):
     page = converter(format="e4m3")
-    expect(page.locator("#problem")).to_contain_text("float8_e4m3fn, float8_e4m3,")
-    page.select_option("#format", "float8_e4m3fn")
+    expect(page.locator("#problem")).to_contain_text("float8_e4m3, whose largest value is 240")
+    page.get_by_role("link", name="float8_e4m3fn, whose largest value is 448").click()
     for field, text, message in (
         ("#value", "1,5", "Use a point"),
         ("#value", "1" * 100_001, "the limit is 100000"),
@@ -147,3 +149,109 @@ def test_bad_input_gets_a_message_and_the_page_recovers(converter):
     page.fill("#value", "100")
     expect(page.locator("#problem")).to_be_hidden()
     assert facts(page)["Exact value"] == "96"
+
+
+def stored_values(page):
+    return page.locator("#blocks tbody strong").all_inner_texts()
+
+
+def test_a_typed_code_says_how_it_was_read_and_survives_a_change_of_format(converter):
+    page = converter()
+    page.fill("#code", "0x7e")
+    assert next(iter(facts(page).items())) == ("Value", "≈1.15713e-38")
+    page.select_option("#format", "float8_e4m3fn")
+    assert facts(page)["Exact value"] == "448"
+    page.fill("#code", "0 0000 010")
+    expect(page.locator("#reading")).to_have_text("Read as a binary code: 0x02.")
+    assert facts(page)["Exact value"] == "0.00390625"
+    page.fill("#value", "0 1111 110")
+    page.get_by_role("link", name="Read it as a float8_e4m3fn code").click()
+    assert facts(page)["Exact value"] == "448"
+
+
+def test_the_row_of_another_format_takes_a_codes_value_along(converter):
+    page = converter(code="0x0001", format="bfloat16", rounding="toward_zero")
+    page.get_by_role("link", name="float32", exact=True).click()
+    expect(page.locator("#value")).to_have_value("0x1p-133")
+    expect(page.locator("#code")).to_have_value("0x00010000")
+
+
+def test_pasted_lists_are_read_or_asked_about(converter):
+    page = converter(format="mxfp8_e4m3")
+    page.fill("#values", "tensor([3.0, -1.25], dtype=torch.bfloat16)")
+    assert stored_values(page) == ["3", "-1.25"]
+    page.fill("#values", "2,5\n-1,5\n")
+    expect(page.locator("#results")).to_be_hidden()
+    page.get_by_role("link", name="With decimal commas").click()
+    assert stored_values(page) == ["2.5", "-1.5"]
+    expect(page.locator("#reading")).to_contain_text("Read 2 values")
+
+
+def test_back_returns_to_what_was_typed(converter):
+    page = converter()
+    page.fill("#value", "0.3")
+    page.get_by_role("link", name="0x3e99").click()
+    page.locator("#what-you-can-type .headerlink").click()
+    page.go_back()
+    expect(page.locator("#code")).to_have_value("0x3e99")
+    page.go_back()
+    expect(page.locator("#value")).to_have_value("0.3")
+    assert query_of(page) == {"value": "0.3", "format": "bfloat16"}
+    for bit in (0, 1):
+        page.get_by_role("button", name=f"Bit {bit},").click()
+    page.go_back()
+    expect(page.locator("#value")).to_have_value("0.3")
+
+
+def test_the_address_keeps_up_with_fast_edits(converter):
+    page = converter()
+    page.evaluate(
+        """() => { for (let count = 1; count <= 300; count++) {
+            byId("value").value = count;
+            byId("value").dispatchEvent(new Event("input"));
+        } }"""
+    )
+    page.wait_for_function("location.search === '?value=300&format=bfloat16'")
+
+
+def test_each_tab_keeps_its_format(converter):
+    page = converter(format="float8_e5m2")
+    page.get_by_role("button", name="A block").click()
+    expect(page.locator("#format")).to_have_value("mxfp8_e5m2")
+    page.select_option("#format", "nvfp4")
+    for tab, format in (("One value", "float8_e5m2"), ("A block", "nvfp4")):
+        page.get_by_role("button", name=tab).click()
+        expect(page.locator("#format")).to_have_value(format)
+
+
+def test_a_long_list_is_shared_without_a_long_request(converter, visit, served):
+    page = converter(format="mxfp4")
+    page.fill("#values", "-0.123456789012345678, " * 399 + "6")
+    address = page.evaluate("location.href")
+    assert urlsplit(address).query == "format=mxfp4"
+    shared = visit(address.removeprefix(served))
+    assert (len(stored_values(shared)), stored_values(shared)[-1]) == (400, "6")
+
+
+def test_a_stray_key_stays_on_the_page(converter):
+    page = converter(value="1")
+    page.get_by_role("button", name="Bit 15, sign").focus()
+    for key in ("n", "p", ".", ",", "Space"):
+        page.keyboard.press(key)
+    page.wait_for_load_state("networkidle")
+    expect(page.locator("#value")).to_have_value("-1")
+
+
+def test_nvfp4_asks_for_a_tensor_scale_and_uses_it(converter):
+    page = converter(format="nvfp4", values="0.004, -0.002")
+    assert stored_values(page) == ["0", "-0"]
+    expect(page.locator("#blocks .warning")).to_contain_text("There is no tensor scale")
+    page.get_by_role("link", name="Derive it").click()
+    assert facts(page)["Scale code"] == "0x7e (126)"
+    assert [float(text.lstrip("≈\u202f")) for text in stored_values(page)] == pytest.approx([0.004, -0.002])
+    page.fill("#tensor_scale", "0x1p-10")
+    page.reload()
+    # 0.004 × 1024 / 6 is nearest to the scale 0.6875.
+    assert stored_values(page) == ["0.0040283203125", "-0.00201416015625"]
+    page.fill("#tensor_scale", "-1")
+    expect(page.locator("#problem")).to_contain_text("positive, finite float32")

@@ -11,7 +11,7 @@ from floatproof.cli.terminal import print_fields, print_table, say
 from floatproof.exact.blocks import scale_rules
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import decode
-from floatproof.exact.text import bit_fields, field_widths, exact_text, power_text, short_text
+from floatproof.exact.text import bit_fields, exact_text, field_widths, power_text, short_text
 
 _MAX_BINADES = 40
 

@@ -1,59 +1,17 @@
-// Keeps the converter's state in the URL, and the page in step with it.
+// Keeps the page in step with the converter's state.
 "use strict";
 
-const FORMATS = CATALOG.formats.map((entry) => new Format(entry));
-const BLOCKS = CATALOG.blocks.map((entry) => new BlockFormat(entry));
-const KEYS = ["value", "code", "values", "format", "rounding", "overflow", "rule"];
-// `code` is null while the input is a value. An empty overflow or rule is the format's default.
-const DEFAULTS = { ...Object.fromEntries(KEYS.map((key) => [key, byId(key).value])), code: null };
-const normalName = (name) => name.trim().toLowerCase().replaceAll("-", "_");
-
-let state = stateFromUrl();
-
-function stateFromUrl() {
-  const query = new URLSearchParams(location.search);
-  const found = Object.fromEntries(KEYS.map((key) => [key, query.get(key) ?? DEFAULTS[key]]));
-  // A query reads the plus of a hand-written 1e+5 as a space.
-  found.value = found.value.replace(/([\d.]e|p) (?=\d)/i, "$1+");
-  for (const key of ["rounding", "overflow", "rule"]) found[key] = normalName(found[key]) || DEFAULTS[key];
-  return found;
-}
-
-function lookUp(name) {
-  return [...FORMATS, ...BLOCKS].find((format) => format.spellings.includes(normalName(name)));
-}
-
-function stateWith(changes) {
-  const next = { ...state, ...changes };
-  if ("value" in changes) next.code = null;
-  if ("format" in changes) {
-    // A code means nothing in another format, so its value is carried over.
-    if (state.code !== null) Object.assign(next, { code: null, value: byId("value").value || DEFAULTS.value });
-    if (!lookUp(next.format).rules?.includes(next.rule)) next.rule = "";
-  }
-  return next;
-}
-
-function queryWith(changes) {
-  const next = stateWith(changes);
-  const [input, ...options] = lookUp(next.format) instanceof BlockFormat
-    ? ["values", "rule"]
-    : [next.code === null ? "value" : "code", "rounding", "overflow"];
-  const keys = [input, "format", ...options.filter((key) => next[key] !== DEFAULTS[key])];
-  return `?${new URLSearchParams(keys.map((key) => [key, next[key]]))}`;
-}
-
-function navigate(changes) {
-  state = stateWith(changes);
+function navigate(changes, { asNewEntry = false } = {}) {
+  changeState(changes, asNewEntry);
   render();
-  history.replaceState(null, "", queryWith({}));
 }
 
 function unknownFormat(name) {
   const part = normalName(name).replace(/^fp(?=\d)/, "float");
   const near = [...FORMATS, ...BLOCKS].filter((format) => part && format.name.includes(part));
-  const hint = near.length ? `It could be ${near.map((format) => format.name).join(", ")}. ` : "";
-  return new InputError(`${quoted(name)} does not name one format. ${hint}Choose one from the list.`);
+  const label = (format) => format.name + (format.max ? `, whose largest value is ${shortText(format.max, 6)}` : "");
+  const choices = near.map((format) => [label(format), { format: format.name }]);
+  return new InputError(`${quoted(name)} does not name one format. Choose one from the list.`, choices);
 }
 
 function requireChoice(what, name, choices) {
@@ -65,6 +23,7 @@ function requireChoice(what, name, choices) {
 function showControls(format) {
   const isBlock = format instanceof BlockFormat;
   byId("workbench").dataset.view = isBlock ? "block" : "value";
+  byId("tensor_scale").parentElement.hidden = !format?.hasTensorScale;
   byId("show-value").setAttribute("aria-pressed", !isBlock);
   byId("show-block").setAttribute("aria-pressed", isBlock);
   if (isBlock) fill("rule", format.rules.map((rule, index) => tag("option", { value: index ? rule : "" }, rule)));
@@ -81,31 +40,37 @@ function showControls(format) {
 function render() {
   const format = lookUp(state.format);
   showControls(format);
-  let message = "";
+  const float32 = lookUp("float32");
+  let problem = [];
   try {
     if (!format) throw unknownFormat(state.format);
     if (format instanceof BlockFormat) {
       requireChoice("scale rule", state.rule, format.rules);
-      showBlocks(state, format);
+      showBlocks(state, format, float32);
     } else {
       requireChoice("rounding", state.rounding, CATALOG.roundings);
       requireChoice("overflow policy", state.overflow, CATALOG.overflow_policies);
-      showValue(state, format, FORMATS);
+      showValue(state, format, FORMATS, float32);
     }
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    message = error.message;
+    problem = [error.message, ...choiceLinks(error.choices)];
     byId(state.code === null ? "code" : "value").value = "";
   }
-  byId("problem").textContent = message;
-  byId("results").hidden = Boolean(message);
+  fill("problem", problem);
+  byId("results").hidden = problem.length > 0;
 }
 
 for (const key of KEYS) byId(key).addEventListener("input", () => navigate({ [key]: byId(key).value }));
 for (const id of ["show-value", "show-block"]) {
   byId(id).addEventListener("click", () => {
-    if (byId(id).getAttribute("aria-pressed") === "false") navigate({ format: byId(id).dataset.format });
+    if (byId(id).getAttribute("aria-pressed") === "true") return;
+    navigate({ format: formatForOtherView() }, { asNewEntry: true });
   });
 }
+addEventListener("popstate", () => {
+  restoreState();
+  render();
+});
 byId("workbench").hidden = false;
 render();

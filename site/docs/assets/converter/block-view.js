@@ -3,40 +3,54 @@
 
 const MAX_VALUES = 1024;
 
-function showBlocks(state, block) {
-  if (state.values.length > MAX_TEXT) {
-    throw new InputError(`The list has ${state.values.length} characters, and the limit is ${MAX_TEXT}.`);
-  }
-  const texts = state.values.split(/[\s,;[\]]+/).filter(Boolean);
+function showBlocks(state, block, float32) {
+  const texts = readList(state.values);
   if (!texts.length) throw new InputError("Type some numbers, with spaces or commas between them.");
   if (texts.length > MAX_VALUES) {
     throw new InputError(`The list has ${texts.length} numbers, and the limit is ${MAX_VALUES}.`);
   }
-  const sections = [];
-  for (let start = 0; start < texts.length; start += block.size) {
-    sections.push(blockSection(texts.slice(start, start + block.size), start, block, state.rule || block.rules[0]));
-  }
-  fill("blocks", sections);
-}
-
-function blockSection(texts, start, block, rule) {
   const numbers = texts.map(parseNumber);
   const far = numbers.findIndex((number) => number.approximate);
   if (far >= 0) throw new InputError(`${quoted(texts[far])} is too far beyond every format for this view.`);
-  const quantized = quantize(numbers, block, rule);
-  const { amax, scale, codes } = quantized;
+  const tensor = block.hasTensorScale ? tensorScale(state.tensor_scale, numbers, block, float32) : undefined;
+
+  const sections = [];
+  for (let start = 0; start < texts.length; start += block.size) {
+    const part = numbers.slice(start, start + block.size);
+    const quantized = quantize(part, block, state.rule || block.rules[0], tensor);
+    sections.push(blockSection(texts.slice(start), part, start, { ...quantized, tensor }, block));
+  }
+  byId("reading").textContent = `Read ${texts.length} value${texts.length > 1 ? "s" : ""}, with the digits as written.`;
+  fill("blocks", [block.hasTensorScale && !tensor && missingTensorScaleNotice(numbers, block), ...sections]);
+}
+
+/** Undefined where there is none. */
+function tensorScale(text, numbers, block, float32) {
+  const word = text.trim().toLowerCase();
+  if (word === "" || word === "none") return undefined;
+  if (word === "auto") return derivedTensorScale(numbers, block, float32);
+  const rounded = float32.value(encode(parseNumber(readValue(text)), float32, "nearest_even", "nonsaturating"));
+  if (rounded.negative || rounded.isZero || !rounded.isFinite) {
+    throw new InputError(`The tensor scale must be a positive, finite float32, or auto. ${quoted(text)} is not.`);
+  }
+  return rounded;
+}
+
+function blockSection(texts, numbers, start, quantized, block) {
+  const { amax, scale, codes, tensor } = quantized;
   const factor = block.scale.value(scale);
   const power = !block.scale.has_zero && factor.isFinite ? [...powerTag("2", factor.exponent), " = "] : [];
   const section = byId("block-template").content.cloneNode(true);
-  section.querySelector("h2").textContent = `Values ${start + 1} to ${start + texts.length}`;
+  section.querySelector("h2").textContent = `Values ${start + 1} to ${start + numbers.length}`;
   section.querySelector("dl").append(...facts([
     ["Largest magnitude", amax && shortText(amax, 12)],
+    ["Tensor scale", tensor && shortText(tensor, 9)],
     ["Scale", [...power, shortText(factor, 12)]],
     ["Scale code", [codeTag(scale, block.scale), ` (${scale})`]],
     ["Bits per value", `${block.bits_per_value}, in a full block of ${block.size}`],
   ]));
   if (codes) {
-    const rows = texts.map((text, lane) => elementRow(text, numbers[lane], lane, quantized, block));
+    const rows = numbers.map((number, lane) => elementRow(texts[lane], number, lane, quantized, block));
     section.querySelector("tbody").append(...rows);
   } else {
     const words = "A NaN or an infinity makes the scale NaN, and with it every value of the block.";
@@ -45,15 +59,15 @@ function blockSection(texts, start, block, rule) {
   return section;
 }
 
-function elementRow(text, number, lane, { scale, scaled, codes }, block) {
+function elementRow(text, number, lane, { scale, scaled, codes, tensor }, block) {
   const { element } = block;
-  const stored = dequantize(scale, codes[lane], block);
+  const stored = dequantize(scale, codes[lane], block, tensor);
   const errors = errorsOf(stored, number);
   const clamped = explain(scaled[lane], element, "nearest_even", "saturate").overflowed;
   return tag(
     "tr",
     {},
-    numberCell(text.length > 24 ? shortText(number, 17) : text),
+    numberCell(text.length > LONG_TEXT ? shortText(number, 17) : text),
     numberCell(shortText(scaled[lane], 6)),
     tag("td", {}, codeTag(codes[lane], element)),
     tag("td", {}, bitsTag(codes[lane], element)),

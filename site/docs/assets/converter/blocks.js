@@ -4,8 +4,9 @@
 class BlockFormat {
   constructor(entry) {
     Object.assign(this, entry, { element: new Format(entry.element), scale: new Format(entry.scale) });
+    this.hasTensorScale = this.scale.has_zero;
     // The libraries' NVFP4 recipes compute in float32. Only the exact one, the first, is done here.
-    this.rules = this.scale.has_zero ? entry.scale_rules.slice(0, 1) : entry.scale_rules;
+    this.rules = this.hasTensorScale ? entry.scale_rules.slice(0, 1) : entry.scale_rules;
   }
 }
 
@@ -24,6 +25,20 @@ const STEPS_UP = {
 
 const cast = (number, format) => encode(number, format, "nearest_even", "saturate");
 
+const ONE = new Exact(false, 1n);
+
+/** The largest finite magnitude. */
+function amaxOf(numbers) {
+  const larger = (largest, number) => (number.isFinite && number.exceeds(largest) ? number.magnitude : largest);
+  return numbers.reduce(larger, new Exact(false, 0n));
+}
+
+/** The tensor scale that takes amax to the top of both formats. It is a float32. */
+function derivedTensorScale(numbers, { element, scale }, float32) {
+  const derived = float32.value(cast(amaxOf(numbers).over(element.max.times(scale.max)), float32));
+  return derived.isZero ? ONE : derived;
+}
+
 function scaleCode(amax, { element, scale }, rule) {
   if (scale.has_zero) return cast(amax.over(element.max), scale);
   if (amax.isZero) return 0n;
@@ -33,15 +48,15 @@ function scaleCode(amax, { element, scale }, rule) {
 }
 
 /** `codes` is null for a block with a NaN or an infinity, whose elements are unspecified. */
-function quantize(numbers, block, rule) {
+function quantize(numbers, block, rule, tensor = ONE) {
   if (!numbers.every((number) => number.isFinite)) return { scale: block.scale.nanCode(false), codes: null };
-  const amax = numbers.reduce((largest, number) => (number.exceeds(largest) ? number : largest)).magnitude;
-  const scale = scaleCode(amax, block, rule);
-  const factor = block.scale.value(scale);
+  const amax = amaxOf(numbers);
+  const scale = scaleCode(amax.over(tensor), block, rule);
+  const factor = block.scale.value(scale).times(tensor);
   const scaled = numbers.map((number) => (factor.isZero ? new Exact(number.negative, 0n) : number.over(factor)));
   return { amax, scale, scaled, codes: scaled.map((number) => cast(number, block.element)) };
 }
 
-function dequantize(scale, code, block) {
-  return block.element.value(code).times(block.scale.value(scale));
+function dequantize(scale, code, block, tensor = ONE) {
+  return block.element.value(code).times(block.scale.value(scale)).times(tensor);
 }

@@ -47,9 +47,9 @@ function stateLink(changes, ...children) {
   const onclick = (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    navigate(changes);
+    navigate(changes, { asNewEntry: true });
     byId("workbench").scrollIntoView({ block: "start" });
     byId("format").focus({ preventScroll: true });
   };
-  return tag("a", { href: queryWith(changes), onclick }, ...children);
+  return tag("a", { href: addressOf(stateWith(changes)), onclick }, ...children);
 }

@@ -3,14 +3,27 @@
 "use strict";
 
 const MAX_TEXT = 100000;
+const LONG_TEXT = 24;
 // Far beyond every format, so a stand-in at this distance gets the same code as the number itself.
 const MAX_DECIMAL_EXPONENT = 40000n;
 const MAX_BINARY_EXPONENT = 133000n;
 
-class InputError extends Error {}
+/** `choices` are ways out, each as a label and the changes to the converter's state that it stands for. */
+class InputError extends Error {
+  constructor(message, choices = []) {
+    super(message);
+    this.choices = choices;
+  }
+}
 
 const quoted = (text) => `“${text.length > 60 ? `${text.slice(0, 60)}…` : text}”`;
 const clamp = (value, low, high) => (value < low ? low : value > high ? high : value);
+
+function requireShort(what, text) {
+  if (text.length > MAX_TEXT) {
+    throw new InputError(`The ${what} has ${text.length} characters, and the limit is ${MAX_TEXT}.`);
+  }
+}
 
 function bitLength(integer) {
   const digits = integer.toString(16);
@@ -64,9 +77,7 @@ class Exact {
 
 /** Read a decimal, a hex float, a/b, inf or nan. */
 function parseNumber(text) {
-  if (text.length > MAX_TEXT) {
-    throw new InputError(`The number has ${text.length} characters, and the limit is ${MAX_TEXT}.`);
-  }
+  requireShort("number", text);
   const signed = text.trim().toLowerCase().replaceAll("−", "-");
   const negative = signed.startsWith("-");
   const body = signed.replace(/^[+-]/, "");
@@ -92,7 +103,7 @@ function parseNumber(text) {
     if (BigInt(ratio[2]) === 0n) throw new InputError(`${quoted(text)} divides by zero.`);
     return new Exact(negative, BigInt(ratio[1]), BigInt(ratio[2]));
   }
-  const hint = body.includes(",") ? " Use a point for decimals, and no thousands separator." : "";
+  const hint = /\d[,'\s]\d/.test(body) ? " Use a point for decimals, and no thousands separator." : "";
   throw new InputError(`${quoted(text)} is not a number such as 0.1, -1e-3, 0x1.8p3, 1/3, inf or nan.${hint}`);
 }
 
@@ -109,6 +120,15 @@ function bounded(negative, significand, length, base, power, limit) {
 /** Every digit of a number whose decimal ends, as that of every code does. */
 function exactText(number) {
   return shortText(number, bitLength(number.top) + bitLength(number.bottom) + 20);
+}
+
+/** A code's value as exact text. Where the decimal is long, a hex float shows the exponent after a few digits. */
+function compactText(number) {
+  const text = exactText(number);
+  if (text.length <= LONG_TEXT) return text;
+  const { top, bottom } = number.shifted(64 - number.exponent);
+  const fraction = (top / bottom).toString(16).slice(1).replace(/0+$/, "");
+  return `${number.negative ? "-" : ""}0x1${fraction && `.${fraction}`}p${number.exponent}`;
 }
 
 /** At most `digits` significant digits, with a leading ≈ where some were dropped. */

@@ -1,37 +1,64 @@
 // The view of one value: its bits, how it was rounded, and what every other format makes of it.
 "use strict";
 
-function showValue(state, format, formats) {
+function showValue(state, format, formats, float32) {
   const modeFor = (target) => ({ rounding: state.rounding, overflow: state.overflow || target.default_overflow });
   const mode = modeFor(format);
-  const typedCode = state.code === null ? null : format.parseCode(state.code);
-  const number = typedCode === null ? parseNumber(state.value) : format.value(typedCode);
+  const typed = state.code === null ? null : format.parseCode(state.code);
+  const number = typed ? format.value(typed.code) : typedNumber(state.value, format);
   const explained = (target) => {
-    if (target === format && typedCode !== null) return { result: format.decode(typedCode), errors: null };
-    return explain(number, target, state.rounding, modeFor(target).overflow);
+    if (typed && target === format) return { result: format.decode(typed.code), errors: null };
+    return explain(number, target, state.rounding, modeFor(target).overflow) ?? unspecifiedConversion(target);
   };
   const conversion = explained(format);
 
-  if (typedCode !== null) byId("value").value = exactText(number);
+  if (typed) byId("value").value = shortText(number, 17);
   else byId("code").value = conversion ? hexText(conversion.result.code, format) : "";
+  byId("reading").textContent = readingText(typed, number, format);
   byId("stored").hidden = !conversion;
-  const rows = formats.map((one) => formatRow(one, explained(one), one === format));
+  const asValue = typed && { value: compactText(number) };
+  const rows = formats.map((one) => formatRow(one, explained(one), number, one === format, asValue));
   document.querySelector(".every-format tbody").replaceChildren(...rows);
-  if (!conversion) {
-    fill("notices", [notice("warning", unspecifiedText(number, format))]);
-    return;
-  }
-  const { result } = conversion;
-  const float32 = formats.find((one) => one.name === "float32");
-  showBits(result, format);
+  fill("notices", typed ? [] : valueNotices(state.value, number, conversion, format, float32, mode));
+  if (!conversion) return;
+  showBits(conversion.result, format);
   fill("stored-facts", storedFacts(conversion, format));
-  fill("rounding-facts", typedCode === null ? roundingFacts(conversion, number, format, mode) : codeFacts(result, format));
-  fill("notices", typedCode !== null ? [] : [
-    hexIntegerNotice(state.value, number, format),
-    rangeNotice(conversion, format, mode),
-    doubleRoundingNotice(number, result.code, format, float32, mode),
+  fill("rounding-facts", typed ? codeFacts(conversion.result, format) : roundingFacts(conversion, number, format, mode));
+}
+
+function typedNumber(text, format) {
+  try {
+    return parseNumber(readValue(text));
+  } catch (error) {
+    if (error instanceof InputError && text.length <= MAX_TEXT) error.choices = otherReadings(text, format);
+    throw error;
+  }
+}
+
+/** As the command line does: NaN, or null where the format has none. */
+function unspecifiedConversion(format) {
+  return format.hasNaN ? { result: format.decode(format.nanCode(false)), errors: null, unspecified: true } : null;
+}
+
+function readingText(typed, number, format) {
+  if (typed) return `Read as a ${typed.base} code: ${hexText(typed.code, format)}.`;
+  return number.approximate ? "Read as a number." : `Read as the number ${shortText(number, 17)}.`;
+}
+
+function valueNotices(text, number, conversion, format, float32, mode) {
+  if (!conversion || conversion.unspecified) return [unspecifiedNotice(number, format, conversion)];
+  const others = otherReadings(text, format);
+  return [
+    others.length && notice("hint", `${text.trim()} is read as the number ${exactText(number)}.`, choiceLinks(others)),
+    rangeNotice(conversion, number, format, mode),
+    doubleRoundingNotice(number, conversion.result.code, format, float32, mode),
     number.approximate && notice("hint", "This far out the code is exact, but errors are not worked out."),
-  ]);
+  ];
+}
+
+/** A code that is reached by a click stands for its value, where a typed one stands for its bits. */
+function stepTo(code, format) {
+  return { code: hexText(code, format), isStep: true };
 }
 
 function showBits(decoded, format) {
@@ -44,7 +71,7 @@ function showBits(decoded, format) {
         "data-bit": bit,
         "aria-label": `Bit ${bit}, ${name}: ${digit}`,
         "aria-pressed": digit === "1",
-        onclick: () => navigate({ code: hexText(decoded.code ^ (1n << BigInt(bit)), format) }),
+        onclick: () => navigate(stepTo(decoded.code ^ (1n << BigInt(bit)), format), { asNewEntry: !state.isStep }),
         onkeydown: (event) => focusBit(bit + { ArrowLeft: 1, ArrowRight: -1 }[event.key]),
       }, digit);
     });
@@ -59,8 +86,11 @@ function focusBit(bit) {
 }
 
 function storedFacts({ result, errors }, format) {
+  const exact = exactText(result.value);
+  const isLong = exact.length > LONG_TEXT;
   return facts([
-    ["Exact value", tag("strong", { id: "exact-value" }, exactText(result.value))],
+    ["Value", isLong && tag("strong", {}, shortText(result.value, 6))],
+    ["Exact value", tag(isLong ? "span" : "strong", { id: "exact-value" }, exact)],
     ["Hex", codeTag(result.code, format)],
     ["Class", result.kind === "nan" ? "NaN" : result.kind],
     ["Formula", formula(result, format)],
@@ -71,7 +101,7 @@ function storedFacts({ result, errors }, format) {
 
 function neighbourFact(decoded, format, chosen) {
   if (!decoded) return "no finite value";
-  const link = stateLink({ code: hexText(decoded.code, format) }, codeTag(decoded.code, format));
+  const link = stateLink(stepTo(decoded.code, format), codeTag(decoded.code, format));
   return [link, ` ${shortText(decoded.value, 17)} `, decoded.code === chosen && tag("em", {}, "chosen")];
 }
 
@@ -111,12 +141,21 @@ function gauge({ remainder, step }, negative) {
   return tag("span", { class: "gauge", role: "img", "aria-label": label }, tag("i", { style: `left: ${percent}%` }));
 }
 
-function formatRow(format, conversion, current) {
-  const name = tag("th", { scope: "row" }, stateLink({ format: format.name }, format.name));
+function remarkOn(conversion, number) {
+  if (conversion.unspecified) return "unspecified";
+  if (losesInfinity(conversion, number)) return conversion.result.value.isNaN ? "no infinity" : "clamped";
+  if (conversion.overflowed) return "overflow";
+  if (conversion.underflowed) return "underflow";
+  return conversion.inexact === false ? "exact" : "";
+}
+
+/** `asValue` is a code's value, which the link of another format's row takes along. */
+function formatRow(format, conversion, number, current, asValue) {
+  const changes = current ? {} : { format: format.name, ...asValue };
+  const name = tag("th", { scope: "row" }, stateLink(changes, format.name));
   const attributes = current ? { class: "current" } : {};
   if (!conversion) return tag("tr", attributes, name, tag("td", { colspan: 5, class: "faint" }, "unspecified"));
-  const { result, errors, overflowed, underflowed, inexact } = conversion;
-  const remark = (overflowed && "overflow") || (underflowed && "underflow") || (inexact === false && "exact");
+  const { result, errors } = conversion;
   return tag(
     "tr",
     attributes,
@@ -124,7 +163,7 @@ function formatRow(format, conversion, current) {
     numberCell(shortText(result.value, 17)),
     tag("td", {}, codeTag(result.code, format)),
     numberCell(errors && percentText(errors.relative)),
-    tag("td", {}, remark),
+    tag("td", {}, remarkOn(conversion, number)),
     tag("td", {}, bitsTag(result.code, format)),
   );
 }

@@ -16,17 +16,27 @@ function formula({ sign, exponent, mantissa, kind }, format) {
   ];
 }
 
-function unspecifiedText(number, format) {
+function unspecifiedNotice(number, format, conversion) {
   const input = number.isNaN ? "NaN" : number.isZero ? "zero" : "a negative number";
-  return `${format.name} has no code for ${input}, and no specification says what the result should be.`;
+  return notice(
+    "warning",
+    tag("strong", {}, "Unspecified. "),
+    `${format.name} has no code for ${input}, and no specification says what the result should be.`,
+    conversion && " Floatproof gives NaN, and a library may give anything.",
+  );
 }
 
 function outcomeText({ kind }) {
   return { nan: "NaN", infinity: "infinity" }[kind] ?? "the largest finite magnitude";
 }
 
+function losesInfinity({ result, unspecified }, number) {
+  return !number.isFinite && !number.isNaN && result.kind !== "infinity" && !unspecified;
+}
+
 function decision(conversion, number, { rounding, overflow }) {
   const { result, place, guard, round, sticky } = conversion;
+  if (conversion.unspecified) return "The result is unspecified.";
   if (number.isNaN) return "NaN stays NaN.";
   if (!number.isFinite) return `Under ${overflow}, infinity gives ${outcomeText(result)}.`;
   if (conversion.overflowed) return `It rounds past the largest value, and gives ${outcomeText(result)}.`;
@@ -42,8 +52,16 @@ function decision(conversion, number, { rounding, overflow }) {
   return `Only guard is 1, so this is a tie, which goes ${tie}: ${way}.`;
 }
 
-function rangeNotice(conversion, format, { rounding, overflow }) {
+function rangeNotice(conversion, number, format, { rounding, overflow }) {
   const { result, place } = conversion;
+  if (losesInfinity(conversion, number)) {
+    return notice(
+      "warning",
+      tag("strong", {}, result.value.isNaN ? "Infinity is lost. " : "Infinity is clamped. "),
+      `${format.hasInf ? "" : `${format.name} has no infinity. `}Under ${overflow}, it becomes `,
+      `${result.value.isNaN ? "NaN" : shortText(result.value, 17)}.`,
+    );
+  }
   if (conversion.overflowed) {
     return notice(
       "warning",
@@ -77,8 +95,26 @@ function doubleRoundingNotice(number, code, format, float32, { rounding, overflo
   );
 }
 
-function hexIntegerNotice(text, number, format) {
-  if (!/^0x[\da-f]+$/i.test(text.trim()) || number.top >> BigInt(format.bits)) return null;
-  const asCode = stateLink({ code: text.trim() }, `read it as a ${format.name} code`);
-  return notice("hint", `${text.trim()} is read as the number ${exactText(number)}. You can also `, asCode, ".");
+/** The ways to read the Value field as something else than one number. */
+function otherReadings(text, format) {
+  const typed = text.trim();
+  const isHex = /^0x[\da-f]+$/i.test(typed) && !(BigInt(typed) >> BigInt(format.bits));
+  const isBinary = /^(0b)?[01]+$/i.test(typed.replace(/[\s_]/g, "")) && (/^0b|[\s_]/i.test(typed) || typed.length === format.bits);
+  if (isHex || isBinary) return [[`Read it as a ${format.name} code`, { code: typed }]];
+  const isList = /\d[,;\s]+[-+.\d]/.test(typed) && !/^[^\s[({]*$/.test(typed);
+  return isList ? [["Read it as a block of values", { values: typed, format: formatForOtherView() }]] : [];
+}
+
+const choiceLinks = (choices) => choices.map(([label, changes]) => tag("span", { class: "choice" }, stateLink(changes, label)));
+
+function missingTensorScaleNotice(numbers, { name, element, scale }) {
+  const wanted = amaxOf(numbers).over(element.max);
+  const isOutOfRange = wanted.exceeds(scale.max) || (!wanted.isZero && scale.magnitude(scale.minNormalRank).exceeds(wanted));
+  return notice(
+    isOutOfRange ? "warning" : "hint",
+    tag("strong", {}, "There is no tensor scale. "),
+    `${name} usually has one: a float32 for the whole tensor, which brings its values into the range of the block scales.`,
+    isOutOfRange && " These values lie outside that range, so without one they lose digits, or everything.",
+    choiceLinks([["Derive it from these values", { tensor_scale: "auto" }]]),
+  );
 }
