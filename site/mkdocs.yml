@@ -27,8 +27,14 @@ theme:
 
 extra:
   polyfills: [assets/iframe-worker.js]
-extra_css: [assets/theme.css, assets/figures.css, assets/matrix.css, assets/converter.css]
-extra_javascript: [assets/accessibility.js]
+extra_css: [assets/theme.css, assets/tables.css, assets/figures.css, assets/matrix.css, assets/converter.css]
+extra_javascript:
+  - assets/accessibility.js
+  - assets/names.js
+  - assets/search.js
+  - assets/tables.js
+  - assets/copy.js
+  - assets/matrix.js
 
 plugins:
   - search:
@@ -40,7 +46,7 @@ markdown_extensions:
   - attr_list
   - tables
   - toc: {permalink: true, toc_depth: 3}
-  - pymdownx.highlight
+  - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
   - pymdownx.snippets: {base_path: [docs], check_paths: true}
 

@@ -1,4 +1,4 @@
-# What is known about the deviations in these reports. The compatibility matrix shows each note beside them.
+# What is known about the results in these reports. The compatibility matrix shows each note beside them.
 notes:
   - target: x86
     to: [bfloat16]
@@ -30,3 +30,21 @@ notes:
   - target: gguf
     from: [mxfp4]
     text: In the source of gguf's MXFP4, code 8 stands for +0, and there is no case for a NaN scale.
+  - &software
+    target: cuda
+    device: NVIDIA H100 80GB HBM3
+    to: &narrowest [float6_e2m3fn, float6_e3m2fn, float4_e2m1fn, float8_e8m0fnu]
+    tag: software
+    text: >-
+      The H100 has no instruction for FP6, FP4 or E8M0: those start at sm_100a. This ran the software path
+      of CUDA's headers, on the GPU.
+  - {<<: *software, from: *narrowest, to: []}
+  - <<: *software
+    to: &fp8 [float8_e4m3fn, float8_e5m2]
+    overflow: nonsaturating
+    text: The H100's FP8 instructions always saturate. This ran the software path of CUDA's headers, on the GPU.
+  - <<: *software
+    from: [float64]
+    to: *fp8
+    overflow: saturate
+    text: No instruction converts float64 to FP8. This ran the software path of CUDA's headers, on the GPU.

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.site.build import build_site
 from floatproof.site.libraries import load_libraries
-from tests.site.samples import user_report
+from tests.site.samples import saved_reports
 from tests.support import ROOT, needs
 
 QUIET_BROWSER = [
@@ -23,10 +23,9 @@ QUIET_BROWSER = [
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):
-    """The site, built once from the committed vectors, the saved reports and one of a user's."""
+    """The site, built once from the committed vectors, the saved reports and some of a user's."""
     folder = tmp_path_factory.mktemp("site")
-    (folder / "mine.json").write_text(user_report().to_json())
-    libraries = load_libraries(ROOT / "site" / "results", [folder / "mine.json"])
+    libraries = load_libraries(ROOT / "site" / "results", list(saved_reports(folder)))
     return build_site(builtin_catalog(), libraries, ROOT / "vectors", folder / "project")
 
 
@@ -43,6 +42,11 @@ def served(site):
     yield f"http://127.0.0.1:{server.server_port}/project/site/"
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture(params=["http", "file"])
+def base(request, served, site):
+    return served if request.param == "http" else f"{site.as_uri()}/"
 
 
 @pytest.fixture(scope="module")

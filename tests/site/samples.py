@@ -8,6 +8,21 @@ HOSTILE = (
 )
 SNIPPET = "import mine\n\nprint(mine.to_bf16(0.1) < 1)  # *chops*"
 
+PHONE = {"width": 375, "height": 700}
+KINDS_OF_PAGE = [
+    "index.html",
+    "converter.html?value=1e-40&format=float32",
+    "converter.html?format=mxfp4",
+    "formats/float6_e2m3fn.html",
+    "formats/float16.html",
+    "formats/mxfp4.html",
+    "guides/blocks.html",
+    "p3109.html",
+    "names.html",
+    "downloads.html",
+    "compatibility.html",
+]
+
 
 def result(source, target, verdict, **more):
     return Result(source=source, target=target, verdict=verdict, **more)
@@ -33,3 +48,27 @@ def user_report():
             result("<u>from</u>", "*to*", "pass", behaviour={HOSTILE: HOSTILE}),
         ],
     )
+
+
+def report(name, *results):
+    return Report(target=TargetInfo(name=name), environment=Environment(), results=results)
+
+
+def profile_report():
+    return report(
+        "mylib",
+        result("float32", "bfloat16", "pass", entry="a.c:scalar"),
+        result("float32", "bfloat16", "fail", entry="a.c:simd"),
+        result("float32", "float16", "pass", entry="a.c:half"),
+        result("float32", "float8_e5m2", "unsupported", entry="numpy"),
+    )
+
+
+def capture_report():
+    return report("rtl.log", result("float32", "bfloat16", "pass", checked=7, not_covered=["zero"]))
+
+
+def saved_reports(folder):
+    for name, one in (("profile", profile_report()), ("capture", capture_report()), ("mine", user_report())):
+        (folder / f"{name}.json").write_text(one.to_json())
+        yield folder / f"{name}.json"

@@ -90,7 +90,9 @@ def test_a_users_formats_are_in_the_converter_and_the_search(built, visit):
     page.select_option("#format", "my_block")
     expect(page.locator("#blocks section")).to_have_count(2)
     page.get_by_role("textbox", name="Search").press_sequentially("tick")
-    expect(page.locator(".md-search-result__list")).to_contain_text("<img src=x")
+    expect(page.locator(".md-search-result")).to_contain_text("<img src=x")
+    page.get_by_role("textbox", name="Search").fill("lib.my_fp7_")
+    expect(page.locator(".by-name")).to_contain_text(f"{HOSTILE}. Its largest value is 28.")
 
 
 def test_a_rebuild_removes_its_own_stale_files_and_no_others(out, quick, site):

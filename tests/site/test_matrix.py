@@ -5,17 +5,17 @@ from xml.etree import ElementTree
 import pytest
 
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.catalog.errors import InputError
-from floatproof.check.report import Environment, Group, Report, TargetInfo
+from floatproof.catalog.errors import InputError, OptionWarning
+from floatproof.check.report import Group, Report, load
 from floatproof.site.badge import badge
 from floatproof.site.libraries import Library, load_libraries
 from floatproof.site.matrix import Matrix
-from tests.site.samples import result, user_report
-from tests.support import ROOT
+from tests.site.samples import capture_report, profile_report, report, result, user_report
+from tests.support import EXAMPLES, ROOT, floatproof
 
 
 def library(name, *results):
-    return Library(name, Report(target=TargetInfo(name=name), environment=Environment(), results=results), [])
+    return Library(name, report(name, *results), [])
 
 
 def test_every_result_that_ran_is_in_one_cell():
@@ -58,9 +58,11 @@ def test_a_note_goes_with_the_deviation_that_it_names(tmp_path):
         "notes:\n- {target: x86, from: [float32], cause: flush, text: By design.}\n"
         "- {target: jax, text: No.}\n"
     )
-    saved, added = load_libraries(tmp_path, [tmp_path / "user" / "x86.json"])
-    assert [saved.notes_on(one) for one in results] == [["By design."], [], [], [], ["By design."]]
-    assert (saved.slug, added.slug, added.notes) == ("x86", "x86-2", [])
+    with pytest.warns(OptionWarning, match=r"x86\.json gets the badge badges/x86-2\.svg"):
+        saved, added = load_libraries(tmp_path, [tmp_path / "user" / "x86.json"])
+    assert [len(saved.notes_on(one)) for one in results] == [1, 0, 0, 0, 1]
+    assert saved.undocumented(results[0]) == ["other"]
+    assert (saved.title, added.title, added.notes) == ("x86", "x86 (x86-2)", [])
 
 
 def test_a_missing_report_is_named(tmp_path):
@@ -74,8 +76,20 @@ def test_a_missing_report_is_named(tmp_path):
         (Library("mine", user_report(), []), ["floatproof: mine<b> on Test & rig 1.0 <i>", "2 of 5 deviate"]),
         (library("a", result("float32", "float16", "pass")), ["floatproof: a", "1 of 1 conform"]),
         (library("a", result("float32", "float16", "unsupported")), ["floatproof: a", "nothing checked"]),
+        (Library("a", profile_report(), []), ["floatproof: mylib", "1 of 4 deviate, 1 missing"]),
+        (Library("a", capture_report(), []), ["floatproof: rtl.log", "no mismatch in 7 recorded rows"]),
     ],
 )
 def test_a_badge_is_valid_svg_that_gives_the_verdict(one, words):
     texts = ElementTree.fromstring(badge(one)).iter("{http://www.w3.org/2000/svg}text")
     assert [text.text for text in texts] == words
+
+
+def test_a_capture_is_never_green_however_many_kinds_it_covers(tmp_path):
+    saved = tmp_path / "capture.json"
+    floatproof("verify", EXAMPLES / "capture.csv", "--from", "float32", "--to", "e4m3fn", "--json", saved)
+    captured = load(saved, Report)
+    captured.results[0].not_covered = []
+    drawn = ElementTree.fromstring(badge(Library("a", captured, [])))
+    assert drawn[0].text.endswith("no mismatch in 7 recorded rows")
+    assert drawn[1].get("fill") == "#666"

@@ -4,18 +4,22 @@ import hashlib
 import json
 import re
 import struct
+import subprocess
+import sys
 import zipfile
 from fractions import Fraction
+from html import unescape
 from urllib.parse import unquote, urlsplit
 
 import gfloat
 import gfloat.formats
+import numpy as np
 import pytest
 
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.vectors.output import files_in
 from tests.site.document import read
-from tests.support import ROOT
+from tests.support import EXAMPLES, ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 FORMATS = builtin_catalog().formats
@@ -119,7 +123,8 @@ def test_overflow_follows_the_ocp_table(site):
 @pytest.mark.parametrize(
     ("page", "phrases"),
     [
-        ("guides/bits", ["Why E4M3FN reaches 448 and not 240"]),
+        ("guides/bits", ["Why E4M3FN reaches 448 and not 240", "the significand, here 1.625", "FNU, finite"]),
+        ("formats/float4_e2m1fn", ["1 sign bit, 2 exponent bits and 1 mantissa bit,"]),
         ("guides/rounding", ["So 8.5 gives 8."]),
         ("guides/overflow", ["65519.99 gives 65504, and 65520 gives inf", "464 gives 448"]),
         ("guides/bfloat16", ["cannot hold is 257. In FP16 that is 2049", "is NaN, but its top half is inf"]),
@@ -157,12 +162,37 @@ def test_downloads_list_every_vector_file(site):
     assert (site / "exports" / "float32_to_bfloat16.csv").read_text().startswith("input,expected")
 
 
+def test_exports_have_counts_and_checksums(site):
+    rows = read(site / "downloads.html").by_name("Exports to float4_e2m1fn")
+    counts = {name.split(".")[1]: int(row[0].replace(",", "")) for name, row in rows.items()}
+    path = site / "exports" / "float32_to_float4_e2m1fn"
+    with np.load(path.with_suffix(".npz")) as arrays:
+        cases, specified = len(arrays["input"]), np.count_nonzero(arrays["kind"] != 2)
+    # A range for each of the 16 codes, and one for the NaNs of each sign.
+    assert counts == {"csv": cases, "h": cases, "mem": cases, "npz": cases, "txt": specified, "steps": 18}
+    for name, (*_, checksum) in rows.items():
+        assert hashlib.sha256((site / "exports" / name).read_bytes()).hexdigest() == checksum
+
+
+def test_the_loop_on_the_downloads_page_passes_ml_dtypes_and_fails_another_policy(site):
+    html = (site / "downloads.html").read_text()
+    blocks = [
+        unescape(re.sub("<.*?>", "", block)) for block in re.findall("<pre>(.*?)</pre>", html, re.DOTALL)
+    ]
+    sample, loop = json.loads(f"{{{blocks[0]}}}"), blocks[1]
+    assert [group["cases"][0][1] for group in sample["groups"][1:]] == ["nan", "7e", "7e"]
+    for code, status in ((loop, 0), (loop.replace('"nonsaturating"', '"saturate"'), 1)):
+        done = subprocess.run([sys.executable, "-c", code], cwd=site / "vectors" / "encode", check=False)
+        assert done.returncode == status
+
+
 def test_the_archive_holds_the_vectors_and_nothing_of_this_build(site):
     with zipfile.ZipFile(site / "floatproof-vectors.zip") as archive:
-        assert archive.namelist() == sorted(f"vectors/{name}" for name in files_in(ROOT / "vectors"))
-        for entry in archive.infolist():
-            assert entry.date_time == (1980, 1, 1, 0, 0, 0)
-            assert archive.read(entry) == (ROOT / entry.filename).read_bytes()
+        copied = ["LICENSE", *sorted(f"vectors/{name}" for name in files_in(ROOT / "vectors"))]
+        assert archive.namelist() == sorted([*copied, "README.md"])
+        assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
+        assert all(archive.read(name) == (ROOT / name).read_bytes() for name in copied)
+        assert (EXAMPLES / "use_json.py").read_bytes() in archive.read("README.md")
 
 
 def test_the_catalog_as_json(site):

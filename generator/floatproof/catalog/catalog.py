@@ -32,6 +32,11 @@ class Catalog:
     def sources(self) -> list[Format]:
         return [self.formats[name] for name in SOURCES]
 
+    @property
+    def ambiguous(self) -> dict[str, list[AnyFormat]]:
+        """The names that are refused, each with the formats that it could mean."""
+        return {name: [self.find(one) for one in candidates] for name, candidates in self._ambiguous.items()}
+
     def spellings(self, format: AnyFormat) -> list[str]:
         """Every name that resolves to a format, as `normal_name` writes it."""
         return [spelling for spelling, found in self._spellings.items() if found is format]
@@ -45,7 +50,7 @@ class Catalog:
         if found := self._spellings.get(key) or p3109.p3109_format(key):
             return found
         if key in self._ambiguous:
-            candidates = ", ".join(_with_max(self.find(candidate)) for candidate in self._ambiguous[key])
+            candidates = ", ".join(map(_with_max, self.ambiguous[key]))
             raise InputError(f"{quoted(name)} is ambiguous. Choose one of {candidates}.")
         close = get_close_matches(key[:100], self._spellings, n=6, cutoff=0.5)
         nearest = list(dict.fromkeys(self._spellings[spelling].name for spelling in close))[:3]

@@ -90,6 +90,9 @@ class Result(Record):
     groups: list[Group] = []
     examples: list[Example] = []
     sweep: Sweep | None = None
+    recorded: bool = Field(
+        default=False, exclude_if=operator.not_, description="Whether the cases are a capture's own rows."
+    )
     not_covered: list[Text] = Field(default=[], description="The kinds of case that a capture never has.")
     notes: list[Text] = []
     fingerprint: Text | None = Field(
@@ -114,6 +117,11 @@ class Result(Record):
     def is_missing(self) -> bool:
         """A profile promises each of its entries, where a library is only asked what it has."""
         return self.verdict == "unsupported" and self.entry is not None
+
+    @property
+    def is_capture(self) -> bool:
+        """The first release did not write `recorded`."""
+        return self.recorded or bool(self.not_covered)
 
     @property
     def is_problem(self) -> bool:

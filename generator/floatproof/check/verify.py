@@ -62,6 +62,7 @@ def verify(
                 f"it judges underflow {other.tininess} rounding, as IEEE 754 allows: see --tininess"
             )
     golden.confirm(judgement.oracle)
+    result.recorded = True
     result.not_covered = [
         kind for kind in _possible_kinds(source, target) if kind not in judgement.kinds_seen
     ]

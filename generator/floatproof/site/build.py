@@ -10,6 +10,8 @@ from floatproof.site import downloads, project
 from floatproof.site.badge import badge
 from floatproof.site.catalog_data import catalog_data
 from floatproof.site.libraries import Library, load_libraries
+from floatproof.site.manual import manual_pages
+from floatproof.site.names import name_index
 from floatproof.site.pages import render_pages
 from floatproof.vectors import files
 from floatproof.vectors.output import Folder, files_in, publish
@@ -44,8 +46,9 @@ def build_site(catalog: Catalog, libraries: list[Library], vectors: Path, scratc
     for folder in (docs, *(path for path in docs.rglob("*") if path.is_dir())):
         folder.chmod(0o755)
     offered = downloads.gather(catalog, vectors, docs)
-    sources = render_pages(catalog, libraries, offered)
+    sources = render_pages(catalog, libraries, offered) | manual_pages(docs)
     sources["assets/converter/catalog.js"] = f"const CATALOG = {json.dumps(catalog_data(catalog))};\n"
+    sources["assets/names.js"] = f"const NAMES = {json.dumps(name_index(catalog))};\n"
     for library in libraries:
         sources[f"reports/{library.slug}.json"] = library.report.to_json()
         sources[f"badges/{library.slug}.svg"] = badge(library)

@@ -1,16 +1,17 @@
-"""The files that the site offers: the vectors, their archive, exports, the catalog and schemas."""
+"""The files that the site offers: the vectors, their archive, exports, the catalog, schemas and examples."""
 
 import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.data import data_root
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import CatalogFile
 from floatproof.check.baseline import Baseline
@@ -18,7 +19,7 @@ from floatproof.check.profile import Profile
 from floatproof.check.report import Report
 from floatproof.site.catalog_data import catalog_data
 from floatproof.vectors.export import EXTENSIONS, export
-from floatproof.vectors.files import MANIFEST
+from floatproof.vectors.files import MANIFEST, encode_path
 
 _SCHEMAS: dict[str, type[BaseModel]] = {
     "catalog": CatalogFile,
@@ -49,6 +50,8 @@ class Downloads(NamedTuple):
     export_source: Format
     exports: dict[str, dict[str, Download]]
     """By target, then by kind."""
+    sample: dict[str, Any]
+    """A few cases of one file, in that file's form."""
 
 
 def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
@@ -62,32 +65,70 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
     def offer_json(path: str, data: object) -> Download:
         return offer(path, json.dumps(data, indent=1).encode() + b"\n")
 
+    def offer_exports(target: Format) -> dict[str, Download]:
+        made = dict(_exports(source, target))
+        path = f"exports/{source.name}_to_{target.name}"
+        return {kind: offer(f"{path}.{EXTENSIONS[kind]}", made[kind], _count(kind, made)) for kind in made}
+
     counts = {
         entry["path"]: entry.get("count") for entry in json.loads((vectors / MANIFEST).read_bytes())["files"]
     }
     contents = {path: (vectors / path).read_bytes() for path in (*counts, MANIFEST)}
     source = catalog.scalar("float32")
     targets = [format for format in catalog.formats.values() if format.common and not format.holds(source)]
+    examples = {f"examples/{path.name}": path.read_bytes() for path in (docs / "examples").glob("*.*")}
+    offer("floatproof-examples.zip", archive(examples))
+    archived = {f"vectors/{path}": data for path, data in contents.items()} | _about_the_archive(examples)
     return Downloads(
         vectors={path: offer(f"vectors/{path}", data, counts.get(path)) for path, data in contents.items()},
-        archive=offer("floatproof-vectors.zip", archive(contents), sum(filter(None, counts.values()))),
+        archive=offer("floatproof-vectors.zip", archive(archived), sum(filter(None, counts.values()))),
         catalog=offer_json("catalog.json", catalog_data(catalog)),
         schemas=[
             offer_json(f"schemas/{name}.schema.json", model.model_json_schema())
             for name, model in _SCHEMAS.items()
         ],
         export_source=source,
-        exports={
-            target.name: {
-                kind: offer(
-                    f"exports/{source.name}_to_{target.name}.{extension}", export(source, target, kind)
-                )
-                for kind, extension in EXTENSIONS.items()
-                if kind != "json" and (kind != "steps" or target.bits <= 16)
-            }
-            for target in targets
-        },
+        exports={target.name: offer_exports(target) for target in targets},
+        sample=_sample(json.loads(contents[encode_path(source, catalog.scalar("float8_e4m3fn"))])),
     )
+
+
+def _exports(source: Format, target: Format) -> Iterator[tuple[str, bytes]]:
+    for kind in EXTENSIONS:
+        if kind != "json" and (kind != "steps" or target.bits <= 16):
+            yield kind, export(source, target, kind)
+
+
+def _count(kind: str, exports: dict[str, bytes]) -> int:
+    """testfloat and steps have lines of their own. Every other kind has the rows of the CSV."""
+    if kind in ("testfloat", "steps"):
+        return sum(not line.startswith(b"#") for line in exports[kind].splitlines())
+    return len(exports["csv"].splitlines()) - 1
+
+
+def _sample(document: dict[str, Any]) -> dict[str, Any]:
+    """A tie, and under each policy the first input that overflows to NaN under one of them."""
+    first_of_kind = {group["why"]: group["cases"] for group in reversed(document["groups"])}
+    inputs = [
+        first_of_kind["tie"][0][0],
+        next(case[0] for case in first_of_kind["overflow"] if case[1] == "nan"),
+    ]
+    groups = [
+        group | {"cases": [case]}
+        for chosen in inputs
+        for group in document["groups"]
+        for case in group["cases"]
+        if case[0] == chosen
+    ]
+    return document | {"groups": groups}
+
+
+def _about_the_archive(examples: dict[str, bytes]) -> dict[str, bytes]:
+    readme = (data_root() / "templates" / "archive" / "README.md").read_bytes()
+    return {
+        "README.md": readme.replace(b"EXAMPLE\n", examples["examples/use_json.py"]),
+        "LICENSE": (data_root() / "LICENSE").read_bytes(),
+    }
 
 
 def archive(contents: Mapping[str, bytes]) -> bytes:
@@ -95,7 +136,7 @@ def archive(contents: Mapping[str, bytes]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as zipped:
         for path in sorted(contents):
-            entry = zipfile.ZipInfo(f"vectors/{path}")
+            entry = zipfile.ZipInfo(path)
             entry.create_system, entry.external_attr = _UNIX, 0o100644 << 16
             zipped.writestr(entry, contents[path], zipfile.ZIP_DEFLATED)
     return buffer.getvalue()

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES, Catalog
 from floatproof.catalog.format import Format
-from floatproof.check.report import Result
+from floatproof.check.report import Report, Result
 from floatproof.exact.mode import POLICIES
 from floatproof.site.libraries import Library
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}
+_WORST_FIRST = ("fail", "error", "missing", "recorded", "pass", "unsupported")
 _OPEN_INPUTS = {"nan": "NaN", "zero": "zero", "negative": "a negative number"}
 
 
@@ -28,19 +29,37 @@ class Cell:
         return [result for result in self.results if result.verdict != "unsupported"]
 
     @property
-    def deviating(self) -> list[Result]:
-        return [result for result in self.results if result.deviates]
+    def problems(self) -> list[Result]:
+        return [result for result in self.results if result.is_problem]
 
     @property
     def verdict(self) -> str:
-        verdicts = {result.verdict for result in self.results}
-        return next(verdict for verdict in ("fail", "error", "pass", "unsupported") if verdict in verdicts)
+        return min(map(shown_verdict, self.results), key=_WORST_FIRST.index)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.verdict == "unsupported"
+
+    @property
+    def entries(self) -> list[str]:
+        """A profile's targets: those at fault, if any are."""
+        return list(dict.fromkeys(result.entry for result in self.problems or self.results if result.entry))
+
+    @property
+    def tags(self) -> list[str]:
+        tagged = [{note.tag for note in self.library.notes_on(result) if note.tag} for result in self.ran]
+        tags = sorted(set().union(*tagged))
+        return [tag if all(tag in found for found in tagged) else f"partly {tag}" for tag in tags]
 
     @property
     def summary(self) -> str:
         """The policy that it keeps to or, with several settings, how they went."""
-        if self.deviating:
-            return f"{len(self.deviating)} of {len(self.ran)} settings" if len(self.ran) > 1 else ""
+        if self.problems:
+            count = sum(shown_verdict(result) != "unsupported" for result in self.results)
+            unit = "entries" if self.entries else "settings"
+            return f"{len(self.problems)} of {count} {unit}" if count > 1 else ""
+        if self.verdict == "recorded":
+            return rows_text(self.ran)
         policies = {policy_of(result) for result in self.ran} - {""}
         if len(policies) > 1:
             return f"{len(policies)} {'rules' if self.ran[0].scale_rule else 'policies'}"
@@ -69,6 +88,32 @@ class Choice(NamedTuple):
     format: str
     input: str
     answers: dict[str, list[tuple[Cell, list[Result]]]]
+
+
+def shown_verdict(result: Result) -> str:
+    """A capture's rows are not our cases, so their pass shows less. An entry of a profile is a promise."""
+    if result.is_missing:
+        return "missing"
+    return "recorded" if result.verdict == "pass" and result.is_capture else result.verdict
+
+
+def rows_text(results: list[Result]) -> str:
+    count = sum(result.checked for result in results)
+    return f"in {count:,} recorded row{'s' if count != 1 else ''}"
+
+
+def summary_of(report: Report) -> tuple[str, str]:
+    """A whole report's verdict, and the words on its badge."""
+    deviating = sum(result.deviates for result in report.results)
+    missing = sum(result.is_missing for result in report.results)
+    count = len(report.ran) + missing
+    if missing and not deviating:
+        return "fail", f"{missing} of {count} missing"
+    if deviating:
+        return "fail", f"{deviating} of {count} deviate" + (f", {missing} missing" if missing else "")
+    if any(result.is_capture for result in report.ran):
+        return "recorded", f"no mismatch {rows_text(report.ran)}"
+    return ("pass", f"{count} of {count} conform") if count else ("unsupported", "nothing checked")
 
 
 def policy_of(result: Result) -> str:
@@ -120,9 +165,10 @@ class Matrix:
             _, title, names = self._table_of(cell)
             found.setdefault(title, {}).setdefault(names, Row(names, {})).cells[cell.library] = cell
         tables = []
-        for title, rows in found.items():
-            active = {cell.library for row in rows.values() for cell in row.cells.values() if cell.ran}
-            tables.append(Table(title, [one for one in self.libraries if one in active], list(rows.values())))
+        for title, every_row in found.items():
+            rows = [row for row in every_row.values() if not all(one.is_empty for one in row.cells.values())]
+            active = {cell.library for row in rows for cell in row.cells.values() if not cell.is_empty}
+            tables.append(Table(title, [one for one in self.libraries if one in active], rows))
         return [table for table in tables if table.libraries]
 
     def involving(self, name: str) -> dict[Library, list[Cell]]:
@@ -155,7 +201,7 @@ class Matrix:
 def _free_answers(result: Result, target: Format) -> dict[str, str]:
     """What came out where the rules leave a choice. A mode counts only where it was kept throughout."""
     answers = {_OPEN_INPUTS.get(key, key): answer for key, answer in result.unspecified.items()}
-    if result.verdict == "pass":
+    if shown_verdict(result) == "pass":
         answers["overflow"] = policy_of(result)
         # A format of powers of two has no usual rounding.
         answers["rounding"] = "" if target.mantissa_bits else result.rounding or ""

@@ -1,7 +1,6 @@
 """Where things go in each plot. Positions are percentages, so a plot stretches and its text does not."""
 
 import math
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from floatproof.catalog.format import Format
 
 _MOST_TICKS = 7
-_LABEL_WIDTH, _LABEL_HEIGHT = 7, 7
+_MOST_STEPS = 64
 
 
 def log2(value: Fraction | int) -> float:
@@ -53,8 +52,8 @@ class Plot(NamedTuple):
 
 class Marker(NamedTuple):
     format: Format
-    point: Point
-    label: str
+    precision: int
+    x: float
 
 
 def _plot(exponents: list[tuple[float, float]]) -> Plot:
@@ -70,20 +69,17 @@ def precision(format: Format) -> int:
     return format.mantissa_bits + bool(format.exponent_bits)
 
 
-def range_and_precision(formats: Iterable[Format]) -> tuple[Plot, list[Marker]]:
-    """Every common format gets a label, and any other where there is room."""
-    ordered = sorted(formats, key=lambda format: not format.common)
-    plot = _plot([(math.log2(max(binade_count(one), 1)), math.log2(precision(one))) for one in ordered])
-    markers: list[Marker] = []
-    for format, point in zip(ordered, plot.points, strict=True):
-        crowded = any(
-            abs(point.x - other.point.x) < _LABEL_WIDTH and abs(point.y - other.point.y) < _LABEL_HEIGHT
-            for other in markers
-            if other.label
-        )
-        label = re.sub(r"^float\d+_(?=e\d)", "", format.name) if format.common or not crowded else ""
-        markers.append(Marker(format, point, label))
-    return plot, markers
+def range_and_precision(formats: Iterable[Format]) -> tuple[PowerAxis, list[Marker]]:
+    """A line for each format, so that labels cannot collide. The most precise come first."""
+    ordered = sorted(formats, key=lambda format: (-precision(format), binade_count(format)))
+    ranges = [math.log2(max(binade_count(format), 1)) for format in ordered]
+    axis = PowerAxis.around(ranges)
+    return axis, [Marker(one, precision(one), axis.at(x)) for one, x in zip(ordered, ranges, strict=True)]
+
+
+def linear_end(format: Format) -> Fraction:
+    """How far a linear axis can go before its smallest steps run together."""
+    return min(format.max, _MOST_STEPS * format.min_positive)
 
 
 def plotted_ranks(format: Format) -> list[int]:

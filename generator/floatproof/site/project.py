@@ -60,7 +60,7 @@ def _navigation(catalog: Catalog, docs: Path) -> list[object]:
     sections: dict[str, object] = {
         "Overview": "index.md",
         "Converter": "converter.md",
-        "Formats": [*formats, {"Drafts": ["p3109.md"]}],
+        "Formats": [*formats, {"Drafts": ["p3109.md"]}, {"Names": ["names.md"]}],
         "Guides": [f"guides/{name}.md" for name in GUIDES],
         "Compatibility": "compatibility.md",
         "Downloads": "downloads.md",

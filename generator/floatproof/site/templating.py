@@ -10,8 +10,10 @@ from floatproof.exact.blocks import scale_rules
 from floatproof.exact.explain import explain
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.scalar import decode
-from floatproof.site import markup, plots, tables, worked
+from floatproof.exact.text import field_widths
+from floatproof.site import markup, names, plots, tables, worked
 from floatproof.site.downloads import size_text
+from floatproof.site.matrix import shown_verdict, summary_of
 from floatproof.site.project import page_of
 from floatproof.vectors import files
 
@@ -46,7 +48,11 @@ def environment() -> Environment:
         get_mode=get_mode,
         scale_rules=scale_rules,
         page_of=page_of,
+        shown_verdict=shown_verdict,
+        summary_of=summary_of,
+        field_widths=field_widths,
         files=files,
+        names=names,
         plots=plots,
         tables=tables,
         worked=worked,

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -148,6 +148,7 @@ def _document(source: AnyFormat, target: AnyFormat, setting: Setting, full: bool
     return documents.encode_document(source, target, full, setting.random_bits or 0)
 
 
+@lru_cache(maxsize=1)  # The site asks for one table in five kinds.
 def _table(source: AnyFormat, target: AnyFormat, setting: Setting, options: ExportOptions) -> Table:
     if isinstance(source, BlockFormat):
         assert isinstance(target, Format)
