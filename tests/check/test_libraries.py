@@ -135,9 +135,9 @@ def test_cuda_headers():
 @pytest.mark.parametrize(
     ("capability", "architecture", "in_software"),
     [
-        ("8.6", "sm_86", "to and from FP8"),
-        ("9.0", "sm_90a", "to and from FP6, FP4 and E8M0"),
-        ("10.0", "sm_100a", "into FP6 and FP4 from float64"),
+        ("8.6", "sm_86", ["e4m3fn", "fp4", "e8m0"]),
+        ("9.0", "sm_90a", ["fp4", "e8m0"]),
+        ("10.0", "sm_100a", []),
     ],
 )
 def test_cuda_builds_for_the_feature_set_of_the_gpu(
@@ -149,12 +149,15 @@ def test_cuda_builds_for_the_feature_set_of_the_gpu(
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    job = Job(get_format("float32"), get_format("fp4"), Setting())
+    jobs = {
+        name: Job(get_format("float32"), get_format(name), Setting(overflow="saturate"))
+        for name in ("bf16", "e4m3fn", "fp4", "e8m0")
+    }
     target = Cuda(TargetSpec("cuda", tmp_path, device="cuda"))
     assert target.device == "Some GPU"
-    assert in_software in target.notes(job)[0]
+    assert [name for name, job in jobs.items() if target.notes(job)] == in_software
     with pytest.raises(ValueError, match=f"code={architecture} "):
-        list(target.offers(job))
+        list(target.offers(jobs["fp4"]))
 
 
 def test_x86(tmp_path):

@@ -89,3 +89,7 @@ def test_the_reading_is_told(text, reading, code):
     assert f"{text}, read as {reading}" in floatproof("convert", text, "--from", "bfloat16").stdout
     (record,) = json.loads(floatproof("convert", text, "--from", "bfloat16", "--json").stdout)
     assert (record["read_as"], record["code"]) == (reading, code)
+
+
+def test_bits_of_the_wrong_length_are_not_a_number_in_silence():
+    assert "has 8 bits" in floatproof("convert", "0000010", "--from", "e4m3fn").stderr

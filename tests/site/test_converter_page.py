@@ -255,3 +255,19 @@ def test_nvfp4_asks_for_a_tensor_scale_and_uses_it(converter):
     assert stored_values(page) == ["0.0040283203125", "-0.00201416015625"]
     page.fill("#tensor_scale", "-1")
     expect(page.locator("#problem")).to_contain_text("positive, finite float32")
+
+
+def test_back_works_from_a_link_to_a_heading(visit):
+    page = visit("converter.html?value=3#what-you-can-type")
+    page.get_by_role("button", name="A block").click()
+    page.go_back()
+    expect(page.locator("#exact-value")).to_be_visible()
+
+
+def test_text_in_the_wrong_field_is_pointed_to_the_right_one(converter):
+    page = converter(format="e4m3fn", value="1 0 1")
+    expect(page.locator("#problem a")).to_have_text(["Read it as a block of values"])
+    page.locator("#problem a").click()
+    assert stored_values(page) == ["1", "0", "1"]
+    page.fill("#values", "0x7e 0x38")
+    expect(page.locator("#blocks .notice")).to_contain_text("read as the number 126")

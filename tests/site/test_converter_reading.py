@@ -21,7 +21,10 @@ LISTS = {
     "[2,9]": "2 9",
     "(1,2.5)": "1 2.5",
     "1,2,3": "1 2 3",
-    "1.5,2.5\r\n3,4\r\n": "1.5 2.5 3 4",
+    "1.5,2.5\r\n3,-4\r\n": "1.5 2.5 3 -4",
+    "100 200 300": "100 200 300",
+    "Out[3]: <tf.Tensor: shape=(2,), dtype=float32, numpy=array([1., 2.], dtype=float32)>": "1 2",
+    "np.array([1,2], np.float32)": "1 2",
     "\ufeff2.9\t−1.3;\u00a0≈\u202f-4, ~5,": "2.9 -1.3 -4 5",
     '"1.5","2"': "1.5 2",
 }
@@ -33,12 +36,16 @@ AMBIGUOUS = {
     "1,234": ["1.234", "1234", "1, 234"],
     '"2,9","-1,3"': ["2.9, -1.3", "2, 9, -1, 3"],
     "['2,9', '3']": ["2.9, 3", "2, 9, 3"],
+    "1.234\n2,9\n,5": ["1234, 2.9, .5", "1.234, 2, 9, 5"],
+    "1 234,50\n7": ["1234.50, 7", "1, 234, 50, 7"],
+    "1\u2009234.5": ["1234.5", "1, 234.5"],
+    "12,34,567.00": ["1234567.00", "12, 34, 567.00"],
+    "2,9\n1,5,2": ["2, 9, 1, 5, 2"],
     "2,9;1,234.50": ["2, 9, 1, 234.50"],
 }
 REFUSED = {
     "tensor([1., 2., ..., 8., 9.])": "not printed",
     "2.5\n(1.5)": "is negative",
-    "1\u202f234.5": "thousands separator",
     "1'234.5": "thousands separator",
     "sqrt(2), 3": "“sqrt” is not a number",
     "1, scale=2": "“scale=2” is not a number",
@@ -74,6 +81,7 @@ def test_a_single_value_is_unwrapped_too():
         "1 / 4": "0.25",
     }
     assert read("value", values) == values
+    assert "Use a point" in read("value", [",5"])[",5"]["message"]
 
 
 def test_codes_are_read_as_the_command_reads_them():

@@ -70,6 +70,7 @@ def test_the_quick_start_installs_from_the_publishers_repository(monkeypatch):
     assert re.search(
         r'^pip install "floatproof\[site\] @ git\+https://example.org/me/floatproof"$', page, re.M
     )
+    assert "`URL`" not in page
     monkeypatch.setenv("FLOATPROOF_GIT_URL", 'x"; echo "')
     with pytest.raises(InputError, match="FLOATPROOF_GIT_URL"):
         manual_pages(ROOT / "site" / "docs")

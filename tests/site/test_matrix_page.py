@@ -87,3 +87,17 @@ def test_no_row_has_only_dashes(site):
         for row in table
     ]
     assert rows and [row for row in rows if set(row[1:]) <= {"\N{EN DASH}", ""}] == []
+
+
+def test_the_focused_cell_is_never_covered(visit):
+    page = visit("compatibility.html", viewport=PHONE)
+    button(page, "torch.float32.float8_e5m2fnuz").focus()
+    for _ in range(40):
+        page.keyboard.press("Shift+Tab")
+        page.wait_for_function(
+            """() => {
+                const cell = document.activeElement.closest("td");
+                const { left, top } = cell?.getBoundingClientRect() ?? {};
+                return !cell || cell.contains(document.elementFromPoint(left + 5, top + 5));
+            }"""
+        )

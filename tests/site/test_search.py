@@ -13,6 +13,21 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 DECLARED = yaml.safe_load((ROOT / "formats.yaml").read_text())
 ENTRIES = DECLARED["formats"] | DECLARED["blocks"]
+LOOSELY_TYPED = {
+    "float8 e4m3": "names.html#name-e4m3",
+    "CUDA_R_8F_E4M3": "names.html#name-e4m3",
+    "cutlass::float_ue4m3_t": "ue4m3.html",
+    "__hip_fp8_e4m3_fnuz": "float8_e4m3fnuz.html",
+    "fp8_e5m2": "float8_e5m2.html",
+    "fp4_e2m1": "float4_e2m1fn.html",
+    "MX FP4": "mxfp4.html",
+    "mxfp8 e4m3": "mxfp8_e4m3.html",
+    "float 16": "float16.html",
+    "half precision": "float16.html",
+    "at::kHalf": "float16.html",
+    "<class 'numpy.float16'>": "float16.html",
+    "brain float": "bfloat16.html",
+}
 FIRST_RESULTS = """(queries) => queries.map((query) => {
     const input = document.querySelector(".md-search__input");
     input.value = query;
@@ -42,7 +57,7 @@ def test_every_name_in_the_catalog_comes_first(visit):
         "ptx e4m3": "float8_e4m3fn.html",
         "binary8p4se": "p3109.html",
     }
-    expected |= {"double rounding": None, "constructor": None}
+    expected |= LOOSELY_TYPED | {"double rounding": None, "constructor": None}
     found = visit("index.html").evaluate(FIRST_RESULTS, list(expected))
     assert dict(zip(expected, found, strict=True)) == expected
 

@@ -55,7 +55,7 @@ def _is_former(old: Result | Deviation, new: Result) -> bool:
     return old.fingerprint in new.former_fingerprints
 
 
-def _was_our_fault(new: Result, target: str) -> bool:
+def _passes_since_fed_float64(new: Result, target: str) -> bool:
     """The first release fed gfloat's quantizers narrow floats, and blamed gfloat for what came of that."""
     is_narrow_quantizer = bool(new.scale_rule) and new.source != "float64"
     return (new.entry or target) == "gfloat" and is_narrow_quantizer and not new.deviates
@@ -82,7 +82,7 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
             found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
         elif old is None:
             found |= {index: "a new deviation"} if result.deviates else {}
-        elif _is_former(old, result) or _was_our_fault(result, report.target.name):
+        elif _is_former(old, result) or _passes_since_fed_float64(result, report.target.name):
             continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
@@ -103,7 +103,9 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
     known = {_key(deviation): deviation for deviation in baseline.deviations}
     for result in report.results:
         old = known.get(_key(result))
-        if old and (_is_former(old, result) or _was_our_fault(result, report.target.name)):
+        if old and _passes_since_fed_float64(result, report.target.name):
+            yield f"{result.name} passes, now that gfloat is fed float64: write the baseline again"
+        elif old and _is_former(old, result):
             yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
 
 

@@ -62,7 +62,6 @@ def run(agenda: Agenda, options: Options, progress: Progress = lambda name, shar
                 info = TargetInfo(name=info.name, version=version, device=device)
             for asked in part.jobs:
                 jobs = host.load(Session.jobs, asked)
-                notes = host.load(Session.notes, asked) if jobs else []
                 found = (
                     [] if jobs else [asked.result("unsupported", detail="the target has no such conversion")]
                 )
@@ -79,10 +78,11 @@ def run(agenda: Agenda, options: Options, progress: Progress = lambda name, shar
                         progress(name, (done + (index + share) / count) / total)
 
                     advance(0)
+                    notes = host.load(Session.notes, job)
                     found.append(_check(host, job, options, workers, advance))
+                    found[-1].notes += notes
                 for result in found:
                     result.entry = part.entry
-                    result.notes += notes
                     result.notes += [DRAFT_NOTICE] * (asked.source.draft or asked.target.draft)
                 results += found
                 done += 1

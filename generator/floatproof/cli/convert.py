@@ -135,6 +135,8 @@ def _reading_of(text: str, source: Format) -> str:
             complain(f"reading {text} as the code 0b{text}; for the number, write +{text}")
         return "a binary code"
     full_width = len(text) == len(source.hex(0))
+    if re.fullmatch(r"0[01]+", text) and len(text) > len(source.hex(0)):
+        complain(f"reading {text} as a number, as a binary code of {source.name} has {source.bits} bits")
     if re.fullmatch(r"0b[01]+", text):
         if full_width:
             raise InputError(

@@ -17,7 +17,9 @@ _FEATURES = ("has_inf", "has_nan", "has_negative_zero", "threshold_overflows")
 
 def catalog_data(catalog: Catalog) -> dict[str, Any]:
     def entry(format: AnyFormat) -> dict[str, Any]:
-        about = {key: getattr(format, key) for key in ("title", "note", "source", "common", "draft")}
+        about = {
+            key: getattr(format, key) for key in ("title", "known_as", "note", "source", "common", "draft")
+        }
         return (
             describe(format) | about | {"names": dict(format.names), "spellings": catalog.spellings(format)}
         )

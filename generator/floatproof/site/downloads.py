@@ -76,7 +76,8 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
     contents = {path: (vectors / path).read_bytes() for path in (*counts, MANIFEST)}
     source = catalog.scalar("float32")
     targets = [format for format in catalog.formats.values() if format.common and not format.holds(source)]
-    examples = {f"examples/{path.name}": path.read_bytes() for path in (docs / "examples").glob("*.*")}
+    listed = filter(Path.is_file, (docs / "examples").iterdir())
+    examples = {f"examples/{path.name}": path.read_bytes() for path in listed}
     offer("floatproof-examples.zip", archive(examples))
     archived = {f"vectors/{path}": data for path, data in contents.items()} | _about_the_archive(examples)
     return Downloads(
@@ -107,18 +108,19 @@ def _count(kind: str, exports: dict[str, bytes]) -> int:
 
 
 def _sample(document: dict[str, Any]) -> dict[str, Any]:
-    """A tie, and under each policy the first input that overflows to NaN under one of them."""
-    first_of_kind = {group["why"]: group["cases"] for group in reversed(document["groups"])}
-    inputs = [
-        first_of_kind["tie"][0][0],
-        next(case[0] for case in first_of_kind["overflow"] if case[1] == "nan"),
-    ]
+    """The groups that hold two inputs: a tie, and one whose result depends on the overflow policy."""
+
+    def cases(why: str) -> Iterator[list[str]]:
+        return (case for group in document["groups"] if group["why"] == why for case in group["cases"])
+
+    tie = next(cases("tie"))
+    too_large = next(case for case in cases("overflow") if case[1] == "nan")
     groups = [
         group | {"cases": [case]}
-        for chosen in inputs
+        for chosen in (tie, too_large)
         for group in document["groups"]
         for case in group["cases"]
-        if case[0] == chosen
+        if case[0] == chosen[0]
     ]
     return document | {"groups": groups}
 

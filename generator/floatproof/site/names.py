@@ -18,8 +18,9 @@ def name_index(catalog: Catalog) -> dict[str, Any]:
     for format in formats:
         meanings |= {spelling: [format.name] for spelling in catalog.spellings(format)}
     for format in formats:
-        for library, spelling in format.names.items():
-            meanings.setdefault(normal_name(f"{library}_{spelling}"), [format.name])
+        qualified = [f"{library} {spelling}" for library, spelling in format.names.items()]
+        for phrase in filter(None, [*qualified, format.known_as, format.title.partition(" (")[0]]):
+            meanings.setdefault("_".join(normal_name(phrase).split()), [format.name])
     return {
         "meanings": list(meanings.items()),
         "formats": [

@@ -9,6 +9,10 @@
     if (target.matches("dialog")) target.close();
     else if (!("command" in HTMLButtonElement.prototype)) open(target.closest("[commandfor]")?.parentElement);
   });
+  // A browser takes a cell under the head or the pinned column to be in view.
+  addEventListener("focusin", ({ target }) => {
+    if (target.matches(".matrix td > :focus-visible")) target.parentElement.scrollIntoView({ block: "nearest" });
+  });
   addEventListener("hashchange", openLinkedCell);
   addEventListener("load", openLinkedCell);
 }

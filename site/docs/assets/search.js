@@ -8,6 +8,9 @@
   const input = document.querySelector(".md-search__input");
   const list = Object.assign(document.createElement("ol"), { className: "md-search-result__list by-name" });
 
+  const FILLERS = new Set([...NAMES.libraries, "format", "precision", "type", "dtype", "class"]);
+  const squashed = (name) => name.replaceAll("_", "");
+
   /** The words of a query, each without a prefix such as `torch.`, `c10::` or `dtype=`. */
   const wordsOf = (query) => query
     .toLowerCase()
@@ -17,12 +20,25 @@
     .map((word) => word.split(/[.:=]/).filter(Boolean).at(-1))
     .filter(Boolean);
 
-  /** Several words mean the formats that all of them can mean, as in "FP8 E5M2". */
+  /** Without separators, F8_E4M3 and f8E4M3 are one name, which then means both formats. */
+  const meaningsOf = (name) => meanings.get(name)
+    ?? [...new Set([...meanings].filter(([known]) => squashed(known) === squashed(name)).flatMap(([, names]) => names))];
+
+  /** Also for spellings that the catalog lacks: `kHalf`, `half_t`, or the end of `CUDA_R_8F_E4M3`. */
+  const meaningsOfWord = (word) => {
+    const bare = word.replace(/^k|_t$/g, "");
+    const [, fields = bare] = /[_\d](u?e\dm\d\w*)$/.exec(bare) ?? [];
+    return [word, bare, fields].map(meaningsOf).find((names) => names.length) ?? [];
+  };
+
+  /** Several words mean what all of them can mean, as in "FP8 E5M2", or else are one name, as in "MX FP4". */
   const candidatesOf = (words) => {
-    const whole = meanings.get(words.join("_"));
-    if (whole) return whole;
-    const each = words.filter((word) => !NAMES.libraries.includes(word)).map((word) => meanings.get(word) ?? []);
-    return (each[0] ?? []).filter((name) => each.every((names) => names.includes(name)));
+    const telling = words.filter((word) => !FILLERS.has(word));
+    const [first = [], ...others] = telling.map(meaningsOfWord);
+    const shared = first.filter((name) => others.every((names) => names.includes(name)));
+    const joined = meaningsOf(words.join("_"));
+    const namesLibrary = telling.length < words.length && joined.length;
+    return shared.length && !namesLibrary ? shared : joined;
   };
 
   const result = (page, title, text) => {
@@ -40,14 +56,16 @@
     if (new RegExp(`^${NAMES.draft}$`).test(words.join("_"))) {
       return [result("p3109.html", "IEEE P3109 (draft)", "This is the name of a format in the draft.")];
     }
-    const found = candidatesOf(words).map((name) => {
+    const candidates = candidatesOf(words);
+    const found = candidates.map((name) => {
       const { page, title, max } = formats.get(name);
       return result(page, name, `${title && `${title}. `}Its largest value is ${max}.`);
     });
     if (found.length < 2) return found;
-    const ambiguous = [words.join("_"), ...words].find((word) => meanings.has(word));
+    const meansAll = (known) => candidates.every((name) => meanings.get(known)?.includes(name));
+    const ambiguous = [words.join("_"), ...meanings.keys()].find(meansAll);
     const title = `${input.value.trim()} can mean ${found.length} formats`;
-    return [result(`names.html#name-${encodeURIComponent(ambiguous)}`, title, "See them side by side."), ...found];
+    return [result(`names.html#name-${ambiguous}`, title, "See them side by side."), ...found];
   };
 
   const show = () => list.replaceChildren(...resultsFor(wordsOf(input.value)));

@@ -59,14 +59,9 @@ class Cuda(Intrinsics):
             self.chunk = 1 << 22
 
     def notes(self, job: Job) -> list[str]:
-        if not self.device:
+        if not self.device or not _runs_in_software(job, self._capabilities[0]):
             return []
-        capability = self._capabilities[0]
-        fp8 = "into FP8 from float64 or without saturation" if capability >= 89 else "to and from FP8"
-        narrower = "to and from FP6, FP4 and E8M0"
-        if capability >= 100:
-            narrower = "into FP6 and FP4 from float64 or toward zero"
-        return [f"On sm_{_feature_set(capability)}, the headers convert in software {fp8}, and {narrower}."]
+        return [f"sm_{_feature_set(self._capabilities[0])} has no instruction for this: it ran in software."]
 
     def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
         source, target = job.source.names.get("cuda", ""), job.target.names.get("cuda", "")
@@ -153,6 +148,18 @@ def _find_headers() -> Path:
         f"the cuda target needs NVIDIA's headers, {_HEADERS[-1]} among them. Set CUDA_HOME, or: "
         "pip install nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl"
     )
+
+
+def _runs_in_software(job: Job, capability: int) -> bool:
+    """As the headers of CUDA 13.0 choose between an instruction and their own code."""
+    source, target = job.source.names["cuda"], job.target.names["cuda"]
+    if "e8m0" in source + target:
+        return capability < 100
+    if re.search("fp[46]", source + target):
+        return capability < 100 or source == "double" or job.setting.rounding == "toward_zero"
+    if "fp8" in target:
+        return capability < 89 or source == "double" or job.setting.overflow == "nonsaturating"
+    return "fp8" in source and capability < 89
 
 
 def _feature_set(capability: int) -> str:

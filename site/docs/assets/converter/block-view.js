@@ -21,7 +21,12 @@ function showBlocks(state, block, float32) {
     sections.push(blockSection(texts.slice(start), part, start, { ...quantized, tensor }, block));
   }
   byId("reading").textContent = `Read ${texts.length} value${texts.length > 1 ? "s" : ""}, with the digits as written.`;
-  fill("blocks", [block.hasTensorScale && !tensor && missingTensorScaleNotice(numbers, block), ...sections]);
+  const hex = texts.find((text) => HEX_INTEGER.test(text));
+  fill("blocks", [
+    hex && notice("hint", `${quoted(hex)} is read as the number ${shortText(parseNumber(hex), 17)}. This view takes no codes.`),
+    block.hasTensorScale && !tensor && missingTensorScaleNotice(numbers, block),
+    ...sections,
+  ]);
 }
 
 /** Undefined where there is none. */

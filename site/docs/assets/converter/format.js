@@ -73,9 +73,8 @@ class Format {
   /** Read a code as `floatproof convert --from` does. As many 0s and 1s as the format has bits are binary. */
   parseCode(text) {
     requireShort("code", text);
-    const typed = text.trim().toLowerCase();
-    const body = typed.replace(/[\s_]/g, "");
-    const base = this.baseOf(body, body !== typed, quoted(text));
+    const body = text.toLowerCase().replace(/[\s_]/g, "");
+    const base = this.baseOf(body, text);
     const code = BigInt(base === "binary" ? `0b${body.replace(/^0b/, "")}` : `0x${body.replace(/^0x/, "")}`);
     const last = this.signMask | this.rankMask;
     if (code > last) {
@@ -86,7 +85,9 @@ class Format {
     return { code, base };
   }
 
-  baseOf(body, isGrouped, shown) {
+  baseOf(body, text) {
+    const shown = quoted(text);
+    const isGrouped = /[\s_]/.test(text.trim());
     const hexWidth = this.hex(0n).length;
     const [, prefix, bits] = /^(0b)?([01]+)$/.exec(body) ?? [];
     if (bits?.length === this.bits) return "binary";

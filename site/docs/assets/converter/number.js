@@ -103,7 +103,7 @@ function parseNumber(text) {
     if (BigInt(ratio[2]) === 0n) throw new InputError(`${quoted(text)} divides by zero.`);
     return new Exact(negative, BigInt(ratio[1]), BigInt(ratio[2]));
   }
-  const hint = /\d[,'\s]\d/.test(body) ? " Use a point for decimals, and no thousands separator." : "";
+  const hint = /(,|\d['\s])\d/.test(body) ? " Use a point for decimals, and no thousands separator." : "";
   throw new InputError(`${quoted(text)} is not a number such as 0.1, -1e-3, 0x1.8p3, 1/3, inf or nan.${hint}`);
 }
 

@@ -4,16 +4,25 @@
 const FORMATS = CATALOG.formats.map((entry) => new Format(entry));
 const BLOCKS = CATALOG.blocks.map((entry) => new BlockFormat(entry));
 const KEYS = ["value", "code", "values", "format", "rounding", "overflow", "rule", "tensor_scale"];
-// `code` is null while the input is a value. An empty overflow or rule is the format's default.
-const DEFAULTS = { ...Object.fromEntries(KEYS.map((key) => [key, defaultOf(byId(key))])), code: null };
+const DEFAULTS = {
+  // An empty overflow or rule is the format's default.
+  ...Object.fromEntries(KEYS.map((key) => [key, defaultOf(byId(key))])),
+  code: null, // while the input is a value
+  isStep: false, // whether the code came from a click on a bit or a neighbour
+  otherViewFormat: null, // the format that the other tab had last
+};
 // Servers refuse a long query. They never see the part after #.
 const LONGEST_QUERY = 2000;
 // Browsers drop or refuse changes of the address that come too fast: over 100 in 10 seconds, in Safari.
-const [BURST, BURST_MS, SLOW_MS] = [40, 10000, 400];
+const BURST_WRITES = 40;
+const BURST_MS = 10000;
+const SLOW_MS = 400;
 
 const normalName = (name) => name.trim().toLowerCase().replaceAll("-", "_");
 let state = history.state?.converter ?? stateFromAddress();
-let [recentWrites, pendingWrite] = [[], null];
+let recentWrites = [];
+let pendingWrite = null;
+history.replaceState({ converter: state }, "");
 
 /** From the markup, as a browser may have put back what the field held on an earlier visit. */
 function defaultOf(field) {
@@ -30,7 +39,7 @@ function stateFromAddress() {
   // A query reads the plus of a hand-written 1e+5 as a space.
   found.value = found.value.replace(/([\d.]e|p) (?=\d)/i, "$1+");
   for (const key of ["rounding", "overflow", "rule"]) found[key] = normalName(found[key]) || DEFAULTS[key];
-  return found;
+  return { ...DEFAULTS, ...found };
 }
 
 function stateWith(changes) {
@@ -43,7 +52,8 @@ function stateWith(changes) {
   if (next.isStep && before instanceof Format) {
     Object.assign(next, { code: null, isStep: false, value: compactText(before.value(BigInt(state.code))) });
   }
-  if (before && before.constructor !== after.constructor) next.otherViewFormat = before.name;
+  const switchesView = before && (before instanceof Format) !== (after instanceof Format);
+  if (switchesView) next.otherViewFormat = before.name;
   if (after.rules && !after.rules.includes(next.rule)) next.rule = "";
   return next;
 }
@@ -81,7 +91,7 @@ function changeState(changes, asNewEntry) {
   if (asNewEntry && pendingWrite) writeAddress("replaceState");
   state = stateWith(changes);
   if (asNewEntry) writeAddress("pushState");
-  else if (recentWrites.length < BURST) writeAddress("replaceState");
+  else if (recentWrites.length < BURST_WRITES) writeAddress("replaceState");
   else pendingWrite ??= setTimeout(() => writeAddress("replaceState"), SLOW_MS);
 }
 

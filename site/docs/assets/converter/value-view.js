@@ -4,33 +4,33 @@
 function showValue(state, format, formats, float32) {
   const modeFor = (target) => ({ rounding: state.rounding, overflow: state.overflow || target.default_overflow });
   const mode = modeFor(format);
-  const typed = state.code === null ? null : format.parseCode(state.code);
-  const number = typed ? format.value(typed.code) : typedNumber(state.value, format);
+  const typedCode = state.code === null ? null : format.parseCode(state.code);
+  const number = typedCode ? format.value(typedCode.code) : typedNumber(state.value, format);
   const explained = (target) => {
-    if (typed && target === format) return { result: format.decode(typed.code), errors: null };
+    if (typedCode && target === format) return { result: format.decode(typedCode.code), errors: null };
     return explain(number, target, state.rounding, modeFor(target).overflow) ?? unspecifiedConversion(target);
   };
   const conversion = explained(format);
 
-  if (typed) byId("value").value = shortText(number, 17);
+  if (typedCode) byId("value").value = shortText(number, 17);
   else byId("code").value = conversion ? hexText(conversion.result.code, format) : "";
-  byId("reading").textContent = readingText(typed, number, format);
-  byId("stored").hidden = !conversion;
-  const asValue = typed && { value: compactText(number) };
+  byId("reading").textContent = readingText(typedCode, number, format);
+  for (const id of ["bits", "stored"]) byId(id).hidden = !conversion;
+  const asValue = typedCode && { value: compactText(number) };
   const rows = formats.map((one) => formatRow(one, explained(one), number, one === format, asValue));
   document.querySelector(".every-format tbody").replaceChildren(...rows);
-  fill("notices", typed ? [] : valueNotices(state.value, number, conversion, format, float32, mode));
+  fill("notices", typedCode ? [] : valueNotices(state.value, number, conversion, format, float32, mode));
   if (!conversion) return;
   showBits(conversion.result, format);
   fill("stored-facts", storedFacts(conversion, format));
-  fill("rounding-facts", typed ? codeFacts(conversion.result, format) : roundingFacts(conversion, number, format, mode));
+  fill("rounding-facts", typedCode ? codeFacts(conversion.result, format) : roundingFacts(conversion, number, format, mode));
 }
 
 function typedNumber(text, format) {
   try {
     return parseNumber(readValue(text));
   } catch (error) {
-    if (error instanceof InputError && text.length <= MAX_TEXT) error.choices = otherReadings(text, format);
+    if (error instanceof InputError) error.choices = otherReadings(text, format);
     throw error;
   }
 }
@@ -40,8 +40,8 @@ function unspecifiedConversion(format) {
   return format.hasNaN ? { result: format.decode(format.nanCode(false)), errors: null, unspecified: true } : null;
 }
 
-function readingText(typed, number, format) {
-  if (typed) return `Read as a ${typed.base} code: ${hexText(typed.code, format)}.`;
+function readingText(typedCode, number, format) {
+  if (typedCode) return `Read as a ${typedCode.base} code: ${hexText(typedCode.code, format)}.`;
   return number.approximate ? "Read as a number." : `Read as the number ${shortText(number, 17)}.`;
 }
 
@@ -127,8 +127,9 @@ function roundingFacts(conversion, number, format, mode) {
     .map(([term, decoded]) => [term, neighbourFact(decoded, format, result.code)]);
   const dropped = ["guard", "round", "sticky"]
     .map((name) => tag("span", { class: "dropped" }, `${name} `, tag("b", {}, String(conversion[name]))));
+  const adjacent = number.isFinite ? adjacentFacts(result, format) : [];
   return facts([
-    ...(inexact ? around : number.isFinite ? adjacentFacts(result, format) : []),
+    ...(inexact ? around : adjacent),
     ["Position", inexact && lower && upper && !number.approximate && gauge(place, number.negative)],
     ["Dropped bits", place?.below >= 0n && !number.approximate && dropped],
     ["Decision", decision(conversion, number, mode)],

@@ -1,6 +1,8 @@
 // What the converter says about a conversion.
 "use strict";
 
+const HEX_INTEGER = /^0x[\da-f]+$/i;
+
 function formula({ sign, exponent, mantissa, kind }, format) {
   if (kind === "nan" || kind === "infinity") return `This code is reserved for ${kind === "nan" ? "NaN" : kind}.`;
   if (format.twos_complement) {
@@ -95,14 +97,28 @@ function doubleRoundingNotice(number, code, format, float32, { rounding, overflo
   );
 }
 
-/** The ways to read the Value field as something else than one number. */
+/** The ways to read the Value field as something other than one number. */
 function otherReadings(text, format) {
   const typed = text.trim();
-  const isHex = /^0x[\da-f]+$/i.test(typed) && !(BigInt(typed) >> BigInt(format.bits));
-  const isBinary = /^(0b)?[01]+$/i.test(typed.replace(/[\s_]/g, "")) && (/^0b|[\s_]/i.test(typed) || typed.length === format.bits);
-  if (isHex || isBinary) return [[`Read it as a ${format.name} code`, { code: typed }]];
-  const isList = /\d[,;\s]+[-+.\d]/.test(typed) && !/^[^\s[({]*$/.test(typed);
-  return isList ? [["Read it as a block of values", { values: typed, format: formatForOtherView() }]] : [];
+  const isAllBits = /^[01]+$/.test(typed) && typed.length === format.bits;
+  const isPlainNumber = /^\d+(e\d+)?$/i.test(typed) && !isAllBits;
+  const readings = [];
+  if (!isPlainNumber && succeeds(() => format.parseCode(typed))) {
+    readings.push([`Read it as a ${format.name} code`, { code: typed }]);
+  }
+  if (succeeds(() => readList(typed).map(parseNumber).length > 1)) {
+    readings.push(["Read it as a block of values", { values: typed, format: formatForOtherView() }]);
+  }
+  return readings;
+}
+
+function succeeds(attempt) {
+  try {
+    return Boolean(attempt());
+  } catch (error) {
+    if (error instanceof InputError) return false;
+    throw error;
+  }
 }
 
 const choiceLinks = (choices) => choices.map(([label, changes]) => tag("span", { class: "choice" }, stateLink(changes, label)));
