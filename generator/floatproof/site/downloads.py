@@ -66,7 +66,8 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
         return offer(path, json.dumps(data, indent=1).encode() + b"\n")
 
     def offer_exports(target: Format) -> dict[str, Download]:
-        made = dict(_exports(source, target))
+        kinds = [kind for kind in EXTENSIONS if kind != "json" and (kind != "steps" or target.bits <= 16)]
+        made = {kind: export(source, target, kind) for kind in kinds}
         path = f"exports/{source.name}_to_{target.name}"
         return {kind: offer(f"{path}.{EXTENSIONS[kind]}", made[kind], _count(kind, made)) for kind in made}
 
@@ -92,12 +93,6 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
         exports={target.name: offer_exports(target) for target in targets},
         sample=_sample(json.loads(contents[encode_path(source, catalog.scalar("float8_e4m3fn"))])),
     )
-
-
-def _exports(source: Format, target: Format) -> Iterator[tuple[str, bytes]]:
-    for kind in EXTENSIONS:
-        if kind != "json" and (kind != "steps" or target.bits <= 16):
-            yield kind, export(source, target, kind)
 
 
 def _count(kind: str, exports: dict[str, bytes]) -> int:

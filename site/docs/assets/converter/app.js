@@ -40,17 +40,16 @@ function showControls(format) {
 function render() {
   const format = lookUp(state.format);
   showControls(format);
-  const float32 = lookUp("float32");
   let problem = [];
   try {
     if (!format) throw unknownFormat(state.format);
     if (format instanceof BlockFormat) {
       requireChoice("scale rule", state.rule, format.rules);
-      showBlocks(state, format, float32);
+      showBlocks(state, format);
     } else {
       requireChoice("rounding", state.rounding, CATALOG.roundings);
       requireChoice("overflow policy", state.overflow, CATALOG.overflow_policies);
-      showValue(state, format, FORMATS, float32);
+      showValue(state, format, FORMATS);
     }
   } catch (error) {
     if (!(error instanceof InputError)) throw error;

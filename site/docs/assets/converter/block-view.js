@@ -3,7 +3,7 @@
 
 const MAX_VALUES = 1024;
 
-function showBlocks(state, block, float32) {
+function showBlocks(state, block) {
   const texts = readList(state.values);
   if (!texts.length) throw new InputError("Type some numbers, with spaces or commas between them.");
   if (texts.length > MAX_VALUES) {
@@ -12,7 +12,7 @@ function showBlocks(state, block, float32) {
   const numbers = texts.map(parseNumber);
   const far = numbers.findIndex((number) => number.approximate);
   if (far >= 0) throw new InputError(`${quoted(texts[far])} is too far beyond every format for this view.`);
-  const tensor = block.hasTensorScale ? tensorScale(state.tensor_scale, numbers, block, float32) : undefined;
+  const tensor = block.hasTensorScale ? tensorScale(state.tensor_scale, numbers, block) : undefined;
 
   const sections = [];
   for (let start = 0; start < texts.length; start += block.size) {
@@ -30,11 +30,11 @@ function showBlocks(state, block, float32) {
 }
 
 /** Undefined where there is none. */
-function tensorScale(text, numbers, block, float32) {
+function tensorScale(text, numbers, block) {
   const word = text.trim().toLowerCase();
   if (word === "" || word === "none") return undefined;
-  if (word === "auto") return derivedTensorScale(numbers, block, float32);
-  const rounded = float32.value(encode(parseNumber(readValue(text)), float32, "nearest_even", "nonsaturating"));
+  if (word === "auto") return derivedTensorScale(numbers, block, FLOAT32);
+  const rounded = nearestFloat32(parseNumber(readValue(text)));
   if (rounded.negative || rounded.isZero || !rounded.isFinite) {
     throw new InputError(`The tensor scale must be a positive, finite float32, or auto. ${quoted(text)} is not.`);
   }

@@ -3,6 +3,7 @@
 
 const FORMATS = CATALOG.formats.map((entry) => new Format(entry));
 const BLOCKS = CATALOG.blocks.map((entry) => new BlockFormat(entry));
+const FLOAT32 = FORMATS.find((format) => format.name === "float32");
 const KEYS = ["value", "code", "values", "format", "rounding", "overflow", "rule", "tensor_scale"];
 const DEFAULTS = {
   // An empty overflow or rule is the format's default.
@@ -79,9 +80,13 @@ function addressOf(shown) {
   return query.length <= LONGEST_QUERY ? `?${query}` : `?${new URLSearchParams({ format: shown.format })}#${query}`;
 }
 
-function writeAddress(method) {
+function dropPendingWrite() {
   clearTimeout(pendingWrite);
   pendingWrite = null;
+}
+
+function writeAddress(method) {
+  dropPendingWrite();
   recentWrites = [...recentWrites.filter((time) => time > Date.now() - BURST_MS), Date.now()];
   history[method]({ converter: state }, "", addressOf(state));
 }
@@ -96,8 +101,7 @@ function changeState(changes, asNewEntry) {
 }
 
 function restoreState() {
-  clearTimeout(pendingWrite);
-  pendingWrite = null;
+  dropPendingWrite();
   const isHeading = byId(location.hash.slice(1)) !== null;
   // A link to a heading adds an entry without a state, and may have pushed a long list out of the address.
   if (!history.state?.converter && isHeading) writeAddress("replaceState");

@@ -1,7 +1,7 @@
 // The view of one value: its bits, how it was rounded, and what every other format makes of it.
 "use strict";
 
-function showValue(state, format, formats, float32) {
+function showValue(state, format, formats) {
   const modeFor = (target) => ({ rounding: state.rounding, overflow: state.overflow || target.default_overflow });
   const mode = modeFor(format);
   const typedCode = state.code === null ? null : format.parseCode(state.code);
@@ -19,7 +19,7 @@ function showValue(state, format, formats, float32) {
   const asValue = typedCode && { value: compactText(number) };
   const rows = formats.map((one) => formatRow(one, explained(one), number, one === format, asValue));
   document.querySelector(".every-format tbody").replaceChildren(...rows);
-  fill("notices", typedCode ? [] : valueNotices(state.value, number, conversion, format, float32, mode));
+  fill("notices", typedCode ? [] : valueNotices(state.value, number, conversion, format, mode));
   if (!conversion) return;
   showBits(conversion.result, format);
   fill("stored-facts", storedFacts(conversion, format));
@@ -45,13 +45,13 @@ function readingText(typedCode, number, format) {
   return number.approximate ? "Read as a number." : `Read as the number ${shortText(number, 17)}.`;
 }
 
-function valueNotices(text, number, conversion, format, float32, mode) {
+function valueNotices(text, number, conversion, format, mode) {
   if (!conversion || conversion.unspecified) return [unspecifiedNotice(number, format, conversion)];
   const others = otherReadings(text, format);
   return [
     others.length && notice("hint", `${text.trim()} is read as the number ${exactText(number)}.`, choiceLinks(others)),
     rangeNotice(conversion, number, format, mode),
-    doubleRoundingNotice(number, conversion.result.code, format, float32, mode),
+    doubleRoundingNotice(number, conversion.result.code, format, mode),
     number.approximate && notice("hint", "This far out the code is exact, but errors are not worked out."),
   ];
 }

@@ -79,10 +79,12 @@ function rangeNotice(conversion, number, format, { rounding, overflow }) {
   return notice("warning", tag("strong", {}, "Underflow. "), `The input is below the normal range, and ${effect}.`);
 }
 
+const nearestFloat32 = (number) => FLOAT32.value(encode(number, FLOAT32, "nearest_even", "nonsaturating"));
+
 /** Most code takes a number as float32 first, by nearest_even, and only then narrows it. */
-function doubleRoundingNotice(number, code, format, float32, { rounding, overflow }) {
-  if (format.bits >= float32.bits || !number.isFinite) return null;
-  const first = float32.value(encode(number, float32, "nearest_even", "nonsaturating"));
+function doubleRoundingNotice(number, code, format, { rounding, overflow }) {
+  if (format.bits >= FLOAT32.bits || !number.isFinite) return null;
+  const first = nearestFloat32(number);
   const second = encode(first, format, rounding, overflow);
   if (second === code) return null;
   const gives = second === null
