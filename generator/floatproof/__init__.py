@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from floatproof.arrays.packing import pack, unpack
     from floatproof.catalog.catalog import get_format
     from floatproof.catalog.format import Format
-    from floatproof.check.api import assert_conforms, check
-    from floatproof.check.report import Report
     from floatproof.exact.explain import Conversion, explain
     from floatproof.exact.scalar import Decoded, decode, encode
+    from floatproof.judging.api import assert_conforms, check
+    from floatproof.reports.schema import Report
 else:
     # Names load on first use, so that the scalar commands start without NumPy.
     _MODULES = {
@@ -39,15 +39,11 @@ else:
         "arrays.packing": ("pack", "unpack"),
         "catalog.catalog": ("get_format",),
         "catalog.format": ("Format",),
-        "check.api": ("assert_conforms", "check"),
-        "check.report": ("Report",),
+        "judging.api": ("assert_conforms", "check"),
+        "reports.schema": ("Report",),
         "exact.explain": ("Conversion", "explain"),
         "exact.scalar": ("Decoded", "decode", "encode"),
     }
-
-    # A folder's first import binds its name here. Do that now, so that `check` stays the function.
-    import_module("floatproof.check")
-    del globals()["check"]
 
     def __getattr__(name):
         for module, names in _MODULES.items():

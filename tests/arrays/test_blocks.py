@@ -9,7 +9,7 @@ from floatproof import get_format, pack, quantize, unpack
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.exact import blocks
 from floatproof.exact.number import to_number
-from floatproof.vectors.block_cases import amax_inputs, block_inputs, blocks_around
+from floatproof.operations.quantize.cases import amax_inputs, block_inputs, blocks_around
 
 DTYPES = {"float64": np.float64, "float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 

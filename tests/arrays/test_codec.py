@@ -12,7 +12,7 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.exact.flags import flags_of
 from floatproof.exact.mode import Mode, leeways
 from floatproof.exact.rounding import convert, number_of
-from floatproof.vectors.cases import encode_inputs
+from floatproof.operations.convert.cases import encode_inputs
 from tests import oracle
 
 DTYPES = {"float64": np.float64, "float32": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}

@@ -24,7 +24,7 @@ from torchao.prototype.mx_formats.mx_tensor import to_mx
 
 import floatproof
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.check.report import cpu_info
+from floatproof.reports.schema import cpu_info
 from tests.support import EXAMPLES
 
 COUNT = 1 << 24

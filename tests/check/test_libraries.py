@@ -8,11 +8,11 @@ from importlib.util import find_spec
 import pytest
 
 from floatproof import Report, assert_conforms, check, get_format
-from floatproof.check.job import Job
-from floatproof.check.report import cpu_info
-from floatproof.check.targets.base import TargetSpec
-from floatproof.check.targets.cuda import Cuda
-from floatproof.vectors.setting import Setting
+from floatproof.operations.parameters import Setting
+from floatproof.operations.task import Job
+from floatproof.reports.schema import cpu_info
+from floatproof.targets.base import TargetSpec
+from floatproof.targets.libraries.cuda import Cuda
 from tests.support import ROOT, checked, needs
 
 pytestmark = pytest.mark.slow

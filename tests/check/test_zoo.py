@@ -8,7 +8,7 @@ import pytest
 
 from floatproof import assert_conforms, check, get_format
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.check import position
+from floatproof.sources import placements as position
 from tests import oracle, zoo
 from tests.support import quick_for
 from tests.zoo import Converter, faulty

@@ -65,7 +65,7 @@ def test_the_scalar_commands_do_without_numpy_and_check_stays_a_function():
     code = (
         "import sys, floatproof, floatproof.cli; floatproof.explain(1, 'fp4');"
         "assert 'numpy' not in sys.modules;"
-        "from floatproof.check.runner import run; from floatproof import *; print(check.__name__)"
+        "from floatproof.judging.runner import run; from floatproof import *; print(check.__name__)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "check\n"
 

@@ -11,8 +11,8 @@ from gfloat.formats import format_info_ocp_e2m1, format_info_ocp_e4m3, format_in
 from floatproof import decode, encode, encode_array, explain, get_format
 from floatproof.arrays.shift import flags_for
 from floatproof.exact.mode import Mode
+from floatproof.operations.parameters import Setting
 from floatproof.vectors.export import ExportOptions, export
-from floatproof.vectors.setting import Setting
 
 SOFTFLOAT = {
     "nearest_even": "NEAR_EVEN",

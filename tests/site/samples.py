@@ -1,6 +1,6 @@
 """Inputs that the site's tests share."""
 
-from floatproof.check.report import Environment, Example, Report, Result, Setting, TargetInfo
+from floatproof.reports.schema import Environment, Example, Report, Result, Setting, TargetInfo
 
 HOSTILE = (
     '</td></script><img src=x onerror="alert(1)"> **bold** [link](gone.md) `tick` {{ 7*7 }} a|b &amp;\n\n'

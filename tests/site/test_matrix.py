@@ -6,7 +6,7 @@ import pytest
 
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError, OptionWarning
-from floatproof.check.report import Group, Report, load
+from floatproof.reports.schema import Group, Report, load
 from floatproof.site.badge import badge
 from floatproof.site.libraries import Library, load_libraries
 from floatproof.site.matrix import Matrix

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from floatproof import Format, get_format
+from floatproof.operations.parameters import Setting
 from floatproof.vectors.export import ExportOptions, export
-from floatproof.vectors.setting import Setting
 from tests import oracle, zoo
 from tests.support import ROOT, edit, floatproof, needs, refusal
 

@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted, warn_unused
-from floatproof.check.process import warm_up
 from floatproof.cli import options
 from floatproof.cli.terminal import progress_bar, say
+from floatproof.workers.process import warm_up
 
 _FILES = "Reports"
 Json = Annotated[
@@ -80,12 +80,12 @@ def check(
 ) -> None:
     """Check a converter against the golden vectors."""
     warm_up()
-    from floatproof.check.planning import Request, plan
-    from floatproof.check.report import Shard
-    from floatproof.check.runner import Options, run
-    from floatproof.check.targets.base import TargetSpec
     from floatproof.cli.verdicts import Outputs
-    from floatproof.vectors.setting import Setting
+    from floatproof.judging.planning import Request, plan
+    from floatproof.judging.runner import Options, run
+    from floatproof.operations.parameters import Setting
+    from floatproof.reports.schema import Shard
+    from floatproof.targets.base import TargetSpec
 
     known = load_catalog(catalog)
     setting = Setting(
@@ -135,10 +135,10 @@ def verify(
     catalog: options.CatalogFile = None,
 ) -> None:
     """Judge inputs and outputs that were recorded elsewhere."""
-    from floatproof.check import verify as verifying
-    from floatproof.check.oracle import pinned_nans
     from floatproof.cli.verdicts import Outputs
-    from floatproof.vectors.setting import Setting
+    from floatproof.judging import verify as verifying
+    from floatproof.operations.parameters import Setting
+    from floatproof.operations.rounding.reference import pinned_nans
 
     known = load_catalog(catalog)
     outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, capture])
@@ -159,9 +159,9 @@ def merge(
     catalog: options.CatalogFile = None,
 ) -> None:
     """Join the shards of an exhaustive check into one verdict."""
-    from floatproof.check import merge as merging
-    from floatproof.check.report import Report, load
     from floatproof.cli.verdicts import Outputs
+    from floatproof.judging import merge as merging
+    from floatproof.reports.schema import Report, load
 
     outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *shards])
     _ignore(catalog)
@@ -170,9 +170,9 @@ def merge(
 
 def diff(before: Path, after: Path, catalog: options.CatalogFile = None) -> None:
     """Show what changed between two JSON reports. Exits 1 if anything did."""
-    from floatproof.check.baseline import differences
-    from floatproof.check.report import Report, load
-    from floatproof.check.wording import title
+    from floatproof.reports.baseline import differences
+    from floatproof.reports.schema import Report, load
+    from floatproof.reports.wording import title
 
     _ignore(catalog)
     old, new = load(before, Report), load(after, Report)

@@ -41,9 +41,9 @@ def export(
     catalog: options.CatalogFile = None,
 ) -> None:
     """Write the vectors of one conversion for C, Verilog, a spreadsheet or another language."""
+    from floatproof.operations.parameters import Setting
     from floatproof.vectors import export as exporting
     from floatproof.vectors.output import guard, write_file
-    from floatproof.vectors.setting import Setting
 
     guard([out], reads=[catalog])
     known = load_catalog(catalog)

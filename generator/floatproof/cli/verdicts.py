@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from floatproof.check import summaries, wording
-from floatproof.check.baseline import Baseline, baseline_of, caveats, surprises
-from floatproof.check.report import Report, Result, load
 from floatproof.cli.terminal import complain, print_fields, print_table, say
+from floatproof.reports import summaries, wording
+from floatproof.reports.baseline import Baseline, baseline_of, caveats, surprises
+from floatproof.reports.schema import Report, Result, load
 from floatproof.vectors.output import guard, write_file
 
 _EXPLAINED_IN_FULL = 3

@@ -14,10 +14,10 @@ from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import CatalogFile
-from floatproof.check.baseline import Baseline
-from floatproof.check.profile import Profile
-from floatproof.check.report import Report
+from floatproof.reports.baseline import Baseline
+from floatproof.reports.schema import Report
 from floatproof.site.catalog_data import catalog_data
+from floatproof.targets.transports.profile import Profile
 from floatproof.vectors.export import EXTENSIONS, export
 from floatproof.vectors.files import MANIFEST, encode_path
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from floatproof.catalog.errors import InputError, warn
 from floatproof.catalog.schema import SchemaVersion, Spellings, Strict
 from floatproof.catalog.yamlfile import YamlFile
-from floatproof.check.report import Report, Result, load
+from floatproof.reports.schema import Report, Result, load
 
 
 class Note(Strict):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES, Catalog
 from floatproof.catalog.format import Format
-from floatproof.check.report import Report, Result
 from floatproof.exact.mode import POLICIES
+from floatproof.reports.schema import Report, Result
 from floatproof.site.libraries import Library
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}

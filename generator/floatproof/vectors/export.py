@@ -23,9 +23,11 @@ from floatproof.exact.blocks import rule_named
 from floatproof.exact.flags import NONE_QUIET, Quiet, quiet_as_fp8, tininess_named
 from floatproof.exact.mode import Mode, between, get_mode, leeways
 from floatproof.exact.number import Number
-from floatproof.vectors import documents, files, table
-from floatproof.vectors.setting import Setting, checked_setting
-from floatproof.vectors.table import ANY, NAN, Answer, Table
+from floatproof.operations import table
+from floatproof.operations.convert import documents
+from floatproof.operations.parameters import Setting, checked_setting
+from floatproof.operations.table import ANY, NAN, Answer, Table
+from floatproof.vectors import files
 
 VERSION = 1
 EXTENSIONS = {

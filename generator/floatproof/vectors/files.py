@@ -11,8 +11,8 @@ from floatproof.catalog.catalog import Catalog, builtin, builtin_catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.vectors import documents
-from floatproof.vectors.documents import Document
+from floatproof.operations.convert import documents
+from floatproof.operations.convert.documents import Document
 
 MANIFEST = "manifest.json"
 

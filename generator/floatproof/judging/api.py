@@ -1,0 +1,77 @@
+"""`check` and `assert_conforms`, for a project's own tests."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import load_catalog
+from floatproof.catalog.errors import InputError
+from floatproof.judging.planning import Request, plan
+from floatproof.judging.runner import Options, run
+from floatproof.operations.parameters import Setting
+from floatproof.reports.schema import Report
+from floatproof.reports.wording import NOTHING_CHECKED, findings
+from floatproof.targets.base import TargetSpec
+from floatproof.workers.worker import DEFAULT_TIMEOUT
+
+AnyTarget = str | os.PathLike[str] | Callable[..., Any]
+
+
+def check(
+    target: AnyTarget,
+    source: str | AnyFormat | None = None,
+    to: str | AnyFormat | None = None,
+    *,
+    rounding: str | None = None,
+    overflow: str | None = None,
+    random_bits: int | None = None,
+    scale_rule: str | None = None,
+    tensor_scale: float | None = None,
+    layout: str | None = None,
+    strict_nan: int | Iterable[int] = (),
+    strict_blocks: bool = False,
+    array: bool = False,
+    binary: bool = False,
+    device: str | None = None,
+    exhaustive: bool = False,
+    jobs: int | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+    catalog: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Check a converter. The arguments are those of `floatproof check`, with `source` for --from.
+
+    A target given as text runs in a child process. A function runs in this one, without a timeout.
+    """
+    if not isinstance(target, str | os.PathLike) and not callable(target):
+        raise InputError(f"a target is a function or a name, not {type(target).__name__}")
+    known = load_catalog(catalog)
+    spec = TargetSpec(target if callable(target) else os.fspath(target), Path.cwd(), array, binary, device)
+    setting = Setting(
+        rounding=rounding,
+        overflow=overflow,
+        random_bits=random_bits,
+        scale_rule=scale_rule,
+        tensor_scale=tensor_scale,
+        layout=layout,
+    )
+    sides = [None if side is None else known.find(side) for side in (source, to)]
+    nan_codes = tuple(strict_nan) if isinstance(strict_nan, Iterable) else (strict_nan,)
+    options = Options(nan_codes, strict_blocks, exhaustive, jobs, timeout=timeout)
+    return run(plan(Request(spec, known, sides[0], sides[1], setting)), options)
+
+
+def assert_conforms(
+    target: AnyTarget,
+    source: str | AnyFormat | None = None,
+    to: str | AnyFormat | None = None,
+    **options: Any,
+) -> Report:
+    """`check`, and an AssertionError that explains each deviation. Checking nothing fails too."""
+    __tracebackhide__ = True
+    report = check(target, source, to, **options)
+    if not report.ok:
+        deviations = [f"{result.name}: {findings(result)}" for result in report.results if result.is_problem]
+        raise AssertionError("\n\n".join(deviations) or NOTHING_CHECKED)
+    return report

@@ -1,0 +1,1 @@
+"""From one scalar format to another."""

@@ -1,0 +1,1 @@
+"""What every operation shares that computes one exact value and rounds it once."""

@@ -1,0 +1,1 @@
+"""What a check saves: the schemas, baselines, and a report as text, JUnit and Markdown."""

@@ -1,0 +1,143 @@
+"""Known deviations, and what has changed between two runs."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from floatproof.catalog.schema import SchemaVersion
+from floatproof.operations.parameters import Setting, Text
+from floatproof.reports.schema import Record, Report, Result, Verdict
+from floatproof.reports.wording import headline, observations, policy
+
+
+class Deviation(Record):
+    source: Text = Field(alias="from")
+    target: Text = Field(alias="to")
+    setting: Setting = Setting()
+    entry: Text | None = None
+    verdict: Verdict
+    cause: Text | None = None
+    swept: bool = Field(default=False, description="Whether it was found with --exhaustive.")
+    mismatches: int
+    fingerprint: Text | None = Field(default=None, description="For an error, the input that causes it.")
+
+
+class Baseline(Record):
+    schema_version: SchemaVersion = 1
+    target: Text
+    vectors_digest: Text
+    deviations: list[Deviation]
+
+
+def _key(result: Result | Deviation) -> tuple[object, ...]:
+    return result.source, result.target, result.setting, result.entry
+
+
+def _deviation(result: Result) -> Deviation:
+    deviation = Deviation.model_validate(result.model_dump() | {"swept": result.sweep is not None})
+    if result.verdict == "error" and result.examples:
+        deviation.fingerprint = result.examples[0].input
+    return deviation
+
+
+def baseline_of(report: Report) -> Baseline:
+    deviations = [_deviation(result) for result in report.results if result.deviates]
+    return Baseline(
+        target=report.target.name, vectors_digest=report.environment.vectors_digest, deviations=deviations
+    )
+
+
+def _is_former(old: Result | Deviation, new: Result) -> bool:
+    """Whether `old` is what an earlier release, with other cases or rules, made of the same outputs."""
+    # If a cause no longer gives every output, the newer cases have found another fault.
+    if new.deviates and old.cause not in (None, new.cause):
+        return False
+    return old.fingerprint in new.former_fingerprints
+
+
+def _passes_since_fed_float64(new: Result, target: str) -> bool:
+    """The first release fed gfloat's quantizers narrow floats, and blamed gfloat for what came of that."""
+    is_narrow_quantizer = bool(new.scale_rule) and new.source != "float64"
+    return (new.entry or target) == "gfloat" and is_narrow_quantizer and not new.deviates
+
+
+def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
+    """A cause is only our name for some outputs, and a later release may find a better one."""
+    if old.verdict != new.verdict:
+        return True
+    if same_vectors and old.swept == new.swept:
+        return (old.mismatches, old.fingerprint) != (new.mismatches, new.fingerprint)
+    newly_named = old.cause is None and not same_vectors
+    return old.cause != new.cause and not newly_named
+
+
+def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
+    """For each result that the baseline does not predict, by its index: why not."""
+    known = {_key(deviation): deviation for deviation in baseline.deviations}
+    same_vectors = baseline.vectors_digest == report.environment.vectors_digest
+    found = {}
+    for index, result in enumerate(report.results):
+        old = known.get(_key(result))
+        if result.verdict == "unsupported" and any(key[:2] == _key(result)[:2] for key in known):
+            found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
+        elif old is None:
+            found |= {index: "a new deviation"} if result.deviates else {}
+        elif _is_former(old, result) or _passes_since_fed_float64(result, report.target.name):
+            continue
+        elif not result.deviates:
+            found[index] = "fixed, but still listed in the baseline"
+        elif _has_changed(old, _deviation(result), same_vectors):
+            was = f"{old.verdict}, {old.mismatches:,} wrong, cause {old.cause or 'unknown'}"
+            found[index] = f"the deviation has changed; the baseline has {was}"
+    return found
+
+
+def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
+    if errors := [result.name for result in report.results if result.verdict == "error"]:
+        names = ", ".join(errors)
+        yield f"an error stops a conversion's check, so new wrong results would not show in {names}"
+    swept = {_key(result): result.sweep is not None for result in report.results if result.verdict == "fail"}
+    other_inputs = any(swept.get(_key(old), old.swept) != old.swept for old in baseline.deviations)
+    if other_inputs or (baseline.deviations and baseline.vectors_digest != report.environment.vectors_digest):
+        yield "the baseline comes from other inputs, so only verdicts and causes were compared: rewrite it"
+    known = {_key(deviation): deviation for deviation in baseline.deviations}
+    for result in report.results:
+        old = known.get(_key(result))
+        if old and _passes_since_fed_float64(result, report.target.name):
+            yield f"{result.name} passes, now that gfloat is fed float64: write the baseline again"
+        elif old and _is_former(old, result):
+            yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
+
+
+def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]]:
+    """Each conversion that differs, with its changes."""
+    old, new = ({_key(result): result for result in report.ran} for report in (before, after))
+    for key in old | new:
+        a, b = old.get(key), new.get(key)
+        if a is None or b is None:
+            only = a or b
+            assert only is not None
+            yield only.name, [f"{'added' if b else 'removed'}: {headline(only)}"]
+            continue
+        if _is_former(a, b) and a.verdict == b.verdict:
+            continue
+        was, now = _facts(a), _facts(b)
+        changes = [
+            f"{fact}: {was.get(fact, '-')} -> {now.get(fact, '-')}"
+            for fact in was | now
+            if was.get(fact) != now.get(fact)
+        ]
+        if not changes and _deviation(a).fingerprint != _deviation(b).fingerprint:
+            changes = ["the inputs that go wrong, or their results, are not the same ones"]
+        if changes:
+            yield a.name, changes
+
+
+def _facts(result: Result) -> dict[str, str]:
+    facts = {
+        "verdict": result.verdict,
+        "cause": result.cause,
+        "mismatches": f"{result.mismatches:,}",
+        "policy": policy(result),
+    }
+    return {fact: text for fact, text in [*facts.items(), *observations(result)] if text}

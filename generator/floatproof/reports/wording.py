@@ -1,0 +1,110 @@
+"""A result in plain text, for the terminal, JUnit, Markdown and assertion messages alike."""
+
+from textwrap import indent
+
+from floatproof.reports.schema import Example, Report, Result
+
+NOTHING_CHECKED = "nothing was checked: the target has none of the conversions that were asked for"
+_SHOWN_RANGES = 5
+_SHOWN_EXAMPLES = 4
+
+
+def headline(result: Result) -> str:
+    if result.verdict != "fail":
+        return f"{result.verdict}: {result.detail}" if result.detail else result.verdict
+    cause = f"cause {named}" if (named := causes(result)) else "no cause found"
+    if not result.mismatches and result.sweep:
+        return (
+            f"{result.sweep.vector_mismatches:,} wrong among the vectors, none in this shard's sweep, {cause}"
+        )
+    return f"{result.mismatches:,} of {result.checked:,} wrong, {cause}"
+
+
+def wrong(result: Result) -> str:
+    """A shard fails on the vectors even where its own range has no mismatch."""
+    if not result.mismatches and result.sweep and result.sweep.vector_mismatches:
+        return f"{result.sweep.vector_mismatches:,} (vectors)"
+    return f"{result.mismatches:,}"
+
+
+def causes(result: Result) -> str:
+    """The cause, or failing that, those of the parts of a block that have one."""
+    return result.cause or ", ".join(
+        f"{group.cause} ({group.kind} only)" for group in result.groups if group.cause
+    )
+
+
+def policy(result: Result) -> str:
+    if result.scale_rule:
+        return " or ".join(result.scale_rule)
+    return "any" if len(result.overflow) == 3 else " or ".join(result.overflow)
+
+
+def totals(report: Report) -> str:
+    verdicts = [result.verdict for result in report.results]
+    counts = {verdict: verdicts.count(verdict) for verdict in ("pass", "fail", "error", "unsupported")}
+    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
+
+
+def title(report: Report) -> str:
+    target = report.target
+    shard = f"(shard {report.shard.index}/{report.shard.count})" if report.shard else None
+    return " ".join(
+        filter(None, (target.name, target.version, target.device and f"on {target.device}", shard))
+    )
+
+
+def observations(result: Result) -> list[tuple[str, str]]:
+    seen = [(aspect.replace("_", " "), outcome) for aspect, outcome in result.behaviour.items()]
+    return seen + [
+        (f"unspecified: {case.replace('_', ' ')}", outcome) for case, outcome in result.unspecified.items()
+    ]
+
+
+def findings(result: Result) -> str:
+    """Everything about a deviation: its cause, where it shows, and how to see it again."""
+    lines = [result.detail] if result.detail and result.verdict == "fail" else []
+    lines += ["no other input of this conversion was judged"] * (result.verdict == "error")
+    if result.sweep and result.sweep.ranges:
+        ranges = result.sweep.ranges
+        shown = ", ".join(
+            one.first + f"-{one.last}" * (one.last != one.first) for one in ranges[:_SHOWN_RANGES]
+        )
+        lines.append(f"wrong inputs: {shown}" + ", ..." * (len(ranges) > _SHOWN_RANGES))
+    if not result.cause:
+        lines += [
+            f"{group.count:,} {group.kind}, magnitudes {group.smallest} to {group.largest}"
+            for group in result.groups
+        ]
+    if result.examples:
+        first, *others = result.examples[:_SHOWN_EXAMPLES]
+        lines += _in_full(first)
+        lines += map(_in_brief, others)
+        lines += ["to reproduce:", indent(first.snippet, "    ")] if first.snippet else []
+    return "\n".join([headline(result), *(indent(line, "  ") for line in lines)])
+
+
+def _result(codes: str | None, value: str) -> str:
+    """A whole block is left to the report and the snippet."""
+    return value if " " in (codes or "") else f"{codes} ({value})"
+
+
+def _input(example: Example) -> str:
+    shown = _result(example.input, example.input_value) if example.input_value else example.input
+    return shown + (f", {example.where}" if example.where else "")
+
+
+def _in_brief(example: Example) -> str:
+    got, expected = _result(example.got, example.got_value), _result(example.expected, example.expected_value)
+    return f"also      {_input(example)}: got {got}, expected {expected}"
+
+
+def _in_full(example: Example) -> list[str]:
+    fields = {
+        "input": _input(example),
+        "between": " and ".join(example.neighbours) if len(example.neighbours) == 2 else "",
+        "got": example.got and _result(example.got, example.got_value),
+        "expected": example.expected and _result(example.expected, example.expected_value),
+        "because": example.reason,
+    }
+    return [f"{label:9} {text}" for label, text in fields.items() if text]

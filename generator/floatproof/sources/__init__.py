@@ -1,0 +1,1 @@
+"""Where cases and their outputs come from."""

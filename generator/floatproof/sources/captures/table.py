@@ -1,0 +1,196 @@
+"""Captures as columns of text, with one separator."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from floatproof.catalog.errors import InputError, quoted
+from floatproof.sources.captures import headings
+from floatproof.sources.captures.splitting import (
+    BLANKS,
+    Split,
+    cells_of,
+    inside_comment,
+    split,
+    without_comment,
+)
+from floatproof.sources.captures.text import PATTERN_HINT, Line, LineNumbers, Row, TextCapture, code_in
+
+_MAX_TITLE_LINES = 20
+_UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+\s,;]*")
+_END_OF_SIMULATION = re.compile(r"\$(?:finish|stop)\b")
+_HINTS = f"Give each column's role, as in --columns skip,input,output. {PATTERN_HINT}"
+
+
+class TableCapture(TextCapture):
+    def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
+        first, named, above = self._first_row(lines)
+        header = (named and self._named_header(named, first)) or (
+            above and self._unnamed_header(above, first)
+        )
+        self._headings = header.cells if header else []
+        try:
+            self.roles = self.roles or (
+                headings.roles_of(header.cells) if header else self._usual_roles(first)
+            )
+        except InputError as error:
+            raise self.error((header or first).number, f"{error}. {_HINTS}") from None
+        self._note_columns(len(first.cells))
+        # Two columns cannot shift, so their tabs may be doubled, or mixed with spaces.
+        self._separator = BLANKS if first.separator == "\t" and len(self.roles) == 2 else first.separator
+        yield from self._body(chain([(first.number, first.text)], lines))
+
+    # Up to the first row
+
+    def _first_row(self, lines: Iterator[Line]) -> tuple[Split, Split | None, Split | None]:
+        """Also the two lines that may be its header: one that names both sides, and the one just above it."""
+        named = above = None
+        titles = LineNumbers()
+        for number, text in lines:
+            self.require_text(number, text)
+            line = split(number, text, named)
+            if not line.cells or _UNDERLINE.fullmatch(line.text):
+                continue
+            if headings.names_both_sides(line.cells) and not self._has_a_code(line, "input"):
+                if named is None or named.is_comment or not line.is_comment:
+                    named = line
+            elif line.is_comment:
+                if len(line.cells) > 2 and any(map(headings.names_an_output, line.cells)):
+                    above = line
+            elif self._is_a_row(line, named):
+                self.note_lines("Read as a title or a header", titles)
+                return line, named, above
+            else:
+                above = line
+            if not line.is_comment:
+                titles.add(number)
+            if titles.count > _MAX_TITLE_LINES:
+                shown = quoted(text.strip())
+                raise self.error(number, f"no row of hex codes yet; this line is {shown}. {_HINTS}")
+        raise self.no_rows(f"outside comments, it has no rows of two hex codes. {PATTERN_HINT}")
+
+    def _has_a_code(self, line: Split, role: str) -> bool:
+        # One hex digit may as well be a name.
+        return any(len(cell) > 1 and self.is_plainly_a_code(cell, role) for cell in line.cells)
+
+    def _has_data(self, cells: Sequence[str]) -> bool:
+        return self.looks_like_data(dict(zip(self.roles or self.formats, cells, strict=False)))
+
+    def _is_a_row(self, line: Split, header: Split | None) -> bool:
+        if self._has_data(line.cells) or (header and self._is_a_row_under(header, line)):
+            return True
+        # A message without a line end runs into the row that follows it.
+        wide, narrow = max(len(self.source.hex(0)), 8), len(self.target.hex(0))
+        return bool(
+            re.search(rf"[0-9a-f]{{{wide}}}[\s,;]+[0-9a-f]{{{narrow}}}\s*$", line.text, re.IGNORECASE)
+        )
+
+    def _is_a_row_under(self, header: Split, line: Split) -> bool:
+        """Under a header, only a row of units and a message of another shape are no data."""
+        if self._has_a_code(line, "input") or self._has_a_code(line, "output"):
+            return True
+        is_one_word = len(line.text.split()) == len(line.cells) == 1
+        if (is_one_word or len(line.cells) == len(header.cells)) and not header.is_comment:
+            return not all(headings.is_unit(cell) for cell in line.cells if cell)
+        has_the_separator = line.is_delimited and line.separator == header.separator
+        return has_the_separator and any(code_in(cell) is not None for cell in line.cells)
+
+    def _named_header(self, line: Split, first: Split) -> Split | None:
+        """None for a sentence that happens to speak of input and output."""
+        count = len(first.cells)
+        if line.is_delimited or len(line.cells) == count:
+            return line
+        # In aligned columns, one space may stand inside a heading.
+        if len(aligned := re.split(r"\s{2,}", line.text.strip())) == count:
+            return line._replace(cells=aligned)
+        is_prose = count == 2 and (line.is_comment or first.is_delimited)
+        if is_prose or self.roles:
+            return None
+        if len(line.cells) > count and not headings.is_remark(line.cells[-1]):
+            found = quoted(first.text.strip())
+            expected = f"expected {len(line.cells)} columns, as in the header on line {line.number}"
+            raise self.error(first.number, f"{expected}, and found {found}. {_HINTS}")
+        return line
+
+    def _unnamed_header(self, line: Split, first: Split) -> Split | None:
+        """None for a title, which has another shape than the rows."""
+        if line.separator != first.separator:
+            return None
+        if not line.is_delimited:
+            is_a_sentence = line.cells[0].istitle() and "".join(line.cells[1:]).islower()
+            return line if len(line.cells) == len(first.cells) and not is_a_sentence else None
+        cells = dict(zip(self.roles or self.formats, line.cells, strict=False))
+        # `ERROR,38` is a damaged row, though it stands where a header would.
+        if len(cells.get("output", "")) > 1 and self.is_plainly_a_code(cells["output"], "output"):
+            self.row(line.number, line.cells, self.roles or list(self.formats))
+        # A row may leave its last cells empty, or out.
+        width = len(first.cells) if len(first.cells) > 2 else first.text.count(first.separator) + 1
+        is_wider = len(line.cells) > len(first.cells) and width > 2
+        return line if len(line.cells) == len(first.cells) or is_wider else None
+
+    def _usual_roles(self, first: Split) -> list[str]:
+        cells = first.cells
+        if len(cells) <= 2:
+            return ["input", "output"]
+        if (
+            len(cells) == 3
+            and self.is_plainly_a_code(cells[0], "input")
+            and re.fullmatch("[01][0-7]", cells[2])
+        ):
+            return ["input", "output", "flags"]
+        raise InputError(f"{len(cells)} columns, and no header that names input and output")
+
+    def _note_columns(self, count: int) -> None:
+        labels = [
+            f"column {index + 1}" for index in range(max(len(self.roles), len(self._headings) or count))
+        ]
+        for index, heading in enumerate(self._headings):
+            if heading:
+                labels[index] += f" ({quoted(heading)})"
+        self.note_columns(labels)
+
+    # From the first row on
+
+    def _body(self, lines: Iterator[Line]) -> Iterator[Row]:
+        header_reads_as_hex = bool(self._headings) and all(map(code_in, self._headings))
+        plain = None if self.decimal or header_reads_as_hex else _plain_row(self.roles, self._separator)
+        closing, commented_out = LineNumbers(), LineNumbers()
+        for number, text in lines:
+            if plain and (match := plain.fullmatch(text)):
+                yield number, *[int(word, 16) for word in match.groups()]
+                continue
+            self.require_text(number, text)
+            cells = cells_of(without_comment(text), self._separator)
+            if not cells:
+                if self._has_data(cells_of(inside_comment(text), self._separator)):
+                    commented_out.add(number)
+            elif (closing.count or _END_OF_SIMULATION.search(text)) and not self._has_data(cells):
+                closing.add(number)
+            elif " ".join(cells) != " ".join(self._headings):
+                self._require_count(number, text, len(cells))
+                yield self.row(number, cells, self.roles)
+        self.note_lines("Left out as the simulator's $finish, or what follows it", closing)
+        self.note_lines("Left out as comments, though they look like rows (see --pattern)", commented_out)
+
+    def _require_count(self, number: int, text: str, count: int) -> None:
+        """With a cell too many or too few, another column could stand in the output's place."""
+        columns = max(len(self.roles), len(self._headings))
+        last_is_free = not self._headings or headings.is_remark(self._headings[-1])
+        ends_freely = self.roles[-1] == "skip" and last_is_free
+        if self._separator == BLANKS:
+            least = columns - 1 if ends_freely else columns
+        else:
+            least = max(index for index, role in enumerate(self.roles) if role != "skip") + 1
+        if count < least or (count > columns and not ends_freely):
+            found = quoted(text.strip())
+            hint = "A quoted cell must end on its own line." if text.count('"') % 2 else PATTERN_HINT
+            raise self.error(number, f"expected {columns} columns, and found {found}. {hint}")
+
+
+def _plain_row(roles: list[str], separator: str) -> re.Pattern[str]:
+    """The common case, matched in one step."""
+    # Longer flags may be binary, so they go the slow way.
+    special = {"skip": r"[\w.:+-]{1,99}", "flags": r"(?:0[xX])?([0-9a-fA-F]{1,2})"}
+    cells = [special.get(role, r"(?:0[xX])?([0-9a-fA-F]{1,16})") for role in roles]
+    between = r"[ \t]+" if separator == BLANKS else f" *{separator} *"
+    return re.compile(" *" + between.join(cells) + r" *\n?")

@@ -1,0 +1,150 @@
+"""What all captures in text share: their lines, and the codes in their cells."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from floatproof.catalog.errors import InputError, quoted, warn
+from floatproof.catalog.format import Format
+from floatproof.sources.captures.base import ROWS, Capture, Chunk, Reading
+from floatproof.sources.captures.headings import TYPE_NAME
+
+PATTERN_HINT = (
+    r"For rows of another shape, give a --pattern, such as 'in=(?P<input>\S+) out=(?P<output>\S+)'."
+)
+_MAX_LINE = 10_000
+_NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
+_HEX = re.compile(r"(?:0x)?[0-9a-f]+(?:_[0-9a-f]+)*", re.IGNORECASE)
+_VERILOG = re.compile(r"([0-9]{0,3})'s?([bodh]) ?([0-9a-f_]+)", re.IGNORECASE)
+_BASES = {"b": 2, "o": 8, "d": 10, "h": 16}
+_LIKE_A_VALUE = re.compile(r".*[0-9].*|[a-fxzu?_-]*", re.IGNORECASE)
+_UNKNOWN_BITS = re.compile(r"(?:0x|.*'h)?[0-9a-f_]*[xzu?]{2}[0-9a-fxzu?_]*", re.IGNORECASE)
+
+Line = tuple[int, str]
+Row = tuple[int, ...]
+"""A line's number, and then its codes."""
+
+
+class TextCapture(Capture):
+    width_hint = Capture.width_hint + " Decimal needs --decimal, and binary a prefix, as in 8'b0011_1000."
+
+    def __init__(self, path: Path, source: Format, target: Format, reading: Reading) -> None:
+        super().__init__(path, source, target, reading)
+        self.decimal = reading.decimal_roles
+
+    def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
+        raise NotImplementedError
+
+    def read(self) -> Iterator[Chunk]:
+        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+            rows = self.rows(enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1))
+            while found := list(islice(rows, ROWS)):
+                roles = ["line", *(role for role in self.roles if role != "skip")]
+                yield dict(zip(roles, np.array(found, np.uint64).T, strict=True))
+        for role in set(self.decimal) - set(self.roles):
+            warn(f"--decimal {role} does nothing: the capture has no such column")
+
+    def require_text(self, number: int, line: str) -> None:
+        if len(line) < _MAX_LINE and not _NOT_TEXT.search(line):
+            return
+        if number == 1 and line.startswith("\ufffd\ufffd") and "\0" in line[2:4]:
+            raise self.error(number, "this is UTF-16 text. Save it as UTF-8.")
+        raise self.error(
+            number,
+            "this is not a text file of short lines. verify reads text with an input and an output in hex "
+            "on each line, or a NumPy file whose name ends in .npz.",
+        )
+
+    def no_rows(self, why: str) -> InputError:
+        return InputError(f"{self.path}: nothing was checked: {why}")
+
+    def row(self, number: int, cells: Sequence[str], roles: Sequence[str]) -> Row:
+        judged = [(role, cell) for role, cell in zip(roles, cells, strict=False) if role != "skip"]
+        return number, *[self._code(number, role, cell) for role, cell in judged]
+
+    def _code(self, number: int, role: str, cell: str) -> int:
+        if role == "flags" and role not in self.decimal and re.fullmatch("[01]{5}", cell):
+            return int(cell, 2)
+        code = code_in(cell, role in self.decimal)
+        if code is None:
+            base = "decimal" if role in self.decimal else "hex"
+            raise self.error(
+                number, f"the {role} {quoted(cell)} is not a bit pattern in {base}. {_hint(cell)}"
+            )
+        if code >> 64:
+            raise self.too_wide(number, role, code)
+        return code
+
+    def is_plainly_a_code(self, cell: str, role: str) -> bool:
+        """Whether a cell cannot well be a word of a title: it has a code's width, or a prefix."""
+        is_marked = cell.lower().startswith("0x") or bool(_VERILOG.fullmatch(cell))
+        is_whole = len(cell.replace("_", "")) == len(self.formats[role].hex(0))
+        return code_in(cell) is not None and (is_marked or is_whole) and not TYPE_NAME.fullmatch(cell)
+
+    def looks_like_data(self, cells: Mapping[str, str]) -> bool:
+        """A damaged row must not pass for a title, nor `a,b` or `f32,f8` for a row. `cells` go by role."""
+        if self.is_plainly_a_code(cells.get("input", ""), "input"):
+            return True
+        sides = {role: cells[role] for role in self.formats if role in cells}
+        if not all(_LIKE_A_VALUE.fullmatch(cell) for cell in sides.values()):
+            return False
+        return any(
+            self.is_plainly_a_code(cell, role)
+            or _UNKNOWN_BITS.fullmatch(cell)
+            or (code_in(cell) is not None and not cell.isalpha() and not TYPE_NAME.fullmatch(cell))
+            for role, cell in sides.items()
+        )
+
+    def note_lines(self, what: str, numbers: "LineNumbers") -> None:
+        if numbers.count:
+            self.notes.append(f"{what}: {numbers}.")
+
+
+class LineNumbers:
+    """Counts any number of lines, and keeps the first few."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: list[int] = []
+
+    def add(self, number: int) -> None:
+        self.count += 1
+        if len(self._first) < 20:
+            self._first.append(number)
+
+    def __str__(self) -> str:
+        more = self.count - len(self._first)
+        return f"line {', '.join(map(str, self._first))}" + (f" and {more:,} more" if more else "")
+
+
+def code_in(cell: str, decimal: bool = False) -> int | None:
+    """The number in `3f80`, `0x3F80`, `'3f80'` or `16'h3f_80`, or None."""
+    with suppress(ValueError):
+        if literal := _VERILOG.fullmatch(cell):
+            size, base, digits = literal.groups()
+            code = int(digits.replace("_", ""), _BASES[base.lower()])
+            if size:
+                return None if code >> int(size) else code
+            # 'b1 and 'd1 are also how one types the hex b1 and d1 into a spreadsheet.
+            return None if base in "bdBD" else code
+    cell = cell.strip("'")
+    with suppress(ValueError):
+        if _HEX.fullmatch(cell):
+            return int(cell, 10 if decimal and "x" not in cell.lower() else 16)
+    return None
+
+
+def _hint(cell: str) -> str:
+    if re.search(r"[0-9][eE]\+", cell):
+        return "A spreadsheet does this to hex without 0x."
+    if re.fullmatch(r"-?[0-9]*[.,][0-9]+|-[0-9]+", cell):
+        return "Record the bits of each number, without a sign, and not its value."
+    if _VERILOG.fullmatch(cell):
+        return "A Verilog literal needs a size that holds it, as in 8'b0011_1000."
+    if re.fullmatch(r"[0-9a-f_'h]*[xzu][0-9a-fxzu_]*", cell, re.IGNORECASE):
+        return "The simulation left some of its bits unknown."
+    return PATTERN_HINT

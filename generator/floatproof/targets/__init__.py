@@ -1,0 +1,1 @@
+"""What is under test, as functions from arrays of codes to arrays of codes."""

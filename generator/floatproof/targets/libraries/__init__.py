@@ -1,0 +1,1 @@
+"""The built-in targets. A library is imported only by its own module."""

@@ -1,0 +1,182 @@
+"""The conversions in NVIDIA's C++ headers: their host code, or with a device, their GPU code."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from floatproof.catalog.errors import InputError
+from floatproof.operations.parameters import Setting
+from floatproof.operations.task import Job
+from floatproof.targets import native
+from floatproof.targets.base import NO_SWITCH, TargetSpec
+from floatproof.targets.libraries.intrinsics import Intrinsics
+
+_HEADERS = ("cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "cuda_fp6.h", "cuda_fp4.h")
+# For each wide type: its word in the names of functions, and `x` as that type.
+_SOURCES = {
+    "double": ("double", "x"),
+    "float": ("float", "x"),
+    "__half": ("halfraw", "__half_raw{x}"),
+    "__nv_bfloat16": ("bfloat16raw", "__nv_bfloat16_raw{x}"),
+}
+_HALVES = {"__half": "half", "__nv_bfloat16": "bfloat16"}
+_SUFFIXES = {"nearest_even": "rn", "toward_zero": "rz", "toward_positive": "ru", "toward_negative": "rd"}
+_SATURATIONS = {"saturate": "__NV_SATFINITE", "nonsaturating": "__NV_NOSAT"}
+_MODES = {
+    "nearest_even": "cudaRoundNearest",
+    "toward_zero": "cudaRoundZero",
+    "toward_positive": "cudaRoundPosInf",
+}
+_ON_DEVICE = """#include <cstdlib>
+template <class In, class Out, class F> __global__ void each(const In *in, Out *out, size_t n, F f) {
+    size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
+    if (i < n) out[i] = f(in[i]);
+}
+template <class In, class Out, class F> void on_device(const In *in, Out *out, size_t n, F f) {
+    In *x; Out *y;
+    if (cudaMalloc(&x, n * sizeof *x) || cudaMalloc(&y, n * sizeof *y)) abort();
+    cudaMemcpy(x, in, n * sizeof *x, cudaMemcpyHostToDevice);
+    each<<<(n + 255) / 256, 256>>>(x, y, n, f);
+    if (cudaGetLastError() || cudaMemcpy(out, y, n * sizeof *y, cudaMemcpyDeviceToHost)) abort();
+    cudaFree(x); cudaFree(y);
+}"""
+
+
+class Cuda(Intrinsics):
+    def __init__(self, spec: TargetSpec) -> None:
+        super().__init__(spec)
+        self._include = _find_headers()
+        api = (self._include / "cuda_runtime_api.h").read_text(errors="replace")
+        if match := re.search(r"#define CUDART_VERSION\s+(\d+)", api):
+            self.version = f"{int(match[1]) // 1000}.{int(match[1]) % 1000 // 10}"
+        if spec.device not in (None, "cpu"):
+            self.device, self._capabilities = _find_gpus()
+            self.chunk = 1 << 22
+
+    def notes(self, job: Job) -> list[str]:
+        if not self.device or not _runs_in_software(job, self._capabilities[0]):
+            return []
+        return [f"sm_{_feature_set(self._capabilities[0])} has no instruction for this: it ran in software."]
+
+    def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
+        source, target = job.source.names.get("cuda", ""), job.target.names.get("cuda", "")
+        narrow_source, narrow_target = (re.fullmatch(r"__nv_(fp\d)_(\w+)", name) for name in (source, target))
+        if narrow_target and source in _SOURCES:
+            yield from _narrowing(*_SOURCES[source], narrow_target[1], narrow_target[2])
+        elif narrow_source and target in _SOURCES:
+            yield from _widening(narrow_source[1], narrow_source[2], target)
+        elif source == "float" and target in _HALVES:
+            for rounding, suffix in _SUFFIXES.items():
+                yield Setting(rounding=rounding), f"{target}_raw(__float2{_HALVES[target]}_{suffix}(x)).x"
+        elif source == "double" and target in _HALVES:
+            yield NO_SWITCH, f"{target}_raw(__double2{_HALVES[target]}(x)).x"
+        elif source in _HALVES and target == "float":
+            yield NO_SWITCH, f"__{_HALVES[source]}2float({_SOURCES[source][1]})"
+
+    def preamble(self) -> str:
+        lines = [f"#include <{header}>" for header in _HEADERS]
+        if self.device:
+            lines += [f"// nvcc {' '.join(self._device_flags())}", _ON_DEVICE]
+        return "\n".join(lines)
+
+    def _device_flags(self) -> list[str]:
+        feature_sets = dict.fromkeys(map(_feature_set, self._capabilities))
+        return [*(f"-gencode=arch=compute_{one},code=sm_{one}" for one in feature_sets), "--extended-lambda"]
+
+    def statement(self, job: Job, expression: str) -> str:
+        if not self.device:
+            return super().statement(job, expression)
+        parameter = f"{native.c_type(job.inputs[0])} x"
+        return f"on_device(in0, out0, n, [] __device__ ({parameter}) {{ return {expression}; }});"
+
+    def compile(self, code: str) -> ctypes.CDLL:
+        if self.device:
+            flags = [*self._device_flags(), "-Xcompiler", "-fPIC"]
+            return native.build([*native.compiler("NVCC", "nvcc", "NVCCFLAGS"), *flags], code, ".cu", "cuda")
+        flags = ["-fPIC", f"-I{self._include}", f"-I{self._include / 'cccl'}"]
+        return native.build([*native.compiler("CXX", "c++", "CXXFLAGS"), *flags], code, ".cpp", "cuda")
+
+
+def _narrowing(word: str, value: str, family: str, layout: str) -> Iterator[tuple[Setting, str]]:
+    if layout == "e8m0":
+        for rounding in ("toward_zero", "toward_positive") if word != "halfraw" else ():
+            for overflow, saturation in _SATURATIONS.items():
+                call = f"__nv_cvt_{word}_to_e8m0({value}, {saturation}, {_MODES[rounding]})"
+                yield Setting(rounding=rounding, overflow=overflow), call
+    elif family == "fp8":
+        for overflow, saturation in _SATURATIONS.items():
+            yield (
+                Setting(overflow=overflow),
+                f"__nv_cvt_{word}_to_fp8({value}, {saturation}, __NV_{layout.upper()})",
+            )
+    else:
+        for rounding in ("nearest_even", "toward_zero"):
+            call = f"__nv_cvt_{word}_to_{family}({value}, __NV_{layout.upper()}, {_MODES[rounding]})"
+            yield Setting(rounding=rounding), call
+
+
+def _widening(family: str, layout: str, target: str) -> Iterator[tuple[Setting, str]]:
+    half = "__nv_bfloat16" if layout == "e8m0" else "__half"
+    raw = (
+        "__nv_cvt_e8m0_to_bf16raw(x)"
+        if layout == "e8m0"
+        else f"__nv_cvt_{family}_to_halfraw(x, __NV_{layout.upper()})"
+    )
+    if target == half:
+        yield NO_SWITCH, f"{raw}.x"
+    elif target == "float":
+        yield NO_SWITCH, f"__{_HALVES[half]}2float({raw})"
+
+
+def _find_headers() -> Path:
+    nvcc = shutil.which("nvcc")
+    roots = [
+        *(Path(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH") if name in os.environ),
+        *(root for entry in sys.path for root in sorted(Path(entry).glob("nvidia/cu[0-9]*"), reverse=True)),
+        *([Path(nvcc).resolve().parents[1]] if nvcc else []),
+        Path("/usr/local/cuda"),
+    ]
+    for root in roots:
+        if all((root / "include" / header).exists() for header in (*_HEADERS, "crt/host_defines.h")):
+            return root / "include"
+    raise InputError(
+        f"the cuda target needs NVIDIA's headers, {_HEADERS[-1]} among them. Set CUDA_HOME, or: "
+        "pip install nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl"
+    )
+
+
+def _runs_in_software(job: Job, capability: int) -> bool:
+    """As the headers of CUDA 13.0 choose between an instruction and their own code."""
+    source, target = job.source.names["cuda"], job.target.names["cuda"]
+    if "e8m0" in source + target:
+        return capability < 100
+    if re.search("fp[46]", source + target):
+        return capability < 100 or source == "double" or job.setting.rounding == "toward_zero"
+    if "fp8" in target:
+        return capability < 89 or source == "double" or job.setting.overflow == "nonsaturating"
+    return "fp8" in source and capability < 89
+
+
+def _feature_set(capability: int) -> str:
+    """-arch=native leaves out the "a", and with it the instructions for FP6, FP4 and E8M0."""
+    return f"{capability}a" if capability >= 90 else str(capability)
+
+
+def _find_gpus() -> tuple[str, list[int]]:
+    """The first GPU's name, and every GPU's compute capability, as in 90 for 9.0."""
+    query = ["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"]
+    done = (
+        subprocess.run(query, capture_output=True, text=True, check=False) if shutil.which(query[0]) else None
+    )
+    gpus = re.findall(r"^(.*), (\d+)\.(\d)$", done.stdout, re.MULTILINE) if done else []
+    if not gpus:
+        raise InputError("--device needs an NVIDIA GPU, and nvidia-smi shows none")
+    return gpus[0][0], [int(major + minor) for _, major, minor in gpus]
+
+
+TARGET = Cuda

@@ -1,0 +1,48 @@
+"""The F16C and AVX512-BF16 instructions."""
+
+import ctypes
+from collections.abc import Iterator
+
+from floatproof.operations.parameters import Setting
+from floatproof.operations.task import Job
+from floatproof.reports.schema import cpu_info
+from floatproof.targets import native
+from floatproof.targets.base import NO_SWITCH, TargetSpec
+from floatproof.targets.libraries.intrinsics import Intrinsics
+
+_FEATURES = {"f16c": ["f16c"], "avx512_bf16": ["avx512bf16", "avx512vl"]}
+_ROUNDINGS = {
+    "nearest_even": "_MM_FROUND_TO_NEAREST_INT",
+    "toward_zero": "_MM_FROUND_TO_ZERO",
+    "toward_positive": "_MM_FROUND_TO_POS_INF",
+    "toward_negative": "_MM_FROUND_TO_NEG_INF",
+}
+
+
+class X86(Intrinsics):
+    def __init__(self, spec: TargetSpec) -> None:
+        super().__init__(spec)
+        self._has = [feature for feature in _FEATURES if feature in cpu_info("flags").split()]
+        self._flags = [f"-m{flag}" for feature in self._has for flag in _FEATURES[feature]]
+        self.version = ", ".join(feature.upper().replace("_", "-") for feature in self._has) or None
+
+    def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
+        types = (job.source.names.get("mlir"), job.target.names.get("mlir"))
+        if types == ("f32", "f16") and "f16c" in self._has:
+            yield from (
+                (Setting(rounding=name), f"_cvtss_sh(x, {mode})") for name, mode in _ROUNDINGS.items()
+            )
+        if types == ("f16", "f32") and "f16c" in self._has:
+            yield NO_SWITCH, "_cvtsh_ss(x)"
+        if types == ("f32", "bf16") and "avx512_bf16" in self._has:
+            yield NO_SWITCH, "_mm_extract_epi16((__m128i)_mm_cvtneps_pbh(_mm_set1_ps(x)), 0)"
+
+    def preamble(self) -> str:
+        return f"#include <immintrin.h> // c++ {' '.join(self._flags)}"
+
+    def compile(self, code: str) -> ctypes.CDLL:
+        command = [*native.compiler("CXX", "c++", "CXXFLAGS"), "-fPIC", *self._flags]
+        return native.build(command, code, ".cpp", "the x86 target")
+
+
+TARGET = X86

@@ -1,0 +1,138 @@
+"""Compiling C, and calling it on arrays. Inputs stay raw bits all the way, so a signalling NaN survives."""
+
+import ctypes
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, unsigned
+from floatproof.catalog.errors import InputError
+from floatproof.operations.task import Column, Job
+from floatproof.targets.failure import TargetFailure
+from floatproof.targets.snippets import hex_list
+
+HEADERS = "#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n"
+_GUARD = 256
+_SIGNED_WRAP = 1 << 15
+"""How far before an array a signed 16-bit index lands, once it has wrapped."""
+_UNWRITTEN = 0xA5
+
+
+def c_type(column: Column) -> str:
+    return (column.format and column.format.c_type) or f"{column.dtype}_t"
+
+
+def _padding(column: Column) -> int:
+    """The unused low bits of a code that C holds in a float."""
+    return 8 * column.dtype.itemsize - column.bits if column.format and column.format.c_type else 0
+
+
+def compiler(variable: str, default: str, flags: str) -> list[str]:
+    command = shlex.split(os.environ.get(variable) or default)
+    if not shutil.which(command[0]):
+        raise InputError(f"no compiler: {command[0]} was not found. Install it, or set {variable}.")
+    return [*command, "-O2", *shlex.split(os.environ.get(flags, ""))]
+
+
+def build(
+    command: Sequence[str], code: str, suffix: str, what: str, folder: Path | None = None
+) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory(prefix="floatproof-") as scratch:
+        source, library = Path(scratch, "loop" + suffix), Path(scratch, "loop.so")
+        source.write_text(code)
+        arguments = [*command, "-shared", str(source), "-o", str(library), "-lm"]
+        done = subprocess.run(
+            arguments, capture_output=True, text=True, errors="replace", cwd=folder, check=False
+        )
+        if done.returncode:
+            lines = done.stderr.replace(f"{scratch}/", "").splitlines()
+            errors = [line for line in lines if "error" in line] or lines
+            raise InputError(f"{what} does not compile:\n" + "\n".join(errors[:5]))
+        return load(library, what)
+
+
+def load(library: Path, what: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError as error:
+        raise InputError(f"cannot load {what}: {str(error).removeprefix(f'{library}: ')}") from None
+
+
+def array_parameters(job: Job) -> str:
+    inputs = [f"const {c_type(column)} *in{index}" for index, column in enumerate(job.inputs)]
+    outputs = [f"{c_type(column)} *out{index}" for index, column in enumerate(job.outputs)]
+    return ", ".join([*inputs, *outputs, "size_t n"])
+
+
+def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
+    """Wrap a C function with the parameters of `array_parameters`."""
+    function.argtypes = [ctypes.c_void_p] * len(job.inputs + job.outputs) + [ctypes.c_size_t]
+    function.restype = None
+    paddings = [_padding(column) for column in job.inputs]
+
+    def convert(*inputs: Array) -> Any:
+        rows = len(inputs[0])
+        held = [
+            codes << padding if padding else codes for codes, padding in zip(inputs, paddings, strict=True)
+        ]
+        # The outputs share the input's misalignment. They are filled, and have a guard at each end, so that
+        # a skipped lane and a stray write show.
+        sizes = [rows * (column.width or 1) for column in job.outputs]
+        front = _SIGNED_WRAP if max(sizes) > _SIGNED_WRAP else _GUARD
+        lead = front + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
+        buffers = [
+            np.full((lead + size + _GUARD) * column.dtype.itemsize, _UNWRITTEN, np.uint8).view(column.dtype)
+            for size, column in zip(sizes, job.outputs, strict=True)
+        ]
+        function(
+            *(array.ctypes.data for array in held), *(buffer[lead:].ctypes.data for buffer in buffers), rows
+        )
+        outputs = []
+        for buffer, size, column in zip(buffers, sizes, job.outputs, strict=True):
+            for guard, where in (
+                (buffer[lead + size :], "past the end"),
+                (buffer[:lead], "before the start"),
+            ):
+                if (guard.view(np.uint8) != _UNWRITTEN).any():
+                    raise TargetFailure("garbled", f"it wrote {where} of its output")
+            outputs.append(from_top_bits(buffer[lead : lead + size], column).reshape(column.shape(rows)))
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    return convert
+
+
+def from_top_bits(words: Array, column: Column) -> Array:
+    """A rotation, so that bits left in the padding make the code out of range."""
+    padding = _padding(column)
+    return words >> padding | words << column.bits if padding else words
+
+
+def c_snippet(job: Job, preamble: str, statement: str, inputs: Sequence[Array]) -> str:
+    """A program in which `statement` turns the arrays in0... of n rows into out0..."""
+    rows = len(inputs[0])
+    lines = [f"size_t n = {rows};"]
+    for index, (column, codes) in enumerate(zip(job.inputs, inputs, strict=True)):
+        words = hex_list(codes.ravel() << _padding(column), "{}")
+        lines.append(f"{column.dtype}_t bits{index}[] = {words};")
+        lines.append(
+            f"{c_type(column)} in{index}[{codes.size}]; memcpy(in{index}, bits{index}, sizeof in{index});"
+        )
+    sizes = [rows * (column.width or 1) for column in job.outputs]
+    lines += [f"{c_type(column)} out{index}[{sizes[index]}];" for index, column in enumerate(job.outputs)]
+    lines.append(statement)
+    for index, column in enumerate(job.outputs):
+        shift = f" >> {_padding(column)}" * bool(_padding(column))
+        lines.append(
+            f"for (int i = 0; i < {sizes[index]}; i++) {{ {unsigned(column.bits)}_t y; "
+            f'memcpy(&y, &out{index}[i], sizeof y); printf("%0{column.digits}llx ", '
+            f"(unsigned long long)y{shift}); }}"
+        )
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"#include <stdio.h>\n{HEADERS}{preamble}\nint main(void) {{\n{body}}}"

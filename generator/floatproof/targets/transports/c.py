@@ -1,0 +1,156 @@
+"""A user's C function, in a shared object or in a source file."""
+
+import ctypes
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+from floatproof.arrays.bits import Array
+from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.task import Job
+from floatproof.targets import native
+from floatproof.targets.base import Offer, Target, TargetSpec
+from floatproof.targets.failure import TargetFailure
+from floatproof.targets.native import HEADERS, array_parameters, c_type
+
+_FLAGS = ["-fPIC", "-fno-strict-aliasing", "-fvisibility=hidden"]
+_C_FLAGS = [
+    f"-Werror={name}"
+    for name in ("implicit-function-declaration", "incompatible-pointer-types", "int-conversion")
+]
+_EXPORTED = '__attribute__((visibility("default")))'
+_EACH = "for (size_t i = 0; i < n; i++)"
+_INTEGERS = {1: ["char"], 2: ["short"], 4: ["int"], 8: ["long", "long long"]}
+
+
+class _Call(NamedTuple):
+    """The C text that declares and calls a function."""
+
+    job: Job
+    symbol: str
+    whole_arrays: bool
+
+    @property
+    def prototype(self) -> str:
+        if self.whole_arrays:
+            return f"void {self.symbol}({array_parameters(self.job)})"
+        return f"{c_type(self.job.outputs[0])} {self.symbol}({', '.join(map(c_type, self.job.inputs))})"
+
+    @property
+    def expression(self) -> str:
+        inputs = [f"in{index}" for index in range(len(self.job.inputs))]
+        outputs = [f"out{index}" for index in range(len(self.job.outputs))]
+        arguments = [*inputs, *outputs, "n"] if self.whole_arrays else [f"{name}[i]" for name in inputs]
+        return f"{self.symbol}({', '.join(arguments)})"
+
+    @property
+    def statement(self) -> str:
+        return f"{self.expression};" if self.whole_arrays else f"{_EACH} out0[i] = {self.expression};"
+
+    @property
+    def type_assertion(self) -> str:
+        if self.whole_arrays:
+            return ""
+        accepted = ", ".join(f"{kind}: 1" for kind in _scalar_types(self.job))
+        return f'_Static_assert(_Generic(&{self.symbol}, {accepted}, default: 0), "it has other types");'
+
+    def loop(self, head: str) -> str:
+        """A function over arrays. It also notes a result that its wider return type would hide."""
+        body, result = self.statement, c_type(self.job.outputs[0])
+        if not self.whole_arrays and result.startswith("uint"):
+            fits = " || ".join(f"floatproof_code == ({kind})floatproof_code" for kind in (result, result[1:]))
+            keep = f"long long floatproof_code = {self.expression}; out0[i] = floatproof_code;"
+            body = f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
+        return (
+            f'{HEADERS}{head}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{_EXPORTED} int floatproof_stray;\n'
+            f"{_EXPORTED} void floatproof_loop({array_parameters(self.job)}) "
+            f"{{ floatproof_stray = 0; {body} }}\n#ifdef __cplusplus\n}}\n#endif\n"
+        )
+
+
+class CFunction(Target):
+    def __init__(self, spec: TargetSpec) -> None:
+        super().__init__(spec)
+        self._name, _, self._symbol = str(spec.what).rpartition(":")
+        self._file = (spec.folder / self._name).resolve()
+        if not self._file.is_file():
+            raise InputError(f"{self._name}: no such file")
+        if not re.fullmatch(r"[A-Za-z_]\w*", self._symbol, re.ASCII):
+            raise InputError(f"{quoted(self._symbol)} is not the name of a C function")
+        self._is_source = self._file.suffix in (".c", ".cc", ".cpp", ".cxx")
+
+    def offers(self, job: Job) -> Iterator[Offer]:
+        call = _Call(job, self._symbol, self.spec.array or job.block is not None)
+        if self._is_source:
+            convert, preamble = self._from_source(call), f'#include "{self._name}"'
+        else:
+            convert, preamble = self._from_library(call), f"{call.prototype};"
+        snippet = partial(native.c_snippet, job, preamble, call.statement)
+        yield Offer(convert, snippet, job.setting, "contiguous" if call.whole_arrays else "none")
+
+    def _from_source(self, call: _Call) -> Callable[..., Any]:
+        """The file is included, so that the compiler checks the types and a static function works too."""
+        if self._file.suffix == ".c":
+            command, head = [*native.compiler("CC", "cc", "CFLAGS"), *_C_FLAGS], call.type_assertion
+        else:
+            command, head = native.compiler("CXX", "c++", "CXXFLAGS"), ""
+        hint = "" if call.whole_arrays else " (for a function over arrays, add --array)"
+        what = f"{self._name}, which must define `{call.prototype}`{hint},"
+        command += [*_FLAGS, "-include", str(self._file)]
+        return _looping(
+            native.build(command, call.loop(head), self._file.suffix, what, self.spec.folder), call.job
+        )
+
+    def _from_library(self, call: _Call) -> Callable[..., Any]:
+        try:
+            function = native.load(self._file, self._name)[self._symbol]
+        except AttributeError:
+            raise InputError(f"{self._name} does not export {self._symbol}") from None
+        if call.whole_arrays:
+            return native.over_arrays(function, call.job)
+        pointer = call._replace(symbol="(*floatproof_target)")
+        command = [*native.compiler("CC", "cc", "CFLAGS"), *_FLAGS]
+        library = native.build(
+            command, pointer.loop(f"{_EXPORTED} {pointer.prototype};"), ".c", "the calling loop"
+        )
+        ctypes.c_void_p.in_dll(library, "floatproof_target").value = ctypes.cast(
+            function, ctypes.c_void_p
+        ).value
+        return _looping(library, call.job)
+
+
+def _looping(library: ctypes.CDLL, job: Job) -> Callable[..., Any]:
+    loop, stray = (
+        native.over_arrays(library.floatproof_loop, job),
+        ctypes.c_int.in_dll(library, "floatproof_stray"),
+    )
+
+    def convert(*inputs: Array) -> Any:
+        outputs = loop(*inputs)
+        if stray.value:
+            raise TargetFailure("garbled", f"it returned a number that does not fit {c_type(job.outputs[0])}")
+        return outputs
+
+    return convert
+
+
+def _scalar_types(job: Job) -> list[str]:
+    """The function types that pass the bits unchanged: a code may sit in any integer that is wide enough."""
+    choices = [
+        [column.format.c_type]
+        if column.format and column.format.c_type
+        else [
+            f"{sign} {name}"
+            for size, names in _INTEGERS.items()
+            for name in names
+            for sign in ("signed", "unsigned")
+            if size >= column.dtype.itemsize
+        ]
+        for column in (*job.outputs, *job.inputs)
+    ]
+    return [f"{result} (*)({', '.join(parameters)})" for result, *parameters in product(*choices)]
+
+
+TARGET = CFunction

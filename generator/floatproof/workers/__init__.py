@@ -1,0 +1,1 @@
+"""Where a target runs: in this process, in a child, or in a pool of children."""
