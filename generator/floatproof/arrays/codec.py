@@ -15,11 +15,11 @@ from floatproof.arrays.steps import MAX_TABLE_BITS
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import Mode, get_mode
+from floatproof.exact.mode import Mode, Policy, Rounding, get_mode
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import checked_code, checked_random, code_for, no_code_error, unspecified_input
 
-WIDEN = Mode("nearest_even", "nonsaturating")
+WIDEN = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
 
 
 def encode_array(
@@ -33,13 +33,13 @@ def encode_array(
     unspecified: int | None = None,
 ) -> Array:
     """`encode` for each element of an array of floats. The codes come in the narrowest unsigned type."""
-    target = builtin(format)
-    target.require_float64_range()
-    mode = get_mode(target, rounding, overflow, random_bits)
+    to = builtin(format)
+    to.require_float64_range()
+    mode = get_mode(to, rounding, overflow, random_bits)
     inputs, source = float_bits(filled(values, 1))
-    fallback = target.nan_code() if unspecified is None else checked_code(unspecified, target)
+    fallback = to.nan_code() if unspecified is None else checked_code(unspecified, to)
     columns = [inputs, *_random_column(random, mode, inputs.shape)]
-    codes = map_chunks(encoder(source, target, mode, fallback), columns, unsigned(target.bits))
+    codes = map_chunks(encoder(source, to, mode, fallback), columns, unsigned(to.bits))
     return masked_like(values, codes)
 
 
@@ -58,12 +58,12 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
     return masked_like(codes, map_chunks(widen, [inputs], unsigned(64)).view(np.float64))
 
 
-def encoder(source: Format, target: Format, mode: Mode, fallback: int | None) -> Callable[..., Array]:
+def encoder(source: Format, to: Format, mode: Mode, fallback: int | None) -> Callable[..., Array]:
     """The fastest exact way from a chunk of bit patterns to codes."""
-    lookup = lookup_for(source, target, mode, fallback)
+    lookup = lookup_for(source, to, mode, fallback)
 
     def refusal(inputs: Array, where: Array) -> InputError:
-        return no_code_error(target, unspecified_input(number_of(int(inputs[where][0]), source)))
+        return no_code_error(to, unspecified_input(number_of(int(inputs[where][0]), source)))
 
     def by_table(inputs: Array) -> Array:
         assert lookup is not None
@@ -74,8 +74,8 @@ def encoder(source: Format, target: Format, mode: Mode, fallback: int | None) ->
 
     def by_shifting(inputs: Array, random: Array | None = None) -> Array:
         parts = shift.parts_of(inputs, source)
-        codes = shift.round_parts(parts, target, mode, random)
-        if (where := shift.unspecified(parts, target)).any():
+        codes = shift.round_parts(parts, to, mode, random)
+        if (where := shift.unspecified(parts, to)).any():
             if fallback is None:
                 raise refusal(inputs, where)
             codes[where] = fallback

@@ -15,15 +15,13 @@ _MAX_KEY_BITS = 24
 class Lookup:
     """Without a fallback code, an unspecified input gives `missing`, which is one past the last code."""
 
-    def __init__(
-        self, steps: Steps, source: Format, target: Format, shift: int, fallback: int | None
-    ) -> None:
+    def __init__(self, steps: Steps, source: Format, to: Format, shift: int, fallback: int | None) -> None:
         self.shift = shift
-        self.missing = 1 << target.bits if fallback is None and steps.unspecified.any() else None
-        codes = steps.codes.astype(unsigned(target.bits + (self.missing is not None)))
+        self.missing = 1 << to.bits if fallback is None and steps.unspecified.any() else None
+        codes = steps.codes.astype(unsigned(to.bits + (self.missing is not None)))
         codes[steps.unspecified] = self.missing or fallback or 0
         keys = self._keys(steps.starts)
-        self._table = np.repeat(codes, np.diff(keys, append=1 << source.bits - shift))
+        self._table = np.repeat(codes, np.diff(keys, append=1 << (source.bits - shift)))
 
     def __call__(self, inputs: Array) -> Array:
         return self._table.take(self._keys(inputs))
@@ -45,15 +43,15 @@ def exact_shift(steps: Steps, source: Format) -> int:
     An even key stands for one input, a multiple of 2**(shift+1), and an odd key for all the inputs between
     two of those. So the table is exact if and only if every range starts at such a multiple, or one past it.
     """
-    used = int(np.bitwise_or.reduce(steps.starts >> 1)) | 1 << source.bits - 2
+    used = int(np.bitwise_or.reduce(steps.starts >> 1)) | (1 << (source.bits - 2))
     return (used & -used).bit_length() - 1
 
 
 @lru_cache(maxsize=12)
-def lookup_for(source: Format, target: Format, mode: Mode, fallback: int | None) -> Lookup | None:
+def lookup_for(source: Format, to: Format, mode: Mode, fallback: int | None) -> Lookup | None:
     """None where no table of a reasonable size is exact."""
-    if mode.random_bits or min(source.bits, target.bits) > MAX_TABLE_BITS:
+    if mode.random_bits or min(source.bits, to.bits) > MAX_TABLE_BITS:
         return None
-    steps = step_table(source, target, mode)
+    steps = step_table(source, to, mode)
     shift = exact_shift(steps, source) if source.bits > MAX_TABLE_BITS else 0
-    return Lookup(steps, source, target, shift, fallback) if source.bits - shift <= _MAX_KEY_BITS else None
+    return Lookup(steps, source, to, shift, fallback) if source.bits - shift <= _MAX_KEY_BITS else None

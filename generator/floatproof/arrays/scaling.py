@@ -86,8 +86,8 @@ class Scaling:
         codes[self.block.scale.is_nan(scales)] = 0
         return codes
 
-    def _cast(self, values: Array, target: Format, mode: Mode) -> Array:
-        return encoder(self.format, target, mode, 0)(raw_bits(values))
+    def _cast(self, values: Array, to: Format, mode: Mode) -> Array:
+        return encoder(self.format, to, mode, 0)(raw_bits(values))
 
 
 class _Arithmetic:

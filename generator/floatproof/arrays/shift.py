@@ -13,7 +13,7 @@ import numpy as np
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet, flags_of
-from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode
+from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Rounding
 from floatproof.exact.number import Number, scaled
 from floatproof.exact.rounding import convert, last_rank
 
@@ -53,12 +53,12 @@ def _odd(split: Split) -> Array:
 
 RoundsUp = Callable[[Split, Array], Any]
 ROUNDS_UP: dict[str, RoundsUp] = {
-    "nearest_even": lambda split, negative: (split.fraction | _odd(split)) > HALF,
-    "nearest_away": lambda split, negative: split.fraction >= HALF,
-    "toward_zero": lambda split, negative: False,
-    "toward_positive": lambda split, negative: (split.fraction != 0) & ~negative,
-    "toward_negative": lambda split, negative: (split.fraction != 0) & negative,
-    "to_odd": lambda split, negative: (split.fraction != 0) & (_odd(split) == 0),
+    Rounding.NEAREST_EVEN: lambda split, negative: (split.fraction | _odd(split)) > HALF,
+    Rounding.NEAREST_AWAY: lambda split, negative: split.fraction >= HALF,
+    Rounding.TOWARD_ZERO: lambda split, negative: False,
+    Rounding.TOWARD_POSITIVE: lambda split, negative: (split.fraction != 0) & ~negative,
+    Rounding.TOWARD_NEGATIVE: lambda split, negative: (split.fraction != 0) & negative,
+    Rounding.TO_ODD: lambda split, negative: (split.fraction != 0) & (_odd(split) == 0),
 }
 
 
@@ -72,13 +72,13 @@ def parts_of(codes: Array, format: Format) -> Parts:
     exponent = rank >> mantissa_bits
     subnormal = exponent == 0
     exponent -= format.bias
-    significand = rank & (1 << mantissa_bits) - 1
+    significand = rank & ((1 << mantissa_bits) - 1)
     significand |= 1 << mantissa_bits
     significand <<= LEADING_BIT - mantissa_bits
     if format.has_zero and subnormal.any():
         low = rank[subnormal]
         length = np.frexp(low.astype(np.float64))[1].astype(np.int64)
-        significand[subnormal] = low << LEADING_BIT + 1 - length
+        significand[subnormal] = low << (LEADING_BIT + 1 - length)
         exponent[subnormal] = np.where(low, format.min_exponent - mantissa_bits - 1 + length, ZERO_EXPONENT)
     return Parts(negative, exponent, significand, infinite, format.is_nan(codes))
 
@@ -94,7 +94,7 @@ def split_at(parts: Parts, format: Format, subnormals: bool = True, whole_fracti
     if whole_fraction:
         excess = np.clip(dropped - 63, 0, 62)
         kept = significand >> excess
-        significand = kept | (kept << excess != significand)
+        significand = kept | ((kept << excess) != significand)
     np.clip(dropped, LEADING_BIT - format.mantissa_bits, 63, out=dropped)
     if not format.has_zero:
         held -= 1
@@ -107,7 +107,9 @@ def split_at(parts: Parts, format: Format, subnormals: bool = True, whole_fracti
 def rounded_ranks(split: Split, negative: Array, mode: Mode, random: Array | None = None) -> Array:
     if random is None:
         return np.asarray(split.rank + ROUNDS_UP[mode.rounding](split, negative))
-    cut = Split((split.fraction >> 64 - mode.random_bits).view(np.int64), split.fraction << mode.random_bits)
+    cut = Split(
+        (split.fraction >> (64 - mode.random_bits)).view(np.int64), split.fraction << mode.random_bits
+    )
     total = cut.rank + ROUNDS_UP[STOCHASTIC_CUTS[mode.rounding]](cut, negative) + random.astype(np.int64)
     return np.asarray(split.rank + (total >> mode.random_bits))
 
@@ -123,9 +125,10 @@ def codes_of(parts: Parts, split: Split, rank: Array, format: Format, mode: Mode
     past = overflows(rank, negative, format, mode)
     codes = (rank if format.has_zero else np.maximum(rank, 0)).astype(unsigned(format.bits))
     if format.twos_complement:
-        codes = np.where(negative, -codes & (1 << format.bits) - 1, codes)
+        codes = np.where(negative, -codes & ((1 << format.bits) - 1), codes)
     elif format.sign_bits:
         signed = negative if format.has_negative_zero else negative & (codes != 0)
+        # A product, as it is several times faster than np.where.
         codes |= signed * codes.dtype.type(format.sign_mask)
     for where, by_sign in zip((past, parts.infinite, parts.nan), _special_codes(format, mode), strict=True):
         if where.any():
@@ -174,31 +177,31 @@ def unspecified(parts: Parts, format: Format) -> Array:
     return where
 
 
-def recode(codes: Array, source: Format, target: Format, mode: Mode, random: Array | None = None) -> Array:
-    return round_parts(parts_of(codes, source), target, mode, random)
+def recode(codes: Array, source: Format, to: Format, mode: Mode, random: Array | None = None) -> Array:
+    return round_parts(parts_of(codes, source), to, mode, random)
 
 
 def flags_for(
     codes: Array,
     source: Format,
-    target: Format,
+    to: Format,
     mode: Mode,
     tininess: str = "after",
     quiet: Quiet = NONE_QUIET,
 ) -> Array:
     parts = parts_of(codes, source)
-    split = split_at(parts, target)
-    unbounded = split_at(parts, target, subnormals=False)
+    split = split_at(parts, to)
+    unbounded = split_at(parts, to, subnormals=False)
     judged = rounded_ranks(unbounded, parts.negative, mode) if tininess == "after" else unbounded.rank
-    tiny = (judged < target.min_normal_rank) & (target.exponent_bits > 0)
+    tiny = (judged < to.min_normal_rank) & (to.exponent_bits > 0)
     inexact = (split.fraction != 0) | (split.rank < 0)
-    signalling = parts.nan & (codes & source.quiet_mask != source.quiet_mask)
-    past = overflows(rounded_ranks(split, parts.negative, mode), parts.negative, target, mode)
+    signalling = parts.nan & ((codes & source.quiet_mask) != source.quiet_mask)
+    past = overflows(rounded_ranks(split, parts.negative, mode), parts.negative, to, mode)
     cases = [
-        (unspecified(parts, target), Flags.INVALID),
-        (signalling, flags_of(Number(False, 0, 0, signalling=True), target, mode, quiet=quiet)),
+        (unspecified(parts, to), Flags.INVALID),
+        (signalling, flags_of(Number(False, 0, 0, signalling=True), to, mode, quiet=quiet)),
         (parts.nan, Flags(0)),
-        (parts.infinite, flags_of(Number(False, 1, 0), target, mode, quiet=quiet)),
+        (parts.infinite, flags_of(Number(False, 1, 0), to, mode, quiet=quiet)),
         (past, Flags.OVERFLOW | Flags.INEXACT),
         (inexact & tiny, Flags.UNDERFLOW | Flags.INEXACT),
         (inexact, Flags.INEXACT),

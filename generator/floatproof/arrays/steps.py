@@ -34,38 +34,38 @@ def value_at(format: Format, rank: int, half_steps: int = 0) -> Number:
 
 
 @lru_cache(maxsize=64)
-def step_table(source: Format, target: Format, mode: Mode) -> Steps:
+def step_table(source: Format, to: Format, mode: Mode) -> Steps:
     """Every entry is the exact engine's answer, at the first input of its range and at the last."""
-    if min(source.bits, target.bits) > MAX_TABLE_BITS:
-        raise InputError(f"step tables are for targets of up to 16 bits, and {target.name} has {target.bits}")
-    every_input = source.bits <= max(target.bits + 2, 8) or source.twos_complement
-    probes = range(1 << source.bits) if every_input else sorted(set(_probes(source, target, mode)))
+    if min(source.bits, to.bits) > MAX_TABLE_BITS:
+        raise InputError(f"step tables are for formats of up to 16 bits, and {to.name} has {to.bits}")
+    every_input = source.bits <= max(to.bits + 2, 8) or source.twos_complement
+    probes = range(1 << source.bits) if every_input else sorted(set(_probes(source, to, mode)))
     starts: list[int] = []
     codes: list[int | None] = []
     previous = -1
     for probe in probes:
-        code = convert(number_of(probe, source), target, mode)
+        code = convert(number_of(probe, source), to, mode)
         if not codes or code != codes[-1]:
             if probe != previous + 1:
                 raise SelfCheckError(
-                    f"{source.name} to {target.name} has a step that was missed, before {probe:#x}"
+                    f"{source.name} to {to.name} has a step that was missed, before {probe:#x}"
                 )
             starts.append(probe)
             codes.append(code)
         previous = probe
     return Steps(
         np.array(starts, np.uint64),
-        np.array([code or 0 for code in codes], unsigned(target.bits)),
+        np.array([code or 0 for code in codes], unsigned(to.bits)),
         np.array([code is None for code in codes]),
     )
 
 
-def _probes(source: Format, target: Format, mode: Mode) -> Iterator[int]:
+def _probes(source: Format, to: Format, mode: Mode) -> Iterator[int]:
     """The inputs on both sides of every place where the result may change."""
     nearest = mode.rounding.startswith("nearest")
-    ranks = range(-(not target.has_zero), target.max_rank + 3)
-    points = [value_at(target, rank, nearest) for rank in ranks]
-    points += [value_at(target, 0), value_at(target, target.max_rank)]
+    ranks = range(0 if to.has_zero else -1, to.max_rank + 3)
+    points = [value_at(to, rank, nearest) for rank in ranks]
+    points += [value_at(to, 0), value_at(to, to.max_rank)]
     edges = {0, source.max_rank, source.max_rank + 1, source.rank_mask}
     for edge in edges.union(locate(point, source)[0] for point in points):
         for rank in range(max(edge - 1, 0), min(edge + 1, source.rank_mask) + 1):

@@ -26,8 +26,8 @@ def power_of_two(exponent: int) -> Fraction:
 
 def floor_log2(numerator: int, denominator: int) -> int:
     guess = numerator.bit_length() - denominator.bit_length()
-    too_high = numerator < denominator << guess if guess >= 0 else numerator << -guess < denominator
-    return guess - too_high
+    too_high = (numerator << max(-guess, 0)) < (denominator << max(guess, 0))
+    return guess - 1 if too_high else guess
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Format(Named):
             return "no code is left for a finite value above the smallest; add an exponent or mantissa bit"
         if self.c_type is not None:
             exponent_bits, mantissa_bits = C_TYPES[choose("c_type", self.c_type, C_TYPES)]
-            host = (1, exponent_bits, (1 << exponent_bits - 1) - 1, "ieee")
+            host = (1, exponent_bits, (1 << (exponent_bits - 1)) - 1, "ieee")
             mine = (self.sign_bits, self.exponent_bits, self.bias, self.specials)
             if mine != host or not mantissa_bits // 2 - 3 <= self.mantissa_bits <= mantissa_bits:
                 return f"c_type needs a layout that is more than the top half of a {self.c_type}"
@@ -113,11 +113,11 @@ class Format(Named):
 
     @cached_property
     def sign_mask(self) -> int:
-        return self.sign_bits << self.bits - 1
+        return self.sign_bits << (self.bits - 1)
 
     @cached_property
     def rank_mask(self) -> int:
-        return (1 << self.bits - self.sign_bits) - 1
+        return (1 << (self.bits - self.sign_bits)) - 1
 
     @cached_property
     def _nan_replaces_negative_zero(self) -> bool:
@@ -153,7 +153,7 @@ class Format(Named):
         if self._nan_replaces_negative_zero:
             return self.sign_mask
         quiet = self.max_rank + 1 + self.quiet_mask if self.quiet_mask else self.rank_mask
-        return quiet | self.sign_mask * negative
+        return (quiet | self.sign_mask) if negative else quiet
 
     @cached_property
     def quiet_mask(self) -> int:
@@ -173,7 +173,7 @@ class Format(Named):
     @cached_property
     def min_exponent(self) -> int:
         """The exponent of the first normal binade."""
-        return self.has_zero - self.bias
+        return 1 - self.bias if self.has_zero else -self.bias
 
     @cached_property
     def max_exponent(self) -> int:
@@ -192,7 +192,7 @@ class Format(Named):
 
     @cached_property
     def min_normal_rank(self) -> int:
-        return self.has_zero << self.mantissa_bits
+        return (1 << self.mantissa_bits) if self.has_zero else 0
 
     @cached_property
     def max(self) -> Fraction:

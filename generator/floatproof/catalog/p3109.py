@@ -28,7 +28,7 @@ def p3109_format(name: str) -> Format | None:
         sign_bits=int(signed),
         exponent_bits=exponent_bits,
         mantissa_bits=precision - 1,
-        bias=1 << exponent_bits - 1,
+        bias=1 << (exponent_bits - 1),
         specials="p3109" if extended else "fnuz" if signed else "nan_only",
         title=f"P3109 draft, {'signed' if signed else 'unsigned'} {'extended' if extended else 'finite'}",
         note=DRAFT_NOTICE,

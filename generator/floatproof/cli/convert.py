@@ -40,7 +40,7 @@ def convert(
             help="Read values as codes (0x7e), or round them to this format first.",
         ),
     ] = None,
-    target: options.To = None,
+    to: options.To = None,
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     scale_rule: options.ScaleRule = None,
@@ -59,7 +59,7 @@ def convert(
     known = load_catalog(catalog)
     origin = None if source is None else known.scalar(source)
     inputs = [_read(text, origin) for text in values]
-    goal = origin if target is None else known.find(target)
+    goal = origin if to is None else known.find(to)
     when = tininess_named(tininess)
     fallback = None if unspecified is None else options.hex_code(unspecified)
     rounding_options = {"tininess": tininess, "random": random, "random_bits": random_bits}
@@ -72,9 +72,9 @@ def convert(
         return
     if scale_rule is not None:
         raise InputError("--scale-rule needs a block format after --to")
-    if target is None:
+    if to is None:
         warn_unused("without --to", unspecified=unspecified)
-    if origin and target is None:
+    if origin and to is None:
         warn_unused("with --from and no --to", rounding=rounding, overflow=overflow, **rounding_options)
 
     def explained(number: Number, format: Format) -> Conversion:
@@ -86,15 +86,17 @@ def convert(
     common = [format for format in known.formats.values() if format.common]
     table = []
     for one in inputs:
-        targets = [goal] if goal else [format for format in common if not is_unspecified(one.number, format)]
-        table.append((one, [explained(one.number, format) for format in targets]))
+        formats = [goal] if goal else [format for format in common if not is_unspecified(one.number, format)]
+        table.append((one, [explained(one.number, format) for format in formats]))
     if as_json:
         print(json.dumps([_record(one, result) for one, results in table for result in results], indent=1))
         return
     for index, (one, results) in enumerate(table):
-        say("\n" * bool(index) + one.label + (f" to {goal.name}" if goal and target else ""), "bold")
+        if index:
+            say()
+        say(f"{one.label} to {goal.name}" if goal and to else one.label, "bold")
         if goal:
-            print_fields(_details(results[0])[: None if target else 4])
+            print_fields(_details(results[0])[: None if to else 4])
         else:
             print_table(("format", "code", "value", "relative error", "flags"), map(_row, results))
 

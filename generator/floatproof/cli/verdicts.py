@@ -66,10 +66,10 @@ def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> 
     used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
     print_table([headers[column] for column in used], ([row[column] for column in used] for row in rows))
     for result in report.ran if len(report.ran) <= _OBSERVED_IN_FULL else []:
-        if seen := [
-            *wording.observations(result),
-            *[("never covered", ", ".join(result.not_covered))] * bool(result.not_covered),
-        ]:
+        seen = wording.observations(result)
+        if result.not_covered:
+            seen.append(("never covered", ", ".join(result.not_covered)))
+        if seen:
             say(f"\n{result.name} was seen to do this:")
             print_fields(seen)
     # Many conversions often share one fault, and one explanation of each serves.
@@ -90,7 +90,7 @@ def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> 
 
 def _row(result: Result) -> list[str]:
     setting = ", ".join(filter(None, (str(result.setting), result.entry)))
-    checked = f"{result.checked:,}" + " (all)" * result.exhaustive
+    checked = f"{result.checked:,} (all)" if result.exhaustive else f"{result.checked:,}"
     wrong = wording.wrong(result) if result.verdict == "fail" else ""
     return [
         result.source,

@@ -9,16 +9,16 @@ from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format, floor_log2, power_of_two
-from floatproof.exact.mode import Leeway, Mode
+from floatproof.exact.mode import Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, Value, to_number
 from floatproof.exact.recipes import RECIPES, Recipe
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import code_for
 
 MX_RULES = ("floor", "ceil", "rceil", "even", "even_v1_1")
-CAST = Mode("nearest_even", "saturate")
+CAST = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE)
 """How every element and every NVFP4 scale is rounded."""
-_IEEE = Mode("nearest_even", "nonsaturating")
+_IEEE = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
 _ZERO, _ONE = Number(False, 0, 1), Number(False, 1, 1)
 
 
@@ -62,7 +62,8 @@ def mx_scale(amax: Fraction, block: BlockFormat, rule: str) -> int:
     exponent = floor_log2(amax.numerator, amax.denominator)
     significand = amax / power_of_two(exponent)
     point, steps_there = step_point(block.element, rule)
-    exponent += significand > point or (significand == point and steps_there)
+    if significand > point or (significand == point and steps_there):
+        exponent += 1
     return min(max(exponent - block.element.max_exponent + block.scale.bias, 0), block.scale.max_rank)
 
 

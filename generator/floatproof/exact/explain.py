@@ -6,16 +6,16 @@ from fractions import Fraction
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import Flags, flags_of, tininess_named
-from floatproof.exact.mode import Mode, get_mode
+from floatproof.exact.mode import Mode, Rounding, get_mode
 from floatproof.exact.number import Number, Value, to_number
 from floatproof.exact.rounding import is_unspecified, last_rank, locate, rounds_up
 from floatproof.exact.scalar import Decoded, checked_random, code_for, decode, unspecified_input
 
 _DIRECTED_REASONS = {
-    "toward_zero": "toward_zero takes the neighbour nearer to zero",
-    "toward_positive": "toward_positive takes the neighbour above",
-    "toward_negative": "toward_negative takes the neighbour below",
-    "to_odd": "to_odd takes the neighbour with the odd code",
+    Rounding.TOWARD_ZERO: "toward_zero takes the neighbour nearer to zero",
+    Rounding.TOWARD_POSITIVE: "toward_positive takes the neighbour above",
+    Rounding.TOWARD_NEGATIVE: "toward_negative takes the neighbour below",
+    Rounding.TO_ODD: "to_odd takes the neighbour with the odd code",
 }
 
 
@@ -92,8 +92,8 @@ def explain_number(
         lower, upper = (outer, inner) if number.negative else (inner, outer)
     return Conversion(
         format=format,
-        rounding=mode.rounding,
-        overflow=mode.overflow,
+        rounding=str(mode.rounding),
+        overflow=str(mode.overflow),
         code=result.code,
         result=result,
         lower=lower,
@@ -134,7 +134,7 @@ def _reason(number: Number, result: Decoded, mode: Mode, flags: Flags, random: i
         side = "past" if 2 * remainder > step else "short of"
         reason = f"its magnitude is {side} the midpoint of its neighbours, so it goes to the nearer one"
     else:
-        way = "to the even code" if mode.rounding == "nearest_even" else "away from zero"
+        way = "to the even code" if mode.rounding == Rounding.NEAREST_EVEN else "away from zero"
         reason = f"it is exactly halfway between its neighbours, and a tie goes {way}"
     if number.negative and result.kind == "zero":
         reason += "; a zero keeps its sign" if format.has_negative_zero else "; the format has no -0"

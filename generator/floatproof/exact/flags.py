@@ -4,7 +4,7 @@ from enum import IntFlag
 
 from floatproof.catalog.errors import choose
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import Mode
+from floatproof.exact.mode import Mode, Policy
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import is_unspecified, last_rank, locate, rounds_up
 
@@ -31,15 +31,15 @@ class Quiet(IntFlag):
 NONE_QUIET = Quiet(0)
 
 
-def quiet_choices(source: Format, target: Format) -> list[Quiet]:
+def quiet_choices(source: Format, to: Format) -> list[Quiet]:
     """Those that a converter may keep to: no specification fixes the flags of formats of up to 8 bits."""
-    infinities = [NONE_QUIET, Quiet.INFINITY] if target.bits <= 8 else [NONE_QUIET]
+    infinities = [NONE_QUIET, Quiet.INFINITY] if to.bits <= 8 else [NONE_QUIET]
     nans = [NONE_QUIET, Quiet.SIGNALLING_NAN] if source.bits <= 8 and source.quiet_mask else [NONE_QUIET]
     return [infinity | nan for infinity in infinities for nan in nans]
 
 
-def quiet_as_fp8(source: Format, target: Format) -> Quiet:
-    quiet = Quiet.INFINITY if _is_fp8(target) else NONE_QUIET
+def quiet_as_fp8(source: Format, to: Format) -> Quiet:
+    quiet = Quiet.INFINITY if _is_fp8(to) else NONE_QUIET
     return (quiet | Quiet.SIGNALLING_NAN) if _is_fp8(source) and source.quiet_mask else quiet
 
 
@@ -64,7 +64,7 @@ def flags_of(
     if number.is_nan:
         return Flags.INVALID if number.signalling and Quiet.SIGNALLING_NAN not in quiet else Flags(0)
     if not number.denominator:
-        survives = format.has_inf and mode.overflow != "saturate"
+        survives = format.has_inf and mode.overflow != Policy.SATURATE
         return Flags(0) if survives or Quiet.INFINITY in quiet else Flags.INVALID
 
     below, remainder, step = locate(number, format)

@@ -1,22 +1,45 @@
 """Roundings and overflow policies."""
 
 import operator
-from enum import IntFlag
+from enum import IntFlag, StrEnum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from floatproof.catalog.errors import InputError, choose, normal_name
 from floatproof.catalog.format import Format
 
-ROUNDINGS = ("nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative", "to_odd")
+
+class Rounding(StrEnum):
+    """Which of its two neighbours a number goes to."""
+
+    NEAREST_EVEN = auto()
+    NEAREST_AWAY = auto()
+    TOWARD_ZERO = auto()
+    TOWARD_POSITIVE = auto()
+    TOWARD_NEGATIVE = auto()
+    TO_ODD = auto()
+    STOCHASTIC_A = auto()
+    STOCHASTIC_B = auto()
+    STOCHASTIC_C = auto()
+
+
+class Policy(StrEnum):
+    """What a number past the largest value gives, and what an infinity does."""
+
+    NONSATURATING = auto()
+    SATURATE = auto()
+    SATURATE_KEEP_INF = auto()
+
+
 STOCHASTIC_CUTS = {
-    "stochastic_a": "toward_zero",
-    "stochastic_b": "nearest_away",
-    "stochastic_c": "nearest_even",
+    Rounding.STOCHASTIC_A: Rounding.TOWARD_ZERO,
+    Rounding.STOCHASTIC_B: Rounding.NEAREST_AWAY,
+    Rounding.STOCHASTIC_C: Rounding.NEAREST_EVEN,
 }
 """How each of P3109's variants cuts the dropped fraction to the width of the random number."""
 STOCHASTIC = tuple(STOCHASTIC_CUTS)
-POLICIES = ("nonsaturating", "saturate", "saturate_keep_inf")
+ROUNDINGS = tuple(rounding for rounding in Rounding if rounding not in STOCHASTIC)
+POLICIES = tuple(Policy)
 MAX_RANDOM_BITS = 32
 
 _TESTFLOAT = ("near_even", "near_maxmag", "minmag", "max", "min", "odd")
@@ -38,20 +61,18 @@ class Leeway(IntFlag):
 
 
 class Mode(NamedTuple):
-    rounding: str
-    overflow: str
+    rounding: Rounding
+    overflow: Policy
     random_bits: int = 0
     leeway: Leeway = Leeway(0)
 
 
-def rounding_named(name: str) -> str:
-    return _TESTFLOAT_ROUNDINGS.get(normal_name(str(name))) or choose(
-        "rounding", name, ROUNDINGS + STOCHASTIC
-    )
+def rounding_named(name: str) -> Rounding:
+    return _TESTFLOAT_ROUNDINGS.get(normal_name(str(name))) or Rounding(choose("rounding", name, Rounding))
 
 
-def policy_named(name: str) -> str:
-    return choose("overflow policy", name, POLICIES)
+def policy_named(name: str) -> Policy:
+    return Policy(choose("overflow policy", name, Policy))
 
 
 def get_mode(
@@ -59,14 +80,14 @@ def get_mode(
 ) -> Mode:
     """The mode that a user's words ask for, with the format's defaults."""
     if overflow is None:
-        overflow = "nonsaturating" if format.has_inf else "saturate"
+        overflow = Policy.NONSATURATING if format.has_inf else Policy.SATURATE
     width = None if random_bits is None else whole_number(random_bits, "random_bits")
-    return _named_mode("nearest_even" if rounding is None else str(rounding), str(overflow), width)
+    return _named_mode(Rounding.NEAREST_EVEN if rounding is None else str(rounding), str(overflow), width)
 
 
 @lru_cache(maxsize=256)
-def _named_mode(rounding: str, overflow: str, random_bits: int | None) -> Mode:
-    rounding = rounding_named(rounding)
+def _named_mode(name: str, overflow: str, random_bits: int | None) -> Mode:
+    rounding = rounding_named(name)
     if rounding not in STOCHASTIC:
         if random_bits is not None:
             raise InputError(f"random bits are for {', '.join(STOCHASTIC)}, not for {rounding}")
@@ -75,16 +96,16 @@ def _named_mode(rounding: str, overflow: str, random_bits: int | None) -> Mode:
     return Mode(rounding, policy_named(overflow), random_bits or 0)
 
 
-def between(source: Format, target: Format, mode: Mode) -> Mode:
-    """Where the target holds every value of the source, no policy may change one."""
-    return mode._replace(overflow="nonsaturating", leeway=Leeway(0)) if target.holds(source) else mode
+def between(source: Format, to: Format, mode: Mode) -> Mode:
+    """Where `to` holds every value of the source, no policy may change one."""
+    return mode._replace(overflow=Policy.NONSATURATING, leeway=Leeway(0)) if to.holds(source) else mode
 
 
-def leeways(format: Format, overflow: str) -> list[Leeway]:
+def leeways(format: Format, overflow: Policy) -> list[Leeway]:
     """Each choice that a library may keep to. The first is the engine's, and the last differs most."""
     if format.twos_complement:
         return [Leeway(0), Leeway.SYMMETRIC]
-    if format.has_zero or not format.has_nan or overflow != "nonsaturating":
+    if format.has_zero or not format.has_nan or overflow != Policy.NONSATURATING:
         return [Leeway(0)]
     under = (Leeway(0), Leeway.NAN_IF_ROUNDED_UNDER, Leeway.NAN_IF_UNDER)
     over = (Leeway(0), Leeway.NAN_IF_ROUNDED_OVER, Leeway.NAN_IF_OVER)

@@ -1,7 +1,7 @@
 """The conversion itself: find the two ranks around a number, choose one, then apply the overflow policy."""
 
 from floatproof.catalog.format import Format, floor_log2
-from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode
+from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, scaled
 
 
@@ -9,7 +9,7 @@ def number_of(code: int, format: Format) -> Number:
     """What a code stands for."""
     negative, rank = bool(code & format.sign_mask), code & format.rank_mask
     if format.is_nan(code):
-        return Number(negative, 0, 0, signalling=code & format.quiet_mask != format.quiet_mask)
+        return Number(negative, 0, 0, signalling=(code & format.quiet_mask) != format.quiet_mask)
     if rank > format.max_rank:
         return Number(negative, 1, 0)
     if negative and format.twos_complement:
@@ -34,7 +34,9 @@ def locate(number: Number, format: Format, subnormals: bool = True) -> tuple[int
     else:
         numerator <<= -step_exponent
     steps, remainder = divmod(numerator, denominator)
-    return steps + (binade - (not format.has_zero) << format.mantissa_bits), remainder, denominator
+    # With a zero, the subnormals take the first ranks, and so make up for the hidden bit in `steps`.
+    binades_before = binade if format.has_zero else binade - 1
+    return steps + (binades_before << format.mantissa_bits), remainder, denominator
 
 
 def rounds_up(mode: Mode, negative: bool, rank: int, remainder: int, step: int, random: int = 0) -> bool:
@@ -42,21 +44,21 @@ def rounds_up(mode: Mode, negative: bool, rank: int, remainder: int, step: int, 
     if not remainder:
         return False
     match mode.rounding:
-        case "nearest_even":
+        case Rounding.NEAREST_EVEN:
             return 2 * remainder + rank % 2 > step
-        case "nearest_away":
+        case Rounding.NEAREST_AWAY:
             return 2 * remainder >= step
-        case "toward_zero":
+        case Rounding.TOWARD_ZERO:
             return False
-        case "toward_positive":
+        case Rounding.TOWARD_POSITIVE:
             return not negative
-        case "toward_negative":
+        case Rounding.TOWARD_NEGATIVE:
             return negative
-        case "to_odd":
+        case Rounding.TO_ODD:
             return rank % 2 == 0
     fraction, rest = divmod(remainder << mode.random_bits, step)
     fraction += rounds_up(mode._replace(rounding=STOCHASTIC_CUTS[mode.rounding]), False, fraction, rest, step)
-    return fraction + random >= 1 << mode.random_bits
+    return fraction + random >= (1 << mode.random_bits)
 
 
 def is_unspecified(number: Number, format: Format) -> bool:
@@ -79,15 +81,19 @@ def convert(number: Number, format: Format, mode: Mode, random: int = 0) -> int 
     if not number.denominator:
         if not number.numerator:
             return format.nan_code(negative)
-        return _out_of_range(format, negative, mode, saturates=mode.overflow == "saturate")
+        return _out_of_range(format, negative, mode, saturates=mode.overflow == Policy.SATURATE)
 
     below, remainder, step = locate(number, format)
     rank = below + rounds_up(mode, negative, below, remainder, step, random)
     if mode.leeway and _may_be_nan(format, mode.leeway, below, below + bool(remainder), rank):
         return format.nan_code()
     if rank > last_rank(format, negative, mode):
-        inward = ("toward_zero", "to_odd", "toward_positive" if negative else "toward_negative")
-        saturates = mode.overflow != "nonsaturating" or mode.rounding in inward
+        inward = (
+            Rounding.TOWARD_ZERO,
+            Rounding.TO_ODD,
+            Rounding.TOWARD_POSITIVE if negative else Rounding.TOWARD_NEGATIVE,
+        )
+        saturates = mode.overflow != Policy.NONSATURATING or mode.rounding in inward
         return _out_of_range(format, negative, mode, saturates)
     return format.code_of(negative, max(rank, 0))
 

@@ -97,8 +97,8 @@ def no_code_error(format: Format, what: str) -> InputError:
 
 def checked_code(code: int, format: Format) -> int:
     code = whole_number(code, "a code")
-    if not 0 <= code < 1 << format.bits:
-        shown = f"{code:#x}" if abs(code) < 1 << 128 else "that number"
+    if not 0 <= code < (1 << format.bits):
+        shown = f"{code:#x}" if abs(code) < (1 << 128) else "that number"
         raise InputError(
             f"{shown} is out of range for {format.name}, whose last code is {(1 << format.bits) - 1:#x}"
         )
@@ -111,6 +111,6 @@ def checked_random(random: int | None, mode: Mode) -> int:
     if random is None:
         return 0
     random = whole_number(random, "random")
-    if not 0 <= random < 1 << mode.random_bits:
+    if not 0 <= random < (1 << mode.random_bits):
         raise InputError(f"random must be from 0 to {(1 << mode.random_bits) - 1}")
     return random

@@ -17,7 +17,7 @@ def junit(report: Report, problems: Mapping[int, str]) -> str:
             tag = "error" if result.verdict == "error" or result.is_missing else "failure"
             ElementTree.SubElement(case, tag, message=problems[index]).text = wording.findings(result)
         elif result.verdict != "pass":
-            known = "in the baseline: " * result.deviates
+            known = "in the baseline: " if result.deviates else ""
             ElementTree.SubElement(case, "skipped", message=known + wording.headline(result))
         if result.notes:
             ElementTree.SubElement(case, "system-out").text = "\n".join(result.notes)
@@ -33,7 +33,8 @@ def markdown(report: Report, problems: Mapping[int, str]) -> str:
     lines += ["| conversion | verdict | policy | checked | wrong | cause |", "|---|---|---|--:|--:|---|"]
     for index, result in enumerate(report.results):
         if result.verdict != "unsupported":
-            verdict = result.verdict + " (known)" * (result.deviates and index not in problems)
+            is_known = result.deviates and index not in problems
+            verdict = f"{result.verdict} (known)" if is_known else result.verdict
             cells = (
                 result.name,
                 verdict,

@@ -64,13 +64,14 @@ def observations(result: Result) -> list[tuple[str, str]]:
 def findings(result: Result) -> str:
     """Everything about a deviation: its cause, where it shows, and how to see it again."""
     lines = [result.detail] if result.detail and result.verdict == "fail" else []
-    lines += ["no other input of this conversion was judged"] * (result.verdict == "error")
+    if result.verdict == "error":
+        lines.append("no other input of this conversion was judged")
     if result.sweep and result.sweep.ranges:
-        ranges = result.sweep.ranges
-        shown = ", ".join(
-            one.first + f"-{one.last}" * (one.last != one.first) for one in ranges[:_SHOWN_RANGES]
-        )
-        lines.append(f"wrong inputs: {shown}" + ", ..." * (len(ranges) > _SHOWN_RANGES))
+        shown = [
+            one.first if one.first == one.last else f"{one.first}-{one.last}" for one in result.sweep.ranges
+        ]
+        more = ", ..." if len(shown) > _SHOWN_RANGES else ""
+        lines.append(f"wrong inputs: {', '.join(shown[:_SHOWN_RANGES])}{more}")
     if not result.cause:
         lines += [
             f"{group.count:,} {group.kind}, magnitudes {group.smallest} to {group.largest}"

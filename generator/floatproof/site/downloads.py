@@ -49,7 +49,7 @@ class Downloads(NamedTuple):
     schemas: list[Download]
     export_source: Format
     exports: dict[str, dict[str, Download]]
-    """By target, then by kind."""
+    """By the format converted to, then by kind."""
     sample: dict[str, Any]
     """A few cases of one file, in that file's form."""
 
@@ -65,10 +65,10 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
     def offer_json(path: str, data: object) -> Download:
         return offer(path, json.dumps(data, indent=1).encode() + b"\n")
 
-    def offer_exports(target: Format) -> dict[str, Download]:
-        kinds = [kind for kind in EXTENSIONS if kind != "json" and (kind != "steps" or target.bits <= 16)]
-        made = {kind: export(source, target, kind) for kind in kinds}
-        path = f"exports/{source.name}_to_{target.name}"
+    def offer_exports(to: Format) -> dict[str, Download]:
+        kinds = [kind for kind in EXTENSIONS if kind != "json" and (kind != "steps" or to.bits <= 16)]
+        made = {kind: export(source, to, kind) for kind in kinds}
+        path = f"exports/{source.name}_to_{to.name}"
         return {kind: offer(f"{path}.{EXTENSIONS[kind]}", made[kind], _count(kind, made)) for kind in made}
 
     counts = {
@@ -76,7 +76,7 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
     }
     contents = {path: (vectors / path).read_bytes() for path in (*counts, MANIFEST)}
     source = catalog.scalar("float32")
-    targets = [format for format in catalog.formats.values() if format.common and not format.holds(source)]
+    narrower = [format for format in catalog.formats.values() if format.common and not format.holds(source)]
     listed = filter(Path.is_file, (docs / "examples").iterdir())
     examples = {f"examples/{path.name}": path.read_bytes() for path in listed}
     offer("floatproof-examples.zip", archive(examples))
@@ -90,7 +90,7 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
             for name, model in _SCHEMAS.items()
         ],
         export_source=source,
-        exports={target.name: offer_exports(target) for target in targets},
+        exports={to.name: offer_exports(to) for to in narrower},
         sample=_sample(json.loads(contents[encode_path(source, catalog.scalar("float8_e4m3fn"))])),
     )
 

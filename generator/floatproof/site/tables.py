@@ -52,11 +52,11 @@ def special_codes(format: Format) -> dict[str, list[tuple[int, int]]]:
         nans = [(format.sign_mask, format.sign_mask)]
     one = encode(1, format)
     return {
-        "Zero": [(0, 0)] * format.has_zero,
-        "Negative zero": [(format.sign_mask, format.sign_mask)] * format.has_negative_zero,
-        "One": [(one, one)] * (decode(one, format).value == 1),
+        "Zero": [(0, 0)] if format.has_zero else [],
+        "Negative zero": [(format.sign_mask, format.sign_mask)] if format.has_negative_zero else [],
+        "One": [(one, one)] if decode(one, format).value == 1 else [],
         "Largest value": [(format.max_rank, format.max_rank)],
-        "Infinity": both_signs(infinity, infinity) * format.has_inf,
+        "Infinity": both_signs(infinity, infinity) if format.has_inf else [],
         "NaN": nans,
     }
 

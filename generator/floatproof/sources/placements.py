@@ -58,8 +58,8 @@ def sensitive(batch: Batch, oracle: Oracle) -> Batch:
     in_range = ~is_kind(kinds, "overflow") & parts.finite
     distance = np.where(in_range, distance_from_tie(split), 0)
     order = np.lexsort((batch.inputs & batch.source.rank_mask, distance))
-    traits = [parts.negative, in_range & (split.rank & 1 == 1), in_range & (split.fraction > shift.HALF)]
-    key = kinds.astype(np.int64) << 3 | traits[0] << 2 | traits[1] << 1 | traits[2]
+    traits = [parts.negative, in_range & ((split.rank & 1) == 1), in_range & (split.fraction > shift.HALF)]
+    key = (kinds.astype(np.int64) << 3) | (traits[0] << 2) | (traits[1] << 1) | traits[2]
     chosen = order[np.unique(key[order], return_index=True)[1]]
     ends = [1, batch.source.max_rank, batch.source.rank_mask, (1 << batch.source.bits) - 1]
     extremes = np.intersect1d(batch.inputs, np.array(ends, batch.inputs.dtype), return_indices=True)[1]

@@ -201,7 +201,7 @@ def _model_steps(model: Model, source: Format) -> Steps:
 
     binades = np.arange(0, 1 << source.bits, 1 << source.mantissa_bits)
     edges = np.concatenate([binades, binades + 1, binades + (1 << source.mantissa_bits) - 1])
-    points = np.unique(edges[edges < 1 << source.bits])
+    points = np.unique(edges[edges < (1 << source.bits)])
     values = results(points)
     while (open_gaps := np.flatnonzero((np.diff(values) != 0) & (np.diff(points) > 1))).size:
         middles = (points[open_gaps] + points[open_gaps + 1]) // 2
@@ -225,10 +225,10 @@ def _near_steps(numbers: Array, source: Format, target: Format) -> Array:
         specials="finite",
         has_zero=target.has_zero,
     )
-    count = min((target.max_rank + 2 << width - target.mantissa_bits) + 1, finer.max_rank + 1)
-    ranks = (numbers >> 5 if count <= SAMPLE_SIZE >> 6 else mix(random)) % np.uint64(count)
+    count = min(((target.max_rank + 2) << (width - target.mantissa_bits)) + 1, finer.max_rank + 1)
+    ranks = (numbers >> 5 if count <= (SAMPLE_SIZE >> 6) else mix(random)) % np.uint64(count)
     points = shift.recode(ranks, finer, source, _TOWARD_ZERO).astype(np.uint64)
-    distance = random >> 64 - source.mantissa_bits >> (random >> 1 & 63)
+    distance = (random >> (64 - source.mantissa_bits)) >> ((random >> 1) & 63)
     moved = np.where(random & 1, points + distance, points - np.minimum(distance, points)) & source.rank_mask
-    signed = moved | (numbers & 1) * source.sign_mask
-    return np.where(numbers >> 1 & 15 == 15, random >> 64 - source.bits, signed)
+    signed = moved | ((numbers & 1) * source.sign_mask)
+    return np.where(((numbers >> 1) & 15) == 15, random >> (64 - source.bits), signed)

@@ -111,7 +111,7 @@ def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
 def from_top_bits(words: Array, column: Column) -> Array:
     """A rotation, so that bits left in the padding make the code out of range."""
     padding = _padding(column)
-    return words >> padding | words << column.bits if padding else words
+    return (words >> padding) | (words << column.bits) if padding else words
 
 
 def c_snippet(job: Job, preamble: str, statement: str, inputs: Sequence[Array]) -> str:

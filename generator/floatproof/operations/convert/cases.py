@@ -32,7 +32,8 @@ Item = TypeVar("Item")
 def scatter(seed: int, bits: int) -> int:
     """Arbitrary bits that are the same on every machine."""
     mixed = (seed + 1) * 0x9E3779B97F4A7C15 % 2**64
-    return (mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9 % 2**64 >> 64 - bits
+    mixed = ((mixed ^ (mixed >> 29)) * 0xBF58476D1CE4E5B9) % 2**64
+    return mixed >> (64 - bits)
 
 
 def by_why(cases: Iterable[tuple[str, Item]], order: Iterable[str]) -> dict[str, list[Item]]:
@@ -56,13 +57,13 @@ def around(point: Number, source: Format) -> tuple[list[int], list[int]]:
     return [r for r in at if 0 <= r <= source.max_rank], [r for r in beside if 0 <= r <= source.max_rank]
 
 
-def encode_inputs(source: Format, target: Format, full: bool = False) -> dict[str, list[int]]:
-    """With `full`, every value and midpoint of the target, however wide it is."""
-    both_signs = chain(_specials(source), _boundaries(source, target, full), _source_subnormals(source))
+def encode_inputs(source: Format, to: Format, full: bool = False) -> dict[str, list[int]]:
+    """With `full`, every value and midpoint of `to`, however wide it is."""
+    both_signs = chain(_specials(source), _boundaries(source, to, full), _source_subnormals(source))
     cases = chain(
         ((why, rank | sign) for why, rank in both_signs for sign in (0, source.sign_mask)),
-        (("sticky", code) for code in _sticky_walks(source, target)),
-        (("exponent", code) for code in exponent_inputs(source, exponent_fields(source), target)),
+        (("sticky", code) for code in _sticky_walks(source, to)),
+        (("exponent", code) for code in exponent_inputs(source, exponent_fields(source), to)),
         (("other", code) for code in range(1 << source.bits if source.bits <= 8 else 0)),
     )
     if source.twos_complement:
@@ -74,32 +75,32 @@ def encode_inputs(source: Format, target: Format, full: bool = False) -> dict[st
 def decode_inputs(format: Format) -> list[int]:
     if format.bits <= 16:
         return list(range(1 << format.bits))
-    one = format.bias << format.mantissa_bits & format.rank_mask
+    one = (format.bias << format.mantissa_bits) & format.rank_mask
     ranks = [rank for _, rank in chain(_specials(format), _source_subnormals(format))]
-    ranks += [one | 1 << bit for bit in range(format.mantissa_bits)]
+    ranks += [one | (1 << bit) for bit in range(format.mantissa_bits)]
     codes = {rank | sign for rank in ranks for sign in (0, format.sign_mask)}
     return sorted(codes.union(exponent_inputs(format, exponent_fields(format), format)))
 
 
-def stochastic_inputs(source: Format, target: Format, random_bits: int) -> dict[str, list[tuple[int, int]]]:
+def stochastic_inputs(source: Format, to: Format, random_bits: int) -> dict[str, list[tuple[int, int]]]:
     """Pairs of an input and a random number."""
     top = (1 << random_bits) - 1
     draws = {draw & top for draw in (0, 1, 2, 3, top // 2, top // 2 + 1, top - 1, top)}
     draws |= {1 << bit for bit in range(random_bits)} | {scatter(seed, random_bits) for seed in range(4)}
-    normal, middle = target.min_normal_rank, _middle_rank(target)
-    ranks = {0, 1, 2, normal - 1, normal, middle, middle + 1, target.max_rank - 1, target.max_rank}
+    normal, middle = to.min_normal_rank, _middle_rank(to)
+    ranks = {0, 1, 2, normal - 1, normal, middle, middle + 1, to.max_rank - 1, to.max_rank}
     cases = []
-    for rank in sorted(rank for rank in ranks if 0 <= rank <= target.max_rank):
-        significand, exponent = target.significand_and_exponent(rank)
+    for rank in sorted(rank for rank in ranks if 0 <= rank <= to.max_rank):
+        significand, exponent = to.significand_and_exponent(rank)
         for draw in sorted(draws):
             # Variant A carries from 2**N - R steps of 2**-N on; B and C from half a step earlier.
             for half_steps in (2 * (top + 1 - draw), 2 * (top + 1 - draw) - 1):
                 point = scaled(
-                    False, (significand << random_bits + 1) + half_steps, exponent - random_bits - 1
+                    False, (significand << (random_bits + 1)) + half_steps, exponent - random_bits - 1
                 )
                 cases += [("threshold", (near, draw)) for near in chain(*around(point, source))]
     signed = [(why, (rank | sign, draw)) for why, (rank, draw) in cases for sign in (0, source.sign_mask)]
-    plain = encode_inputs(source, target)
+    plain = encode_inputs(source, to)
     signed += [(why, (code, draw)) for why in plain for code in plain[why] for draw in (0, top)]
     return {why: sorted(pairs) for why, pairs in by_why(signed, WHY).items()}
 
@@ -127,17 +128,18 @@ def _specials(source: Format) -> Iterator[tuple[str, int]]:
         yield "nan", source.max_rank + 1 + (payload | source.quiet_mask)
     if source.is_nan(source.rank_mask):
         yield "nan", source.rank_mask
-        yield from [("nan", source.rank_mask ^ source.quiet_mask)] if source.quiet_mask > 1 else []
+        if source.quiet_mask > 1:
+            yield "nan", source.rank_mask ^ source.quiet_mask
     yield "exponent", source.max_rank
 
 
-def _boundaries(source: Format, target: Format, full: bool) -> Iterator[tuple[str, int]]:
-    smallest = int(target.has_zero)
-    for rank, with_value in _target_ranks(target, full):
+def _boundaries(source: Format, to: Format, full: bool) -> Iterator[tuple[str, int]]:
+    smallest = int(to.has_zero)
+    for rank, with_value in _tested_ranks(to, full):
         for half_steps in (0, 1) if with_value else (1,):
-            at, beside = around(value_at(target, rank, half_steps), source)
+            at, beside = around(value_at(to, rank, half_steps), source)
             why = "tie" if half_steps else "exact"
-            if 2 * rank + half_steps > 2 * target.max_rank:
+            if 2 * rank + half_steps > 2 * to.max_rank:
                 yield from (("overflow", near) for near in at + beside)
             elif rank < smallest:
                 yield from (("underflow", near) for near in at + beside)
@@ -146,56 +148,58 @@ def _boundaries(source: Format, target: Format, full: bool) -> Iterator[tuple[st
                 yield from ((f"near_{why}", near) for near in beside)
 
 
-def _target_ranks(target: Format, full: bool) -> list[tuple[int, bool]]:
+def _tested_ranks(to: Format, full: bool) -> list[tuple[int, bool]]:
     """The ranks whose midpoint is tested, and whether their value is too."""
-    width, size = target.mantissa_bits, 1 << target.mantissa_bits
-    first = 0 if target.has_zero else -2 * size
-    last = target.max_rank + 2 * size + 1
-    if full or target.bits <= 8:
+    width, size = to.mantissa_bits, 1 << to.mantissa_bits
+    first = 0 if to.has_zero else -2 * size
+    last = to.max_rank + 2 * size + 1
+    if full or to.bits <= 8:
         return [(rank, True) for rank in range(first, last + 1)]
-    ends = {edge + offset for edge in (0, target.min_normal_rank, target.max_rank) for offset in range(-4, 5)}
+    ends = {edge + offset for edge in (0, to.min_normal_rank, to.max_rank) for offset in range(-4, 5)}
     subnormal = {(1 << bit) + offset for bit in range(width) for offset in (-1, 0, 1)}
-    top = {target.max_rank - (step * size >> 5) for step in range(32)}
+    top = {to.max_rank - ((step * size) >> 5) for step in range(32)}
     starts = range(first, last + 1, size)
     values = ends | subnormal | top | set(starts)
-    ties = {start + size - 1 for start in starts} | {start + scatter(start, width) | 1 for start in starts}
+    ties = {start + size - 1 for start in starts} | {(start + scatter(start, width)) | 1 for start in starts}
     return [(rank, rank in values) for rank in sorted(values | ties) if first <= rank <= last]
 
 
-def _middle_rank(target: Format) -> int:
+def _middle_rank(to: Format) -> int:
     """An even rank in the normal range."""
-    return (target.min_normal_rank + target.max_rank) // 2 & ~1
+    return ((to.min_normal_rank + to.max_rank) // 2) & ~1
 
 
-def _sticky_walks(source: Format, target: Format) -> Iterator[int]:
+def _sticky_walks(source: Format, to: Format) -> Iterator[int]:
     """A lost bit shows above an even rank's tie, and under an odd one's."""
-    middle = _middle_rank(target)
+    middle = _middle_rank(to)
     walks = [(rank, sign) for rank in (middle, middle + 1, 0, 2) for sign in (0, source.sign_mask)]
-    binades = [1 << bit for bit in range(2, target.mantissa_bits + 1)] + [target.max_rank - 1 & ~1]
-    walks += [(rank, source.sign_mask * (index % 2 * target.sign_bits)) for index, rank in enumerate(binades)]
+    binades = [1 << bit for bit in range(2, to.mantissa_bits + 1)] + [(to.max_rank - 1) & ~1]
+    walks += [
+        (rank, source.sign_mask if index % 2 and to.sign_bits else 0) for index, rank in enumerate(binades)
+    ]
     for rank, sign in walks:
-        value, tie, following = (locate(value_at(target, rank, half), source)[0] for half in (0, 1, 2))
-        if value < 0 or following > source.max_rank or rank > target.max_rank:
+        value, tie, following = (locate(value_at(to, rank, half), source)[0] for half in (0, 1, 2))
+        if value < 0 or following > source.max_rank or rank > to.max_rank:
             continue
         for bit in (1 << position for position in range(source.mantissa_bits)):
             if rank and rank % 2 == 0 and value + bit < tie:
-                yield value + bit | sign
+                yield (value + bit) | sign
             if value < (moved := tie - bit if rank % 2 else tie + bit) < following:
                 yield moved | sign
 
 
 def _source_subnormals(source: Format) -> Iterator[tuple[str, int]]:
-    for bit in range(source.mantissa_bits * source.has_zero):
+    for bit in range(source.mantissa_bits if source.has_zero else 0):
         yield "source_subnormal", 1 << bit
     if source.min_normal_rank > 1:
         yield "source_subnormal", source.min_normal_rank - 1
 
 
-def exponent_inputs(source: Format, fields: Iterable[int], target: Format) -> Iterator[int]:
+def exponent_inputs(source: Format, fields: Iterable[int], to: Format) -> Iterator[int]:
     width = source.mantissa_bits
     for stored in fields:
         patterns = [(0, 0), (scatter(stored, width), source.sign_mask)]
         # An overflow takes a row for each policy, so it gets one pattern less.
-        if stored - source.bias <= target.max_exponent:
+        if stored - source.bias <= to.max_exponent:
             patterns.append(((1 << width) - 1, 0))
-        yield from (min(stored << width | mantissa, source.max_rank) | sign for mantissa, sign in patterns)
+        yield from (min((stored << width) | mantissa, source.max_rank) | sign for mantissa, sign in patterns)

@@ -49,7 +49,7 @@ def amax_inputs(source: Format, block: BlockFormat, tensor: Fraction = Fraction(
         points = [step.magnitude * block.element.max * tensor for step in steps]
     points += [significand * power_of_two(exponent) for exponent in exponents for significand in significands]
     ranks = {rank for point in points for rank in chain(*around(to_number(point), source))}
-    return sorted(ranks - {0} | {source.max_rank})
+    return sorted((ranks - {0}) | {source.max_rank})
 
 
 def block_inputs(
@@ -75,14 +75,15 @@ def further_inputs(
 def falling_block(amax: int, source: Format, size: int, lane: int) -> Inputs:
     """`amax` in one lane, and ever smaller magnitudes of mixed signs in the others."""
     rank, step = amax & source.rank_mask, (5 << source.mantissa_bits) // 16 + 1
-    rest = [max(rank - step * index, 0) | source.sign_mask * (index % 3 == 2) for index in range(1, size)]
+    sign = source.sign_mask
+    rest = [max(rank - step * index, 0) | (sign if index % 3 == 2 else 0) for index in range(1, size)]
     return (*rest[:lane], amax, *rest[lane:])
 
 
 def blocks_around(amax: list[int], source: Format, size: int) -> list[Inputs]:
     """A whole block for each amax, which moves through the lanes and changes its sign."""
     return [
-        falling_block(rank | source.sign_mask * (index // size % 2), source, size, index % size)
+        falling_block(rank | (source.sign_mask if (index // size) % 2 else 0), source, size, index % size)
         for index, rank in enumerate(amax)
     ]
 
@@ -96,7 +97,7 @@ def dequantize_inputs(block: BlockFormat) -> list[Block]:
     codes += [scatter(seed, block.element.bits) for seed in range(3 * size + -count % size)]
     return [
         Block(scale, codes[start : start + size])
-        for scale in sorted(scale for scale in scales if 0 <= scale < 1 << block.scale.bits)
+        for scale in sorted(scale for scale in scales if 0 <= scale < (1 << block.scale.bits))
         for start in range(0, len(codes), size)
     ]
 
@@ -136,7 +137,8 @@ def _extreme(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[t
     smallest = top * block.scale.min_positive
     tiny = [_rank(smallest * Fraction(eighths, 8), source) for eighths in (1, 4, 7, 8, 12, 15, 16, 24, 32)]
     for lane, rank in enumerate([1, source.min_normal_rank - 1, source.min_normal_rank, *tiny]):
-        yield from [("tiny", falling_block(rank, source, block.size, lane % block.size))] if rank else []
+        if rank:
+            yield "tiny", falling_block(rank, source, block.size, lane % block.size)
     huge = [_rank(top * block.scale.max * Fraction(halves, 2), source) for halves in (1, 2, 3, 4)]
     for lane, rank in enumerate([source.max_rank, source.max_rank | source.sign_mask, *huge]):
         yield "huge", falling_block(rank, source, block.size, lane % block.size)
@@ -158,7 +160,7 @@ def _elements(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[
     ]
     points += [element.min_positive / 2**shift for shift in (2, 3, 8, 20, 40)]
     if block.is_mx:
-        scales = [Fraction(1, 8)] + [power_of_two(-100), power_of_two(100)] * (element.bits <= 6)
+        scales = [power_of_two(exponent) for exponent in ((-3, -100, 100) if element.bits <= 6 else (-3,))]
     else:
         last = block.scale.max_rank
         scales = [
@@ -263,7 +265,7 @@ def _walks(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[tup
     fields = [stored << source.mantissa_bits for stored in exponent_fields(source)]
     exponents = [field | scatter(field, source.mantissa_bits) for field in fields]
     for why, ranks in (("sticky", sticky), ("exponent", exponents)):
-        codes = [rank | sign * (index % 2) for index, rank in enumerate(ranks) if 0 <= rank <= anchor]
+        codes = [rank | (sign if index % 2 else 0) for index, rank in enumerate(ranks) if 0 <= rank <= anchor]
         yield from ((why, inputs) for inputs in _anchored(codes, anchor, block.size))
     for tie in ties[:2]:
         yield from (

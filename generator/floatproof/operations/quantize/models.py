@@ -84,8 +84,8 @@ def lane_orders(block: BlockFormat, layout: str | None) -> Iterator[tuple[Array,
         digits = []
         for digit in (lanes >> 4, lanes & 15):
             packed = pack(digit, block, actual)
-            digits.append(unpack(packed << 4 | packed >> 4 if swapped else packed, block, declared))
-        return np.asarray(digits[0].astype(np.intp) << 4 | digits[1])
+            digits.append(unpack((packed << 4) | (packed >> 4) if swapped else packed, block, declared))
+        return np.asarray((digits[0].astype(np.intp) << 4) | digits[1])
 
     yield read_as_declared(declared, True), {"swapped_nibbles": "the two elements in each byte are swapped"}
     for other in layouts_for(block.element) if layout else ():

@@ -22,7 +22,7 @@ from floatproof.reports.schema import Example
 def examples_for(blocks: Blocks, fit: Fit, part: str, where: Array) -> Iterator[tuple[int, Example]]:
     """The wrong blocks whose amax is nearest to 1 and farthest from it, each with its row."""
     # A wrong value says more than a wrong sign of zero.
-    only_sign = (fit.codes | blocks.codes) & blocks.block.element.rank_mask == 0
+    only_sign = ((fit.codes | blocks.codes) & blocks.block.element.rank_mask) == 0
     telling = fit.wrong_lanes * (2 - only_sign)
     rows = np.flatnonzero(where & (telling.max(axis=1) == telling.max()) if part == "elements" else where)
     ordered = rows[np.argsort(np.abs(np.frexp(blocks.amax[rows])[1] - 2), kind="stable")].tolist()

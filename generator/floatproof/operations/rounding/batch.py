@@ -25,9 +25,9 @@ def kinds_of(inputs: Array, source: Format, target: Format) -> Array:
     rank, fraction = split
     last_mantissa = (1 << target.mantissa_bits) - 1
     # Within 1/256 of a step, or one step of the source where that is more.
-    near = 1 << 64 - min(max(source.mantissa_bits - target.mantissa_bits, 2), 8)
+    near = 1 << (64 - min(max(source.mantissa_bits - target.mantissa_bits, 2), 8))
     conditions = [
-        parts.nan & (inputs & source.quiet_mask != source.quiet_mask),
+        parts.nan & ((inputs & source.quiet_mask) != source.quiet_mask),
         parts.nan,
         parts.infinite,
         parts.zero & parts.negative,
@@ -38,10 +38,10 @@ def kinds_of(inputs: Array, source: Format, target: Format) -> Array:
         rank < target.has_zero,
         (rank < target.min_normal_rank) & (target.exponent_bits > 0),
         fraction == 0,
-        (fraction == HALF) & (rank & 1 == 0),
+        (fraction == HALF) & ((rank & 1) == 0),
         fraction == HALF,
         distance_from_tie(split) <= near,
-        (rank & last_mantissa == last_mantissa) & (fraction > HALF),
+        ((rank & last_mantissa) == last_mantissa) & (fraction > HALF),
     ]
     return np.select(conditions, list(np.arange(len(conditions), dtype=np.uint8)), np.uint8(len(conditions)))
 

@@ -47,8 +47,8 @@ class Behaviour:
             self._add_flags(batch.flags, batch.outputs, kinds, specified)
         small = batch[is_kind(kinds, "subnormal_input", "subnormal_result") & specified]
         if target.has_zero:
-            outputs = small.outputs[self._oracle.expected(small) & target.rank_mask != 0]
-            flushed = outputs & target.rank_mask == 0
+            outputs = small.outputs[(self._oracle.expected(small) & target.rank_mask) != 0]
+            flushed = (outputs & target.rank_mask) == 0
             self._seen["subnormals"].update(
                 ["flushed"] * int(flushed.any()) + ["kept"] * int((~flushed).any())
             )
@@ -80,7 +80,7 @@ def describe_codes(codes: set[int], format: Format) -> str:
 
 def _outcomes(outputs: Array, target: Format) -> set[str]:
     parts = shift.parts_of(outputs, target)
-    rank = np.where(parts.negative & target.twos_complement, -outputs, outputs) & (1 << target.bits) - 1
+    rank = np.where(parts.negative & target.twos_complement, -outputs, outputs) & ((1 << target.bits) - 1)
     rank = rank if target.twos_complement else rank & target.rank_mask
     classes = {
         "no code": ~is_code(outputs, target),

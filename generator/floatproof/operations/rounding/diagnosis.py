@@ -119,5 +119,5 @@ def _bottom_variants(top: Model, source: Format) -> Iterator[Model]:
             top, mode=mode, flushes_input=flushes_input, flushes_output=output, loses_zero_sign=sign
         )
         # The top range has settled its own part of the leeway.
-        if leeway & ~_LOW_LEEWAY == top.mode.leeway & ~_LOW_LEEWAY:
+        if (leeway & ~_LOW_LEEWAY) == (top.mode.leeway & ~_LOW_LEEWAY):
             yield variant

@@ -20,7 +20,7 @@ def _tie_goes_up_if(split: Split, up: Array) -> Array:
 
 RULES: dict[str, shift.RoundsUp] = shift.ROUNDS_UP | {
     "nearest, ties toward zero": lambda split, negative: split.fraction > HALF,
-    "nearest, ties to odd": lambda split, negative: _tie_goes_up_if(split, split.rank & 1 == 0),
+    "nearest, ties to odd": lambda split, negative: _tie_goes_up_if(split, (split.rank & 1) == 0),
     "nearest, ties toward positive": lambda split, negative: _tie_goes_up_if(split, ~negative),
     "nearest, ties toward negative": lambda split, negative: _tie_goes_up_if(split, negative),
     "away from zero": lambda split, negative: split.fraction != 0,
@@ -91,7 +91,7 @@ class Model:
     def wrong(self, batch: Batch) -> Array:
         no_code = batch.parts.nan & self.loses_nan & ~is_code(batch.outputs, self.target)
         return np.asarray(
-            ~agrees(batch.outputs, self.outputs(batch), self.target) & ~self.free(batch) | no_code
+            (~agrees(batch.outputs, self.outputs(batch), self.target) & ~self.free(batch)) | no_code
         )
 
     def reproduces(self, batch: Batch) -> bool:

@@ -114,8 +114,8 @@ def fingerprint(inputs: Array, outputs: Array, target: Format) -> int:
 def mix(seeds: Array) -> Array:
     """Well-mixed 64-bit numbers that are the same with every version of NumPy."""
     mixed = (seeds + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed ^ mixed >> 31)
+    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(mixed ^ (mixed >> 31))
 
 
 def pinned_nans(codes: tuple[int, ...], target: Format) -> tuple[int, ...]:

@@ -73,8 +73,8 @@ def _kind(heading: str) -> _Kind:
     if words == {"random"}:
         return _Kind.RANDOM
     if words & _INPUT:
-        return _Kind.INPUT if words <= _INPUT | _VAGUE else _Kind.MAYBE_INPUT
-    if words & _OUTPUT and words <= _OUTPUT | _VAGUE:
+        return _Kind.INPUT if words <= (_INPUT | _VAGUE) else _Kind.MAYBE_INPUT
+    if words & _OUTPUT and words <= (_OUTPUT | _VAGUE):
         return _Kind.OUTPUT
     if words & (_OUTPUT | _DEVICE):
         return _Kind.MAYBE_OUTPUT

@@ -102,7 +102,7 @@ def _to_lines(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
         digits = column.digits
         text = np.full((*codes.shape, digits + 1), ord(" "), np.uint8)
         for place in range(digits):
-            text[..., place] = _DIGITS[codes >> 4 * (digits - 1 - place) & 15]
+            text[..., place] = _DIGITS[(codes >> (4 * (digits - 1 - place))) & 15]
         fields.append(text.reshape(len(codes), -1))
     lines = np.hstack(fields)
     lines[:, -1] = ord("\n")
