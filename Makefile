@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup
-TARGETS := numpy ml_dtypes torch jax onnx onnxruntime gfloat cuda x86 torchao gguf
 
 .PHONY: build test test-slow lint preview bench results
 

@@ -8,10 +8,9 @@ from importlib.util import find_spec
 import pytest
 
 from floatproof import Report, assert_conforms, check, get_format
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
-from floatproof.reports.schema import cpu_info
-from floatproof.targets.base import TargetSpec
+from floatproof.operations.convert.operation import Convert
+from floatproof.reports.schema import Setting, cpu_info
+from floatproof.targets.base import Target
 from floatproof.targets.libraries.cuda import Cuda
 from tests.support import ROOT, checked, needs
 
@@ -149,15 +148,17 @@ def test_cuda_builds_for_the_feature_set_of_the_gpu(
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    jobs = {
-        name: Job(get_format("float32"), get_format(name), Setting(overflow="saturate"))
+    tasks = {
+        name: Convert.between(get_format("float32"), get_format(name))
         for name in ("bf16", "e4m3fn", "fp4", "e8m0")
     }
-    target = Cuda(TargetSpec("cuda", tmp_path, device="cuda"))
+    target = Cuda(Target("cuda", tmp_path, device="cuda"))
     assert target.device == "Some GPU"
-    assert [name for name, job in jobs.items() if target.notes(job)] == in_software
+    assert [
+        name for name, task in tasks.items() if target.notes(task, Setting(overflow="saturate"))
+    ] == in_software
     with pytest.raises(ValueError, match=f"code={architecture} "):
-        list(target.offers(jobs["fp4"]))
+        list(target.offers(tasks["fp4"]))
 
 
 def test_x86(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from floatproof import assert_conforms, check, get_format
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.sources import placements as position
+from floatproof.sources import placements
 from tests import oracle, zoo
 from tests.support import quick_for
 from tests.zoo import Converter, faulty
@@ -23,7 +23,7 @@ WITH_MINUS_ZERO = ["float16", "bfloat16", "e4m3fn", "e3m2fn", "fp4"]
 @pytest.fixture(autouse=True)
 def one_position(monkeypatch):
     """The pass over positions takes nine tenths of a check, and these converters never look at one."""
-    monkeypatch.setattr(position, "placements", lambda count, _: [position.Placement(0, count)])
+    monkeypatch.setattr(placements, "placements", lambda count, _: [placements.Placement(0, count)])
 
 
 def result_of(converter, source, target, **options):

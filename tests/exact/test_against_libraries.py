@@ -11,8 +11,8 @@ from gfloat.formats import format_info_ocp_e2m1, format_info_ocp_e4m3, format_in
 from floatproof import decode, encode, encode_array, explain, get_format
 from floatproof.arrays.shift import flags_for
 from floatproof.exact.mode import Mode
-from floatproof.operations.parameters import Setting
-from floatproof.vectors.export import ExportOptions, export
+from floatproof.operations.registry import task_for
+from floatproof.vectors.export import export
 
 SOFTFLOAT = {
     "nearest_even": "NEAR_EVEN",
@@ -42,11 +42,8 @@ def test_results_and_flags_equal_softfloat(bits, tininess):
     soft.set_tininess_mode(soft.TininessMode[f"{tininess.upper()}_ROUNDING"])
     for rounding, mode in SOFTFLOAT.items():
         soft.set_rounding_mode(soft.RoundingMode[mode])
-        lines = (
-            export(source, half, "testfloat", ExportOptions(Setting(rounding=rounding), tininess))
-            .decode()
-            .splitlines()
-        )
+        task = task_for("convert", (source,), half, {"rounding": rounding, "tininess": tininess})
+        lines = export(task, "testfloat")[0].decode().splitlines()
         rows = np.array([[int(word, 16) for word in line.split()] for line in lines], np.uint64)
         for code, result, flags in rows.tolist():
             soft.set_exception_flags(0)

@@ -25,7 +25,7 @@ KINDS_OF_PAGE = [
 
 
 def result(source, target, verdict, **more):
-    return Result(source=source, target=target, verdict=verdict, **more)
+    return Result(source=source, to=target, verdict=verdict, **more)
 
 
 def user_report():

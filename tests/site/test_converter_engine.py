@@ -14,7 +14,7 @@ from floatproof.exact.mode import POLICIES, ROUNDINGS
 from floatproof.exact.number import parse
 from floatproof.exact.rounding import is_unspecified
 from floatproof.exact.text import short_text
-from floatproof.operations.convert.documents import describe
+from floatproof.operations.golden import describe
 from floatproof.site.markup import marked
 from tests.site.scripts import node
 from tests.support import ROOT

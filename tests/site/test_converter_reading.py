@@ -3,7 +3,7 @@
 import json
 
 from floatproof import get_format
-from floatproof.operations.convert.documents import describe
+from floatproof.operations.golden import describe
 from tests.site.scripts import node
 from tests.support import floatproof
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from floatproof import Format, get_format
-from floatproof.operations.parameters import Setting
-from floatproof.vectors.export import ExportOptions, export
+from floatproof.operations.registry import task_for
+from floatproof.vectors.export import export
 from tests import oracle, zoo
 from tests.support import ROOT, edit, floatproof, needs, refusal
 
@@ -41,8 +41,8 @@ CONSUMERS = {
 
 
 def exported(source, target, kind, full=False, **setting):
-    formats = [get_format(side) for side in (source, target)]
-    return export(*formats, kind, ExportOptions(Setting(**setting), full=full))
+    task = task_for("convert", (get_format(source),), get_format(target), setting)
+    return export(task, kind, full=full)[0]
 
 
 @pytest.mark.parametrize("kind", CONSUMERS)

@@ -34,13 +34,14 @@ def vectors(
     catalog: CatalogFile = None,
 ) -> None:
     """Write the golden vectors, or check them against the engine."""
+    from floatproof.operations.golden import MANIFEST
     from floatproof.vectors import files
     from floatproof.vectors.output import Folder, guard, publish
     from floatproof.vectors.staging import staging
 
     known, folder = load_catalog(catalog), out or Path("vectors")
     if check:
-        if out is None and not (folder / files.MANIFEST).exists():
+        if out is None and not (folder / MANIFEST).exists():
             folder = data_root() / "vectors"
         problems = list(files.differences(known, folder))
         say("\n".join(problems) or f"{folder} is what the engine gives.")

@@ -43,6 +43,7 @@ def check(
     ],
     source: options.From = None,
     to: options.To = None,
+    op: options.Op = None,
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
@@ -79,38 +80,27 @@ def check(
     catalog: options.CatalogFile = None,
 ) -> None:
     """Check a converter against the golden vectors."""
+    arguments = dict(locals())
     warm_up()
     from floatproof.cli.verdicts import Outputs
     from floatproof.judging.planning import Request, plan
-    from floatproof.judging.runner import Options, run
-    from floatproof.operations.parameters import Setting
+    from floatproof.judging.runner import run
     from floatproof.reports.schema import Shard
-    from floatproof.targets.base import TargetSpec
 
-    known = load_catalog(catalog)
-    setting = Setting(
-        rounding=rounding,
-        overflow=overflow,
-        random_bits=random_bits,
-        scale_rule=scale_rule,
-        tensor_scale=tensor_scale,
-        layout=layout,
-    )
-    sides = [None if side is None else known.find(side) for side in (source, to)]
-    spec = TargetSpec(target, Path.cwd(), array, binary, device)
-    agenda = plan(Request(spec, known, sides[0], sides[1], setting))
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files])
     part = None if shard is None else Shard(**_shard(shard))
-    how = Options(_nan_codes(strict_nan), strict_blocks, exhaustive, jobs, part, scheduler, timeout)
+    request = Request.of(target, arguments | {"strict_nan": _nan_codes(strict_nan), "shard": part})
+    agenda = plan(request)
+    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files])
     with progress_bar() as progress:
-        report = run(agenda, how, progress)
+        report = run(request, agenda, progress)
     raise Exit(outputs.deliver(report))
 
 
 def verify(
     capture: Annotated[Path, Argument(help="A text file of hex columns, or an .npz file.")],
     source: options.RequiredFrom,
-    to: options.RequiredTo,
+    to: options.To = None,
+    op: options.Op = None,
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
@@ -135,18 +125,15 @@ def verify(
     catalog: options.CatalogFile = None,
 ) -> None:
     """Judge inputs and outputs that were recorded elsewhere."""
+    arguments = dict(locals()) | {"strict_nan": _nan_codes(strict_nan)}
     from floatproof.cli.verdicts import Outputs
     from floatproof.judging import verify as verifying
-    from floatproof.operations.parameters import Setting
-    from floatproof.operations.rounding.reference import pinned_nans
 
-    known = load_catalog(catalog)
     outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, capture])
-    origin, goal = known.scalar(source), known.scalar(to)
-    setting = Setting(rounding=rounding, overflow=overflow, random_bits=random_bits)
-    nan_codes = pinned_nans(_nan_codes(strict_nan), goal)
-    recorded = verifying.open_capture(capture, origin, goal, columns, pattern, decimal)
-    raise Exit(outputs.deliver(verifying.verify(recorded, setting, nan_codes, tininess)))
+    task = options.task_in(arguments)
+    if task.has_wide_rows:
+        raise InputError("verify reads one code a column, so it cannot take a block format")
+    raise Exit(outputs.deliver(verifying.verify(capture, task, arguments)))
 
 
 def merge(

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Option
 
-from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.cli import options
@@ -13,10 +12,11 @@ from floatproof.cli.terminal import complain
 
 def export(
     source: options.RequiredFrom,
-    to: options.RequiredTo,
     kind: Annotated[
         str, Option("--as", metavar="KIND", help="csv, c, readmemh, testfloat, npz, json or steps.")
     ],
+    to: options.To = None,
+    op: options.Op = None,
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
@@ -40,27 +40,18 @@ def export(
     out: Annotated[Path | None, Option(metavar="FILE", help="By default, standard output.")] = None,
     catalog: options.CatalogFile = None,
 ) -> None:
-    """Write the vectors of one conversion for C, Verilog, a spreadsheet or another language."""
-    from floatproof.operations.parameters import Setting
+    """Write the vectors of one task for C, Verilog, a spreadsheet or another language."""
+    arguments = dict(locals())
     from floatproof.vectors import export as exporting
     from floatproof.vectors.output import guard, write_file
 
     guard([out], reads=[catalog])
-    known = load_catalog(catalog)
-    origin, goal = known.find(source), known.find(to)
-    if out is None and kind.lower() == "npz" and sys.stdout.isatty():
+    kind, task = exporting.kind_named(kind), options.task_in(arguments)
+    if out is None and kind == "npz" and sys.stdout.isatty():
         raise InputError("npz is binary: give --out FILE")
-    setting = Setting(
-        rounding=rounding,
-        overflow=overflow,
-        random_bits=random_bits,
-        scale_rule=scale_rule,
-        tensor_scale=tensor_scale,
-        layout=layout,
-    )
-    how = exporting.ExportOptions(setting, tininess, full, name, fp8_flags)
-    content = exporting.export(origin, goal, kind, how)
-    if origin.draft or goal.draft:
+    (content,) = exporting.export(task, kind, full=full, name=name)
+    exporting.warn_of_unused(task, kind, arguments)
+    if task.is_draft:
         complain(DRAFT_NOTICE)
     if out is None:
         sys.stdout.buffer.write(content)

@@ -1,20 +1,25 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.exact.mode import MAX_RANDOM_BITS, POLICIES, ROUNDINGS
 
+if TYPE_CHECKING:
+    from floatproof.operations.task import Task
+
+_FROM = Option("--from", metavar="FORMAT", help="The format of the inputs, or of each operand: F,F.")
 CatalogFile = Annotated[
     Path | None, Option("--catalog", metavar="FILE", help="A YAML file with your own formats.")
 ]
-From = Annotated[str | None, Option("--from", metavar="FORMAT", help="The format of the inputs.")]
+From = Annotated[str | None, _FROM]
 To = Annotated[str | None, Option("--to", metavar="FORMAT", help="The format of the results.")]
-RequiredFrom = Annotated[str, Option("--from", metavar="FORMAT", help="The format of the inputs.")]
-RequiredTo = Annotated[str, Option("--to", metavar="FORMAT", help="The format of the results.")]
+RequiredFrom = Annotated[str, _FROM]
+Op = Annotated[str | None, Option(metavar="NAME", help="The operation, such as mul. By default, convert.")]
 Rounding = Annotated[
     str | None, Option(metavar="NAME", help=f"{', '.join(ROUNDINGS)}, or stochastic_a, _b or _c.")
 ]
@@ -47,3 +52,14 @@ def hex_code(text: str) -> int:
         return int(text, 16)
     except ValueError:
         raise InputError(f"{quoted(text)} is not a code in hex, such as 7f or 0x7f") from None
+
+
+def task_in(arguments: dict[str, Any]) -> "Task":
+    """The one task that a command's arguments name."""
+    from floatproof.operations.registry import find_sources, task_for
+
+    known, to = load_catalog(arguments["catalog"]), arguments["to"]
+    if to is None and arguments["op"] is None:
+        raise InputError("say which format to convert to, with --to")
+    sources = find_sources(known, arguments["source"])
+    return task_for(arguments["op"], sources, None if to is None else known.find(to), arguments)

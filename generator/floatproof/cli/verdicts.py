@@ -6,7 +6,7 @@ from pathlib import Path
 from floatproof.cli.terminal import complain, print_fields, print_table, say
 from floatproof.reports import summaries, wording
 from floatproof.reports.baseline import Baseline, baseline_of, caveats, surprises
-from floatproof.reports.schema import Report, Result, load
+from floatproof.reports.schema import CONVERT, Report, Result, load
 from floatproof.vectors.output import guard, write_file
 
 _EXPLAINED_IN_FULL = 3
@@ -61,7 +61,7 @@ class Outputs:
 
 def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> None:
     say(wording.title(report), "bold")
-    headers = ["from", "to", "setting", "verdict", "checked", "wrong", "policy", "cause"]
+    headers = ["op", "from", "to", "setting", "verdict", "checked", "wrong", "policy", "cause"]
     rows = [_row(result) for result in report.ran]
     used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
     print_table([headers[column] for column in used], ([row[column] for column in used] for row in rows))
@@ -76,7 +76,7 @@ def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> 
     explained: set[tuple[str, str | None]] = set()
     for index, problem in problems.items():
         result = report.results[index]
-        fault = (result.verdict, result.cause or result.target)
+        fault = (result.verdict, result.cause or result.to)
         if against_baseline:
             say(f"\n{result.name}: {problem}", "bold")
         if result.deviates and (len(problems) <= _EXPLAINED_IN_FULL or fault not in explained):
@@ -93,8 +93,9 @@ def _row(result: Result) -> list[str]:
     checked = f"{result.checked:,} (all)" if result.exhaustive else f"{result.checked:,}"
     wrong = wording.wrong(result) if result.verdict == "fail" else ""
     return [
+        "" if result.op == CONVERT else result.op,
         result.source,
-        result.target,
+        result.to,
         setting,
         result.verdict,
         checked,

@@ -1,29 +1,27 @@
 """`check` and `assert_conforms`, for a project's own tests."""
 
 import os
-from collections.abc import Callable, Iterable
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from floatproof.catalog.block import AnyFormat
-from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.judging.planning import Request, plan
-from floatproof.judging.runner import Options, run
-from floatproof.operations.parameters import Setting
+from floatproof.judging.runner import run
 from floatproof.reports.schema import Report
 from floatproof.reports.wording import NOTHING_CHECKED, findings
-from floatproof.targets.base import TargetSpec
-from floatproof.workers.worker import DEFAULT_TIMEOUT
+from floatproof.targets.base import DEFAULT_TIMEOUT
 
 AnyTarget = str | os.PathLike[str] | Callable[..., Any]
+AnySource = str | AnyFormat | Sequence[str | AnyFormat] | None
 
 
 def check(
     target: AnyTarget,
-    source: str | AnyFormat | None = None,
+    source: AnySource = None,
     to: str | AnyFormat | None = None,
     *,
+    op: str | None = None,
     rounding: str | None = None,
     overflow: str | None = None,
     random_bits: int | None = None,
@@ -46,25 +44,14 @@ def check(
     """
     if not isinstance(target, str | os.PathLike) and not callable(target):
         raise InputError(f"a target is a function or a name, not {type(target).__name__}")
-    known = load_catalog(catalog)
-    spec = TargetSpec(target if callable(target) else os.fspath(target), Path.cwd(), array, binary, device)
-    setting = Setting(
-        rounding=rounding,
-        overflow=overflow,
-        random_bits=random_bits,
-        scale_rule=scale_rule,
-        tensor_scale=tensor_scale,
-        layout=layout,
-    )
-    sides = [None if side is None else known.find(side) for side in (source, to)]
-    nan_codes = tuple(strict_nan) if isinstance(strict_nan, Iterable) else (strict_nan,)
-    options = Options(nan_codes, strict_blocks, exhaustive, jobs, timeout=timeout)
-    return run(plan(Request(spec, known, sides[0], sides[1], setting)), options)
+    strict_nan = tuple(strict_nan) if isinstance(strict_nan, Iterable) else (strict_nan,)
+    request = Request.of(target if callable(target) else os.fspath(target), dict(locals()))
+    return run(request, plan(request))
 
 
 def assert_conforms(
     target: AnyTarget,
-    source: str | AnyFormat | None = None,
+    source: AnySource = None,
     to: str | AnyFormat | None = None,
     **options: Any,
 ) -> Report:

@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
-from floatproof.judging.judge import fingerprint_text
-from floatproof.operations.rounding.examples import MAX_EXAMPLES
-from floatproof.reports.schema import Range, Report, Result
-from floatproof.sources.sweep import MAX_RANGES, Tally
+from floatproof.judging.result import result_of
+from floatproof.operations.evidence import Evidence
+from floatproof.reports.schema import Report, Result
+
+_COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep"}
+_UNLISTED_RANGE = (-2, -2)
+"""Stands for those that a capped list left out."""
 
 
 def merge(shards: Sequence[tuple[Path, Report]]) -> Report:
@@ -38,7 +41,7 @@ def _identity(report: Report) -> Mapping[str, object]:
         "the target or its version": report.target,
         "the vectors": report.environment.vectors_digest,
         "the version of Floatproof": report.environment.floatproof,
-        "the conversions": [result.name for result in report.results],
+        "the conversions": [result.key for result in report.results],
     }
 
 
@@ -53,29 +56,23 @@ def _joined(parts: Sequence[Result]) -> Result:
         )
     if first.sweep is None:
         return next((part for part in parts if part.deviates), first)
-    tally, capped = Tally(), False
-    for part in parts:
-        assert part.sweep is not None
-        ranges = [] if capped else [(int(one.first, 16), int(one.last, 16)) for one in part.sweep.ranges]
-        tally.extend(Tally(part.checked, part.mismatches, int(part.fingerprint or "0", 16), ranges))
-        capped |= part.sweep.ranges_capped
-    digits = max((len(one.first) for part in parts if part.sweep for one in part.sweep.ranges), default=0)
-    listed = [Range(first=f"{low:0{digits}x}", last=f"{high:0{digits}x}") for low, high in tally.ranges]
-    capped |= len(listed) > MAX_RANGES
-    examples = {example.input: example for part in parts for example in part.examples}
-    agreed = all(part.cause == first.cause for part in parts)
-    return first.model_copy(
-        update={
-            "verdict": "fail" if any(part.deviates for part in parts) else "pass",
-            "checked": tally.checked,
-            "mismatches": tally.mismatches or first.sweep.vector_mismatches,
-            "exhaustive": not first.sweep.sampled,
-            "cause": first.cause if agreed else None,
-            "detail": first.detail if agreed else "",
-            "examples": list(examples.values())[:MAX_EXAMPLES],
-            "sweep": first.sweep.model_copy(update={"ranges": listed[:MAX_RANGES], "ranges_capped": capped}),
-            "fingerprint": fingerprint_text(tally.fingerprint)
-            if tally.mismatches
-            else first.sweep.vector_fingerprint,
-        }
-    )
+    facts = first.model_dump(exclude=_COUNTED)
+    # Each shard has put the vectors' models to its own cases, and a cause must survive them all.
+    if any(part.cause != first.cause for part in parts):
+        facts |= {"cause": None, "detail": ""}
+    fingerprint = int(first.sweep.vector_fingerprint or "0", 16)
+    vectors = Evidence(mismatches=first.sweep.vector_mismatches, fingerprint=fingerprint, facts=facts)
+    return result_of(sum(map(_swept, parts), vectors))
+
+
+def _swept(shard: Result) -> Evidence:
+    assert shard.sweep is not None
+    ranges = [(int(one.first, 16), int(one.last, 16)) for one in shard.sweep.ranges]
+    if shard.sweep.ranges_capped:
+        ranges.append(_UNLISTED_RANGE)
+    facts = {"sampled": shard.sweep.sampled, "mode": shard.sweep.mode, "is_shard": False}
+    if shard.sweep.ranges:
+        facts["digits"] = len(shard.sweep.ranges[0].first)
+    fingerprint = int(shard.fingerprint or "0", 16)
+    swept = Evidence(shard.checked, shard.mismatches, fingerprint, ranges=tuple(ranges), facts=facts)
+    return Evidence(examples=tuple(shard.examples), swept=swept)

@@ -1,18 +1,20 @@
-"""From what the user asked for to the conversions that each target is asked about."""
+"""From what the user asked for to the tasks that each target is asked about."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from floatproof.catalog.block import AnyFormat
-from floatproof.catalog.catalog import Catalog, builtin
+from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
-from floatproof.catalog.format import Format
 from floatproof.catalog.yamlfile import YamlFile
-from floatproof.operations.parameters import Setting, checked_setting
-from floatproof.operations.task import Job
-from floatproof.reports.schema import TargetInfo
-from floatproof.targets.base import TargetSpec
+from floatproof.exact.mode import whole_number
+from floatproof.operations.parameters import Options
+from floatproof.operations.registry import find_sources, operations_named, task_for
+from floatproof.operations.task import Sources, Task
+from floatproof.reports.schema import Setting, Shard, TargetInfo
+from floatproof.targets.base import Target
 from floatproof.targets.registry import BUILT_IN, module_for
 from floatproof.targets.transports.profile import Entry, Profile
 from floatproof.targets.transports.reads import files_of
@@ -20,124 +22,131 @@ from floatproof.targets.transports.reads import files_of
 
 @dataclass(frozen=True)
 class Request:
-    spec: TargetSpec
+    """A check, as the command line or the API asks for it."""
+
+    target: Target
     catalog: Catalog
-    source: AnyFormat | None
-    target: AnyFormat | None
-    setting: Setting
+    sources: Sources
+    to: AnyFormat | None
+    options: Options
+    """All the arguments. Each operation reads its own parameters from them."""
+    op: str | None
+    exhaustive: bool
+    jobs: int | None
+    shard: Shard | None = None
+    scheduler: str | None = None
 
+    @classmethod
+    def of(cls, what: str | Callable[..., Any], options: Options) -> Self:
+        def fields_of(kind: Any) -> dict[str, Any]:
+            return {one.name: options[one.name] for one in fields(kind) if one.name in options}
 
-class Part(NamedTuple):
-    spec: TargetSpec
-    jobs: list[Job]
-    entry: str | None = None
+        catalog, to = load_catalog(options["catalog"]), options["to"]
+        found: dict[str, Any] = {
+            "target": Target(what, Path.cwd(), **fields_of(Target)),
+            "catalog": catalog,
+            "sources": find_sources(catalog, options["source"]),
+            "to": None if to is None else catalog.find(to),
+        }
+        return cls(**(fields_of(cls) | found), options=options)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.target.timeout, int | float) or not 0 < self.target.timeout <= 10**6:
+            raise InputError("the timeout must be a positive number of seconds, up to a million")
+        if self.jobs is not None and not 1 <= whole_number(self.jobs, "jobs") <= 1024:
+            raise InputError("the number of jobs must be from 1 to 1024")
+        if (self.shard or self.scheduler) and not self.exhaustive:
+            raise InputError("--shard and --scheduler need --exhaustive")
+
+    def asks_for(self, sources: Sources, to: AnyFormat) -> bool:
+        return self.sources in ((), sources) and self.to in (None, to)
 
 
 class Agenda(NamedTuple):
     info: TargetInfo
-    parts: list[Part]
-    asked: Setting
-    files: list[Path]
+    tasks: list[tuple[Target, list[Task]]]
+    files: Sequence[Path] = ()
     """Those that the target is made of."""
-
-    @property
-    def jobs(self) -> list[Job]:
-        return [job for part in self.parts for job in part.jobs]
 
 
 def plan(request: Request) -> Agenda:
-    what = request.spec.what
+    target, what = request.target, request.target.what
     if isinstance(what, str) and what.lower().endswith((".yaml", ".yml")) and not what.startswith("exec:"):
-        reason = "with a profile: say so in its entries"
-        warn_unused(reason, array=request.spec.array, binary=request.spec.binary)
-        return _from_profile(request, request.spec.folder / what)
-    module = _checked_module(request.spec)
+        warn_unused("with a profile: say so in its entries", array=target.array, binary=target.binary)
+        return _from_profile(request, target.folder / what)
+    module = _checked_module(target)
     if module in BUILT_IN:
-        return Agenda(
-            TargetInfo(name=module), [Part(request.spec, _library_jobs(request))], request.setting, []
-        )
-    if request.source is None and request.target is None:
-        raise InputError("say which conversion this target does, as in --from float32 --to bfloat16")
-    job = _job(request.source or builtin("float32"), request.target or builtin("float32"), request.setting)
+        return Agenda(TargetInfo(name=module), [(target, _library_tasks(request))])
     name = what if isinstance(what, str) else getattr(what, "__name__", type(what).__name__)
-    return Agenda(TargetInfo(name=name), [Part(request.spec, [job])], request.setting, files_of(request.spec))
+    return Agenda(TargetInfo(name=name), [(target, [_only_task(request)])], files_of(target))
 
 
-def _checked_module(spec: TargetSpec) -> str:
-    module = module_for(spec)
+def _checked_module(target: Target) -> str:
+    module = module_for(target)
     if module != "c":
-        warn_unused("unless the target is a C function", array=spec.array)
+        warn_unused("unless the target is a C function", array=target.array)
     if module != "program":
-        warn_unused("unless the target is an exec: program", binary=spec.binary)
+        warn_unused("unless the target is an exec: program", binary=target.binary)
     return module
 
 
-def _job(source: AnyFormat, target: AnyFormat, asked: Setting) -> Job:
-    return Job(source, target, checked_setting(source, target, asked))
+def _only_task(request: Request) -> Task:
+    if not request.sources and request.to is None:
+        raise InputError("say which formats this target works on, as in --from float32 --to bfloat16")
+    return task_for(request.op, request.sources, request.to, request.options)
 
 
-def _library_jobs(request: Request) -> list[Job]:
-    """Encoding from the four wide formats, decoding to those that hold a format, and both for blocks."""
-    catalog = request.catalog
-    wide = catalog.sources
-    if request.source and request.target:
-        return [_job(request.source, request.target, request.setting)]
-    named = [side for side in (request.source, request.target) if side]
-    formats = list(
-        dict.fromkeys([*catalog.formats.values(), *(side for side in named if isinstance(side, Format))])
-    )
-    pairs: list[tuple[AnyFormat, AnyFormat]] = [(a, b) for b in formats for a in wide if not b.holds(a)]
-    pairs += [(a, b) for a in formats for b in wide if b.holds(a) and a != b]
-    single, brain, double = builtin("float32"), builtin("bfloat16"), builtin("float64")
-    for block in catalog.blocks.values():
-        pairs += [(single, block), (brain, block), (block, single), (block, double)]
-    jobs, refusal = [], InputError("there is no such conversion; give both --from and --to")
-    for source, target in pairs:
-        if request.source in (None, source) and request.target in (None, target):
-            # A setting narrows the list to the conversions for which it means something.
+def _library_tasks(request: Request) -> list[Task]:
+    named = [*request.sources, *filter(None, [request.to])]
+    usual = operations_named(request.op)[0].usual_formats(request.catalog, named)
+    if not usual or (request.sources and request.to):
+        return [_only_task(request)]
+    tasks, refusal = [], InputError("there is no such conversion; give both --from and --to")
+    for sources, to in usual:
+        if request.asks_for(sources, to):
+            # An option narrows the list to the tasks for which it means something.
             try:
-                jobs.append(_job(source, target, request.setting))
+                tasks.append(task_for(request.op, sources, to, request.options))
             except InputError as error:
                 refusal = error
-    if not jobs:
+    if not tasks:
         raise refusal
-    return jobs
+    return tasks
 
 
 def _from_profile(request: Request, path: Path) -> Agenda:
-    file = YamlFile(path)
+    file, folder, asked = YamlFile(path), path.parent.resolve(), operations_named(request.op)
     profile = file.parse(Profile)
-    parts, files = [], [path]
+    tasks, files = [], [path]
     for index, entry in enumerate(profile.conversions):
-        spec = replace(
-            request.spec,
-            what=entry.target,
-            folder=path.parent.resolve(),
-            array=entry.array,
-            binary=entry.binary,
-        )
+        own: dict[str, Any] = {
+            "what": entry.target,
+            "entry": entry.target,
+            "array": entry.array,
+            "binary": entry.binary,
+        }
+        target = replace(request.target, folder=folder, **own)
         try:
-            _checked_module(spec)
-            files += files_of(spec)
-            source, target = request.catalog.find(entry.source), request.catalog.find(entry.to)
-            if request.source in (None, source) and request.target in (None, target):
-                parts.append(Part(spec, [_entry_job(entry, source, target, request.setting)], entry.target))
+            _checked_module(target)
+            files += files_of(target)
+            sources, to = find_sources(request.catalog, entry.source), request.catalog.find(entry.to)
+            if (operations_named(entry.op) == asked or request.op is None) and request.asks_for(sources, to):
+                tasks.append((target, [_entry_task(entry, sources, to, request.options)]))
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
-    info = TargetInfo(name=profile.name or path.name, version=profile.version)
-    return Agenda(info, parts, request.setting, files)
+    return Agenda(TargetInfo(name=profile.name or path.name, version=profile.version), tasks, files)
 
 
-def _entry_job(entry: Entry, source: AnyFormat, target: AnyFormat, asked: Setting) -> Job:
+def _entry_task(entry: Entry, sources: Sources, to: AnyFormat, options: Options) -> Task:
     """Where an option and the entry disagree, the option holds, and says so."""
-    own = entry.model_dump(include=set(Setting.model_fields), exclude_none=True)
-    options = asked.model_dump(exclude_none=True)
-    as_written = _job(source, target, Setting(**(options | own)))
-    job = _job(source, target, Setting(**(own | options)))
-    for key in options:
-        written, used = getattr(as_written.setting, key), getattr(job.setting, key)
+    given = {key: value for key, value in options.items() if value is not None}
+    as_written = task_for(entry.op, sources, to, given | entry.given)
+    task = task_for(entry.op, sources, to, entry.given | given)
+    for key in Setting.model_fields:
+        written, used = getattr(as_written.setting, key), getattr(task.setting, key)
         if written != used:
             warn(f"--{key.replace('_', '-')} {used} overrides the profile's {written} for {entry.target}")
-    if entry.scale_rule and not job.quantizes:
-        warn(f"scale_rule does nothing for the dequantizer {entry.target}")
-    return job
+    for key, reason in task.idle_options().items():
+        if key in entry.given:
+            warn(f"{key} does nothing {reason}: {entry.target}")
+    return task

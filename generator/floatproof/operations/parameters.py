@@ -1,64 +1,32 @@
-"""The choices that go with a conversion, in a check or in an export."""
+"""An operation's options. The command line, the API and profiles all hand theirs to `Parameters.read`."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from floatproof.arrays.packing import layout_named
-from floatproof.catalog.block import AnyFormat, BlockFormat
-from floatproof.catalog.errors import InputError, printable
-from floatproof.catalog.format import Format
-from floatproof.exact.blocks import checked_tensor_scale, rule_named
-from floatproof.exact.mode import get_mode
+from floatproof.catalog.errors import InputError
+from floatproof.reports.schema import Setting
 
-Text = Annotated[str, AfterValidator(printable)]
+Options = Mapping[str, Any]
+"""What a user has said, unchecked, by the names of the API's keywords."""
 
 
-class Setting(BaseModel):
-    """What was asked for, or what a library was switched to. An absent key leaves the choice open."""
+class Parameters(BaseModel):
+    """A subclass declares an operation's options, with their types. It passes over all the others."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    rounding: Text | None = None
-    overflow: Text | None = None
-    random_bits: int | None = None
-    scale_rule: Text | None = None
-    tensor_scale: float | None = None
-    layout: Text | None = None
+    @classmethod
+    def read(cls, options: Options) -> Self:
+        try:
+            return cls.model_validate({key: value for key, value in options.items() if value is not None})
+        except ValidationError as error:
+            first = error.errors()[0]
+            ours = first.get("ctx", {}).get("error")
+            raise InputError(str(ours or f"{first['loc'][0]}: {first['msg']}")) from None
 
-    def __str__(self) -> str:
-        given = self.model_dump(exclude_none=True)
-        return ", ".join(
-            value if isinstance(value, str) else f"{key}={value}" for key, value in given.items()
-        )
-
-
-def checked_setting(source: AnyFormat, target: AnyFormat, asked: Setting) -> Setting:
-    """The setting in canonical names. Raises if a part of it means nothing for this conversion."""
-    sides = [side for side in (source, target) if isinstance(side, Format)]
-    for side in sides:
-        side.require_float64_range()
-    if not sides:
-        raise InputError("one side of a conversion must be a scalar format")
-    block = next((side for side in (source, target) if isinstance(side, BlockFormat)), None)
-    if block is None:
-        if asked.scale_rule or asked.layout or asked.tensor_scale is not None:
-            raise InputError(f"a scale rule, a layout and a tensor scale are for blocks, not {target.name}")
-        mode = get_mode(sides[1], asked.rounding, asked.overflow, asked.random_bits)
-        rounding, overflow = asked.rounding and mode.rounding, asked.overflow and mode.overflow
-        return Setting(rounding=rounding, overflow=overflow, random_bits=asked.random_bits)
-    if block is target and not (sides[0].specials == "ieee" and sides[0].has_nan and sides[0].sign_bits):
-        raise InputError(
-            f"blocks are quantized from a signed format with Inf and NaN, not from {source.name}"
-        )
-    mode = get_mode(block.element, asked.rounding, asked.overflow or "saturate", asked.random_bits)
-    if (mode.rounding, mode.overflow) != ("nearest_even", "saturate"):
-        raise InputError(f"the elements of {block.name} always round to nearest_even, and saturate")
-    if asked.tensor_scale is not None:
-        checked_tensor_scale(block, asked.tensor_scale)
-    rule = asked.scale_rule and rule_named(block, asked.scale_rule)
-    return Setting(
-        scale_rule=rule if block is target else None,
-        tensor_scale=asked.tensor_scale,
-        layout=asked.layout and layout_named(asked.layout, block),
-    )
+    @property
+    def setting(self) -> Setting:
+        """Those that tell one task from another in a report."""
+        return Setting.model_validate(self.model_dump(mode="json"))

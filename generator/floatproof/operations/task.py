@@ -1,73 +1,171 @@
-"""One conversion to check, and the arrays that cross to the target and back."""
+"""An operation is a subclass of Task, and each instance of it is one task."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Self
 
-import numpy as np
+from floatproof.arrays.bits import Array
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.errors import InputError
+from floatproof.operations.batch import Batch, Column
+from floatproof.operations.golden import Document
+from floatproof.operations.parameters import Options, Parameters
+from floatproof.operations.reference import Model, Reference
+from floatproof.operations.table import Table
+from floatproof.reports.schema import CONVERT, Setting
 
-from floatproof.arrays.bits import unsigned
-from floatproof.arrays.packing import packed_size
-from floatproof.catalog.block import AnyFormat, BlockFormat
-from floatproof.catalog.format import Format
-from floatproof.operations.parameters import Setting
-from floatproof.reports.schema import Result, Verdict
+Sources = tuple[AnyFormat, ...]
+Test = Callable[[int, Array], Array]
+"""From the number of a chunk's first case in a sweep and the chunk's outputs, to which of them are wrong."""
 
 
-class Column(NamedTuple):
-    """One array of codes, with a row for each case. Random numbers and packed bytes have no format."""
+class Operation(ABC):
+    """All that Floatproof knows about one kind of computation. No other code branches on which it is."""
 
-    format: Format | None
-    bits: int
-    width: int | None = None
+    op: ClassVar[str]
+    """Its name for --op and in reports. Several operations may share one, and differ in their formats."""
+    method: ClassVar[str]
+    """The method by which a built-in target offers it."""
+    takes: ClassVar[str]
+    """Which formats it accepts, in words."""
+    batch_type: ClassVar[type[Batch]] = Batch
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool: ...
+
+    @classmethod
+    @abstractmethod
+    def read_parameters(cls, sources: Any, to: Any, options: Options) -> Parameters:
+        """Raises InputError if an option is invalid, or contradicts the formats."""
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return unsigned(self.bits)
+    @abstractmethod
+    def operands(self) -> list[Column]: ...
 
     @property
-    def digits(self) -> int:
-        return (self.bits + 3) // 4
+    @abstractmethod
+    def results(self) -> list[Column]: ...
 
-    def shape(self, rows: int) -> tuple[int, ...]:
-        return (rows,) if self.width is None else (rows, self.width)
+    @abstractmethod
+    def cases(self) -> list[Batch]:
+        """The operands of a check: the golden file's, and then any further ones."""
+
+    @abstractmethod
+    def references(self, flags: bool = False) -> Sequence[Reference[Any]]:
+        """One for each behaviour that is allowed. `flags` says whether exception flags will be judged."""
+
+    @abstractmethod
+    def table(self, full: bool) -> Table:
+        """The cases with the exact engine's answers, from which the exports are made."""
+
+    @abstractmethod
+    def document(self, full: bool) -> Document:
+        """The same under every setting, as JSON."""
+
+    # An operation may leave the rest as it is.
+
+    @classmethod
+    def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
+        """The formats, where the user gave only some."""
+        to = to or sources[0]
+        return sources or (to,), to
+
+    @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Iterable[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        """Those that a built-in target is asked about, unless the user gives both --from and --to."""
+        return []
+
+    @classmethod
+    def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
+        """Its files in vectors/, each with the function that computes it."""
+        return {}
+
+    def open_choices(self) -> set[str]:
+        """The parameters that can be required of a library which has no switch for them."""
+        return {"overflow", "scale_rule"}
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        """The options that do nothing for it, each with the reason."""
+        return {}
+
+    def defaults(self) -> dict[str, str]:
+        """What an export is made with, where a check would leave the choice open."""
+        return {}
+
+    def possible_kinds(self) -> list[str]:
+        """The kinds of case that a capture should cover."""
+        return []
+
+    def steps(self) -> list[tuple[int, int, str]]:
+        """Ranges of inputs, each with the one answer that they share."""
+        raise InputError(f"steps has one input for each result, so it cannot hold {self.op}")
+
+    def sweep_size(self) -> tuple[int, str]:
+        """How many cases --exhaustive runs and, unless those are all, a note that says so."""
+        return 0, "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
+
+    def numbered(self, numbers: Array) -> Batch:
+        """The cases of a sweep that have these numbers."""
+        raise NotImplementedError
+
+    def quick_test(self, judge: Model) -> Test | None:
+        """A faster way than `judge.wrong` through a sweep, if there is one."""
+        return None
 
 
 @dataclass(frozen=True)
-class Job:
-    source: AnyFormat
-    target: AnyFormat
-    setting: Setting
+class Task(Operation):
+    """An operation with its formats and its parameters: the subject of one result, or of one export."""
 
-    @property
-    def block(self) -> BlockFormat | None:
-        return next((side for side in (self.source, self.target) if isinstance(side, BlockFormat)), None)
+    sources: Sources
+    to: AnyFormat
+    parameters: Parameters
 
-    @property
-    def quantizes(self) -> bool:
-        return isinstance(self.target, BlockFormat)
-
-    @property
-    def scalars(self) -> tuple[Format, Format]:
-        assert isinstance(self.source, Format) and isinstance(self.target, Format)
-        return self.source, self.target
+    @classmethod
+    def of(cls, sources: Sources, to: AnyFormat, options: Options) -> Self:
+        return cls(sources, to, cls.read_parameters(sources, to, options))
 
     @cached_property
-    def inputs(self) -> list[Column]:
-        return self._columns(self.source) + [Column(None, 32)] * bool(self.setting.random_bits)
+    def source(self) -> AnyFormat:
+        return self.sources[0]
 
     @cached_property
-    def outputs(self) -> list[Column]:
-        return self._columns(self.target)
+    def setting(self) -> Setting:
+        return self.parameters.setting
 
-    def _columns(self, side: AnyFormat) -> list[Column]:
-        if isinstance(side, Format):
-            return [Column(side, side.bits, self.block.size if self.block else None)]
-        elements = Column(side.element, side.element.bits, side.size)
-        if self.setting.layout:
-            elements = Column(None, 8, packed_size(side.size, side, self.setting.layout))
-        return [Column(side.scale, side.scale.bits), elements]
+    @property
+    def key(self) -> dict[str, Any]:
+        """The fields of its TaskKey."""
+        names = [source.name for source in self.sources]
+        source = ",".join(names) if len(set(names)) > 1 else names[0]
+        return {"op": self.op, "from": source, "to": self.to.name, "setting": self.setting}
 
-    def result(self, verdict: Verdict, **fields: Any) -> Result:
-        names = {"from": self.source.name, "to": self.target.name}
-        return Result.model_validate(names | {"setting": self.setting, "verdict": verdict} | fields)
+    @property
+    def is_draft(self) -> bool:
+        return any(format.draft for format in (*self.sources, self.to))
+
+    @property
+    def has_wide_rows(self) -> bool:
+        return any(column.width for column in self.operands)
+
+    def batch(self, origin: str = "", **arrays: Array) -> Any:
+        return self.batch_type(self, arrays, origin)
+
+    def switched(self, offered: Setting) -> Self | None:
+        """The task as a library does it with its switches so, or None if that is not what was asked for."""
+        given, asked = offered.given, self.setting.given
+        for key, value in asked.items():
+            if given.get(key) != value and (key in given or key not in self.open_choices()):
+                return None
+        return self.of(self.sources, self.to, dict(self.parameters) | given)
+
+    def facts(self) -> dict[str, Any]:
+        """What an export says of itself."""
+        named = {key: name for key, name in self.key.items() if key != "setting"}
+        if self.op == CONVERT:
+            del named["op"]
+        return named | self.setting.given | self.defaults()

@@ -5,16 +5,11 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from floatproof.catalog.schema import SchemaVersion
-from floatproof.operations.parameters import Setting, Text
-from floatproof.reports.schema import Record, Report, Result, Verdict
+from floatproof.reports.schema import Record, Report, Result, TaskKey, Text, Verdict
 from floatproof.reports.wording import headline, observations, policy
 
 
-class Deviation(Record):
-    source: Text = Field(alias="from")
-    target: Text = Field(alias="to")
-    setting: Setting = Setting()
-    entry: Text | None = None
+class Deviation(TaskKey):
     verdict: Verdict
     cause: Text | None = None
     swept: bool = Field(default=False, description="Whether it was found with --exhaustive.")
@@ -29,15 +24,11 @@ class Baseline(Record):
     deviations: list[Deviation]
 
 
-def _key(result: Result | Deviation) -> tuple[object, ...]:
-    return result.source, result.target, result.setting, result.entry
-
-
 def _deviation(result: Result) -> Deviation:
-    deviation = Deviation.model_validate(result.model_dump() | {"swept": result.sweep is not None})
+    fields = result.model_dump() | {"swept": result.sweep is not None}
     if result.verdict == "error" and result.examples:
-        deviation.fingerprint = result.examples[0].input
-    return deviation
+        fields["fingerprint"] = result.examples[0].input
+    return Deviation.model_validate(fields)
 
 
 def baseline_of(report: Report) -> Baseline:
@@ -73,12 +64,12 @@ def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
 
 def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
     """For each result that the baseline does not predict, by its index: why not."""
-    known = {_key(deviation): deviation for deviation in baseline.deviations}
+    known = {deviation.key: deviation for deviation in baseline.deviations}
     same_vectors = baseline.vectors_digest == report.environment.vectors_digest
     found = {}
     for index, result in enumerate(report.results):
-        old = known.get(_key(result))
-        if result.verdict == "unsupported" and any(key[:2] == _key(result)[:2] for key in known):
+        old = known.get(result.key)
+        if result.verdict == "unsupported" and any(key[:3] == result.key[:3] for key in known):
             found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
         elif old is None:
             found |= {index: "a new deviation"} if result.deviates else {}
@@ -96,13 +87,13 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
     if errors := [result.name for result in report.results if result.verdict == "error"]:
         names = ", ".join(errors)
         yield f"an error stops a conversion's check, so new wrong results would not show in {names}"
-    swept = {_key(result): result.sweep is not None for result in report.results if result.verdict == "fail"}
-    other_inputs = any(swept.get(_key(old), old.swept) != old.swept for old in baseline.deviations)
+    swept = {result.key: result.sweep is not None for result in report.results if result.verdict == "fail"}
+    other_inputs = any(swept.get(old.key, old.swept) != old.swept for old in baseline.deviations)
     if other_inputs or (baseline.deviations and baseline.vectors_digest != report.environment.vectors_digest):
         yield "the baseline comes from other inputs, so only verdicts and causes were compared: rewrite it"
-    known = {_key(deviation): deviation for deviation in baseline.deviations}
+    known = {deviation.key: deviation for deviation in baseline.deviations}
     for result in report.results:
-        old = known.get(_key(result))
+        old = known.get(result.key)
         if old and _passes_since_fed_float64(result, report.target.name):
             yield f"{result.name} passes, now that gfloat is fed float64: write the baseline again"
         elif old and _is_former(old, result):
@@ -111,7 +102,7 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
 
 def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]]:
     """Each conversion that differs, with its changes."""
-    old, new = ({_key(result): result for result in report.ran} for report in (before, after))
+    old, new = ({result.key: result for result in report.ran} for report in (before, after))
     for key in old | new:
         a, b = old.get(key), new.get(key)
         if a is None or b is None:

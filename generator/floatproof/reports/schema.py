@@ -7,24 +7,81 @@ import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_serializer
 
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, printable
 from floatproof.catalog.schema import SchemaVersion
-from floatproof.operations.parameters import Setting, Text
-from floatproof.vectors.files import digest
 
 Verdict = Literal["pass", "fail", "unsupported", "error"]
+Text = Annotated[str, AfterValidator(printable)]
+CONVERT = "convert"
+"""The `op` of every conversion, to and from blocks too."""
 
 
 class Record(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, defer_build=True)
 
 
-class Example(Record):
-    """One wrong result. `input`, `got` and `expected` are in hex; a block's are separated by spaces."""
+class Setting(Record):
+    """What was asked for, or what a library was switched to. An absent key leaves the choice open."""
+
+    model_config = ConfigDict(frozen=True)
+
+    rounding: Text | None = None
+    overflow: Text | None = None
+    random_bits: int | None = None
+    scale_rule: Text | None = None
+    tensor_scale: float | None = None
+    layout: Text | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {key: value for key in Setting.model_fields if (value := getattr(self, key)) is not None}
+
+    def __str__(self) -> str:
+        return ", ".join(one if isinstance(one, str) else f"{key}={one}" for key, one in self.given.items())
+
+
+class TaskKey(Record):
+    """Which task a result, or an entry of a baseline, is about."""
+
+    model_config = ConfigDict(frozen=True)
+
+    op: Text = Field(default=CONVERT, description="The operation. Without it, a conversion.")
+    source: Text = Field(alias="from", description="Operands' formats that differ are joined by commas.")
+    to: Text
+    setting: Setting = Setting()
+    entry: Text | None = Field(default=None, description="The target of a profile's entry.")
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, serialize: Any) -> Any:
+        """A file without `op` is written back as it was."""
+        return {
+            key: one for key, one in serialize(self).items() if key != "op" or key in self.model_fields_set
+        }
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.op, self.source, self.to, self.setting, self.entry
+
+    @property
+    def target(self) -> str:
+        """The first release's name for `to`."""
+        return self.to
+
+    @property
+    def name(self) -> str:
+        setting = ", ".join(filter(None, (str(self.setting), self.entry)))
+        formats = f"{self.source} to {self.to}"
+        return (formats if self.op == CONVERT else f"{self.op} {formats}") + (
+            f" ({setting})" if setting else ""
+        )
+
+
+class Example(Record, revalidate_instances="always"):
+    """One wrong result. `input`, `got` and `expected` are in hex; several codes are separated by spaces."""
 
     input: Text
     got: Text | None = None
@@ -67,11 +124,7 @@ class Sweep(Record):
     ranges_capped: bool = False
 
 
-class Result(Record):
-    source: Text = Field(alias="from")
-    target: Text = Field(alias="to")
-    setting: Setting = Setting()
-    entry: Text | None = Field(default=None, description="The target of a profile's entry.")
+class Result(TaskKey):
     rounding: Text | None = Field(default=None, description="The rounding that the outputs were judged by.")
     overflow: list[Text] = Field(
         [], description="Every policy that fits best, or the one that was asked for."
@@ -103,11 +156,6 @@ class Result(Record):
         exclude_if=operator.not_,
         description="Those that earlier releases gave the same outputs, so that their baselines still hold.",
     )
-
-    @property
-    def name(self) -> str:
-        setting = ", ".join(filter(None, (str(self.setting), self.entry)))
-        return f"{self.source} to {self.target}" + (f" ({setting})" if setting else "")
 
     @property
     def deviates(self) -> bool:
@@ -184,14 +232,14 @@ def load(path: str | os.PathLike[str], model: type[Saved]) -> Saved:
         raise InputError(f"{path}: not a {model.__name__.lower()}: {where}{first['msg']}") from None
 
 
-def current_environment() -> Environment:
+def current_environment(vectors_digest: str) -> Environment:
     return Environment(
         floatproof=version("floatproof"),
         date=datetime.now(UTC).date().isoformat(),
         python=platform.python_version(),
         platform=f"{platform.system()} {platform.machine()}",
         cpu=cpu_info("model name") or platform.processor() or platform.machine(),
-        vectors_digest=digest(),
+        vectors_digest=vectors_digest,
     )
 
 

@@ -8,7 +8,7 @@ from floatproof.catalog.format import Format
 from floatproof.exact.blocks import scale_rules
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.text import exact_text
-from floatproof.operations.convert.documents import describe
+from floatproof.operations.golden import describe
 from floatproof.site.markup import short
 
 _LIMITS = ("max", "min_normal", "max_subnormal", "min_subnormal", "epsilon", "overflow_threshold")

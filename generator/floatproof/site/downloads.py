@@ -14,12 +14,13 @@ from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import CatalogFile
+from floatproof.operations.convert.operation import Convert
+from floatproof.operations.golden import MANIFEST, encode_path
 from floatproof.reports.baseline import Baseline
 from floatproof.reports.schema import Report
 from floatproof.site.catalog_data import catalog_data
 from floatproof.targets.transports.profile import Profile
 from floatproof.vectors.export import EXTENSIONS, export
-from floatproof.vectors.files import MANIFEST, encode_path
 
 _SCHEMAS: dict[str, type[BaseModel]] = {
     "catalog": CatalogFile,
@@ -67,7 +68,7 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
 
     def offer_exports(to: Format) -> dict[str, Download]:
         kinds = [kind for kind in EXTENSIONS if kind != "json" and (kind != "steps" or to.bits <= 16)]
-        made = {kind: export(source, to, kind) for kind in kinds}
+        made = dict(zip(kinds, export(Convert.between(source, to), *kinds), strict=True))
         path = f"exports/{source.name}_to_{to.name}"
         return {kind: offer(f"{path}.{EXTENSIONS[kind]}", made[kind], _count(kind, made)) for kind in made}
 

@@ -19,7 +19,7 @@ class Note(Strict):
     target: str
     device: str | None = None
     sources: Spellings = Field((), alias="from")
-    targets: Spellings = Field((), alias="to")
+    to: Spellings = ()
     overflow: str | None = None
     cause: str | None = None
     tag: str | None = None
@@ -30,7 +30,7 @@ class Note(Strict):
         return (
             (result.deviates or self.tag is not None)
             and (not self.sources or result.source in self.sources)
-            and (not self.targets or result.target in self.targets)
+            and (not self.to or result.to in self.to)
             and self.overflow in (None, result.setting.overflow)
             and self.cause in (None, *_causes_of(result))
         )

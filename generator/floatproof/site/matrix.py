@@ -6,7 +6,8 @@ from typing import NamedTuple
 from floatproof.catalog.catalog import SOURCES, Catalog
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import POLICIES
-from floatproof.reports.schema import Report, Result
+from floatproof.operations.registry import operations
+from floatproof.reports.schema import CONVERT, Report, Result
 from floatproof.site.libraries import Library
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}
@@ -16,13 +17,20 @@ _OPEN_INPUTS = {"nan": "NaN", "zero": "zero", "negative": "a negative number"}
 
 @dataclass
 class Cell:
-    """What one library does with one conversion, under each of its settings."""
+    """What one library does with one operation and its formats, under each of its settings."""
 
     id: str
     library: Library
+    op: str
     source: str
-    target: str
+    to: str
     results: list[Result] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return (
+            f"{self.source} to {self.to}" if self.op == CONVERT else f"{self.op} {self.source} to {self.to}"
+        )
 
     @property
     def ran(self) -> list[Result]:
@@ -125,37 +133,41 @@ def policy_of(result: Result) -> str:
 class Matrix:
     def __init__(self, catalog: Catalog, libraries: list[Library]) -> None:
         self.libraries = libraries
+        self._operations = {operation.op for operation in operations()}
         self._blocks = set(catalog.blocks)
         self._common = {name: format for name, format in catalog.formats.items() if format.common}
         common_first = self._common | catalog.formats
         self._order = {name: place for place, name in enumerate([*common_first, *catalog.blocks])}
-        found: dict[tuple[Library, str, str], Cell] = {}
+        found: dict[tuple[Library, str, str, str], Cell] = {}
         for library in libraries:
             for result in library.report.results:
-                key = library, result.source, result.target
+                key = library, result.op, result.source, result.to
                 if key not in found:
                     found[key] = Cell(self._id(*key, len(found)), *key)
                 found[key].results.append(result)
-        self.cells = sorted(
-            found.values(), key=lambda cell: (self._place(cell.source), self._place(cell.target))
-        )
+        self.cells = sorted(found.values(), key=lambda cell: (self._place(cell.source), self._place(cell.to)))
+        self._conversions = [cell for cell in self.cells if cell.op == CONVERT]
 
-    def _id(self, library: Library, source: str, target: str, serial: int) -> str:
-        known = source in self._order and target in self._order
-        return f"{library.slug}.{source}.{target}" if known else f"{library.slug}.{serial}"
+    def _id(self, library: Library, op: str, source: str, to: str, serial: int) -> str:
+        is_known = source in self._order and to in self._order and op in self._operations
+        if not is_known:
+            return f"{library.slug}.{serial}"
+        return f"{library.slug}.{source}.{to}" if op == CONVERT else f"{library.slug}.{op}.{source}.{to}"
 
     def _place(self, name: str) -> tuple[int, str]:
         return self._order.get(name, len(self._order)), name
 
     def _table_of(self, cell: Cell) -> tuple[int, str, tuple[str, ...]]:
         """The table's place and title, and the row's names."""
-        pair = cell.source, cell.target
+        pair = cell.source, cell.to
+        if cell.op != CONVERT:
+            return 4, f"The operation {cell.op}", pair
         if self._blocks.intersection(pair):
             return 1, "Blocks", pair
         if cell.source in SOURCES:
-            return 0, f"From {cell.source}", (cell.target,)
-        if cell.target in SOURCES:
-            return 2, f"Decoding to {cell.target}", (cell.source,)
+            return 0, f"From {cell.source}", (cell.to,)
+        if cell.to in SOURCES:
+            return 2, f"Decoding to {cell.to}", (cell.source,)
         return 3, "Other conversions", pair
 
     @property
@@ -174,9 +186,9 @@ class Matrix:
     def involving(self, name: str) -> dict[Library, list[Cell]]:
         """The conversions that ran between a format and those that libraries compute in."""
         found: dict[Library, list[Cell]] = {library: [] for library in self.libraries}
-        for cell in self.cells:
-            encodes = cell.target == name and cell.source in SOURCES
-            if cell.ran and (encodes or (cell.source == name and cell.target in SOURCES)):
+        for cell in self._conversions:
+            encodes = cell.to == name and cell.source in SOURCES
+            if cell.ran and (encodes or (cell.source == name and cell.to in SOURCES)):
                 found[cell.library].append(cell)
         return {library: cells for library, cells in found.items() if cells}
 
@@ -184,12 +196,12 @@ class Matrix:
     def choices(self) -> list[Choice]:
         """Into the common formats from float32, which nearly every library converts from."""
         found: dict[tuple[str, str], dict[str, dict[str, tuple[Cell, list[Result]]]]] = {}
-        for cell in self.cells:
-            if cell.source != "float32" or cell.target not in self._common:
+        for cell in self._conversions:
+            if cell.source != "float32" or cell.to not in self._common:
                 continue
             for result in cell.ran:
-                for question, answer in _free_answers(result, self._common[cell.target]).items():
-                    answers = found.setdefault((cell.target, question), {})
+                for question, answer in _free_answers(result, self._common[cell.to]).items():
+                    answers = found.setdefault((cell.to, question), {})
                     answers.setdefault(answer, {}).setdefault(cell.id, (cell, []))[1].append(result)
         return [
             Choice(*place, {answer: list(givers.values()) for answer, givers in answers.items()})
@@ -198,11 +210,11 @@ class Matrix:
         ]
 
 
-def _free_answers(result: Result, target: Format) -> dict[str, str]:
+def _free_answers(result: Result, to: Format) -> dict[str, str]:
     """What came out where the rules leave a choice. A mode counts only where it was kept throughout."""
     answers = {_OPEN_INPUTS.get(key, key): answer for key, answer in result.unspecified.items()}
     if shown_verdict(result) == "pass":
         answers["overflow"] = policy_of(result)
         # A format of powers of two has no usual rounding.
-        answers["rounding"] = "" if target.mantissa_bits else result.rounding or ""
+        answers["rounding"] = "" if to.mantissa_bits else result.rounding or ""
     return {question: answer for question, answer in answers.items() if answer}

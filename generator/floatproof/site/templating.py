@@ -11,11 +11,11 @@ from floatproof.exact.explain import explain
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.scalar import decode
 from floatproof.exact.text import field_widths
+from floatproof.operations import golden
 from floatproof.site import markup, names, plots, tables, worked
 from floatproof.site.downloads import size_text
 from floatproof.site.matrix import shown_verdict, summary_of
 from floatproof.site.project import page_of
-from floatproof.vectors import files
 
 
 @cache
@@ -51,7 +51,7 @@ def environment() -> Environment:
         shown_verdict=shown_verdict,
         summary_of=summary_of,
         field_widths=field_widths,
-        files=files,
+        golden=golden,
         names=names,
         plots=plots,
         tables=tables,

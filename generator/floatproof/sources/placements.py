@@ -1,26 +1,22 @@
-"""Runs sensitive inputs in every lane of short, long, offset and strided arrays, and after one another."""
+"""Where a case can stand: in any lane of a short, long, offset or strided array, and after any other."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, aligned_buffer
-from floatproof.operations.rounding.batch import distance_from_tie, is_kind, kinds_of
-from floatproof.operations.rounding.reference import Batch, Oracle
-from floatproof.operations.task import Job
-from floatproof.targets.answers import Session
+from floatproof.targets.answers import Call
+from floatproof.targets.failure import TargetFailure
 
 MAX_LENGTH = 65
 INDEX_LIMIT = 1 << 16
 """Where a 16-bit index wraps."""
 _MAX_LANES = 64
-_WRONG_PROBES = 16
 
 
 class Placement(NamedTuple):
-    """An array whose lane i holds sensitive input number first + i, round and round."""
+    """An array whose lane i holds probe number first + i, round and round."""
 
     first: int
     length: int
@@ -50,25 +46,6 @@ def _every_pair(count: int) -> Array:
     return np.array([*sequence, 0])
 
 
-def sensitive(batch: Batch, oracle: Oracle) -> Batch:
-    """The hardest input of each kind, sign, parity and side of a tie, and some that have come out wrong."""
-    batch = batch[~shift.unspecified(batch.parts, oracle.target)]
-    parts, kinds = batch.parts, kinds_of(batch.inputs, batch.source, oracle.target)
-    split = shift.split_at(parts, oracle.target)
-    in_range = ~is_kind(kinds, "overflow") & parts.finite
-    distance = np.where(in_range, distance_from_tie(split), 0)
-    order = np.lexsort((batch.inputs & batch.source.rank_mask, distance))
-    traits = [parts.negative, in_range & ((split.rank & 1) == 1), in_range & (split.fraction > shift.HALF)]
-    key = (kinds.astype(np.int64) << 3) | (traits[0] << 2) | (traits[1] << 1) | traits[2]
-    chosen = order[np.unique(key[order], return_index=True)[1]]
-    ends = [1, batch.source.max_rank, batch.source.rank_mask, (1 << batch.source.bits) - 1]
-    extremes = np.intersect1d(batch.inputs, np.array(ends, batch.inputs.dtype), return_indices=True)[1]
-    wrong = np.flatnonzero(oracle.wrong(batch))
-    rows = np.unique(np.concatenate([chosen, extremes, wrong[:: len(wrong) // _WRONG_PROBES + 1]]))
-    # An odd count, so that in a long array each input comes round to every lane.
-    return batch[np.resize(rows, len(rows) | 1)]
-
-
 def placements(count: int, told_apart: str) -> list[Placement]:
     """`told_apart` is an offer's `placements`. Even a target that takes no arrays has an order of calls."""
     pairs = Placement(0, count * count + 1, in_pairs=True)
@@ -83,9 +60,8 @@ def placements(count: int, told_apart: str) -> list[Placement]:
     return [*short, Placement(0, _MAX_LANES * count), pairs, Placement(0, INDEX_LIMIT + 2 * count)]
 
 
-def run_placed(session: Session, job: Job, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
+def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
     """The outputs of all the placements, one after another."""
-    call = session.caller(job)
     room = max(one.first + one.offset + one.length * one.stride for one in placed)
     cycles = [np.resize(column, room) for column in columns]
     aligned = [aligned_buffer(room, column.dtype) for column in columns]
@@ -101,3 +77,10 @@ def run_placed(session: Session, job: Job, columns: Sequence[Array], placed: Seq
         outputs[done : done + length] = call(*views)[0]
         done += length
     return outputs
+
+
+def length_limit(length: int, failure: TargetFailure) -> str:
+    """A target may raise past a length that it does not support, which gets a note. Else it is an error."""
+    if failure.how != "raised":
+        raise TargetFailure("located", f"on an array of length {length:,}, {failure.message}")
+    return f"Long arrays were not checked. At length {length:,}, {failure.message}"

@@ -1,48 +1,46 @@
-"""Finds inputs that are right in one position of an array and wrong in another."""
+"""Runs some cases again in other positions, to find those that are right in one and wrong in another."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.judging.judge import Groups, Judgement, fingerprint_text
-from floatproof.operations.rounding.examples import MAX_EXAMPLES, code_and_value, examples_of
-from floatproof.operations.rounding.reference import Batch, Oracle, agrees, fingerprint
-from floatproof.operations.task import Job
-from floatproof.reports.schema import Example, Result
-from floatproof.sources import placements as position
-from floatproof.sources.placements import INDEX_LIMIT, Placement
-from floatproof.targets.answers import Session
+from floatproof.operations.batch import Batch
+from floatproof.operations.codes import code_and_value
+from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.reference import Reference
+from floatproof.reports.schema import Example
+from floatproof.sources import placements
+from floatproof.sources.placements import INDEX_LIMIT, MAX_LENGTH, Placement
 from floatproof.targets.failure import TargetFailure
-from floatproof.workers.binding import failed, length_limit
-from floatproof.workers.worker import Host, find_culprit
+from floatproof.workers.binding import Binding
 
-_CAUSE = "position_dependent"
 _WORDS = "the same input is right in one position of an array and wrong in another"
 
 
 class _Run:
-    """Some inputs in some placements. It has a row for each lane of each placement."""
+    """Some probes in some placements. It has a row for each lane of each placement."""
 
-    def __init__(self, host: Host, job: Job, probes: Batch, placed: list[Placement]) -> None:
-        self.probes, self.notes = probes, []
+    def __init__(self, binding: Binding, probes: Batch, placed: list[Placement]) -> None:
+        self.probes = probes
+        self.notes: tuple[str, ...] = ()
 
         def run(low: int, high: int) -> Array:
-            return host.run(position.run_placed, job, probes.arguments, placed[low:high])
+            return binding.run(placements.run_placed, probes.operands, placed[low:high])
 
         short = (len(placed) - 1) if placed[-1].length > INDEX_LIMIT else len(placed)
         try:
             self.outputs = run(0, short)
         except TargetFailure as failure:
-            if found := find_culprit(host, failure, short, run):
-                culprit = placed[found[0]]
-                raise failed(host, job, found[1], self.arrays(culprit), str(culprit)) from None
-            raise failed(host, job, failure, None) from None
+            raise binding.located(
+                failure, short, run, lambda at: (self.held(placed[at]), str(placed[at]))
+            ) from None
         if short < len(placed):
             try:
                 self.outputs = np.concatenate([self.outputs, run(short, len(placed))])
             except TargetFailure as failure:
-                self.notes.append(length_limit(job, placed[-1].length, failure))
+                self.notes = (placements.length_limit(placed[-1].length, failure),)
                 placed = placed[:short]
         self.placed = placed
         lengths = np.array([one.length for one in placed])
@@ -53,16 +51,21 @@ class _Run:
             if one.in_pairs:
                 self.members[start : start + one.length] = one.members(len(probes))
 
-    def arrays(self, placement: Placement) -> list[Array]:
-        return self.probes[placement.members(len(self.probes))].arguments
+    def held(self, placement: Placement) -> Batch:
+        return self.probes[placement.members(len(self.probes))]
 
-    def wrong(self, oracle: Oracle) -> Array:
-        return ~agrees(
-            self.outputs, oracle.expected(self.probes)[self.members], oracle.target, oracle.nan_codes
-        )
+    def batch(self, rows: Array) -> Batch:
+        return self.probes[self.members[rows]].answered([self.outputs[rows]])
+
+    def wrong(self, reference: Reference[Any]) -> Array:
+        # Only the rows that differ from their probe's first result need judging again.
+        wrong = reference.wrong(self.probes)[self.members]
+        changed = np.flatnonzero(self.outputs != self.probes.results[0][self.members])
+        wrong[changed] = reference.wrong(self.batch(changed))
+        return np.asarray(wrong)
 
     def ever(self, rows: Array) -> Array:
-        """For each input, whether any of these rows holds it."""
+        """For each probe, whether any of these rows holds it."""
         return np.bincount(self.members[rows], minlength=len(self.probes)) > 0
 
     def place_of(self, row: int) -> tuple[Placement, int]:
@@ -70,64 +73,62 @@ class _Run:
         return self.placed[index], row - int(self._starts[index])
 
 
-def check_positions(
-    host: Host, job: Job, batch: Batch, judgement: Judgement, placements: str, result: Result
-) -> bool:
-    """Returns whether position matters, and if so, amends the result."""
-    oracle = judgement.oracle
-    probes = position.sensitive(batch, oracle)
-    run = _Run(host, job, probes, position.placements(len(probes), placements))
-    result.notes += run.notes
-    wrong, at_first = run.wrong(oracle), oracle.wrong(probes)
+def run_positions(
+    binding: Binding, batch: Batch, reference: Reference[Any], allowed: Sequence[Reference[Any]]
+) -> Evidence:
+    """`batch` has the target's first answers, which fit `reference` best of the `allowed` ones."""
+    probes = reference.probes(batch)
+    # An odd count, so that in a long array each probe comes round to every lane.
+    probes = probes[np.arange(len(probes) | 1) % len(probes)]
+    run = _Run(binding, probes, placements.placements(len(probes), binding.placements))
+    wrong, at_first = run.wrong(reference), reference.wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
     if not (newly_wrong | cured).any():
-        return False
+        return Evidence(notes=run.notes)
 
-    if not at_first.any() or (
-        (cured == at_first).all() and _cures_all(host, job, run, batch, oracle, ~wrong & cured[run.members])
-    ):
-        in_one_array = f"; in one long array, {result.detail}" if result.cause else ""
-        result.cause, result.detail = _CAUSE, _WORDS + in_one_array
-    elif result.cause:
-        result.cause, result.detail = f"{result.cause}+{_CAUSE}", f"{result.detail}; {_WORDS}"
-    else:
-        result.detail = f"{_WORDS}, and some inputs are wrong in every position that was tried"
-    if (varying := wrong & (newly_wrong | cured)[run.members]).any():
-        result.examples = [_example(host, job, run, judgement, varying), *result.examples][:MAX_EXAMPLES]
-    newly, groups = probes[newly_wrong], Groups(oracle.source)
-    groups.add("position", np.unique(newly.inputs))
-    result.groups += groups.listed()
-    result.verdict = "fail"
-    result.mismatches += len(np.unique(newly.inputs))
-    earlier = int(result.fingerprint or "0", 16)
-    result.fingerprint = fingerprint_text(earlier + fingerprint(newly.inputs, newly.outputs, oracle.target))
-    return True
+    is_the_only_fault = not at_first.any() or (
+        bool((cured == at_first).all())
+        and _cures_all(binding, run, batch, reference, ~wrong & cured[run.members])
+    )
+    varying, newly = wrong & (newly_wrong | cured)[run.members], probes[newly_wrong]
+    distinct = newly[np.unique(newly.keys, return_index=True)[1]]
+    return Evidence(
+        mismatches=len(distinct),
+        fingerprint=newly.fingerprint,
+        groups={"position": Span.of(distinct)} if len(distinct) else {},
+        examples=(_example(binding, run, reference, allowed, varying),) if varying.any() else (),
+        notes=run.notes,
+        position=(_WORDS, is_the_only_fault),
+    )
 
 
-def _cures_all(host: Host, job: Job, run: _Run, batch: Batch, oracle: Oracle, curing_rows: Array) -> bool:
+def _cures_all(
+    binding: Binding, run: _Run, batch: Batch, reference: Reference[Any], curing_rows: Array
+) -> bool:
     """Whether every mismatch comes out right in the first kind of array that cured one."""
     cure, _ = run.place_of(int(curing_rows.argmax()))
-    mismatches = batch[oracle.wrong(batch)]
-    if cure.in_pairs or cure.length > position.MAX_LENGTH:
+    if cure.in_pairs or cure.length > MAX_LENGTH:
         return False
-    again = _Run(host, job, mismatches, [cure._replace(first=first) for first in range(len(mismatches))])
-    return bool(again.ever(~again.wrong(oracle)).all())
+    mismatches = batch[reference.wrong(batch)]
+    again = _Run(binding, mismatches, [cure._replace(first=first) for first in range(len(mismatches))])
+    return bool(again.ever(~again.wrong(reference)).all())
 
 
-def _example(host: Host, job: Job, run: _Run, judgement: Judgement, rows: Array) -> Example:
-    # The policy was fitted on one long array, which may be the faulty path. So blame, where there is one, a
-    # result that no allowed mode would give.
-    never_right = rows.copy()
-    for mode in judgement.allowed:
-        never_right &= run.wrong(replace(judgement.oracle, mode=mode))
+def _example(
+    binding: Binding, run: _Run, reference: Reference[Any], allowed: Sequence[Reference[Any]], rows: Array
+) -> Example:
+    # The reference was chosen on one long array, which may be the faulty path. So blame, where there is one,
+    # a result that no allowed reference would give.
+    never_right = np.logical_and.reduce([rows, *map(run.wrong, allowed)])
     row = int((never_right if never_right.any() else rows).argmax())
-    one = replace(run.probes[run.members[row : row + 1]], outputs=run.outputs[row : row + 1])
-    (example,), (placement, lane) = examples_of(one, judgement.oracle), run.place_of(row)
-    example.where = f"lane {lane} of {placement}"
-    arrays = run.arrays(placement)
+    ((_, example),), (placement, lane) = reference.examples(run.batch(np.array([row]))), run.place_of(row)
+    example.where, held = f"lane {lane} of {placement}", run.held(placement)
     if placement.in_pairs and lane:
-        arrays = [column[lane - 1 : lane + 1] for column in arrays]
-        example.where += f", straight after {code_and_value(int(arrays[0][0]), judgement.oracle.source)}"
+        held = held[lane - 1 : lane + 1]
+        before = (
+            code_and_value(held.arrays[one.name][0], one.format) for one in held.task.operands if one.format
+        )
+        example.where += f", straight after {' and '.join(before)}"
     if placement.length < INDEX_LIMIT:
-        example.snippet = host.run(Session.snippet, job, arrays)
+        example.snippet = binding.snippet(held)
     return example

@@ -1,48 +1,49 @@
-"""The default check of one scalar conversion: the vectors, then the positions."""
+"""The first source of every check: a task's own cases, answered by the target."""
 
-from typing import NamedTuple
+from functools import reduce
+from operator import add
 
-from floatproof.arrays import shift
-from floatproof.judging.judge import Judgement
-from floatproof.operations.convert import operation as golden
-from floatproof.operations.rounding.behaviour import unspecified_classes
-from floatproof.operations.rounding.reference import Batch
-from floatproof.operations.task import Job
-from floatproof.reports.schema import Example, Result
-from floatproof.sources.positions import check_positions
-from floatproof.targets.answers import Session
-from floatproof.workers.binding import call_with_unspecified
-from floatproof.workers.worker import Host
+from floatproof.operations.batch import Batch
+from floatproof.operations.evidence import Evidence
+from floatproof.targets.failure import TargetFailure
+from floatproof.workers.binding import Binding
+
+RAISES_ON_UNSPECIFIED = "raises on unspecified"
 
 
-class Checked(NamedTuple):
-    result: Result
-    judgement: Judgement
-    raises_on_unspecified: bool
-    varies_with_position: bool
+def run_cases(binding: Binding) -> tuple[Batch, Evidence]:
+    """The cases that got an answer, and what is known of them before they are judged."""
+    first, *further = binding.task.cases()
+    answered, raised = [_called(binding, first[~first.free])], {}
+    # Each class of unspecified cases gets a call of its own, in which the target is free to raise.
+    for name, rows in first.unspecified.items():
+        try:
+            answered.append(binding.call(first[rows]))
+        except TargetFailure as failure:
+            if failure.how != "raised":
+                raise _located(binding, first[rows], failure) from None
+            raised[name] = {failure.message}
+    # Shorter than the first call, so that the buffers and the timeout which served it serve these.
+    step = sum(map(len, answered)) // 2
+    for batch in further:
+        answered += [_called(binding, batch[start : start + step]) for start in range(0, len(batch), step)]
+    size, unless = binding.task.sweep_size()
+    marks = frozenset([RAISES_ON_UNSPECIFIED] if raised else [])
+    facts = {"exhaustive": len(first) == size and not unless}
+    return reduce(add, answered), Evidence(unspecified=raised, marks=marks, facts=facts)
 
 
-def check_scalar(host: Host, job: Job, nan_codes: tuple[int, ...]) -> Checked:
-    source, target = job.scalars
-    placements = host.prepare(job)
-    inputs = golden.scalar_inputs(source, target, job.setting.random_bits or 0)
-    classes = unspecified_classes(shift.parts_of(inputs.codes, source), target)
-    rows, (outputs,), raised = call_with_unspecified(host, job, inputs.columns, classes)
-    batch = Batch(source, inputs.codes[rows], outputs, None if inputs.random is None else inputs.random[rows])
-    judgement = Judgement(lambda: [batch], source, target, job.setting, nan_codes)
-    golden.confirm(judgement.oracle)
-    result = job.result(**judgement.fields())
-    result.unspecified |= raised
-    result.exhaustive = source.bits <= 16 and inputs.random is None
-    if judgement.simplest:
-        add_snippets(host, job, result.examples, judgement.simplest)
-    varies = check_positions(host, job, batch, judgement, placements, result)
-    return Checked(result, judgement, bool(raised), varies)
+def _called(binding: Binding, batch: Batch) -> Batch:
+    try:
+        return binding.call(batch)
+    except TargetFailure as failure:
+        raise _located(binding, batch, failure) from None
 
 
-def add_snippets(host: Host, job: Job, examples: list[Example], wrong: Batch) -> None:
-    for row, example in enumerate(examples):
-        one = wrong[row : row + 1]
-        example.snippet = host.run(Session.snippet, job, one.arguments)
-        if one.random is not None:
-            example.where = f"random number {one.random[0]}"
+def _located(binding: Binding, batch: Batch, failure: TargetFailure) -> TargetFailure:
+    return binding.located(
+        failure,
+        len(batch),
+        lambda low, high: binding.call(batch[low:high]),
+        lambda row: (batch[row : row + 1], ""),
+    )

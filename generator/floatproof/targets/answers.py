@@ -1,96 +1,45 @@
-"""The code that runs beside the target: it opens it, calls it, and turns what comes back into codes."""
+"""Calls an offer, and turns whatever comes back into arrays of codes."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, is_type_of, raw_bits
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Column, Job
-from floatproof.targets.base import Offer, TargetSpec
+from floatproof.operations.batch import Column
+from floatproof.operations.task import Task
+from floatproof.targets.base import Implementation
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.native import from_top_bits
-from floatproof.targets.registry import open_target
+
+Call = Callable[..., list[Array]]
+"""The target may write to the arrays that it is given, and reuse those that it returns."""
 
 
-class Session:
-    def __init__(self, spec: TargetSpec, heartbeat: Callable[[], None] = lambda: None) -> None:
-        self.target = open_target(spec)
-        self.heartbeat = heartbeat
-        self._offers: dict[Job, Offer] = {}
+def caller(implementation: Implementation, task: Task) -> Call:
+    offered, heartbeat, columns = implementation.bound[task].call, implementation.heartbeat, task.results
 
-    def describe(self) -> tuple[str | None, str | None]:
-        return self.target.version, self.target.device
+    def call(*operands: Array) -> list[Array]:
+        heartbeat()
+        try:
+            with np.errstate(all="ignore"):
+                answer = offered(*operands)
+            if len(columns) == 1:
+                return [_codes(answer, columns[0], len(operands[0]))]
+            if not isinstance(answer, tuple | list) or len(answer) != len(columns):
+                due = ", ".join(column.name for column in columns)
+                raise TargetFailure("garbled", f"it returned {type(answer).__name__}, not ({due})")
+            return [
+                _codes(part, column, len(operands[0])) for part, column in zip(answer, columns, strict=True)
+            ]
+        except TargetFailure:
+            raise
+        except (Exception, SystemExit) as error:
+            message = f"it raised {type(error).__name__}: {str(error)[:500]}"
+            raise TargetFailure("raised", message.removesuffix(": ")) from None
 
-    def jobs(self, asked: Job) -> list[Job]:
-        """One job for each of the target's settings that agrees with what was asked for."""
-        found = {}
-        for offer in self.target.offers(asked):
-            if (setting := _combined(offer.setting, asked)) is not None:
-                found[Job(asked.source, asked.target, setting)] = offer
-        self._offers = found
-        return list(found)
-
-    def notes(self, job: Job) -> list[str]:
-        return self.target.notes(job)
-
-    def prepare(self, job: Job) -> str:
-        """Returns which arrays the target can tell apart."""
-        if job not in self._offers:
-            self.jobs(job)
-        return self._offers[job].placements
-
-    def snippet(self, job: Job, inputs: Sequence[Array]) -> str:
-        return self._offers[job].snippet(inputs)
-
-    def call(self, job: Job, inputs: Sequence[Array]) -> list[Array]:
-        # The target may reuse its output buffer in the next call.
-        return [codes.copy() for codes in self.caller(job)(*(column.copy() for column in inputs))]
-
-    def caller(self, job: Job) -> Callable[..., list[Array]]:
-        """The target may write to the arrays that it is given."""
-        convert, columns = self._offers[job].convert, job.outputs
-
-        def call(*inputs: Array) -> list[Array]:
-            self.heartbeat()
-            try:
-                with np.errstate(all="ignore"):
-                    answer = convert(*inputs)
-                if len(columns) > 1 and not (
-                    isinstance(answer, tuple | list) and len(answer) == len(columns)
-                ):
-                    raise TargetFailure(
-                        "garbled", f"it returned {type(answer).__name__}, not (scales, codes)"
-                    )
-                parts = answer if len(columns) > 1 else [answer]
-                return [
-                    _codes(part, column, len(inputs[0])) for part, column in zip(parts, columns, strict=True)
-                ]
-            except TargetFailure:
-                raise
-            except (Exception, SystemExit) as error:
-                raise TargetFailure(
-                    "raised", f"it raised {type(error).__name__}: {str(error)[:500]}".removesuffix(": ")
-                ) from None
-
-        return call
-
-
-def _combined(offered: Setting, job: Job) -> Setting | None:
-    """Where a library has no switch, a policy or a rule can still be required of it. A rounding cannot."""
-    open_keys = {"overflow", "scale_rule"}
-    if job.block is None:
-        source, target = job.scalars
-        free = job.setting.rounding == "nearest_even" or not target.has_zero or target.holds(source)
-        open_keys |= {"rounding"} if free else set()
-    asked, given = job.setting.model_dump(exclude_none=True), offered.model_dump(exclude_none=True)
-    if all(
-        given.get(key) == value or (key not in given and key in open_keys) for key, value in asked.items()
-    ):
-        return Setting(**given | asked)
-    return None
+    return call
 
 
 def _codes(answer: Any, column: Column, rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""What every target is: a list of offers, each a function from arrays of codes to arrays of codes."""
+"""What every target is: for each task, some functions from arrays of codes to arrays of codes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,45 +6,53 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from floatproof.arrays.bits import Array
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Setting
 
+DEFAULT_TIMEOUT = 60.0
 NO_SWITCH = Setting()
 
 
 @dataclass(frozen=True)
-class TargetSpec:
-    """All that it takes to open a target, in this process or another."""
+class Target:
+    """What the user named: all that it takes to open an Implementation, in this process or another."""
 
     what: str | Callable[..., Any]
     folder: Path
     array: bool = False
     binary: bool = False
     device: str | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    entry: str | None = None
+    """Its name in a profile, if it comes from one."""
 
 
 class Offer(NamedTuple):
-    convert: Callable[..., Any]
+    call: Callable[..., Any]
+    """From an array of codes for each operand, to the results."""
     snippet: Callable[[Sequence[Array]], str]
-    """From inputs, to code that converts them without Floatproof and prints the results in hex."""
+    """From the same arrays, to code that does so without Floatproof and prints the results in hex."""
     setting: Setting = NO_SWITCH
     placements: str = "strided"
     """Which arrays it can tell apart: "none", "contiguous" or "strided"."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the result must know about how the target was driven."""
 
 
-class Target:
+class Implementation:
+    """What is under test, once it is loaded. It lives in the process that calls it."""
+
     version: str | None = None
     device: str | None = None
     chunk = 1 << 18
-    """The inputs in one call of an exhaustive check."""
+    """The cases in one call of a sweep."""
 
-    def __init__(self, spec: TargetSpec) -> None:
-        self.spec = spec
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.bound: dict[Task, Offer] = {}
+        self.heartbeat: Callable[[], None] = lambda: None
 
-    def offers(self, job: Job) -> Iterable[Offer]:
-        """One offer for each position of the library's switches. Making one must cost little."""
-        raise NotImplementedError
-
-    def notes(self, job: Job) -> list[str]:
-        """What a reader of the result must know about how the target was driven."""
-        return []
+    def offers(self, task: Task) -> Iterable[Offer]:
+        """One for each position of the library's switches, from the method named after the operation."""
+        method = getattr(self, task.method, None)
+        return method(task) if method else ()

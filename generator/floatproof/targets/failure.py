@@ -1,14 +1,18 @@
 import signal
+from typing import Any
 
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 
 
 class TargetFailure(Exception):
-    """The target gave no usable answer. `how` is raised, crashed, hung, garbled or unusable."""
+    """The target gave no usable answer. `how` is raised, crashed, hung, garbled or unusable.
 
-    def __init__(self, how: str, message: str) -> None:
-        super().__init__(how, message)
-        self.how, self.message = how, message
+    Once its cause has been searched for, it is located, and has an example if one case causes it.
+    """
+
+    def __init__(self, how: str, message: str, *examples: Any) -> None:
+        super().__init__(how, message, *examples)
+        self.how, self.message, self.examples = how, message, examples
 
 
 def exit_failure(status: int) -> TargetFailure:

@@ -14,7 +14,8 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.errors import InputError
-from floatproof.operations.task import Column, Job
+from floatproof.operations.batch import Column
+from floatproof.operations.task import Task
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.snippets import hex_list
 
@@ -65,17 +66,17 @@ def load(library: Path, what: str) -> ctypes.CDLL:
         raise InputError(f"cannot load {what}: {str(error).removeprefix(f'{library}: ')}") from None
 
 
-def array_parameters(job: Job) -> str:
-    inputs = [f"const {c_type(column)} *in{index}" for index, column in enumerate(job.inputs)]
-    outputs = [f"{c_type(column)} *out{index}" for index, column in enumerate(job.outputs)]
+def array_parameters(task: Task) -> str:
+    inputs = [f"const {c_type(column)} *in{index}" for index, column in enumerate(task.operands)]
+    outputs = [f"{c_type(column)} *out{index}" for index, column in enumerate(task.results)]
     return ", ".join([*inputs, *outputs, "size_t n"])
 
 
-def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
+def over_arrays(function: Any, task: Task) -> Callable[..., Any]:
     """Wrap a C function with the parameters of `array_parameters`."""
-    function.argtypes = [ctypes.c_void_p] * len(job.inputs + job.outputs) + [ctypes.c_size_t]
+    function.argtypes = [ctypes.c_void_p] * len(task.operands + task.results) + [ctypes.c_size_t]
     function.restype = None
-    paddings = [_padding(column) for column in job.inputs]
+    paddings = [_padding(column) for column in task.operands]
 
     def convert(*inputs: Array) -> Any:
         rows = len(inputs[0])
@@ -84,18 +85,18 @@ def over_arrays(function: Any, job: Job) -> Callable[..., Any]:
         ]
         # The outputs share the input's misalignment. They are filled, and have a guard at each end, so that
         # a skipped lane and a stray write show.
-        sizes = [rows * (column.width or 1) for column in job.outputs]
+        sizes = [rows * (column.width or 1) for column in task.results]
         front = _SIGNED_WRAP if max(sizes) > _SIGNED_WRAP else _GUARD
         lead = front + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
         buffers = [
             np.full((lead + size + _GUARD) * column.dtype.itemsize, _UNWRITTEN, np.uint8).view(column.dtype)
-            for size, column in zip(sizes, job.outputs, strict=True)
+            for size, column in zip(sizes, task.results, strict=True)
         ]
         function(
             *(array.ctypes.data for array in held), *(buffer[lead:].ctypes.data for buffer in buffers), rows
         )
         outputs = []
-        for buffer, size, column in zip(buffers, sizes, job.outputs, strict=True):
+        for buffer, size, column in zip(buffers, sizes, task.results, strict=True):
             for guard, where in (
                 (buffer[lead + size :], "past the end"),
                 (buffer[:lead], "before the start"),
@@ -114,21 +115,21 @@ def from_top_bits(words: Array, column: Column) -> Array:
     return (words >> padding) | (words << column.bits) if padding else words
 
 
-def c_snippet(job: Job, preamble: str, statement: str, inputs: Sequence[Array]) -> str:
+def c_snippet(task: Task, preamble: str, statement: str, inputs: Sequence[Array]) -> str:
     """A program in which `statement` turns the arrays in0... of n rows into out0..."""
     rows = len(inputs[0])
     lines = [f"size_t n = {rows};"]
-    for index, (column, codes) in enumerate(zip(job.inputs, inputs, strict=True)):
+    for index, (column, codes) in enumerate(zip(task.operands, inputs, strict=True)):
         words = hex_list(codes.ravel() << _padding(column), "{}")
         lines.append(f"{column.dtype}_t bits{index}[] = {words};")
         lines.append(
             f"{c_type(column)} in{index}[{codes.size}]; memcpy(in{index}, bits{index}, sizeof in{index});"
         )
-    sizes = [rows * (column.width or 1) for column in job.outputs]
-    lines += [f"{c_type(column)} out{index}[{sizes[index]}];" for index, column in enumerate(job.outputs)]
+    sizes = [rows * (column.width or 1) for column in task.results]
+    lines += [f"{c_type(column)} out{index}[{sizes[index]}];" for index, column in enumerate(task.results)]
     lines.append(statement)
-    for index, column in enumerate(job.outputs):
-        shift = f" >> {_padding(column)}" * bool(_padding(column))
+    for index, column in enumerate(task.results):
+        shift = f" >> {_padding(column)}" if _padding(column) else ""
         lines.append(
             f"for (int i = 0; i < {sizes[index]}; i++) {{ {unsigned(column.bits)}_t y; "
             f'memcpy(&y, &out{index}[i], sizeof y); printf("%0{column.digits}llx ", '

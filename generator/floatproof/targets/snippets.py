@@ -1,9 +1,17 @@
-"""Code that reproduces a result without Floatproof."""
+"""Python code that gives a result without Floatproof. For a library, that same code is what a check runs."""
 
 from collections.abc import Callable, Sequence
+from textwrap import indent
+from types import ModuleType
+from typing import Any
+
+import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.operations.task import Job
+from floatproof.catalog.block import AnyFormat
+from floatproof.operations.batch import Column
+from floatproof.operations.task import Task
+from floatproof.targets.base import Offer
 
 
 def hex_list(codes: Array, brackets: str = "[]") -> str:
@@ -11,25 +19,43 @@ def hex_list(codes: Array, brackets: str = "[]") -> str:
     return brackets[0] + ", ".join(items) + brackets[1]
 
 
-def input_names(job: Job) -> list[str]:
-    return ["scales", "codes"] if job.block is job.source else ["x", "random"][: len(job.inputs)]
+def variable(column: Column) -> str:
+    return {"input": "x", "output": "y"}.get(column.name, column.name)
 
 
-def python_snippet(
-    job: Job, imports: str, *lines: str, prints: bool = True
-) -> Callable[[Sequence[Array]], str]:
-    """`lines` get the inputs as unsigned arrays, and leave `y`, or `scales` and `codes`, as NumPy arrays."""
+def dtype_of(format: AnyFormat, ml_dtypes: ModuleType | None = None) -> str | None:
+    """How a snippet spells a format's NumPy type, if it has one."""
+    if (name := format.names.get("numpy")) and hasattr(np, name):
+        return f"np.{name}"
+    if (name := format.names.get("ml_dtypes")) and hasattr(ml_dtypes, name):
+        return f"ml_dtypes.{name}"
+    return None
 
-    def snippet(inputs: Sequence[Array]) -> str:
-        named = zip(input_names(job), inputs, strict=True)
+
+def python_snippet(task: Task, imports: str, *lines: str) -> Callable[[Sequence[Array]], str]:
+    def snippet(operands: Sequence[Array]) -> str:
+        named = zip(map(variable, task.operands), operands, strict=True)
         arrays = [f"{name} = np.array({hex_list(codes)}, np.{codes.dtype})" for name, codes in named]
-        outputs = ("scales", "codes") if job.quantizes else ("y",)
-        printing = [
-            f'print(*(f"{{code:0{column.digits}x}}" for code in {name}.view(np.{column.dtype}).flat))'
-            for name, column in zip(outputs, job.outputs, strict=True)
-        ]
-        return "\n".join(
-            ["import numpy as np", *filter(None, [imports]), *arrays, *lines, *printing * prints]
-        )
+        return "\n".join(filter(None, ["import numpy as np", imports, *arrays, *lines]))
 
     return snippet
+
+
+def python_offer(
+    task: Task, imports: str, *lines: str, setup: str = "", as_bits: bool = True, **terms: Any
+) -> Offer:
+    """`lines` find a variable for each operand, and leave one for each result, all as NumPy arrays.
+
+    Operands are unsigned codes. A result is read by its bits or, without `as_bits`, as integer codes.
+    `imports` and `setup` run once, and `terms` are the Offer's other fields.
+    """
+    results = [f"{variable(one)}.view(np.{one.dtype})" if as_bits else variable(one) for one in task.results]
+    body = indent("\n".join([*lines, f"return {', '.join(results)}"]), "    ")
+    function = f"def call({', '.join(map(variable, task.operands))}):\n{body}"
+    namespace: dict[str, Any] = {}
+    exec("\n".join(["import numpy as np", imports, setup, function]), namespace)
+    printing = (
+        f'print(*(f"{{code:0{column.digits}x}}" for code in {result}.flat))'
+        for column, result in zip(task.results, results, strict=True)
+    )
+    return Offer(namespace["call"], python_snippet(task, imports, setup, *lines, *printing), **terms)

@@ -1,88 +1,118 @@
-"""Calls a target on a job's inputs, and turns a failure into a result that names the input."""
+"""A task on a worker: it calls the target, finds the case that breaks it, and writes snippets."""
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
-from floatproof.operations.rounding.examples import hex_words, value_text
-from floatproof.operations.task import Job
-from floatproof.reports.schema import Example, Result
-from floatproof.targets.answers import Session
+from floatproof.operations.batch import Batch
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Example
+from floatproof.targets.answers import Call, caller
+from floatproof.targets.base import Implementation
 from floatproof.targets.failure import TargetFailure
-from floatproof.workers.worker import Host, find_culprit
+from floatproof.workers.worker import Worker
+
+Arguments = TypeVarTuple("Arguments")
+T = TypeVar("T")
 
 
-class JobFailed(Exception):
-    def __init__(self, result: Result) -> None:
-        super().__init__(result)
-        self.result = result
+class Binding(NamedTuple):
+    worker: Worker
+    task: Task
+    placements: str = "none"
+    notes: tuple[str, ...] = ()
+    chunk: int = 0
 
+    def run(self, function: Callable[[Call, *Arguments], T], *args: *Arguments) -> T:
+        """Run a function beside the target, with the way to call it. Raises TargetFailure."""
+        return self._ready().run(_with_call, self.task, function, args)
 
-def failed(
-    host: Host, job: Job, failure: TargetFailure, inputs: Sequence[Array] | None, where: str = ""
-) -> JobFailed:
-    if inputs is None:
-        return JobFailed(
-            job.result("error", detail=f"{failure.message}; no single input does that on its own")
-        )
-    words = " ".join(hex_words(codes, column.bits) for codes, column in zip(inputs, job.inputs, strict=True))
-    example = Example(input=words, where=where, snippet=host.run(Session.snippet, job, inputs))
-    if job.block is None and len(inputs[0]) == 1:
-        example.input_value = value_text(int(inputs[0][0]), job.scalars[0])
-    return JobFailed(job.result("error", detail=failure.message, examples=[example]))
+    def call(self, batch: Batch) -> Batch:
+        """The batch with the target's results. Raises TargetFailure."""
+        return batch.answered(self.run(_call_on_copies, batch.operands))
 
+    def snippet(self, batch: Batch) -> str:
+        return self._ready().run(_snippet, self.task, batch.operands)
 
-def length_limit(job: Job, length: int, failure: TargetFailure) -> str:
-    """A target may raise past a length that it does not support, which gets a note. Else it is an error."""
-    if failure.how != "raised":
-        raise JobFailed(job.result("error", detail=f"on an array of length {length:,}, {failure.message}"))
-    return f"Long arrays were not checked. At length {length:,}, {failure.message}"
+    def located(
+        self,
+        failure: TargetFailure,
+        count: int,
+        attempt: Callable[[int, int], object],
+        item: Callable[[int], tuple[Batch, str]],
+    ) -> TargetFailure:
+        """The failure of `count` items, with one that fails on its own.
 
-
-def call(host: Host, job: Job, inputs: Sequence[Array]) -> list[Array]:
-    try:
-        return host.run(Session.call, job, inputs)
-    except TargetFailure as failure:
-        raise _located(host, job, inputs, failure) from None
-
-
-def _located(host: Host, job: Job, inputs: Sequence[Array], failure: TargetFailure) -> JobFailed:
-    if failure.how == "unusable":
-        raise InputError(f"cannot run {host.spec.what}: {failure.message}")
-
-    def rows(low: int, high: int) -> list[Array]:
-        return [column[low:high] for column in inputs]
-
-    found = find_culprit(
-        host, failure, len(inputs[0]), lambda *span: host.run(Session.call, job, rows(*span))
-    )
-    return (
-        failed(host, job, found[1], rows(found[0], found[0] + 1))
-        if found
-        else failed(host, job, failure, None)
-    )
-
-
-def call_with_unspecified(
-    host: Host, job: Job, inputs: Sequence[Array], unspecified: Mapping[str, Array]
-) -> tuple[Array, list[Array], dict[str, str]]:
-    """Each class of unspecified inputs gets a call of its own, in which the target is free to raise.
-
-    Returns the rows that got an answer, their outputs, and what was raised for each other class.
-    """
-    specified = ~np.logical_or.reduce([np.zeros(len(inputs[0]), bool), *unspecified.values()])
-    rows = [np.flatnonzero(specified)]
-    outputs = [call(host, job, [column[specified] for column in inputs])]
-    raised = {}
-    for name, where in unspecified.items():
-        chosen = [column[where] for column in inputs]
+        `attempt` runs the items from one index up to another. `item` gives one's cases, and where they lay.
+        """
+        if failure.how == "unusable":
+            raise InputError(f"cannot run {self.worker.target.what}: {failure.message}")
+        index = self._bisect(failure, count, attempt)
         try:
-            outputs.append(host.run(Session.call, job, chosen))
-            rows.append(np.flatnonzero(where))
-        except TargetFailure as failure:
-            if failure.how != "raised":
-                raise _located(host, job, chosen, failure) from None
-            raised[name] = failure.message
-    return np.concatenate(rows), [np.concatenate(column) for column in zip(*outputs, strict=True)], raised
+            attempt(index, index + 1)
+        except TargetFailure as alone:
+            batch, where = item(index)
+            words, snippet = batch.words(self.task.operands), self.snippet(batch)
+            example = Example(input=words, input_value=batch.input_value, where=where, snippet=snippet)
+            return TargetFailure("located", alone.message, example)
+        return TargetFailure("located", f"{failure.message}; no single input does that on its own")
+
+    def _bisect(self, failure: TargetFailure, count: int, attempt: Callable[[int, int], object]) -> int:
+        low, high, patience = 0, count, self.worker.timeout
+        if failure.how == "hung":
+            # Every other step hangs again. A wrong guess is caught afterwards, with the full timeout.
+            self.worker.timeout = min(patience, max(patience / 10, 0.5))
+        try:
+            while high - low > 1:
+                middle = (low + high) // 2
+                try:
+                    attempt(low, middle)
+                    low = middle
+                except TargetFailure:
+                    high = middle
+        finally:
+            self.worker.timeout = patience
+        return low
+
+    def _ready(self) -> Worker:
+        """A child that has been restarted, or has done another task since, is bound again."""
+        if self.task not in self.worker.bound:
+            bind(self.worker, self.task)
+        return self.worker
+
+
+def bind(worker: Worker, asked: Task) -> list[Binding]:
+    """One binding for each of the target's settings that agrees with what was asked for."""
+    bindings = [Binding(worker, *terms) for terms in worker.load(_terms, asked)]
+    worker.bound = {binding.task for binding in bindings}
+    return bindings
+
+
+def describe(worker: Worker) -> tuple[str | None, str | None]:
+    return worker.load(_version_and_device)
+
+
+# These run beside the target.
+
+
+def _version_and_device(implementation: Implementation) -> tuple[str | None, str | None]:
+    return implementation.version, implementation.device
+
+
+def _terms(implementation: Implementation, asked: Task) -> list[tuple[Task, str, tuple[str, ...], int]]:
+    offers = {task: one for one in implementation.offers(asked) if (task := asked.switched(one.setting))}
+    implementation.bound = offers
+    return [(task, offer.placements, offer.notes, implementation.chunk) for task, offer in offers.items()]
+
+
+def _with_call(implementation: Implementation, task: Task, function: Callable[..., T], args: Any) -> T:
+    return function(caller(implementation, task), *args)
+
+
+def _call_on_copies(call: Call, operands: Sequence[Array]) -> list[Array]:
+    return [codes.copy() for codes in call(*(operand.copy() for operand in operands))]
+
+
+def _snippet(implementation: Implementation, task: Task, operands: Sequence[Array]) -> str:
+    return implementation.bound[task].snippet(operands)

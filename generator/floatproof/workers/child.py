@@ -1,4 +1,4 @@
-"""The child process of a ChildHost."""
+"""The child process of a ChildWorker."""
 
 import ctypes
 import fcntl
@@ -12,9 +12,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from floatproof.catalog.errors import InputError, SelfCheckError
-from floatproof.targets.answers import Session
-from floatproof.targets.base import TargetSpec
+from floatproof.targets.base import Implementation, Target
 from floatproof.targets.failure import TargetFailure
+from floatproof.targets.registry import open_target
 
 _STACK_BYTES = 64 << 20
 
@@ -43,15 +43,17 @@ def _make_stack_room() -> None:
             resource.setrlimit(resource.RLIMIT_STACK, (_STACK_BYTES, hard))
 
 
-def _open(spec: TargetSpec, heartbeat: _Heartbeat) -> Session:
-    os.chdir(spec.folder)
-    return Session(spec, heartbeat)
+def _open(target: Target, heartbeat: _Heartbeat) -> Implementation:
+    os.chdir(target.folder)
+    implementation = open_target(target)
+    implementation.heartbeat = heartbeat
+    return implementation
 
 
-def _attempt(task: Callable[..., object], *arguments: object) -> object:
-    """The task's answer, or its exception in a form that can be sent."""
+def _attempt(function: Callable[..., object], *arguments: object) -> object:
+    """The function's answer, or its exception in a form that can be sent."""
     try:
-        return task(*arguments)
+        return function(*arguments)
     except (InputError, SelfCheckError, TargetFailure) as error:
         return error
     except Exception as error:
@@ -67,12 +69,12 @@ def main() -> None:
     _make_stack_room()
     warnings.simplefilter("ignore")
     libc, heartbeat = ctypes.CDLL(None), _Heartbeat(connection)
-    spec = connection.recv()
-    session = _attempt(_open, spec, heartbeat)
+    target = connection.recv()
+    opened = _attempt(_open, target, heartbeat)
     while True:
-        (task, arguments), timeout = connection.recv()
+        (function, arguments), timeout = connection.recv()
         heartbeat.last, heartbeat.interval = time.monotonic(), timeout / 20
-        answer = _attempt(task, session, *arguments) if isinstance(session, Session) else session
+        answer = _attempt(function, opened, *arguments) if isinstance(opened, Implementation) else opened
         sys.stdout.flush()
         libc.fflush(None)
         connection.send([answer])

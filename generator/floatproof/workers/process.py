@@ -40,10 +40,10 @@ class ChildProcess:
             self._process.stderr: self._stderr,
         }
 
-    def open(self, spec: object) -> None:
+    def open(self, target: object) -> None:
         # If the child is gone already, the first request says why.
         with suppress(OSError):
-            self._connection.send(spec)
+            self._connection.send(target)
 
     def ask(self, request: Any, timeout: float) -> Any:
         with self._in_use:
@@ -107,7 +107,7 @@ def warm_up() -> None:
     atexit.register(spare.close)
 
 
-def start_child(spec: object) -> ChildProcess:
+def start_child(target: object) -> ChildProcess:
     child = _spares.pop() if _spares else ChildProcess()
-    child.open(spec)
+    child.open(target)
     return child

@@ -1,57 +1,50 @@
-"""Where a session lives: in this process, or in a child whose crashes and hangs are survived."""
+"""Where an implementation lives: in this process, or in a child whose crashes and hangs are survived."""
 
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar, TypeVarTuple, cast
 
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.task import Job
-from floatproof.targets.answers import Session
-from floatproof.targets.base import TargetSpec
+from floatproof.operations.task import Task
+from floatproof.targets.base import Implementation, Target
 from floatproof.targets.failure import TargetFailure
+from floatproof.targets.registry import open_target
 from floatproof.workers.process import ChildProcess, start_child
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
-DEFAULT_TIMEOUT = 60.0
 _MIN_LOAD_TIMEOUT = 60.0
 
 
-class Stopped(Exception):
-    """Ends a task that outlives its check. Nobody waits for its result."""
+class Worker:
+    """Runs functions of an Implementation. A target given as an object runs here, unprotected."""
 
+    def __init__(self, target: Target) -> None:
+        self.target, self.timeout = target, target.timeout
+        self.bound: set[Task] = set()
+        """The tasks that the implementation is ready for."""
+        self._implementation: Implementation | None = None
 
-class Host:
-    """A function given as an object has to run in this process, with no protection."""
+    def load(self, function: Callable[[Implementation, *Arguments], T], *args: *Arguments) -> T:
+        """For one that computes no case. A failure means that the target cannot be used at all."""
+        self._implementation = self._implementation or open_target(self.target)
+        return function(self._implementation, *args)
 
-    def __init__(self, spec: TargetSpec, timeout: float) -> None:
-        self.spec, self.timeout = spec, timeout
-        self._job: Job | None = None
-        self._session: Session | None = None
-
-    def load(self, task: Callable[[Session, *Arguments], T], *args: *Arguments) -> T:
-        """Run a task that converts nothing. A failure means that the target cannot be used at all."""
-        self._session = self._session or Session(self.spec)
-        return task(self._session, *args)
-
-    def prepare(self, job: Job) -> str:
-        self._job = job
-        return self.load(Session.prepare, job)
-
-    def run(self, task: Callable[[Session, *Arguments], T], *args: *Arguments) -> T:
-        """Run a task on the prepared job. Raises TargetFailure."""
-        return self.load(task, *args)
+    def run(self, function: Callable[[Implementation, *Arguments], T], *args: *Arguments) -> T:
+        """Raises TargetFailure."""
+        return self.load(function, *args)
 
     def start(self) -> None:
-        """Begin whatever takes time before the first task."""
+        """Begin whatever takes time before the first function."""
 
     def close(self) -> None:
         """May be called from any thread."""
 
 
-class ChildHost(Host):
-    def __init__(self, spec: TargetSpec, timeout: float) -> None:
-        super().__init__(spec, timeout)
+class ChildWorker(Worker):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
         self._child: ChildProcess | None = None
         self._closed = False
         self._starting = threading.Lock()
@@ -59,19 +52,17 @@ class ChildHost(Host):
     def start(self) -> None:
         with self._starting:
             if self._closed:
-                raise Stopped
-            self._child = self._child or start_child(self.spec)
+                raise CancelledError
+            self._child = self._child or start_child(self.target)
 
-    def load(self, task: Callable[[Session, *Arguments], T], *args: *Arguments) -> T:
+    def load(self, function: Callable[[Implementation, *Arguments], T], *args: *Arguments) -> T:
         try:
-            return cast(T, self._ask((task, args), max(self.timeout, _MIN_LOAD_TIMEOUT), quiet=False))
+            return cast(T, self._ask((function, args), max(self.timeout, _MIN_LOAD_TIMEOUT), quiet=False))
         except TargetFailure as failure:
-            raise InputError(f"cannot load {self.spec.what}: {failure.message}") from None
+            raise InputError(f"cannot load {self.target.what}: {failure.message}") from None
 
-    def run(self, task: Callable[[Session, *Arguments], T], *args: *Arguments) -> T:
-        if self._child is None and self._job is not None:
-            self.prepare(self._job)
-        return cast(T, self._ask((task, args), self.timeout, quiet=True))
+    def run(self, function: Callable[[Implementation, *Arguments], T], *args: *Arguments) -> T:
+        return cast(T, self._ask((function, args), self.timeout, quiet=True))
 
     def close(self) -> None:
         with self._starting:
@@ -86,7 +77,7 @@ class ChildHost(Host):
         try:
             answer = child.ask(request, timeout)
         except BaseException:
-            self._child = None
+            self._child, self.bound = None, set()
             child.close()
             raise
         if isinstance(answer, TargetFailure):
@@ -99,30 +90,5 @@ class ChildHost(Host):
         return answer
 
 
-def open_host(spec: TargetSpec, timeout: float) -> Host:
-    return (ChildHost if isinstance(spec.what, str) else Host)(spec, timeout)
-
-
-def find_culprit(
-    host: Host, failure: TargetFailure, count: int, attempt: Callable[[int, int], object]
-) -> tuple[int, TargetFailure] | None:
-    """Bisect for an item that fails on its own. `attempt` runs the items from one index up to another."""
-    low, high, patience = 0, count, host.timeout
-    if failure.how == "hung":
-        # Every other step hangs again. A wrong guess is caught below, with the full timeout.
-        host.timeout = min(patience, max(patience / 10, 0.5))
-    try:
-        while high - low > 1:
-            middle = (low + high) // 2
-            try:
-                attempt(low, middle)
-                low = middle
-            except TargetFailure:
-                high = middle
-    finally:
-        host.timeout = patience
-    try:
-        attempt(low, high)
-    except TargetFailure as alone:
-        return low, alone
-    return None
+def open_worker(target: Target) -> Worker:
+    return ChildWorker(target) if isinstance(target.what, str) else Worker(target)

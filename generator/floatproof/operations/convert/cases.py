@@ -26,6 +26,13 @@ WHY = {
     "other": "The remaining codes of a narrow source.",
     "threshold": "At and next to the point where the dropped bits plus the random number begin to carry.",
 }
+CLASSES = {
+    "zero": "Zero, with its sign.",
+    "subnormal": "The exponent field is 0, so there is no hidden bit.",
+    "normal": "Every other finite value.",
+    "infinity": "Infinity, with its sign.",
+    "nan": "Not a number. Any NaN is a right result.",
+}
 Item = TypeVar("Item")
 
 

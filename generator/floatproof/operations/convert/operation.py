@@ -1,88 +1,194 @@
-"""The inputs of a scalar check, and the proof that the runner's oracle agrees with the vector files."""
+"""The operation of a single cast."""
 
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 
 import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, unsigned
-from floatproof.arrays.codec import WIDEN
-from floatproof.catalog.catalog import builtin
-from floatproof.catalog.errors import SelfCheckError
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
-from floatproof.operations.convert import cases
-from floatproof.operations.rounding.reference import Batch, Oracle, agrees
-from floatproof.vectors import files
+from floatproof.exact.mode import STOCHASTIC, Mode
+from floatproof.exact.number import Number
+from floatproof.exact.rounding import number_of
+from floatproof.exact.scalar import decode
+from floatproof.operations import golden
+from floatproof.operations.batch import Batch
+from floatproof.operations.codes import from_hex
+from floatproof.operations.convert import cases, sweep
+from floatproof.operations.golden import Document
+from floatproof.operations.reference import Model
+from floatproof.operations.rounding import answers
+from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundingParameters, RoundsOnce
+from floatproof.operations.task import Sources, Test
+from floatproof.reports.schema import CONVERT
 
 
-class Inputs(NamedTuple):
-    codes: Array
-    random: Array | None = None
+class Convert(RoundsOnce):
+    op = method = CONVERT
+    takes = "--from is one format, and one side of a conversion must be a scalar format"
+    names = ("input",)
+
+    @classmethod
+    def between(cls, source: Format, to: Format, random_bits: int | None = None) -> "Convert":
+        rounding = STOCHASTIC[0] if random_bits else None
+        return cls((source,), to, RoundingParameters(rounding=rounding, random_bits=random_bits))
+
+    @classmethod
+    def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
+        return sources or (builtin("float32"),), to or builtin("float32")
+
+    @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Iterable[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        """Encoding from the four wide formats, decoding to those that hold a format, and both for blocks."""
+        formats = dict.fromkeys(
+            [*catalog.formats.values(), *(one for one in named if isinstance(one, Format))]
+        )
+        wide = catalog.sources
+        pairs: list[tuple[AnyFormat, AnyFormat]] = [(a, b) for b in formats for a in wide if not b.holds(a)]
+        pairs += [(a, b) for a in formats for b in wide if b.holds(a) and a != b]
+        single, brain, double = builtin("float32"), builtin("bfloat16"), builtin("float64")
+        for block in catalog.blocks.values():
+            pairs += [(single, block), (brain, block), (block, single), (block, double)]
+        return [((source,), to) for source, to in pairs]
+
+    @classmethod
+    def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
+        files: dict[str, Callable[[], Document]] = {}
+        for format in catalog.formats.values():
+            files[golden.format_path(format)] = partial(_decode_document, format)
+            for source in catalog.sources:
+                if not format.holds(source):
+                    files[golden.encode_path(source, format)] = partial(
+                        cls.between(source, format).document, False
+                    )
+        return files
 
     @property
-    def columns(self) -> list[Array]:
-        return [self.codes] if self.random is None else [self.codes, self.random]
+    def exact_format(self) -> Format:
+        return self.source
 
+    def exact(self, *numbers: Number) -> Number:
+        return numbers[0]
 
-def from_hex(words: Iterable[str], bits: int) -> Array:
-    return np.array([int(word, 16) for word in words], unsigned(bits))
+    def exact_codes(self, *operands: Array) -> Array:
+        return operands[0]
 
+    @property
+    def _widens(self) -> bool:
+        return self.is_lossless and not self.parameters.random_bits
 
-def scalar_inputs(source: Format, target: Format, random_bits: int = 0) -> Inputs:
-    """The file's cases, and what it has no room for: every exponent, or every code of a narrow source."""
-    if random_bits:
-        rows = [
-            row
-            for group in files.load_encode(source, target, random_bits)["groups"]
-            for row in group["cases"]
+    @property
+    def whys(self) -> dict[str, str]:
+        return cases.CLASSES if self._widens else cases.WHY
+
+    def chosen(self, full: bool) -> list[tuple[str, tuple[int, ...]]]:
+        source, to = self.source, self.to
+        if self.parameters.random_bits:
+            drawn = cases.stochastic_inputs(source, to, self.parameters.random_bits)
+            return [(why, pair) for why, pairs in drawn.items() for pair in pairs]
+        if self._widens:
+            return [(decode(code, source).kind, (code,)) for code in cases.decode_inputs(source)]
+        return [
+            (why, (code,)) for why, codes in cases.encode_inputs(source, to, full).items() for code in codes
         ]
-        return Inputs(from_hex((row[0] for row in rows), source.bits), from_hex((row[1] for row in rows), 32))
-    if source.bits <= 16:
-        return Inputs(np.arange(1 << source.bits, dtype=unsigned(source.bits)))
-    document = files.load_decode(source) if target.holds(source) else files.load_encode(source, target)
-    listed = from_hex((row[0] for group in document["groups"] for row in group["cases"]), source.bits)
-    fields = range((source.max_rank >> source.mantissa_bits) + 1)
-    return Inputs(
-        np.union1d(listed, np.array(list(cases.exponent_inputs(source, fields, source)), listed.dtype))
-    )
+
+    def cases(self) -> list[Batch]:
+        """The file's cases, and what it has no room for: every exponent, or every code of a narrow source."""
+        source = self.source
+        if self.parameters.random_bits:
+            return [self._operands_of(_rows(self._file()))]
+        if source.bits <= 16:
+            return [self.batch(input=np.arange(1 << source.bits, dtype=unsigned(source.bits)))]
+        listed = self._operands_of(_rows(self._file())).exact
+        fields = range((source.max_rank >> source.mantissa_bits) + 1)
+        further = np.array(list(cases.exponent_inputs(source, fields, source)), listed.dtype)
+        return [self.batch(input=np.union1d(listed, further))]
+
+    def golden(self, mode: Mode) -> Roundings:
+        if self._widens:
+            # The file has each code's value as a float64, so the way there goes through `to`.
+            codes, values = _decoded(self.source)
+            widened = shift.recode(codes, self.source, self.to, mode)
+            return Roundings(self.between(self.to, builtin("float64")), {"input": widened, "output": values})
+        document = self._file()
+        rows = [row for one in document["groups"] if mode.overflow in one["overflow"] for row in one["cases"]]
+        column = len(self.operands) + document["roundings"].index(mode.rounding)
+        return answers.with_tokens(self._operands_of(rows), [row[column] for row in rows])
+
+    def _file(self) -> Document:
+        if self._widens:
+            return _load_decode(self.source)
+        return _load_encode(self.source, self.to, self.parameters.random_bits)
+
+    def _operands_of(self, rows: list[list[str]]) -> Roundings:
+        columns = enumerate(self.operands)
+        return Roundings(
+            self, {one.name: from_hex((row[at] for row in rows), one.bits) for at, one in columns}
+        )
+
+    def document(self, full: bool) -> Document:
+        if self._widens and self.to == builtin("float64"):
+            return self._file()
+        return answers.document(self, "encode", full)
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        idle = super().idle_options()
+        if export_kind == "steps" or self.parameters.random_bits or self.is_lossless:
+            idle["full"] = "for a step table, a stochastic rounding or an exact widening"
+        return idle
+
+    def steps(self) -> list[tuple[int, int, str]]:
+        return sweep.answers_by_step(self.source, self.to, self.parameters.mode(self.to))
+
+    def sweep_size(self) -> tuple[int, str]:
+        if self.source.bits <= MAX_SWEPT_BITS or self.parameters.random_bits:
+            return super().sweep_size()
+        note = f"Not exhaustive: {self.source.name} is too wide, so a seeded sample around every step ran."
+        return sweep.SAMPLE_SIZE, note
+
+    def numbered(self, numbers: Array) -> Batch:
+        if self.source.bits > MAX_SWEPT_BITS:
+            numbers = sweep.near_steps(numbers.astype(np.uint64), self.source, self.to)
+        return super().numbered(numbers)
+
+    def quick_test(self, judge: Model) -> Test | None:
+        return sweep.test_by_table(self, judge) if self.source.bits <= MAX_SWEPT_BITS else None
 
 
-def confirm(oracle: Oracle) -> None:
-    """The array oracle blames a target only after it has given every answer in the golden file."""
-    source, target, mode = oracle.source, oracle.target, oracle.mode._replace(leeway=WIDEN.leeway)
-    if target.holds(source):
-        inputs, values = _decoded(source)
-        widened = shift.recode(shift.recode(inputs, source, target, mode), target, builtin("float64"), WIDEN)
-        right = bool(agrees(widened, values, builtin("float64")).all())
-    else:
-        document = files.load_encode(source, target, mode.random_bits)
-        rows = [
-            row
-            for group in document["groups"]
-            if mode.overflow in group["overflow"]
-            for row in group["cases"]
-        ]
-        column = 1 + bool(mode.random_bits) + document["roundings"].index(mode.rounding)
-        tokens = [row[column].partition("|")[0] for row in rows]
-        nan = target.hex(target.nan_code() or 0)
-        batch = Batch(
-            source,
-            from_hex((row[0] for row in rows), source.bits),
-            from_hex((nan if token in ("nan", "any") else token for token in tokens), target.bits),
-            from_hex((row[1] for row in rows), 32) if mode.random_bits else None,
-        )
-        open_cases = shift.unspecified(batch.parts, target).tolist() == [token == "any" for token in tokens]
-        right = open_cases and not Oracle(source, target, mode).wrong(batch).any()
-    if not right:
-        raise SelfCheckError(
-            f"Floatproof's array path contradicts its vectors for {source.name} to {target.name}"
-        )
+def _rows(document: Document) -> list[list[str]]:
+    return [row for group in document["groups"] for row in group["cases"]]
+
+
+def _decode_document(format: Format) -> Document:
+    classes = ((decode(code, format).kind, code) for code in cases.decode_inputs(format))
+    groups = [
+        {
+            "why": kind,
+            "cases": [[format.hex(one), golden.float64_token(number_of(one, format))] for one in codes],
+        }
+        for kind, codes in cases.by_why(classes, cases.CLASSES).items()
+    ]
+    return golden.new_document("decode", (format,), builtin("float64"), cases.CLASSES, {}, groups=groups)
+
+
+@lru_cache(maxsize=4)
+def _load_encode(source: Format, to: Format, random_bits: int | None) -> Document:
+    """The committed file, or where there is none, the same cases made in memory."""
+    saved = None if random_bits else golden.saved(golden.encode_path(source, to), source, to)
+    return saved or Convert.between(source, to, random_bits).document(full=False)
+
+
+@lru_cache(maxsize=2)
+def _load_decode(format: Format) -> Document:
+    return golden.saved(golden.format_path(format), format) or _decode_document(format)
 
 
 @lru_cache(maxsize=8)
 def _decoded(format: Format) -> tuple[Array, Array]:
-    rows = [row for group in files.load_decode(format)["groups"] for row in group["cases"]]
-    values = (row[1].replace("nan", "7ff8000000000000") for row in rows)
+    rows = _rows(_load_decode(format))
+    values = (row[1].replace("nan", golden.FLOAT64_NAN) for row in rows)
     return from_hex((row[0] for row in rows), format.bits), from_hex(values, 64)

@@ -1,64 +1,108 @@
-"""A quantizer's outputs, and how they compare with one scale rule."""
+"""A quantizer's blocks, and how they compare with one scale rule."""
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import decode_array
+from floatproof.arrays.packing import unpack
 from floatproof.arrays.scaling import Scaling
-from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode
-from floatproof.operations.rounding.reference import is_code
+from floatproof.operations.batch import Batch
+from floatproof.operations.codes import fingerprint, is_code, is_right_nan, mix
+
+if TYPE_CHECKING:
+    from floatproof.operations.quantize.operation import Quantize
 
 
-@dataclass(frozen=True, eq=False)
-class Blocks:
-    """What went in and what came out."""
+class Blocks(Batch):
+    task: "Quantize"
 
-    source: Format
-    block: BlockFormat
-    inputs: Array
-    scales: Array
-    codes: Array
+    @property
+    def inputs(self) -> Array:
+        return self.arrays["input"]
 
-    def first(self, count: int) -> "Blocks":
-        return Blocks(self.source, self.block, self.inputs[:count], self.scales[:count], self.codes[:count])
+    @property
+    def scales(self) -> Array:
+        return self.arrays["scales"]
+
+    @cached_property
+    def codes(self) -> Array:
+        """Unpacked."""
+        block, layout, stored = self.task.to, self.task.parameters.layout, self.arrays["codes"]
+        return unpack(np.minimum(stored, 255), block, layout, block.size) if layout else stored
 
     @cached_property
     def values(self) -> Array:
-        return decode_array(self.inputs, self.source)
+        return decode_array(self.inputs, self.task.source)
 
     @cached_property
     def amax(self) -> Array:
         return np.asarray(np.abs(self.values).max(axis=1))
 
+    @property
+    def magnitudes(self) -> tuple[Array, Format]:
+        return (self.inputs & self.task.source.rank_mask).max(axis=1), self.task.source
+
+    @property
+    def fingerprint(self) -> int:
+        keys = mix(self.inputs.astype(np.uint64)) + mix(self.scales[:, None].astype(np.uint64))
+        return fingerprint(keys, self.codes, self.task.to.element)
+
+    @property
+    def specials(self) -> dict[str, Array]:
+        found = {"nan": np.isnan(self.amax), "infinity": np.isinf(self.amax)}
+        return {name: rows for name, rows in found.items() if rows.any()}
+
+    @property
+    def unspecified(self) -> dict[str, Array]:
+        if self.task.parameters.strict_blocks:
+            return {}
+        keeps_nan = self.task.to.element.has_nan
+        return {name: rows for name, rows in self.specials.items() if not (name == "nan" and keeps_nan)}
+
+    @cached_property
+    def has_valid_scale(self) -> Array:
+        return np.asarray(is_code(self.scales, self.task.to.scale) & ~self.task.to.scale.is_nan(self.scales))
+
     @cached_property
     def has_scale(self) -> Array:
         """The finite blocks whose elements can be judged: under a NaN or a zero scale, any will do."""
-        scale = self.block.scale
-        usable = (
-            is_code(self.scales, scale) & ~scale.is_nan(self.scales) & ((self.scales > 0) | self.block.is_mx)
-        )
-        return np.asarray(usable & np.isfinite(self.amax))
+        is_nonzero = (self.scales > 0) | self.task.to.is_mx
+        return np.asarray(self.has_valid_scale & is_nonzero & np.isfinite(self.amax))
+
+    @cached_property
+    def lost(self) -> Array:
+        """The blocks with a NaN, or in a strict check an infinity, that does not dequantize to NaN."""
+        block, strict = self.task.to, self.task.parameters.strict_blocks
+        lost = (np.isnan(self.values) & ~is_right_nan(self.codes, block.element)).any(axis=1)
+        lost &= strict or block.element.has_nan
+        if strict:
+            lost |= np.isinf(self.values).any(axis=1)
+        return np.asarray(lost & ~is_right_nan(self.scales, block.scale))
+
+    @cached_property
+    def comparisons(self) -> dict[object, "Comparison"]:
+        """Each reference's, once it has made one."""
+        return {}
 
 
-class Fit:
-    """The blocks as one rule sees them."""
+class Comparison:
+    """The scales against one rule's, and the elements against the scales that the target chose."""
 
     def __init__(self, blocks: Blocks, scaling: Scaling, mode: Mode) -> None:
-        self.scaling, self.mode = scaling, mode
         with np.errstate(all="ignore"):
             self.values = blocks.values.astype(scaling.dtype)
         self.scales = scaling.scales(scaling.amax(self.values))
-        valid = is_code(blocks.scales, blocks.block.scale) & ~blocks.block.scale.is_nan(blocks.scales)
-        self.wrong_scale = np.isfinite(blocks.amax) & np.where(
-            blocks.amax == 0, ~valid, blocks.scales != self.scales
-        )
+        differs = np.where(blocks.amax == 0, ~blocks.has_valid_scale, blocks.scales != self.scales)
         self.chosen = np.where(blocks.has_scale, blocks.scales, self.scales).astype(np.uint8)
         self.codes = scaling.elements(self.values, self.chosen, mode)
         self.wrong_lanes = (self.codes != blocks.codes) & blocks.has_scale[:, None]
-        self.wrong = self.wrong_scale | self.wrong_lanes.any(axis=1)
-        self.badness = (int(self.wrong_scale.sum()), int(self.wrong.sum()))
+        self.wrong_parts: dict[str, Array] = {
+            "scale": np.isfinite(blocks.amax) & differs,
+            "elements": self.wrong_lanes.any(axis=1),
+            "nan_or_infinity": blocks.lost,
+        }

@@ -1,137 +1,199 @@
-"""Checks a dequantizer on every element code under every scale code."""
+"""The operation of a dequantizer, which is checked on every element code under every scale code."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.codec import WIDEN, decode_array
-from floatproof.arrays.packing import pack
-from floatproof.catalog.block import BlockFormat
+from floatproof.arrays.packing import pack, unpack
+from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
-from floatproof.catalog.errors import SelfCheckError
 from floatproof.catalog.format import Format
-from floatproof.exact.blocks import checked_tensor_scale
-from floatproof.judging.judge import Groups, fingerprint_text
-from floatproof.operations.convert.operation import from_hex
-from floatproof.operations.quantize.models import Causes, fewest, lane_orders
-from floatproof.operations.rounding import diagnosis
-from floatproof.operations.rounding.behaviour import describe_codes
-from floatproof.operations.rounding.examples import MAX_EXAMPLES, code_and_value, hex_words, value_text
-from floatproof.operations.rounding.reference import Batch, agrees, fingerprint
-from floatproof.operations.task import Job
-from floatproof.reports.schema import Example, Result
-from floatproof.sources.long_call import check_long_call
-from floatproof.targets.answers import Session
-from floatproof.vectors import files
-from floatproof.workers.binding import call
-from floatproof.workers.worker import Host
+from floatproof.operations.batch import Batch, Column
+from floatproof.operations.codes import (
+    code_and_value,
+    fingerprint,
+    from_hex,
+    hex_words,
+    outcomes_of,
+    value_text,
+)
+from floatproof.operations.convert.operation import Convert
+from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.golden import FLOAT64_NAN, Document
+from floatproof.operations.parameters import Options
+from floatproof.operations.quantize import answers
+from floatproof.operations.quantize.base import BlockParameters, BlockTask, factor
+from floatproof.operations.quantize.models import cast_models, fewest, lane_orders
+from floatproof.operations.reference import Model, Reference
+from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.table import Table
+from floatproof.operations.task import Sources
+from floatproof.reports.schema import Example
 
 
-def check_dequantizer(host: Host, job: Job) -> Result:
-    block, target, setting = job.source, job.target, job.setting
-    assert isinstance(block, BlockFormat) and isinstance(target, Format)
-    placements = host.prepare(job)
-    scales, codes = _golden_inputs(block)
-    inputs = [scales, pack(codes, block, setting.layout) if setting.layout else codes]
-    (outputs,) = call(host, job, inputs)
+class Dequantize(BlockTask):
+    method = "dequantize"
+    to: Format
 
-    def judged(values: Array) -> tuple[Array, Array, Array, Array]:
+    @classmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
+        return len(sources) == 1 and isinstance(sources[0], BlockFormat) and isinstance(to, Format)
+
+    @classmethod
+    def read_parameters(cls, sources: tuple[BlockFormat], to: Format, options: Options) -> BlockParameters:
+        return BlockParameters.read_for(sources[0], to, options)
+
+    @cached_property
+    def operands(self) -> list[Column]:
+        return self.block_columns
+
+    @cached_property
+    def results(self) -> list[Column]:
+        return [Column("output", self.to, self.to.bits, self.block.size)]
+
+    def in_file(self) -> dict[str, Array]:
+        """The golden file's blocks, with their values as float64."""
+        (group,) = answers.load_block(builtin("float32"), self.block)["dequantize"]
+        scales, codes, values = zip(*group["cases"], strict=True)
+        outputs = (word.replace("nan", FLOAT64_NAN) for row in values for word in row)
+        return {
+            "scales": from_hex(scales, 8),
+            "codes": from_hex((word for row in codes for word in row), 8).reshape(len(scales), -1),
+            "output": from_hex(outputs, 64).reshape(len(scales), -1),
+        }
+
+    def cases(self) -> list[Batch]:
+        """The file's element patterns under every scale."""
+        listed, count, layout = self.in_file(), 1 << self.block.scale.bits, self.parameters.layout
+        patterns = listed["codes"][listed["scales"] == listed["scales"][0]]
+        # Neighbouring blocks never share a scale, and each code visits every lane.
+        codes = np.array([np.roll(pattern, scale) for pattern in patterns for scale in range(count)])
+        scales = np.tile(np.arange(count, dtype=np.uint8), len(patterns))
+        return [self.batch(scales=scales, codes=pack(codes, self.block, layout) if layout else codes)]
+
+    def references(self, flags: bool = False) -> list["DequantizerReference"]:
+        return [DequantizerReference(self, choice) for choice in ((False, True) if self.tensor else (False,))]
+
+    def table(self, full: bool) -> Table:
+        return answers.dequantize_table(self, self.to)
+
+    def document(self, full: bool) -> Document:
+        return answers.dequantize_document(self, self.to)
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        idle = super().idle_options() | dict.fromkeys(("scale_rule", "full"), "for a dequantizer")
+        return idle | {"strict_blocks": "unless a quantizer is checked"}
+
+
+@dataclass(frozen=True)
+class DequantizerReference(Reference[Batch]):
+    """Each lane is a conversion of its scale times its element, a product that is exact in float64."""
+
+    task: Dequantize
+    in_float32: bool = False
+    """Whether the two scales, and then the element, are multiplied in float32 instead."""
+
+    @cached_property
+    def _cast(self) -> RoundingReference:
+        return RoundingReference(Convert.between(builtin("float64"), self.task.to), WIDEN)
+
+    def _codes(self, batch: Batch) -> Array:
+        block, layout, stored = self.task.block, self.task.parameters.layout, batch.arrays["codes"]
+        return unpack(stored, block, layout, block.size) if layout else stored
+
+    def _lanes(self, batch: Batch, order: Array | slice = slice(None)) -> tuple[Roundings, Array]:
+        """Every lane as a cast, and which are free. The elements are read in the given `order`."""
+        block, to = self.task.block, self.task.to
+        elements = decode_array(self._codes(batch)[:, order], block.element)
+        scales = decode_array(batch.arrays["scales"], block.scale)[:, None] * float(factor(self.task.tensor))
+        dtype = np.float32 if self.in_float32 else np.float64
+        with np.errstate(all="ignore"):
+            values = (elements.astype(dtype) * scales.astype(dtype)).astype(np.float64).ravel()
+        casts = Roundings(
+            self._cast.task, {"input": raw_bits(values), "output": batch.arrays["output"].ravel()}
+        )
         size = np.abs(values)
-        free = np.isfinite(size) & (
-            (size > float(target.max)) | ((size > 0) & (size < float(target.min_positive)))
-        )
-        parts = shift.parts_of(raw_bits(values), builtin("float64"))
-        free |= shift.unspecified(parts, target)
-        expected = shift.round_parts(parts, target, WIDEN)
-        return values, expected, free, ~agrees(outputs, expected, target) & ~free
+        beyond = (size > float(to.max)) | ((size > 0) & (size < float(to.min_positive)))
+        return casts, (beyond & np.isfinite(size)) | casts.free
 
-    candidates = map(judged, _products(scales, codes, block, setting.tensor_scale))
-    values, expected, free, wrong = min(candidates, key=lambda candidate: candidate[3].sum())
-    rows = np.flatnonzero(wrong.any(axis=1))
-    result = job.result(
-        "fail" if rows.size else "pass", rounding=WIDEN.rounding, checked=len(scales), mismatches=rows.size
-    )
-    if free.any():
-        result.unspecified = {"beyond_range": describe_codes(set(outputs[free].tolist()), target)}
-    if not rows.size:
-        judged_rows = ~free.any(axis=1)
-        right_inputs = [column[judged_rows] for column in inputs]
-        check_long_call(host, job, placements, right_inputs, [outputs[judged_rows]], result)
-        return result
+    def _wrong_lanes(self, batch: Batch) -> Array:
+        casts, free = self._lanes(batch)
+        return np.asarray(self._cast.wrong(casts) & ~free)
 
-    groups = Groups(block.scale)
-    groups.add("values, by scale", scales[rows])
-    result.groups = groups.listed()
-    nearest_first = rows[np.argsort(np.abs(scales[rows].astype(int) - block.scale.bias), kind="stable")]
-    for row in dict.fromkeys([*nearest_first[: MAX_EXAMPLES // 4].tolist(), int(nearest_first[-1])]):
-        lane = int(np.flatnonzero(wrong[row])[0])
-        one = [column[row : row + 1] for column in inputs]
-        scale, element = (
-            code_and_value(int(scales[row]), block.scale),
-            code_and_value(int(codes[row, lane]), block.element),
+    def wrong(self, batch: Batch) -> Array:
+        return _in_any_lane(self._wrong_lanes(batch), batch)
+
+    def misfit(self, batch: Batch) -> tuple[int, ...]:
+        return (int(self._wrong_lanes(batch).sum()),)
+
+    def golden(self) -> Iterator[tuple["DequantizerReference", Batch]]:
+        plain = Dequantize(self.task.sources, builtin("float64"), BlockParameters())
+        yield DequantizerReference(plain), Batch(plain, plain.in_file())
+
+    def examine(self, batch: Batch) -> Evidence:
+        (casts, free), to = self._lanes(batch), self.task.to
+        lanes = self._cast.wrong(casts) & ~free
+        wrong = batch[_in_any_lane(lanes, batch)]
+        return Evidence(
+            checked=len(batch),
+            mismatches=len(wrong),
+            fingerprint=fingerprint(np.flatnonzero(lanes), casts.outputs[lanes], to),
+            groups={"values, by scale": Span.of(wrong)} if len(wrong) else {},
+            unspecified={"beyond_range": outcomes_of(casts.outputs[free], to)} if free.any() else {},
         )
-        result.examples.append(
-            Example(
-                input=" ".join(
-                    hex_words(part, column.bits) for part, column in zip(one, job.inputs, strict=True)
-                ),
-                got=hex_words(outputs[row], target.bits),
-                expected=hex_words(expected[row], target.bits),
+
+    def examples(self, sample: Batch) -> Iterator[tuple[Batch, Example]]:
+        """The two wrong blocks whose scale is nearest to 1, and the farthest."""
+        block, to, rows = self.task.block, self.task.to, np.flatnonzero(self.wrong(sample))
+        distance = np.abs(sample.arrays["scales"][rows].astype(int) - block.scale.bias)
+        ordered = rows[np.argsort(distance, kind="stable")].tolist()
+        for row in dict.fromkeys([*ordered[:2], ordered[-1]]):
+            one = sample[row : row + 1]
+            lane, expected = int(self._wrong_lanes(one).argmax()), self._cast.expected(self._lanes(one)[0])
+            scale = code_and_value(one.arrays["scales"][0], block.scale)
+            element = code_and_value(self._codes(one)[0, lane], block.element)
+            example = Example(
+                input=one.words(self.task.operands),
+                got=one.words(self.task.results),
+                expected=hex_words(expected, to.bits),
                 kind="values",
                 input_value=f"scale {scale}, element {element}",
-                got_value=value_text(int(outputs[row, lane]), target),
-                expected_value=value_text(int(expected[row, lane]), target),
+                got_value=value_text(one.arrays["output"][0, lane], to),
+                expected_value=value_text(expected[lane], to),
                 reason="a value is its scale times its element",
                 where=f"lane {lane}",
-                snippet=host.run(Session.snippet, job, one),
             )
-        )
-    if causes := fewest(_causes(values, outputs, free, block, target, setting.layout)):
-        result.cause, result.detail = "+".join(causes), "; ".join(causes.values())
-    result.fingerprint = fingerprint_text(fingerprint(np.flatnonzero(wrong), outputs[wrong], target))
-    return result
+            yield one, example
+
+    def models(self, sample: Batch) -> Iterator[Model]:
+        def as_casts(order: Array, batch: Batch) -> Roundings:
+            casts, free = self._lanes(batch, order)
+            return casts[~free]
+
+        for order, order_fault in lane_orders(self.task.block, self.task.parameters.layout):
+            # The target reads the lanes in the wrong order, which undoes what a quantizer's fault would do.
+            yield from cast_models(
+                "values", order_fault, partial(as_casts, np.argsort(order)), sample, [WIDEN]
+            )
+
+    def probes(self, batch: Batch) -> Batch:
+        return batch[~_in_any_lane(self._lanes(batch)[1], batch)]
+
+    def conclusions(self, evidence: Evidence) -> dict[str, Any]:
+        causes = fewest(evidence.survivors, "values")
+        return {
+            "rounding": WIDEN.rounding,
+            "cause": "+".join(causes) or None,
+            "detail": "; ".join(causes.values()),
+            "groups": [span.group(kind) for kind, span in evidence.groups.items()],
+        }
 
 
-def _golden_inputs(block: BlockFormat) -> tuple[Array, Array]:
-    """The file's element patterns under every scale, once the array path has matched the file."""
-    (group,) = files.load_block(builtin("float32"), block)["dequantize"]
-    scales = from_hex((case[0] for case in group["cases"]), 8)
-    codes = from_hex((word for case in group["cases"] for word in case[1]), 8).reshape(-1, block.size)
-    values = from_hex(
-        (word.replace("nan", "7ff8" + "0" * 12) for case in group["cases"] for word in case[2]), 64
-    )
-    if not agrees(
-        raw_bits(next(_products(scales, codes, block, None))).ravel(), values, builtin("float64")
-    ).all():
-        raise SelfCheckError(f"Floatproof's array path contradicts its vectors for {block.name}")
-    patterns, count = codes[scales == scales[0]], 1 << block.scale.bits
-    # Neighbouring blocks never share a scale, and each code visits every lane.
-    blocks = [np.roll(pattern, scale) for pattern in patterns for scale in range(count)]
-    return np.tile(np.arange(count, dtype=np.uint8), len(patterns)), np.array(blocks)
-
-
-def _products(scales: Array, codes: Array, block: BlockFormat, tensor_scale: float | None) -> Iterator[Array]:
-    """The exact values. With a tensor scale, also those from first multiplying the two scales in float32."""
-    tensor = 1.0 if tensor_scale is None else float(checked_tensor_scale(block, tensor_scale).magnitude)
-    elements, factors = (
-        decode_array(codes, block.element),
-        decode_array(scales, block.scale)[:, None] * tensor,
-    )
-    with np.errstate(all="ignore"):
-        products = [elements * factors]
-        if tensor_scale is not None:
-            products.append((elements.astype(np.float32) * factors.astype(np.float32)).astype(np.float64))
-    return iter(products)
-
-
-def _causes(
-    values: Array, outputs: Array, free: Array, block: BlockFormat, target: Format, layout: str | None
-) -> Iterator[Causes]:
-    for order, order_fault in lane_orders(block, layout):
-        # The target reads the lanes in the wrong order, which undoes what a quantizer's fault would do.
-        judged = ~free[:, np.argsort(order)]
-        batch = Batch(builtin("float64"), raw_bits(values[:, np.argsort(order)][judged]), outputs[judged])
-        models = diagnosis.fit(batch, target, [WIDEN])
-        yield from (order_fault | causes for causes in diagnosis.explanations(models, [WIDEN]))
+def _in_any_lane(lanes: Array, batch: Batch) -> Array:
+    return np.asarray(lanes.reshape(len(batch), -1).any(axis=1))

@@ -1,7 +1,10 @@
-"""Whole models of a faulty block scale, and of elements that stand in the wrong order."""
+"""Whole models of a faulty block scale, and of elements that are rounded or ordered wrongly."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -13,48 +16,71 @@ from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
-
-Causes = dict[str, str]
-
-
-def fewest(explanations: Iterable[Causes]) -> Causes | None:
-    """The explanation with the fewest faults, unless another cause does as well."""
-    ordered = sorted(explanations, key=len)
-    rivals = {tuple(causes) for causes in ordered if len(causes) == len(ordered[0])}
-    return ordered[0] if len(rivals) == 1 else None
+from floatproof.exact.mode import Mode
+from floatproof.operations.batch import Batch
+from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.reference import Causes, Model
+from floatproof.operations.rounding import diagnosis
+from floatproof.operations.rounding.batch import Roundings
 
 
-def scale_causes(
-    scalings: list[Scaling], pinned: str | None, source: Format, amax: Array, got: Array
-) -> Causes | None:
-    """The fewest faults that give the scale of every finite, non-zero block."""
-    found = []
+@dataclass(frozen=True, eq=False)
+class PartModel:
+    """A model of one part of a block, such as its scale."""
+
+    part: str
+    causes: Causes
+    wrong: Callable[[Any], Array]
+
+
+def fewest(models: Iterable[Model], part: str) -> Causes:
+    """The explanation of a part that has the fewest faults, unless another cause does as well."""
+    found = sorted((one.causes for one in models if isinstance(one, PartModel) and one.part == part), key=len)
+    rivals = {tuple(causes) for causes in found if len(causes) == len(found[0])}
+    return found[0] if len(rivals) == 1 else {}
+
+
+def cast_models(
+    part: str, besides: Causes, as_casts: Callable[[Any], Roundings], sample: Batch, allowed: list[Mode]
+) -> Iterator[PartModel]:
+    """Those of a scalar conversion, for the lanes of blocks that `as_casts` lays out as one."""
+    fitted = diagnosis.fit(as_casts(sample), allowed)
+
+    def wrong(batch: Batch) -> Array:
+        casts = as_casts(batch)
+        return np.array([model.wrong(casts) for model in fitted])
+
+    return (PartModel(part, besides | causes, wrong) for causes in diagnosis.explanations(fitted, allowed))
+
+
+def scale_models(scalings: Iterable[Scaling], pinned: str | None, source: Format) -> Iterator[PartModel]:
+    """Every one that there is, whether it fits or not."""
     for scaling in scalings:
-        block, rule = scaling.block, scaling.rule
-        held = amax.astype(scaling.dtype)
-        other_rule = {} if pinned in (None, rule) else {"different_scale_rule": f"its scale rule is {rule}"}
-        if not block.is_mx:
-            found += [other_rule] if (scaling.scales(held) == got).all() else []
-            continue
-        logarithms: dict[Format | None, list[Array]] = {None: [scaling.unclamped_scales(held)]}
-        if rule in ("floor", "ceil", "rceil"):
-            for format in (source, builtin("float32")):
-                logarithms[format] = _by_logarithm(amax, block, rule, format)
-        for (rounded_to, options), wraps in product(logarithms.items(), (False, True)):
-            codes = [scale % 256 if wraps else np.clip(scale, 0, block.scale.max_rank) for scale in options]
-            if np.logical_or.reduce([got == option for option in codes]).all():
-                inexact = (
-                    {"inexact_log2": f"its log2 of amax is rounded to {rounded_to.name}"}
-                    if rounded_to
-                    else {}
-                )
-                wrap = (
-                    {"scale_wraps": "a scale beyond the range wraps round instead of clamping"}
-                    if wraps
-                    else {}
-                )
-                found.append(other_rule | inexact | wrap)
-    return fewest(found)
+        rule, is_mx = scaling.rule, scaling.block.is_mx
+        has_log2 = is_mx and rule in ("floor", "ceil", "rceil")
+        logarithms = dict.fromkeys([None, source, builtin("float32")] if has_log2 else [None])
+        for log2_format, wraps in product(logarithms, (False, True) if is_mx else (False,)):
+            causes = {}
+            if pinned not in (None, rule):
+                causes["different_scale_rule"] = f"its scale rule is {rule}"
+            if log2_format:
+                causes["inexact_log2"] = f"its log2 of amax is rounded to {log2_format.name}"
+            if wraps:
+                causes["scale_wraps"] = "a scale beyond the range wraps round instead of clamping"
+            yield PartModel("scale", causes, partial(_wrong_scales, scaling, log2_format, wraps))
+
+
+def _wrong_scales(scaling: Scaling, log2_format: Format | None, wraps: bool, blocks: Blocks) -> Array:
+    block, rows = scaling.block, np.isfinite(blocks.amax) & (blocks.amax > 0)
+    amax = blocks.amax[rows]
+    if log2_format:
+        options = _by_logarithm(amax, block, scaling.rule, log2_format)
+    else:
+        options = [(scaling.unclamped_scales if block.is_mx else scaling.scales)(amax.astype(scaling.dtype))]
+    codes = [scale % 256 if wraps else np.clip(scale, 0, block.scale.max_rank) for scale in options]
+    wrong = (blocks.amax == 0) & ~blocks.has_valid_scale
+    wrong[rows] = np.logical_and.reduce([blocks.scales[rows] != option for option in codes])
+    return np.asarray(wrong)
 
 
 def _by_logarithm(amax: Array, block: BlockFormat, rule: str, format: Format) -> list[Array]:

@@ -1,10 +1,9 @@
-"""Searches for the simplest models that give every output of a converter.
+"""Searches for the simplest models that give every output of a target.
 
 The faults act on separate ranges of inputs: rounding in the middle, flushing and zeros at the bottom,
 overflow at the top. So each range is fitted on its own, and the parts are then tested together.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
@@ -12,56 +11,48 @@ from itertools import product
 from floatproof.arrays.shift import split_at
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import POLICIES, ROUNDINGS, STOCHASTIC, Leeway, Mode, between, leeways
-from floatproof.operations.rounding.models import FLUSHES, RULES, TWINS_IF_UNSIGNED, ZERO_SIGNS, Model
-from floatproof.operations.rounding.reference import Batch, is_right_nan
+from floatproof.exact.mode import POLICIES, ROUNDINGS, STOCHASTIC, Leeway, Mode, Rounding, between, leeways
+from floatproof.operations.codes import is_right_nan
+from floatproof.operations.reference import Causes
+from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.models import FLUSHES, RULES, TWINS_IF_UNSIGNED, ZERO_SIGNS, RoundingModel
 
 _QUICK_SAMPLE = 512
 _LOW_LEEWAY = Leeway.NAN_IF_UNDER | Leeway.NAN_IF_ROUNDED_UNDER
 
 
-def fit(batch: Batch, target: Format, allowed: list[Mode]) -> list[Model]:
+def fit(batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
     """The models with the fewest faults that reproduce a batch: several, if it cannot tell them apart."""
+    source, to = batch.task.exact_format, batch.task.to
     nan_outputs = batch.outputs[batch.parts.nan]
-    loses_nan = target.has_nan and not is_right_nan(nan_outputs, target).all()
-    rules = [*RULES, *STOCHASTIC * (batch.random is not None)]
-    if not (target.sign_bits and batch.source.sign_bits):
+    loses_nan = to.has_nan and not is_right_nan(nan_outputs, to).all()
+    rules = [*RULES] if batch.random is None else [*RULES, *STOCHASTIC]
+    if not (to.sign_bits and source.sign_bits):
         rules = [rule for rule in rules if rule not in TWINS_IF_UNSIGNED or rule == allowed[0].rounding]
-    found: list[Model] = []
-    for through in (None, *_intermediates(batch.source, target)):
-        low, middle, high = _ranges(batch, [format for format in (batch.source, through, target) if format])
+    found: list[RoundingModel] = []
+    for through in (None, *_intermediates(source, to)):
+        low, middle, high = _ranges(batch, [format for format in (source, through, to) if format])
         quick = middle[:: len(middle) // _QUICK_SAMPLE + 1]
         for rule in rules:
-            base = Model(target, allowed[0], rule, through, loses_nan=loses_nan)
+            base = RoundingModel(to, allowed[0], rule, through, loses_nan=loses_nan)
             if not (base.reproduces(quick) and base.reproduces(middle)):
                 continue
-            for top in _simplest(_top_variants(base, batch.source, allowed), high, allowed):
-                found += _simplest(_bottom_variants(top, batch.source), low, allowed)
+            for top in _simplest(_top_variants(base, source, allowed), high, allowed):
+                found += _simplest(_bottom_variants(top, source), low, allowed)
     return _simplest(found, batch, allowed)
 
 
-def explanations(models: list[Model], allowed: list[Mode]) -> list[dict[str, str]]:
+def explanations(models: list[RoundingModel], allowed: list[Mode]) -> list[Causes]:
     """One for each set of causes among the models."""
-    found: dict[tuple[str, ...], dict[str, str]] = {}
+    alike: dict[tuple[str, ...], list[RoundingModel]] = {}
     for model in models:
-        causes = model.causes(allowed)
-        first = found.setdefault(tuple(causes), causes)
-        if model.through and not re.search(rf"\b{model.through.name}\b", first["double_rounding"]):
-            first["double_rounding"] += f" or {model.through.name}"
-    return list(found.values())
+        alike.setdefault(tuple(model.causes(allowed)), []).append(model)
+    return [first.causes(allowed, others) for first, *others in alike.values()]
 
 
-def name_cause(models: list[Model], allowed: list[Mode]) -> tuple[str | None, str]:
-    """The cause and its description. Where models of different causes fit equally, no cause is named."""
-    found = explanations(models, allowed)
-    if len(found) > 1:
-        return None, f"the inputs cannot tell these causes apart: {', '.join(map('+'.join, found))}"
-    return ("+".join(found[0]) or None, "; ".join(found[0].values())) if found else (None, "")
-
-
-def _simplest(models: Iterable[Model], batch: Batch, allowed: list[Mode]) -> list[Model]:
+def _simplest(models: Iterable[RoundingModel], batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
     """Those with the fewest faults among the models that fit: the first for each set of faults."""
-    fitting: dict[object, Model] = {}
+    fitting: dict[object, RoundingModel] = {}
     fewest = None
     for model in sorted(models, key=lambda model: len(model.causes(allowed))):
         causes = model.causes(allowed)
@@ -73,21 +64,21 @@ def _simplest(models: Iterable[Model], batch: Batch, allowed: list[Mode]) -> lis
     return list(fitting.values())
 
 
-def _intermediates(source: Format, target: Format) -> list[Format]:
+def _intermediates(source: Format, to: Format) -> list[Format]:
     return [
         format
         for format in builtin_catalog().formats.values()
         if format.has_inf
         and format.bits >= 16
-        and target.mantissa_bits < format.mantissa_bits < source.mantissa_bits
+        and to.mantissa_bits < format.mantissa_bits < source.mantissa_bits
     ]
 
 
-def _ranges(batch: Batch, formats: list[Format]) -> tuple[Batch, Batch, Batch]:
+def _ranges(batch: Roundings, formats: list[Format]) -> tuple[Roundings, Roundings, Roundings]:
     parts = batch.parts
     # Fixed point has no normal range, so its bottom ends with its first step.
     bottom = max(
-        format.min_exponent - format.mantissa_bits * (not format.exponent_bits) for format in formats
+        format.min_exponent - (0 if format.exponent_bits else format.mantissa_bits) for format in formats
     )
     low = parts.finite & (parts.exponent < bottom)
     high = ~parts.finite
@@ -96,24 +87,23 @@ def _ranges(batch: Batch, formats: list[Format]) -> tuple[Batch, Batch, Batch]:
     return batch[low & ~high], batch[~low & ~high], batch[high]
 
 
-def _top_variants(base: Model, source: Format, allowed: list[Mode]) -> Iterator[Model]:
+def _top_variants(base: RoundingModel, source: Format, allowed: list[Mode]) -> Iterator[RoundingModel]:
     # A converter that truncates may overflow as toward_zero does, or as the rounding that it meant to do.
-    roundings = dict.fromkeys(
-        [base.rule if base.rule in ROUNDINGS else allowed[0].rounding, allowed[0].rounding]
-    )
+    meant = allowed[0].rounding
+    roundings = dict.fromkeys([Rounding(base.rule) if base.rule in ROUNDINGS else meant, meant])
     for rounding, policy, early in product(roundings, POLICIES, (False, True)):
-        for leeway in leeways(base.target, policy):
-            mode = between(source, base.target, Mode(rounding, policy, allowed[0].random_bits, leeway))
+        for leeway in leeways(base.to, policy):
+            mode = between(source, base.to, Mode(rounding, policy, allowed[0].random_bits, leeway))
             yield replace(base, mode=mode, overflows_early=early)
 
 
-def _bottom_variants(top: Model, source: Format) -> Iterator[Model]:
-    target = top.target
+def _bottom_variants(top: RoundingModel, source: Format) -> Iterator[RoundingModel]:
+    to = top.to
     inputs = (False, True) if source.min_subnormal else (False,)
-    outputs = (None, *FLUSHES) if target.min_subnormal else (None,)
-    signs = (None, *ZERO_SIGNS) if target.has_negative_zero else (None,)
+    outputs = (None, *FLUSHES) if to.min_subnormal else (None,)
+    signs = (None, *ZERO_SIGNS) if to.has_negative_zero else (None,)
     variants = sorted(product(outputs, inputs, signs), key=lambda variant: bool(variant[0]) + variant[1])
-    for (output, flushes_input, sign), leeway in product(variants, leeways(target, top.mode.overflow)):
+    for (output, flushes_input, sign), leeway in product(variants, leeways(to, top.mode.overflow)):
         mode = top.mode._replace(leeway=leeway)
         variant = replace(
             top, mode=mode, flushes_input=flushes_input, flushes_output=output, loses_zero_sign=sign

@@ -1,83 +1,61 @@
-"""Mismatches as a person reads them: the simplest input first, each with the reason for the right answer."""
+"""Mismatches as a person reads them: the simplest case first, each with the reason for the right answer."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.catalog.format import Format
 from floatproof.exact.explain import explain_number
-from floatproof.exact.flags import Flags
 from floatproof.exact.rounding import number_of
-from floatproof.exact.text import power_text, short_text
-from floatproof.operations.rounding.batch import KINDS, kinds_of
-from floatproof.operations.rounding.reference import Batch, Oracle
+from floatproof.operations.codes import code_and_value, value_text
+from floatproof.operations.evidence import MAX_EXAMPLES
+from floatproof.operations.rounding.batch import KINDS, Roundings
+from floatproof.operations.rounding.behaviour import flag_words
 from floatproof.reports.schema import Example
 
-MAX_EXAMPLES = 8
+if TYPE_CHECKING:
+    from floatproof.operations.rounding.reference import RoundingReference
 
 
-def value_text(code: int, format: Format) -> str:
-    """Enough digits to tell the code from its neighbours."""
-    if code >> format.bits:
-        return "not a code"
-    number = number_of(code, format)
-    text = short_text(number, max(12, int(format.decimal_digits) + 2))
-    power = text.startswith("~") and power_text(number.magnitude)
-    return "-" * number.negative + power if power else text
-
-
-def code_and_value(code: int, format: Format) -> str:
-    return f"{format.hex(code)} ({value_text(code, format)})"
-
-
-def hex_words(codes: Array, bits: int) -> str:
-    return " ".join(f"{int(code):0{(bits + 3) // 4}x}" for code in codes.ravel())
-
-
-def flag_words(flags: int) -> str:
-    words = list(Flags(flags & sum(Flags)).words)
-    if flags & ~sum(Flags):
-        words.append("divide by zero")
-    return ", ".join(words) or "none"
-
-
-def simplest(wrong: Batch, target: Format) -> Batch:
-    """Inputs with few bits and a magnitude near 1 come first, and every kind gets its turn."""
-    parts = wrong.parts
+def simplest(batch: Roundings, wrong: Array) -> Array:
+    """Some wrong rows. Values near 1 with few bits come first, and every kind gets its turn."""
+    rows = np.flatnonzero(wrong)
+    parts, keys = batch[rows].parts, batch.keys[rows]
     distance = np.where(parts.finite & ~parts.zero, np.minimum(np.abs(parts.exponent), 40), 20)
     cost = 8 * np.bitwise_count(parts.significand).astype(np.int64) + distance + parts.negative
-    ranked = wrong[np.lexsort((wrong.inputs, cost))]
-    ranked = ranked[np.sort(np.unique(ranked.inputs, return_index=True)[1])]
+    order = np.lexsort((keys, cost))
+    ranked = rows[order[np.sort(np.unique(keys[order], return_index=True)[1])]]
     leads_its_kind = np.zeros(len(ranked), bool)
-    leads_its_kind[np.unique(kinds_of(ranked.inputs, wrong.source, target), return_index=True)[1]] = True
+    leads_its_kind[np.unique(batch.kinds[ranked], return_index=True)[1]] = True
     return ranked[np.argsort(~leads_its_kind, kind="stable")[:MAX_EXAMPLES]]
 
 
-def examples_of(wrong: Batch, oracle: Oracle) -> list[Example]:
-    source, target = oracle.source, oracle.target
-    examples = []
-    for row, kind in enumerate(kinds_of(wrong.inputs, source, target)):
-        code, got = int(wrong.inputs[row]), int(wrong.outputs[row])
-        random = 0 if wrong.random is None else int(wrong.random[row])
-        right = explain_number(number_of(code, source), target, oracle.mode, oracle.tininess, random)
-        expected, reason = right.code, right.reason
-        if target.is_nan(expected) and oracle.nan_codes:
-            expected, reason = oracle.nan_codes[0], f"{reason}, and the check pins the code of NaN"
-        if wrong.flags is not None:
-            due = flag_words(int(oracle.expected_flags(wrong[row : row + 1])[0]))
-            reason += f"; the flags are {due}, and the capture has {flag_words(int(wrong.flags[row]))}"
-        sides = [side.code for side in (right.lower, right.upper) if side]
-        examples.append(
-            Example(
-                input=source.hex(code),
-                got=target.hex(got),
-                expected=target.hex(expected),
-                kind=KINDS[kind],
-                input_value=value_text(code, source),
-                got_value=value_text(got, target),
-                expected_value=value_text(expected, target),
-                neighbours=[code_and_value(side, target) for side in dict.fromkeys(sides)],
-                reason=reason,
-                where="" if wrong.lines is None else f"line {wrong.lines[row]}",
-            )
-        )
-    return examples
+def example_of(one: Roundings, reference: "RoundingReference") -> Example:
+    task, to, got = one.task, one.task.to, int(one.outputs[0])
+    random = 0 if one.random is None else int(one.random[0])
+    exact = number_of(int(one.exact[0]), task.exact_format)
+    right = explain_number(exact, to, reference.mode, reference.tininess, random)
+    expected, reason = right.code, right.reason
+    if one.invalid[0]:
+        reason = "the operation is invalid, which gives NaN"
+    elif len(task.names) > 1:
+        reason = f"the exact result is {value_text(one.exact[0], task.exact_format)}; {reason}"
+    if to.is_nan(expected) and reference.nan_codes:
+        expected, reason = reference.nan_codes[0], f"{reason}, and the check pins the code of NaN"
+    if one.flags is not None:
+        due = flag_words(int(reference.expected_flags(one)[0]))
+        reason += f"; the flags are {due}, and the capture has {flag_words(int(one.flags[0]))}"
+    where = "" if one.random is None else f"random number {random}"
+    sides = [side.code for side in (right.lower, right.upper) if side]
+    return Example(
+        input=one.words(task.operands[: len(task.names)]),
+        got=to.hex(got),
+        expected=to.hex(expected),
+        kind=KINDS[one.kinds[0]],
+        input_value=one.input_value,
+        got_value=value_text(got, to),
+        expected_value=value_text(expected, to),
+        neighbours=[code_and_value(side, to) for side in dict.fromkeys(sides)],
+        reason=reason,
+        where=f"{one.origin} {one.arrays['place'][0]}" if one.origin else where,
+    )

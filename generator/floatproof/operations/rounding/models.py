@@ -1,6 +1,6 @@
-"""Whole models of faulty converters. Each gives an output for every input."""
+"""Whole models of faulty rounding. Each gives an output for every input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,10 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import WIDEN
 from floatproof.arrays.shift import HALF, Parts, Split
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import STOCHASTIC, Mode
-from floatproof.operations.rounding.reference import Batch, agrees, is_code
+from floatproof.exact.mode import STOCHASTIC, Mode, Rounding
+from floatproof.operations.codes import agrees, is_code
+from floatproof.operations.reference import Causes
+from floatproof.operations.rounding.batch import Roundings
 
 
 def _tie_goes_up_if(split: Split, up: Array) -> Array:
@@ -26,7 +28,7 @@ RULES: dict[str, shift.RoundsUp] = shift.ROUNDS_UP | {
     "away from zero": lambda split, negative: split.fraction != 0,
 }
 TWINS_IF_UNSIGNED = (
-    "toward_negative",
+    Rounding.TOWARD_NEGATIVE,
     "away from zero",
     "nearest, ties toward positive",
     "nearest, ties toward negative",
@@ -41,8 +43,8 @@ ZERO_SIGNS = {"all": "every zero is +0", "input": "-0 gives +0", "underflow": "a
 
 
 @dataclass(frozen=True)
-class Model:
-    target: Format
+class RoundingModel:
+    to: Format
     mode: Mode
     """Decides what an overflow gives."""
     rule: str
@@ -54,59 +56,60 @@ class Model:
     loses_zero_sign: str | None = None
     loses_nan: bool = False
 
-    def outputs(self, batch: Batch) -> Array:
-        parts, target = batch.parts, self.target
+    def outputs(self, batch: Roundings) -> Array:
+        parts, to = batch.parts, self.to
         if self.flushes_input:
-            parts = _zeroed(parts, parts.exponent < batch.source.min_exponent)
+            parts = _zeroed(parts, parts.exponent < batch.task.exact_format.min_exponent)
         if self.through:
             parts = shift.parts_of(shift.round_parts(parts, self.through, WIDEN), self.through)
-        split = shift.split_at(parts, target, whole_fraction=batch.random is not None)
+        split = shift.split_at(parts, to, whole_fraction=batch.random is not None)
         rank = self._rounded(split, parts, batch)
         if self.flushes_output:
             judged = {"before": split.rank, "after": rank}.get(self.flushes_output)
             if judged is None:
-                judged = self._rounded(shift.split_at(parts, target, subnormals=False), parts, batch)
-            rank = np.where(judged < target.min_normal_rank, 0, rank)
+                judged = self._rounded(shift.split_at(parts, to, subnormals=False), parts, batch)
+            rank = np.where(judged < to.min_normal_rank, 0, rank)
         if self.overflows_early:
-            rank = np.where(split.rank + (split.fraction != 0) > target.max_rank, target.max_rank + 1, rank)
-        codes = shift.codes_of(parts, split, rank, target, self.mode)
+            rank = np.where(split.rank + (split.fraction != 0) > to.max_rank, to.max_rank + 1, rank)
+        codes = shift.codes_of(parts, split, rank, to, self.mode)
         if self.loses_zero_sign:
             losing = {"input": batch.parts.zero, "underflow": ~batch.parts.zero}.get(
                 self.loses_zero_sign, True
             )
-            codes[(codes == target.sign_mask) & losing] = 0
+            codes[(codes == to.sign_mask) & losing] = 0
         return codes
 
-    def _rounded(self, split: Split, parts: Parts, batch: Batch) -> Array:
+    def _rounded(self, split: Split, parts: Parts, batch: Roundings) -> Array:
         if self.rule in STOCHASTIC:
             return shift.rounded_ranks(
-                split, parts.negative, self.mode._replace(rounding=self.rule), batch.random
+                split, parts.negative, self.mode._replace(rounding=Rounding(self.rule)), batch.random
             )
         return np.asarray(split.rank + RULES[self.rule](split, parts.negative))
 
-    def free(self, batch: Batch) -> Array:
+    def free(self, batch: Roundings) -> Array:
         """The inputs whose outputs the model leaves open."""
-        return np.asarray(shift.unspecified(batch.parts, self.target) | (batch.parts.nan & self.loses_nan))
+        return np.asarray(batch.free | (batch.parts.nan & self.loses_nan))
 
-    def wrong(self, batch: Batch) -> Array:
-        no_code = batch.parts.nan & self.loses_nan & ~is_code(batch.outputs, self.target)
+    def wrong(self, batch: Roundings) -> Array:
+        no_code = batch.parts.nan & self.loses_nan & ~is_code(batch.outputs, self.to)
         return np.asarray(
-            (~agrees(batch.outputs, self.outputs(batch), self.target) & ~self.free(batch)) | no_code
+            (~agrees(batch.outputs, self.outputs(batch), self.to) & ~self.free(batch)) | no_code
         )
 
-    def reproduces(self, batch: Batch) -> bool:
+    def reproduces(self, batch: Roundings) -> bool:
         return not self.wrong(batch).any()
 
-    def causes(self, allowed: list[Mode]) -> dict[str, str]:
-        """Each way in which the model departs from the allowed modes: its name, and the same in words."""
-        return dict(self._causes(allowed))
+    def causes(self, allowed: list[Mode], others: Iterable["RoundingModel"] = ()) -> Causes:
+        """Each way in which it departs from the allowed modes. `others` have the same faults, and fit too."""
+        return dict(self._causes(allowed, others))
 
-    def _causes(self, allowed: list[Mode]) -> Iterator[tuple[str, str]]:
+    def _causes(self, allowed: list[Mode], others: Iterable["RoundingModel"]) -> Iterator[tuple[str, str]]:
         wanted = allowed[0].rounding
         if self.through:
-            yield "double_rounding", f"it rounds twice, through {self.through.name}"
+            names = dict.fromkeys(model.through.name for model in (self, *others) if model.through)
+            yield "double_rounding", f"it rounds twice, through {' or '.join(names)}"
         if all(mode.rounding != self.rule for mode in allowed):
-            if self.rule == "toward_zero":
+            if self.rule == Rounding.TOWARD_ZERO:
                 yield "truncation", "it drops the extra bits instead of rounding"
             else:
                 ties = self.rule.startswith("nearest") and wanted.startswith("nearest")
@@ -115,8 +118,9 @@ class Model:
                     f"its rounding is {self.rule}, not {wanted}",
                 )
         if self.flushes_input or self.flushes_output:
-            sides = ["input: subnormal inputs count as zero"] * self.flushes_input
-            sides += [f"output: {FLUSHES[self.flushes_output]}"] if self.flushes_output else []
+            sides = ["input: subnormal inputs count as zero"] if self.flushes_input else []
+            if self.flushes_output:
+                sides.append(f"output: {FLUSHES[self.flushes_output]}")
             yield "flushes_subnormals", "it flushes its " + ", and its ".join(sides)
         if self.overflows_early:
             yield "overflow_before_rounding", "anything above max overflows, even if it would round to max"

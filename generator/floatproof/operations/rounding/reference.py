@@ -1,125 +1,169 @@
-"""Recorded conversions, and the test of whether they are right under one mode."""
+"""The right rounding under one mode, and what follows from a target's outputs."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
-from floatproof.catalog.errors import InputError
-from floatproof.catalog.format import Format
-from floatproof.exact.flags import NONE_QUIET, Quiet
-from floatproof.exact.mode import POLICIES, ROUNDINGS, Mode, between, leeways
-from floatproof.exact.scalar import checked_code
-from floatproof.operations.parameters import Setting
+from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
+from floatproof.exact.mode import POLICIES, Leeway, Mode
+from floatproof.operations.codes import agrees, is_right_nan, outcomes_of
+from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.reference import Model, Reference, spread
+from floatproof.operations.rounding import diagnosis
+from floatproof.operations.rounding.batch import KINDS, Roundings, distance_from_tie
+from floatproof.operations.rounding.behaviour import behaviour_in
+from floatproof.operations.rounding.examples import example_of, simplest
+from floatproof.operations.rounding.models import RoundingModel
+from floatproof.reports.schema import Example
 
+if TYPE_CHECKING:
+    from floatproof.operations.rounding.operation import RoundsOnce
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    source: Format
-    inputs: Array
-    outputs: Array
-    random: Array | None = None
-    flags: Array | None = None
-    lines: Array | None = None
-    """Where each row stands in a capture."""
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    @cached_property
-    def parts(self) -> shift.Parts:
-        return shift.parts_of(self.inputs, self.source)
-
-    @property
-    def arguments(self) -> list[Array]:
-        """What the target was given."""
-        return [self.inputs] if self.random is None else [self.inputs, self.random]
-
-    def _columns(self) -> list[Array | None]:
-        return [self.inputs, self.outputs, self.random, self.flags, self.lines]
-
-    def __getitem__(self, rows: Array | slice) -> "Batch":
-        rest = (None if column is None else column[rows] for column in self._columns()[2:])
-        return Batch(self.source, self.inputs[rows], self.outputs[rows], *rest)
-
-    def __add__(self, other: "Batch") -> "Batch":
-        pairs = zip(self._columns(), other._columns(), strict=True)
-        inputs, outputs, *rest = (
-            None if a is None or b is None else np.concatenate([a, b]) for a, b in pairs
-        )
-        assert inputs is not None and outputs is not None
-        return Batch(self.source, inputs, outputs, *rest)
+_ORDINARY = {"exact", "tie_after_even", "tie_after_odd", "near_tie", "carry", "inexact"}
+_WRONG_PROBES = 16
 
 
 @dataclass(frozen=True)
-class Oracle:
-    source: Format
-    target: Format
+class RoundingReference(Reference[Roundings]):
+    """It computes in integers alone, which no floating-point flag of a target can disturb."""
+
+    task: "RoundsOnce"
     mode: Mode
     nan_codes: tuple[int, ...] = ()
     """The only right NaNs, if the check pins them."""
     tininess: str = "after"
     quiet: Quiet = NONE_QUIET
 
-    def expected(self, batch: Batch) -> Array:
-        return shift.round_parts(batch.parts, self.target, self.mode, batch.random)
+    def __str__(self) -> str:
+        rounding, overflow, random_bits, leeway = self.mode
+        return " ".join(map(str, (rounding, overflow, random_bits, int(leeway), *self.nan_codes)))
 
-    def expected_flags(self, batch: Batch) -> Array:
-        return shift.flags_for(batch.inputs, self.source, self.target, self.mode, self.tininess, self.quiet)
+    def expected(self, batch: Roundings) -> Array:
+        return shift.round_parts(batch.parts, self.task.to, self.mode, batch.random)
 
-    def wrong(self, batch: Batch) -> Array:
-        wrong = ~agrees(batch.outputs, self.expected(batch), self.target, self.nan_codes)
+    def expected_flags(self, batch: Roundings) -> Array:
+        formats = self.task.exact_format, self.task.to
+        flags = shift.flags_for(batch.exact, *formats, self.mode, self.tininess, self.quiet)
+        flags[batch.invalid] = Flags.INVALID
+        return flags
+
+    def wrong(self, batch: Roundings) -> Array:
+        wrong = ~agrees(batch.outputs, self.expected(batch), self.task.to, self.nan_codes)
         if batch.flags is not None:
             wrong |= batch.flags != self.expected_flags(batch)
-        return np.asarray(wrong & ~shift.unspecified(batch.parts, self.target))
+        return np.asarray(wrong & ~batch.free)
 
+    def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
+        mode = self.mode._replace(leeway=Leeway(0))
+        batch = self.task.golden(mode)
+        yield RoundingReference(batch.task, mode), batch
 
-def is_code(outputs: Array, format: Format) -> Array:
-    return outputs <= (1 << format.bits) - 1
+    def examine(self, batch: Roundings) -> Evidence:
+        to, expected, wrong = self.task.to, self.expected(batch), self.wrong(batch)
+        occurs = {
+            "negative": batch.parts.negative & batch.parts.finite,
+            "only flags wrong": wrong & agrees(batch.outputs, expected, to, self.nan_codes),
+            "other NaN": wrong & to.is_nan(expected) & is_right_nan(batch.outputs, to) & bool(self.nan_codes),
+        }
+        marks = [KINDS[kind] for kind in np.flatnonzero(np.bincount(batch.kinds))]
+        wrong_kinds = np.unique(batch.kinds[wrong])
+        return Evidence(
+            checked=len(batch),
+            mismatches=int(wrong.sum()),
+            fingerprint=batch[wrong].fingerprint,
+            groups={KINDS[kind]: Span.of(batch[wrong & (batch.kinds == kind)]) for kind in wrong_kinds},
+            behaviour=behaviour_in(batch, expected),
+            unspecified={
+                name: outcomes_of(batch.outputs[rows], to) for name, rows in batch.unspecified.items()
+            },
+            marks=frozenset(marks + [mark for mark, rows in occurs.items() if rows.any()]),
+        )
 
+    def telling_rows(self, batch: Roundings) -> Array:
+        wrong = self.wrong(batch)
+        return np.union1d(spread(2 * batch.kinds + wrong), simplest(batch, wrong))
 
-def is_right_nan(outputs: Array, target: Format, nan_codes: tuple[int, ...] = ()) -> Array:
-    return np.isin(outputs, nan_codes) if nan_codes else target.is_nan(outputs) & is_code(outputs, target)
+    def examples(self, sample: Roundings) -> Iterator[tuple[Roundings, Example]]:
+        for row in simplest(sample, self.wrong(sample)):
+            one = sample[row : row + 1]
+            yield one, example_of(one, self)
 
+    def models(self, sample: Roundings) -> Iterator[Model]:
+        yield from diagnosis.fit(sample, self.task.modes)
+        other = replace(self, tininess="before" if self.tininess == "after" else "after")
+        if sample.flags is not None and not other.wrong(sample).any():
+            yield other
 
-def agrees(outputs: Array, expected: Array, target: Format, nan_codes: tuple[int, ...] = ()) -> Array:
-    return np.where(target.is_nan(expected), is_right_nan(outputs, target, nan_codes), outputs == expected)
+    def probes(self, batch: Roundings) -> Roundings:
+        """The hardest case of each kind, sign, parity and side of a tie, and some that came out wrong."""
+        batch, source = batch[~batch.free], self.task.exact_format
+        parts, split = batch.parts, shift.split_at(batch.parts, self.task.to)
+        in_range = ~batch.is_kind("overflow") & parts.finite
+        order = np.lexsort((batch.exact & source.rank_mask, np.where(in_range, distance_from_tie(split), 0)))
+        is_odd, is_past_tie = in_range & ((split.rank & 1) == 1), in_range & (split.fraction > shift.HALF)
+        sort = (batch.kinds.astype(np.int64) << 3) | (parts.negative << 2) | (is_odd << 1) | is_past_tie
+        hardest = order[np.unique(sort[order], return_index=True)[1]]
+        ends = np.array([1, source.max_rank, source.rank_mask, (1 << source.bits) - 1], batch.exact.dtype)
+        extremes = np.intersect1d(batch.exact, ends, return_indices=True)[1]
+        wrong = np.flatnonzero(self.wrong(batch))
+        return batch[
+            np.unique(np.concatenate([hardest, extremes, wrong[:: len(wrong) // _WRONG_PROBES + 1]]))
+        ]
 
+    def conclusions(self, evidence: Evidence) -> dict[str, Any]:
+        best = [one.mode for one in evidence.references if isinstance(one, RoundingReference)]
+        policies = dict.fromkeys(mode.overflow for mode in best if mode.rounding == self.mode.rounding)
+        rounding = " or ".join(dict.fromkeys(mode.rounding for mode in best))
+        if self.task.is_lossless:
+            rounding = "none needed"
+        elif _ORDINARY.intersection(evidence.groups):
+            rounding = self._rounding_seen(evidence)
+        cause, detail = self._cause(evidence.survivors, evidence.marks)
+        largest_first = sorted(
+            evidence.groups.items(), key=lambda item: (item[0] == "position", -item[1].rows)
+        )
+        return {
+            "rounding": self.mode.rounding,
+            "overflow": list(POLICIES if self.task.is_lossless else policies),
+            "cause": cause,
+            "detail": detail,
+            "behaviour": {"rounding": rounding},
+            "groups": [span.group(kind) for kind, span in largest_first],
+        }
 
-def allowed_roundings(target: Format, setting: Setting) -> tuple[str, ...]:
-    """Libraries agree on no default rounding for a format of powers of two without a zero."""
-    if setting.rounding:
-        return (setting.rounding,)
-    return ROUNDINGS[:1] if target.has_zero or target.mantissa_bits else ROUNDINGS
+    def _rounding_seen(self, evidence: Evidence) -> str:
+        models = [model for model in evidence.models if isinstance(model, RoundingModel)]
+        if not self._cause(models, evidence.marks)[0]:
+            return "irregular"
+        first = models[0]
+        return f"{first.rule}, after rounding to {first.through.name}" if first.through else first.rule
 
+    def _cause(self, models: Sequence[Model], marks: frozenset[str]) -> tuple[str | None, str]:
+        for model in models:
+            if isinstance(model, RoundingReference):
+                words = f"it judges underflow {model.tininess} rounding, as IEEE 754 allows: see --tininess"
+                return "different_tininess", words
+        if "only flags wrong" in marks:
+            return None, ""
+        found = diagnosis.explanations(
+            [one for one in models if isinstance(one, RoundingModel)], self.task.modes
+        )
+        if len(found) > 1:
+            return None, f"the inputs cannot tell these causes apart: {', '.join(map('+'.join, found))}"
+        causes = found[0] if found else {}
+        if found and "other NaN" in marks:
+            causes["different_nan_code"] = "it gives a NaN other than the pinned one"
+        return "+".join(causes) or None, "; ".join(causes.values())
 
-def allowed_modes(source: Format, target: Format, setting: Setting) -> list[Mode]:
-    modes = (
-        between(source, target, Mode(rounding, policy, setting.random_bits or 0, leeway))
-        for rounding in allowed_roundings(target, setting)
-        for policy in ([setting.overflow] if setting.overflow else POLICIES)
-        for leeway in leeways(target, policy)
-    )
-    return list(dict.fromkeys(modes))
-
-
-def fingerprint(inputs: Array, outputs: Array, target: Format) -> int:
-    """A sum of hashes, so that neither the order nor the split into chunks matters. All NaNs count as one."""
-    results = np.where(is_right_nan(outputs, target), np.uint64(2**64 - 1), outputs.astype(np.uint64))
-    return int(mix(mix(inputs.astype(np.uint64)) ^ results).sum(dtype=np.uint64))
-
-
-def mix(seeds: Array) -> Array:
-    """Well-mixed 64-bit numbers that are the same with every version of NumPy."""
-    mixed = (seeds + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed ^ (mixed >> 31))
-
-
-def pinned_nans(codes: tuple[int, ...], target: Format) -> tuple[int, ...]:
-    for code in codes:
-        if not target.is_nan(checked_code(code, target)):
-            raise InputError(f"--strict-nan: {target.hex(code)} is not a NaN of {target.name}")
-    return codes
+    def former_fingerprints(
+        self, ranked: Sequence[Self], batches: Callable[[], Iterable[Roundings]]
+    ) -> list[int]:
+        """The first release let no input be quiet."""
+        if self.quiet == NONE_QUIET:
+            return []
+        former = next(one for one in ranked if one.quiet == NONE_QUIET)
+        return [sum(batch[former.wrong(batch)].fingerprint for batch in batches())]

@@ -1,1 +1,1 @@
-"""Conversions that were recorded elsewhere: a module for each shape of file."""
+"""Cases that were recorded elsewhere: a module for each shape of file."""

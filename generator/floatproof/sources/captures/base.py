@@ -1,59 +1,40 @@
-"""A capture: conversions that were recorded elsewhere, read a bounded chunk at a time."""
+"""A capture: cases that were recorded elsewhere, read a bounded chunk at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, choose, quoted
-from floatproof.catalog.format import Format
+from floatproof.operations.parameters import Options
+from floatproof.operations.task import Task
+from floatproof.sources.captures.headings import listed
 
 ROWS = 1 << 16
-JUDGED = ("input", "output", "flags", "random")
 
 Chunk = dict[str, Array]
-"""The columns of some rows by role, and their places in the file under "line"."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said about a file's shape."""
-
-    columns: str | None = None
-    pattern: str | None = None
-    decimal: str | None = None
-
-    @property
-    def roles(self) -> list[str]:
-        if self.columns is None:
-            return []
-        roles = [choose("column", name, (*JUDGED, "skip")) for name in self.columns.split(",")]
-        if "input" not in roles or "output" not in roles or any(roles.count(role) > 1 for role in JUDGED):
-            raise InputError(
-                "--columns must name input and output, and repeat only skip, as in skip,input,output"
-            )
-        return roles
-
-    @property
-    def decimal_roles(self) -> list[str]:
-        return (
-            []
-            if self.decimal is None
-            else [choose("column", name, JUDGED) for name in self.decimal.split(",")]
-        )
+"""The columns of some rows by role, and their places in the file under "place"."""
 
 
 class Capture:
-    place = "line"
+    origin = "line"
     width_hint = "Check --from, --to and the order of the columns (--columns)."
 
-    def __init__(self, path: Path, source: Format, target: Format, reading: Reading) -> None:
-        self.path, self.source, self.target = path, source, target
-        self.formats = {"input": source, "output": target}
-        self.roles = reading.roles
+    def __init__(self, path: Path, task: Task, options: Options) -> None:
+        self.path, self.task = path, task
+        self.formats = {one.name: one.format for one in task.operands + task.results if one.format}
+        """By role: the operands, and last the output."""
+        *self.operands, _ = self.formats
+        judged = (*self.formats, "flags", "random")
+        self.roles = _roles(options["columns"], (*judged, "skip"))
         """Each column's. If the user gave none, they are known once reading has begun."""
+        if self.roles and (set(self.formats) - set(self.roles) or max(map(self.roles.count, judged)) > 1):
+            example = ",".join(["skip", *self.formats])
+            raise InputError(
+                f"--columns must name {listed(self.formats)}, and repeat only skip, as in {example}"
+            )
+        self.decimal = _roles(options["decimal"], judged)
         self.notes: list[str] = []
 
     def read(self) -> Iterator[Chunk]:
@@ -61,17 +42,18 @@ class Capture:
 
     def chunks(self) -> Iterator[Chunk]:
         # Stray bits above a narrow code are the converter's fault, and more than a byte is the file's.
-        limits = {"input": self.source.bits, "output": max(self.target.bits, 8), "flags": 5, "random": 32}
+        limits = {role: format.bits for role, format in self.formats.items()} | {"flags": 5, "random": 32}
+        limits["output"] = max(limits["output"], 8)
         for chunk in self.read():
             for role, bits in limits.items():
                 if role in chunk and (rows := np.flatnonzero(chunk[role] > (1 << bits) - 1)).size:
-                    raise self.too_wide(chunk["line"][rows[0]], role, int(chunk[role][rows[0]]))
+                    raise self.too_wide(chunk["place"][rows[0]], role, int(chunk[role][rows[0]]))
             yield chunk
 
     def note_columns(self, labels: Sequence[str]) -> None:
         """`labels` name all the columns. Those past the last role are left out too."""
         roles = dict(enumerate(self.roles))
-        judged = [f"{labels[index]} as the {role}" for index, role in roles.items() if role != "skip"]
+        judged = [f"{labels[index]} as {title(role)}" for index, role in roles.items() if role != "skip"]
         left_out = [label for index, label in enumerate(labels) if roles.get(index, "skip") == "skip"]
         self.notes.append(f"Judged: {', '.join(judged)}. Left out: {', '.join(left_out) or 'none'}.")
 
@@ -81,5 +63,13 @@ class Capture:
     def too_wide(self, line: int, role: str, code: int) -> InputError:
         what = self.formats[role].name if role in self.formats else f"the {role}"
         return self.error(
-            line, f"the {role} {quoted(f'{code:x}')} has too many bits for {what}. {self.width_hint}"
+            line, f"{title(role)} {quoted(f'{code:x}')} has too many bits for {what}. {self.width_hint}"
         )
+
+
+def title(role: str) -> str:
+    return f"the operand {role}" if len(role) == 1 else f"the {role}"
+
+
+def _roles(names: str | None, choices: Sequence[str]) -> list[str]:
+    return [] if names is None else [choose("column", name, choices) for name in names.split(",")]

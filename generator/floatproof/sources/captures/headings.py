@@ -1,7 +1,7 @@
 """From the names of columns to their roles. Where the names leave a doubt, nothing is chosen."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 
 from floatproof.catalog.errors import InputError, quoted
@@ -81,8 +81,22 @@ def _kind(heading: str) -> _Kind:
     return _Kind.VAGUE_OUTPUT if words and words <= _VAGUE else _Kind.UNKNOWN
 
 
-def names_both_sides(headings: Sequence[str]) -> bool:
-    return any(_kind(heading) in _INPUTS for heading in headings) and any(map(names_an_output, headings))
+def listed(names: Iterable[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _operand_columns(headings: Sequence[str], operands: Sequence[str]) -> dict[str, list[int]]:
+    """A lone operand goes by many names. One of several needs its own, as in `a` or `in_a`."""
+    if len(operands) > 1:
+        words = [_words(heading) - _INPUT - {"op", "i"} for heading in headings]
+        return {name: [index for index, found in enumerate(words) if found == {name}] for name in operands}
+    by_kind = ([index for index, one in enumerate(headings) if _kind(one) == kind] for kind in _INPUTS)
+    return {operands[0]: next(filter(None, by_kind), [])}
+
+
+def names_both_sides(headings: Sequence[str], operands: Sequence[str]) -> bool:
+    return any(_operand_columns(headings, operands).values()) and any(map(names_an_output, headings))
 
 
 def names_a_role(heading: str) -> bool:
@@ -121,33 +135,34 @@ def _possible_outputs(headings: Sequence[str], kinds: list[_Kind]) -> list[int]:
     return [index for index, kind in enumerate(kinds) if kind in rivals or (index and not headings[index])]
 
 
-def roles_of(headings: Sequence[str], in_order: bool = True) -> list[str]:
+def roles_of(headings: Sequence[str], operands: Sequence[str], in_order: bool = True) -> list[str]:
     """Raises unless each role has just one candidate. `in_order` takes the first of two for the input."""
     kinds = list(map(_kind, headings))
 
     def having(*wanted: _Kind) -> list[int]:
         return [index for index, kind in enumerate(kinds) if kind in wanted]
 
-    def listed(indices: Sequence[int]) -> str:
+    def shown(indices: Sequence[int]) -> str:
         return ", ".join(quoted(headings[index]) for index in indices[:20])
 
     if scales := having(_Kind.SCALE):
-        raise InputError(f"{listed(scales)} would change every answer, and verify judges plain casts only")
-    inputs = having(_Kind.INPUT) or having(_Kind.MAYBE_INPUT)
+        raise InputError(f"{shown(scales)} would change every answer, and verify judges plain casts only")
+    found = _operand_columns(headings, operands)
     is_a_pair = len(kinds) - len(having(_Kind.FLAGS, _Kind.RANDOM)) == 2
-    if in_order and is_a_pair and not inputs and kinds[0] == _Kind.UNKNOWN:
-        kinds[0], inputs = _Kind.INPUT, [0]
-    outputs = [index for index in _possible_outputs(headings, kinds) if index not in inputs]
-    if not inputs or not outputs:
+    if in_order and is_a_pair and not found[operands[0]] and kinds[0] == _Kind.UNKNOWN:
+        found[operands[0]] = [0]
+    inputs = [index for candidates in found.values() for index in candidates]
+    found["output"] = [index for index in _possible_outputs(headings, kinds) if index not in inputs]
+    if not all(found.values()):
         raise InputError(
-            f"expected columns named input and output, not {listed(range(len(headings))) or 'none'}"
+            f"expected columns named {listed(found)}, not {shown(range(len(headings))) or 'none'}"
         )
 
     roles = ["skip"] * len(headings)
-    found = {"input": inputs, "output": outputs, "flags": having(_Kind.FLAGS), "random": having(_Kind.RANDOM)}
+    found |= {"flags": having(_Kind.FLAGS), "random": having(_Kind.RANDOM)}
     for role, candidates in found.items():
         if len(candidates) > 1:
-            raise InputError(f"more than one column could be the {role}: {listed(candidates)}")
+            raise InputError(f"more than one column could be the {role}: {shown(candidates)}")
         if candidates:
             roles[candidates[0]] = role
     return roles

@@ -9,12 +9,12 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, is_type_of, raw_bits
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.sources.captures.base import ROWS, Capture, Chunk
+from floatproof.sources.captures.base import ROWS, Capture, Chunk, title
 from floatproof.sources.captures.headings import roles_of
 
 
 class NpzCapture(Capture):
-    place = "index"
+    origin = "index"
 
     def read(self) -> Iterator[Chunk]:
         try:
@@ -28,27 +28,28 @@ class NpzCapture(Capture):
                 headers = {role: _npy_header(member) for role, member in members.items()}
                 if len({header[:2] for header in headers.values()}) > 1:
                     raise InputError(f"{self.path}: the arrays differ in shape or in memory order")
-                total = int(np.prod(headers["input"][0]))
+                total = int(np.prod(headers["output"][0]))
                 for start in range(0, total, ROWS):
                     count = min(ROWS, total - start)
                     chunk = {
                         role: self._codes(member, headers[role][2], count, role)
                         for role, member in members.items()
                     }
-                    yield chunk | {"line": np.arange(start, start + count, dtype=np.uint64)}
+                    yield chunk | {"place": np.arange(start, start + count, dtype=np.uint64)}
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise InputError(f"{self.path}: not a readable .npz file: {error}") from None
 
     def _choose_roles(self, names: list[str]) -> None:
-        hint = "Give each array's role, in the order of saving, as in --columns input,output,skip."
+        example = ",".join([*self.formats, "skip"])
+        hint = f"Give each array's role, in the order of saving, as in --columns {example}."
         if len(self.roles) > len(names):
             raise InputError(
                 f"{self.path}: --columns has more roles than the file has arrays: {quoted(', '.join(names))}"
             )
-        if not self.roles and names == ["arr_0", "arr_1"]:
-            self.roles = ["input", "output"]
+        if not self.roles and names == [f"arr_{index}" for index in range(len(self.formats))]:
+            self.roles = list(self.formats)
         try:
-            self.roles = self.roles or roles_of(names, in_order=False)
+            self.roles = self.roles or roles_of(names, self.operands, in_order=False)
         except InputError as error:
             raise InputError(f"{self.path}: {error}. {hint}") from None
         self.note_columns([f"the array {quoted(name)}" for name in names])
@@ -59,7 +60,7 @@ class NpzCapture(Capture):
         opaque = dtype.kind == "V" and format and dtype.itemsize == -(-format.bits // 8)
         if dtype.kind not in "iu" and not opaque and (format is None or not is_type_of(dtype, format)):
             raise InputError(
-                f"{self.path}: the {role} is {dtype}; it must be integer codes, or of its own format"
+                f"{self.path}: {title(role)} is {dtype}; it must be integer codes, or of its own format"
             )
         data = member.read(count * dtype.itemsize)
         if len(data) != count * dtype.itemsize:

@@ -6,8 +6,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError, quoted, warn_unused
-from floatproof.catalog.format import Format
-from floatproof.sources.captures.base import Reading
+from floatproof.operations.parameters import Options
+from floatproof.operations.task import Task
 from floatproof.sources.captures.headings import roles_of
 from floatproof.sources.captures.text import Line, LineNumbers, Row, TextCapture, code_in
 
@@ -16,24 +16,25 @@ _WORD = re.compile(r"[\w'.?]*(?<!\.)")
 
 
 class PatternCapture(TextCapture):
-    def __init__(self, path: Path, source: Format, target: Format, reading: Reading) -> None:
-        super().__init__(path, source, target, reading)
-        warn_unused("with --pattern, whose groups name the roles", columns=reading.columns)
+    def __init__(self, path: Path, task: Task, options: Options) -> None:
+        super().__init__(path, task, options)
+        warn_unused("with --pattern, whose groups name the roles", columns=options["columns"])
         try:
-            self._pattern = re.compile(reading.pattern or "")
+            self._pattern = re.compile(options["pattern"])
             self._names = list(self._pattern.groupindex)
-            self.roles = roles_of(self._names, in_order=False)
+            self.roles = roles_of(self._names, self.operands, in_order=False)
         except (re.error, InputError) as error:
+            groups = " ".join(rf"(?P<{name}>\w+)" for name in self.operands)
             raise InputError(
-                rf"--pattern: {error}. It is a regular expression with named groups, such as "
-                r"'(?P<input>\w+) -> (?P<output>\w+)'."
+                f"--pattern: {error}. It is a regular expression with named groups, such as "
+                rf"'{groups} -> (?P<output>\w+)'."
             ) from None
         self._groups = dict(zip(self.roles, self._names, strict=True))
         self.note_columns([f"the group {name}" for name in self._names])
 
     def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
         start, first = self._up_to_first_row(lines)
-        whole, beginning = _shapes(first, self._groups["input"])
+        whole, beginning = _shapes(first, self._groups[self.operands[0]])
         others = LineNumbers()
         for number, text in chain(start, lines):
             self.require_text(number, text)

@@ -14,15 +14,18 @@ from floatproof.sources.captures.splitting import (
     split,
     without_comment,
 )
-from floatproof.sources.captures.text import PATTERN_HINT, Line, LineNumbers, Row, TextCapture, code_in
+from floatproof.sources.captures.text import Line, LineNumbers, Row, TextCapture, code_in
 
 _MAX_TITLE_LINES = 20
 _UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+\s,;]*")
 _END_OF_SIMULATION = re.compile(r"\$(?:finish|stop)\b")
-_HINTS = f"Give each column's role, as in --columns skip,input,output. {PATTERN_HINT}"
 
 
 class TableCapture(TextCapture):
+    @property
+    def _hints(self) -> str:
+        return f"Give each column's role, as in --columns skip,{','.join(self.formats)}. {self.pattern_hint}"
+
     def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
         first, named, above = self._first_row(lines)
         header = (named and self._named_header(named, first)) or (
@@ -31,10 +34,10 @@ class TableCapture(TextCapture):
         self._headings = header.cells if header else []
         try:
             self.roles = self.roles or (
-                headings.roles_of(header.cells) if header else self._usual_roles(first)
+                headings.roles_of(header.cells, self.operands) if header else self._usual_roles(first)
             )
         except InputError as error:
-            raise self.error((header or first).number, f"{error}. {_HINTS}") from None
+            raise self.error((header or first).number, f"{error}. {self._hints}") from None
         self._note_columns(len(first.cells))
         # Two columns cannot shift, so their tabs may be doubled, or mixed with spaces.
         self._separator = BLANKS if first.separator == "\t" and len(self.roles) == 2 else first.separator
@@ -51,7 +54,9 @@ class TableCapture(TextCapture):
             line = split(number, text, named)
             if not line.cells or _UNDERLINE.fullmatch(line.text):
                 continue
-            if headings.names_both_sides(line.cells) and not self._has_a_code(line, "input"):
+            if headings.names_both_sides(line.cells, self.operands) and not self._has_a_code(
+                line, self.operands[0]
+            ):
                 if named is None or named.is_comment or not line.is_comment:
                     named = line
             elif line.is_comment:
@@ -66,8 +71,9 @@ class TableCapture(TextCapture):
                 titles.add(number)
             if titles.count > _MAX_TITLE_LINES:
                 shown = quoted(text.strip())
-                raise self.error(number, f"no row of hex codes yet; this line is {shown}. {_HINTS}")
-        raise self.no_rows(f"outside comments, it has no rows of two hex codes. {PATTERN_HINT}")
+                raise self.error(number, f"no row of hex codes yet; this line is {shown}. {self._hints}")
+        count = "two" if len(self.formats) == 2 else len(self.formats)
+        raise self.no_rows(f"outside comments, it has no rows of {count} hex codes. {self.pattern_hint}")
 
     def _has_a_code(self, line: Split, role: str) -> bool:
         # One hex digit may as well be a name.
@@ -80,14 +86,14 @@ class TableCapture(TextCapture):
         if self._has_data(line.cells) or (header and self._is_a_row_under(header, line)):
             return True
         # A message without a line end runs into the row that follows it.
-        wide, narrow = max(len(self.source.hex(0)), 8), len(self.target.hex(0))
+        *_, wide, narrow = (len(format.hex(0)) for format in self.formats.values())
         return bool(
-            re.search(rf"[0-9a-f]{{{wide}}}[\s,;]+[0-9a-f]{{{narrow}}}\s*$", line.text, re.IGNORECASE)
+            re.search(rf"[0-9a-f]{{{max(wide, 8)}}}[\s,;]+[0-9a-f]{{{narrow}}}\s*$", line.text, re.IGNORECASE)
         )
 
     def _is_a_row_under(self, header: Split, line: Split) -> bool:
         """Under a header, only a row of units and a message of another shape are no data."""
-        if self._has_a_code(line, "input") or self._has_a_code(line, "output"):
+        if self._has_a_code(line, self.operands[0]) or self._has_a_code(line, "output"):
             return True
         is_one_word = len(line.text.split()) == len(line.cells) == 1
         if (is_one_word or len(line.cells) == len(header.cells)) and not header.is_comment:
@@ -103,13 +109,13 @@ class TableCapture(TextCapture):
         # In aligned columns, one space may stand inside a heading.
         if len(aligned := re.split(r"\s{2,}", line.text.strip())) == count:
             return line._replace(cells=aligned)
-        is_prose = count == 2 and (line.is_comment or first.is_delimited)
+        is_prose = count == len(self.formats) and (line.is_comment or first.is_delimited)
         if is_prose or self.roles:
             return None
         if len(line.cells) > count and not headings.is_remark(line.cells[-1]):
             found = quoted(first.text.strip())
             expected = f"expected {len(line.cells)} columns, as in the header on line {line.number}"
-            raise self.error(first.number, f"{expected}, and found {found}. {_HINTS}")
+            raise self.error(first.number, f"{expected}, and found {found}. {self._hints}")
         return line
 
     def _unnamed_header(self, line: Split, first: Split) -> Split | None:
@@ -130,15 +136,15 @@ class TableCapture(TextCapture):
 
     def _usual_roles(self, first: Split) -> list[str]:
         cells = first.cells
-        if len(cells) <= 2:
-            return ["input", "output"]
+        if len(cells) <= len(self.formats):
+            return list(self.formats)
         if (
-            len(cells) == 3
-            and self.is_plainly_a_code(cells[0], "input")
-            and re.fullmatch("[01][0-7]", cells[2])
+            len(cells) == len(self.formats) + 1
+            and self.is_plainly_a_code(cells[0], self.operands[0])
+            and re.fullmatch("[01][0-7]", cells[-1])
         ):
-            return ["input", "output", "flags"]
-        raise InputError(f"{len(cells)} columns, and no header that names input and output")
+            return [*self.formats, "flags"]
+        raise InputError(f"{len(cells)} columns, and no header that names {headings.listed(self.formats)}")
 
     def _note_columns(self, count: int) -> None:
         labels = [
@@ -183,7 +189,7 @@ class TableCapture(TextCapture):
             least = max(index for index, role in enumerate(self.roles) if role != "skip") + 1
         if count < least or (count > columns and not ends_freely):
             found = quoted(text.strip())
-            hint = "A quoted cell must end on its own line." if text.count('"') % 2 else PATTERN_HINT
+            hint = "A quoted cell must end on its own line." if text.count('"') % 2 else self.pattern_hint
             raise self.error(number, f"expected {columns} columns, and found {found}. {hint}")
 
 

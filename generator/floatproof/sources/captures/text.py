@@ -4,18 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from floatproof.catalog.errors import InputError, quoted, warn
-from floatproof.catalog.format import Format
-from floatproof.sources.captures.base import ROWS, Capture, Chunk, Reading
+from floatproof.sources.captures.base import ROWS, Capture, Chunk, title
 from floatproof.sources.captures.headings import TYPE_NAME
 
-PATTERN_HINT = (
-    r"For rows of another shape, give a --pattern, such as 'in=(?P<input>\S+) out=(?P<output>\S+)'."
-)
 _MAX_LINE = 10_000
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
 _HEX = re.compile(r"(?:0x)?[0-9a-f]+(?:_[0-9a-f]+)*", re.IGNORECASE)
@@ -32,9 +27,10 @@ Row = tuple[int, ...]
 class TextCapture(Capture):
     width_hint = Capture.width_hint + " Decimal needs --decimal, and binary a prefix, as in 8'b0011_1000."
 
-    def __init__(self, path: Path, source: Format, target: Format, reading: Reading) -> None:
-        super().__init__(path, source, target, reading)
-        self.decimal = reading.decimal_roles
+    @property
+    def pattern_hint(self) -> str:
+        groups = " ".join(rf"{role.removesuffix('put')}=(?P<{role}>\S+)" for role in self.formats)
+        return f"For rows of another shape, give a --pattern, such as '{groups}'."
 
     def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
         raise NotImplementedError
@@ -43,7 +39,7 @@ class TextCapture(Capture):
         with self.path.open(encoding="utf-8-sig", errors="replace") as file:
             rows = self.rows(enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1))
             while found := list(islice(rows, ROWS)):
-                roles = ["line", *(role for role in self.roles if role != "skip")]
+                roles = ["place", *(role for role in self.roles if role != "skip")]
                 yield dict(zip(roles, np.array(found, np.uint64).T, strict=True))
         for role in set(self.decimal) - set(self.roles):
             warn(f"--decimal {role} does nothing: the capture has no such column")
@@ -72,9 +68,8 @@ class TextCapture(Capture):
         code = code_in(cell, role in self.decimal)
         if code is None:
             base = "decimal" if role in self.decimal else "hex"
-            raise self.error(
-                number, f"the {role} {quoted(cell)} is not a bit pattern in {base}. {_hint(cell)}"
-            )
+            hint = _hint(cell) or self.pattern_hint
+            raise self.error(number, f"{title(role)} {quoted(cell)} is not a bit pattern in {base}. {hint}")
         if code >> 64:
             raise self.too_wide(number, role, code)
         return code
@@ -87,7 +82,7 @@ class TextCapture(Capture):
 
     def looks_like_data(self, cells: Mapping[str, str]) -> bool:
         """A damaged row must not pass for a title, nor `a,b` or `f32,f8` for a row. `cells` go by role."""
-        if self.is_plainly_a_code(cells.get("input", ""), "input"):
+        if self.is_plainly_a_code(cells.get(self.operands[0], ""), self.operands[0]):
             return True
         sides = {role: cells[role] for role in self.formats if role in cells}
         if not all(_LIKE_A_VALUE.fullmatch(cell) for cell in sides.values()):
@@ -147,4 +142,4 @@ def _hint(cell: str) -> str:
         return "A Verilog literal needs a size that holds it, as in 8'b0011_1000."
     if re.fullmatch(r"[0-9a-f_'h]*[xzu][0-9a-fxzu_]*", cell, re.IGNORECASE):
         return "The simulation left some of its bits unknown."
-    return PATTERN_HINT
+    return ""

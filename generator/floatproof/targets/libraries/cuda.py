@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
+from floatproof.operations.convert.operation import Convert
+from floatproof.reports.schema import Setting
 from floatproof.targets import native
-from floatproof.targets.base import NO_SWITCH, TargetSpec
+from floatproof.targets.base import NO_SWITCH, Target
 from floatproof.targets.libraries.intrinsics import Intrinsics
 
 _HEADERS = ("cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "cuda_fp6.h", "cuda_fp4.h")
@@ -48,34 +48,34 @@ template <class In, class Out, class F> void on_device(const In *in, Out *out, s
 
 
 class Cuda(Intrinsics):
-    def __init__(self, spec: TargetSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
         self._include = _find_headers()
         api = (self._include / "cuda_runtime_api.h").read_text(errors="replace")
         if match := re.search(r"#define CUDART_VERSION\s+(\d+)", api):
             self.version = f"{int(match[1]) // 1000}.{int(match[1]) % 1000 // 10}"
-        if spec.device not in (None, "cpu"):
+        if target.device not in (None, "cpu"):
             self.device, self._capabilities = _find_gpus()
             self.chunk = 1 << 22
 
-    def notes(self, job: Job) -> list[str]:
-        if not self.device or not _runs_in_software(job, self._capabilities[0]):
-            return []
-        return [f"sm_{_feature_set(self._capabilities[0])} has no instruction for this: it ran in software."]
+    def notes(self, task: Convert, setting: Setting) -> tuple[str, ...]:
+        if not self.device or not _runs_in_software(task, setting, self._capabilities[0]):
+            return ()
+        return (f"sm_{_feature_set(self._capabilities[0])} has no instruction for this: it ran in software.",)
 
-    def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
-        source, target = job.source.names.get("cuda", ""), job.target.names.get("cuda", "")
-        narrow_source, narrow_target = (re.fullmatch(r"__nv_(fp\d)_(\w+)", name) for name in (source, target))
+    def expressions(self, task: Convert) -> Iterator[tuple[Setting, str]]:
+        source, to = task.source.names.get("cuda", ""), task.to.names.get("cuda", "")
+        narrow_source, narrow_target = (re.fullmatch(r"__nv_(fp\d)_(\w+)", name) for name in (source, to))
         if narrow_target and source in _SOURCES:
             yield from _narrowing(*_SOURCES[source], narrow_target[1], narrow_target[2])
-        elif narrow_source and target in _SOURCES:
-            yield from _widening(narrow_source[1], narrow_source[2], target)
-        elif source == "float" and target in _HALVES:
+        elif narrow_source and to in _SOURCES:
+            yield from _widening(narrow_source[1], narrow_source[2], to)
+        elif source == "float" and to in _HALVES:
             for rounding, suffix in _SUFFIXES.items():
-                yield Setting(rounding=rounding), f"{target}_raw(__float2{_HALVES[target]}_{suffix}(x)).x"
-        elif source == "double" and target in _HALVES:
-            yield NO_SWITCH, f"{target}_raw(__double2{_HALVES[target]}(x)).x"
-        elif source in _HALVES and target == "float":
+                yield Setting(rounding=rounding), f"{to}_raw(__float2{_HALVES[to]}_{suffix}(x)).x"
+        elif source == "double" and to in _HALVES:
+            yield NO_SWITCH, f"{to}_raw(__double2{_HALVES[to]}(x)).x"
+        elif source in _HALVES and to == "float":
             yield NO_SWITCH, f"__{_HALVES[source]}2float({_SOURCES[source][1]})"
 
     def preamble(self) -> str:
@@ -88,10 +88,10 @@ class Cuda(Intrinsics):
         feature_sets = dict.fromkeys(map(_feature_set, self._capabilities))
         return [*(f"-gencode=arch=compute_{one},code=sm_{one}" for one in feature_sets), "--extended-lambda"]
 
-    def statement(self, job: Job, expression: str) -> str:
+    def statement(self, task: Convert, expression: str) -> str:
         if not self.device:
-            return super().statement(job, expression)
-        parameter = f"{native.c_type(job.inputs[0])} x"
+            return super().statement(task, expression)
+        parameter = f"{native.c_type(task.operands[0])} x"
         return f"on_device(in0, out0, n, [] __device__ ({parameter}) {{ return {expression}; }});"
 
     def compile(self, code: str) -> ctypes.CDLL:
@@ -120,16 +120,16 @@ def _narrowing(word: str, value: str, family: str, layout: str) -> Iterator[tupl
             yield Setting(rounding=rounding), call
 
 
-def _widening(family: str, layout: str, target: str) -> Iterator[tuple[Setting, str]]:
+def _widening(family: str, layout: str, to: str) -> Iterator[tuple[Setting, str]]:
     half = "__nv_bfloat16" if layout == "e8m0" else "__half"
     raw = (
         "__nv_cvt_e8m0_to_bf16raw(x)"
         if layout == "e8m0"
         else f"__nv_cvt_{family}_to_halfraw(x, __NV_{layout.upper()})"
     )
-    if target == half:
+    if to == half:
         yield NO_SWITCH, f"{raw}.x"
-    elif target == "float":
+    elif to == "float":
         yield NO_SWITCH, f"__{_HALVES[half]}2float({raw})"
 
 
@@ -150,15 +150,15 @@ def _find_headers() -> Path:
     )
 
 
-def _runs_in_software(job: Job, capability: int) -> bool:
+def _runs_in_software(task: Convert, setting: Setting, capability: int) -> bool:
     """As the headers of CUDA 13.0 choose between an instruction and their own code."""
-    source, target = job.source.names["cuda"], job.target.names["cuda"]
-    if "e8m0" in source + target:
+    source, to = task.source.names["cuda"], task.to.names["cuda"]
+    if "e8m0" in source + to:
         return capability < 100
-    if re.search("fp[46]", source + target):
-        return capability < 100 or source == "double" or job.setting.rounding == "toward_zero"
-    if "fp8" in target:
-        return capability < 89 or source == "double" or job.setting.overflow == "nonsaturating"
+    if re.search("fp[46]", source + to):
+        return capability < 100 or source == "double" or setting.rounding == "toward_zero"
+    if "fp8" in to:
+        return capability < 89 or source == "double" or setting.overflow == "nonsaturating"
     return "fp8" in source and capability < 89
 
 
@@ -177,6 +177,3 @@ def _find_gpus() -> tuple[str, list[int]]:
     if not gpus:
         raise InputError("--device needs an NVIDIA GPU, and nvidia-smi shows none")
     return gpus[0][0], [int(major + minor) for _, major, minor in gpus]
-
-
-TARGET = Cuda

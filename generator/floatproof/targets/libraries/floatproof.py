@@ -2,27 +2,17 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from floatproof.arrays.codec import encoder
-from floatproof.exact.mode import between, get_mode
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
-from floatproof.targets.base import Offer, Target
+from floatproof.exact.mode import between
+from floatproof.operations.convert.operation import Convert
+from floatproof.targets.base import Implementation, Offer
 
 
-class OwnArrayPath(Target):
+class OwnArrayPath(Implementation):
     """What `encode_array` runs."""
 
     version = version("floatproof")
     chunk = 1 << 16
 
-    def offers(self, job: Job) -> Iterator[Offer]:
-        if job.block is None:
-            source, target = job.scalars
-            asked = job.setting
-            mode = between(
-                source, target, get_mode(target, asked.rounding, asked.overflow, asked.random_bits)
-            )
-            setting = Setting(rounding=asked.rounding, overflow=asked.overflow, random_bits=asked.random_bits)
-            yield Offer(lambda *inputs: encoder(source, target, mode, 0)(*inputs), lambda inputs: "", setting)
-
-
-TARGET = OwnArrayPath
+    def convert(self, task: Convert) -> Iterator[Offer]:
+        mode = between(task.source, task.to, task.parameters.mode(task.to))
+        yield Offer(encoder(task.source, task.to, mode, 0), lambda operands: "", task.setting)

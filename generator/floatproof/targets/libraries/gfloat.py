@@ -1,20 +1,17 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import product
-from typing import Any, NamedTuple
 
-import gfloat
-import numpy as np
 from gfloat import formats
 
-from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
-from floatproof.targets.base import Offer, Target
-from floatproof.targets.libraries.dtypes import Dtype, dtype_of
-from floatproof.targets.snippets import python_snippet
+from floatproof.operations.convert.operation import Convert
+from floatproof.operations.quantize.dequantize import Dequantize
+from floatproof.operations.quantize.operation import Quantize
+from floatproof.reports.schema import Setting
+from floatproof.targets.base import Implementation, Offer
+from floatproof.targets.snippets import dtype_of, python_offer
 
 _ROUNDINGS = {
     "nearest_even": "TiesToEven",
@@ -29,112 +26,71 @@ _STOCHASTIC = {
     "stochastic_c": "Stochastic",
 }
 _IMPORTS = "import gfloat, gfloat.formats"
+_FED_FLOAT64 = (
+    "gfloat is fed float64, which holds every input exactly. It takes log2 in the type that it is "
+    "given, so narrower arrays can get other scales."
+)
+_QUANTIZE = """rows = []
+for values in x.view({source}).astype(np.float64):
+    scale = gfloat.compute_scale_amax(info.etype.emax, values)
+    rows.append(list(gfloat.encode_block(info, float(scale), (values / scale).tolist())))
+scales, codes = np.array(rows)[:, 0], np.array(rows)[:, 1:]"""
 
 
-class _Info(NamedTuple):
-    value: Any
-    line: str
-
-
-class Gfloat(Target):
+class Gfloat(Implementation):
     """gfloat computes in NumPy's floats, so those are its only sources and its only decoded types."""
 
     version = version("gfloat")
 
-    def offers(self, job: Job) -> Iterator[Offer]:
-        source, target = dtype_of(job.source), dtype_of(job.target)
-        if source and (info := _info(job.target)):
-            yield from [_quantizer(job, source, info)] if job.block else _encoders(job, source, info)
-        elif target and (info := _info(job.source)) and job.outputs[0].bits == 64:
-            yield _dequantizer(job, info) if job.block else _decoder(job, info)
+    def convert(self, task: Convert) -> Iterator[Offer]:
+        if (source := dtype_of(task.source)) and (info := _info(task.to)):
+            yield from _encoders(task, source, info)
+        elif dtype_of(task.to) == "np.float64" and (info := _info(task.source)):
+            yield python_offer(
+                task, _IMPORTS, "y = gfloat.decode_ndarray(info, x.astype(np.int64))", setup=info
+            )
 
-    def notes(self, job: Job) -> list[str]:
-        if not job.quantizes:
-            return []
-        return [
-            "gfloat is fed float64, which holds every input exactly. It takes log2 in the type that it is "
-            "given, so narrower arrays can get other scales."
-        ]
+    def quantize(self, task: Quantize) -> Iterator[Offer]:
+        if (source := dtype_of(task.source)) and (info := _info(task.to)):
+            code = _QUANTIZE.format(source=source)
+            yield python_offer(task, _IMPORTS, code, setup=info, as_bits=False, notes=(_FED_FLOAT64,))
+
+    def dequantize(self, task: Dequantize) -> Iterator[Offer]:
+        if dtype_of(task.to) == "np.float64" and (info := _info(task.source)):
+            blocks = "blocks = np.column_stack([scales, codes]).tolist()"
+            line = "y = np.array([list(gfloat.decode_block(info, block)) for block in blocks])"
+            yield python_offer(task, _IMPORTS, blocks, line, setup=info)
 
 
-def _info(format: AnyFormat) -> _Info | None:
+def _info(format: AnyFormat) -> str | None:
+    """The line that describes a format to gfloat."""
     if isinstance(format, Format) and format.draft:
-        signed = gfloat.Signedness.Signed if format.sign_bits else gfloat.Signedness.Unsigned
-        domain = gfloat.Domain.Extended if format.has_inf else gfloat.Domain.Finite
+        signed = f"gfloat.Signedness.{'Signed' if format.sign_bits else 'Unsigned'}"
+        domain = f"gfloat.Domain.{'Extended' if format.has_inf else 'Finite'}"
         sizes = (format.bits, format.mantissa_bits + 1)
-        spelling = f"p3109(*{sizes}, gfloat.{signed}, gfloat.{domain})"
-        return _Info(
-            formats.format_info_p3109(*sizes, signed, domain), f"info = gfloat.formats.format_info_{spelling}"
-        )
+        return f"info = gfloat.formats.format_info_p3109(*{sizes}, {signed}, {domain})"
     name = f"format_info_{format.names.get('gfloat')}"
-    return _Info(getattr(formats, name), f"info = gfloat.formats.{name}") if hasattr(formats, name) else None
+    return f"info = gfloat.formats.{name}" if hasattr(formats, name) else None
 
 
-def _encoders(job: Job, source: Dtype, info: _Info) -> Iterator[Offer]:
-    target, random_bits = job.scalars[1], job.setting.random_bits
+def _encoders(task: Convert, source: str, info: str) -> Iterator[Offer]:
+    random_bits = task.parameters.random_bits
+    drawing = f", random.astype(np.int64), {random_bits}" if random_bits else ""
     # Without `sat`, gfloat raises on an overflow into a format with neither Inf nor NaN.
-    policies = ["nonsaturating"] * (target.has_inf or target.has_nan)
-    policies += ["saturate"] * (not target.holds(job.scalars[0]))
-    for rounding, overflow in product(_STOCHASTIC if random_bits else _ROUNDINGS, policies):
-        yield _encoder(
-            job, source, info, Setting(rounding=rounding, overflow=overflow, random_bits=random_bits)
+    policies = ["nonsaturating"] if task.to.has_inf or task.to.has_nan else []
+    if not task.is_lossless:
+        policies.append("saturate")
+    for (rounding, mode), overflow in product((_STOCHASTIC if random_bits else _ROUNDINGS).items(), policies):
+        sat = overflow == "saturate"
+        rounded = f"gfloat.round_ndarray(info, x, gfloat.RoundMode.{mode}, {sat}{drawing})"
+        yield python_offer(
+            task,
+            _IMPORTS,
+            f"x = x.view({source}).astype(np.float64)",
+            f"y = gfloat.encode_ndarray(info, {rounded})",
+            setup=info,
+            as_bits=False,
+            setting=Setting(rounding=rounding, overflow=overflow, random_bits=random_bits),
+            # Its calls are slow, and all its modes index their arrays alike, so one stands for the rest.
+            placements="strided" if rounding == "nearest_even" and sat else "none",
         )
-
-
-def _encoder(job: Job, source: Dtype, info: _Info, setting: Setting) -> Offer:
-    mode = gfloat.RoundMode[(_ROUNDINGS | _STOCHASTIC)[str(setting.rounding)]]
-    sat, width = setting.overflow == "saturate", setting.random_bits or 0
-
-    def convert(x: Array, random: Array | None = None) -> Any:
-        drawn = None if random is None else random.astype(np.int64)
-        values = x.view(source.type).astype(np.float64)
-        return gfloat.encode_ndarray(
-            info.value, gfloat.round_ndarray(info.value, values, mode, sat, drawn, width)
-        )
-
-    drawing = f", random.astype(np.int64), {width}" if width else ""
-    lines = (
-        f"x = x.view({source.spelling}).astype(np.float64)",
-        f"y = gfloat.encode_ndarray(info, gfloat.round_ndarray(info, x, gfloat.{mode}, {sat}{drawing}))",
-        f'print(*(f"{{code:0{job.outputs[0].digits}x}}" for code in y))',
-    )
-    # Its calls are slow, and all its modes index their arrays alike, so one of them stands for the rest.
-    placements = "strided" if setting.rounding == "nearest_even" and sat else "none"
-    return Offer(convert, python_snippet(job, _IMPORTS, info.line, *lines, prints=False), setting, placements)
-
-
-def _decoder(job: Job, info: _Info) -> Offer:
-    snippet = python_snippet(job, _IMPORTS, info.line, "y = gfloat.decode_ndarray(info, x.astype(np.int64))")
-    return Offer(lambda x: gfloat.decode_ndarray(info.value, x.astype(np.int64)), snippet)
-
-
-def _quantizer(job: Job, source: Dtype, info: _Info) -> Offer:
-    def convert(x: Array) -> tuple[Array, Array]:
-        rows = []
-        for values in x.view(source.type).astype(np.float64):
-            scale = gfloat.compute_scale_amax(info.value.etype.emax, values)
-            rows.append(list(gfloat.encode_block(info.value, float(scale), (values / scale).tolist())))
-        return np.array(rows)[:, 0], np.array(rows)[:, 1:]
-
-    snippet = python_snippet(
-        job,
-        _IMPORTS,
-        info.line,
-        f"x = x.view({source.spelling})[0].astype(np.float64)",
-        "scale = gfloat.compute_scale_amax(info.etype.emax, x)",
-        "block = np.array(list(gfloat.encode_block(info, float(scale), (x / scale).tolist())), np.uint8)",
-        "scales, codes = block[:1], block[1:]",
-    )
-    return Offer(convert, snippet)
-
-
-def _dequantizer(job: Job, info: _Info) -> Offer:
-    def convert(scales: Array, codes: Array) -> Array:
-        blocks = np.column_stack([scales, codes]).tolist()
-        return np.array([list(gfloat.decode_block(info.value, block)) for block in blocks])
-
-    line = "y = np.array(list(gfloat.decode_block(info, scales.tolist() + codes[0].tolist())))"
-    return Offer(convert, python_snippet(job, _IMPORTS, info.line, line))
-
-
-TARGET = Gfloat

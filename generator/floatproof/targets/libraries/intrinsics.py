@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from itertools import product
 
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
+from floatproof.operations.convert.operation import Convert
+from floatproof.reports.schema import Setting
 from floatproof.targets import native
-from floatproof.targets.base import NO_SWITCH, Offer, Target
+from floatproof.targets.base import Implementation, Offer
 
 
-class Intrinsics(Target):
-    def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
+class Intrinsics(Implementation):
+    def expressions(self, task: Convert) -> Iterator[tuple[Setting, str]]:
         raise NotImplementedError
 
     def preamble(self) -> str:
@@ -22,26 +22,31 @@ class Intrinsics(Target):
     def compile(self, code: str) -> ctypes.CDLL:
         raise NotImplementedError
 
-    def statement(self, job: Job, expression: str) -> str:
+    def notes(self, task: Convert, setting: Setting) -> tuple[str, ...]:
+        return ()
+
+    def statement(self, task: Convert, expression: str) -> str:
         return f"for (size_t i = 0; i < n; i++) {{ auto x = in0[i]; out0[i] = {expression}; }}"
 
-    def offers(self, job: Job) -> Iterator[Offer]:
+    def convert(self, task: Convert) -> Iterator[Offer]:
         known = builtin_catalog().formats
-        if any(known.get(side.name) != side for side in (job.source, job.target)):
+        if any(known.get(side.name) != side for side in (task.source, task.to)):
             return
-        for setting, expression in self.expressions(job):
-            statement = self.statement(job, expression)
-            snippet = partial(native.c_snippet, job, self.preamble(), statement)
-            function = self._library[self._symbols[native.array_parameters(job), statement]]
-            yield Offer(native.over_arrays(function, job), snippet, setting, "none")
+        for setting, expression in self.expressions(task):
+            statement = self.statement(task, expression)
+            snippet = partial(native.c_snippet, task, self.preamble(), statement)
+            function = self._library[self._symbols[native.array_parameters(task), statement]]
+            yield Offer(
+                native.over_arrays(function, task), snippet, setting, "none", self.notes(task, setting)
+            )
 
     @cached_property
     def _symbols(self) -> dict[tuple[str, str], str]:
-        jobs = (Job(a, b, NO_SWITCH) for a, b in product(builtin_catalog().formats.values(), repeat=2))
+        tasks = (Convert.between(a, b) for a, b in product(builtin_catalog().formats.values(), repeat=2))
         functions = [
-            (native.array_parameters(job), self.statement(job, expression))
-            for job in jobs
-            for _, expression in self.expressions(job)
+            (native.array_parameters(task), self.statement(task, expression))
+            for task in tasks
+            for _, expression in self.expressions(task)
         ]
         return {function: f"convert_{index}" for index, function in enumerate(functions)}
 

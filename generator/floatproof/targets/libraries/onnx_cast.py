@@ -1,12 +1,12 @@
 """ONNX's Cast operator, as both of its runtimes take it."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
+from floatproof.operations.convert.operation import Convert
+from floatproof.reports.schema import Setting
 
 _ROUND_MODES = {"nearest_away": "nearest", "toward_positive": "up", "toward_zero": "down"}
 # Cast has every 8-bit and 4-bit type from opset 24 on, and the 6-bit ones from 28.
@@ -16,29 +16,21 @@ _OPSET, _FP6_OPSET = 24, 28
 class Cast(NamedTuple):
     setting: Setting
     source: int
-    target: int
-    text: str
-
-    @property
-    def model(self) -> Any:
-        return onnx.parser.parse_model(self.text)
-
-    @property
-    def model_line(self) -> str:
-        return f"model = onnx.parser.parse_model({self.text!r})"
+    to: int
+    model_line: str
 
 
-def casts(job: Job) -> Iterator[Cast]:
-    names = [side.names.get("onnx", "") for side in (job.source, job.target)]
+def casts(task: Convert) -> Iterator[Cast]:
+    names = [side.names.get("onnx", "") for side in (task.source, task.to)]
     if not all(name in onnx.TensorProto.DataType.keys() for name in names):  # noqa: SIM118
         return
-    source, target = job.scalars
-    if source == target:
+    source, to = task.source, task.to
+    if source == to:
         return
-    opset = _FP6_OPSET if 6 in (source.bits, target.bits) else _OPSET
+    opset = _FP6_OPSET if 6 in (source.bits, to.bits) else _OPSET
     types = [getattr(onnx.TensorProto, name) for name in names]
-    saturations = {"saturate": 1, "nonsaturating": 0} if target.bits == 8 else {None: None}
-    round_modes = {None: None} if target.has_zero else _ROUND_MODES
+    saturations = {"saturate": 1, "nonsaturating": 0} if to.bits == 8 else {None: None}
+    round_modes = {None: None} if to.has_zero else _ROUND_MODES
     for overflow, saturate in saturations.items():
         for rounding, round_mode in round_modes.items():
             attributes = f"to={types[1]}" + (f", saturate={saturate}" if overflow else "")
@@ -47,4 +39,9 @@ def casts(job: Job) -> Iterator[Cast]:
                 f'<ir_version: 12, opset_import: ["": {opset}]> '
                 f"cast ({names[0].lower()}[n] x) => ({names[1].lower()}[n] y) {{ y = Cast<{attributes}>(x) }}"
             )
-            yield Cast(Setting(rounding=rounding, overflow=overflow), types[0], types[1], text)
+            yield Cast(
+                Setting(rounding=rounding, overflow=overflow),
+                types[0],
+                types[1],
+                f"model = onnx.parser.parse_model({text!r})",
+            )

@@ -1,22 +1,20 @@
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 
-from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.task import Job
-from floatproof.targets.base import Offer, Target, TargetSpec
-from floatproof.targets.snippets import python_snippet
+from floatproof.operations.convert.operation import Convert
+from floatproof.targets.base import Implementation, Offer, Target
+from floatproof.targets.snippets import python_offer
 
 
-class Torch(Target):
+class Torch(Implementation):
     version = str(torch.__version__)
 
-    def __init__(self, spec: TargetSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
         torch.set_num_threads(1)
-        self._where = spec.device or "cpu"
+        self._where = target.device or "cpu"
         try:
             torch.zeros(1, device=self._where).cpu()
         except (RuntimeError, AssertionError) as error:
@@ -25,21 +23,14 @@ class Torch(Target):
             self.device = torch.cuda.get_device_name(self._where) if "cuda" in self._where else self._where
             self.chunk = 1 << 22
 
-    def offers(self, job: Job) -> Iterator[Offer]:
-        source, target = (
-            getattr(torch, side.names.get("torch", ""), None) for side in (job.source, job.target)
-        )
+    def convert(self, task: Convert) -> Iterator[Offer]:
+        source, to = (getattr(torch, side.names.get("torch", ""), None) for side in (task.source, task.to))
         # torch has no casts for its packed types.
-        if source is None or target is None or min(side.bits for side in job.scalars) < 8:
+        if source is None or to is None or min(task.source.bits, task.to.bits) < 8:
             return
-
-        def convert(x: Array) -> Any:
-            return torch.from_numpy(x).view(source).to(self._where).to(target)
-
-        line = f"y = torch.from_numpy(x).view({source}).to({self._where!r}).to({target})"
-        yield Offer(
-            convert, python_snippet(job, "import torch", line, "y = y.cpu().view(torch.uint8).numpy()")
+        line = f"y = torch.from_numpy(x).view({source}).to({self._where!r}).to({to})"
+        # Without a cast there is no copy, and a strided tensor cannot be viewed as bytes.
+        placements = "contiguous" if source == to else "strided"
+        yield python_offer(
+            task, "import torch", line, "y = y.cpu().view(torch.uint8).numpy()", placements=placements
         )
-
-
-TARGET = Torch

@@ -3,11 +3,10 @@
 import ctypes
 from collections.abc import Iterator
 
-from floatproof.operations.parameters import Setting
-from floatproof.operations.task import Job
-from floatproof.reports.schema import cpu_info
+from floatproof.operations.convert.operation import Convert
+from floatproof.reports.schema import Setting, cpu_info
 from floatproof.targets import native
-from floatproof.targets.base import NO_SWITCH, TargetSpec
+from floatproof.targets.base import NO_SWITCH, Target
 from floatproof.targets.libraries.intrinsics import Intrinsics
 
 _FEATURES = {"f16c": ["f16c"], "avx512_bf16": ["avx512bf16", "avx512vl"]}
@@ -20,14 +19,14 @@ _ROUNDINGS = {
 
 
 class X86(Intrinsics):
-    def __init__(self, spec: TargetSpec) -> None:
-        super().__init__(spec)
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
         self._has = [feature for feature in _FEATURES if feature in cpu_info("flags").split()]
         self._flags = [f"-m{flag}" for feature in self._has for flag in _FEATURES[feature]]
         self.version = ", ".join(feature.upper().replace("_", "-") for feature in self._has) or None
 
-    def expressions(self, job: Job) -> Iterator[tuple[Setting, str]]:
-        types = (job.source.names.get("mlir"), job.target.names.get("mlir"))
+    def expressions(self, task: Convert) -> Iterator[tuple[Setting, str]]:
+        types = (task.source.names.get("mlir"), task.to.names.get("mlir"))
         if types == ("f32", "f16") and "f16c" in self._has:
             yield from (
                 (Setting(rounding=name), f"_cvtss_sh(x, {mode})") for name, mode in _ROUNDINGS.items()
@@ -43,6 +42,3 @@ class X86(Intrinsics):
     def compile(self, code: str) -> ctypes.CDLL:
         command = [*native.compiler("CXX", "c++", "CXXFLAGS"), "-fPIC", *self._flags]
         return native.build(command, code, ".cpp", "the x86 target")
-
-
-TARGET = X86

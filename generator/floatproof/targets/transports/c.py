@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.task import Job
+from floatproof.operations.task import Task
 from floatproof.targets import native
-from floatproof.targets.base import Offer, Target, TargetSpec
+from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.native import HEADERS, array_parameters, c_type
 
@@ -28,20 +28,20 @@ _INTEGERS = {1: ["char"], 2: ["short"], 4: ["int"], 8: ["long", "long long"]}
 class _Call(NamedTuple):
     """The C text that declares and calls a function."""
 
-    job: Job
+    task: Task
     symbol: str
     whole_arrays: bool
 
     @property
     def prototype(self) -> str:
         if self.whole_arrays:
-            return f"void {self.symbol}({array_parameters(self.job)})"
-        return f"{c_type(self.job.outputs[0])} {self.symbol}({', '.join(map(c_type, self.job.inputs))})"
+            return f"void {self.symbol}({array_parameters(self.task)})"
+        return f"{c_type(self.task.results[0])} {self.symbol}({', '.join(map(c_type, self.task.operands))})"
 
     @property
     def expression(self) -> str:
-        inputs = [f"in{index}" for index in range(len(self.job.inputs))]
-        outputs = [f"out{index}" for index in range(len(self.job.outputs))]
+        inputs = [f"in{index}" for index in range(len(self.task.operands))]
+        outputs = [f"out{index}" for index in range(len(self.task.results))]
         arguments = [*inputs, *outputs, "n"] if self.whole_arrays else [f"{name}[i]" for name in inputs]
         return f"{self.symbol}({', '.join(arguments)})"
 
@@ -53,42 +53,42 @@ class _Call(NamedTuple):
     def type_assertion(self) -> str:
         if self.whole_arrays:
             return ""
-        accepted = ", ".join(f"{kind}: 1" for kind in _scalar_types(self.job))
+        accepted = ", ".join(f"{kind}: 1" for kind in _scalar_types(self.task))
         return f'_Static_assert(_Generic(&{self.symbol}, {accepted}, default: 0), "it has other types");'
 
     def loop(self, head: str) -> str:
         """A function over arrays. It also notes a result that its wider return type would hide."""
-        body, result = self.statement, c_type(self.job.outputs[0])
+        body, result = self.statement, c_type(self.task.results[0])
         if not self.whole_arrays and result.startswith("uint"):
             fits = " || ".join(f"floatproof_code == ({kind})floatproof_code" for kind in (result, result[1:]))
             keep = f"long long floatproof_code = {self.expression}; out0[i] = floatproof_code;"
             body = f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
         return (
             f'{HEADERS}{head}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{_EXPORTED} int floatproof_stray;\n'
-            f"{_EXPORTED} void floatproof_loop({array_parameters(self.job)}) "
+            f"{_EXPORTED} void floatproof_loop({array_parameters(self.task)}) "
             f"{{ floatproof_stray = 0; {body} }}\n#ifdef __cplusplus\n}}\n#endif\n"
         )
 
 
-class CFunction(Target):
-    def __init__(self, spec: TargetSpec) -> None:
-        super().__init__(spec)
-        self._name, _, self._symbol = str(spec.what).rpartition(":")
-        self._file = (spec.folder / self._name).resolve()
+class CFunction(Implementation):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._name, _, self._symbol = str(target.what).rpartition(":")
+        self._file = (target.folder / self._name).resolve()
         if not self._file.is_file():
             raise InputError(f"{self._name}: no such file")
         if not re.fullmatch(r"[A-Za-z_]\w*", self._symbol, re.ASCII):
             raise InputError(f"{quoted(self._symbol)} is not the name of a C function")
         self._is_source = self._file.suffix in (".c", ".cc", ".cpp", ".cxx")
 
-    def offers(self, job: Job) -> Iterator[Offer]:
-        call = _Call(job, self._symbol, self.spec.array or job.block is not None)
+    def offers(self, task: Task) -> Iterator[Offer]:
+        call = _Call(task, self._symbol, self.target.array or task.has_wide_rows)
         if self._is_source:
             convert, preamble = self._from_source(call), f'#include "{self._name}"'
         else:
             convert, preamble = self._from_library(call), f"{call.prototype};"
-        snippet = partial(native.c_snippet, job, preamble, call.statement)
-        yield Offer(convert, snippet, job.setting, "contiguous" if call.whole_arrays else "none")
+        snippet = partial(native.c_snippet, task, preamble, call.statement)
+        yield Offer(convert, snippet, task.setting, "contiguous" if call.whole_arrays else "none")
 
     def _from_source(self, call: _Call) -> Callable[..., Any]:
         """The file is included, so that the compiler checks the types and a static function works too."""
@@ -100,7 +100,7 @@ class CFunction(Target):
         what = f"{self._name}, which must define `{call.prototype}`{hint},"
         command += [*_FLAGS, "-include", str(self._file)]
         return _looping(
-            native.build(command, call.loop(head), self._file.suffix, what, self.spec.folder), call.job
+            native.build(command, call.loop(head), self._file.suffix, what, self.target.folder), call.task
         )
 
     def _from_library(self, call: _Call) -> Callable[..., Any]:
@@ -109,7 +109,7 @@ class CFunction(Target):
         except AttributeError:
             raise InputError(f"{self._name} does not export {self._symbol}") from None
         if call.whole_arrays:
-            return native.over_arrays(function, call.job)
+            return native.over_arrays(function, call.task)
         pointer = call._replace(symbol="(*floatproof_target)")
         command = [*native.compiler("CC", "cc", "CFLAGS"), *_FLAGS]
         library = native.build(
@@ -118,25 +118,27 @@ class CFunction(Target):
         ctypes.c_void_p.in_dll(library, "floatproof_target").value = ctypes.cast(
             function, ctypes.c_void_p
         ).value
-        return _looping(library, call.job)
+        return _looping(library, call.task)
 
 
-def _looping(library: ctypes.CDLL, job: Job) -> Callable[..., Any]:
+def _looping(library: ctypes.CDLL, task: Task) -> Callable[..., Any]:
     loop, stray = (
-        native.over_arrays(library.floatproof_loop, job),
+        native.over_arrays(library.floatproof_loop, task),
         ctypes.c_int.in_dll(library, "floatproof_stray"),
     )
 
     def convert(*inputs: Array) -> Any:
         outputs = loop(*inputs)
         if stray.value:
-            raise TargetFailure("garbled", f"it returned a number that does not fit {c_type(job.outputs[0])}")
+            raise TargetFailure(
+                "garbled", f"it returned a number that does not fit {c_type(task.results[0])}"
+            )
         return outputs
 
     return convert
 
 
-def _scalar_types(job: Job) -> list[str]:
+def _scalar_types(task: Task) -> list[str]:
     """The function types that pass the bits unchanged: a code may sit in any integer that is wide enough."""
     choices = [
         [column.format.c_type]
@@ -148,9 +150,6 @@ def _scalar_types(job: Job) -> list[str]:
             for sign in ("signed", "unsigned")
             if size >= column.dtype.itemsize
         ]
-        for column in (*job.outputs, *job.inputs)
+        for column in (*task.results, *task.operands)
     ]
     return [f"{result} (*)({', '.join(parameters)})" for result, *parameters in product(*choices)]
-
-
-TARGET = CFunction

@@ -3,20 +3,16 @@
 from pydantic import Field
 
 from floatproof.catalog.schema import SchemaVersion, Strict
+from floatproof.reports.schema import Setting
 
 
-class Entry(Strict):
+class Entry(Setting, Strict, validate_by_name=False):
+    op: str | None = None
     source: str = Field(alias="from")
     to: str
     target: str = Field(description="Any target but a profile. Paths start from the profile's folder.")
     array: bool = False
     binary: bool = False
-    rounding: str | None = None
-    overflow: str | None = None
-    random_bits: int | None = None
-    scale_rule: str | None = None
-    tensor_scale: float | None = None
-    layout: str | None = None
 
 
 class Profile(Strict):

@@ -14,8 +14,9 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.task import Column, Job
-from floatproof.targets.base import Offer, Target, TargetSpec
+from floatproof.operations.batch import Column
+from floatproof.operations.task import Task
+from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure, exit_failure
 
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -23,37 +24,37 @@ _CODE = rb"(?:0[xX])?[0-9a-fA-F]{1,16}"
 _MAX_BYTES_A_CODE = 32
 
 
-class Program(Target):
-    def __init__(self, spec: TargetSpec) -> None:
-        super().__init__(spec)
+class Program(Implementation):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
         try:
-            self._command = shlex.split(str(spec.what).removeprefix("exec:"))
+            self._command = shlex.split(str(target.what).removeprefix("exec:"))
         except ValueError as error:
             raise InputError(f"cannot read the command after exec: {error}") from None
         program = self._command[0] if self._command else ""
-        if not shutil.which(spec.folder / program if "/" in program else program):
+        if not shutil.which(target.folder / program if "/" in program else program):
             raise InputError(f"cannot run {quoted(program)}: no such program, or it is not executable")
-        self.chunk = 1 << (22 if spec.binary else 19)
+        self.chunk = 1 << (22 if target.binary else 19)
 
-    def offers(self, job: Job) -> Iterator[Offer]:
-        yield Offer(partial(self._convert, job), partial(self._snippet, job), job.setting, "none")
+    def offers(self, task: Task) -> Iterator[Offer]:
+        yield Offer(partial(self._convert, task), partial(self._snippet, task), task.setting, "none")
 
-    def _convert(self, job: Job, *inputs: Array) -> Any:
+    def _convert(self, task: Task, *inputs: Array) -> Any:
         rows = len(inputs[0])
-        limit = 4096 + rows * sum(column.width or 1 for column in job.outputs) * _MAX_BYTES_A_CODE
-        answer = self._run(self._message(job, inputs), limit)
-        outputs = (_from_bytes if self.spec.binary else _from_lines)(answer, job.outputs, rows)
+        limit = 4096 + rows * sum(column.width or 1 for column in task.results) * _MAX_BYTES_A_CODE
+        answer = self._run(self._message(task, inputs), limit)
+        outputs = (_from_bytes if self.target.binary else _from_lines)(answer, task.results, rows)
         return outputs if len(outputs) > 1 else outputs[0]
 
-    def _message(self, job: Job, inputs: Sequence[Array]) -> bytes:
-        return (_to_bytes if self.spec.binary else _to_lines)(inputs, job.inputs)
+    def _message(self, task: Task, inputs: Sequence[Array]) -> bytes:
+        return (_to_bytes if self.target.binary else _to_lines)(inputs, task.operands)
 
     def _run(self, message: bytes, limit: int) -> bytes:
         with tempfile.TemporaryFile() as stdin:
             stdin.write(message)
             stdin.seek(0)
             with subprocess.Popen(
-                self._command, stdin=stdin, stdout=subprocess.PIPE, cwd=self.spec.folder
+                self._command, stdin=stdin, stdout=subprocess.PIPE, cwd=self.target.folder
             ) as child:
                 assert child.stdout is not None
                 answer = child.stdout.read(limit + 1)
@@ -69,9 +70,9 @@ class Program(Target):
             raise exit_failure(child.returncode)
         return answer
 
-    def _snippet(self, job: Job, inputs: Sequence[Array]) -> str:
-        message, command = self._message(job, inputs), shlex.join(self._command)
-        if self.spec.binary:
+    def _snippet(self, task: Task, inputs: Sequence[Array]) -> str:
+        message, command = self._message(task, inputs), shlex.join(self._command)
+        if self.target.binary:
             return "printf '" + "".join(f"\\{byte:03o}" for byte in message) + f"' | {command} | od -An -tx1"
         lines = message.decode().splitlines()
         if len(lines) > 1:
@@ -123,6 +124,3 @@ def _from_lines(answer: bytes, columns: Sequence[Column], rows: int) -> list[Arr
         raise TargetFailure("garbled", f"it wrote {len(table)} lines for {rows} inputs")
     parts = np.split(table, np.cumsum(widths)[:-1], axis=1)
     return [part.reshape(column.shape(rows)) for part, column in zip(parts, columns, strict=True)]
-
-
-TARGET = Program

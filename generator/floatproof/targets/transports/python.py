@@ -4,41 +4,49 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import reduce
 from importlib import import_module, util
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
-from floatproof.operations.task import Job
-from floatproof.targets.base import Offer, Target, TargetSpec
-from floatproof.targets.libraries.dtypes import dtype_of
-from floatproof.targets.snippets import input_names, python_snippet
+from floatproof.operations.task import Task
+from floatproof.targets.base import Implementation, Offer, Target
+from floatproof.targets.snippets import dtype_of, python_snippet, variable
 
 
-class PythonFunction(Target):
-    def __init__(self, spec: TargetSpec) -> None:
-        super().__init__(spec)
-        if isinstance(spec.what, str):
-            where, _, self._name = spec.what.rpartition(":")
-            self._function, module = _load(where, self._name, spec.folder)
+class PythonFunction(Implementation):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        if isinstance(target.what, str):
+            where, _, self._name = target.what.rpartition(":")
+            self._function, module = _load(where, self._name, target.folder)
             self.version = str(module.__version__) if hasattr(module, "__version__") else None
             first = self._name.partition(".")[0]
             from_file = f"import runpy\n{first} = runpy.run_path({where!r})[{first!r}]"
             self._imports = from_file if where.endswith(".py") else f"from {where} import {first}"
         else:
-            self._function, self._imports = spec.what, ""
-            self._name = getattr(spec.what, "__name__", "").strip("<>").replace("lambda", "") or "convert"
+            self._function, self._imports = target.what, ""
+            self._name = getattr(target.what, "__name__", "").strip("<>").replace("lambda", "") or "convert"
 
-    def offers(self, job: Job) -> Iterator[Offer]:
-        native = dtype_of(job.source)
+    def offers(self, task: Task) -> Iterator[Offer]:
+        types = {
+            at: np.dtype(source.names["numpy"]) for at, source in enumerate(task.sources) if dtype_of(source)
+        }
 
-        def convert(first: Array, *rest: Array) -> Any:
-            return self._function(first.view(native.type) if native else first, *rest)
+        def call(*operands: Array) -> Any:
+            return self._function(
+                *(one.view(types[at]) if at in types else one for at, one in enumerate(operands))
+            )
 
-        first, *rest = input_names(job)
-        arguments = ", ".join([f"{first}.view({native.spelling})" if native else first, *rest])
-        snippet = python_snippet(job, self._imports, f"print({self._name}({arguments}))", prints=False)
-        yield Offer(convert, snippet, job.setting)
+        arguments = [
+            f"{name}.view({dtype})" if dtype else name
+            for name, dtype in zip_longest(map(variable, task.operands), map(dtype_of, task.sources))
+        ]
+        snippet = python_snippet(task, self._imports, f"print({self._name}({', '.join(arguments)}))")
+        yield Offer(call, snippet, task.setting)
 
 
 def _load(where: str, name: str, folder: Path) -> tuple[Callable[..., Any], Any]:
@@ -63,6 +71,3 @@ def _run_file(file: Path) -> Any:
     module = sys.modules[spec.name] = util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-TARGET = PythonFunction

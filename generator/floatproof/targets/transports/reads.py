@@ -8,25 +8,25 @@ from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from floatproof.targets.base import TargetSpec
+from floatproof.targets.base import Target
 from floatproof.targets.registry import module_for
 
 
-def files_of(spec: TargetSpec) -> list[Path]:
-    what, kind = str(spec.what), module_for(spec)
+def files_of(target: Target) -> list[Path]:
+    what, kind = str(target.what), module_for(target)
     where = what.rpartition(":")[0]
     if kind == "program":
         names = _words_of(what.removeprefix("exec:"))
     elif kind == "python" and not where.endswith(".py"):
-        names = _module_files(where, spec.folder)
+        names = _module_files(where, target.folder)
     else:
         names = [where]
     found = []
     for name in names:
         # A command's argument may be too long to be a path.
         with suppress(OSError):
-            if (spec.folder / name).is_file():
-                found.append(spec.folder / name)
+            if (target.folder / name).is_file():
+                found.append(target.folder / name)
     return found
 
 

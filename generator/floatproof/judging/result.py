@@ -1,0 +1,71 @@
+"""The one place where a result is made."""
+
+from typing import Any
+
+from floatproof.catalog.p3109 import DRAFT_NOTICE
+from floatproof.operations.codes import either, fingerprint_text
+from floatproof.operations.evidence import MAX_RANGES, Evidence
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Range, Result, Sweep
+
+_POSITION = "position_dependent"
+
+
+def about(task: Task, **facts: Any) -> Evidence:
+    """What names a task's result. It goes last, so that its notes do."""
+    return Evidence(facts=task.key | facts, notes=(DRAFT_NOTICE,) if task.is_draft else ())
+
+
+def result_of(evidence: Evidence) -> Result:
+    fields: dict[str, Any] = {
+        "checked": evidence.checked,
+        "unspecified": {name: either(outcomes) for name, outcomes in evidence.unspecified.items()},
+        "examples": evidence.examples,
+        "notes": evidence.notes,
+    }
+    if evidence.references:
+        fields |= evidence.references[0].conclusions(evidence)
+        seen = {aspect: " or ".join(sorted(found)) for aspect, found in evidence.behaviour.items() if found}
+        fields["behaviour"] = fields.get("behaviour", {}) | seen
+    fields |= evidence.facts
+    if evidence.position:
+        # No earlier release knew of this fault, so no fingerprint of theirs may excuse it.
+        fields |= _with_position(fields["cause"], fields["detail"], *evidence.position) | {
+            "former_fingerprints": []
+        }
+    counted, swept = evidence, evidence.swept
+    if swept:
+        is_whole = not swept.facts["is_shard"]
+        fields |= {"checked": swept.checked, "exhaustive": is_whole and not swept.facts["sampled"]}
+        fields["sweep"] = _sweep(evidence, swept)
+        # A sample, and a fault that depends on position, can miss what the vectors have found.
+        if swept.mismatches or not is_whole:
+            counted = swept
+    verdict = "fail" if evidence.mismatches or counted.mismatches else "pass"
+    counts = {"verdict": verdict, "mismatches": counted.mismatches, "fingerprint": _fingerprint(counted)}
+    return Result.model_validate(counts | fields)
+
+
+def _fingerprint(evidence: Evidence) -> str | None:
+    return fingerprint_text(evidence.fingerprint) if evidence.mismatches else None
+
+
+def _with_position(cause: str | None, detail: str, words: str, is_the_only_fault: bool) -> dict[str, Any]:
+    if is_the_only_fault:
+        return {"cause": _POSITION, "detail": f"{words}; in one long array, {detail}" if cause else words}
+    if cause:
+        return {"cause": f"{cause}+{_POSITION}", "detail": f"{detail}; {words}"}
+    return {"detail": f"{words}, and some inputs are wrong in every position that was tried"}
+
+
+def _sweep(vectors: Evidence, swept: Evidence) -> Sweep:
+    digits = swept.facts.get("digits")
+    listed = swept.ranges[:MAX_RANGES]
+    return Sweep(
+        sampled=swept.facts["sampled"],
+        mode=swept.facts["mode"],
+        vector_mismatches=vectors.mismatches,
+        vector_fingerprint=_fingerprint(vectors),
+        ranges=[Range(first=f"{first:0{digits}x}", last=f"{last:0{digits}x}") for first, last in listed],
+        ranges_capped=len(swept.ranges) > MAX_RANGES,
+    )

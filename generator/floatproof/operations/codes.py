@@ -1,0 +1,79 @@
+"""Codes compared, hashed and put in words, for any operation."""
+
+from collections.abc import Iterable, Set
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, unsigned
+from floatproof.catalog.format import Format
+from floatproof.exact.rounding import number_of
+from floatproof.exact.text import power_text, short_text
+
+_MAX_CODES = 4
+_VARIOUS, _INVALID = "various codes", "invalid codes"
+
+
+def is_code(outputs: Array, format: Format) -> Array:
+    return outputs <= (1 << format.bits) - 1
+
+
+def is_right_nan(outputs: Array, to: Format, nan_codes: tuple[int, ...] = ()) -> Array:
+    return np.isin(outputs, nan_codes) if nan_codes else to.is_nan(outputs) & is_code(outputs, to)
+
+
+def agrees(outputs: Array, expected: Array, to: Format, nan_codes: tuple[int, ...] = ()) -> Array:
+    return np.where(to.is_nan(expected), is_right_nan(outputs, to, nan_codes), outputs == expected)
+
+
+def fingerprint(keys: Array, outputs: Array, to: Format) -> int:
+    """A sum of hashes, so that neither the order nor the split into chunks matters. All NaNs count as one."""
+    results = np.where(is_right_nan(outputs, to), np.uint64(2**64 - 1), outputs.astype(np.uint64))
+    return int(mix(mix(keys.astype(np.uint64)) ^ results).sum(dtype=np.uint64))
+
+
+def fingerprint_text(total: int) -> str:
+    return f"{total % 2**64:016x}"
+
+
+def mix(seeds: Array) -> Array:
+    """Well-mixed 64-bit numbers that are the same with every version of NumPy."""
+    mixed = (seeds + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    return np.asarray(mixed ^ (mixed >> 31))
+
+
+def from_hex(words: Iterable[str], bits: int) -> Array:
+    return np.array([int(word, 16) for word in words], unsigned(bits))
+
+
+def hex_words(codes: Array, bits: int) -> str:
+    return " ".join(f"{int(code):0{(bits + 3) // 4}x}" for code in codes.ravel())
+
+
+def value_text(code: int, format: Format) -> str:
+    """Enough digits to tell the code from its neighbours."""
+    if int(code) >> format.bits:
+        return "not a code"
+    number = number_of(int(code), format)
+    text = short_text(number, max(12, int(format.decimal_digits) + 2))
+    if text.startswith("~") and (power := power_text(number.magnitude)):
+        return f"-{power}" if number.negative else power
+    return text
+
+
+def code_and_value(code: int, format: Format) -> str:
+    return f"{format.hex(code)} ({value_text(code, format)})"
+
+
+def outcomes_of(codes: Array, format: Format) -> set[str]:
+    """The distinct codes in words, if they are few."""
+    distinct = np.unique(codes)
+    if len(distinct) > _MAX_CODES:
+        return {_VARIOUS}
+    return {_INVALID if code >> format.bits else code_and_value(code, format) for code in distinct.tolist()}
+
+
+def either(outcomes: Set[str]) -> str:
+    if len(outcomes) > _MAX_CODES or _VARIOUS in outcomes:
+        return _VARIOUS
+    return _INVALID if _INVALID in outcomes else " or ".join(sorted(outcomes))

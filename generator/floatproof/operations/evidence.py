@@ -1,0 +1,120 @@
+"""What a check has seen so far. It adds up, so chunks, workers and shards all gather it the same way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from operator import add, or_
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+from floatproof.catalog.format import Format
+from floatproof.operations.batch import Batch
+from floatproof.operations.codes import value_text
+from floatproof.reports.schema import Example, Group
+
+if TYPE_CHECKING:
+    from floatproof.operations.reference import Model, Reference
+
+MAX_EXAMPLES = 8
+MAX_RANGES = 200
+MAX_FIRST_WRONG = 64
+T = TypeVar("T")
+
+
+class Span(NamedTuple):
+    """A number of wrong rows, and the ranks of their smallest and largest magnitude."""
+
+    rows: int
+    low: int
+    high: int
+    format: Format
+
+    @classmethod
+    def of(cls, wrong: Batch) -> Self:
+        codes, format = wrong.magnitudes
+        ranks = codes & format.rank_mask
+        return cls(len(ranks), int(ranks.min()), int(ranks.max()), format)
+
+    def joined(self, other: "Span") -> "Span":
+        return Span(self.rows + other.rows, min(self.low, other.low), max(self.high, other.high), self.format)
+
+    def group(self, kind: str, cause: str | None = None) -> Group:
+        smallest, largest = (value_text(rank, self.format) for rank in (self.low, self.high))
+        return Group(kind=kind, count=self.rows, smallest=smallest, largest=largest, cause=cause)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`earlier + later` is the evidence of both, and the sum is associative."""
+
+    checked: int = 0
+    mismatches: int = 0
+    fingerprint: int = 0
+    groups: dict[str, Span] = field(default_factory=dict)
+    """The mismatches by kind of case."""
+    examples: tuple[Example, ...] = ()
+    behaviour: dict[str, set[str]] = field(default_factory=dict)
+    unspecified: dict[str, set[str]] = field(default_factory=dict)
+    marks: frozenset[str] = frozenset()
+    """What occurred at least once, such as a kind of case."""
+    notes: tuple[str, ...] = ()
+    facts: dict[str, Any] = field(default_factory=dict)
+    """The fields of the result that no further case can change."""
+
+    references: tuple["Reference[Any]", ...] = ()
+    """Those that fit best. The outputs were judged by the first."""
+    models: tuple["Model", ...] = ()
+    """The faulty models that give every output, a sweep's aside."""
+    position: tuple[str, bool] | None = None
+    """How results vary with their place in an array, and whether that accounts for every mismatch."""
+
+    swept: "Evidence | None" = None
+    """A sweep repeats the vectors' cases, so it is counted apart. The last three fields are its own."""
+    ranges: tuple[tuple[int, int], ...] = ()
+    """The first runs of wrong cases: one more than a report lists, to show that there are more."""
+    first_wrong: Batch | None = None
+    refuted: frozenset[int] = frozenset()
+    """The indices of the models that some output contradicts."""
+
+    def __add__(self, later: "Evidence") -> "Evidence":
+        new_examples = (example for example in later.examples if example not in self.examples)
+        return Evidence(
+            checked=self.checked + later.checked,
+            mismatches=self.mismatches + later.mismatches,
+            fingerprint=self.fingerprint + later.fingerprint,
+            groups=_merged(self.groups, later.groups, Span.joined),
+            examples=(*self.examples, *new_examples)[:MAX_EXAMPLES],
+            behaviour=_merged(self.behaviour, later.behaviour, or_),
+            unspecified=_merged(self.unspecified, later.unspecified, or_),
+            marks=self.marks | later.marks,
+            notes=tuple(dict.fromkeys(self.notes + later.notes)),
+            facts=self.facts | later.facts,
+            references=self.references + later.references,
+            models=self.models + later.models,
+            position=self.position or later.position,
+            swept=_both(self.swept, later.swept, add),
+            ranges=_chained(self.ranges, later.ranges)[: MAX_RANGES + 1],
+            first_wrong=_both(self.first_wrong, later.first_wrong, lambda a, b: (a + b)[:MAX_FIRST_WRONG]),
+            refuted=self.refuted | later.refuted,
+        )
+
+    @property
+    def survivors(self) -> list["Model"]:
+        refuted = self.swept.refuted if self.swept else frozenset()
+        return [model for index, model in enumerate(self.models) if index not in refuted]
+
+
+def _both(earlier: T | None, later: T | None, join: Callable[[T, T], T]) -> T | None:
+    if earlier is None or later is None:
+        return later if earlier is None else earlier
+    return join(earlier, later)
+
+
+def _merged(earlier: dict[str, T], later: dict[str, T], join: Callable[[T, T], T]) -> dict[str, T]:
+    return earlier | {key: join(earlier[key], one) if key in earlier else one for key, one in later.items()}
+
+
+def _chained(
+    earlier: tuple[tuple[int, int], ...], later: tuple[tuple[int, int], ...]
+) -> tuple[tuple[int, int], ...]:
+    if earlier and later and earlier[-1][1] + 1 == later[0][0]:
+        return (*earlier[:-1], (earlier[-1][0], later[0][1]), *later[1:])
+    return earlier + later

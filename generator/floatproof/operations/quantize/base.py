@@ -1,0 +1,70 @@
+"""What a quantizer and a dequantizer share: a block format on one side, and a scalar one on the other."""
+
+from fractions import Fraction
+from functools import cached_property
+from typing import Self
+
+from floatproof.arrays.packing import layout_named, packed_size
+from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
+from floatproof.exact.blocks import CAST, checked_tensor_scale, rule_named
+from floatproof.exact.mode import get_mode
+from floatproof.exact.number import Number
+from floatproof.operations.batch import Column
+from floatproof.operations.parameters import Options, Parameters
+from floatproof.operations.rounding.operation import RoundingParameters
+from floatproof.operations.task import Task
+from floatproof.reports.schema import CONVERT
+
+
+class BlockParameters(Parameters):
+    tensor_scale: float | None = None
+    layout: str | None = None
+
+    @classmethod
+    def read_for(cls, block: BlockFormat, scalar: Format, options: Options) -> Self:
+        scalar.require_float64_range()
+        cast = RoundingParameters.read(options)
+        if get_mode(block.element, cast.rounding, cast.overflow or CAST.overflow, cast.random_bits) != CAST:
+            raise InputError(f"the elements of {block.name} always round to nearest_even, and saturate")
+        rule, layout = options.get("scale_rule"), options.get("layout")
+        names = {
+            "scale_rule": rule_named(block, rule) if rule else None,
+            "layout": layout_named(layout, block) if layout else None,
+        }
+        parameters = cls.read({**options, **names})
+        if parameters.tensor_scale is not None:
+            checked_tensor_scale(block, parameters.tensor_scale)
+        return parameters
+
+
+class BlockTask(Task):
+    op = CONVERT
+    parameters: BlockParameters
+
+    @cached_property
+    def block(self) -> BlockFormat:
+        return next(side for side in (self.source, self.to) if isinstance(side, BlockFormat))
+
+    @property
+    def block_columns(self) -> list[Column]:
+        block, layout = self.block, self.parameters.layout
+        scales = Column("scales", block.scale, block.scale.bits)
+        if layout:
+            return [scales, Column("codes", None, 8, packed_size(block.size, block, layout))]
+        return [scales, Column("codes", block.element, block.element.bits, block.size)]
+
+    @property
+    def tensor(self) -> Number | None:
+        """The tensor scale, as the float32 multiplier that dequantizing uses."""
+        scale = self.parameters.tensor_scale
+        return None if scale is None else checked_tensor_scale(self.block, scale)
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        idle = dict.fromkeys(("strict_nan", "jobs", "tininess", "fp8_flags"), "for block formats")
+        return idle | {"full": "for blocks as json"} if export_kind == "json" else idle
+
+
+def factor(tensor: Number | None) -> Fraction:
+    return Fraction(1) if tensor is None else tensor.magnitude

@@ -1,0 +1,76 @@
+"""What the judge asks of an operation: its right answers, and its models of wrong ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.operations.batch import Batch
+from floatproof.operations.evidence import Evidence
+from floatproof.reports.schema import Example
+
+B = TypeVar("B", bound=Batch)
+Causes = dict[str, str]
+"""Each fault of a model: its name, and the same in words."""
+_SAMPLE_PER_STRATUM = 400
+
+
+class Model(Hashable, Protocol):
+    """A faulty implementation in full. It is named as a cause only if it gives every output."""
+
+    def wrong(self, batch: Any, /) -> Array: ...
+
+
+class Reference(ABC, Generic[B]):
+    """The right answers under one of the choices that a task leaves open, such as an overflow policy."""
+
+    salt: ClassVar[int] = 0
+    """Added to a fingerprint, so that it is never taken for a former one."""
+
+    @abstractmethod
+    def wrong(self, batch: B, /) -> Array:
+        """For each row, whether its results are wrong."""
+
+    def misfit(self, batch: B) -> tuple[int, ...]:
+        """Counts of faults, the gravest first. The reference with the least judges."""
+        return (int(self.wrong(batch).sum()),)
+
+    @abstractmethod
+    def golden(self) -> Iterator[tuple["Reference[B]", B]]:
+        """The exact engine's answers, which the array path must accept before it may blame a target."""
+
+    @abstractmethod
+    def examine(self, batch: B) -> Evidence:
+        """The counts, the groups and the behaviour."""
+
+    def telling_rows(self, batch: B) -> Array:
+        """The few rows to keep of a long stream, for examples and for fitting models."""
+        return spread(self.wrong(batch))
+
+    @abstractmethod
+    def examples(self, sample: B) -> Iterator[tuple[B, Example]]:
+        """The clearest wrong rows, each as a batch of its own and in words."""
+
+    @abstractmethod
+    def models(self, sample: B) -> Iterable[Model]:
+        """The simplest that give all of a sample."""
+
+    @abstractmethod
+    def probes(self, batch: B) -> B:
+        """The rows to run again in other positions of an array."""
+
+    @abstractmethod
+    def conclusions(self, evidence: Evidence) -> dict[str, Any]:
+        """The fields of a result that depend on the operation, such as `cause` and `groups`."""
+
+    def former_fingerprints(self, ranked: Sequence[Self], batches: Callable[[], Iterable[B]]) -> list[int]:
+        """Those that earlier releases gave the same outputs. `ranked` has all references, the best first."""
+        return []
+
+
+def spread(strata: Array) -> Array:
+    """Evenly spaced rows from each stratum."""
+    members = (np.flatnonzero(strata == stratum) for stratum in np.unique(strata))
+    return np.sort(np.concatenate([rows[:: len(rows) // _SAMPLE_PER_STRATUM + 1] for rows in members]))

@@ -1,0 +1,49 @@
+"""The list of operations, and the way from a user's words to a task."""
+
+from collections.abc import Sequence
+from functools import cache
+from pkgutil import resolve_name
+
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.errors import InputError, choose
+from floatproof.operations.parameters import Options
+from floatproof.operations.task import Sources, Task
+from floatproof.reports.schema import CONVERT
+
+_OPERATIONS = (
+    "convert.operation:Convert",
+    "quantize.operation:Quantize",
+    "quantize.dequantize:Dequantize",
+)
+
+
+@cache
+def operations() -> list[type[Task]]:
+    return [resolve_name(f"floatproof.operations.{path}") for path in _OPERATIONS]
+
+
+def operations_named(op: str | None) -> list[type[Task]]:
+    name = choose("operation", CONVERT if op is None else op, dict.fromkeys(one.op for one in operations()))
+    return [operation for operation in operations() if operation.op == name]
+
+
+def find_sources(catalog: Catalog, names: str | AnyFormat | Sequence[str | AnyFormat] | None) -> Sources:
+    """The formats of --from. One that every operand shares is given once."""
+    if isinstance(names, str):
+        names = names.split(",")
+    if not isinstance(names, Sequence):
+        names = [] if names is None else [names]
+    found = tuple(map(catalog.find, names))
+    return found[:1] if len(set(found)) == 1 else found
+
+
+def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Options) -> Task:
+    """Raises InputError if the formats or the options do not suit the operation."""
+    candidates = operations_named(op)
+    sources, to = candidates[0].completed(sources, to)
+    for operation in candidates:
+        if operation.accepts(sources, to):
+            return operation.of(sources, to, options)
+    names = " and ".join(source.name for source in sources)
+    raise InputError(f"there is no {candidates[0].op} from {names} to {to.name}: {candidates[0].takes}")

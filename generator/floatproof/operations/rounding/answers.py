@@ -1,0 +1,93 @@
+"""The exact engine's answers to the chosen cases: as a table, as JSON, and as a test of the array path."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from floatproof.exact.flags import NONE_QUIET, Flags, flags_of
+from floatproof.exact.mode import POLICIES, ROUNDINGS, STOCHASTIC, Mode, Policy, between
+from floatproof.exact.number import Number
+from floatproof.exact.rounding import locate, number_of
+from floatproof.operations.codes import from_hex
+from floatproof.operations.golden import Document, new_document
+from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.table import ANY, Answer, Row, Table, answerer
+
+if TYPE_CHECKING:
+    from floatproof.operations.rounding.operation import RoundsOnce
+
+_GOLDEN_SAMPLE = 4000
+
+
+def table(task: "RoundsOnce", full: bool) -> Table:
+    asked, to = task.parameters, task.to
+    mode = between(task.exact_format, to, asked.mode(to))
+    answer_for, quiet = _answerer(task, mode), task.fp8_quiet if asked.fp8_flags == "quiet" else NONE_QUIET
+    rows = []
+    for why, case in task.chosen(full):
+        numbers, random = _operands(task, case)
+        exact = task.exact(*numbers)
+        answer, flags = answer_for(exact, random), flags_of(exact, to, mode, asked.tininess, random, quiet)
+        if exact.is_nan and not any(number.is_nan for number in numbers):
+            flags = Flags.INVALID
+        values = [] if answer.kind == ANY else [number_of(answer.expected, to)]
+        codes = list(case[: len(numbers)])
+        rows.append(Row(why, codes, [answer], numbers, values, flags, random if mode.random_bits else None))
+    return Table([source.bits for source in task.sources], [to.bits], to, rows, task.names)
+
+
+def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
+    """A row is its operands, and then an answer for each rounding. Policies that agree share it."""
+    to, random_bits = task.to, task.parameters.random_bits or 0
+    roundings = STOCHASTIC if random_bits else ROUNDINGS
+    answerers = [
+        [_answerer(task, Mode(one, policy, random_bits)) for one in roundings] for policy in POLICIES
+    ]
+    digits = [(bits + 3) // 4 for bits in (*(source.bits for source in task.sources), random_bits)]
+    order = list(task.whys)
+    rows: dict[tuple[str, tuple[Policy, ...]], list[list[str]]] = {}
+    for why, case in sorted(task.chosen(full), key=lambda chosen: order.index(chosen[0])):
+        numbers, random = _operands(task, case)
+        exact = task.exact(*numbers)
+        start = [f"{code:0{width}x}" for code, width in zip(case, digits, strict=False)]
+        in_range = exact.denominator and 0 <= locate(exact, to)[0] < to.max_rank
+        results = [
+            [answer_for(exact, random).token(to) for answer_for in by_rounding]
+            for by_rounding in (answerers[:1] if in_range else answerers)
+        ]
+        if all(result == results[0] for result in results):
+            rows.setdefault((why, POLICIES), []).append(start + results[0])
+        else:
+            for policy, result in zip(POLICIES, results, strict=True):
+                rows.setdefault((why, (policy,)), []).append(start + result)
+    groups = [{"why": why, "overflow": list(shared), "cases": found} for (why, shared), found in rows.items()]
+    extra = {"roundings": list(roundings)} | ({"random_bits": random_bits} if random_bits else {})
+    return new_document(kind, task.sources, to, task.whys, extra, groups=groups)
+
+
+def golden_sample(task: "RoundsOnce", mode: Mode) -> Roundings:
+    """For an operation without committed files: an even spread of its cases, answered now."""
+    chosen, answer_for = task.chosen(full=False), _answerer(task, mode)
+    cases = [case for _, case in chosen[:: (len(chosen) // _GOLDEN_SAMPLE) | 1]]
+    operands = (_operands(task, case) for case in cases)
+    tokens = [answer_for(task.exact(*numbers), random).token(task.to) for numbers, random in operands]
+    return with_tokens(task.batch_of(cases), tokens)
+
+
+def with_tokens(batch: Roundings, tokens: Sequence[str]) -> Roundings:
+    to = batch.task.to
+    nan = to.hex(to.nan_code() or 0)
+    outputs = from_hex((nan if one in ("nan", "any") else one.partition("|")[0] for one in tokens), to.bits)
+    unspecified = np.array([token == "any" for token in tokens])
+    return Roundings(batch.task, batch.arrays | {"output": outputs, "unspecified": unspecified})
+
+
+def _answerer(task: "RoundsOnce", mode: Mode) -> Callable[[Number, int], Answer]:
+    return answerer(task.to, between(task.exact_format, task.to, mode), with_leeway=not task.is_lossless)
+
+
+def _operands(task: "RoundsOnce", case: Sequence[int]) -> tuple[list[Number], int]:
+    """The numbers, and the random one."""
+    numbers = [number_of(code, source) for code, source in zip(case, task.sources, strict=False)]
+    return numbers, case[-1] if len(case) > len(numbers) else 0
