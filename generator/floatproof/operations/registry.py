@@ -15,6 +15,7 @@ _OPERATIONS = (
     "convert.operation:Convert",
     "quantize.operation:Quantize",
     "quantize.dequantize:Dequantize",
+    "mul:Mul",
 )
 
 
