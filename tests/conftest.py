@@ -5,6 +5,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from floatproof.sources import placements
 from tests.support import COMMAND, EXAMPLES, IN_CI, ROOT, needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,6 +34,12 @@ def _no_skips_in_ci(report):
 def examples(tmp_path):
     """A scratch copy of the manual's examples."""
     return shutil.copytree(EXAMPLES, tmp_path / "examples")
+
+
+@pytest.fixture
+def one_position(monkeypatch):
+    """For targets that never look at a position: the pass over those takes nine tenths of a check."""
+    monkeypatch.setattr(placements, "placements", lambda count, _: [placements.Placement(0, count)])
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ A command must exit 0, unless its `console` block ends with `$ echo $?` and anot
 import doctest
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +16,7 @@ from typer.main import get_command
 
 import floatproof
 from floatproof.cli import app
-from tests.support import EXAMPLES, ROOT, needs
+from tests.support import EXAMPLES, ROOT, edit, needs
 
 MANUAL = ROOT / "site" / "docs" / "manual"
 BLOCK = re.compile(r"^```(sh|console|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -69,3 +70,23 @@ def test_the_references_are_complete():
         ]
         assert [word for word in (name, *options) if not re.search(f"`{word}[ `]", cli)] == []
     assert [name for name in floatproof.__all__ if not re.search(f"`{name}[(`]", api)] == []
+
+
+@pytest.mark.slow
+def test_the_architecture_page_is_enough_to_add_a_target_and_an_operation(tmp_path):
+    package = shutil.copytree(ROOT / "generator" / "floatproof", tmp_path / "generator" / "floatproof")
+    for name in ("formats.yaml", "vectors", "templates"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    page = (MANUAL / "architecture.md").read_text()
+    steps = r"as\s`(\S+)`:\n\n```python\n(.*?)```\n\nAdd `(.*?)` to `(\w+)` in `(\S+)`"
+    for module, code, line, table, registry in re.findall(steps, page, re.DOTALL):
+        (package / module).write_text(code)
+        opening = re.search(f"{table} = .", (package / registry).read_text())[0]
+        edit(package / registry, opening, opening + line)
+    for arguments, verdict in [
+        ("struct", "1 pass"),
+        ("numpy:negative --op negate --from float16", "1 pass"),
+        ("numpy:absolute --op negate --from float32", "1 fail"),
+    ]:
+        done = run(f"PYTHONPATH=generator floatproof check {arguments}", tmp_path)
+        assert done.stdout.splitlines()[-1].startswith(verdict), done.stdout + done.stderr

@@ -8,7 +8,6 @@ import pytest
 
 from floatproof import assert_conforms, check, get_format
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.sources import placements
 from tests import oracle, zoo
 from tests.support import quick_for
 from tests.zoo import Converter, faulty
@@ -20,10 +19,7 @@ WITH_BEYOND = ["float16", "bfloat16", "e4m3fn", "e5m2", "e5m2fnuz", "float4_e2m1
 WITH_MINUS_ZERO = ["float16", "bfloat16", "e4m3fn", "e3m2fn", "fp4"]
 
 
-@pytest.fixture(autouse=True)
-def one_position(monkeypatch):
-    """The pass over positions takes nine tenths of a check, and these converters never look at one."""
-    monkeypatch.setattr(placements, "placements", lambda count, _: [placements.Placement(0, count)])
+pytestmark = pytest.mark.usefixtures("one_position")
 
 
 def result_of(converter, source, target, **options):

@@ -46,6 +46,7 @@ def user_report():
             ),
             result("float32", "float4_e2m1fn", "unsupported", detail="no such type"),
             result("<u>from</u>", "*to*", "pass", behaviour={HOSTILE: HOSTILE}),
+            result("float16,float32", "float16", "pass", op=HOSTILE),
         ],
     )
 

@@ -25,6 +25,17 @@ def test_every_result_that_ran_is_in_one_cell():
     assert sum(len(cell.ran) for cell in cells) == sum(len(one.report.ran) for one in libraries)
 
 
+def test_another_operation_has_its_own_table_and_is_no_conversion():
+    cast, product = (result("float32", "float16", "pass", op=op) for op in ("convert", "mul"))
+    matrix = Matrix(builtin_catalog(), [library("a", cast, product)])
+    cells = {table.title: list(table.rows[0].cells.values()) for table in matrix.tables}
+    assert {title: cell.id for title, (cell,) in cells.items()} == {
+        "From float32": "a.float32.float16",
+        "The operation mul": "a.mul.float32.float16",
+    }
+    assert [cell.results for found in matrix.involving("float16").values() for cell in found] == [[cast]]
+
+
 def test_only_choices_on_which_libraries_differ_are_listed():
     def fp8(policy, verdict="pass"):
         return result("float32", "float8_e4m3fn", verdict, overflow=[policy])

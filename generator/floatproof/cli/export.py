@@ -32,7 +32,7 @@ def export(
     tensor_scale: options.TensorScale = None,
     layout: options.Layout = None,
     full: Annotated[
-        bool, Option("--full", help="Every value and midpoint of a 16-bit target, or of blocks.")
+        bool, Option("--full", help="Every value and midpoint of a 16-bit --to, or of blocks.")
     ] = False,
     name: Annotated[
         str | None, Option(metavar="PREFIX", help="The prefix of a C header's identifiers.")

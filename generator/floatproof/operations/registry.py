@@ -47,4 +47,4 @@ def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Op
         if operation.accepts(sources, to):
             return operation.of(sources, to, options)
     names = " and ".join(source.name for source in sources)
-    raise InputError(f"there is no {candidates[0].op} from {names} to {to.name}: {candidates[0].takes}")
+    raise InputError(f"{candidates[0].op} cannot go from {names} to {to.name}: {candidates[0].takes}")

@@ -14,8 +14,8 @@ from floatproof.catalog.errors import InputError
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "blocks", "mistakes")
 _MANUAL = (
-    *("quick-start", "checking", "blocks", "exhaustive", "captures", "ci", "exports", "files", "catalog"),
-    *("cli", "api", "performance", "limits", "architecture"),
+    *("quick-start", "checking", "blocks", "arithmetic", "exhaustive", "captures", "ci", "exports", "files"),
+    *("catalog", "cli", "api", "performance", "limits", "architecture"),
 )
 
 
