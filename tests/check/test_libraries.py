@@ -193,6 +193,11 @@ def test_gguf():
     assert_reproduces(example, dequantizer.examples[0])
 
 
+def test_a_name_that_gguf_does_not_know_is_no_fault_of_gguf(tmp_path):
+    (tmp_path / "mine.yaml").write_text("blocks: {mine: {element: fp4, names: {gguf: MXFP5}}}")
+    assert results("gguf", "float32", "mine", catalog=tmp_path / "mine.yaml") == []
+
+
 @pytest.mark.parametrize("library", ["torch", "jax", "onnx", "onnxruntime", "gfloat", "torchao", "gguf"])
 def test_every_published_deviation_shows_without_floatproof(library):
     if find_spec(library) is None:

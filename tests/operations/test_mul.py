@@ -1,6 +1,7 @@
 """mul, through every transport, a capture and the exports. No code but its own module knows its name."""
 
 import csv
+import io
 import json
 import subprocess
 import sys
@@ -144,6 +145,29 @@ def test_the_chosen_pairs_show_each_lost_bit_and_each_fault_at_the_ends(name, on
         assert result_of(multiplier(name, zoo.faulty(name, **steps)), name).verdict == "fail"
 
 
+def test_a_lost_sticky_bit_shows_with_subnormal_operands_and_results_too():
+    cases = np.load(io.BytesIO(exported("npz", ["float16"], "float16")))
+    a, b = (np.abs(cases[name].view(np.float16).astype(float)) for name in "ab")
+    a, b = (operand[np.isfinite(a) & np.isfinite(b) & (a > 0) & (b > 0)] for operand in (a, b))
+    # A multiplier holds the product as an integer, whose unit is that of the operands' last bits.
+    unit = np.spacing(np.minimum(a, 2**15).astype(np.float16)).astype(float)
+    unit *= np.spacing(np.minimum(b, 2**15).astype(np.float16))
+    whole, right = (a * b / unit).astype(int), np.minimum(a * b, 2**15).astype(np.float16)
+    is_tiny = a * b < 2**-14
+    for path in (is_tiny, ~is_tiny & (a < 2**-14), ~is_tiny & (b < 2**-14)):
+        for bit in range(8):
+            is_sticky = 2**bit * unit < np.spacing(right).astype(float) / 4
+            faulty = np.minimum((whole & ~(1 << bit)) * unit, 2**15).astype(np.float16)
+            assert (path & is_sticky & (faulty != right)).any(), bit
+
+
+def test_a_format_that_holds_every_product_is_not_blamed_for_rounding_twice(one_position):
+    saturating = zoo.Converter("e4m3fn", policy="saturate_keep_inf")
+    through_half = multiplier("e5m2", lambda x: saturating(x.astype(np.float16)))
+    result = result_of(through_half, "e5m2", "e4m3fn")
+    assert (result.verdict, result.cause) == ("fail", None)
+
+
 def test_zero_times_infinity(one_position):
     right = multiplier("e5m2", zoo.Converter("e5m2"))
     result = result_of(lambda a, b: np.where(a == 0, b & 0x80, right(a, b)), "e5m2")
@@ -206,10 +230,10 @@ def test_a_program_a_profile_and_a_baseline(examples):
 def test_shards_of_a_sweep_find_one_wrong_pair(tmp_path):
     (tmp_path / "f.py").write_text(
         "import ml_dtypes, numpy as np\ndef f(a, b):\n"
-        "    y = (a.astype(float) * b.view(ml_dtypes.float4_e2m1fn).astype(float)).astype(np.float16)\n"
+        "    y = (a.astype(float) * b.view(ml_dtypes.float6_e2m3fn).astype(float)).astype(np.float16)\n"
         "    return np.where((a.view('u2') == 0x9234) & (b == 5), 0, y)"
     )
-    arguments = ("f.py:f", "--op", "mul", "--from", "float16,fp4")
+    arguments = ("f.py:f", "--op", "mul", "--from", "float16,e2m3fn")
     assert checked(*arguments, cwd=tmp_path)[0] == 0
     for index in (1, 2):
         floatproof(
@@ -223,8 +247,8 @@ def test_shards_of_a_sweep_find_one_wrong_pair(tmp_path):
             cwd=tmp_path,
         )
     status, (result,) = checked("1.json", "2.json", command="merge", cwd=tmp_path)
-    assert (status, result["checked"], result["exhaustive"], result["mismatches"]) == (1, 2**20, True, 1)
-    assert (result["examples"][0]["input"], result["sweep"]["ranges"][0]["first"]) == ("9234 5", "92345")
+    assert (status, result["checked"], result["exhaustive"], result["mismatches"]) == (1, 2**22, True, 1)
+    assert (result["examples"][0]["input"], result["sweep"]["ranges"][0]["first"]) == ("9234 05", "9234 05")
 
 
 @pytest.mark.parametrize(
@@ -245,6 +269,13 @@ def test_captures(tmp_path, text, options):
         found, (result,) = checked("log.txt", *E5M2, *options, command="verify", cwd=tmp_path)
         assert (found, result["checked"], result["mismatches"]) == (status, 2, status)
     assert result["examples"][0]["input"] == "3d 3d"
+
+
+def test_a_header_that_is_hex_too_is_not_taken_for_a_row(tmp_path):
+    (tmp_path / "log.txt").write_text("a,b,c\n2,2,2\n")
+    assert "may be a header or a row" in refusal(
+        "verify", "log.txt", "--op", "mul", "--from", "fp4", cwd=tmp_path
+    )
 
 
 def test_the_npz_and_the_csv_export_are_captures_too(tmp_path):
@@ -283,11 +314,14 @@ def test_the_c_header_accepts_a_right_multiplier_alone(examples):
         ("check mul.c:multiply --op mul", "say which formats"),
         ("check mul.c:multiply --op mul --from e5m2,fp4,fp4", "one scalar format or two"),
         ("check mul.c:multiply --op mul --from mxfp4", "one scalar format or two"),
-        ("check mul.c:multiply --from e5m2,fp4 --to e5m2", "--from is one format"),
+        ("check mul.c:multiply --op mul --from fp4,fp4,fp4", "one scalar format or two"),
+        ("check mul.c:multiply --from e5m2,e5m2", "need an --op"),
+        ("check numpy --from float32,float16", "need an --op"),
+        ("check numpy --op mul", "nothing was checked"),
         ("check numpy --op mul --from float16", "nothing was checked"),
         ("export --op mul --from float64 --as csv", "products that float64 holds"),
         ("export --op mul --from fp4 --as steps", "one input for each result"),
-        ("export --op mul --from fp4 --as csv --rounding stochastic_a --random-bits 2", "stochastic"),
+        ("export --op mul --from fp4 --as csv --rounding stochastic_a", "stochastic"),
         ("export --from fp4 --as csv", "--to"),
         ("verify capture.csv --op mul --from float32 --to e4m3fn", "expected columns named a, b and output"),
     ],

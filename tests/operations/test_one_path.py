@@ -80,6 +80,14 @@ def test_a_model_must_give_the_blocks_that_the_sample_left_out():
         assert recorded_blocks(with_a_stray_code, 5).cause is None
 
 
+def test_a_dequantizer_has_one_fingerprint_however_its_rows_are_split():
+    task = task_of("mxfp4", "float32")
+    (cases,) = task.cases()
+    zeros = cases.answered([np.zeros((len(cases), 32), np.uint32)])
+    whole, in_two = (judge(task.references(), pieces.copy) for pieces in ([zeros], [zeros[:99], zeros[99:]]))
+    assert whole.fingerprint == in_two.fingerprint and whole.mismatches == in_two.mismatches > 0
+
+
 def test_an_offer_runs_the_source_that_its_snippet_shows(capsys):
     offer = python_offer(
         task_of("bfloat16", "e5m2"), "import math", "y = (x >> by).astype('u1')", setup="by = 8"

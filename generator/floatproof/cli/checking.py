@@ -106,11 +106,12 @@ def verify(
     random_bits: options.RandomBits = None,
     tininess: options.Tininess = None,
     columns: Annotated[
-        str | None, Option(metavar="ROLES", help="Each column's role: input, output, flags, random or skip.")
+        str | None,
+        Option(metavar="ROLES", help="Each column's role: input (or a, b), output, flags, random, skip."),
     ] = None,
     pattern: Annotated[
         str | None,
-        Option(metavar="REGEX", help="Finds each row, by groups named input, output, flags and random."),
+        Option(metavar="REGEX", help="Finds each row, by groups that are named as those roles."),
     ] = None,
     decimal: Annotated[
         str | None,
@@ -130,10 +131,7 @@ def verify(
     from floatproof.judging import verify as verifying
 
     outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, capture])
-    task = options.task_in(arguments)
-    if task.has_wide_rows:
-        raise InputError("verify reads one code a column, so it cannot take a block format")
-    raise Exit(outputs.deliver(verifying.verify(capture, task, arguments)))
+    raise Exit(outputs.deliver(verifying.verify(capture, options.task_in(arguments), arguments)))
 
 
 def merge(

@@ -6,7 +6,7 @@ from pathlib import Path
 from floatproof.cli.terminal import complain, print_fields, print_table, say
 from floatproof.reports import summaries, wording
 from floatproof.reports.baseline import Baseline, baseline_of, caveats, surprises
-from floatproof.reports.schema import CONVERT, Report, Result, load
+from floatproof.reports.schema import Report, Result, load
 from floatproof.vectors.output import guard, write_file
 
 _EXPLAINED_IN_FULL = 3
@@ -93,7 +93,7 @@ def _row(result: Result) -> list[str]:
     checked = f"{result.checked:,} (all)" if result.exhaustive else f"{result.checked:,}"
     wrong = wording.wrong(result) if result.verdict == "fail" else ""
     return [
-        "" if result.op == CONVERT else result.op,
+        result.op_label,
         result.source,
         result.to,
         setting,

@@ -12,7 +12,7 @@ from floatproof.operations.evidence import Evidence
 from floatproof.operations.reference import Reference
 
 Stream = Callable[[], Iterable[Batch]]
-"""Gives the same batches each time, as judging takes several passes."""
+"""Gives the same batches, one at least, each time, as judging takes several passes."""
 
 
 def judge(
@@ -40,10 +40,8 @@ def judge(
     if len(sample) < evidence.checked:
         for batch in stream():
             models = [model for model in models if not model.wrong(batch).any()]
-    examples = (
-        example.model_copy(update={"snippet": snippet(one)}) for one, example in best.examples(sample)
-    )
-    return evidence + Evidence(fingerprint=best.salt, examples=tuple(examples), models=tuple(models))
+    examples = best.examples_with(snippet, sample)
+    return evidence + Evidence(fingerprint=best.salt, examples=examples, models=tuple(models))
 
 
 def _thinned(batch: Batch, reference: Reference[Any]) -> Batch:

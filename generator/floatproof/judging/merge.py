@@ -5,7 +5,7 @@ from pathlib import Path
 
 from floatproof.catalog.errors import InputError
 from floatproof.judging.result import result_of
-from floatproof.operations.evidence import Evidence
+from floatproof.operations.evidence import Evidence, Scope
 from floatproof.reports.schema import Report, Result
 
 _COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep"}
@@ -62,17 +62,25 @@ def _joined(parts: Sequence[Result]) -> Result:
         facts |= {"cause": None, "detail": ""}
     fingerprint = int(first.sweep.vector_fingerprint or "0", 16)
     vectors = Evidence(mismatches=first.sweep.vector_mismatches, fingerprint=fingerprint, facts=facts)
-    return result_of(sum(map(_swept, parts), vectors))
+    # One operand's width is not stored: that of its hex digits serves.
+    digits = max((len(one.first) for part in parts if part.sweep for one in part.sweep.ranges), default=0)
+    scope = Scope(
+        first.sweep.sampled, first.sweep.mode, tuple(first.sweep.operand_bits or [4 * digits]), False
+    )
+    return result_of(sum((_swept(part, scope) for part in parts), vectors))
 
 
-def _swept(shard: Result) -> Evidence:
+def _swept(shard: Result, scope: Scope) -> Evidence:
+    def number(operands: str) -> int:
+        total = 0
+        for word, bits in zip(operands.split(), scope.operand_bits, strict=False):
+            total = (total << bits) | int(word, 16)
+        return total
+
     assert shard.sweep is not None
-    ranges = [(int(one.first, 16), int(one.last, 16)) for one in shard.sweep.ranges]
+    ranges = [(number(one.first), number(one.last)) for one in shard.sweep.ranges]
     if shard.sweep.ranges_capped:
         ranges.append(_UNLISTED_RANGE)
-    facts = {"sampled": shard.sweep.sampled, "mode": shard.sweep.mode, "is_shard": False}
-    if shard.sweep.ranges:
-        facts["digits"] = len(shard.sweep.ranges[0].first)
     fingerprint = int(shard.fingerprint or "0", 16)
-    swept = Evidence(shard.checked, shard.mismatches, fingerprint, ranges=tuple(ranges), facts=facts)
+    swept = Evidence(shard.checked, shard.mismatches, fingerprint, scope=scope, ranges=tuple(ranges))
     return Evidence(examples=tuple(shard.examples), swept=swept)

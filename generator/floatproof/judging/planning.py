@@ -59,7 +59,8 @@ class Request:
             raise InputError("--shard and --scheduler need --exhaustive")
 
     def asks_for(self, sources: Sources, to: AnyFormat) -> bool:
-        return self.sources in ((), sources) and self.to in (None, to)
+        all_the_same = len({*self.sources, *sources}) == 1
+        return (self.sources in ((), sources) or all_the_same) and self.to in (None, to)
 
 
 class Agenda(NamedTuple):
@@ -99,7 +100,7 @@ def _only_task(request: Request) -> Task:
 def _library_tasks(request: Request) -> list[Task]:
     named = [*request.sources, *filter(None, [request.to])]
     usual = operations_named(request.op)[0].usual_formats(request.catalog, named)
-    if not usual or (request.sources and request.to):
+    if not usual or len(request.sources) > 1 or (request.sources and request.to):
         return [_only_task(request)]
     tasks, refusal = [], InputError("there is no such conversion; give both --from and --to")
     for sources, to in usual:
@@ -119,13 +120,8 @@ def _from_profile(request: Request, path: Path) -> Agenda:
     profile = file.parse(Profile)
     tasks, files = [], [path]
     for index, entry in enumerate(profile.conversions):
-        own: dict[str, Any] = {
-            "what": entry.target,
-            "entry": entry.target,
-            "array": entry.array,
-            "binary": entry.binary,
-        }
-        target = replace(request.target, folder=folder, **own)
+        target = replace(request.target, what=entry.target, folder=folder, entry=entry.target)
+        target = replace(target, array=entry.array, binary=entry.binary)
         try:
             _checked_module(target)
             files += files_of(target)

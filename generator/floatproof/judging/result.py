@@ -3,8 +3,8 @@
 from typing import Any
 
 from floatproof.catalog.p3109 import DRAFT_NOTICE
-from floatproof.operations.codes import either, fingerprint_text
-from floatproof.operations.evidence import MAX_RANGES, Evidence
+from floatproof.operations.codes import either, fingerprint_text, hex_code
+from floatproof.operations.evidence import MAX_RANGES, Evidence, Scope
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Range, Result, Sweep
 
@@ -34,12 +34,11 @@ def result_of(evidence: Evidence) -> Result:
             "former_fingerprints": []
         }
     counted, swept = evidence, evidence.swept
-    if swept:
-        is_whole = not swept.facts["is_shard"]
-        fields |= {"checked": swept.checked, "exhaustive": is_whole and not swept.facts["sampled"]}
-        fields["sweep"] = _sweep(evidence, swept)
+    if swept and (scope := swept.scope):
+        fields |= {"checked": swept.checked, "exhaustive": not (scope.is_shard or scope.sampled)}
+        fields["sweep"] = _sweep(evidence, swept, scope)
         # A sample, and a fault that depends on position, can miss what the vectors have found.
-        if swept.mismatches or not is_whole:
+        if swept.mismatches or scope.is_shard:
             counted = swept
     verdict = "fail" if evidence.mismatches or counted.mismatches else "pass"
     counts = {"verdict": verdict, "mismatches": counted.mismatches, "fingerprint": _fingerprint(counted)}
@@ -58,14 +57,22 @@ def _with_position(cause: str | None, detail: str, words: str, is_the_only_fault
     return {"detail": f"{words}, and some inputs are wrong in every position that was tried"}
 
 
-def _sweep(vectors: Evidence, swept: Evidence) -> Sweep:
-    digits = swept.facts.get("digits")
-    listed = swept.ranges[:MAX_RANGES]
+def _sweep(vectors: Evidence, swept: Evidence, scope: Scope) -> Sweep:
+    def operands(number: int) -> str:
+        words = []
+        for bits in reversed(scope.operand_bits):
+            number, code = divmod(number, 1 << bits)
+            words.append(hex_code(code, bits))
+        return " ".join(reversed(words))
+
     return Sweep(
-        sampled=swept.facts["sampled"],
-        mode=swept.facts["mode"],
+        sampled=scope.sampled,
+        mode=scope.mode,
         vector_mismatches=vectors.mismatches,
         vector_fingerprint=_fingerprint(vectors),
-        ranges=[Range(first=f"{first:0{digits}x}", last=f"{last:0{digits}x}") for first, last in listed],
+        operand_bits=list(scope.operand_bits),
+        ranges=[
+            Range(first=operands(first), last=operands(last)) for first, last in swept.ranges[:MAX_RANGES]
+        ],
         ranges_capped=len(swept.ranges) > MAX_RANGES,
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
+from operator import attrgetter
 
 from floatproof.catalog.errors import warn_unused
 from floatproof.judging.judge import judge
@@ -19,7 +20,7 @@ from floatproof.sources.vectors import run_cases
 from floatproof.targets.base import DEFAULT_TIMEOUT
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.registry import DEVICE_TARGETS, module_for
-from floatproof.workers.binding import Binding, bind, describe
+from floatproof.workers.binding import Binding, bind
 from floatproof.workers.pool import Pool, open_pool
 from floatproof.workers.worker import Worker, open_worker
 
@@ -29,7 +30,8 @@ Progress = Callable[[str, float], None]
 
 def run(request: Request, agenda: Agenda, progress: Progress = lambda name, share: None) -> Report:
     _warn_of_unused(request, agenda)
-    info, total, done = agenda.info, sum(len(tasks) for _, tasks in agenda.tasks), 0
+    info = agenda.info
+    done, total = 0, sum(len(tasks) for _, tasks in agenda.tasks)
     results: list[Result] = []
 
     def of_the_whole(name: str, share: float) -> None:
@@ -37,10 +39,11 @@ def run(request: Request, agenda: Agenda, progress: Progress = lambda name, shar
 
     for target, tasks in agenda.tasks:
         with ExitStack() as stack:
-            worker, pool = stack.enter_context(closing(open_worker(target))), None
+            worker = stack.enter_context(closing(open_worker(target)))
+            pool = None
             if request.exhaustive:
                 pool = stack.enter_context(open_pool(worker, request.jobs, request.scheduler))
-            version, device = describe(worker)
+            version, device = worker.load(attrgetter("version", "device"))
             if target.entry is None:
                 info = TargetInfo(name=info.name, version=version, device=device)
             for task in tasks:
@@ -57,9 +60,8 @@ def _results(
     """One for each setting in which the target has the task."""
     bindings, entry = bind(worker, asked), worker.target.entry
     if not bindings:
-        yield result_of(
-            about(asked, entry=entry, verdict="unsupported", detail="the target has no such conversion")
-        )
+        detail = f"the target has no such {asked.noun}"
+        yield result_of(about(asked, entry=entry, verdict="unsupported", detail=detail))
 
     def advance(index: int, share: float) -> None:
         progress(TaskKey.model_validate(bindings[index].task.key).name, (index + share) / len(bindings))
@@ -97,12 +99,8 @@ def _warn_of_unused(request: Request, agenda: Agenda) -> None:
     elif request.scheduler:
         idle["jobs"] = "with --scheduler: the cluster has its own workers"
     by_task = [task.idle_options() for _, tasks in agenda.tasks for task in tasks]
-    idle |= {
-        option: why
-        for one in by_task[:1]
-        for option, why in one.items()
-        if all(option in each for each in by_task)
-    }
+    if by_task:
+        idle |= {option: why for option, why in by_task[0].items() if all(option in one for one in by_task)}
     for option, reason in idle.items():
         warn_unused(reason, **{option: request.options.get(option) or None})
     for target, _ in agenda.tasks:

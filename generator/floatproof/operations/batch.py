@@ -8,7 +8,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.format import Format
-from floatproof.operations.codes import fingerprint, hex_words
+from floatproof.operations.codes import fingerprint, hex_words, mix
 
 if TYPE_CHECKING:
     from floatproof.operations.task import Task
@@ -94,11 +94,12 @@ class Batch:
 
     @property
     def keys(self) -> Array:
-        """Where each operand is one code: a row's operands, side by side in one number."""
+        """Where each operand is one code: those of a row, side by side in one number, or their hash."""
         first, *others = (column for column in self.task.operands if column.format)
-        keys = self.arrays[first.name].astype(np.uint64)
+        keys: Array = self.arrays[first.name].astype(np.uint64)
         for column in others:
-            keys = (keys << column.bits) | self.arrays[column.name]
+            earlier = (keys << column.bits) if self.task.operand_bits <= 64 else mix(keys)
+            keys = earlier ^ self.arrays[column.name]
         return keys
 
     @property

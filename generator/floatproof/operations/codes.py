@@ -46,8 +46,12 @@ def from_hex(words: Iterable[str], bits: int) -> Array:
     return np.array([int(word, 16) for word in words], unsigned(bits))
 
 
+def hex_code(code: int, bits: int) -> str:
+    return f"{code:0{(bits + 3) // 4}x}"
+
+
 def hex_words(codes: Array, bits: int) -> str:
-    return " ".join(f"{int(code):0{(bits + 3) // 4}x}" for code in codes.ravel())
+    return " ".join(hex_code(code, bits) for code in codes.ravel().tolist())
 
 
 def value_text(code: int, format: Format) -> str:

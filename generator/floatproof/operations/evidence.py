@@ -41,9 +41,22 @@ class Span(NamedTuple):
         return Group(kind=kind, count=self.rows, smallest=smallest, largest=largest, cause=cause)
 
 
+class Scope(NamedTuple):
+    """What a sweep covers."""
+
+    sampled: bool
+    mode: str
+    operand_bits: tuple[int, ...]
+    is_shard: bool
+
+
 @dataclass(frozen=True)
 class Evidence:
-    """`earlier + later` is the evidence of both, and the sum is associative."""
+    """`earlier + later` is the evidence of both, and the sum is associative.
+
+    One term at most comes from the judge, which settles the references and the models. Any other is examined
+    under that reference, and may refute those models.
+    """
 
     checked: int = 0
     mismatches: int = 0
@@ -67,7 +80,8 @@ class Evidence:
     """How results vary with their place in an array, and whether that accounts for every mismatch."""
 
     swept: "Evidence | None" = None
-    """A sweep repeats the vectors' cases, so it is counted apart. The last three fields are its own."""
+    """A sweep repeats the vectors' cases, so it is counted apart. The fields below are its own."""
+    scope: Scope | None = None
     ranges: tuple[tuple[int, int], ...] = ()
     """The first runs of wrong cases: one more than a report lists, to show that there are more."""
     first_wrong: Batch | None = None
@@ -75,6 +89,7 @@ class Evidence:
     """The indices of the models that some output contradicts."""
 
     def __add__(self, later: "Evidence") -> "Evidence":
+        assert not (self.references and later.references), "the models of one may not fit the other"
         new_examples = (example for example in later.examples if example not in self.examples)
         return Evidence(
             checked=self.checked + later.checked,
@@ -91,6 +106,7 @@ class Evidence:
             models=self.models + later.models,
             position=self.position or later.position,
             swept=_both(self.swept, later.swept, add),
+            scope=self.scope or later.scope,
             ranges=_chained(self.ranges, later.ranges)[: MAX_RANGES + 1],
             first_wrong=_both(self.first_wrong, later.first_wrong, lambda a, b: (a + b)[:MAX_FIRST_WRONG]),
             refuted=self.refuted | later.refuted,

@@ -53,6 +53,11 @@ class Reference(ABC, Generic[B]):
     def examples(self, sample: B) -> Iterator[tuple[B, Example]]:
         """The clearest wrong rows, each as a batch of its own and in words."""
 
+    def examples_with(self, snippet: Callable[[B], str], sample: B) -> tuple[Example, ...]:
+        return tuple(
+            found.model_copy(update={"snippet": snippet(one)}) for one, found in self.examples(sample)
+        )
+
     @abstractmethod
     def models(self, sample: B) -> Iterable[Model]:
         """The simplest that give all of a sample."""

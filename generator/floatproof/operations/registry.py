@@ -30,13 +30,12 @@ def operations_named(op: str | None) -> list[type[Task]]:
 
 
 def find_sources(catalog: Catalog, names: str | AnyFormat | Sequence[str | AnyFormat] | None) -> Sources:
-    """The formats of --from. One that every operand shares is given once."""
+    """The formats of --from."""
     if isinstance(names, str):
         names = names.split(",")
     if not isinstance(names, Sequence):
         names = [] if names is None else [names]
-    found = tuple(map(catalog.find, names))
-    return found[:1] if len(set(found)) == 1 else found
+    return tuple(map(catalog.find, names))
 
 
 def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Options) -> Task:

@@ -31,6 +31,7 @@ class Operation(ABC):
     """The method by which a built-in target offers it."""
     takes: ClassVar[str]
     """Which formats it accepts, in words."""
+    noun: ClassVar[str] = "operation"
     batch_type: ClassVar[type[Batch]] = Batch
 
     @classmethod
@@ -86,7 +87,7 @@ class Operation(ABC):
 
     def open_choices(self) -> set[str]:
         """The parameters that can be required of a library which has no switch for them."""
-        return {"overflow", "scale_rule"}
+        return set()
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         """The options that do nothing for it, each with the reason."""
@@ -106,7 +107,7 @@ class Operation(ABC):
 
     def sweep_size(self) -> tuple[int, str]:
         """How many cases --exhaustive runs and, unless those are all, a note that says so."""
-        return 0, "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
+        return 0, f"Not exhaustive: {self.op} is checked on its vectors."
 
     def numbered(self, numbers: Array) -> Batch:
         """The cases of a sweep that have these numbers."""
@@ -147,6 +148,10 @@ class Task(Operation):
     @property
     def is_draft(self) -> bool:
         return any(format.draft for format in (*self.sources, self.to))
+
+    @cached_property
+    def operand_bits(self) -> int:
+        return sum(column.bits * (column.width or 1) for column in self.operands)
 
     @property
     def has_wide_rows(self) -> bool:

@@ -72,12 +72,18 @@ class TaskKey(Record):
         return self.to
 
     @property
+    def op_label(self) -> str:
+        """Nothing for a conversion."""
+        return "" if self.op == CONVERT else self.op
+
+    @property
+    def subject(self) -> str:
+        return f"{self.op_label} {self.source} to {self.to}".lstrip()
+
+    @property
     def name(self) -> str:
         setting = ", ".join(filter(None, (str(self.setting), self.entry)))
-        formats = f"{self.source} to {self.to}"
-        return (formats if self.op == CONVERT else f"{self.op} {formats}") + (
-            f" ({setting})" if setting else ""
-        )
+        return f"{self.subject} ({setting})" if setting else self.subject
 
 
 class Example(Record, revalidate_instances="always"):
@@ -120,6 +126,9 @@ class Sweep(Record):
     mode: Text = Field(description="What the outputs were judged by. Shards must agree on it.")
     vector_mismatches: int = Field(description="The count on the vectors, before the sweep.")
     vector_fingerprint: Text | None = None
+    operand_bits: list[int] = Field(
+        default=[], exclude_if=lambda bits: len(bits) < 2, description="The widths of several operands."
+    )
     ranges: list[Range] = Field(default=[], description="Runs of consecutive wrong inputs.")
     ranges_capped: bool = False
 

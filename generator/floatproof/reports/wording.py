@@ -4,7 +4,7 @@ from textwrap import indent
 
 from floatproof.reports.schema import Example, Report, Result
 
-NOTHING_CHECKED = "nothing was checked: the target has none of the conversions that were asked for"
+NOTHING_CHECKED = "nothing was checked: the target has nothing of what was asked for"
 _SHOWN_RANGES = 5
 _SHOWN_EXAMPLES = 4
 
@@ -65,7 +65,7 @@ def findings(result: Result) -> str:
     """Everything about a deviation: its cause, where it shows, and how to see it again."""
     lines = [result.detail] if result.detail and result.verdict == "fail" else []
     if result.verdict == "error":
-        lines.append("no other input of this conversion was judged")
+        lines.append("no other input was judged")
     if result.sweep and result.sweep.ranges:
         shown = [
             one.first if one.first == one.last else f"{one.first}-{one.last}" for one in result.sweep.ranges

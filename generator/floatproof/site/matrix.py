@@ -27,12 +27,6 @@ class Cell:
     results: list[Result] = field(default_factory=list)
 
     @property
-    def name(self) -> str:
-        return (
-            f"{self.source} to {self.to}" if self.op == CONVERT else f"{self.op} {self.source} to {self.to}"
-        )
-
-    @property
     def ran(self) -> list[Result]:
         return [result for result in self.results if result.verdict != "unsupported"]
 

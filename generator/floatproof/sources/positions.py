@@ -121,7 +121,8 @@ def _example(
     # a result that no allowed reference would give.
     never_right = np.logical_and.reduce([rows, *map(run.wrong, allowed)])
     row = int((never_right if never_right.any() else rows).argmax())
-    ((_, example),), (placement, lane) = reference.examples(run.batch(np.array([row]))), run.place_of(row)
+    ((_, example),) = reference.examples(run.batch(np.array([row])))
+    placement, lane = run.place_of(row)
     example.where, held = f"lane {lane} of {placement}", run.held(placement)
     if placement.in_pairs and lane:
         held = held[lane - 1 : lane + 1]

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import CHUNK, Array, aligned_buffer, unsigned
-from floatproof.operations.evidence import MAX_FIRST_WRONG, MAX_RANGES, Evidence
+from floatproof.operations.evidence import MAX_FIRST_WRONG, MAX_RANGES, Evidence, Scope
 from floatproof.operations.reference import Model
 from floatproof.operations.task import Task, Test
-from floatproof.reports.schema import Shard
+from floatproof.reports.schema import Example, Shard
 from floatproof.sources.vectors import RAISES_ON_UNSPECIFIED
 from floatproof.targets.answers import Call
 from floatproof.targets.base import Implementation
@@ -30,8 +30,8 @@ def run_sweep(
     binding: Binding, so_far: Evidence, pool: Pool, shard: Shard | None, advance: Callable[[float], None]
 ) -> Evidence:
     task, reference = binding.task, so_far.references[0]
-    size, unless = task.sweep_size()
-    notes = [unless] if unless else []
+    size, note = task.sweep_size()
+    notes = [note] if note else []
     if not size:
         return Evidence(notes=tuple(notes))
     if so_far.mismatches:
@@ -44,16 +44,15 @@ def run_sweep(
     found = pool.map(
         (partial(piece, low, min(low + step, stop)) for low in range(start, stop, step)), advance
     )
-    facts = {"sampled": bool(unless), "mode": str(reference), "digits": (size.bit_length() + 2) // 4}
-    swept = sum(found, Evidence(facts=facts | {"is_shard": count > 1}))
+    widths = tuple(column.bits for column in task.operands)
+    swept = sum(found, Evidence(scope=Scope(_is_sampled(task), str(reference), widths, is_shard=count > 1)))
 
-    examples = []
+    examples: tuple[Example, ...] = ()
     if (wrong := swept.first_wrong) is not None:
         shown = {example.input for example in so_far.examples}
         is_new = [wrong[row : row + 1].words(task.operands) not in shown for row in range(len(wrong))]
-        for one, example in reference.examples(wrong[np.array(is_new)]):
-            examples.append(example.model_copy(update={"snippet": binding.snippet(one)}))
-    return Evidence(swept=swept, examples=tuple(examples), notes=tuple(notes))
+        examples = reference.examples_with(binding.snippet, wrong[np.array(is_new)])
+    return Evidence(swept=swept, examples=examples, notes=tuple(notes))
 
 
 def _piece(
@@ -71,6 +70,10 @@ def _piece(
         raise binding.located(
             failure, stop - start, attempt, lambda at: (_cases(task, start + at, 1), "")
         ) from None
+
+
+def _is_sampled(task: Task) -> bool:
+    return task.sweep_size()[0] < (1 << task.operand_bits)
 
 
 def _cases(task: Task, first: int, count: int) -> Any:
@@ -99,8 +102,8 @@ def _by_computing(task: Task, judge: Model, first: int, outputs: Array) -> Array
 def _sweep(
     call: Call, task: Task, judges: Judges, chunk: int, skips_free: bool, start: int, stop: int
 ) -> Evidence:
-    (wrong_under_reference, *wrong_under_models), (size, unless) = _tests(task, judges), task.sweep_size()
-    counter = _Counter(chunk, unsigned(size.bit_length() - 1))
+    wrong_under_reference, *wrong_under_models = _tests(task, judges)
+    counter = _Counter(chunk, unsigned(min(task.operand_bits, 64)))
     evidence, refuted = Evidence(), set()
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
@@ -112,7 +115,7 @@ def _sweep(
             (outputs,) = call(*batch.operands)
         if (wrong := wrong_under_reference(first, outputs)).any():
             rows = np.flatnonzero(wrong)
-            with_ranges = not unless and len(evidence.ranges) <= MAX_RANGES
+            with_ranges = not _is_sampled(task) and len(evidence.ranges) <= MAX_RANGES
             evidence += _evidence_of(task, (rows + first).view(np.uint64), outputs[rows], with_ranges)
         for index, wrong_under_model in enumerate(wrong_under_models):
             if index not in refuted and wrong_under_model(first, outputs).any():

@@ -27,9 +27,8 @@ def run_cases(binding: Binding) -> tuple[Batch, Evidence]:
     step = sum(map(len, answered)) // 2
     for batch in further:
         answered += [_called(binding, batch[start : start + step]) for start in range(0, len(batch), step)]
-    size, unless = binding.task.sweep_size()
     marks = frozenset([RAISES_ON_UNSPECIFIED] if raised else [])
-    facts = {"exhaustive": len(first) == size and not unless}
+    facts = {"exhaustive": len(first) == (1 << binding.task.operand_bits)}
     return reduce(add, answered), Evidence(unspecified=raised, marks=marks, facts=facts)
 
 

@@ -17,6 +17,7 @@ from floatproof.catalog.errors import InputError, choose, quoted, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.exact.number import Number
+from floatproof.operations.codes import hex_code
 from floatproof.operations.parameters import Options
 from floatproof.operations.table import ANY, NAN, Answer, Table
 from floatproof.operations.task import Task
@@ -117,17 +118,13 @@ def _c_nan_test(format: Format | None) -> str:
     return f"got <= {(1 << format.bits) - 1:#x}u && (got & {format.rank_mask:#x}u) > {last_number:#x}u"
 
 
-def _hex(code: int, bits: int) -> str:
-    return f"{code:0{(bits + 3) // 4}x}"
-
-
 def _hexes(codes: Iterable[int], widths: list[int], prefix: str = "") -> list[str]:
-    return [prefix + _hex(code, bits) for code, bits in zip(codes, widths, strict=True)]
+    return [prefix + hex_code(code, bits) for code, bits in zip(codes, widths, strict=True)]
 
 
 def _csv_tokens(answers: list[Answer], widths: list[int]) -> Iterator[str]:
     for answer, bits in zip(answers, widths, strict=True):
-        codes = "|".join("0x" + _hex(code, bits) for code in dict.fromkeys(answer[1:]))
+        codes = "|".join("0x" + hex_code(code, bits) for code in dict.fromkeys(answer[1:]))
         yield {NAN: "nan", ANY: "any"}.get(answer.kind, codes)
 
 
@@ -153,7 +150,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"hex": _hex, "hexes": _hexes, "csv_tokens": _csv_tokens, "decimal": _decimal}
+    environment.filters |= {"hex": hex_code, "hexes": _hexes, "csv_tokens": _csv_tokens, "decimal": _decimal}
     environment.filters |= {"comment": _comment, "c_type": lambda widths: f"{unsigned(max(widths))}_t"}
     return environment
 

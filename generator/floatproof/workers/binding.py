@@ -89,15 +89,7 @@ def bind(worker: Worker, asked: Task) -> list[Binding]:
     return bindings
 
 
-def describe(worker: Worker) -> tuple[str | None, str | None]:
-    return worker.load(_version_and_device)
-
-
 # These run beside the target.
-
-
-def _version_and_device(implementation: Implementation) -> tuple[str | None, str | None]:
-    return implementation.version, implementation.device
 
 
 def _terms(implementation: Implementation, asked: Task) -> list[tuple[Task, str, tuple[str, ...], int]]:

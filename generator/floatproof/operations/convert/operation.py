@@ -29,8 +29,10 @@ from floatproof.reports.schema import CONVERT
 
 class Convert(RoundsOnce):
     op = method = CONVERT
-    takes = "--from is one format, and one side of a conversion must be a scalar format"
+    takes = "one side of a conversion must be a scalar format, and several --from formats need an --op"
     names = ("input",)
+    noun = "conversion"
+    can_be_stochastic = True
 
     @classmethod
     def between(cls, source: Format, to: Format, random_bits: int | None = None) -> "Convert":

@@ -4,7 +4,10 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Self
 
-from floatproof.arrays.packing import layout_named, packed_size
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.packing import layout_named, pack, packed_size, unpack
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
@@ -13,7 +16,7 @@ from floatproof.exact.mode import get_mode
 from floatproof.exact.number import Number
 from floatproof.operations.batch import Column
 from floatproof.operations.parameters import Options, Parameters
-from floatproof.operations.rounding.operation import RoundingParameters
+from floatproof.operations.rounding.operation import ON_VECTORS_ONLY, RoundingParameters
 from floatproof.operations.task import Task
 from floatproof.reports.schema import CONVERT
 
@@ -40,7 +43,7 @@ class BlockParameters(Parameters):
 
 
 class BlockTask(Task):
-    op = CONVERT
+    op, noun = CONVERT, "conversion"
     parameters: BlockParameters
 
     @cached_property
@@ -60,6 +63,19 @@ class BlockTask(Task):
         """The tensor scale, as the float32 multiplier that dequantizing uses."""
         scale = self.parameters.tensor_scale
         return None if scale is None else checked_tensor_scale(self.block, scale)
+
+    def packed(self, codes: Array) -> Array:
+        return pack(codes, self.block, self.parameters.layout) if self.parameters.layout else codes
+
+    def unpacked(self, stored: Array) -> Array:
+        layout = self.parameters.layout
+        return unpack(np.minimum(stored, 255), self.block, layout, self.block.size) if layout else stored
+
+    def open_choices(self) -> set[str]:
+        return {"scale_rule"}
+
+    def sweep_size(self) -> tuple[int, str]:
+        return 0, ON_VECTORS_ONLY
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         idle = dict.fromkeys(("strict_nan", "jobs", "tininess", "fp8_flags"), "for block formats")

@@ -7,7 +7,6 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import decode_array
-from floatproof.arrays.packing import unpack
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode
@@ -31,9 +30,7 @@ class Blocks(Batch):
 
     @cached_property
     def codes(self) -> Array:
-        """Unpacked."""
-        block, layout, stored = self.task.to, self.task.parameters.layout, self.arrays["codes"]
-        return unpack(np.minimum(stored, 255), block, layout, block.size) if layout else stored
+        return self.task.unpacked(self.arrays["codes"])
 
     @cached_property
     def values(self) -> Array:

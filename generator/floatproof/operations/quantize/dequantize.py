@@ -9,7 +9,6 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.codec import WIDEN, decode_array
-from floatproof.arrays.packing import pack, unpack
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -70,12 +69,12 @@ class Dequantize(BlockTask):
 
     def cases(self) -> list[Batch]:
         """The file's element patterns under every scale."""
-        listed, count, layout = self.in_file(), 1 << self.block.scale.bits, self.parameters.layout
+        listed, count = self.in_file(), 1 << self.block.scale.bits
         patterns = listed["codes"][listed["scales"] == listed["scales"][0]]
         # Neighbouring blocks never share a scale, and each code visits every lane.
         codes = np.array([np.roll(pattern, scale) for pattern in patterns for scale in range(count)])
         scales = np.tile(np.arange(count, dtype=np.uint8), len(patterns))
-        return [self.batch(scales=scales, codes=pack(codes, self.block, layout) if layout else codes)]
+        return [self.batch(scales=scales, codes=self.packed(codes), place=np.arange(len(codes)))]
 
     def references(self, flags: bool = False) -> list["DequantizerReference"]:
         return [DequantizerReference(self, choice) for choice in ((False, True) if self.tensor else (False,))]
@@ -103,14 +102,10 @@ class DequantizerReference(Reference[Batch]):
     def _cast(self) -> RoundingReference:
         return RoundingReference(Convert.between(builtin("float64"), self.task.to), WIDEN)
 
-    def _codes(self, batch: Batch) -> Array:
-        block, layout, stored = self.task.block, self.task.parameters.layout, batch.arrays["codes"]
-        return unpack(stored, block, layout, block.size) if layout else stored
-
     def _lanes(self, batch: Batch, order: Array | slice = slice(None)) -> tuple[Roundings, Array]:
         """Every lane as a cast, and which are free. The elements are read in the given `order`."""
         block, to = self.task.block, self.task.to
-        elements = decode_array(self._codes(batch)[:, order], block.element)
+        elements = decode_array(self.task.unpacked(batch.arrays["codes"])[:, order], block.element)
         scales = decode_array(batch.arrays["scales"], block.scale)[:, None] * float(factor(self.task.tensor))
         dtype = np.float32 if self.in_float32 else np.float64
         with np.errstate(all="ignore"):
@@ -139,11 +134,12 @@ class DequantizerReference(Reference[Batch]):
     def examine(self, batch: Batch) -> Evidence:
         (casts, free), to = self._lanes(batch), self.task.to
         lanes = self._cast.wrong(casts) & ~free
-        wrong = batch[_in_any_lane(lanes, batch)]
+        wrong, size = batch[_in_any_lane(lanes, batch)], self.task.block.size
+        keys = batch.arrays["place"].astype(np.int64)[:, None] * size + np.arange(size)
         return Evidence(
             checked=len(batch),
             mismatches=len(wrong),
-            fingerprint=fingerprint(np.flatnonzero(lanes), casts.outputs[lanes], to),
+            fingerprint=fingerprint(keys.ravel()[lanes], casts.outputs[lanes], to),
             groups={"values, by scale": Span.of(wrong)} if len(wrong) else {},
             unspecified={"beyond_range": outcomes_of(casts.outputs[free], to)} if free.any() else {},
         )
@@ -157,7 +153,7 @@ class DequantizerReference(Reference[Batch]):
             one = sample[row : row + 1]
             lane, expected = int(self._wrong_lanes(one).argmax()), self._cast.expected(self._lanes(one)[0])
             scale = code_and_value(one.arrays["scales"][0], block.scale)
-            element = code_and_value(self._codes(one)[0, lane], block.element)
+            element = code_and_value(self.task.unpacked(one.arrays["codes"])[0, lane], block.element)
             example = Example(
                 input=one.words(self.task.operands),
                 got=one.words(self.task.results),

@@ -123,10 +123,8 @@ def _in_file(
     source: Format, block: BlockFormat, tensor: Number | None
 ) -> tuple[list[dict[str, Array]], list[Array]]:
     """The whole blocks under each rule. Then the sweep's columns: amax, and its scale under each rule."""
-    document, wanted = (
-        answers.load_block(source, block, tensor),
-        answers.tensor_key(tensor).get("tensor_scale"),
-    )
+    document = answers.load_block(source, block, tensor)
+    wanted = answers.tensor_key(tensor).get("tensor_scale")
     groups = [group for group in document["groups"] if group.get("tensor_scale") == wanted]
     (sweep,) = (group["cases"] for group in document["scales"] if group.get("tensor_scale") == wanted)
 

@@ -82,10 +82,8 @@ class QuantizerReference(Reference[Blocks]):
     def _element_example(self, one: Blocks, lane: int) -> Example:
         block, compared = self.task.to, self.compare(one)
         scaled = to_number(float(self.scaling.scaled(compared.values, compared.chosen)[0, lane]))
-        right, scale = (
-            explain_number(scaled, block.element, self.mode),
-            code_and_value(one.scales[0], block.scale),
-        )
+        right = explain_number(scaled, block.element, self.mode)
+        scale = code_and_value(one.scales[0], block.scale)
         return Example(
             input=one.words(self.task.operands),
             got=hex_words(one.codes, block.element.bits),

@@ -1,15 +1,15 @@
 """The exact engine's answers to the chosen cases: as a table, as JSON, and as a test of the array path."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from floatproof.exact.flags import NONE_QUIET, Flags, flags_of
+from floatproof.exact.flags import NONE_QUIET, Flags, Quiet, flags_of
 from floatproof.exact.mode import POLICIES, ROUNDINGS, STOCHASTIC, Mode, Policy, between
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import locate, number_of
-from floatproof.operations.codes import from_hex
+from floatproof.operations.codes import from_hex, hex_code
 from floatproof.operations.golden import Document, new_document
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.table import ANY, Answer, Row, Table, answerer
@@ -21,20 +21,27 @@ _GOLDEN_SAMPLE = 4000
 
 
 def table(task: "RoundsOnce", full: bool) -> Table:
-    asked, to = task.parameters, task.to
-    mode = between(task.exact_format, to, asked.mode(to))
-    answer_for, quiet = _answerer(task, mode), task.fp8_quiet if asked.fp8_flags == "quiet" else NONE_QUIET
+    asked = task.parameters
+    quiet = task.fp8_quiet if asked.fp8_flags == "quiet" else NONE_QUIET
+    rows = _rows(task, task.chosen(full), asked.mode(task.to), asked.tininess, quiet)
+    return Table([source.bits for source in task.sources], [task.to.bits], task.to, rows, task.names)
+
+
+def _rows(
+    task: "RoundsOnce", chosen: Iterable[tuple[str, Sequence[int]]], mode: Mode, tininess: str, quiet: Quiet
+) -> list[Row]:
+    to, mode, answer_for = task.to, between(task.exact_format, task.to, mode), _answerer(task, mode)
     rows = []
-    for why, case in task.chosen(full):
+    for why, case in chosen:
         numbers, random = _operands(task, case)
         exact = task.exact(*numbers)
-        answer, flags = answer_for(exact, random), flags_of(exact, to, mode, asked.tininess, random, quiet)
+        answer, flags = answer_for(exact, random), flags_of(exact, to, mode, tininess, random, quiet)
         if exact.is_nan and not any(number.is_nan for number in numbers):
             flags = Flags.INVALID
         values = [] if answer.kind == ANY else [number_of(answer.expected, to)]
         codes = list(case[: len(numbers)])
         rows.append(Row(why, codes, [answer], numbers, values, flags, random if mode.random_bits else None))
-    return Table([source.bits for source in task.sources], [to.bits], to, rows, task.names)
+    return rows
 
 
 def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
@@ -44,13 +51,13 @@ def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
     answerers = [
         [_answerer(task, Mode(one, policy, random_bits)) for one in roundings] for policy in POLICIES
     ]
-    digits = [(bits + 3) // 4 for bits in (*(source.bits for source in task.sources), random_bits)]
+    widths = [*(source.bits for source in task.sources), random_bits]
     order = list(task.whys)
     rows: dict[tuple[str, tuple[Policy, ...]], list[list[str]]] = {}
     for why, case in sorted(task.chosen(full), key=lambda chosen: order.index(chosen[0])):
         numbers, random = _operands(task, case)
         exact = task.exact(*numbers)
-        start = [f"{code:0{width}x}" for code, width in zip(case, digits, strict=False)]
+        start = list(map(hex_code, case, widths))
         in_range = exact.denominator and 0 <= locate(exact, to)[0] < to.max_rank
         results = [
             [answer_for(exact, random).token(to) for answer_for in by_rounding]
@@ -68,11 +75,11 @@ def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
 
 def golden_sample(task: "RoundsOnce", mode: Mode) -> Roundings:
     """For an operation without committed files: an even spread of its cases, answered now."""
-    chosen, answer_for = task.chosen(full=False), _answerer(task, mode)
-    cases = [case for _, case in chosen[:: (len(chosen) // _GOLDEN_SAMPLE) | 1]]
-    operands = (_operands(task, case) for case in cases)
-    tokens = [answer_for(task.exact(*numbers), random).token(task.to) for numbers, random in operands]
-    return with_tokens(task.batch_of(cases), tokens)
+    chosen = task.chosen(full=False)
+    rows = _rows(task, chosen[:: (len(chosen) // _GOLDEN_SAMPLE) | 1], mode, "after", NONE_QUIET)
+    batch = task.batch_of([row.inputs for row in rows])
+    batch.arrays["flags"] = np.array([row.flags for row in rows], np.uint8)
+    return with_tokens(batch, [row.answers[0].token(task.to) for row in rows])
 
 
 def with_tokens(batch: Roundings, tokens: Sequence[str]) -> Roundings:

@@ -30,7 +30,7 @@ def fit(batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
     if not (to.sign_bits and source.sign_bits):
         rules = [rule for rule in rules if rule not in TWINS_IF_UNSIGNED or rule == allowed[0].rounding]
     found: list[RoundingModel] = []
-    for through in (None, *_intermediates(source, to)):
+    for through in (None, *_intermediates(batch.task.exact_bits, to)):
         low, middle, high = _ranges(batch, [format for format in (source, through, to) if format])
         quick = middle[:: len(middle) // _QUICK_SAMPLE + 1]
         for rule in rules:
@@ -64,13 +64,11 @@ def _simplest(models: Iterable[RoundingModel], batch: Roundings, allowed: list[M
     return list(fitting.values())
 
 
-def _intermediates(source: Format, to: Format) -> list[Format]:
+def _intermediates(exact_bits: int, to: Format) -> list[Format]:
     return [
         format
         for format in builtin_catalog().formats.values()
-        if format.has_inf
-        and format.bits >= 16
-        and to.mantissa_bits < format.mantissa_bits < source.mantissa_bits
+        if format.has_inf and format.bits >= 16 and to.mantissa_bits < format.mantissa_bits < exact_bits
     ]
 
 
@@ -97,12 +95,17 @@ def _top_variants(base: RoundingModel, source: Format, allowed: list[Mode]) -> I
             yield replace(base, mode=mode, overflows_early=early)
 
 
+def _sides_flushed(variant: tuple[str | None, bool, str | None]) -> int:
+    output, flushes_input, _ = variant
+    return int(output is not None) + int(flushes_input)
+
+
 def _bottom_variants(top: RoundingModel, source: Format) -> Iterator[RoundingModel]:
     to = top.to
     inputs = (False, True) if source.min_subnormal else (False,)
     outputs = (None, *FLUSHES) if to.min_subnormal else (None,)
     signs = (None, *ZERO_SIGNS) if to.has_negative_zero else (None,)
-    variants = sorted(product(outputs, inputs, signs), key=lambda variant: bool(variant[0]) + variant[1])
+    variants = sorted(product(outputs, inputs, signs), key=_sides_flushed)
     for (output, flushes_input, sign), leeway in product(variants, leeways(to, top.mode.overflow)):
         mode = top.mode._replace(leeway=leeway)
         variant = replace(

@@ -11,12 +11,14 @@ from pydantic import BeforeValidator
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import NONE_QUIET, Quiet, quiet_as_fp8, quiet_choices, tininess_named
 from floatproof.exact.mode import (
     POLICIES,
     ROUNDINGS,
+    STOCHASTIC,
     Mode,
     Policy,
     Rounding,
@@ -39,6 +41,7 @@ from floatproof.operations.table import Table
 from floatproof.operations.task import Sources, Task
 
 MAX_SWEPT_BITS = 32
+ON_VECTORS_ONLY = "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
 
 
 def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
@@ -73,6 +76,7 @@ class RoundsOnce(Task):
 
     names: ClassVar[tuple[str, ...]]
     """Those of the operands."""
+    can_be_stochastic: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -89,11 +93,20 @@ class RoundsOnce(Task):
 
     @abstractmethod
     def exact_codes(self, *operands: Array) -> Array:
-        """`exact` on arrays of codes, in integer arithmetic."""
+        """`exact` on arrays of codes, in integer arithmetic. A signalling NaN must stay one."""
 
     @abstractmethod
     def chosen(self, full: bool) -> Sequence[tuple[str, tuple[int, ...]]]:
         """Each case's reason, and a code for each operand column."""
+
+    @property
+    def exact_bits(self) -> int:
+        """The most mantissa bits that an exact value needs. Only a format with fewer can round it twice."""
+        return self.exact_format.mantissa_bits
+
+    @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Iterable[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        return [((one,), one) for one in dict.fromkeys([*catalog.formats.values(), *named])]
 
     @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
@@ -111,6 +124,8 @@ class RoundsOnce(Task):
         if options.get("scale_rule") or options.get("layout") or options.get("tensor_scale") is not None:
             raise InputError(f"a scale rule, a layout and a tensor scale are for blocks, not {to.name}")
         parameters = RoundingParameters.read(options)
+        if parameters.rounding in STOCHASTIC and not cls.can_be_stochastic:
+            raise InputError(f"{cls.op} is not checked under stochastic rounding")
         parameters.mode(to)
         return parameters
 
@@ -201,15 +216,14 @@ class RoundsOnce(Task):
         return [*kinds, "negative"] if is_signed else kinds
 
     def sweep_size(self) -> tuple[int, str]:
-        bits = sum(source.bits for source in self.sources)
         if self.parameters.random_bits:
-            return super().sweep_size()
-        if bits > MAX_SWEPT_BITS:
+            return 0, ON_VECTORS_ONLY
+        if self.operand_bits > MAX_SWEPT_BITS:
             return (
                 0,
                 f"Not exhaustive: the operands have over {MAX_SWEPT_BITS} bits, so only the vectors ran.",
             )
-        return 1 << bits, ""
+        return 1 << self.operand_bits, ""
 
     def numbered(self, numbers: Array) -> Batch:
         """A case's number is its operands, side by side."""

@@ -22,6 +22,9 @@ class Capture:
     width_hint = "Check --from, --to and the order of the columns (--columns)."
 
     def __init__(self, path: Path, task: Task, options: Options) -> None:
+        if task.has_wide_rows:
+            formats = f"{task.source.name} to {task.to.name}"
+            raise InputError(f"verify reads one code for each operand, and {formats} has a block format")
         self.path, self.task = path, task
         self.formats = {one.name: one.format for one in task.operands + task.results if one.format}
         """By role: the operands, and last the output."""
@@ -53,9 +56,12 @@ class Capture:
     def note_columns(self, labels: Sequence[str]) -> None:
         """`labels` name all the columns. Those past the last role are left out too."""
         roles = dict(enumerate(self.roles))
-        judged = [f"{labels[index]} as {title(role)}" for index, role in roles.items() if role != "skip"]
+        judged = [f"{labels[index]} as {self.title(role)}" for index, role in roles.items() if role != "skip"]
         left_out = [label for index, label in enumerate(labels) if roles.get(index, "skip") == "skip"]
         self.notes.append(f"Judged: {', '.join(judged)}. Left out: {', '.join(left_out) or 'none'}.")
+
+    def title(self, role: str) -> str:
+        return f"the operand {role}" if len(self.operands) > 1 and role in self.operands else f"the {role}"
 
     def error(self, line: int, message: str) -> InputError:
         return InputError(f"{self.path}:{line}: {message}")
@@ -63,12 +69,8 @@ class Capture:
     def too_wide(self, line: int, role: str, code: int) -> InputError:
         what = self.formats[role].name if role in self.formats else f"the {role}"
         return self.error(
-            line, f"{title(role)} {quoted(f'{code:x}')} has too many bits for {what}. {self.width_hint}"
+            line, f"{self.title(role)} {quoted(f'{code:x}')} has too many bits for {what}. {self.width_hint}"
         )
-
-
-def title(role: str) -> str:
-    return f"the operand {role}" if len(role) == 1 else f"the {role}"
 
 
 def _roles(names: str | None, choices: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, is_type_of, raw_bits
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.sources.captures.base import ROWS, Capture, Chunk, title
+from floatproof.sources.captures.base import ROWS, Capture, Chunk
 from floatproof.sources.captures.headings import roles_of
 
 
@@ -60,7 +60,7 @@ class NpzCapture(Capture):
         opaque = dtype.kind == "V" and format and dtype.itemsize == -(-format.bits // 8)
         if dtype.kind not in "iu" and not opaque and (format is None or not is_type_of(dtype, format)):
             raise InputError(
-                f"{self.path}: {title(role)} is {dtype}; it must be integer codes, or of its own format"
+                f"{self.path}: {self.title(role)} is {dtype}; it must be integer codes, or of its own format"
             )
         data = member.read(count * dtype.itemsize)
         if len(data) != count * dtype.itemsize:

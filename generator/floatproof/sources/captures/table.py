@@ -31,6 +31,9 @@ class TableCapture(TextCapture):
         header = (named and self._named_header(named, first)) or (
             above and self._unnamed_header(above, first)
         )
+        if not header and [cell.lower() for cell in first.cells[: len(self.operands)]] == self.operands:
+            hint = "In a header, call the result output. In a row, write 0x before a code."
+            raise self.error(first.number, f"{quoted(first.text.strip())} may be a header or a row. {hint}")
         self._headings = header.cells if header else []
         try:
             self.roles = self.roles or (

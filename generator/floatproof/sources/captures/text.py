@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from floatproof.catalog.errors import InputError, quoted, warn
-from floatproof.sources.captures.base import ROWS, Capture, Chunk, title
+from floatproof.sources.captures.base import ROWS, Capture, Chunk
 from floatproof.sources.captures.headings import TYPE_NAME
 
 _MAX_LINE = 10_000
@@ -69,7 +69,9 @@ class TextCapture(Capture):
         if code is None:
             base = "decimal" if role in self.decimal else "hex"
             hint = _hint(cell) or self.pattern_hint
-            raise self.error(number, f"{title(role)} {quoted(cell)} is not a bit pattern in {base}. {hint}")
+            raise self.error(
+                number, f"{self.title(role)} {quoted(cell)} is not a bit pattern in {base}. {hint}"
+            )
         if code >> 64:
             raise self.too_wide(number, role, code)
         return code

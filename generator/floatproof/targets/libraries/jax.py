@@ -21,8 +21,6 @@ class Jax(Implementation):
         if not source or not to or 6 in (task.source.bits, task.to.bits):
             return
         if all(hasattr(jax.numpy, dtype.partition(".")[2]) for dtype in (source, to)):
-            setup, line = (
-                f"cast = jax.jit(lambda x: x.astype({to}))",
-                f"y = np.asarray(cast(x.view({source})))",
-            )
+            setup = f"cast = jax.jit(lambda x: x.astype({to}))"
+            line = f"y = np.asarray(cast(x.view({source})))"
             yield python_offer(task, _IMPORTS, line, setup=setup, placements="contiguous")

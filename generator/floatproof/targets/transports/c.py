@@ -122,10 +122,8 @@ class CFunction(Implementation):
 
 
 def _looping(library: ctypes.CDLL, task: Task) -> Callable[..., Any]:
-    loop, stray = (
-        native.over_arrays(library.floatproof_loop, task),
-        ctypes.c_int.in_dll(library, "floatproof_stray"),
-    )
+    loop = native.over_arrays(library.floatproof_loop, task)
+    stray = ctypes.c_int.in_dll(library, "floatproof_stray")
 
     def convert(*inputs: Array) -> Any:
         outputs = loop(*inputs)

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer, Target
@@ -32,21 +31,16 @@ class PythonFunction(Implementation):
             self._name = getattr(target.what, "__name__", "").strip("<>").replace("lambda", "") or "convert"
 
     def offers(self, task: Task) -> Iterator[Offer]:
-        types = {
-            at: np.dtype(source.names["numpy"]) for at, source in enumerate(task.sources) if dtype_of(source)
-        }
-
-        def call(*operands: Array) -> Any:
-            return self._function(
-                *(one.view(types[at]) if at in types else one for at, one in enumerate(operands))
-            )
-
-        arguments = [
-            f"{name}.view({dtype})" if dtype else name
-            for name, dtype in zip_longest(map(variable, task.operands), map(dtype_of, task.sources))
-        ]
-        snippet = python_snippet(task, self._imports, f"print({self._name}({', '.join(arguments)}))")
-        yield Offer(call, snippet, task.setting)
+        # The arguments are written once, for the call and for the snippet.
+        names = list(map(variable, task.operands))
+        typed = zip_longest(names, map(dtype_of, task.sources))
+        arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
+        call = eval(
+            f"lambda {', '.join(names)}: function({arguments})", {"np": np, "function": self._function}
+        )
+        yield Offer(
+            call, python_snippet(task, self._imports, f"print({self._name}({arguments}))"), task.setting
+        )
 
 
 def _load(where: str, name: str, folder: Path) -> tuple[Callable[..., Any], Any]:
