@@ -26,8 +26,11 @@ def power_of_two(exponent: int) -> Fraction:
 
 def floor_log2(numerator: int, denominator: int) -> int:
     guess = numerator.bit_length() - denominator.bit_length()
-    too_high = (numerator << max(-guess, 0)) < (denominator << max(guess, 0))
-    return guess - 1 if too_high else guess
+    if guess >= 0:
+        denominator <<= guess
+    else:
+        numerator <<= -guess
+    return guess - 1 if numerator < denominator else guess
 
 
 @dataclass(frozen=True)

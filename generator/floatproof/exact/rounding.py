@@ -1,8 +1,24 @@
 """The conversion itself: find the two ranks around a number, choose one, then apply the overflow policy."""
 
+from collections.abc import Callable
+
 from floatproof.catalog.format import Format, floor_log2
 from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, scaled
+
+_ROUNDS_UP: dict[Rounding, Callable[[bool, int, int, int], bool]] = {
+    Rounding.NEAREST_EVEN: lambda negative, rank, remainder, step: 2 * remainder + rank % 2 > step,
+    Rounding.NEAREST_AWAY: lambda negative, rank, remainder, step: 2 * remainder >= step,
+    Rounding.TOWARD_ZERO: lambda negative, rank, remainder, step: False,
+    Rounding.TOWARD_POSITIVE: lambda negative, rank, remainder, step: not negative,
+    Rounding.TOWARD_NEGATIVE: lambda negative, rank, remainder, step: negative,
+    Rounding.TO_ODD: lambda negative, rank, remainder, step: rank % 2 == 0,
+}
+_INWARD = {
+    False: (Rounding.TOWARD_ZERO, Rounding.TO_ODD, Rounding.TOWARD_NEGATIVE),
+    True: (Rounding.TOWARD_ZERO, Rounding.TO_ODD, Rounding.TOWARD_POSITIVE),
+}
+"""By whether a number is negative: the roundings that never take it past max."""
 
 
 def number_of(code: int, format: Format) -> Number:
@@ -43,21 +59,10 @@ def rounds_up(mode: Mode, negative: bool, rank: int, remainder: int, step: int, 
     """Whether a magnitude remainder/step of the way past `rank` goes to the next rank."""
     if not remainder:
         return False
-    match mode.rounding:
-        case Rounding.NEAREST_EVEN:
-            return 2 * remainder + rank % 2 > step
-        case Rounding.NEAREST_AWAY:
-            return 2 * remainder >= step
-        case Rounding.TOWARD_ZERO:
-            return False
-        case Rounding.TOWARD_POSITIVE:
-            return not negative
-        case Rounding.TOWARD_NEGATIVE:
-            return negative
-        case Rounding.TO_ODD:
-            return rank % 2 == 0
+    if not mode.random_bits:
+        return _ROUNDS_UP[mode.rounding](negative, rank, remainder, step)
     fraction, rest = divmod(remainder << mode.random_bits, step)
-    fraction += rounds_up(mode._replace(rounding=STOCHASTIC_CUTS[mode.rounding]), False, fraction, rest, step)
+    fraction += rounds_up(Mode(STOCHASTIC_CUTS[mode.rounding], mode.overflow), False, fraction, rest, step)
     return fraction + random >= (1 << mode.random_bits)
 
 
@@ -88,12 +93,7 @@ def convert(number: Number, format: Format, mode: Mode, random: int = 0) -> int 
     if mode.leeway and _may_be_nan(format, mode.leeway, below, below + bool(remainder), rank):
         return format.nan_code()
     if rank > last_rank(format, negative, mode):
-        inward = (
-            Rounding.TOWARD_ZERO,
-            Rounding.TO_ODD,
-            Rounding.TOWARD_POSITIVE if negative else Rounding.TOWARD_NEGATIVE,
-        )
-        saturates = mode.overflow != Policy.NONSATURATING or mode.rounding in inward
+        saturates = mode.rounding in _INWARD[negative] or mode.overflow != Policy.NONSATURATING
         return _out_of_range(format, negative, mode, saturates)
     return format.code_of(negative, max(rank, 0))
 

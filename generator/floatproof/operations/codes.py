@@ -27,8 +27,10 @@ def agrees(outputs: Array, expected: Array, to: Format, nan_codes: tuple[int, ..
 
 def fingerprint(keys: Array, outputs: Array, to: Format) -> int:
     """A sum of hashes, so that neither the order nor the split into chunks matters. All NaNs count as one."""
-    results = np.where(is_right_nan(outputs, to), np.uint64(2**64 - 1), outputs.astype(np.uint64))
-    return int(mix(mix(keys.astype(np.uint64)) ^ results).sum(dtype=np.uint64))
+    results = outputs.astype(np.uint64)
+    results[is_right_nan(outputs, to)] = 2**64 - 1
+    results ^= mix(keys.astype(np.uint64, copy=False))
+    return int(mix(results).sum(dtype=np.uint64))
 
 
 def fingerprint_text(total: int) -> str:
@@ -37,9 +39,12 @@ def fingerprint_text(total: int) -> str:
 
 def mix(seeds: Array) -> Array:
     """Well-mixed 64-bit numbers that are the same with every version of NumPy."""
-    mixed = (seeds + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed ^ (mixed >> 31))
+    mixed = seeds + np.uint64(1)
+    mixed *= np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> 30
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed ^= mixed >> 31
+    return np.asarray(mixed)
 
 
 def from_hex(words: Iterable[str], bits: int) -> Array:

@@ -1,6 +1,7 @@
 """The exact engine's answers, as the golden files and every export hold them."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 from floatproof.catalog.format import Format
@@ -58,8 +59,10 @@ def answerer(to: Format, mode: Mode, with_leeway: bool = True) -> Callable[[Numb
     """From an exact number and a random one, to the right result."""
     lenient = mode._replace(leeway=leeways(to, mode.overflow)[-1]) if with_leeway else mode
 
+    known = cache(partial(answer_of, to=to))
+
     def answer(number: Number, random: int) -> Answer:
         code = convert(number, to, mode, random)
-        return answer_of(code, convert(number, to, lenient, random) if lenient.leeway else code, to)
+        return known(code, convert(number, to, lenient, random) if lenient.leeway else code)
 
     return answer

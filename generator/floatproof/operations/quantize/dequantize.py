@@ -72,7 +72,8 @@ class Dequantize(BlockTask):
         listed, count = self.in_file(), 1 << self.block.scale.bits
         patterns = listed["codes"][listed["scales"] == listed["scales"][0]]
         # Neighbouring blocks never share a scale, and each code visits every lane.
-        codes = np.array([np.roll(pattern, scale) for pattern in patterns for scale in range(count)])
+        rolled = (np.arange(self.block.size) - np.arange(count)[:, None]) % self.block.size
+        codes = patterns[:, rolled].reshape(-1, self.block.size)
         scales = np.tile(np.arange(count, dtype=np.uint8), len(patterns))
         return [self.batch(scales=scales, codes=self.packed(codes), place=np.arange(len(codes)))]
 

@@ -1,6 +1,7 @@
 """The exact engine's answers to the chosen cases: as a table, as JSON, and as a test of the array path."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,7 +53,7 @@ def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
         [_answerer(task, Mode(one, policy, random_bits)) for one in roundings] for policy in POLICIES
     ]
     widths = [*(source.bits for source in task.sources), random_bits]
-    order = list(task.whys)
+    order, token = list(task.whys), cache(partial(Answer.token, format=to))
     rows: dict[tuple[str, tuple[Policy, ...]], list[list[str]]] = {}
     for why, case in sorted(task.chosen(full), key=lambda chosen: order.index(chosen[0])):
         numbers, random = _operands(task, case)
@@ -60,7 +61,7 @@ def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
         start = list(map(hex_code, case, widths))
         in_range = exact.denominator and 0 <= locate(exact, to)[0] < to.max_rank
         results = [
-            [answer_for(exact, random).token(to) for answer_for in by_rounding]
+            [token(answer_for(exact, random)) for answer_for in by_rounding]
             for by_rounding in (answerers[:1] if in_range else answerers)
         ]
         if all(result == results[0] for result in results):

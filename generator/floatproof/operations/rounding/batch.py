@@ -35,6 +35,10 @@ class Roundings(Batch):
     def parts(self) -> shift.Parts:
         return shift.parts_of(self.exact, self.task.exact_format)
 
+    @cached_property
+    def split(self) -> shift.Split:
+        return shift.split_at(self.parts, self.task.to, whole_fraction=self.random is not None)
+
     @property
     def outputs(self) -> Array:
         return self.arrays["output"]
@@ -79,8 +83,7 @@ class Roundings(Batch):
     @cached_property
     def kinds(self) -> Array:
         """For each row, the index in KINDS of the first kind that applies."""
-        source, to, parts = self.task.exact_format, self.task.to, self.parts
-        split = shift.split_at(parts, to)
+        source, to, parts, split = self.task.exact_format, self.task.to, self.parts, self.split
         rank, fraction = split
         last_mantissa = (1 << to.mantissa_bits) - 1
         # Within 1/256 of a step, or one step of the source where that is more.

@@ -43,7 +43,8 @@ class RoundingReference(Reference[Roundings]):
         return " ".join(map(str, (rounding, overflow, random_bits, int(leeway), *self.nan_codes)))
 
     def expected(self, batch: Roundings) -> Array:
-        return shift.round_parts(batch.parts, self.task.to, self.mode, batch.random)
+        ranks = shift.rounded_ranks(batch.split, batch.parts.negative, self.mode, batch.random)
+        return shift.codes_of(batch.parts, batch.split, ranks, self.task.to, self.mode)
 
     def expected_flags(self, batch: Roundings) -> Array:
         formats = self.task.exact_format, self.task.to
@@ -52,7 +53,10 @@ class RoundingReference(Reference[Roundings]):
         return flags
 
     def wrong(self, batch: Roundings) -> Array:
-        wrong = ~agrees(batch.outputs, self.expected(batch), self.task.to, self.nan_codes)
+        return self._wrong(batch, self.expected(batch))
+
+    def _wrong(self, batch: Roundings, expected: Array) -> Array:
+        wrong = ~agrees(batch.outputs, expected, self.task.to, self.nan_codes)
         if batch.flags is not None:
             wrong |= batch.flags != self.expected_flags(batch)
         return np.asarray(wrong & ~batch.free)
@@ -63,23 +67,23 @@ class RoundingReference(Reference[Roundings]):
         yield RoundingReference(batch.task, mode), batch
 
     def examine(self, batch: Roundings) -> Evidence:
-        to, expected, wrong = self.task.to, self.expected(batch), self.wrong(batch)
+        to, expected = self.task.to, self.expected(batch)
+        wrong = batch[self._wrong(batch, expected)]
+        right = self.expected(wrong)
         occurs = {
             "negative": batch.parts.negative & batch.parts.finite,
-            "only flags wrong": wrong & agrees(batch.outputs, expected, to, self.nan_codes),
-            "other NaN": wrong & to.is_nan(expected) & is_right_nan(batch.outputs, to) & bool(self.nan_codes),
+            "only flags wrong": agrees(wrong.outputs, right, to, self.nan_codes),
+            "other NaN": to.is_nan(right) & is_right_nan(wrong.outputs, to) & bool(self.nan_codes),
         }
         marks = [KINDS[kind] for kind in np.flatnonzero(np.bincount(batch.kinds))]
-        wrong_kinds = np.unique(batch.kinds[wrong])
+        open_cases = batch.unspecified.items()
         return Evidence(
             checked=len(batch),
-            mismatches=int(wrong.sum()),
-            fingerprint=batch[wrong].fingerprint,
-            groups={KINDS[kind]: Span.of(batch[wrong & (batch.kinds == kind)]) for kind in wrong_kinds},
+            mismatches=len(wrong),
+            fingerprint=wrong.fingerprint,
+            groups={KINDS[kind]: Span.of(wrong[wrong.kinds == kind]) for kind in np.unique(wrong.kinds)},
             behaviour=behaviour_in(batch, expected),
-            unspecified={
-                name: outcomes_of(batch.outputs[rows], to) for name, rows in batch.unspecified.items()
-            },
+            unspecified={name: outcomes_of(batch.outputs[rows], to) for name, rows in open_cases},
             marks=frozenset(marks + [mark for mark, rows in occurs.items() if rows.any()]),
         )
 
@@ -101,7 +105,7 @@ class RoundingReference(Reference[Roundings]):
     def probes(self, batch: Roundings) -> Roundings:
         """The hardest case of each kind, sign, parity and side of a tie, and some that came out wrong."""
         batch, source = batch[~batch.free], self.task.exact_format
-        parts, split = batch.parts, shift.split_at(batch.parts, self.task.to)
+        parts, split = batch.parts, batch.split
         in_range = ~batch.is_kind("overflow") & parts.finite
         order = np.lexsort((batch.exact & source.rank_mask, np.where(in_range, distance_from_tie(split), 0)))
         is_odd, is_past_tie = in_range & ((split.rank & 1) == 1), in_range & (split.fraction > shift.HALF)
