@@ -84,7 +84,7 @@ def test_a_missing_report_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("one", "words"),
     [
-        (Library("mine", user_report(), []), ["floatproof: mine<b> on Test & rig 1.0 <i>", "2 of 5 deviate"]),
+        (Library("mine", user_report(), []), ["floatproof: mine<b> on Test & rig 1.0 <i>", "2 of 6 deviate"]),
         (library("a", result("float32", "float16", "pass")), ["floatproof: a", "1 of 1 conform"]),
         (library("a", result("float32", "float16", "unsupported")), ["floatproof: a", "nothing checked"]),
         (Library("a", profile_report(), []), ["floatproof: mylib", "1 of 4 deviate, 1 missing"]),
@@ -100,7 +100,7 @@ def test_a_capture_is_never_green_however_many_kinds_it_covers(tmp_path):
     saved = tmp_path / "capture.json"
     floatproof("verify", EXAMPLES / "capture.csv", "--from", "float32", "--to", "e4m3fn", "--json", saved)
     captured = load(saved, Report)
-    captured.results[0].not_covered = []
+    captured.results[0] = captured.results[0].model_copy(update={"not_covered": []})
     drawn = ElementTree.fromstring(badge(Library("a", captured, [])))
     assert drawn[0].text.endswith("no mismatch in 7 recorded rows")
     assert drawn[1].get("fill") == "#666"
