@@ -271,6 +271,13 @@ def test_captures(tmp_path, text, options):
     assert result["examples"][0]["input"] == "3d 3d"
 
 
+@pytest.mark.parametrize("header", ["a,output", "b,output"])
+def test_one_column_never_stands_for_both_operands(tmp_path, header):
+    (tmp_path / "log.txt").write_text(f"{header}\n3c00,3c00\n")
+    message = refusal("verify", "log.txt", "--op", "mul", "--from", "float16", cwd=tmp_path)
+    assert "expected columns named a, b and output" in message
+
+
 def test_a_header_that_is_hex_too_is_not_taken_for_a_row(tmp_path):
     (tmp_path / "log.txt").write_text("a,b,c\n2,2,2\n")
     assert "may be a header or a row" in refusal(

@@ -148,7 +148,7 @@ def roles_of(headings: Sequence[str], operands: Sequence[str], in_order: bool = 
     if scales := having(_Kind.SCALE):
         raise InputError(f"{shown(scales)} would change every answer, and verify judges plain casts only")
     found = _operand_columns(headings, operands)
-    is_a_pair = len(kinds) - len(having(_Kind.FLAGS, _Kind.RANDOM)) == 2
+    is_a_pair = len(operands) == 1 and len(kinds) - len(having(_Kind.FLAGS, _Kind.RANDOM)) == 2
     if in_order and is_a_pair and not found[operands[0]] and kinds[0] == _Kind.UNKNOWN:
         found[operands[0]] = [0]
     inputs = [index for candidates in found.values() for index in candidates]
