@@ -311,9 +311,338 @@ blocks:
     element: float4_e2m1fn
     scale: ue4m3
     size: 16
+    tensor_scale: {format: float32, size: tensor}
     names: {torchao: NVFP4Tensor}
     note: An optional float32 scale covers the whole tensor. Libraries differ in how they compute both scales.
     source: torchao, TransformerEngine and TensorRT Model Optimizer
+  # Names like these resolve for any element and size, and with a scale's format at the end.
+  float8_e4m3fn_tensor:
+    title: FP8 with a scale for the tensor
+    element: float8_e4m3fn
+    scale: float32
+    size: tensor
+    source: &fp8 compressed-tensors, TensorRT Model Optimizer, Quark and torchao
+  float8_e4m3fn_row:
+    title: FP8 with a scale for each row
+    element: float8_e4m3fn
+    scale: float32
+    size: row
+    source: *fp8
+  float8_e4m3fn_1x128:
+    title: FP8 with a scale for each 128 values of a row
+    element: float8_e4m3fn
+    scale: float32
+    size: [1, 128]
+    source: DeepGEMM, for activations
+  float8_e4m3fn_128x128:
+    title: FP8 with a scale for each tile of 128 by 128
+    element: float8_e4m3fn
+    scale: float32
+    size: [128, 128]
+    source: DeepSeek-V3, for weights
+
+# x is an input's magnitude, a its block's largest and A its tensor's. s is the block's scale as it is stored, g the
+# tensor's, and M the largest element. The keys and the other names are described in site/docs/manual/recipes.md.
+recipes:
+  float:
+    exact:
+      note: Rounds only where it stores a scale or an element.
+      golden: true
+      precision: exact
+      scale: stored(a / M) or 1
+    compressed_tensors: &compressed_tensors
+      writer: compressed-tensors
+      version: 0.20.1
+      source: quantization/utils/helpers.py and lifecycle/forward_helpers.py
+      scale: source(a / M) or eps
+      element: source(x / s)
+      zeros: quotient_lost
+    compressed_tensors_model_free:
+      <<: *compressed_tensors
+      note: Through llm-compressor's model_free_ptq, which keeps -0.
+      zeros: kept
+    compressed_tensors_0_12:
+      <<: *compressed_tensors
+      version: 0.12.2
+      note: The scale is from the source alone. The element is taken to be as in 0.20.1.
+      scale: max(source(a / M), 2^-23)
+    quark:
+      writer: &quark AMD Quark
+      version: "0.13"
+      source: &quark_source observer/observer.py and quantization/utils.py
+      scale: source(a / M) or 2^-23
+      element: source(x / s)
+    modelopt: &modelopt
+      writer: &modelopt_writer TensorRT Model Optimizer
+      version: 0.49.0
+      source: &modelopt_source export/quant_utils.py and qtensor/*_tensor.py
+      scale: max(a, 2^-126) / M if a else 1
+    modelopt_0_44:
+      <<: *modelopt
+      version: 0.44.0
+      note: With one scale for the tensor.
+      element: source(x / s)
+    transformers: &transformers
+      writer: transformers
+      version: 5.21.0
+      source: integrations/finegrained_fp8.py
+      steps: {r: 1 / a * M if a else 1}
+      scale: 1 / r
+      element: x * r
+    transformers_ue8m0: &transformers_ue8m0
+      <<: *transformers
+      note: With scale_fmt ue8m0.
+      scale: ceil2(1 / r)
+      element: x / s
+    deepgemm: &deepgemm
+      writer: DeepGEMM
+      version: commit 0e4266ed
+      source: utils/math.py
+      note: From the source alone.
+      scale: max(a, 1e-4) / M
+      element: x * (1 / s)
+    deepgemm_ue8m0: &deepgemm_ue8m0
+      <<: *deepgemm
+      scale: ceil2(max(a, 1e-4) / M)
+    torchao:
+      writer: torchao
+      version: 0.18.0
+      source: quantization/quant_primitives.py
+      scale: source(a / M)
+      keeps_nan: true
+      fault: {cause: nan_from_finite, when: s == 0, note: a block of zeros is divided by a scale of zero}
+    comfyui:
+      writer: &comfyui ComfyUI
+      version: &comfyui_version comfy-kitchen 0.2.44
+      source: &comfyui_source backends/eager/quantization.py
+      note: What a tensor of zeros gives is untested.
+      scale: source(a / M)
+      element: source(x * source(1 / s))
+    vllm:
+      writer: vLLM
+      version: not recorded
+      source: tests/kernels/quant_utils.py
+      note: From the source alone. It fills E4M3FNUZ only up to 224.
+      largest: {float8_e4m3fnuz: 224}
+      scale: max(a / M, 1 / (M * 512))
+
+  two_level:
+    exact:
+      note: Rounds only where it stores a scale or an element.
+      golden: true
+      precision: exact
+      scale: a / (M * g)
+      element: x / (s * g) if s else 0
+    torchao:
+      writer: torchao
+      version: 0.18.0
+      source: prototype/mx_formats/nvfp4_tensor.py
+      golden: true
+      scale: max(a / M / g, S_normal)
+      element: x * (1 / g / s)
+    transformer_engine:
+      writer: TransformerEngine
+      version: commit 0718c01
+      source: its reference quantizer for NVFP4
+      note: From the source alone.
+      golden: true
+      tensor_scale: min(M * S / A, float32_max) if A else 1
+      tensor_scale_divides: true
+      scale: a * (g * (1 / M))
+      element: x * min(1 / (s * (1 / g)), float32_max)
+    modelopt:
+      writer: *modelopt_writer
+      version: 0.45 to 0.49.0
+      source: *modelopt_source
+      golden: true
+      scale: max(a / (M * g) or 1, S_least)
+      zeros: input_lost
+    modelopt_0_44:
+      writer: *modelopt_writer
+      version: up to 0.44, as at commit 0ad6e5f
+      source: *modelopt_source
+      note: From the source alone. It has no floor, so a small block gets the scale 0 and is lost.
+      golden: true
+      formerly: modelopt
+      scale: a / (M * g) or 1
+      zeros: input_lost
+    compressed_tensors:
+      <<: *compressed_tensors
+      steps: {t: source(M * S * source(1 / A))}
+      tensor_scale: t if t <= float32_max else 1
+      tensor_scale_divides: true
+      scale: stored(source(a / M) * g) or 0.125
+      element: x / (s / g)
+    quark:
+      writer: *quark
+      version: "0.13"
+      source: *quark_source
+      scale: stored(a / (M * g)) or 1
+      zeros: lost
+    comfyui:
+      writer: *comfyui
+      version: *comfyui_version
+      source: *comfyui_source
+      tensor_scale: source(A / (M * S))
+      scale: a / M / g
+      cleared_when: s == 0
+    mlx:
+      writer: MLX
+      version: 0.32.5
+      source: fitted to its output
+      note: It has no tensor scale.
+      tensor_scale: 1
+      scale: a / M / g
+      cleared_when: s == 0
+      zeros: input_lost
+    llama_quantize:
+      writer: llama.cpp
+      version: b9222
+      source: ggml's src/ggml-quants.c and src/ggml-impl.h
+      note: It has no tensor scale.
+      steps: {t: a / M / g}
+      tensor_scale: 1
+      scale: S if t >= 248 else min(t, 7 * S_least) if t < S_normal else t
+      scale_ties: away
+      cleared_when: s == 0
+      ties: toward_zero
+      zeros: lost
+      fault: {cause: scale_wastes_range, when: t >= 248 and stored(t) < S, note: a scale from 248 up becomes 448}
+
+  power_of_two:
+    floor:
+      writer: OCP Microscaling
+      version: "1.0"
+      source: *mx
+      note: OCP MX 1.0. The largest value may be clamped.
+      golden: true
+      precision: exact
+      scale: floor2(a) / P
+    ceil:
+      writer: torchao
+      version: 0.18.0
+      source: &torchao_mx prototype/mx_formats/mx_tensor.py
+      note: Rounds log₂ amax up.
+      golden: true
+      precision: exact
+      scale: ceil2(a) / P
+    rceil:
+      writer: torchao and TransformerEngine
+      version: torchao 0.18.0
+      source: *torchao_mx
+      note: The smallest scale under which nothing is clamped.
+      golden: true
+      precision: exact
+      scale: ceil2(a / M)
+      also: {scale: ceil2(float32(a / M)), note: from a float32 quotient}
+    even:
+      writer: torchao
+      version: 0.18.0
+      source: *torchao_mx
+      note: Rounds amax to the element's precision first.
+      golden: true
+      precision: exact
+      scale: floor2(round(a, p)) / P
+    even_v1_1:
+      writer: OCP Microscaling
+      version: "1.1"
+      source: a second-hand account of the specification
+      note: As even, and also steps up when amax would round past the largest element.
+      golden: true
+      precision: exact
+      steps: {t: floor2(a) / P}
+      scale: 2 * t if overflows(a / t) else t
+    torchao:
+      writer: torchao
+      version: 0.18.0
+      source: *torchao_mx
+      note: What it writes into a checkpoint. Its logarithm is taken as exact here.
+      scale: ceil2(a / M)
+      element: x / s if s > S_least else x
+      fault: {cause: smallest_scale, when: a and s == S_least, note: the smallest blocks are not scaled at all}
+    compressed_tensors: &compressed_tensors_mx
+      <<: *compressed_tensors
+      source: quantization/utils/mxfp_utils.py
+      element_bits: [4, 8]
+      scale: floor2(round(a, 1)) / P
+    compressed_tensors_mxfp6:
+      <<: *compressed_tensors_mx
+      element_bits: 6
+      scale: floor2(round(a, 3)) / P
+      zeros: kept
+    quark:
+      writer: *quark
+      version: "0.13"
+      source: observer/observer.py; the smallest scale is fitted to its output
+      steps: {t: "floor2(round(a, p)) / P"}
+      scale: max(t, 2 * S_least)
+      element: x / max(t, S_least)
+      zeros: lost
+      fault:
+        cause: smallest_scale
+        when: a and t <= S_least
+        note: the smallest blocks are divided by half the scale that is stored
+    modelopt_mxfp8: &modelopt_mx
+      <<: *modelopt
+      element_bits: 8
+      scale: ceil2(a / M)
+    modelopt_mxfp4:
+      <<: *modelopt_mx
+      element_bits: 4
+      ties: toward_zero
+      zeros: negative
+    comfyui:
+      writer: *comfyui
+      version: *comfyui_version
+      source: *comfyui_source
+      scale: ceil2(a / M)
+      element: x / (s if s > S_least else 0)
+      cleared_when: a == 0
+      keeps_nan: true
+      fault: {cause: smallest_scale, when: a and s == S_least, note: the smallest scale is taken for zero}
+    mlx_mxfp8: &mlx_mx
+      writer: MLX
+      version: 0.32.5
+      source: fitted to its output
+      element_bits: 8
+      steps: {t: ceil2(source(a / M))}
+      scale: t
+      scale_wraps: true
+      element: x / t if t else 0
+      fault: &wraps
+        cause: scale_wraps
+        when: t and t < S_least
+        note: a scale below the range wraps round to the top
+    mlx_mxfp4:
+      <<: *mlx_mx
+      element_bits: 4
+      zeros: input_lost
+    mlx_0_31_mxfp8: &mlx_0_31
+      writer: MLX
+      version: 0.31.2
+      source: mlx/ops.cpp at commit 846d17622
+      element_bits: 8
+      scale: nearest2(source(a / M)) or 1
+      fault: {cause: scale_clips, when: a / s >= 2 * P, note: the nearest power of two may be too small a scale}
+    mlx_0_31_mxfp4:
+      <<: *mlx_0_31
+      element_bits: 4
+      ties: toward_zero
+      zeros: lost
+    gguf:
+      writer: ggml and the gguf package
+      version: gguf 0.19.0, llama.cpp b9222
+      source: ggml's src/ggml-quants.c
+      note: Its logarithm is taken as exact here.
+      element_bits: 4
+      steps: {t: floor2(a) / P}
+      scale: t
+      scale_wraps: true
+      ties: toward_zero
+      zeros: lost
+      fault: *wraps
+    transformers_ue8m0: *transformers_ue8m0
+    deepgemm_ue8m0: *deepgemm_ue8m0
 
 ambiguous:
   e4m3: [float8_e4m3fn, float8_e4m3, float8_e4m3fnuz]

@@ -1,92 +1,111 @@
 """`quantize`, for arrays of any shape."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import CHUNK, Array, float_bits
+from floatproof.arrays.bits import CHUNK, Array, float_bits, unsigned
 from floatproof.arrays.codec import decode_array
+from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
 from floatproof.arrays.scaling import Scaling
-from floatproof.catalog.block import BlockFormat
+from floatproof.arrays.tiling import Tiling, largest_in_each
+from floatproof.catalog.block import Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
-from floatproof.exact.blocks import checked_tensor_scale, derive_tensor, rule_named, tensor_for
+from floatproof.exact.blocks import checked_tensor_scale, second_level
 from floatproof.exact.mode import whole_number
-from floatproof.exact.number import to_number
 
 
 @dataclass(frozen=True, eq=False)
 class Quantized:
-    format: BlockFormat
+    format: ScaledFormat
     scales: Array
-    """One code for each block: the input's shape, with the blocks counted along `axis`."""
+    """One for each block, with the input's axes. A code, or a float32 if the scale has over 8 bits."""
     codes: Array
     """One code for each value, unpacked, in the input's shape."""
     axis: int = -1
-    tensor_scale: float | None = None
+    tensor_scale: float | Array | None = None
+    """It multiplies. An array, if the format has several in a tensor."""
 
     def dequantize(self) -> Array:
         """Each element times its scales, as float64, which is exact."""
-        scales = decode_array(self.scales, self.format.scale) * (self.tensor_scale or 1.0)
-        block_of = np.arange(self.codes.shape[self.axis]) // self.format.size
+        format = self.format
+        elements = np.moveaxis(np.asarray(decode_array(self.codes, format.element)), self.axis, -1)
+        tiling = Tiling(elements.shape, format.extent)
+
+        def of_runs(scales: Array, extent: Extent) -> Array:
+            return tiling.spread(np.moveaxis(scales.astype(np.float64), self.axis, -1), extent)
+
+        scales = self.scales if format.has_wide_scale else decode_array(self.scales, format.scale)
         with np.errstate(invalid="ignore"):
-            elements = np.asarray(decode_array(self.codes, self.format.element))
-            return masked_like(self.codes, elements * scales.take(block_of, self.axis))
+            if isinstance(self.tensor_scale, np.ndarray):
+                factors = of_runs(scales, format.extent) * of_runs(self.tensor_scale, second_level(format).extent)
+            else:
+                factors = of_runs(scales, format.extent) * (self.tensor_scale or 1.0)
+            values = tiling.joined(tiling.runs(elements) * factors[:, None])
+        return masked_like(self.codes, np.moveaxis(values, -1, self.axis))
 
 
 def quantize(
     values: ArrayLike,
-    block_format: str | BlockFormat,
+    block_format: str | ScaledFormat,
     scale_rule: str | None = None,
     *,
     axis: int = -1,
     tensor_scale: float | bool | None = None,
 ) -> Quantized:
-    """Quantize along one axis. A row's last block may be short, and is scaled as if padded with zeros.
+    """Quantize rows that run along `axis`. A short block at an edge is scaled as if padded with zeros.
 
-    `scale_rule` is "floor" by default for MX, and "exact" for NVFP4. NVFP4's `tensor_scale` is a number, or
-    True to derive it from the largest finite magnitude. Masked values count as zeros, and stay masked.
+    `scale_rule` names a recipe: by default "floor" for MX, and else "exact". NVFP4's `tensor_scale` is a number,
+    or True to derive it from the largest finite magnitude. Masked values count as zeros, and stay masked.
     """
     block = builtin_catalog().block(block_format)
-    rule = rule_named(block, scale_rule)
-    plain = filled(values, 0)
+    recipe, plain = block.recipe(scale_rule), filled(values, 0)
     source, array = float_bits(plain)[1], np.asarray(plain)
     if not -array.ndim <= whole_number(axis, "axis") < array.ndim:
         raise InputError(f"an array of shape {array.shape} has no axis {axis} to make blocks along")
-    tensor, multiplier = _tensor_scales(array, block, rule, tensor_scale)
-    scaling = Scaling(block, rule, source, tensor)
-
     rows = np.moveaxis(array, axis, -1)
-    *outer, length = rows.shape
-    count = -(-length // block.size)
-    if length % block.size:
-        rows = np.concatenate([rows, np.zeros((*outer, -length % block.size), rows.dtype)], axis=-1)
-    blocks = rows.reshape(math.prod(outer) * count, block.size)
-    scales, codes = np.empty(len(blocks), np.uint8), np.empty(blocks.shape, np.uint8)
-    step = 4 * CHUNK // block.size
-    for start in range(0, len(blocks), step):
-        part = slice(start, start + step)
+    scaling, tiling = Scaling(block, recipe, source), Tiling(rows.shape, block.extent)
+    runs, step = tiling.runs(rows), 4 * CHUNK // tiling.width
+    parts = [slice(start, start + step) for start in range(0, len(runs), step)]
+
+    def chunk(part: slice) -> Array:
         with np.errstate(all="ignore"):
-            chunk = np.ascontiguousarray(blocks[part], scaling.dtype)
-        scales[part] = scaling.scales(scaling.amax(chunk))
-        codes[part] = scaling.elements(chunk, scales[part])
-    scales = np.moveaxis(scales.reshape(*outer, count), -1, axis)
-    codes = np.moveaxis(codes.reshape(*outer, count * block.size)[..., :length], -1, axis)
-    return Quantized(block, scales, masked_like(values, codes), axis, multiplier)
+            return np.ascontiguousarray(runs[part], np.float64 if source.bits > 32 else np.float32)
+
+    run_amax = np.concatenate([np.zeros(0, np.float32), *(largest_in_each(chunk(part)) for part in parts)])
+    tensor, multiplier = _tensor_scales(scaling, tiling, runs, run_amax, tensor_scale)
+    amax = tiling.largest(run_amax, block.extent)
+    scales = scaling.scales(amax, tiling.largest(tensor, block.extent) if tensor.ndim else tensor)
+
+    of_runs = tiling.spread(amax, block.extent), tiling.spread(scales, block.extent), np.broadcast_to(tensor, len(runs))
+    codes = np.empty(runs.shape, unsigned(block.element.bits))
+    for part in parts:
+        codes[part] = scaling.elements(chunk(part), *(one[part] for one in of_runs))
+    if block.has_wide_scale:
+        scales = values_of(scales, block.scale).astype(np.float32)
+    if isinstance(multiplier, np.ndarray):
+        multiplier = np.moveaxis(multiplier, -1, axis)
+    codes = masked_like(values, np.moveaxis(tiling.joined(codes), -1, axis))
+    return Quantized(block, np.moveaxis(scales, -1, axis), codes, axis, multiplier)
 
 
 def _tensor_scales(
-    array: Array, block: BlockFormat, rule: str, asked: float | bool | None
-) -> tuple[float, float | None]:
-    """The tensor scale in the recipe's convention, and as the multiplier that dequantizing uses."""
+    scaling: Scaling, tiling: Tiling, runs: Array, run_amax: Array, asked: float | bool | None
+) -> tuple[Array, float | Array | None]:
+    """The recipe's own tensor scale, for all runs or for each, and the multiplier that dequantizing uses."""
     if asked is None or asked is False:
-        return 1.0, None
-    tensor, multiplier = tensor_for(block, rule, asked), checked_tensor_scale(block, asked)
-    if asked is True:
-        with np.errstate(invalid="ignore"):
-            amax = np.abs(array.astype(np.float64)).max(initial=0, where=np.isfinite(array))
-        tensor, multiplier = derive_tensor(block, rule, to_number(float(amax)))
-    return float(tensor.magnitude), float(multiplier.magnitude)
+        return np.array(1.0), None
+    extent = second_level(scaling.block).extent
+    if asked is not True:
+        multiplier = float(checked_tensor_scale(scaling.block, asked).magnitude)
+        return scaling.switched(np.array(multiplier)), multiplier
+    finite_amax, special = run_amax.copy(), ~np.isfinite(run_amax)
+    with np.errstate(invalid="ignore"):
+        finite_amax[special] = largest_in_each(np.nan_to_num(runs[special].astype(np.float64), posinf=0, neginf=0))
+    derived = scaling.derived_tensor(tiling.largest(finite_amax, extent))
+    if extent == Extent(None, None):
+        return derived.reshape(()), float(scaling.switched(derived).item())
+    return tiling.spread(derived, extent), scaling.switched(derived).astype(np.float32)

@@ -1,13 +1,15 @@
-"""Codes of fewer than eight bits, packed into bytes."""
+"""`pack` and `unpack`: codes of fewer than eight bits in bytes, and scales in the order of their storing."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, checked_codes
+from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
+from floatproof.arrays.magnitudes import rounded
 from floatproof.arrays.masks import refuse_mask
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
+from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import InputError, choose, normal_name
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import whole_number
 
@@ -16,6 +18,8 @@ LAYOUTS = {
     "high_first": "4-bit pairs with the first code in the high nibble, as in the operand order of PTX's cvt.",
     "split_halves": "GGUF: byte j has a block's element j in its low nibble, and j + size/2 in its high.",
 }
+_DIVIDING = "dividing"
+_OF_SCALES = (*SCALE_LAYOUTS, _DIVIDING)
 _GGUF_BLOCK = 32
 
 
@@ -24,6 +28,9 @@ def layouts_for(element: Format) -> tuple[str, ...]:
 
 
 def layout_named(name: str, format: AnyFormat) -> str:
+    if normal_name(str(name)) in _OF_SCALES:
+        option = "--scales-divide" if normal_name(name) == _DIVIDING else f"--scale-layout {normal_name(name)}"
+        raise InputError(f"--layout is about the elements. For the scales, give {option}")
     return _resolve(format, name)[1]
 
 
@@ -33,7 +40,13 @@ def packed_size(count: int, format: str | AnyFormat, layout: str) -> int:
 
 
 def pack(codes: ArrayLike, format: str | AnyFormat, layout: str = "low_first") -> Array:
-    """Pack the last axis into bytes. Each row is padded with zero bits: for ONNX, pass a flat array."""
+    """Pack the last axis into bytes. Each row is padded with zero bits: for ONNX, pass a flat array.
+
+    With a layout for scales, `codes` are the scales, and their last two axes become one.
+    """
+    if (layout := choose("layout", layout, (*LAYOUTS, *_OF_SCALES))) in _OF_SCALES:
+        scales = _scales(codes, format)
+        return _inverted(scales, format) if layout == _DIVIDING else laid_out(scales, layout)
     element, layout, group = _resolve(format, layout)
     refuse_mask(codes, "codes to pack")
     rows = np.atleast_1d(checked_codes(codes, element))
@@ -47,9 +60,25 @@ def pack(codes: ArrayLike, format: str | AnyFormat, layout: str = "low_first") -
 
 
 def unpack(
-    data: ArrayLike | bytes, format: str | AnyFormat, layout: str = "low_first", count: int | None = None
+    data: ArrayLike | bytes,
+    format: str | AnyFormat,
+    layout: str = "low_first",
+    count: int | None = None,
+    *,
+    shape: tuple[int, ...] | None = None,
 ) -> Array:
-    """The reverse of `pack`. `count` is the number of codes in a row, if the padding should be left out."""
+    """The reverse of `pack`. `count` is the number of codes in a row, if the padding should be left out.
+
+    `shape` is that of the scales, for a layout that orders them.
+    """
+    layout = choose("layout", layout, (*LAYOUTS, *_OF_SCALES))
+    if (shape is not None) != (layout in SCALE_LAYOUTS):
+        raise InputError(f"the scales' shape, as in shape=(33, 2), goes with {', '.join(SCALE_LAYOUTS)}")
+    if layout == _DIVIDING:
+        return _inverted(_scales(data, format), format)
+    if shape is not None:
+        sides = tuple(whole_number(side, "each side of shape") for side in np.atleast_1d(shape))
+        return gathered(_scales(data, format), sides, layout)
     element, layout, group = _resolve(format, layout)
     refuse_mask(data, "packed bytes")
     rows = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.atleast_1d(data)
@@ -71,9 +100,9 @@ def unpack(
 def _resolve(name: str | AnyFormat, layout: str) -> tuple[Format, str, int]:
     """The element, the layout's name, and the number of codes that the layout reorders together."""
     format = builtin_catalog().find(name)
-    element, size = (
-        (format.element, format.size) if isinstance(format, BlockFormat) else (format, _GGUF_BLOCK)
-    )
+    element, size = format, _GGUF_BLOCK
+    if isinstance(element, ScaledFormat):
+        element, size = element.element, element.extent.columns or _GGUF_BLOCK
     layout = choose("layout", layout, LAYOUTS)
     if layout not in layouts_for(element) or (layout == "split_halves" and size % 2):
         raise InputError(
@@ -86,3 +115,32 @@ def _order(count: int, layout: str, group: int) -> Array:
     """For each nibble in memory, the index of its code."""
     index = np.arange(count).reshape(-1, 2, group // 2)
     return (index[:, ::-1] if layout == "high_first" else index.transpose(0, 2, 1)).ravel()
+
+
+def _scale_format(name: str | AnyFormat) -> Format:
+    format = builtin_catalog().find(name)
+    return format.scale if isinstance(format, ScaledFormat) else format
+
+
+def _scales(given: ArrayLike | bytes, name: str | AnyFormat) -> Array:
+    """Floats stay floats, where the scale has over 8 bits. Anything else must be codes."""
+    refuse_mask(given, "scales")
+    format = _scale_format(name)
+    if isinstance(given, bytes | bytearray):
+        given = np.frombuffer(given, unsigned(format.bits).newbyteorder("<"))
+    scales = np.asarray(given)
+    if scales.dtype.kind == "f" and format.bits > 8:
+        return scales
+    # NVFP4's scales often come as the signed E4M3.
+    is_narrow_float = scales.itemsize == 1 and scales.dtype.kind not in "iub"
+    return checked_codes(raw_bits(scales) if is_narrow_float else scales, format)
+
+
+def _inverted(scales: Array, name: str | AnyFormat) -> Array:
+    format = _scale_format(name)
+    if scales.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            return rounded(1 / scales.astype(np.float64), format).astype(scales.dtype)
+    if format.bits <= 8 and format.mantissa_bits:
+        raise InputError(f"{format.name} has no close reciprocals. For a tensor scale, give the format float32.")
+    return reciprocals(scales, format)

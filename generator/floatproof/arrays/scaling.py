@@ -1,105 +1,113 @@
 """The two halves of quantizing whole blocks: choosing the scales, and rounding the elements against them."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
-from floatproof.arrays.codec import decode_array, encoder
-from floatproof.arrays.shift import LEADING_BIT, parts_of
-from floatproof.catalog.block import BlockFormat
+from floatproof.arrays.magnitudes import Magnitudes, nearest_codes, rounded, values_of
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.expression import Expression
 from floatproof.catalog.format import Format
-from floatproof.exact.blocks import CAST, step_point
+from floatproof.catalog.recipe import Precision, Recipe, Zeros
+from floatproof.exact.blocks import second_level
 from floatproof.exact.mode import Mode
-from floatproof.exact.recipes import RECIPES
+from floatproof.exact.recipes import CAST, Interpreter
 
 _SUBNORMAL = np.uint32(1).view(np.float32)
+_QUOTIENT = ("divide", "x", "s")
 
 
 class Scaling:
-    """One rule for one block format. It works on (blocks, size) arrays of its own `dtype`."""
+    """One recipe for one format, on rows of values that each lie within one block.
+
+    `amax`, `scales` and `tensor` have an item for each row. `tensor` is the recipe's own `g`.
+    """
 
     def __init__(
-        self, block: BlockFormat, rule: str, source: Format, tensor: float = 1.0, by_quotient: bool = False
+        self, block: ScaledFormat, recipe: Recipe, source: Format, arithmetic: Magnitudes | None = None
     ) -> None:
         if not (_SUBNORMAL * 1).view(np.uint32):
             raise InputError("this process flushes subnormals to zero, so blocks would come out wrong in it")
-        self.block, self.rule, self.by_quotient = block, rule, by_quotient
-        if block.is_mx:
-            # Dividing by a power of two is exact, unless it underflows far below any element.
-            ends = (block.element.max_exponent, block.element.mantissa_bits - block.element.min_exponent)
-            fits = all(builtin("float32").holds(part) for part in (source, block.scale)) and max(ends) < 120
-        else:
-            # In float64, a quotient cannot land on a midpoint unless it is one: midpoint * divisor is exact.
-            fits = RECIPES[rule].in_float32
-        self.format = builtin("float32" if fits else "float64")
-        self.dtype = np.dtype(self.format.name)
-        self._scale_values = decode_array(np.arange(1 << block.scale.bits), block.scale).astype(self.dtype)
-        self._tensor = self.dtype.type(tensor)
-        self._recipe: Any = None if block.is_mx else RECIPES[rule](_Arithmetic(self.dtype), block)
+        self.block, self.recipe, self.source = block, recipe, source
+        # In float64, a quotient cannot land on a midpoint unless it is one: midpoint * divisor is exact.
+        host = builtin("float32" if recipe.precision == Precision.FLOAT32 else "float64")
+        self.format = builtin("float32") if self._only_shifts else host
+        """The one that the elements are computed in."""
+        self.dtype, self._scale_dtype = np.dtype(self.format.name), np.dtype(host.name)
+        self._of_blocks: Interpreter[Any] = Interpreter(arithmetic or Magnitudes(host), block, recipe, source)
+        self._of_elements: Interpreter[Any] = Interpreter(Magnitudes(self.format), block, recipe, source)
 
-    def amax(self, values: Array) -> Array:
-        """Each block's largest magnitude, or NaN."""
-        magnitudes = raw_bits(values).reshape(-1) & self.format.rank_mask
-        starts = np.arange(0, magnitudes.size, values.shape[1])
-        return np.maximum.reduceat(magnitudes, starts).view(self.dtype)
+    @property
+    def _only_shifts(self) -> bool:
+        """Dividing by a power of two is exact, unless it underflows far below any element."""
+        block, element = self.block, self.block.element
+        fits = all(builtin("float32").holds(part) for part in (self.source, block.scale))
+        is_narrow = max(element.max_exponent, element.mantissa_bits - element.min_exponent) < 120
+        return block.is_mx and self.recipe.element == _QUOTIENT and fits and is_narrow
 
-    def scales(self, amax: Array) -> Array:
-        scale = self.block.scale
-        if self._recipe:
-            with np.errstate(all="ignore"):
-                codes = self._cast(self._recipe.block_scale(amax, self._tensor), scale, CAST)
-        else:
-            codes = np.clip(self.unclamped_scales(amax), 0, scale.max_rank).astype(np.uint8)
-        codes[~np.isfinite(amax)] = scale.nan_code()
-        return codes
+    def derived_tensor(self, amax: Array) -> Array:
+        """From a tensor's largest finite magnitude. Where the formula gives zero or NaN, it is 1."""
+        assert self.recipe.tensor_scale is not None
+        held = np.minimum(amax, np.finfo(self._scale_dtype).max)
+        stored = rounded(self.evaluate(self.recipe.tensor_scale, A=held), second_level(self.block).format, CAST)
+        return np.where(stored > 0, stored, 1).astype(np.float64)
 
-    def unclamped_scales(self, amax: Array) -> Array:
-        if self.by_quotient:
-            with np.errstate(all="ignore"):
-                quotient = amax.astype(np.float32) / np.float32(self.block.element.max)
-            parts = parts_of(raw_bits(quotient), builtin("float32"))
-            return np.asarray(
-                parts.exponent + (parts.significand > (1 << LEADING_BIT)) + self.block.scale.bias
-            )
-        parts = parts_of(raw_bits(amax), self.format)
-        point, steps_there = step_point(self.block.element, self.rule)
-        steps = parts.significand >= int(point * (1 << LEADING_BIT)) + (not steps_there)
-        return np.asarray(parts.exponent + steps + (self.block.scale.bias - self.block.element.max_exponent))
-
-    def scaled(self, values: Array, scales: Array) -> Array:
-        """The elements before their cast."""
-        scale = self._scale_values[scales][:, None]
+    def switched(self, tensor: Array, divides: bool = False) -> Array:
+        """Between the recipe's tensor scale and one that multiplies, or divides. It is the same both ways."""
+        if divides == self.recipe.tensor_scale_divides:
+            return tensor
         with np.errstate(all="ignore"):
-            if not self._recipe:
-                return np.asarray(values / scale)
-            magnitude = self._recipe.element(np.abs(values), scale, self._tensor)
-            negative = np.signbit(values) if self._recipe.keeps_negative_zero_input else values < 0
-            magnitude = np.where(np.isnan(magnitude), self.dtype.type(0), magnitude)
-            return np.asarray(np.where(negative, -magnitude, magnitude))
+            return rounded(1 / tensor, second_level(self.block).format, CAST)
 
-    def elements(self, values: Array, scales: Array, mode: Mode = CAST) -> Array:
-        codes = self._cast(self.scaled(values, scales), self.block.element, mode)
-        codes[self.block.scale.is_nan(scales)] = 0
+    def evaluate(self, formula: Expression, **variables: Array | float) -> Array:
+        """A formula without `x`, in the shape of the first variable."""
+        with np.errstate(all="ignore"):
+            known = {name: np.asarray(value, self._scale_dtype) for name, value in variables.items()}
+            return np.broadcast_to(self._of_blocks.value(formula, known), next(iter(known.values())).shape)
+
+    def scales(self, amax: Array, tensor: Array | float = 1.0) -> Array:
+        to, wanted = self.block.scale, self.evaluate(self.recipe.scale, a=amax, g=tensor)
+        codes = nearest_codes(np.abs(wanted), to, CAST, self.recipe.scale_ties)
+        if self.recipe.scale_wraps:
+            wrapped = (np.frexp(wanted)[1] - 1 + to.bias) % (1 << to.bits)
+            codes = np.where((wanted > 0) & np.isfinite(wanted), wrapped, codes).astype(codes.dtype)
+        codes[~np.isfinite(self.evaluate("a", a=amax))] = to.nan_code()
         return codes
 
-    def _cast(self, values: Array, to: Format, mode: Mode) -> Array:
-        return encoder(self.format, to, mode, 0)(raw_bits(values))
+    def scaled(self, values: Array, amax: Array, scales: Array, tensor: Array | float = 1.0) -> Array:
+        """The elements before their cast."""
+        zeros, keeps_nan = self.recipe.zeros, self.recipe.keeps_nan and self.block.element.has_nan
+        with np.errstate(all="ignore"):
+            values = np.asarray(values, self.dtype)
+            of_rows = {"a": amax, "g": tensor, "s": values_of(scales, self.block.scale)}
+            known = {name: np.asarray(value, self.dtype)[..., None] for name, value in of_rows.items()}
+            magnitude = np.broadcast_to(self._of_elements.element(known | {"x": np.abs(values)}), values.shape)
+            signs = raw_bits(values) & self.format.sign_mask
+            if zeros in (Zeros.INPUT_LOST, Zeros.NEGATIVE):
+                signs[values == 0] = self.format.sign_mask if zeros == Zeros.NEGATIVE else 0
+            if np.isnan(magnitude.max(initial=0)):
+                # An x86 processor makes its NaN negative.
+                signs[np.isnan(magnitude) & keeps_nan] = self.format.sign_mask
+                magnitude = magnitude if keeps_nan else np.fmax(magnitude, 0)
+            if zeros == Zeros.QUOTIENT_LOST:
+                signs[magnitude == 0] = 0
+        signs |= raw_bits(magnitude)
+        return signs.view(self.dtype)
 
+    def elements(
+        self, values: Array, amax: Array, scales: Array, tensor: Array | float = 1.0, mode: Mode = CAST
+    ) -> Array:
+        to = self.block.element
+        codes = nearest_codes(self.scaled(values, amax, scales, tensor), to, mode, self.recipe.ties)
+        if self.recipe.zeros == Zeros.LOST and to.has_negative_zero:
+            codes[codes == to.sign_mask] = 0
+        codes[self.block.scale.is_nan(scales)] = 0
+        if self.recipe.cleared_when:
+            codes[self.holds(self.recipe.cleared_when, amax, scales, tensor)] = 0
+        return codes
 
-class _Arithmetic:
-    """The recipes' arithmetic, in one of the host's types."""
-
-    multiply, divide, minimum, maximum = np.multiply, np.divide, np.minimum, np.maximum
-
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self._type = dtype.type
-
-    def constant(self, value: Fraction) -> Any:
-        return self._type(float(value))
-
-    def if_zero(self, test: Array, then: Array, otherwise: Array) -> Array:
-        return np.where(test == 0, then, otherwise)
+    def holds(self, condition: Expression, amax: Array, scales: Array, tensor: Array | float) -> Array:
+        return np.asarray(self.evaluate(condition, a=amax, s=values_of(scales, self.block.scale), g=tensor) > 0)

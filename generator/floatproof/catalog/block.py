@@ -1,47 +1,150 @@
-from dataclasses import dataclass
+"""Formats whose elements share scales: a value is its element times its block's scale, or scales."""
+
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format, Named
+from floatproof.catalog.recipe import Family, Recipe
 
-_MAX_SIZE = 256
+Size = int | tuple[int, int] | Literal["row", "tensor"]
+_MAX_BLOCK = 256
+_MAX_SIDE = 1 << 16
 _MAX_EXPONENT = 256
+_FLOAT32 = Format("float32", exponent_bits=8, mantissa_bits=23, specials="ieee")
+
+
+class Extent(NamedTuple):
+    """The rows and the columns that share a scale. None stands for all that there are."""
+
+    rows: int | None
+    columns: int | None
+
+    @classmethod
+    def of(cls, size: Size) -> "Extent":
+        if isinstance(size, str):
+            return cls(1 if size == "row" else None, None)
+        sides = (1, size) if isinstance(size, int) else size
+        if not all(1 <= side <= _MAX_SIDE for side in sides):
+            raise InputError(f"size must be from 1 to {_MAX_SIDE:,} each way")
+        return cls(*sides)
+
+    def counts(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The blocks down and across a tensor, short ones included."""
+        rows, columns = (-(-length // side) if side else 1 for length, side in zip(shape, self, strict=True))
+        return rows, columns
+
+    def is_made_of(self, part: "Extent") -> bool:
+        pairs = zip(self, part, strict=True)
+        return all(side is None or (inner is not None and side % inner == 0) for side, inner in pairs)
+
+    def __str__(self) -> str:
+        if self.rows and self.columns:
+            return f"{self.rows}x{self.columns}"
+        return "row" if self.rows else "column" if self.columns else "tensor"
+
+
+class Level(NamedTuple):
+    format: Format
+    extent: Extent
 
 
 @dataclass(frozen=True, kw_only=True)
-class BlockFormat(Named):
-    """`size` elements that share one scale. A value is the scale times its element."""
-
+class ScaledFormat(Named):
     element: Format
     scale: Format
-    size: int
+    size: Size
+    tensor_scale: Level | None = None
+    """A second level of scale, over several blocks."""
+    known_recipes: tuple[Recipe, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 2 <= self.size <= _MAX_SIZE:
-            raise InputError(f"size must be from 2 to {_MAX_SIZE}")
         if not self.element.sign_bits:
             raise InputError(f"the element {self.element.name} needs a sign bit")
-        if self.scale.sign_bits or not self.scale.has_nan:
-            raise InputError(f"the scale {self.scale.name} must be unsigned, and have a NaN")
-        if not self.scale.has_zero and self.scale.mantissa_bits:
-            raise InputError(f"the scale {self.scale.name} must have a zero, or else no mantissa bits")
-        # Within these limits every product of a scale and an element is exact in float64.
+        if not self.scale.has_nan:
+            raise InputError(f"the scale {self.scale.name} must have a NaN")
+        if not self.scale.has_zero and (self.scale.mantissa_bits or self.has_wide_scale):
+            raise InputError(f"the scale {self.scale.name} must have a zero, or else only up to 8 exponent bits")
+        # Within these limits every product of an element and its scales is exact in float64.
+        if self.element.bits > 16:
+            raise InputError(f"the element {self.element.name} must have at most 16 bits")
         for part in (self.element, self.scale):
-            if part.bits > 8 or max(part.max_exponent, -part.min_exponent) > _MAX_EXPONENT:
-                raise InputError(
-                    f"{part.name} must have at most 8 bits, and exponents within ±{_MAX_EXPONENT}"
-                )
+            if max(part.max_exponent, -part.min_exponent) > _MAX_EXPONENT:
+                raise InputError(f"{part.name} must have exponents within ±{_MAX_EXPONENT}")
+        if self.has_wide_scale and not _FLOAT32.holds(self.scale):
+            raise InputError(f"the scale {self.scale.name} must have at most 8 bits, or else fit in float32")
+        extent = self.extent
+        if outer := self.tensor_scale:
+            if not self.scale.has_zero or self.scale.bits > 16:
+                raise InputError("under a tensor scale, the scale needs a zero and at most 16 bits")
+            if outer.format.bits <= 8 or not (outer.format.has_nan and _FLOAT32.holds(outer.format)):
+                raise InputError("a tensor scale must be float32, or a narrower float of over 8 bits")
+            if not outer.extent.is_made_of(extent):
+                raise InputError(f"a tensor scale's size, {outer.extent}, must be whole blocks of {extent}")
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent.of(self.size)
+
+    @property
+    def family(self) -> Family:
+        if self.tensor_scale:
+            return Family.TWO_LEVEL
+        return Family.FLOAT if self.scale.has_zero else Family.POWER_OF_TWO
 
     @property
     def is_mx(self) -> bool:
-        """Whether the scale is a power of two, which an MX rule chooses. If not, an NVFP4 recipe does."""
+        """Whether the scale is a power of two."""
         return not self.scale.has_zero
 
     @property
+    def has_wide_scale(self) -> bool:
+        """Whether users hold the scales as floats. If not, they are codes in bytes."""
+        return self.scale.bits > 8
+
+    @cached_property
+    def recipes(self) -> dict[str, Recipe]:
+        """Those that apply, by name. The first is the default."""
+        return {
+            one.name: one
+            for one in self.known_recipes
+            if one.family == self.family and (self.element.bits in one.element_bits or not one.element_bits)
+        }
+
+    @property
+    def golden_recipes(self) -> list[Recipe]:
+        return [recipe for recipe in self.recipes.values() if recipe.golden]
+
+    def recipe(self, name: str | None = None) -> Recipe:
+        if name is None:
+            return self.golden_recipes[0]
+        return self.recipes[choose(f"{self.name} scale rule", name, self.recipes)]
+
+    @property
     def bits_per_value(self) -> Fraction:
-        """The cost with packed elements, and the scale in a byte of its own."""
-        return self.element.bits + Fraction(8, self.size)
+        """The cost with packed elements, and the scale in whole bytes. A long row's scale counts for nothing."""
+        rows, columns = self.extent
+        scale_bits = 8 * -(-self.scale.bits // 8)
+        return self.element.bits + (Fraction(scale_bits, rows * columns) if rows and columns else Fraction(0))
 
 
-AnyFormat = Format | BlockFormat
+@dataclass(frozen=True, kw_only=True)
+class BlockFormat(ScaledFormat):
+    """One of short blocks, with a byte for each code. It can be checked a block at a time."""
+
+    size: int
+
+
+def scaled_format(**fields: Any) -> ScaledFormat:
+    """A BlockFormat, where the fields make one."""
+    format = ScaledFormat(**fields)
+    is_short = isinstance(format.size, int) and 2 <= format.size <= _MAX_BLOCK
+    has_bytes = format.element.bits <= 8 and not format.has_wide_scale and not format.scale.sign_bits
+    is_usual = format.is_mx or format.tensor_scale == Level(_FLOAT32, Extent(None, None))
+    return BlockFormat(**fields) if is_short and has_bytes and is_usual else format
+
+
+AnyFormat = Format | ScaledFormat

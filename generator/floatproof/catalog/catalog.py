@@ -1,32 +1,40 @@
 """Loads catalogs, and finds formats by name."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
 from floatproof.catalog import p3109
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.data import data_root
+from floatproof.catalog.entries import at, recipe_of, scaled_format_of
 from floatproof.catalog.errors import InputError, normal_name, quoted
 from floatproof.catalog.format import Format
-from floatproof.catalog.schema import CatalogFile
-from floatproof.catalog.yamlfile import Place, YamlFile
+from floatproof.catalog.recipe import Recipe
+from floatproof.catalog.schema import BlockEntry, CatalogFile
+from floatproof.catalog.yamlfile import YamlFile
 
 SOURCES = ("float64", "float32", "float16", "bfloat16")
 """The formats that vector files encode from, and that libraries compute in."""
+_SCALED_NAME = re.compile(r"(?P<element>.+?)_(?P<size>tensor|row|[0-9]{1,9}x[0-9]{1,9})(?:_(?P<scale>.+))?")
 
 
 class Catalog:
     def __init__(self, *paths: Path) -> None:
         self.formats: dict[str, Format] = {}
         self.blocks: dict[str, BlockFormat] = {}
+        self.scaled: dict[str, ScaledFormat] = {}
+        """The other scaled formats, which are checked on whole tensors."""
+        self.recipes: list[Recipe] = []
         self._spellings: dict[str, AnyFormat] = {}
         self._ambiguous: dict[str, tuple[str, ...]] = {}
-        for path in paths:
-            self._add(YamlFile(path))
+        files = [(file, file.parse(CatalogFile)) for file in map(YamlFile, paths)]
+        # Every scaled format gets the recipes of all the files.
+        for add in (self._add_formats, self._add_recipes, self._add_scaled_formats):
+            for file, content in files:
+                add(file, content)
 
     @property
     def sources(self) -> list[Format]:
@@ -42,12 +50,12 @@ class Catalog:
         return [spelling for spelling, found in self._spellings.items() if found is format]
 
     def find(self, name: str | AnyFormat) -> AnyFormat:
-        if isinstance(name, Format | BlockFormat):
+        if isinstance(name, Format | ScaledFormat):
             return name
         if not isinstance(name, str):
             raise InputError(f"a format is a name or a Format, not {quoted(name)}")
         key = normal_name(name)
-        if found := self._spellings.get(key) or p3109.p3109_format(key):
+        if found := self._spellings.get(key) or p3109.p3109_format(key) or self._named_by_its_parts(key):
             return found
         if key in self._ambiguous:
             candidates = ", ".join(map(_with_max, self.ambiguous[key]))
@@ -59,43 +67,73 @@ class Catalog:
 
     def scalar(self, name: str | AnyFormat) -> Format:
         found = self.find(name)
-        if isinstance(found, BlockFormat):
+        if isinstance(found, ScaledFormat):
             raise InputError(f"{found.name} is a block format; its element is {found.element.name}")
         return found
 
-    def block(self, name: str | AnyFormat) -> BlockFormat:
+    def block(self, name: str | AnyFormat) -> ScaledFormat:
         found = self.find(name)
         if isinstance(found, Format):
-            raise InputError(f"{found.name} is not a block format. Those are {', '.join(self.blocks)}.")
+            listed = ", ".join([*self.blocks, *self.scaled])
+            raise InputError(f"{found.name} is not a block format. Those are {listed}, and their like.")
         return found
 
-    def _add(self, file: YamlFile) -> None:
-        content = file.parse(CatalogFile)
-        if not content.formats and not content.blocks:
-            raise file.error(("formats",), "the catalog declares no format")
+    def _named_by_its_parts(self, key: str) -> ScaledFormat | None:
+        """ELEMENT_SIZE or ELEMENT_SIZE_SCALE, as in e4m3fn_row and e5m2_128x128_e8m0."""
+        parts = _SCALED_NAME.fullmatch(key[:200])
+        if not parts:
+            return None
+        element, scale = self.scalar(parts["element"]).name, self.scalar(parts["scale"] or "float32").name
+        name = f"{element}_{parts['size']}" + ("" if scale == "float32" else f"_{scale}")
+        entry = BlockEntry.model_validate({"element": element, "scale": scale, "size": parts["size"]})
+        made = scaled_format_of(name, entry, self.scalar, self.recipes)
+        return self.scaled[name] if self.scaled.get(name) == made else made
+
+    def _add_formats(self, file: YamlFile, content: CatalogFile) -> None:
+        if not (content.formats or content.blocks or content.recipes):
+            raise file.error(("formats",), "the catalog declares no format, and no recipe")
         for name, candidates in content.ambiguous.items():
             if normal_name(name) in self._spellings:
                 raise file.error(("ambiguous", name), "this name already resolves")
             self._ambiguous[normal_name(name)] = candidates
         for name, entry in content.formats.items():
-            with _at(file, ("formats", name)):
+            with at(file, ("formats", name)):
                 format = Format(name=name, **entry.model_dump())
                 if not format.fits_float64:
                     raise InputError(f"with bias {format.bias}, some values lie beyond float64's range")
                 self._register(format)
             self.formats[name] = format
-        for name, block_entry in content.blocks.items():
-            with _at(file, ("blocks", name)):
-                element, scale = self.scalar(block_entry.element), self.scalar(block_entry.scale)
-                about = block_entry.model_dump(exclude={"element", "scale"})
-                draft = element.draft or scale.draft
-                block = BlockFormat(name=name, element=element, scale=scale, draft=draft, **about)
-                self._register(block)
-            self.blocks[name] = block
+
+    def _add_recipes(self, file: YamlFile, content: CatalogFile) -> None:
+        is_built_in = not self.recipes
+        for family, entries in content.recipes.items():
+            for name, entry in entries.items():
+                place = ("recipes", family, name)
+                if any((one.family, one.name) == (family, normal_name(name)) for one in self.recipes):
+                    raise file.error(place, "there is a recipe of this name already")
+                if (entry.golden or entry.formerly) and not is_built_in:
+                    raise file.error(place, "golden and formerly are for the built-in recipes")
+                self.recipes.append(recipe_of(file, family, name, entry, self.scalar))
+
+    def _add_scaled_formats(self, file: YamlFile, content: CatalogFile) -> None:
+        for name, entry in content.blocks.items():
+            with at(file, ("blocks", name)):
+                format = scaled_format_of(name, entry, self.scalar, self.recipes)
+                # One that its name describes needs no spelling, which leaves that to a user's older catalog.
+                if entry.aliases or entry.names or not self._is_described_by_its_name(format):
+                    self._register(format)
+            self.scaled.pop(name, None)
+            if isinstance(format, BlockFormat):
+                self.blocks[name] = format
+            elif self._spellings.get(normal_name(name), format) is format:
+                self.scaled[name] = format
         for name, candidates in content.ambiguous.items():
-            with _at(file, ("ambiguous", name)):
-                if unknown := [one for one in candidates if normal_name(one) not in self._spellings]:
-                    raise InputError(f"unknown format {quoted(unknown[0])}")
+            if unknown := [one for one in candidates if normal_name(one) not in self._spellings]:
+                raise file.error(("ambiguous", name), f"unknown format {quoted(unknown[0])}")
+
+    def _is_described_by_its_name(self, format: ScaledFormat) -> bool:
+        is_named_so = format.name == f"{format.element.name}_{format.extent}"
+        return is_named_so and self._named_by_its_parts(format.name) == format
 
     def _register(self, format: AnyFormat) -> None:
         library_names = [name for name in format.names.values() if normal_name(name) not in self._ambiguous]
@@ -106,14 +144,6 @@ class Catalog:
             owner = self._spellings.setdefault(key, format)
             if owner is not format:
                 raise InputError(f"the name or alias {quoted(spelling)} already belongs to {owner.name}")
-
-
-@contextmanager
-def _at(file: YamlFile, place: Place) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise file.error(place, str(error)) from None
 
 
 def _with_max(format: AnyFormat) -> str:
@@ -136,7 +166,7 @@ def load_catalog(path: str | os.PathLike[str] | None = None) -> Catalog:
 
 
 def get_format(name: str, catalog: str | os.PathLike[str] | None = None) -> AnyFormat:
-    """Find a format or a block format by name or alias. `catalog` is a YAML file with further formats."""
+    """Find a format, scalar or scaled, by name or alias. `catalog` is a YAML file with more."""
     return load_catalog(catalog).find(name)
 
 

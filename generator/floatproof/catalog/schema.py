@@ -1,8 +1,14 @@
 """The shape of a catalog file."""
 
-from typing import Annotated
+import re
+from decimal import Decimal
+from typing import Annotated, Any, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter
+
+from floatproof.catalog.block import Size
+from floatproof.catalog.errors import normal_name
+from floatproof.catalog.recipe import Family, Precision, Ties, Zeros
 
 
 def known_version(version: int) -> int:
@@ -11,11 +17,30 @@ def known_version(version: int) -> int:
     return version
 
 
+def _size(given: Any) -> Size:
+    text = normal_name("x".join(map(str, given)) if isinstance(given, list) else str(given))
+    if text in ("row", "tensor"):
+        return cast(Size, text)
+    if sides := re.fullmatch(r"([0-9]{1,9}) *[x×] *([0-9]{1,9})", text):
+        return int(sides[1]), int(sides[2])
+    try:
+        return TypeAdapter(int).validate_python(given)
+    except ValueError:
+        raise ValueError("a size is a number, [rows, columns], row or tensor") from None
+
+
+def _level(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    return None if normal_name(given) in ("none", "false", "no") else {"format": given}
+
+
+_Size = Annotated[Size, PlainValidator(_size, json_schema_input_type=Size)]
+_AnyCase = BeforeValidator(lambda word: normal_name(word) if isinstance(word, str) else word)
+_OneOrMore = BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
 SchemaVersion = Annotated[int, AfterValidator(known_version)]
 Spelling = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
-Spellings = Annotated[
-    tuple[Spelling, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
-]
+Spellings = Annotated[tuple[Spelling, ...], _OneOrMore]
 
 
 class Strict(BaseModel):
@@ -43,14 +68,59 @@ class FormatEntry(Entry):
     c_type: Annotated[str, AfterValidator(str.lower)] | None = None
 
 
+class LevelEntry(Strict):
+    format: str = "float32"
+    size: _Size = "tensor"
+
+
 class BlockEntry(Entry):
     element: str
     scale: str = "float8_e8m0fnu"
-    size: int = 32
+    size: _Size = 32
+    tensor_scale: Annotated[
+        LevelEntry | None, BeforeValidator(_level, json_schema_input_type=LevelEntry | str | None)
+    ] = Field(None, description="Or none. By default, a scale of up to 8 bits that has a zero gets one.")
+
+
+class FaultEntry(Strict):
+    cause: Spelling
+    when: str
+    note: str = Field(max_length=500)
+
+
+class VariantEntry(Strict):
+    scale: str
+    note: str = Field(max_length=500)
+
+
+class RecipeEntry(Strict):
+    writer: str = Field("", max_length=200)
+    version: str = Field("", max_length=200)
+    source: str = Field("", max_length=1000)
+    note: str = Field("", max_length=5000)
+    precision: Annotated[Precision, _AnyCase] = Precision.FLOAT32
+    steps: dict[Spelling, str] = Field({}, max_length=20)
+    tensor_scale: str | None = None
+    tensor_scale_divides: bool = False
+    scale: str
+    also: VariantEntry | None = None
+    scale_ties: Annotated[Ties, _AnyCase] = Ties.EVEN
+    scale_wraps: bool = False
+    element: str | None = None
+    cleared_when: str | None = None
+    ties: Annotated[Ties, _AnyCase] = Ties.EVEN
+    zeros: Annotated[Zeros, _AnyCase] = Zeros.KEPT
+    keeps_nan: bool = False
+    largest: dict[str, Annotated[Decimal, Field(gt=Decimal("1e-70"), lt=Decimal("1e70"))]] = {}
+    element_bits: Annotated[tuple[int, ...], _OneOrMore] = ()
+    fault: FaultEntry | None = None
+    golden: bool = False
+    formerly: Spelling | None = None
 
 
 class CatalogFile(Strict):
     schema_version: SchemaVersion = 1
     formats: dict[str, FormatEntry] = {}
     blocks: dict[str, BlockEntry] = {}
+    recipes: dict[Annotated[Family, _AnyCase], Annotated[dict[Spelling, RecipeEntry], Field(max_length=100)]] = {}
     ambiguous: dict[Spelling, Spellings] = {}

@@ -50,14 +50,15 @@ def check(
     scale_rule: options.ScaleRule = None,
     tensor_scale: options.TensorScale = None,
     layout: options.Layout = None,
+    tensors: options.Tensors = False,
+    scale_layout: options.ScaleLayout = None,
+    scales_divide: options.ScalesDivide = False,
     strict_nan: StrictNan = None,
-    strict_blocks: Annotated[
-        bool, Option("--strict-blocks", help="A block's NaN or Inf must dequantize to NaN.")
-    ] = False,
+    strict_blocks: options.StrictBlocks = False,
     array: Annotated[bool, Option("--array", help="The C function converts a whole array.")] = False,
     binary: Annotated[bool, Option("--binary", help="The exec: program reads and writes raw bytes.")] = False,
     device: Annotated[
-        str | None, Option(metavar="NAME", help="For torch and cuda: a device such as cuda.")
+        str | None, Option(metavar="NAME", help="For torch, cuda and Python on tensors: a device such as cuda.")
     ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The longest that one call may take.")] = 60,
     exhaustive: Annotated[
@@ -105,6 +106,13 @@ def verify(
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
     tininess: options.Tininess = None,
+    scale_rule: options.ScaleRule = None,
+    tensor_scale: options.TensorScale = None,
+    layout: options.Layout = None,
+    tensors: options.Tensors = False,
+    scale_layout: options.ScaleLayout = None,
+    scales_divide: options.ScalesDivide = False,
+    strict_blocks: options.StrictBlocks = False,
     columns: Annotated[
         str | None,
         Option(metavar="ROLES", help="Each column's role: input (or a, b), output, flags, random, skip."),

@@ -5,13 +5,13 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.cli import options
 from floatproof.cli.terminal import complain, print_fields, print_table, say
-from floatproof.exact import blocks
+from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.explain import Conversion, explain_number
 from floatproof.exact.flags import tininess_named
 from floatproof.exact.mode import between, get_mode
@@ -63,12 +63,12 @@ def convert(
     when = tininess_named(tininess)
     fallback = None if unspecified is None else options.hex_code(unspecified)
     rounding_options = {"tininess": tininess, "random": random, "random_bits": random_bits}
-    if isinstance(goal, BlockFormat):
+    if isinstance(goal, ScaledFormat):
         if rounding or overflow:
             raise InputError("a block's elements always round to nearest_even and saturate; see --scale-rule")
         checked_code(fallback or 0, goal.element)
         warn_unused("for block formats", **rounding_options, unspecified=unspecified)
-        _show_blocks(inputs, goal, blocks.rule_named(goal, scale_rule), as_json)
+        _show_blocks(inputs, Quantizer(goal, goal.recipe(scale_rule), origin), as_json)
         return
     if scale_rule is not None:
         raise InputError("--scale-rule needs a block format after --to")
@@ -221,23 +221,23 @@ def _record(one: _Input, result: Conversion) -> dict[str, Any]:
     }
 
 
-def _show_blocks(inputs: list[_Input], block: BlockFormat, rule: str, as_json: bool) -> None:
-    records = []
-    for start in range(0, len(inputs), block.size):
-        part = inputs[start : start + block.size]
-        quantized = blocks.quantize_block([one.number for one in part], block, rule)
+def _show_blocks(inputs: list[_Input], quantizer: Quantizer, as_json: bool) -> None:
+    """The values are one row."""
+    block, rule, records = quantizer.format, quantizer.recipe.name, []
+    size = block.extent.columns or len(inputs)
+    for start in range(0, len(inputs), size):
+        part = inputs[start : start + size]
+        quantized = quantizer.block([one.number for one in part])
         scale, codes = block.scale.hex(quantized.scale), [block.element.hex(code) for code in quantized.codes]
-        values = [exact_text(value) for value in blocks.dequantize_block(quantized, block)]
+        values = [exact_text(value) for value in dequantize_block(quantized, block)]
         records.append(
             {"format": block.name, "scale_rule": rule, "scale": scale, "codes": codes, "values": values}
         )
         if not as_json:
             factor = short_text(number_of(quantized.scale, block.scale))
             cost = short_text(block.bits_per_value)
-            say(
-                f"{block.name}, {rule}: scale 0x{scale} ({quantized.scale}) = {factor}; {cost} bits a value",
-                "bold",
-            )
+            code = f"0x{scale}" if block.has_wide_scale else f"0x{scale} ({quantized.scale})"
+            say(f"{block.name}, {rule}: scale {code} = {factor}; {cost} bits a value", "bold")
             rows = zip((one.label for one in part), ("0x" + code for code in codes), values, strict=True)
             print_table(("input", "element", "value"), rows)
     if as_json:

@@ -31,6 +31,12 @@ def export(
     scale_rule: options.ScaleRule = None,
     tensor_scale: options.TensorScale = None,
     layout: options.Layout = None,
+    tensors: options.Tensors = False,
+    scale_layout: options.ScaleLayout = None,
+    scales_divide: options.ScalesDivide = False,
+    shape: Annotated[
+        str | None, Option(metavar="RxC", help="With --tensors: the rows and columns of every tensor.")
+    ] = None,
     full: Annotated[
         bool, Option("--full", help="Every value and midpoint of a 16-bit --to, or of blocks.")
     ] = False,

@@ -3,12 +3,11 @@ from typing import Annotated
 
 from typer import Argument
 
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.format import Format
 from floatproof.cli.options import CatalogFile
 from floatproof.cli.terminal import print_fields, print_table, say
-from floatproof.exact.blocks import scale_rules
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import decode
 from floatproof.exact.text import bit_fields, exact_text, field_widths, power_text, short_text
@@ -27,8 +26,11 @@ def formats(
         return
     format = known.find(name)
     say(f"{format.name}: {format.title}" if format.title else format.name, "bold")
-    if isinstance(format, BlockFormat):
+    if isinstance(format, ScaledFormat):
         print_fields([*_block_facts(format).items(), *_about(format)])
+        say()
+        rows = ([one.name, one.writer, one.version, one.formulas["scale"]] for one in format.recipes.values())
+        print_table(("scale rule", "writer", "version", "scale"), rows)
     else:
         print_fields([*_limits(format), *_about(format)])
         say()
@@ -39,9 +41,10 @@ def _list(catalog: Catalog) -> None:
     headers = ("format", "S/E/M", "bias", "max", "min normal", "min sub.", "epsilon", "digits", "has")
     print_table(headers, map(_summary, catalog.formats.values()))
     say()
-    rows = [{"block format": block.name} | _block_facts(block) for block in catalog.blocks.values()]
-    print_table(list(rows[0])[:-1], (list(row.values())[:-1] for row in rows))
-    say("\nIEEE P3109 draft formats resolve by name, such as binary8p4se.")
+    rows = [{"block format": block.name} | _block_facts(block) for block in (catalog.blocks | catalog.scaled).values()]
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
+    say("\nNames such as e5m2_row and e4m3fn_128x128_e8m0 resolve for any element, size and scale.")
+    say("IEEE P3109 draft formats resolve by name, such as binary8p4se.")
 
 
 def _summary(format: Format) -> list[object]:
@@ -62,13 +65,14 @@ def _specials(format: Format) -> str:
     return " ".join(name for name, present in has.items() if present) or "-"
 
 
-def _block_facts(block: BlockFormat) -> dict[str, object]:
+def _block_facts(block: ScaledFormat) -> dict[str, object]:
+    outer = block.tensor_scale
     return {
         "element": block.element.name,
         "scale": block.scale.name,
-        "size": block.size,
+        "size": block.size if isinstance(block, BlockFormat) else str(block.extent),
+        "tensor scale": f"{outer.format.name} for each {outer.extent}" if outer else "",
         "bits a value": short_text(block.bits_per_value),
-        "scale rules": ", ".join(scale_rules(block)),
     }
 
 

@@ -32,12 +32,19 @@ RandomBits = Annotated[
 ]
 ScaleRule = Annotated[
     str | None,
-    Option(
-        metavar="RULE",
-        help="MX: floor, ceil, rceil, even, even_v1_1. NVFP4: exact, torchao, transformer_engine, modelopt.",
-    ),
+    Option(metavar="RULE", help="A recipe, such as floor or torchao. `floatproof formats NAME` lists them."),
 ]
-TensorScale = Annotated[float | None, Option(metavar="NUMBER", help="NVFP4's fixed float32 tensor scale.")]
+TensorScale = Annotated[float | None, Option(metavar="NUMBER", help="A fixed tensor scale, as NVFP4 may have.")]
+Tensors = Annotated[
+    bool, Option("--tensors", help="Whole tensors, of many shapes and strides. Float scales imply it.")
+]
+ScaleLayout = Annotated[
+    str | None, Option(metavar="NAME", help="The order of a tensor's scales: row_major, column_major or swizzled.")
+]
+ScalesDivide = Annotated[
+    bool, Option("--scales-divide", help="The scales divide. Where there is a tensor scale, that one does.")
+]
+StrictBlocks = Annotated[bool, Option("--strict-blocks", help="A block's NaN or Inf must dequantize to NaN.")]
 Layout = Annotated[
     str | None, Option(metavar="NAME", help="Elements are packed: low_first, high_first or split_halves.")
 ]

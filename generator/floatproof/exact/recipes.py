@@ -1,105 +1,94 @@
-"""NVFP4 recipes: the order of operations in each library, written once for any arithmetic.
+"""The one interpreter of recipes. The exact engine and the array path each bring their own `Arithmetic`."""
 
-The exact engine and the array path each bring their own `Arithmetic`. Every quantity is a magnitude.
-"""
-
-from abc import ABC, abstractmethod
 from fractions import Fraction
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
-from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.expression import CASTS, Expression
+from floatproof.catalog.format import Format, floor_log2, power_of_two
+from floatproof.catalog.recipe import Recipe, Ties
+from floatproof.exact.mode import Mode, Policy, Rounding
 
 T = TypeVar("T")
+IEEE = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
+CAST = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE)
+"""How an element or a scale is rounded, unless a recipe has its own rule for ties."""
 
 
 class Arithmetic(Protocol[T]):
+    """On magnitudes, with infinity and NaN, at one precision. A comparison gives 1 or 0."""
+
     def constant(self, value: Fraction) -> T: ...
+    def add(self, a: T, b: T) -> T: ...
     def multiply(self, a: T, b: T) -> T: ...
     def divide(self, a: T, b: T) -> T: ...
-    def minimum(self, a: T, b: T) -> T: ...
-    def maximum(self, a: T, b: T) -> T: ...
-    def if_zero(self, test: T, then: T, otherwise: T) -> T: ...
+    def min(self, a: T, b: T) -> T: ...
+    def max(self, a: T, b: T) -> T: ...
+    def less(self, a: T, b: T) -> T: ...
+    def at_most(self, a: T, b: T) -> T: ...
+    def equal(self, a: T, b: T) -> T: ...
+    def choose(self, test: T, then: T, otherwise: T) -> T: ...
+    def floor2(self, a: T) -> T: ...
+    def ceil2(self, a: T) -> T: ...
+    def nearest2(self, a: T, logarithm: Format) -> T: ...
+    def round(self, a: T, fraction_bits: T) -> T: ...
+    def cast(self, a: T, to: Format, policy: Policy, ties: Ties) -> T: ...
 
 
-class Recipe(ABC, Generic[T]):
-    """`tensor` is the tensor scale as the library holds it, and `scale` the block scale after its cast."""
+class Interpreter(Generic[T]):
+    """One recipe, for one format and one source."""
 
-    in_float32: ClassVar[bool] = True
-    keeps_negative_zero_input: ClassVar[bool] = True
+    def __init__(self, arithmetic: Arithmetic[T], format: ScaledFormat, recipe: Recipe, source: Format) -> None:
+        self.ops, self.format, self.recipe, self.source = arithmetic, format, recipe, source
+        constants = _constants(format, recipe, source)
+        self._constants = {name: arithmetic.constant(value) for name, value in constants.items()}
+        self._is_clamped = constants["M"] < format.element.max
 
-    def __init__(self, arithmetic: Arithmetic[T], block: BlockFormat) -> None:
-        self.ops = arithmetic
-        self.block = block
-        self.one = arithmetic.constant(Fraction(1))
-        self.element_max = arithmetic.constant(block.element.max)
-        self.both_max = arithmetic.constant(block.element.max * block.scale.max)
+    def value(self, expression: Expression, variables: dict[str, T]) -> T:
+        if isinstance(expression, str):
+            return variables[expression] if expression in variables else self._constants[expression]
+        if not isinstance(expression, tuple):
+            return self.ops.constant(expression)
+        operation = expression[0]
+        operands = [self.value(operand, variables) for operand in expression[1:]]
+        if operation in CASTS:
+            return self._cast(operation, *operands)
+        if operation == "nearest2":
+            return self.ops.nearest2(operands[0], self.source)
+        if operation == "overflows":
+            element = self.format.element
+            is_past = self.ops.at_most if element.threshold_overflows else self.ops.less
+            return is_past(self.ops.constant(element.overflow_threshold), operands[0])
+        result: T = getattr(self.ops, operation)(*operands)
+        return result
 
-    def tensor_from_amax(self, amax: T) -> T:
-        return self.ops.divide(amax, self.both_max)
+    def element(self, variables: dict[str, T]) -> T:
+        """An element's magnitude before its cast."""
+        magnitude = self.value(self.recipe.element, variables)
+        return self.ops.min(magnitude, self._constants["M"]) if self._is_clamped else magnitude
 
-    def switch_convention(self, tensor: T) -> T:
-        """Turn the multiplier that dequantizing uses into the library's tensor scale, or back."""
-        return tensor
-
-    @abstractmethod
-    def block_scale(self, amax: T, tensor: T) -> T: ...
-
-    @abstractmethod
-    def element(self, value: T, scale: T, tensor: T) -> T: ...
-
-
-class Exact(Recipe[T]):
-    in_float32 = False
-
-    def block_scale(self, amax: T, tensor: T) -> T:
-        return self.ops.divide(amax, self.ops.multiply(self.element_max, tensor))
-
-    def element(self, value: T, scale: T, tensor: T) -> T:
-        return self.ops.if_zero(scale, scale, self.ops.divide(value, self.ops.multiply(scale, tensor)))
-
-
-class Torchao(Recipe[T]):
-    def block_scale(self, amax: T, tensor: T) -> T:
-        floor = self.ops.constant(self.block.scale.min_normal or self.block.scale.min_positive)
-        return self.ops.maximum(self.ops.divide(self.ops.divide(amax, self.element_max), tensor), floor)
-
-    def element(self, value: T, scale: T, tensor: T) -> T:
-        return self.ops.multiply(value, self.ops.divide(self.ops.divide(self.one, tensor), scale))
+    def _cast(self, name: str, value: T) -> T:
+        if name == "stored":
+            return self.ops.cast(value, self.format.scale, Policy.SATURATE, self.recipe.scale_ties)
+        to = self.source if name == "source" else builtin(name)
+        return self.ops.cast(value, to, Policy.NONSATURATING, Ties.EVEN)
 
 
-class TransformerEngine(Recipe[T]):
-    def tensor_from_amax(self, amax: T) -> T:
-        return self.ops.if_zero(amax, self.one, self._finite(self.ops.divide(self.both_max, amax)))
-
-    def switch_convention(self, tensor: T) -> T:
-        return self._finite(self.ops.divide(self.one, tensor))
-
-    def block_scale(self, amax: T, tensor: T) -> T:
-        return self.ops.multiply(amax, self.ops.multiply(tensor, self.ops.divide(self.one, self.element_max)))
-
-    def element(self, value: T, scale: T, tensor: T) -> T:
-        decoding = self.ops.multiply(scale, self.ops.divide(self.one, tensor))
-        return self.ops.multiply(value, self._finite(self.ops.divide(self.one, decoding)))
-
-    def _finite(self, value: T) -> T:
-        return self.ops.minimum(value, self.ops.constant(builtin("float32").max))
+def largest_element(format: ScaledFormat, recipe: Recipe) -> Fraction:
+    return dict(recipe.largest).get(format.element.name, format.element.max)
 
 
-class ModelOpt(Recipe[T]):
-    keeps_negative_zero_input = False
-
-    def block_scale(self, amax: T, tensor: T) -> T:
-        scale = self.ops.divide(amax, self.ops.multiply(self.element_max, tensor))
-        return self.ops.if_zero(scale, self.one, scale)
-
-    def element(self, value: T, scale: T, tensor: T) -> T:
-        return self.ops.divide(value, self.ops.multiply(scale, tensor))
-
-
-RECIPES: dict[str, type[Recipe[Any]]] = {
-    "exact": Exact,
-    "torchao": Torchao,
-    "transformer_engine": TransformerEngine,
-    "modelopt": ModelOpt,
-}
+def _constants(format: ScaledFormat, recipe: Recipe, source: Format) -> dict[str, Fraction]:
+    element, scale, largest = format.element, format.scale, largest_element(format, recipe)
+    last_step = 2 * (element.overflow_threshold - element.max)
+    return {
+        "M": largest,
+        "P": power_of_two(floor_log2(largest.numerator, largest.denominator)),
+        "p": Fraction(element.max_exponent - floor_log2(last_step.numerator, last_step.denominator)),
+        "S": scale.max,
+        "S_normal": scale.min_normal or scale.min_positive,
+        "S_least": scale.min_positive,
+        "eps": source.epsilon,
+        "float32_max": builtin("float32").max,
+    }

@@ -19,29 +19,34 @@ def judge(
     references: Sequence[Reference[Any]], stream: Stream, snippet: Callable[[Batch], str] = lambda batch: ""
 ) -> Evidence:
     """Choose the reference that fits best, gather what is wrong under it, and find models of that."""
-    totals = np.sum([[one.misfit(batch) for one in references] for batch in stream()], axis=0)
-    misfits = dict(zip(references, totals.tolist(), strict=True))
+    misfits = _misfits(references, stream)
     ranked = sorted(references, key=misfits.__getitem__)
-    best = ranked[0]
+    former = list(map(fingerprint_text, ranked[0].former_fingerprints(ranked, stream)))
+    as_good = ranked[0].reconsidered([one for one in ranked if misfits[one] == misfits[ranked[0]]], stream)
+    best = as_good[0]
     _confirm(best)
 
-    former = list(map(fingerprint_text, best.former_fingerprints(ranked, stream)))
-    as_good = tuple(one for one in ranked if misfits[one] == misfits[best])
-    evidence = Evidence(references=as_good, facts={"former_fingerprints": former})
+    has_faults = any(misfits.get(best) or _misfits([best], stream)[best])
+    evidence, rows = Evidence(references=tuple(as_good), facts={"former_fingerprints": former}), 0
     sample: Batch | None = None
     for batch in stream():
-        evidence += best.examine(batch)
-        if any(misfits[best]):
+        evidence, rows = evidence + best.examine(batch), rows + len(batch)
+        if has_faults:
             sample = batch if sample is None else _thinned(sample + batch, best)
     if sample is None:
         return evidence
 
     models = list(best.models(sample))
-    if len(sample) < evidence.checked:
+    if len(sample) < rows:
         for batch in stream():
             models = [model for model in models if not model.wrong(batch).any()]
     examples = best.examples_with(snippet, sample)
     return evidence + Evidence(fingerprint=best.salt, examples=examples, models=tuple(models))
+
+
+def _misfits(references: Sequence[Reference[Any]], stream: Stream) -> dict[Reference[Any], list[int]]:
+    totals = np.sum([[one.misfit(batch) for one in references] for batch in stream()], axis=0)
+    return dict(zip(references, totals.tolist(), strict=True))
 
 
 def _thinned(batch: Batch, reference: Reference[Any]) -> Batch:

@@ -135,7 +135,7 @@ def _from_profile(request: Request, path: Path) -> Agenda:
 
 def _entry_task(entry: Entry, sources: Sources, to: AnyFormat, options: Options) -> Task:
     """Where an option and the entry disagree, the option holds, and says so."""
-    given = {key: value for key, value in options.items() if value is not None}
+    given = {key: value for key, value in options.items() if value is not None and value is not False}
     as_written = task_for(entry.op, sources, to, given | entry.given)
     task = task_for(entry.op, sources, to, entry.given | given)
     for key in Setting.model_fields:

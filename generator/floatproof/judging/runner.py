@@ -15,6 +15,7 @@ from floatproof.operations.task import Task
 from floatproof.reports.schema import Report, Result, Shard, TargetInfo, TaskKey, current_environment
 from floatproof.sources.long_call import run_long_call
 from floatproof.sources.positions import run_positions
+from floatproof.sources.shapes import run_shapes, run_shrinking
 from floatproof.sources.sweep import run_sweep
 from floatproof.sources.vectors import run_cases
 from floatproof.targets.base import DEFAULT_TIMEOUT
@@ -80,12 +81,14 @@ def _results(
 def _check(
     binding: Binding, pool: Pool | None, shard: Shard | None, advance: Callable[[float], None]
 ) -> Evidence:
-    references = binding.task.references()
-    batch, unjudged = run_cases(binding)
-    evidence = judge(references, lambda: [batch], binding.snippet) + unjudged
+    task, references = binding.task, binding.task.references()
+    batch, unjudged = run_shapes(binding) if task.takes_tensors else run_cases(binding)
+    evidence = judge(references, lambda: [batch], binding.snippet) + unjudged + Evidence(notes=task.caveats)
     best = evidence.references[0]
-    if not binding.task.has_wide_rows:
-        # First, so that its example leads.
+    # These go first, so that their examples lead.
+    if task.takes_tensors:
+        evidence = run_shrinking(binding, batch, best) + evidence
+    elif not task.has_wide_rows:
         evidence = run_positions(binding, batch, best, references) + evidence
     elif not evidence.mismatches:
         evidence += run_long_call(binding, best.probes(batch))
@@ -103,9 +106,10 @@ def _warn_of_unused(request: Request, agenda: Agenda) -> None:
         idle |= {option: why for option, why in by_task[0].items() if all(option in one for one in by_task)}
     for option, reason in idle.items():
         warn_unused(reason, **{option: request.options.get(option) or None})
-    for target, _ in agenda.tasks:
+    for target, tasks in agenda.tasks:
+        gets_torch = module_for(target) == "python" and any(task.takes_tensors for task in tasks)
         # Any other device is refused when the target opens.
-        if target.device == "cpu" and module_for(target) not in DEVICE_TARGETS:
+        if target.device == "cpu" and module_for(target) not in DEVICE_TARGETS and not gets_torch:
             warn_unused(f"for any target but {' and '.join(DEVICE_TARGETS)}", device=target.device)
         if callable(target.what) and target.timeout != DEFAULT_TIMEOUT:
             warn_unused("for a function, which runs in this process", timeout=target.timeout)

@@ -70,6 +70,10 @@ class Batch:
     def words(self, columns: Sequence[Column]) -> str:
         return " ".join(hex_words(self.arrays[column.name], column.bits) for column in columns)
 
+    def located(self, place: str) -> str:
+        """A place in a batch of one row, after that row's own in its capture."""
+        return f"{self.origin} {self.arrays['place'][0]}, {place}" if self.origin else place
+
     @property
     def unspecified(self) -> dict[str, Array]:
         """The rows that have no right answer, by a name for each class of them."""

@@ -66,6 +66,8 @@ class Evidence:
     examples: tuple[Example, ...] = ()
     behaviour: dict[str, set[str]] = field(default_factory=dict)
     unspecified: dict[str, set[str]] = field(default_factory=dict)
+    tallies: dict[str, int] = field(default_factory=dict)
+    """Counts of what is no fault, such as near-ties that went the other way."""
     marks: frozenset[str] = frozenset()
     """What occurred at least once, such as a kind of case."""
     notes: tuple[str, ...] = ()
@@ -99,6 +101,7 @@ class Evidence:
             examples=(*self.examples, *new_examples)[:MAX_EXAMPLES],
             behaviour=_merged(self.behaviour, later.behaviour, or_),
             unspecified=_merged(self.unspecified, later.unspecified, or_),
+            tallies=_merged(self.tallies, later.tallies, add),
             marks=self.marks | later.marks,
             notes=tuple(dict.fromkeys(self.notes + later.notes)),
             facts=self.facts | later.facts,

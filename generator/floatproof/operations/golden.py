@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from floatproof.arrays.codec import WIDEN
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin, builtin_catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
@@ -57,8 +57,10 @@ def saved(path: str, *formats: AnyFormat) -> Document | None:
 
 
 def describe(format: AnyFormat) -> Document:
-    if isinstance(format, BlockFormat):
+    if isinstance(format, ScaledFormat):
         parts = {"element": describe(format.element), "scale": describe(format.scale)}
+        if (outer := format.tensor_scale) and not isinstance(format, BlockFormat):
+            parts["tensor_scale"] = {"format": describe(outer.format), "size": str(outer.extent)}
         return {"name": format.name, "size": format.size, **parts}
     keys = ("name", "bits", "sign_bits", "exponent_bits", "mantissa_bits", "bias", "specials")
     return {key: getattr(format, key) for key in (*keys, "has_zero", "twos_complement")}

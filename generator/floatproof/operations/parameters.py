@@ -10,6 +10,7 @@ from floatproof.reports.schema import Setting
 
 Options = Mapping[str, Any]
 """What a user has said, unchecked, by the names of the API's keywords."""
+TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide")
 
 
 class Parameters(BaseModel):

@@ -37,6 +37,12 @@ class Reference(ABC, Generic[B]):
         """Counts of faults, the gravest first. The reference with the least judges."""
         return (int(self.wrong(batch).sum()),)
 
+    def reconsidered(
+        self, as_good: Sequence[Self], batches: Callable[[], Iterable[B]]
+    ) -> Sequence["Reference[B]"]:
+        """Those to judge by, where this is the first of the best. Some can only be fitted to the outputs."""
+        return as_good
+
     @abstractmethod
     def golden(self) -> Iterator[tuple["Reference[B]", B]]:
         """The exact engine's answers, which the array path must accept before it may blame a target."""

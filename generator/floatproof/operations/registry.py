@@ -13,6 +13,7 @@ from floatproof.reports.schema import CONVERT
 
 _OPERATIONS = (
     "convert.operation:Convert",
+    "tensors.operation:QuantizeTensor",
     "quantize.operation:Quantize",
     "quantize.dequantize:Dequantize",
     "mul:Mul",
@@ -43,7 +44,7 @@ def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Op
     candidates = operations_named(op)
     sources, to = candidates[0].completed(sources, to)
     for operation in candidates:
-        if operation.accepts(sources, to):
+        if operation.accepts(sources, to) and operation.is_meant(to, options):
             return operation.of(sources, to, options)
     names = " and ".join(source.name for source in sources)
     raise InputError(f"{candidates[0].op} cannot go from {names} to {to.name}: {candidates[0].takes}")

@@ -33,6 +33,10 @@ class Operation(ABC):
     """Which formats it accepts, in words."""
     noun: ClassVar[str] = "operation"
     batch_type: ClassVar[type[Batch]] = Batch
+    takes_tensors: ClassVar[bool] = False
+    """Whether a case is an array of any shape, and not a row of fixed columns."""
+    caveats: ClassVar[tuple[str, ...]] = ()
+    """What a check of it leaves untried."""
 
     @classmethod
     @abstractmethod
@@ -70,19 +74,33 @@ class Operation(ABC):
     # An operation may leave the rest as it is.
 
     @classmethod
+    def is_meant(cls, to: AnyFormat, options: Options) -> bool:
+        """Where a later operation accepts the same formats."""
+        return True
+
+    @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
         """The formats, where the user gave only some."""
         to = to or sources[0]
         return sources or (to,), to
 
     @classmethod
-    def usual_formats(cls, catalog: Catalog, named: Iterable[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
         """Those that a built-in target is asked about, unless the user gives both --from and --to."""
         return []
 
     @classmethod
     def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
         """Its files in vectors/, each with the function that computes it."""
+        return {}
+
+    @classmethod
+    def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
+        """Those that vectors/ has no room for. The site offers them, and the manifest has their checksums."""
+        return {}
+
+    def named_arrays(self) -> dict[str, Array]:
+        """Its export as .npz, unless that is its table."""
         return {}
 
     def open_choices(self) -> set[str]:
@@ -95,6 +113,10 @@ class Operation(ABC):
 
     def defaults(self) -> dict[str, str]:
         """What an export is made with, where a check would leave the choice open."""
+        return {}
+
+    def table_facts(self) -> dict[str, str]:
+        """What a reader of its table must know besides."""
         return {}
 
     def possible_kinds(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from floatproof.catalog.schema import SchemaVersion
-from floatproof.reports.schema import Record, Report, Result, TaskKey, Text, Verdict
+from floatproof.reports.schema import FORMERLY_RIGHT, Record, Report, Result, TaskKey, Text, Verdict
 from floatproof.reports.wording import headline, observations, policy
 
 
@@ -21,6 +21,7 @@ class Baseline(Record):
     schema_version: SchemaVersion = 1
     target: Text
     vectors_digest: Text
+    knows_tensors: bool = Field(default=False, description="Whether its release could check whole tensors.")
     deviations: list[Deviation]
 
 
@@ -33,9 +34,8 @@ def _deviation(result: Result) -> Deviation:
 
 def baseline_of(report: Report) -> Baseline:
     deviations = [_deviation(result) for result in report.results if result.deviates]
-    return Baseline(
-        target=report.target.name, vectors_digest=report.environment.vectors_digest, deviations=deviations
-    )
+    digest = report.environment.vectors_digest
+    return Baseline(target=report.target.name, vectors_digest=digest, knows_tensors=True, deviations=deviations)
 
 
 def _is_former(old: Result | Deviation, new: Result) -> bool:
@@ -50,6 +50,16 @@ def _passes_since_fed_float64(new: Result, target: str) -> bool:
     """The first release fed gfloat's quantizers narrow floats, and blamed gfloat for what came of that."""
     is_narrow_quantizer = bool(new.scale_rule) and new.source != "float64"
     return (new.entry or target) == "gfloat" and is_narrow_quantizer and not new.deviates
+
+
+def _was_beyond(baseline: Baseline, report: Report, result: Result) -> bool:
+    """Whether the same command, in the release that wrote the baseline, could not see this deviation."""
+    if baseline.knows_tensors or not result.deviates:
+        return False
+    # A library that is asked for all that it has is now asked for more.
+    is_among_all = result.entry is None and not all(one.setting.tensors for one in report.results)
+    was_right = f"{FORMERLY_RIGHT:016x}" in result.former_fingerprints
+    return was_right or (bool(result.setting.tensors) and is_among_all)
 
 
 def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
@@ -72,7 +82,8 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
         if result.verdict == "unsupported" and any(key[:3] == result.key[:3] for key in known):
             found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
         elif old is None:
-            found |= {index: "a new deviation"} if result.deviates else {}
+            if result.deviates and not _was_beyond(baseline, report, result):
+                found[index] = "a new deviation"
         elif _is_former(old, result) or _passes_since_fed_float64(result, report.target.name):
             continue
         elif not result.deviates:
@@ -98,6 +109,8 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
             yield f"{result.name} passes, now that gfloat is fed float64: write the baseline again"
         elif old and _is_former(old, result):
             yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
+        elif not old and _was_beyond(baseline, report, result):
+            yield f"{result.name} deviates in a way that the baseline's release could not see: write it again"
 
 
 def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]]:

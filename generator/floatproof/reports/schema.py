@@ -18,6 +18,8 @@ Verdict = Literal["pass", "fail", "unsupported", "error"]
 Text = Annotated[str, AfterValidator(printable)]
 CONVERT = "convert"
 """The `op` of every conversion, to and from blocks too."""
+FORMERLY_RIGHT = 0
+"""The former fingerprint of outputs that an earlier release passed, by a rule that has since been corrected."""
 
 
 class Record(BaseModel):
@@ -35,13 +37,21 @@ class Setting(Record):
     scale_rule: Text | None = None
     tensor_scale: float | None = None
     layout: Text | None = None
+    tensors: bool | None = Field(default=None, exclude_if=operator.not_)
+    scale_layout: Text | None = Field(default=None, exclude_if=operator.not_)
+    scales_divide: bool | None = Field(default=None, exclude_if=operator.not_)
 
     @property
     def given(self) -> dict[str, Any]:
         return {key: value for key in Setting.model_fields if (value := getattr(self, key)) is not None}
 
     def __str__(self) -> str:
-        return ", ".join(one if isinstance(one, str) else f"{key}={one}" for key, one in self.given.items())
+        def word(key: str, value: Any) -> str:
+            if isinstance(value, str):
+                return value
+            return key if value is True else f"{key}={value}"
+
+        return ", ".join(word(key, value) for key, value in self.given.items())
 
 
 class TaskKey(Record):

@@ -37,6 +37,8 @@ def causes(result: Result) -> str:
 def policy(result: Result) -> str:
     if result.scale_rule:
         return " or ".join(result.scale_rule)
+    if "judged" in result.behaviour:
+        return "no recipe"
     return "any" if len(result.overflow) == 3 else " or ".join(result.overflow)
 
 

@@ -1,14 +1,17 @@
 """Calls an offer, and turns whatever comes back into arrays of codes."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, is_type_of, raw_bits
-from floatproof.operations.batch import Column
+from floatproof.operations.batch import Batch, Column
 from floatproof.operations.task import Task
+from floatproof.operations.tensors.outputs import codes_in
+from floatproof.operations.tensors.tensor import Outputs
 from floatproof.targets.base import Implementation
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.native import from_top_bits
@@ -22,24 +25,77 @@ def caller(implementation: Implementation, task: Task) -> Call:
 
     def call(*operands: Array) -> list[Array]:
         heartbeat()
-        try:
-            with np.errstate(all="ignore"):
-                answer = offered(*operands)
+        with _as_failure():
+            answer = offered(*operands)
             if len(columns) == 1:
                 return [_codes(answer, columns[0], len(operands[0]))]
-            if not isinstance(answer, tuple | list) or len(answer) != len(columns):
-                due = ", ".join(column.name for column in columns)
-                raise TargetFailure("garbled", f"it returned {type(answer).__name__}, not ({due})")
+            _require_parts(answer, columns, len(columns))
             return [
                 _codes(part, column, len(operands[0])) for part, column in zip(answer, columns, strict=True)
             ]
-        except TargetFailure:
-            raise
-        except (Exception, SystemExit) as error:
-            message = f"it raised {type(error).__name__}: {str(error)[:500]}"
-            raise TargetFailure("raised", message.removesuffix(": ")) from None
 
     return call
+
+
+def tensor_outputs(implementation: Implementation, task: Task, batch: Batch) -> list[Outputs | TargetFailure]:
+    """For each tensor, its outputs or what the target raised on it."""
+    offer = implementation.bound[task]
+    if offer.call_on_many:
+        implementation.heartbeat()
+        return [one if isinstance(one, TargetFailure) else _outputs(one, task) for one in offer.call_on_many(batch.operands)]
+    outcomes: list[Outputs | TargetFailure] = []
+    for tensor in batch.operands:
+        implementation.heartbeat()
+        try:
+            with _as_failure():
+                outcomes.append(_outputs(offer.call(tensor), task))
+        except TargetFailure as failure:
+            if failure.how != "raised":
+                raise
+            outcomes.append(failure)
+    return outcomes
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except TargetFailure:
+        raise
+    except (Exception, SystemExit) as error:
+        message = f"it raised {type(error).__name__}: {str(error)[:500]}"
+        raise TargetFailure("raised", message.removesuffix(": ")) from None
+
+
+def _require_parts(answer: Any, columns: list[Column], least: int) -> None:
+    if not isinstance(answer, tuple | list) or not least <= len(answer) <= len(columns):
+        due = ", ".join(column.name for column in columns)
+        raise TargetFailure("garbled", f"it returned {type(answer).__name__}, not ({due})")
+
+
+def _outputs(answer: Any, task: Task) -> Outputs:
+    if isinstance(answer, tuple | list) and len(answer) == 3:
+        if answer[2] is not None and len(task.results) == 2:
+            raise TargetFailure("garbled", f"it returned a tensor scale, and {task.to.name} has none")
+        answer = answer[:2] if answer[2] is None else answer
+    _require_parts(answer, task.results, 2)
+    try:
+        pairs = zip(answer, task.results, strict=False)
+        return Outputs(*(codes_in(_from_torch(part), column).flatten() for part, column in pairs))
+    except ValueError as error:
+        raise TargetFailure("garbled", str(error)) from None
+
+
+def _from_torch(part: Any) -> Any:
+    """Bytes as they are, and bfloat16 by its value."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(part, torch.Tensor):
+        return part
+    tensor = part.detach().cpu()
+    if tensor.element_size() == 1:
+        return tensor.view(torch.uint8).numpy()
+    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 def _codes(answer: Any, column: Column, rows: int) -> Array:

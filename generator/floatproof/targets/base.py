@@ -37,6 +37,8 @@ class Offer(NamedTuple):
     """Which arrays it can tell apart: "none", "contiguous" or "strided"."""
     notes: tuple[str, ...] = ()
     """What a reader of the result must know about how the target was driven."""
+    call_on_many: Callable[[Sequence[Array]], list[Any]] | None = None
+    """For whole tensors, where a call is slow to start: for each, its results or a TargetFailure."""
 
 
 class Implementation:

@@ -17,6 +17,7 @@ BUILT_IN = {
     "cuda": "Cuda",
     "x86": "X86",
     "torchao": "Torchao",
+    "compressed_tensors": "CompressedTensors",
     "gguf": "Gguf",
     "floatproof": "OwnArrayPath",
 }
@@ -58,7 +59,7 @@ def open_target(target: Target) -> Implementation:
         raise InputError(
             f"the {name} target needs the package {needed}: pip install {needed} ({error})"
         ) from None
-    if target.device not in (None, "cpu") and name not in DEVICE_TARGETS:
-        raise InputError(f"only the {' and '.join(DEVICE_TARGETS)} targets take --device")
+    if target.device not in (None, "cpu") and name not in (*DEVICE_TARGETS, "python"):
+        raise InputError(f"only the {' and '.join(DEVICE_TARGETS)} targets take --device, and Python with --tensors")
     kind: type[Implementation] = getattr(module, classes[name])
     return kind(target)

@@ -11,7 +11,10 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
 from floatproof.operations.batch import Column
 from floatproof.operations.task import Task
+from floatproof.operations.tensors.tensor import memory_of
 from floatproof.targets.base import Offer
+
+_MAX_LISTED = 2048
 
 
 def hex_list(codes: Array, brackets: str = "[]") -> str:
@@ -34,11 +37,34 @@ def dtype_of(format: AnyFormat, ml_dtypes: ModuleType | None = None) -> str | No
 
 def python_snippet(task: Task, imports: str, *lines: str) -> Callable[[Sequence[Array]], str]:
     def snippet(operands: Sequence[Array]) -> str:
+        if task.takes_tensors:
+            made = _tensor_lines(operands[0])
+            return "\n".join(filter(None, ["import numpy as np", imports, *made, *lines])) if made else ""
         named = zip(map(variable, task.operands), operands, strict=True)
         arrays = [f"{name} = np.array({hex_list(codes)}, np.{codes.dtype})" for name, codes in named]
         return "\n".join(filter(None, ["import numpy as np", imports, *arrays, *lines]))
 
     return snippet
+
+
+def spelt_out(tensor: Array) -> Array | None:
+    """The codes that a snippet lists: one if all are the same, and none if they are too many."""
+    if (tensor == tensor.flat[0]).all():
+        return tensor[:1, :1]
+    return tensor if tensor.size <= _MAX_LISTED else None
+
+
+def _tensor_lines(tensor: Array) -> list[str]:
+    listed, (buffer, _, _), dtype = spelt_out(tensor), memory_of(tensor), f"np.{tensor.dtype}"
+    if listed is None:
+        return []
+    if tensor.base is None:
+        made = [f"x = np.empty({tensor.shape}, {dtype})"]
+    else:
+        offset = tensor.ctypes.data - buffer.ctypes.data
+        made = [f"memory = np.full({buffer.size}, {int(buffer[-1]):#x}, {dtype})"]
+        made += [f"x = np.ndarray({tensor.shape}, {dtype}, memory, {offset}, {tensor.strides})"]
+    return [*made, f"x[:] = {hex_list(listed)}"]
 
 
 def python_offer(

@@ -45,7 +45,7 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         raise InputError(f"--name must be a plain identifier, not {quoted(name)}")
     if full and isinstance(task.to, Format) and task.to.bits > MAX_TABLE_BITS:
         raise InputError(f"--full is for formats of up to 16 bits, and {task.to.name} has {task.to.bits}")
-    about = [", ".join(f"{key} {value}" for key, value in facts.items())]
+    about = [", ".join(f"{key} {value}" for key, value in (facts | task.table_facts()).items())]
     about += [f"{side.name}: {side.title}" for side in (*dict.fromkeys(task.sources), task.to) if side.title]
     if task.is_draft:
         about.append(DRAFT_NOTICE)
@@ -61,8 +61,8 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         if kind == "steps":
             return _render(kind, about=about, source=task.source, steps=task.steps())
         if kind == "npz":
-            return _npz(table(), facts)
-        context = {"name": name, "random_bits": random_bits, "nan_test": _c_nan_test(table().nan_format)}
+            return _npz(task.named_arrays() or _columns(table()), facts)
+        context = {"name": name, "tensors": task.takes_tensors, "random_bits": random_bits, "nan_test": _c_nan_test(table().nan_format)}
         return _render(kind, about=about, table=table(), scalar=not task.has_wide_rows, **context)
 
     return list(map(file_of, kinds))
@@ -77,14 +77,16 @@ def warn_of_unused(task: Task, kind: str, options: Options) -> None:
     if kind in ("json", "steps"):
         idle |= dict.fromkeys(("tininess", "fp8_flags"), f"with --as {kind}, which has no flags")
     idle |= task.idle_options(kind)
-    if kind == "json":
+    if not task.takes_tensors:
+        idle["shape"] = "without --tensors"
+    if kind == "json" and not task.takes_tensors:
         fixed = ["overflow", "scale_rule", "layout"] + ([] if task.setting.random_bits else ["rounding"])
         idle |= dict.fromkeys(fixed, "with --as json, whose form is fixed")
     for option, reason in idle.items():
         warn_unused(reason, **{option: options.get(option)})
 
 
-def _npz(rows: Table, facts: dict[str, Any]) -> bytes:
+def _columns(rows: Table) -> dict[str, Any]:
     def column(values: Iterable[list[int]], bits: list[int]) -> Any:
         array = np.array(list(values), unsigned(max(bits)))
         return array[:, 0] if len(bits) == 1 else array
@@ -104,6 +106,10 @@ def _npz(rows: Table, facts: dict[str, Any]) -> bytes:
     for field, dtype in (("flags", np.uint8), ("random", np.uint32), ("why", np.str_)):
         if getattr(rows.rows[0], field) is not None:
             arrays[field] = np.array([getattr(row, field) for row in rows.rows], dtype)
+    return arrays
+
+
+def _npz(arrays: dict[str, Any], facts: dict[str, Any]) -> bytes:
     buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays, schema_version=VERSION, about=json.dumps(facts))
     return buffer.getvalue()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from floatproof.catalog.catalog import Catalog
@@ -14,6 +15,13 @@ from floatproof.operations.registry import operations
 def planned(catalog: Catalog) -> dict[str, Callable[[], Document]]:
     found = {path: make for one in operations() for path, make in one.golden_files(catalog).items()}
     return dict(sorted(found.items()))
+
+
+@lru_cache(maxsize=1)
+def pinned(catalog: Catalog) -> dict[str, tuple[bytes, int]]:
+    """The files that the folder has no room for, each with its count of cases."""
+    documents = {path: make() for one in operations() for path, make in one.pinned_files(catalog).items()}
+    return {path: (to_text(document).encode(), document["count"]) for path, document in documents.items()}
 
 
 def to_text(document: Document) -> str:
@@ -40,8 +48,7 @@ def generate(catalog: Catalog) -> Iterator[tuple[str, bytes]]:
     listed = []
 
     def listing(path: str, content: bytes, count: int | None) -> tuple[str, bytes]:
-        counted = {} if count is None else {"count": count}
-        listed.append({"path": path, **counted, "bytes": len(content), "sha256": sha256(content)})
+        listed.append(_entry(path, content, count))
         return path, content
 
     for path, make in planned(catalog).items():
@@ -49,7 +56,13 @@ def generate(catalog: Catalog) -> Iterator[tuple[str, bytes]]:
         yield listing(path, to_text(document).encode(), document["count"])
     for schema in sorted((data_root() / "templates" / "schemas").iterdir()):
         yield listing(f"schemas/{schema.name}", schema.read_bytes(), None)
-    yield MANIFEST, to_text({"schema_version": SCHEMA_VERSION, "files": listed}).encode()
+    elsewhere = [_entry(path, content, count) for path, (content, count) in pinned(catalog).items()]
+    yield MANIFEST, to_text({"schema_version": SCHEMA_VERSION, "files": listed, "pinned": elsewhere}).encode()
+
+
+def _entry(path: str, content: bytes, count: int | None) -> Document:
+    counted = {} if count is None else {"count": count}
+    return {"path": path, **counted, "bytes": len(content), "sha256": sha256(content)}
 
 
 def write(catalog: Catalog, folder: Path) -> None:

@@ -1,14 +1,16 @@
 """A task on a worker: it calls the target, finds the case that breaks it, and writes snippets."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
 from floatproof.operations.task import Task
+from floatproof.operations.tensors.tensor import Outputs
 from floatproof.reports.schema import Example
-from floatproof.targets.answers import Call, caller
+from floatproof.targets.answers import Call, caller, tensor_outputs
 from floatproof.targets.base import Implementation
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.worker import Worker
@@ -32,8 +34,12 @@ class Binding(NamedTuple):
         """The batch with the target's results. Raises TargetFailure."""
         return batch.answered(self.run(_call_on_copies, batch.operands))
 
+    def call_on_tensors(self, batch: Batch) -> list[Outputs | TargetFailure]:
+        """A view would not survive the way to a child, so the tensors are laid out beside the target."""
+        return self._ready().run(tensor_outputs, self.task, replace(batch))
+
     def snippet(self, batch: Batch) -> str:
-        return self._ready().run(_snippet, self.task, batch.operands)
+        return self._ready().run(_snippet, self.task, replace(batch))
 
     def located(
         self,
@@ -106,5 +112,5 @@ def _call_on_copies(call: Call, operands: Sequence[Array]) -> list[Array]:
     return [codes.copy() for codes in call(*(operand.copy() for operand in operands))]
 
 
-def _snippet(implementation: Implementation, task: Task, operands: Sequence[Array]) -> str:
-    return implementation.bound[task].snippet(operands)
+def _snippet(implementation: Implementation, task: Task, batch: Batch) -> str:
+    return implementation.bound[task].snippet(batch.operands)

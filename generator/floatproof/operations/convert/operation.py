@@ -1,13 +1,13 @@
 """The operation of a single cast."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, unsigned
-from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import STOCHASTIC, Mode
@@ -44,7 +44,7 @@ class Convert(RoundsOnce):
         return sources or (builtin("float32"),), to or builtin("float32")
 
     @classmethod
-    def usual_formats(cls, catalog: Catalog, named: Iterable[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
         """Encoding from the four wide formats, decoding to those that hold a format, and both for blocks."""
         formats = dict.fromkeys(
             [*catalog.formats.values(), *(one for one in named if isinstance(one, Format))]
@@ -55,6 +55,8 @@ class Convert(RoundsOnce):
         single, brain, double = builtin("float32"), builtin("bfloat16"), builtin("float64")
         for block in catalog.blocks.values():
             pairs += [(single, block), (brain, block), (block, single), (block, double)]
+        scaled = dict.fromkeys([*catalog.scaled.values(), *(one for one in named if isinstance(one, ScaledFormat))])
+        pairs += [(source, to) for to in scaled if to.name not in catalog.blocks for source in (single, brain)]
         return [((source,), to) for source, to in pairs]
 
     @classmethod

@@ -9,10 +9,12 @@ from floatproof.arrays.packing import LAYOUTS, layouts_for, pack
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
+from floatproof.catalog.recipe import Recipe
 from floatproof.exact import blocks
-from floatproof.exact.blocks import Block
+from floatproof.exact.blocks import Block, Quantizer
 from floatproof.exact.mode import leeways
 from floatproof.exact.number import Number, to_number
+from floatproof.exact.recipes import CAST
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import code_for
 from floatproof.operations import golden
@@ -25,17 +27,18 @@ from floatproof.operations.table import ANY, CODE, Answer, Row, Table, answerer
 _TENSOR_SCALE = "0.0123"
 
 
-def quantize_table(task: BlockTask, source: Format, rule: str, full: bool) -> Table:
+def quantize_table(task: BlockTask, source: Format, recipe: Recipe, full: bool) -> Table:
     block, tensor = task.block, task.tensor
-    by_quotient = blocks.allows_quotient(source, block, rule)
+    quantizer, variant = Quantizer(block, recipe, source), blocks.variant_for(source, block, recipe)
+    lenient = Quantizer(block, variant, source) if variant else quantizer
     amax = cases.blocks_around(cases.amax_inputs(source, block, factor(tensor)), source, block.size)
     chosen = cases.block_inputs(source, block, factor(tensor)) | {"amax": amax}
     chosen |= cases.further_inputs(source, block, factor(tensor), full)
-    convention, rows = blocks.tensor_for(block, rule, tensor), []
+    convention, rows = quantizer.tensor_for(tensor), []
     for why, found in chosen.items():
         for inputs in found:
             numbers = [number_of(code, source) for code in inputs]
-            right, other = _quantized(numbers, block, rule, convention, by_quotient)
+            right, other = _quantized(numbers, quantizer, lenient, convention)
             answers = _answers(right, other, block, task.parameters.layout)
             rows.append(Row(why, list(inputs), answers, numbers, _values(right, block, tensor)))
     return Table(_bits(task.operands), _bits(task.results), None, rows)
@@ -83,7 +86,7 @@ def block_document(source: Format, block: BlockFormat, tensor: Number | None = N
     tensors = [None] if block.is_mx else [None, tensor or blocks.checked_tensor_scale(block, _TENSOR_SCALE)]
     layouts = [name for name in layouts_for(block.element) if name != "split_halves" or block.size % 2 == 0]
     extra = {
-        "scale_rules": list(blocks.scale_rules(block)),
+        "scale_rules": [recipe.name for recipe in block.golden_recipes],
         "layouts": {name: LAYOUTS[name] for name in layouts},
     }
     decoded = [
@@ -109,14 +112,20 @@ def tensor_key(tensor: Number | None) -> Document:
 
 
 def _quantized(
-    numbers: list[Number], block: BlockFormat, rule: str, convention: Number, by_quotient: bool = False
+    numbers: list[Number], quantizer: Quantizer, lenient: Quantizer, convention: Number
 ) -> tuple[Block, Block]:
     """The right block, and the one that a library may give instead."""
-    right = blocks.quantize_block(numbers, block, rule, convention)
-    leeway = leeways(block.element, blocks.CAST.overflow)[-1]
-    if not leeway and not by_quotient:
+    right = quantizer.block(numbers, convention)
+    leeway = leeways(quantizer.format.element, CAST.overflow)[-1]
+    if not leeway and lenient is quantizer:
         return right, right
-    return right, blocks.quantize_block(numbers, block, rule, convention, leeway, by_quotient)
+    return right, lenient.block(numbers, convention, leeway)
+
+
+def _conventions(source: Format, block: BlockFormat, tensor: Number | None) -> dict[Quantizer, Number]:
+    """For each of the file's rules, the tensor scale as it holds it."""
+    quantizers = [Quantizer(block, recipe, source) for recipe in block.golden_recipes]
+    return {quantizer: quantizer.tensor_for(tensor) for quantizer in quantizers}
 
 
 def _answers(right: Block, other: Block, block: BlockFormat, layout: str | None = None) -> list[Answer]:
@@ -131,15 +140,15 @@ def _values(quantized: Block, block: BlockFormat, tensor: Number | None) -> list
 
 def _whole_blocks(source: Format, block: BlockFormat, tensor: Number | None) -> Iterator[Document]:
     """Rules that give the same block share its row."""
-    conventions = {rule: blocks.tensor_for(block, rule, tensor) for rule in blocks.scale_rules(block)}
+    conventions = _conventions(source, block, tensor)
     rows: dict[tuple[str, tuple[str, ...]], list[Any]] = {}
     for why, found in cases.block_inputs(source, block, factor(tensor)).items():
         for inputs in found:
             numbers = [number_of(code, source) for code in inputs]
             alike: dict[tuple[int, ...], tuple[Block, Block, list[str]]] = {}
-            for rule, convention in conventions.items():
-                right, other = _quantized(numbers, block, rule, convention)
-                alike.setdefault((right.scale, *right.codes), (right, other, []))[2].append(rule)
+            for quantizer, convention in conventions.items():
+                right, other = _quantized(numbers, quantizer, quantizer, convention)
+                alike.setdefault((right.scale, *right.codes), (right, other, []))[2].append(quantizer.recipe.name)
             for right, other, rules in alike.values():
                 scale, *elements = _answers(right, other, block)
                 tokens = [answer.token(block.element) for answer in elements]
@@ -155,11 +164,11 @@ def _whole_blocks(source: Format, block: BlockFormat, tensor: Number | None) -> 
 
 
 def _scale_sweep(source: Format, block: BlockFormat, tensor: Number | None) -> Document:
-    conventions = {rule: blocks.tensor_for(block, rule, tensor) for rule in blocks.scale_rules(block)}
+    conventions = _conventions(source, block, tensor)
     rows = []
     for amax in cases.amax_inputs(source, block, factor(tensor)):
-        alone = [number_of(amax, source)]
-        scales = [blocks.quantize_block(alone, block, *rule).scale for rule in conventions.items()]
+        alone = number_of(amax, source)
+        scales = [one.scale(alone, convention) for one, convention in conventions.items()]
         rows.append([source.hex(amax), *_hexes(scales, block.scale)])
     return {"why": "amax", **tensor_key(tensor), "cases": rows}
 

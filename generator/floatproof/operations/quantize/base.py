@@ -8,12 +8,13 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.packing import layout_named, pack, packed_size, unpack
-from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.block import BlockFormat, ScaledFormat
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.exact.blocks import CAST, checked_tensor_scale, rule_named
+from floatproof.exact.blocks import checked_tensor_scale
 from floatproof.exact.mode import get_mode
 from floatproof.exact.number import Number
+from floatproof.exact.recipes import CAST
 from floatproof.operations.batch import Column
 from floatproof.operations.parameters import Options, Parameters
 from floatproof.operations.rounding.operation import ON_VECTORS_ONLY, RoundingParameters
@@ -26,14 +27,14 @@ class BlockParameters(Parameters):
     layout: str | None = None
 
     @classmethod
-    def read_for(cls, block: BlockFormat, scalar: Format, options: Options) -> Self:
+    def read_for(cls, block: ScaledFormat, scalar: Format, options: Options) -> Self:
         scalar.require_float64_range()
         cast = RoundingParameters.read(options)
         if get_mode(block.element, cast.rounding, cast.overflow or CAST.overflow, cast.random_bits) != CAST:
             raise InputError(f"the elements of {block.name} always round to nearest_even, and saturate")
         rule, layout = options.get("scale_rule"), options.get("layout")
         names = {
-            "scale_rule": rule_named(block, rule) if rule else None,
+            "scale_rule": block.recipe(rule).name if rule else None,
             "layout": layout_named(layout, block) if layout else None,
         }
         parameters = cls.read({**options, **names})
@@ -48,6 +49,7 @@ class BlockTask(Task):
 
     @cached_property
     def block(self) -> BlockFormat:
+        """For a task on single blocks."""
         return next(side for side in (self.source, self.to) if isinstance(side, BlockFormat))
 
     @property
@@ -60,9 +62,10 @@ class BlockTask(Task):
 
     @property
     def tensor(self) -> Number | None:
-        """The tensor scale, as the float32 multiplier that dequantizing uses."""
+        """The fixed tensor scale, rounded to its format."""
         scale = self.parameters.tensor_scale
-        return None if scale is None else checked_tensor_scale(self.block, scale)
+        scaled = next(side for side in (self.source, self.to) if isinstance(side, ScaledFormat))
+        return None if scale is None else checked_tensor_scale(scaled, scale)
 
     def packed(self, codes: Array) -> Array:
         return pack(codes, self.block, self.parameters.layout) if self.parameters.layout else codes

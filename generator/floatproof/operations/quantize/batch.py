@@ -1,4 +1,4 @@
-"""A quantizer's blocks, and how they compare with one scale rule."""
+"""A quantizer's blocks, beside what it made of them."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.codec import decode_array
-from floatproof.arrays.scaling import Scaling
+from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import Mode
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import fingerprint, is_code, is_right_nan, mix
 
 if TYPE_CHECKING:
-    from floatproof.operations.quantize.operation import Quantize
+    from floatproof.operations.quantize.comparison import Comparison
+    from floatproof.operations.quantize.operation import Quantizing
 
 
 class Blocks(Batch):
-    task: "Quantize"
+    task: "Quantizing"
 
     @property
     def inputs(self) -> Array:
@@ -34,11 +33,39 @@ class Blocks(Batch):
 
     @cached_property
     def values(self) -> Array:
-        return decode_array(self.inputs, self.task.source)
+        return values_of(self.inputs, self.task.source)
+
+    @property
+    def present(self) -> Array:
+        """The lanes that hold a value."""
+        return np.broadcast_to(True, self.inputs.shape)
 
     @cached_property
     def amax(self) -> Array:
         return np.asarray(np.abs(self.values).max(axis=1))
+
+    @cached_property
+    def tensor_scale(self) -> Array:
+        """For each row, as the target stores it."""
+        return np.full(len(self), self.task.fixed_tensor_scale)
+
+    @cached_property
+    def tensor_amax(self) -> Array:
+        """For each row, what its tensor scale was derived from. NaN where it was not."""
+        return np.full(len(self), np.nan)
+
+    @cached_property
+    def multiplier(self) -> Array:
+        with np.errstate(divide="ignore"):
+            return 1 / self.tensor_scale if self.task.tensor_scale_divides else self.tensor_scale
+
+    @cached_property
+    def scale_values(self) -> Array:
+        return _values(self.scales, self.task.to.scale)
+
+    @cached_property
+    def element_values(self) -> Array:
+        return _values(self.codes, self.task.to.element)
 
     @property
     def magnitudes(self) -> tuple[Array, Format]:
@@ -58,28 +85,47 @@ class Blocks(Batch):
     def unspecified(self) -> dict[str, Array]:
         if self.task.parameters.strict_blocks:
             return {}
-        keeps_nan = self.task.to.element.has_nan
-        return {name: rows for name, rows in self.specials.items() if not (name == "nan" and keeps_nan)}
+        return {name: rows for name, rows in self.specials.items() if not (name == "nan" and self.task.keeps_nan)}
 
     @cached_property
     def has_valid_scale(self) -> Array:
-        return np.asarray(is_code(self.scales, self.task.to.scale) & ~self.task.to.scale.is_nan(self.scales))
+        is_valid = is_code(self.scales, self.task.to.scale) & np.isfinite(self.scale_values)
+        return np.asarray(is_valid & (self.scale_values >= 0))
+
+    @cached_property
+    def has_tensor_scale(self) -> Array:
+        return np.asarray(np.isfinite(self.multiplier) & (self.multiplier > 0))
 
     @cached_property
     def has_scale(self) -> Array:
         """The finite blocks whose elements can be judged: under a NaN or a zero scale, any will do."""
-        is_nonzero = (self.scales > 0) | self.task.to.is_mx
-        return np.asarray(self.has_valid_scale & is_nonzero & np.isfinite(self.amax))
+        is_usable = self.has_valid_scale & (self.scale_values > 0) & self.has_tensor_scale
+        return np.asarray(is_usable & np.isfinite(self.amax))
+
+    @cached_property
+    def spoilt(self) -> Array:
+        """The lanes of finite blocks that dequantize to NaN or infinity."""
+        element = self.task.to.element
+        lanes = ~(np.isfinite(self.scale_values) & np.isfinite(self.multiplier))[:, None]
+        if element.has_nan or element.has_inf:
+            lanes = lanes | (~np.isfinite(self.element_values) & is_code(self.codes, element))
+        return np.asarray(lanes & np.isfinite(self.amax)[:, None] & self.present)
 
     @cached_property
     def lost(self) -> Array:
         """The blocks with a NaN, or in a strict check an infinity, that does not dequantize to NaN."""
         block, strict = self.task.to, self.task.parameters.strict_blocks
+        if not self.specials:
+            return np.zeros(len(self), bool)
         lost = (np.isnan(self.values) & ~is_right_nan(self.codes, block.element)).any(axis=1)
-        lost &= strict or block.element.has_nan
+        lost &= strict or self.task.keeps_nan
         if strict:
             lost |= np.isinf(self.values).any(axis=1)
-        return np.asarray(lost & ~is_right_nan(self.scales, block.scale))
+        return np.asarray(lost & ~self.has_nan_scale)
+
+    @property
+    def has_nan_scale(self) -> Array:
+        return np.asarray(is_right_nan(self.scales, self.task.to.scale) | np.isnan(self.tensor_scale))
 
     @cached_property
     def comparisons(self) -> dict[object, "Comparison"]:
@@ -87,19 +133,6 @@ class Blocks(Batch):
         return {}
 
 
-class Comparison:
-    """The scales against one rule's, and the elements against the scales that the target chose."""
-
-    def __init__(self, blocks: Blocks, scaling: Scaling, mode: Mode) -> None:
-        with np.errstate(all="ignore"):
-            self.values = blocks.values.astype(scaling.dtype)
-        self.scales = scaling.scales(scaling.amax(self.values))
-        differs = np.where(blocks.amax == 0, ~blocks.has_valid_scale, blocks.scales != self.scales)
-        self.chosen = np.where(blocks.has_scale, blocks.scales, self.scales).astype(np.uint8)
-        self.codes = scaling.elements(self.values, self.chosen, mode)
-        self.wrong_lanes = (self.codes != blocks.codes) & blocks.has_scale[:, None]
-        self.wrong_parts: dict[str, Array] = {
-            "scale": np.isfinite(blocks.amax) & differs,
-            "elements": self.wrong_lanes.any(axis=1),
-            "nan_or_infinity": blocks.lost,
-        }
+def _values(codes: Array, format: Format) -> Array:
+    """Of their low bits, where they are too wide to be codes."""
+    return values_of(codes & ((1 << format.bits) - 1), format)

@@ -7,12 +7,12 @@ from floatproof.operations.evidence import Evidence
 from floatproof.operations.quantize.batch import Blocks
 
 
-def behaviour_in(blocks: Blocks, by_quotient: bool) -> Evidence:
+def behaviour_in(blocks: Blocks, variant: str) -> Evidence:
     behaviour = {}
     if zero_scales := outcomes_of(blocks.scales[blocks.amax == 0], blocks.task.to.scale):
         behaviour["zero_block"] = {f"scale {either(zero_scales)}"}
-    if by_quotient:
-        behaviour["scale"] = {"from a float32 quotient"}
+    if variant:
+        behaviour["scale"] = {variant}
     outcomes = {name: {_outcome(blocks[rows])} for name, rows in blocks.specials.items()}
     unspecified = {name: outcomes.pop(name) for name in blocks.unspecified}
     notes = (_loss_note(blocks[rows], name) for name, rows in blocks.unspecified.items())
@@ -21,7 +21,7 @@ def behaviour_in(blocks: Blocks, by_quotient: bool) -> Evidence:
 
 def _outcome(special: Blocks) -> str:
     block = special.task.to
-    if is_right_nan(special.scales, block.scale).all():
+    if special.has_nan_scale.all():
         return "NaN scale"
     elements = outcomes_of(special.codes[~np.isfinite(special.values)], block.element)
     return f"scale {either(outcomes_of(special.scales, block.scale))}, element {either(elements)}"
@@ -30,7 +30,8 @@ def _outcome(special: Blocks) -> str:
 def _loss_note(special: Blocks, name: str) -> str | None:
     """A pass must not hide that a NaN became a number, or an infinity zero."""
     block = special.task.to
-    lanes = ~np.isfinite(special.values) & ~is_right_nan(special.scales, block.scale)[:, None]
+    lanes = ~np.isfinite(special.values) & ~special.has_nan_scale[:, None]
+    lanes &= ~is_right_nan(special.codes, block.element) & ~np.isinf(special.scale_values)[:, None]
     # Under the smallest scale, an element is as good as zero.
     is_zero = ((special.codes & block.element.rank_mask) == 0) | (special.scales == 0)[:, None]
     if is_zero[lanes].any():

@@ -7,7 +7,7 @@ from itertools import chain
 from floatproof.arrays.steps import value_at
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.format import Format, power_of_two
-from floatproof.exact.blocks import MX_RULES, Block, step_point
+from floatproof.exact.blocks import Block, step_points
 from floatproof.exact.number import to_number
 from floatproof.exact.rounding import locate
 from floatproof.operations.convert.cases import around, by_why, exponent_fields, scatter
@@ -41,7 +41,7 @@ def amax_inputs(source: Format, block: BlockFormat, tensor: Fraction = Fraction(
     significands = {Fraction(1)}
     points = []
     if block.is_mx:
-        significands |= {step_point(block.element, rule)[0] for rule in MX_RULES}
+        significands |= set(step_points(block.element))
     else:
         steps = (
             value_at(block.scale, rank, half) for rank in range(block.scale.max_rank + 3) for half in (0, 1)
@@ -240,7 +240,7 @@ def _amax_walks(source: Format, block: BlockFormat, tensor: Fraction) -> list[in
         lowest = max(scale.min_exponent + element.max_exponent, source.min_exponent - 1)
         highest = min(scale.max_exponent + element.max_exponent - 1, source.max_exponent)
         exponents = (lowest, lowest + 1, 0, 1, highest - 1, highest)
-        significands = {step_point(element, rule)[0] for rule in MX_RULES} - {2}
+        significands = set(step_points(element)) - {2}
         thresholds = [one * power_of_two(exponent) for exponent in exponents for one in significands]
         walks = [(threshold, direction) for threshold in thresholds for direction in (1, -1)]
     else:

@@ -9,8 +9,9 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.codec import WIDEN, decode_array
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.codes import (
@@ -24,7 +25,7 @@ from floatproof.operations.codes import (
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.golden import FLOAT64_NAN, Document
-from floatproof.operations.parameters import Options
+from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.quantize import answers
 from floatproof.operations.quantize.base import BlockParameters, BlockTask, factor
 from floatproof.operations.quantize.models import cast_models, fewest, lane_orders
@@ -42,10 +43,12 @@ class Dequantize(BlockTask):
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
-        return len(sources) == 1 and isinstance(sources[0], BlockFormat) and isinstance(to, Format)
+        return len(sources) == 1 and isinstance(sources[0], ScaledFormat) and isinstance(to, Format)
 
     @classmethod
-    def read_parameters(cls, sources: tuple[BlockFormat], to: Format, options: Options) -> BlockParameters:
+    def read_parameters(cls, sources: tuple[ScaledFormat], to: Format, options: Options) -> BlockParameters:
+        if not isinstance(sources[0], BlockFormat) or any(map(options.get, TENSOR_OPTIONS)):
+            raise InputError("a dequantizer is checked on the blocks of a block format, not on whole tensors")
         return BlockParameters.read_for(sources[0], to, options)
 
     @cached_property
@@ -164,7 +167,7 @@ class DequantizerReference(Reference[Batch]):
                 got_value=value_text(one.arrays["output"][0, lane], to),
                 expected_value=value_text(expected[lane], to),
                 reason="a value is its scale times its element",
-                where=f"lane {lane}",
+                where=one.located(f"lane {lane}"),
             )
             yield one, example
 

@@ -1,8 +1,9 @@
 """The operation of a quantizer: from a block's values to its scale and its elements."""
 
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -10,13 +11,15 @@ from pydantic import BeforeValidator
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.codec import decode_array
 from floatproof.arrays.scaling import Scaling
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.exact.blocks import CAST, allows_quotient, rule_named, scale_rules, tensor_for
+from floatproof.catalog.recipe import Recipe
+from floatproof.exact.blocks import variant_for
 from floatproof.exact.mode import leeways
 from floatproof.exact.number import Number
+from floatproof.exact.recipes import CAST
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.codes import from_hex
 from floatproof.operations.golden import Document, format_path
@@ -25,6 +28,7 @@ from floatproof.operations.quantize import answers, cases
 from floatproof.operations.quantize.base import BlockParameters, BlockTask, factor
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.reference import QuantizerReference
+from floatproof.operations.reference import Reference
 from floatproof.operations.table import Table
 from floatproof.operations.task import Sources
 
@@ -34,27 +38,81 @@ class QuantizerParameters(BlockParameters):
     strict_blocks: Annotated[bool, BeforeValidator(bool)] = False
 
 
-class Quantize(BlockTask):
-    method = "quantize"
-    batch_type = Blocks
+class Quantizing(BlockTask):
+    """What the quantizers of single blocks and of whole tensors share."""
+
     source: Format
-    to: BlockFormat
+    to: ScaledFormat
     parameters: QuantizerParameters
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
-        return len(sources) == 1 and isinstance(sources[0], Format) and isinstance(to, BlockFormat)
+        return len(sources) == 1 and isinstance(sources[0], Format) and isinstance(to, ScaledFormat)
 
     @classmethod
-    def read_parameters(
-        cls, sources: tuple[Format], to: BlockFormat, options: Options
-    ) -> QuantizerParameters:
+    def read_parameters(cls, sources: tuple[Format], to: ScaledFormat, options: Options) -> QuantizerParameters:
         (source,) = sources
         if not (source.specials == "ieee" and source.has_nan and source.sign_bits):
             raise InputError(
                 f"blocks are quantized from a signed format with Inf and NaN, not from {source.name}"
             )
         return QuantizerParameters.read_for(to, source, options)
+
+    @abstractmethod
+    def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Blocks]]:
+        """Answers of the exact engine, each with the array path that must agree with them."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """The one that an export is made with."""
+        return self.to.recipe(self.parameters.scale_rule)
+
+    @property
+    def judging_recipes(self) -> list[Recipe]:
+        return [self.recipe] if self.parameters.scale_rule else self.to.golden_recipes
+
+    @property
+    def fixed_tensor_scale(self) -> float:
+        return float(factor(self.tensor))
+
+    @property
+    def tensor_scale_divides(self) -> bool:
+        return bool(self.setting.scales_divide and self.to.tensor_scale)
+
+    @property
+    def block_scales_divide(self) -> bool:
+        return bool(self.setting.scales_divide and not self.to.tensor_scale)
+
+    @property
+    def keeps_nan(self) -> bool:
+        """Whether a specification says that a NaN must dequantize to NaN."""
+        return isinstance(self.to, BlockFormat) and self.to.element.has_nan
+
+    def scalings(self, recipes: Iterable[Recipe]) -> list[Scaling]:
+        """One for each recipe, and then their variants."""
+        listed = list(recipes)
+        listed += filter(None, [variant_for(self.source, self.to, recipe) for recipe in listed])
+        return [Scaling(self.to, recipe, self.source) for recipe in listed]
+
+    def references_to(self, recipes: Iterable[Recipe]) -> list[QuantizerReference]:
+        return [
+            QuantizerReference(self, scaling, CAST._replace(leeway=leeway))
+            for scaling in self.scalings(recipes)
+            for leeway in leeways(self.to.element, CAST.overflow)
+        ]
+
+    def references(self, flags: bool = False) -> Sequence[Reference[Any]]:
+        return self.references_to(self.judging_recipes)
+
+    def defaults(self) -> dict[str, str]:
+        return {"scale_rule": self.recipe.name}
+
+
+class Quantize(Quantizing):
+    method = "quantize"
+    batch_type = Blocks
+    caveats = ("Shapes were not tried: each block was a contiguous row. For whole tensors, add --tensors.",)
+    to: BlockFormat
 
     @classmethod
     def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
@@ -69,23 +127,6 @@ class Quantize(BlockTask):
     def results(self) -> list[Column]:
         return self.block_columns
 
-    def scalings(self) -> list[Scaling]:
-        """One for each rule, and then those that start from a float32 quotient."""
-        block, source, rules = self.to, self.source, scale_rules(self.to)
-        exact = [
-            Scaling(block, one, source, float(tensor_for(block, one, self.tensor).magnitude)) for one in rules
-        ]
-        inexact = [one for one in rules if allows_quotient(source, block, one)]
-        return exact + [Scaling(block, one, source, by_quotient=True) for one in inexact]
-
-    def references(self, flags: bool = False) -> list[QuantizerReference]:
-        return [
-            QuantizerReference(self, scaling, CAST._replace(leeway=leeway))
-            for scaling in self.scalings()
-            if self.parameters.scale_rule in (None, scaling.rule)
-            for leeway in leeways(self.to.element, CAST.overflow)
-        ]
-
     def cases(self) -> list[Batch]:
         """The file's whole blocks and one for each amax of its sweep, and then the further ones."""
         source, block = self.source, self.to
@@ -98,24 +139,22 @@ class Quantize(BlockTask):
             self.batch(input=further, in_file=np.zeros(len(further), bool)),
         ]
 
-    def golden(self) -> Iterator[tuple[Scaling, Blocks]]:
+    def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Blocks]]:
         """Under each rule, the file's whole blocks, and its sweep of scales as blocks of one lane."""
         plain = self.of(self.sources, self.to, {"tensor_scale": self.parameters.tensor_scale})
         whole, (amax, *swept) = _in_file(self.source, self.to, self.tensor)
-        for scaling, arrays, scales in zip(self.scalings(), whole, swept, strict=False):
+        values = decode_array(amax, self.source)
+        for scaling, arrays, scales in zip(self.scalings(self.to.golden_recipes), whole, swept, strict=False):
             yield scaling, Blocks(plain, arrays)
-            with np.errstate(all="ignore"):
-                codes = scaling.elements(decode_array(amax, self.source).astype(scaling.dtype), scales)
+            held = scaling.switched(np.array(self.fixed_tensor_scale))
+            codes = scaling.elements(values, values[:, 0], scales, held)
             yield scaling, Blocks(plain, {"input": amax, "scales": scales, "codes": codes})
 
     def table(self, full: bool) -> Table:
-        return answers.quantize_table(self, self.source, self.defaults()["scale_rule"], full)
+        return answers.quantize_table(self, self.source, self.recipe, full)
 
     def document(self, full: bool) -> Document:
         return answers.load_block(self.source, self.to, self.tensor)
-
-    def defaults(self) -> dict[str, str]:
-        return {"scale_rule": rule_named(self.to, self.parameters.scale_rule)}
 
 
 @lru_cache(maxsize=2)
@@ -133,8 +172,8 @@ def _in_file(
         return from_hex(words, bits).reshape(len(rows), -1)
 
     whole = []
-    for rule in scale_rules(block):
-        rows = [case for group in groups if rule in group["scale_rules"] for case in group["cases"]]
+    for recipe in block.golden_recipes:
+        rows = [case for group in groups if recipe.name in group["scale_rules"] for case in group["cases"]]
         inputs, scales, codes, _ = zip(*rows, strict=True)
         whole.append(
             {"input": table(inputs, source.bits), "scales": from_hex(scales, 8), "codes": table(codes, 8)}

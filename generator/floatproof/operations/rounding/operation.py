@@ -33,7 +33,7 @@ from floatproof.exact.number import Number
 from floatproof.exact.scalar import checked_code
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.golden import Document
-from floatproof.operations.parameters import Options, Parameters
+from floatproof.operations.parameters import TENSOR_OPTIONS, Options, Parameters
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import KINDS, Roundings
 from floatproof.operations.rounding.reference import RoundingReference
@@ -123,6 +123,8 @@ class RoundsOnce(Task):
             format.require_float64_range()
         if options.get("scale_rule") or options.get("layout") or options.get("tensor_scale") is not None:
             raise InputError(f"a scale rule, a layout and a tensor scale are for blocks, not {to.name}")
+        if any(map(options.get, TENSOR_OPTIONS)):
+            raise InputError(f"whole tensors and their scales are for scaled formats, not {to.name}")
         parameters = RoundingParameters.read(options)
         if parameters.rounding in STOCHASTIC and not cls.can_be_stochastic:
             raise InputError(f"{cls.op} is not checked under stochastic rounding")

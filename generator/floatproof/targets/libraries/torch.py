@@ -15,12 +15,8 @@ class Torch(Implementation):
         super().__init__(target)
         torch.set_num_threads(1)
         self._where = target.device or "cpu"
-        try:
-            torch.zeros(1, device=self._where).cpu()
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(f"torch cannot use the device {quoted(self._where)}: {error}") from None
-        if self._where != "cpu":
-            self.device = torch.cuda.get_device_name(self._where) if "cuda" in self._where else self._where
+        self.device = device_name(self._where)
+        if self.device:
             self.chunk = 1 << 22
 
     def convert(self, task: Convert) -> Iterator[Offer]:
@@ -34,3 +30,14 @@ class Torch(Implementation):
         yield python_offer(
             task, "import torch", line, "y = y.cpu().view(torch.uint8).numpy()", placements=placements
         )
+
+
+def device_name(device: str) -> str | None:
+    """None for the CPU. Raises InputError if torch cannot use it."""
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(f"torch cannot use the device {quoted(device)}: {error}") from None
+    if device == "cpu":
+        return None
+    return str(torch.cuda.get_device_name(device)) if "cuda" in device else device

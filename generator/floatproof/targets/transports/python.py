@@ -15,6 +15,12 @@ from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.snippets import dtype_of, python_snippet, variable
 
+# A copy to a device would make a view contiguous, so all the memory goes, and the view is made again there.
+_ON_DEVICE = (
+    "torch.from_numpy(x if x.base is None else x.base).view(torch.{dtype}).to({device!r})"
+    ".as_strided(x.shape, [stride // x.itemsize for stride in x.strides])"
+)
+
 
 class PythonFunction(Implementation):
     def __init__(self, target: Target) -> None:
@@ -35,12 +41,27 @@ class PythonFunction(Implementation):
         names = list(map(variable, task.operands))
         typed = zip_longest(names, map(dtype_of, task.sources))
         arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
-        call = eval(
-            f"lambda {', '.join(names)}: function({arguments})", {"np": np, "function": self._function}
-        )
-        yield Offer(
-            call, python_snippet(task, self._imports, f"print({self._name}({arguments}))"), task.setting
-        )
+        namespace, imports = {"np": np, "function": self._function}, self._imports
+        if self._torch_device(task):
+            arguments = _ON_DEVICE.format(device=self.target.device, dtype=task.source.names["torch"])
+            namespace["torch"], imports = import_module("torch"), f"import torch\n{imports}"
+        call = eval(f"lambda {', '.join(names)}: function({arguments})", namespace)
+        yield Offer(call, python_snippet(task, imports, f"print({self._name}({arguments}))"), task.setting)
+
+    def _torch_device(self, task: Task) -> bool:
+        """Whether the function gets torch's tensors."""
+        device = self.target.device
+        if not task.takes_tensors and device not in (None, "cpu"):
+            raise InputError("a Python function takes --device only for whole tensors, with --tensors")
+        if not (task.takes_tensors and device):
+            return False
+        if "torch" not in task.source.names:
+            raise InputError(f"--device hands over torch's tensors, and torch has no {task.source.name}")
+        try:
+            self.device = import_module("floatproof.targets.libraries.torch").device_name(device)
+        except ImportError:
+            raise InputError("--device hands over torch's tensors: pip install torch") from None
+        return True
 
 
 def _load(where: str, name: str, folder: Path) -> tuple[Callable[..., Any], Any]:

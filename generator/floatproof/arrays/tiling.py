@@ -1,0 +1,61 @@
+"""Tensors cut into runs: rows of one width that each lie within one block, whatever the blocks' extent."""
+
+import math
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, raw_bits
+from floatproof.catalog.block import Extent
+
+_RUN = 32
+
+
+def run_width(extent: Extent) -> int:
+    columns = extent.columns or _RUN
+    return columns if columns <= _RUN else math.gcd(columns, _RUN)
+
+
+def largest_in_each(runs: Array) -> Array:
+    """Each run's largest magnitude, or NaN. The runs are float32 or float64."""
+    magnitudes = raw_bits(runs).reshape(-1) & ((1 << (8 * runs.itemsize - 1)) - 1)
+    return np.maximum.reduceat(magnitudes, np.arange(0, magnitudes.size, runs.shape[1])).view(runs.dtype)
+
+
+class Tiling:
+    """Blocks lie over the last two axes, and one for the whole tensor over all of them."""
+
+    def __init__(self, shape: tuple[int, ...], extent: Extent) -> None:
+        self.shape, self.width = shape, run_width(extent)
+        self._run_shape = (*shape[:-1], -(-shape[-1] // self.width))
+
+    def runs(self, array: Array) -> Array:
+        """A row's last run is padded with zeros."""
+        if padding := -array.shape[-1] % self.width:
+            array = np.concatenate([array, np.zeros((*array.shape[:-1], padding), array.dtype)], axis=-1)
+        return array.reshape(-1, self.width)
+
+    def joined(self, runs: Array) -> Array:
+        return runs.reshape(*self.shape[:-1], self._run_shape[-1] * self.width)[..., : self.shape[-1]]
+
+    def largest(self, of_runs: Array, extent: Extent) -> Array:
+        """From an item for each run, the largest in each block."""
+        grid = of_runs.reshape(self._run_shape)
+        for axis, side in enumerate(self._sides(extent)):
+            with np.errstate(invalid="ignore"):
+                if side is None:
+                    grid = grid.max(axis, keepdims=True, initial=0)
+                elif side > 1:
+                    grid = np.maximum.reduceat(grid, np.arange(0, grid.shape[axis], side), axis)
+        return grid
+
+    def spread(self, of_blocks: Array, extent: Extent) -> Array:
+        """From an item for each block, one for each run."""
+        for axis, side in enumerate(self._sides(extent)):
+            if side is not None and side > 1:
+                of_blocks = of_blocks.take(np.arange(self._run_shape[axis]) // side, axis)
+        return np.broadcast_to(of_blocks, self._run_shape).reshape(-1)
+
+    def _sides(self, extent: Extent) -> list[int | None]:
+        """A block's runs along each axis."""
+        outer = [1 if extent.rows else None] * len(self.shape)
+        return [*outer, extent.rows, extent.columns and extent.columns // self.width][-len(self.shape) :]

@@ -1,0 +1,84 @@
+"""From the entries of a catalog file to its scaled formats and its recipes."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+
+from floatproof.catalog.block import Extent, Level, ScaledFormat, scaled_format
+from floatproof.catalog.errors import InputError, normal_name
+from floatproof.catalog.expression import CONSTANTS, Expression, parse_expression
+from floatproof.catalog.format import Format
+from floatproof.catalog.recipe import Family, Fault, Recipe
+from floatproof.catalog.schema import BlockEntry, LevelEntry, RecipeEntry
+from floatproof.catalog.yamlfile import Place, YamlFile
+
+Finder = Callable[[str], Format]
+
+
+@contextmanager
+def at(file: YamlFile, place: Place) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise file.error(place, str(error)) from None
+
+
+def scaled_format_of(name: str, entry: BlockEntry, find: Finder, recipes: list[Recipe]) -> ScaledFormat:
+    element, scale, outer = find(entry.element), find(entry.scale), entry.tensor_scale
+    if "tensor_scale" not in entry.model_fields_set and scale.has_zero and scale.bits <= 8:
+        outer = LevelEntry()
+    return scaled_format(
+        name=name,
+        element=element,
+        scale=scale,
+        size=entry.size,
+        tensor_scale=Level(find(outer.format), Extent.of(outer.size)) if outer else None,
+        known_recipes=tuple(recipes),
+        draft=element.draft or scale.draft,
+        **entry.model_dump(exclude={"element", "scale", "size", "tensor_scale"}),
+    )
+
+
+def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, find: Finder) -> Recipe:
+    place, two_levels = ("recipes", family, name), family == Family.TWO_LEVEL
+    of_a_block = "ag" if two_levels else "a"
+    steps: dict[str, Expression] = {}
+
+    def formula(text: str, variables: str, *keys: str) -> Expression:
+        with at(file, (*place, *keys)):
+            return parse_expression(text, steps, variables)
+
+    for step, text in entry.steps.items():
+        if step in (*"Aagsx", *CONSTANTS):
+            raise file.error((*place, "steps", step), "this name already has a meaning")
+        steps[step] = formula(text, "Aagsx", "steps", step)
+    if not two_levels and (entry.tensor_scale or entry.tensor_scale_divides):
+        raise file.error((*place, "tensor_scale"), "only a two_level recipe has a tensor scale")
+    if entry.scale_wraps and family != Family.POWER_OF_TWO:
+        raise file.error((*place, "scale_wraps"), "only a power of two can wrap")
+    with at(file, (*place, "largest")):
+        largest = tuple((find(element).name, Fraction(value)) for element, value in entry.largest.items())
+
+    tensor_scale, element = entry.tensor_scale, entry.element or "x / s"
+    if two_levels and entry.tensor_scale_divides:
+        tensor_scale, element = tensor_scale or "M * S / A", entry.element or "x / (s / g)"
+    elif two_levels:
+        tensor_scale, element = tensor_scale or "A / (M * S)", entry.element or "x / (s * g)"
+    written = entry.steps | {"tensor_scale": tensor_scale, "scale": entry.scale, "element": element}
+    written |= {"cleared_when": entry.cleared_when}
+    fault = entry.fault
+    read = {
+        "tensor_scale": tensor_scale and formula(tensor_scale, "A", "tensor_scale"),
+        "scale": formula(entry.scale, of_a_block, "scale"),
+        "element": formula(element, of_a_block + "sx", "element"),
+        "cleared_when": entry.cleared_when and formula(entry.cleared_when, of_a_block + "s", "cleared_when"),
+        "fault": fault and Fault(fault.cause, formula(fault.when, of_a_block + "s", "fault"), fault.note),
+        "largest": largest,
+        "formulas": {key: text for key, text in written.items() if text},
+    }
+    recipe = Recipe(name=normal_name(name), family=family, **(entry.model_dump(exclude={"steps", "also"}) | read))
+    if not entry.also:
+        return recipe
+    variant = replace(recipe, scale=formula(entry.also.scale, of_a_block, "also"), variant=entry.also.note)
+    return replace(recipe, also=variant)

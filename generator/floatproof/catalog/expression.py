@@ -1,0 +1,90 @@
+"""The formulas of a recipe, such as `max(a, 1e-4) / M`, read into trees."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+from floatproof.catalog.errors import InputError, quoted
+
+Expression = Fraction | str | tuple[Any, ...]
+"""A number, a name, or an operation's name followed by its operands."""
+
+CONSTANTS = ("M", "P", "p", "S", "S_normal", "S_least", "eps", "float32_max")
+CASTS = ("source", "stored", "float32", "bfloat16", "float16")
+_FUNCTIONS = dict.fromkeys((*CASTS, "floor2", "ceil2", "nearest2", "overflows"), 1)
+_FUNCTIONS |= {"min": 2, "max": 2, "round": 2}
+_OPERATORS = {ast.Add: "add", ast.Mult: "multiply", ast.Div: "divide"}
+_MAX_TEXT = 500
+_MAX_PARTS = 200
+_MAX_POWER = 1100
+
+
+def parse_expression(text: str, steps: Mapping[str, Expression], variables: str) -> Expression:
+    """Each step's name is replaced by its tree. Every letter of `variables` is a name that may remain."""
+    if len(text) > _MAX_TEXT:
+        raise InputError(f"a formula may have {_MAX_TEXT} characters")
+    try:
+        tree = _tree(ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body, steps)
+    except (SyntaxError, RecursionError):
+        raise InputError(f"{quoted(text)} is not a formula such as max(a, 1e-4) / M") from None
+    parts = list(islice(parts_of(tree), _MAX_PARTS + 1))
+    if len(parts) > _MAX_PARTS:
+        raise InputError(f"with its steps written out, a formula may have {_MAX_PARTS} parts")
+    known = [*variables, *CONSTANTS]
+    for part in parts:
+        if isinstance(part, str) and part not in known:
+            raise InputError(f"{quoted(part)} is not known here. The names are {', '.join(known)}.")
+    return tree
+
+
+def parts_of(tree: Expression) -> Iterator[Expression]:
+    yield tree
+    for operand in tree[1:] if isinstance(tree, tuple) else ():
+        yield from parts_of(operand)
+
+
+def _tree(node: ast.expr, steps: Mapping[str, Expression]) -> Expression:
+    def trees(*nodes: ast.expr) -> list[Expression]:
+        return [_tree(one, steps) for one in nodes]
+
+    match node:
+        case ast.Name(name):
+            return steps.get(name, name)
+        case ast.Constant() | ast.BinOp(op=ast.Pow()):
+            return _number(node)
+        case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+            return _OPERATORS[type(operator)], *trees(left, right)
+        case ast.IfExp(test, then, otherwise):
+            return "choose", *trees(test, then, otherwise)
+        case ast.BoolOp(ast.Or(), values):
+            return reduce(lambda first, second: ("choose", first, first, second), trees(*values))
+        case ast.BoolOp(ast.And(), values):
+            return reduce(lambda first, second: ("choose", first, second, first), trees(*values))
+        case ast.Compare(left, [ast.Lt() | ast.Gt() | ast.LtE() | ast.GtE() | ast.Eq() as relation], [right]):
+            operands = trees(right, left) if isinstance(relation, ast.Gt | ast.GtE) else trees(left, right)
+            if isinstance(relation, ast.Eq):
+                return "equal", *operands
+            return ("less" if isinstance(relation, ast.Lt | ast.Gt) else "at_most"), *operands
+        case ast.Call(ast.Name(name), arguments, []):
+            if name not in _FUNCTIONS:
+                raise InputError(f"unknown function {quoted(name)}. They are {', '.join(_FUNCTIONS)}.")
+            if len(arguments) != _FUNCTIONS[name]:
+                raise InputError(f"{name} takes {'one argument' if _FUNCTIONS[name] == 1 else 'two arguments'}")
+            return name, *trees(*arguments)
+    raise InputError(
+        f"{quoted(ast.unparse(node))} cannot be used. A formula works on magnitudes, with +, * and /"
+    )
+
+
+def _number(node: ast.expr) -> Fraction:
+    match node:
+        case ast.Constant(int() | float() as value) if not isinstance(value, bool) and value < 1e308:
+            return Fraction(repr(value))
+        case ast.BinOp(ast.Constant(2 | 10 as base), _, ast.Constant(int(power))) if power <= _MAX_POWER:
+            return Fraction(base) ** power
+        case ast.BinOp(base, operator, ast.UnaryOp(ast.USub(), ast.Constant() as power)):
+            return 1 / _number(ast.BinOp(base, operator, power))
+    raise InputError(f"{quoted(ast.unparse(node).replace('**', '^'))} is not a number such as 6, 1e-4 or 2^-9")

@@ -1,0 +1,105 @@
+"""Who else may accept a quantizer that the vectors' rules do not: a declared recipe, or the slack."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.catalog import builtin
+from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.quantize.models import WHOLE, PartModel
+from floatproof.operations.quantize.slack import Slack
+
+if TYPE_CHECKING:
+    from floatproof.operations.quantize.operation import Quantizing
+    from floatproof.operations.quantize.reference import QuantizerReference
+
+Batches = Callable[[], Iterable[Blocks]]
+
+
+def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> Sequence["QuantizerReference"]:
+    task = as_good[0].task
+    if task.parameters.scale_rule:
+        return as_good
+    passing = list(as_good) if passes(as_good[0], batches) else []
+    if passing and not task.takes_tensors:
+        return passing
+    others = task.references_to([recipe for recipe in task.to.recipes.values() if not recipe.golden])
+    if passing := passing + [one for one in others if is_sound(one, batches)]:
+        return passing
+    lenient = list(with_slack(task, batches))
+    if first := next((one for one in lenient if is_sound(one, batches)), None):
+        return [first]
+    # Wrong blocks are counted as in the first release. In a tensor, only those that no order excuses are.
+    if not (lenient and task.takes_tensors):
+        return as_good
+    return [min(lenient, key=lambda one: np.sum([one.misfit(blocks) for blocks in batches()], axis=0).tolist())]
+
+
+def is_acceptable(task: "Quantizing", batches: Batches) -> bool:
+    if task.parameters.scale_rule:
+        return any(passes(one, batches) for one in task.references_to(task.judging_recipes))
+    if any(is_sound(one, batches) for one in with_slack(task, batches)):
+        return True
+    return any(is_sound(one, batches) for one in task.references_to(task.to.recipes.values()))
+
+
+def passes(reference: "QuantizerReference", batches: Batches) -> bool:
+    return not any(reference.wrong(blocks).any() for blocks in batches())
+
+
+def is_sound(reference: "QuantizerReference", batches: Batches) -> bool:
+    """Whether it accepts every block, and none shows the fault that its recipe is known for."""
+    return not any(
+        reference.wrong(blocks).any() or blocks.spoilt.any() or _shows_its_fault(reference, blocks)
+        for blocks in batches()
+    )
+
+
+def with_slack(task: "Quantizing", batches: Batches) -> Iterator["QuantizerReference"]:
+    """The strictest first. The MX formats have none."""
+    block = task.to
+    if block.is_mx:
+        exact = [] if isinstance(block, BlockFormat) else task.references_to(block.golden_recipes)
+        yield from (replace(one, slack=Slack(one.scaling, None).fitted(batches)) for one in exact)
+        return
+    float32 = builtin("float32")
+    precisions = dict.fromkeys([float32, task.source if float32.holds(task.source) else float32])
+    ranges = dict.fromkeys(
+        tuple(pair for pair in recipe.largest if pair[0] == block.element.name) for recipe in block.recipes.values()
+    )
+    for precision, largest in product(precisions, ranges):
+        for one in task.references_to([replace(block.recipe(), largest=largest)]):
+            yield replace(one, slack=Slack(one.scaling, precision).fitted(batches))
+
+
+def recipe_models(task: "Quantizing", sample: Blocks) -> Iterator[PartModel]:
+    """The recipes that may give every bit of a quantizer that has failed all the same."""
+    pinned = task.parameters.scale_rule
+    for one in task.references_to(task.to.recipes.values()):
+        recipe, differs = one.scaling.recipe, partial(_differs, one)
+        if recipe.fault and _shows_its_fault(one, sample):
+            words = f"it follows the recipe {recipe.name}, in which {recipe.fault.note}"
+            yield PartModel(WHOLE, {recipe.fault.cause: words}, differs)
+        elif pinned not in (None, recipe.name) and not sample.spoilt.any():
+            yield PartModel(WHOLE, {"different_scale_rule": f"it follows the recipe {recipe.name}"}, differs)
+    for one in with_slack(task, lambda: [sample]) if pinned else ():
+        words = f"it follows no declared recipe, but would pass without --scale-rule {pinned}"
+        yield PartModel(WHOLE, {"different_scale_rule": words}, one.wrong)
+
+
+def _differs(reference: "QuantizerReference", blocks: Blocks) -> Array:
+    return np.asarray(reference.compare(blocks).differs | blocks.lost)
+
+
+def _shows_its_fault(reference: "QuantizerReference", blocks: Blocks) -> bool:
+    fault, compared = reference.scaling.recipe.fault, reference.compare(blocks)
+    if not fault:
+        return False
+    rows = reference.scaling.holds(fault.when, blocks.amax, compared.scales, compared.held)
+    return bool((rows & np.isfinite(blocks.amax)).any())

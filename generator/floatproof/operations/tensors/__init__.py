@@ -1,0 +1,1 @@
+"""Quantizers of whole tensors, of any shape and stride."""

@@ -1,0 +1,137 @@
+"""The exact engine's answers for whole tensors: as outputs, as a table, as JSON and as arrays."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, unsigned
+from floatproof.arrays.packing import pack
+from floatproof.arrays.scale_layouts import laid_out, reciprocals
+from floatproof.catalog.block import Extent
+from floatproof.catalog.recipe import Recipe
+from floatproof.exact.blocks import Quantizer, dequantize_block
+from floatproof.exact.magnitudes import ONE
+from floatproof.exact.number import Number
+from floatproof.exact.recipes import IEEE
+from floatproof.exact.rounding import number_of
+from floatproof.exact.scalar import code_for
+from floatproof.operations import golden
+from floatproof.operations.golden import Document
+from floatproof.operations.table import CODE, Answer, Row, Table
+from floatproof.operations.tensors import cases
+from floatproof.operations.tensors.tensor import Outputs, Shape, Tensor, shape_text
+
+if TYPE_CHECKING:
+    from floatproof.operations.tensors.operation import QuantizeTensor
+
+
+class Answered(NamedTuple):
+    tensor: Tensor
+    """With its outputs, stored as the task declares."""
+    scales: Array
+    """The same scales, in rows and columns."""
+    values: Array
+    """What each element stands for, as Numbers."""
+
+    @property
+    def outputs(self) -> Outputs:
+        assert self.tensor.outputs is not None
+        return self.tensor.outputs
+
+
+def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered:
+    """A format with a tensor scale derives it, unless the task fixes it."""
+    block, quantizer = task.to, Quantizer(task.to, recipe, task.source)
+    numbers = np.fromiter((number_of(code, task.source) for code in tensor.inputs.ravel().tolist()), object)
+    numbers = numbers.reshape(tensor.shape)
+    held, tensor_codes = np.empty(tensor.shape, object), []
+    for _, part in _blocks(tensor.shape, block.tensor_scale.extent if block.tensor_scale else Extent(None, None)):
+        if block.tensor_scale and task.tensor is None:
+            held[part].fill(quantizer.derived_tensor(numbers[part].flat))
+            stored = quantizer.switched(held[part].flat[0], task.tensor_scale_divides)
+            tensor_codes.append(code_for(stored, task.tensor_format, IEEE))
+        else:
+            held[part].fill(quantizer.tensor_for(task.tensor, task.tensor_scale_divides))
+
+    scales = np.empty(block.extent.counts(tensor.shape), unsigned(block.scale.bits))
+    codes, values = np.empty(tensor.shape, unsigned(block.element.bits)), np.empty(tensor.shape, object)
+    for place, part in _blocks(tensor.shape, block.extent):
+        tensor_scale: Number = held[part].flat[0]
+        quantized = quantizer.block(list(numbers[part].flat), tensor_scale)
+        stands_for = dequantize_block(quantized, block, quantizer.switched(tensor_scale) if block.tensor_scale else ONE)
+        scales[place], codes[part].flat, values[part].flat = *quantized, np.fromiter(stands_for, object)
+
+    if task.block_scales_divide:
+        scales = reciprocals(scales, block.scale)
+    outputs = Outputs(
+        laid_out(scales, task.parameters.scale_layout),
+        (pack(codes, block, task.parameters.layout) if task.parameters.layout else codes).ravel(),
+        np.array(tensor_codes, unsigned(task.tensor_format.bits)) if tensor_codes else None,
+    )
+    return Answered(replace(tensor, outputs=outputs), scales, values)
+
+
+def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tuple[slice, slice]]]:
+    height, width = (side or length for side, length in zip(extent, shape, strict=True))
+    for down, across in product(*map(range, extent.counts(shape))):
+        yield (down, across), (slice(down * height, (down + 1) * height), slice(across * width, (across + 1) * width))
+
+
+def table_shape(task: "QuantizeTensor") -> Shape:
+    """For the exports whose rows all have one width."""
+    return task.parameters.shape or (33, (task.to.extent.columns or 32) + 1)
+
+
+def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[Answered]:
+    """Ragged shapes, and then the extreme values in one of them. All are finite."""
+    height, width = task.to.extent.rows or 1, task.to.extent.columns or 32
+    shapes = [(1, 1), (2, 1), (1, width + 1), (2, 4 * width + 1), (33, width + 1), (129, 2), (height + 1, width + 1)]
+    of_values = (2, width + 1)
+    if task.parameters.shape or of_one_shape:
+        shapes = [of_values := table_shape(task)]
+    tensors = [cases.ordinary(task, shape) for shape in dict.fromkeys(shapes)]
+    tensors += [one for one in cases.value_cases(task, of_values) if one.why not in ("nan", "infinity")]
+    return [answered(task, task.recipe, tensor) for tensor in tensors]
+
+
+def table(task: "QuantizeTensor") -> Table:
+    rows, widths = [], []
+    for one in golden_tensors(task, of_one_shape=True):
+        parts = [(part, column) for part, column in zip(one.outputs, task.results, strict=False) if part is not None]
+        widths = [column.bits for part, column in parts for _ in part]
+        answers = [Answer(CODE, code, code) for part, _ in parts for code in part.tolist()]
+        inputs = one.tensor.inputs.ravel().tolist()
+        numbers = [number_of(code, task.source) for code in inputs]
+        rows.append(Row(one.tensor.why, inputs, answers, numbers, list(one.values.flat)))
+    return Table([task.source.bits] * len(rows[0].inputs), widths, None, rows)
+
+
+def arrays_of(one: Answered) -> dict[str, Array]:
+    """The inputs and the elements by rows, and the rest flat."""
+    scales, codes, tensor_scale = one.outputs
+    arrays = {"input": one.tensor.inputs, "scales": scales, "codes": codes.reshape(one.tensor.shape[0], -1)}
+    arrays["swizzled_scales"] = laid_out(one.scales, "swizzled")
+    return arrays if tensor_scale is None else arrays | {"tensor_scale": tensor_scale}
+
+
+def named_arrays(task: "QuantizeTensor") -> dict[str, Array]:
+    return {
+        f"{index:02}_{one.tensor.why}_{shape_text(one.tensor.shape)}/{name}": array
+        for index, one in enumerate(golden_tensors(task))
+        for name, array in arrays_of(one).items()
+    }
+
+
+def document(task: "QuantizeTensor") -> Document:
+    digits = {column.name: column.digits for column in task.operands + task.results}
+    digits["swizzled_scales"] = digits["scales"]
+    groups: dict[str, list[Document]] = {}
+    for one in golden_tensors(task):
+        words = {name: [f"{code:0{digits[name]}x}" for code in array.flat] for name, array in arrays_of(one).items()}
+        groups.setdefault(one.tensor.why, []).append({"shape": one.tensor.shape, **words})
+    setting = {key: value for key, value in (task.setting.given | task.defaults()).items() if key != "tensors"}
+    listed = [{"why": why, "cases": found} for why, found in groups.items()]
+    return golden.new_document("tensor", task.sources, task.to, cases.WHY, setting, groups=listed)

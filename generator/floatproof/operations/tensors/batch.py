@@ -1,0 +1,162 @@
+"""Whole tensors as a batch, and the same cut into runs, which are judged as blocks are."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import values_of
+from floatproof.arrays.packing import unpack
+from floatproof.arrays.scale_layouts import gathered, places, reciprocals, stored_count
+from floatproof.arrays.tiling import Tiling
+from floatproof.catalog.format import Format
+from floatproof.operations.batch import Batch
+from floatproof.operations.codes import is_code
+from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.tensors.tensor import Tensor
+
+if TYPE_CHECKING:
+    from floatproof.operations.tensors.operation import QuantizeTensor
+
+_CHUNK = 1 << 17
+_KEPT = 1 << 23
+"""The most values whose runs stay in memory between the judge's passes."""
+
+
+class Runs(Blocks):
+    """A row is some values side by side in one block. It carries that block's amax, scale and tensor."""
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.arrays["codes"]
+
+    @property
+    def present(self) -> Array:
+        return self.arrays["present"]
+
+    @cached_property
+    def amax(self) -> Array:
+        return values_of(self.arrays["amax"], self.task.source)
+
+    @cached_property
+    def tensor_scale(self) -> Array:
+        return self.arrays["tensor_scale"]
+
+    @cached_property
+    def tensor_amax(self) -> Array:
+        return self.arrays["tensor_amax"]
+
+    @property
+    def magnitudes(self) -> tuple[Array, Format]:
+        return self.arrays["amax"], self.task.source
+
+
+class Tensors(Batch):
+    """A row is a Tensor."""
+
+    task: "QuantizeTensor"
+
+    @classmethod
+    def of(cls, task: "QuantizeTensor", tensors: Iterable[Tensor]) -> Self:
+        return cls(task, {"input": np.fromiter(tensors, object)})
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return list(self.arrays["input"])
+
+    @property
+    def operands(self) -> list[Array]:
+        return [tensor.laid_out(self.task.source) for tensor in self.tensors]
+
+    @cached_property
+    def flaws(self) -> list[str]:
+        """For each tensor, why its outputs cannot be read as declared, or nothing."""
+        return [flaw_of(self.task, tensor) for tensor in self.tensors]
+
+    def runs(self) -> Iterable[Runs]:
+        """Those of the tensors without a flaw, a bounded chunk at a time."""
+        return self._kept_runs if sum(one.inputs.size for one in self.tensors) <= _KEPT else self._cut()
+
+    @cached_property
+    def _kept_runs(self) -> list[Runs]:
+        return list(self._cut())
+
+    def _cut(self) -> Iterator[Runs]:
+        waiting: list[dict[str, Array]] = []
+
+        def chunks() -> Iterator[Runs]:
+            arrays = {name: np.concatenate([one[name] for one in waiting]) for name in waiting[0]}
+            whole, step = Runs(self.task, arrays), _CHUNK // arrays["input"].shape[1]
+            yield from (whole[start : start + step] for start in range(0, len(whole), step))
+
+        for index, tensor in enumerate(self.tensors):
+            if not self.flaws[index]:
+                waiting.append(_runs_of(self.task, tensor, index))
+            if 2 * sum(one["input"].size for one in waiting) >= _CHUNK:
+                yield from chunks()
+                waiting = []
+        if waiting:
+            yield from chunks()
+
+
+def flaw_of(task: "QuantizeTensor", tensor: Tensor) -> str:
+    assert tensor.outputs is not None
+    (scales, _, tensor_scale), layout = tensor.outputs, task.parameters.scale_layout
+    for column, given, due in zip(task.results, tensor.outputs, task.counts(tensor.shape), strict=False):
+        if given is not None and given.size != due:
+            return f"it gave {given.size:,} {column.name.replace('_', ' ')} where {due:,} were due"
+    grid = task.to.extent.counts(tensor.shape)
+    is_padded = stored_count(grid, layout) > grid[0] * grid[1]
+    if is_padded and np.delete(scales, places(grid, layout).ravel()).any():
+        return "the padding between its scales is not zero"
+    if tensor_scale is not None and task.tensor is not None:
+        stored = values_of(tensor_scale, task.tensor_format)
+        if (stored != task.fixed_tensor_scale).any():
+            return f"its tensor scale is {stored[0]:.9g}, not that of --tensor-scale"
+    return ""
+
+
+def scales_of(task: "QuantizeTensor", tensor: Tensor) -> Array:
+    """One for each block, in rows and columns, as it multiplies."""
+    assert tensor.outputs is not None
+    format = task.to.scale
+    scales = gathered(tensor.outputs.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout)
+    if task.block_scales_divide:
+        valid = is_code(scales, format)
+        scales[valid] = reciprocals(scales[valid], format)
+    return scales
+
+
+def _runs_of(task: "QuantizeTensor", tensor: Tensor, index: int) -> dict[str, Array]:
+    assert tensor.outputs is not None
+    block, (rows, columns) = task.to, tensor.shape
+    tiling, codes = Tiling(tensor.shape, block.extent), tensor.outputs.codes.reshape(rows, -1)
+    if layout := task.parameters.layout:
+        codes = unpack(np.minimum(codes, 255), block, layout, columns)
+    inputs = tiling.runs(tensor.inputs)
+    largest = (inputs & task.source.rank_mask).max(axis=1)
+    arrays = {
+        "input": inputs,
+        "codes": tiling.runs(codes),
+        "present": tiling.runs(np.ones(tensor.shape, bool)),
+        "scales": tiling.spread(scales_of(task, tensor), block.extent),
+        "amax": tiling.spread(tiling.largest(largest, block.extent), block.extent),
+        "tensor_scale": np.full(len(inputs), task.fixed_tensor_scale),
+        "tensor_amax": np.full(len(inputs), np.nan),
+        "tensor": np.full(len(inputs), index, np.uint32),
+        "run": np.arange(len(inputs), dtype=np.uint32),
+    }
+    if block.tensor_scale and tensor.outputs.tensor_scale is not None and task.tensor is None:
+        format, extent = block.tensor_scale
+        stored = values_of(tensor.outputs.tensor_scale, format).reshape(extent.counts(tensor.shape))
+        outer_amax = tiling.spread(tiling.largest(largest, extent), extent)
+        arrays["tensor_scale"] = tiling.spread(stored, extent)
+        arrays["tensor_amax"] = values_of(outer_amax, task.source)
+        # A NaN or an infinity may reach every block under the same tensor scale.
+        arrays["amax"] = np.where(outer_amax > task.source.max_rank, outer_amax, arrays["amax"])
+    if tensor.judged is None:
+        return arrays
+    judged = tiling.spread(tensor.judged, block.extent)
+    return {name: array[judged] for name, array in arrays.items()}

@@ -1,0 +1,189 @@
+"""Chooses the tensors: shapes around every boundary, views of them, and blocks of extreme values."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import nearest_codes, values_of
+from floatproof.catalog.block import BlockFormat, Extent
+from floatproof.exact.recipes import CAST
+from floatproof.operations.codes import mix
+from floatproof.operations.quantize.operation import Quantize
+from floatproof.operations.tensors.tensor import VIEWS, Shape, Tensor
+
+if TYPE_CHECKING:
+    from floatproof.operations.tensors.operation import QuantizeTensor
+
+WHY = {
+    "shape": "Each block has a magnitude of its own, so that any mix-up shows.",
+    "zero": "Blocks of +0 and of -0, zeros among other values, and a tensor of zeros.",
+    "tiny": "Blocks that reach any floor under the scale, down to the source's subnormals.",
+    "huge": "Blocks up to the largest value of the source, or of float32.",
+    "outlier": "One value in each block is far larger than the others.",
+    "ties": "Elements at and beside each tie, under scales that are powers of two and scales that are not.",
+    "nan": "A NaN among finite values.",
+    "infinity": "An infinity among finite values.",
+    "blocks": "The cases of a check of single blocks.",
+}
+MAX_BLOCK = 1 << 18
+_ALIGNMENT = 128
+_TINY = (-9, -12, -16, -20, -26, -32, -42, -60, -100, -116, -122, -126, -130)
+_HUGE = (14, 20, 64, 100, 118)
+
+
+def sides(extent: Extent) -> tuple[list[int], list[int]]:
+    """The numbers of rows and of columns to try."""
+
+    def around(*boundaries: int | None) -> set[int]:
+        return {side for one in boundaries if one for side in (one - 1, one, one + 1) if side}
+
+    rows, columns = around(1, 32, 64, 128, extent.rows), around(1, 32, 64, 128, extent.columns)
+    if extent.columns:
+        # Counts of blocks that 4 does not divide show a wrong stride between swizzled scales.
+        columns |= {extent.columns * count for count in ((2, 3, 5) if extent.columns < _ALIGNMENT else (2,))}
+    return sorted(rows), sorted(columns)
+
+
+def roomy_shape(extent: Extent) -> Shape:
+    """One that the strictest kernel takes, with several blocks unless one covers the tensor."""
+    rows, columns = (-(-_ALIGNMENT // side) * side if side else _ALIGNMENT for side in extent)
+    return rows * (1 + (extent.rows == rows)), columns * (1 + (extent.columns == columns))
+
+
+def shape_cases(task: "QuantizeTensor") -> list[Tensor]:
+    """Each view has a contiguous twin."""
+    extent = task.to.extent
+    height, width = extent.rows or 1, extent.columns or 32
+    rows, columns = roomy_shape(extent)
+    viewed = [(2, width), (3, 2 * width + 1), (33, 2 * width), (rows, columns)]
+    large = [(rows + height + 3, 2 * columns + width + 3), (2 * rows, 3 * columns), (1, 70 * 1024)]
+    shapes = sorted({*product(*sides(extent)), *viewed, *large}, key=lambda shape: (shape[0] * shape[1], shape))
+    tensors = {shape: ordinary(task, shape) for shape in shapes}
+    views = [Tensor(tensors[shape].inputs, "shape", view) for shape in viewed for view in VIEWS]
+    return [*tensors.values(), *views]
+
+
+def ordinary(task: "QuantizeTensor", shape: Shape) -> Tensor:
+    return Tensor(_Filler(task, shape).codes(), "shape")
+
+
+def value_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
+    source, block, filler = task.source, task.to, _Filler(task, shape)
+    largest = min(float(source.max), float(np.finfo(np.float32).max))
+    tiny = [1.37 * 2.0**exponent for exponent in _TINY if 2.0**exponent >= 8 * source.min_positive]
+    huge = [*(1.37 * 2.0**exponent for exponent in _HUGE if 2.0 ** (exponent + 1) < largest), largest]
+    sizes, signs = np.abs(filler.fractions), np.sign(filler.fractions)
+    sparse = np.where((filler.draws(3) % 4 == 0) & ~filler.is_peak, 0 * signs, filler.fractions)
+    # No value of a tiny block rounds to zero, so a scale that vanishes does not make 0 / 0 of it.
+    dense = signs * (1 + sizes) / 2
+
+    yield from (Tensor(filler.codes(amax, sizes), "zero") for amax in filler.among_others([0.0, -0.0]))
+    yield from (Tensor(codes, "zero") for codes in (filler.codes(None, sparse), filler.codes(0 * filler.amax, sizes)))
+    yield from (Tensor(filler.codes(amax, dense), "tiny") for amax in filler.among_others(tiny))
+    if block.tensor_scale:
+        yield from (Tensor(filler.codes(filler.amax * factor, dense), "tiny") for factor in tiny[2:9:3])
+    yield from (Tensor(filler.codes(amax), "huge") for amax in filler.among_others(huge))
+    outliers = np.where(filler.is_peak, filler.fractions, filler.fractions / 1000)
+    yield Tensor(filler.codes(None, outliers), "outlier")
+    yield from (Tensor(_ties(task, filler, amax), "ties") for amax in (_steady(task, filler), filler.amax))
+    for why, code in (("nan", source.nan_code()), ("infinity", source.max_rank + 1)):
+        codes = filler.codes()
+        codes[shape[0] // 2, shape[1] // 2] = code
+        yield Tensor(codes, why)
+
+
+def block_cases(task: "QuantizeTensor") -> Iterator[Tensor]:
+    """So that a check of tensors is no weaker than one of blocks."""
+    if not isinstance(task.to, BlockFormat):
+        return
+    single = Quantize.of(task.sources, task.to, {"tensor_scale": task.multiplier})
+    blocks = np.concatenate([batch.arrays["input"] for batch in single.cases()])
+    largest = (blocks & task.source.rank_mask).max(axis=1)
+    finite = values_of(largest, task.source) <= np.finfo(np.float32).max
+    rows, columns = roomy_shape(task.to.extent)
+    for why, chosen in (("blocks", blocks[finite]), ("nan", blocks[task.source.is_nan(largest)])):
+        tiles = -(-chosen.size // (rows * columns))
+        yield Tensor(np.resize(chosen, (tiles * rows, columns)), why)
+
+
+class _Filler:
+    """Arbitrary values for one shape, the same on every machine: fractions of each block's amax."""
+
+    def __init__(self, task: "QuantizeTensor", shape: Shape) -> None:
+        self._source, self._shape = task.source, shape
+        grid = task.to.extent.counts(shape)
+        spans = [side or length for side, length in zip(task.to.extent, shape, strict=True)]
+        self._block_of = np.ix_(*(np.arange(length) // span for length, span in zip(shape, spans, strict=True)))
+
+        of_blocks = self.draws(0, grid)
+        exponents = (of_blocks % 13).astype(np.int32) - 3
+        self.amax = np.ldexp(1 + _fraction(of_blocks), exponents) * (task.multiplier or 1)
+
+        # A third of the blocks peak in their last value, which is the one that a faulty loop leaves out.
+        peaks = []
+        for axis, (length, span) in enumerate(zip(shape, spans, strict=True)):
+            starts = np.indices(grid)[axis] * span
+            room = np.minimum(span, length - starts)
+            anywhere = (self.draws(4 + axis, grid) >> 1).astype(np.int64) % room
+            peaks.append(starts + np.where((of_blocks >> 8) % 3 == 0, room - 1, anywhere))
+        self.is_peak = np.zeros(shape, bool)
+        self.is_peak[tuple(peaks)] = True
+
+        of_values = self.draws(1)
+        sizes = np.ldexp((1 + _fraction(of_values)) / 2, -(of_values % 4).astype(np.int32) ** 2)
+        stands_out = self.spread((of_blocks >> 12) % 2 == 0)
+        sizes = np.where(self.is_peak, 1, np.where(stands_out, 0.45 * sizes, sizes))
+        self.fractions = np.where((of_values >> 8) % 2 == 0, sizes, -sizes)
+
+    def draws(self, salt: int, shape: Shape | None = None) -> Array:
+        rows, columns = shape or self._shape
+        seed = ((self._shape[0] << 20) + self._shape[1]) * 8 + salt
+        return mix(mix(np.array([seed], np.uint64)) + np.arange(rows * columns, dtype=np.uint64)).reshape(rows, columns)
+
+    def spread(self, of_blocks: Array) -> Array:
+        return np.asarray(of_blocks[self._block_of])
+
+    def codes(self, amax: Array | None = None, fractions: Array | None = None) -> Array:
+        values = self.spread(self.amax if amax is None else amax) * (self.fractions if fractions is None else fractions)
+        return nearest_codes(values, self._source, CAST)
+
+    def among_others(self, special: Sequence[float]) -> Iterator[Array]:
+        """An amax for each block, in as many tensors as it takes. Every fourth block stays ordinary."""
+        places = np.flatnonzero(np.arange(self.amax.size) % 4 != 3)
+        for start in range(0, len(special), len(places)):
+            amax = self.amax.copy()
+            amax.flat[places] = np.resize(special[start:], len(places))
+            yield amax
+
+
+def _fraction(draws: Array) -> Array:
+    return np.asarray((draws >> 12) / 2.0**52)
+
+
+def _steady(task: "QuantizeTensor", filler: _Filler) -> Array:
+    """For each block, an amax that makes its scales powers of two."""
+    element, scale = task.to.element, task.to.scale
+    top = 2.0**element.max_exponent if task.to.is_mx else float(element.max)
+    room = task.source.max_exponent - element.max_exponent
+    amax = np.ldexp(top, np.minimum((filler.draws(2, filler.amax.shape) % 7).astype(np.int32) - 3, room))
+    if task.to.tensor_scale:
+        amax.flat[-1] = min(top * float(scale.max), float(task.source.max))
+    return np.asarray(amax * (task.multiplier or 1))
+
+
+def _ties(task: "QuantizeTensor", filler: _Filler, amax: Array) -> Array:
+    """Half are on a tie, or as near as the source gets. The others are off it by one bit."""
+    element, source, draws = task.to.element, task.source, filler.draws(6)
+    top = 2.0**element.max_exponent if task.to.is_mx else float(element.max)
+    below = draws % element.max_rank
+    ties = (values_of(below, element) + values_of(below + 1, element)) / 2
+    fractions = np.where(filler.is_peak, 1, np.minimum(ties / top, 1))
+    ranks = filler.codes(amax, fractions).astype(np.int64)
+    bit = np.int64(1) << ((draws >> 20) % max(source.mantissa_bits - element.mantissa_bits - 1, 1)).astype(np.int64)
+    moved = ranks + np.select([(draws >> 32) % 4 == 0, (draws >> 32) % 4 == 1], [bit, -bit], 0)
+    peak = filler.codes(amax, np.ones(1))
+    codes = np.where(filler.is_peak, peak, np.clip(moved, 0, peak.astype(np.int64)).astype(peak.dtype))
+    return np.where(filler.fractions < 0, codes | source.sign_mask, codes)

@@ -1,0 +1,210 @@
+"""Models of a quantizer that has the wrong idea of a whole tensor.
+
+Each reads the outputs another way, and fits if they are then all right.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import values_of
+from floatproof.arrays.packing import layouts_for
+from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
+from floatproof.arrays.tiling import Tiling
+from floatproof.catalog.block import ScaledFormat, Size
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.errors import InputError
+from floatproof.operations.quantize.models import WHOLE, PartModel
+from floatproof.operations.quantize.reference import QuantizerReference
+from floatproof.operations.quantize.rivals import is_acceptable
+from floatproof.operations.tensors.batch import Tensors, flaw_of, scales_of
+from floatproof.operations.tensors.tensor import Outputs, Tensor
+
+if TYPE_CHECKING:
+    from floatproof.operations.tensors.operation import QuantizeTensor
+
+Reading = Callable[["QuantizeTensor", Tensor], Tensor | None]
+"""It gives None where it cannot be true."""
+_SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (128, 1), (32, 32), (64, 64), (128, 128))
+_TAIL = 32
+"""What a loop is taken to work in, where a block has no width of its own."""
+_SHIFTS = {"one place": None, "one row": 0, "one column": 1}
+_IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on contiguous copies of them"
+
+
+def misreadings(reference: QuantizerReference, task: "QuantizeTensor") -> Iterator[PartModel]:
+    """The likelier and the more exact come first."""
+
+    def model(cause: str, words: str, reading: Reading = _trimmed, under: "QuantizeTensor" = task) -> PartModel:
+        return PartModel(WHOLE, {cause: words}, partial(_wrong, under, reading))
+
+    def declared(**changes: Any) -> "QuantizeTensor":
+        return replace(task, parameters=task.parameters.model_copy(update=changes))
+
+    block, parameters = task.to, task.parameters
+    yield PartModel(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
+    if parameters.scale_layout == "swizzled":
+        yield model("padding_not_zero", "the padding between its swizzled scales is not zero")
+    for divides in dict.fromkeys([parameters.scales_divide, None if parameters.scales_divide else True]):
+        for layout in SCALE_LAYOUTS:
+            changed = declared(scales_divide=divides, scale_layout=None if layout == "row_major" else layout)
+            if causes := _undeclared(task, changed):
+                yield PartModel(WHOLE, causes, partial(_wrong, changed, _trimmed))
+    for packing in (None, *layouts_for(block.element)):
+        if packing != parameters.layout and (packing != "split_halves" or not (block.extent.columns or 0) % 2):
+            is_swap = {packing, parameters.layout} == {"low_first", "high_first"}
+            words = f"its elements are packed: give --layout {packing}" if packing else "leave --layout out"
+            yield model("swapped_nibbles" if is_swap else "different_layout", words, under=declared(layout=packing))
+    if block.extent.rows == 1 and block.extent.columns:
+        yield model("blocks_span_rows", "it makes blocks of the flat tensor, so they run from row to row", _flattened)
+    yield model("wrong_tail", "only the short blocks at the end of a row or a column are wrong", _whole_blocks)
+    for other in _other_elements(block):
+        words = f"its codes are those of {other.element.name}, not of {block.element.name}"
+        yield model("wrong_element_format", words, under=replace(task, to=other))
+    for size in _SIZES:
+        if (resized := _changed(block, size=size)) and resized.extent != block.extent:
+            words = f"it has one scale for each {resized.extent}, not for each {block.extent}"
+            yield model("different_extent", words, under=replace(task, to=resized))
+    for (distance, axis), step in product(_SHIFTS.items(), (1, -1)):
+        words = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"
+        yield model("scales_shifted", words, partial(_shifted_back, axis, step))
+    words = "its scales are zero or those of other blocks, as when their index or their stride is wrong"
+    for one in [reference, *task.references_to(task.judging_recipes)]:
+        yield model("scales_misplaced", words, partial(_put_in_place, one))
+
+
+def _undeclared(task: "QuantizeTensor", actual: "QuantizeTensor") -> dict[str, str]:
+    causes, layout = {}, actual.parameters.scale_layout or "row_major"
+    if actual.parameters.scales_divide != task.parameters.scales_divide:
+        what = "tensor scale" if task.to.tensor_scale else "scale"
+        causes["inverted_scale"] = (
+            f"its {what} divides where one that multiplies is due: if that is meant, give --scales-divide"
+            if actual.parameters.scales_divide
+            else f"its {what} multiplies: leave --scales-divide out"
+        )
+    if actual.parameters.scale_layout != task.parameters.scale_layout:
+        is_swizzle = "swizzled" in (layout, task.parameters.scale_layout)
+        cause = "different_scale_layout" if is_swizzle else "scales_transposed"
+        causes[cause] = f"its scales are {layout}: if that is meant, give --scale-layout {layout}"
+    return causes
+
+
+def _changed(block: ScaledFormat, **changes: Any) -> ScaledFormat | None:
+    try:
+        return ScaledFormat(**{name: getattr(block, name) for name in block.__dataclass_fields__} | changes)
+    except InputError:
+        return None
+
+
+def _other_elements(block: ScaledFormat) -> Iterator[ScaledFormat]:
+    """Each with its own range, and with scales that were chosen for the declared element."""
+    for element in builtin_catalog().formats.values():
+        if element.bits != block.element.bits or element == block.element:
+            continue
+        fills = [block.element.max, *(value for one in block.recipes.values() for _, value in one.largest)]
+        for largest in [None, *dict.fromkeys(value for value in fills if value < element.max)]:
+            filled = (replace(one, largest=((element.name, largest),)) if largest else one for one in block.known_recipes)
+            if other := _changed(block, element=element, known_recipes=tuple(filled)):
+                yield other
+
+
+def _wrong(task: "QuantizeTensor", reading: Reading, batch: Tensors) -> Array:
+    read = []
+    for tensor in batch.tensors:
+        other = reading(task, tensor)
+        if other is None or flaw_of(task, other):
+            return np.ones(len(batch), bool)
+        read.append(other)
+    again = Tensors.of(task, read)
+    return np.full(len(batch), not (any(map(len, again.runs())) and is_acceptable(task, again.runs)))
+
+
+def _wrong_without_strides(task: "QuantizeTensor", batch: Tensors) -> Array:
+    """A view is excused if its twin is there."""
+    contiguous = [tensor for tensor in batch.tensors if not tensor.view]
+    has_twins = {tensor.shape for tensor in batch.tensors} == {tensor.shape for tensor in contiguous}
+    if not has_twins or len(contiguous) == len(batch):
+        return np.ones(len(batch), bool)
+    return np.full(len(batch), _wrong(task, lambda _, tensor: tensor, Tensors.of(task, contiguous)).any())
+
+
+def _with(tensor: Tensor, judged: Array | None = None, **outputs: Array) -> Tensor:
+    assert tensor.outputs is not None
+    return replace(tensor, outputs=tensor.outputs._replace(**outputs), judged=judged)
+
+
+def _outputs(tensor: Tensor) -> Outputs:
+    assert tensor.outputs is not None
+    return tensor.outputs
+
+
+def _trimmed(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+    """Without what lies between or after the outputs, such as the rest of a C function's buffer."""
+    (scales, codes, _), (scale_count, code_count, *_) = _outputs(tensor), task.counts(tensor.shape)
+    if scales.size < scale_count:
+        return None
+    layout = task.parameters.scale_layout
+    grid = gathered(scales[:scale_count], task.to.extent.counts(tensor.shape), layout)
+    return _with(tensor, scales=laid_out(grid, layout), codes=codes[:code_count])
+
+
+def _flattened(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+    rows, columns = tensor.shape
+    if columns % (task.to.extent.columns or 1) == 0 or rows == 1:
+        return tensor
+    return _trimmed(task, replace(tensor, inputs=tensor.inputs.reshape(1, -1)))
+
+
+def _whole_blocks(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+    (rows, columns), (height, width) = tensor.shape, task.to.extent
+    whole = np.zeros(task.to.extent.counts(tensor.shape), bool)
+    whole[: rows // height if height else 1, : columns // width if width else int(columns % _TAIL == 0)] = True
+    if not flaw_of(task, tensor):
+        return _with(tensor, whole)
+    if whole.all():
+        return None
+    # With too few outputs there is no telling which block each is for.
+    counts = task.counts(tensor.shape)
+    return _with(tensor, np.zeros_like(whole), scales=np.zeros(counts[0], np.uint8), codes=np.zeros(counts[1], np.uint8))
+
+
+def _shifted_back(axis: int | None, step: int, task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+    if flaw_of(task, tensor):
+        return None
+    layout, grid = task.parameters.scale_layout, task.to.extent.counts(tensor.shape)
+    scales, order = gathered(_outputs(tensor).scales, grid, layout), np.arange(grid[0] * grid[1]).reshape(grid)
+    # What was shifted over an end may be lost.
+    survives = np.sign(np.roll(order, -step, axis) - order) == step
+    return _with(tensor, survives, scales=laid_out(np.roll(scales, -step, axis), layout))
+
+
+def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+    """Each wrong scale must be blank, or be right for another block."""
+    clean = _trimmed(task, tensor)
+    if clean is None or flaw_of(task, clean):
+        return None
+    tiling, format = Tiling(tensor.shape, task.to.extent), task.to.scale
+    compared = [(reference.compare(runs), runs) for runs in Tensors.of(task, [clean]).runs()]
+
+    def of_blocks(of_runs: list[Array]) -> Array:
+        return tiling.largest(np.concatenate(of_runs), task.to.extent)
+
+    is_wrong = of_blocks([one.wrong_scales for one, _ in compared])
+    is_free = of_blocks([~np.isfinite(runs.amax) | (runs.amax == 0) for _, runs in compared])
+    due, got = of_blocks([one.scales for one, _ in compared]), scales_of(task, clean)
+    strays = values_of(got[is_wrong] & ((1 << format.bits) - 1), format)
+    others = np.sort(values_of(due, format).ravel())
+    near = float(task.source.epsilon + format.epsilon) * 4 if task.to.has_wide_scale else 0
+    is_borrowed = np.searchsorted(others, strays * (1 - near)) < np.searchsorted(others, strays * (1 + near), "right")
+    if not (is_borrowed | (got[is_wrong] == 0) | is_free.any()).all():
+        return None
+    # Elements that were rounded against the wrong scales agree with those, and say nothing more.
+    agree = ~of_blocks([one.wrong_lanes.any(axis=1) for one, _ in compared])
+    scales = np.where(is_wrong | is_free, due, got)
+    stored = reciprocals(scales, format) if task.block_scales_divide else scales
+    return _with(clean, ~is_free & ~(is_wrong & agree), scales=laid_out(stored, task.parameters.scale_layout))

@@ -1,0 +1,174 @@
+"""The right tensors: those whose outputs can be read, and whose every run is right as a block is."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.tiling import run_width
+from floatproof.operations.codes import hex_words, mix
+from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.quantize.comparison import SPOILT
+from floatproof.operations.quantize.examples import examples
+from floatproof.operations.quantize.models import PartModel
+from floatproof.operations.quantize.reference import QuantizerReference
+from floatproof.operations.reference import Reference
+from floatproof.operations.tensors.batch import Runs, Tensors
+from floatproof.operations.tensors.misreadings import misreadings
+from floatproof.reports.schema import Example
+
+if TYPE_CHECKING:
+    from floatproof.operations.tensors.operation import QuantizeTensor
+
+MAX_SHOWN = 256
+"""The most values of a tensor that an example lists."""
+_PROBED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class TensorReference(Reference[Tensors]):
+    """It counts values, where the reference of its runs counts rows."""
+
+    task: "QuantizeTensor"
+    of_runs: QuantizerReference
+
+    def wrong(self, batch: Tensors) -> Array:
+        return _in_any_run(self.of_runs.wrong, batch) | np.array(batch.flaws, bool)
+
+    def misfit(self, batch: Tensors) -> tuple[int, ...]:
+        totals = np.sum([(0, 0), *(self.of_runs.misfit(runs) for runs in batch.runs())], axis=0)
+        return *totals.tolist(), sum(map(bool, batch.flaws))
+
+    def reconsidered(
+        self, as_good: Sequence[Self], batches: Callable[[], Iterable[Tensors]]
+    ) -> list["TensorReference"]:
+        def all_runs() -> Iterator[Runs]:
+            return (runs for batch in batches() for runs in batch.runs())
+
+        chosen = self.of_runs.reconsidered([one.of_runs for one in as_good], all_runs)
+        return [TensorReference(self.task, one) for one in chosen]
+
+    def golden(self) -> Iterator[tuple[Reference[Any], Any]]:
+        return self.of_runs.golden()
+
+    def examine(self, batch: Tensors) -> Evidence:
+        evidence, source = Evidence(), self.task.source
+        for runs in batch.runs():
+            found, lanes = self.of_runs.examine(runs), self._wrong_lanes(runs)
+            counts = {part: int(wrong.sum()) for part, wrong in lanes.items()}
+            groups = {part: span._replace(rows=counts[part]) for part, span in found.groups.items()}
+            wrong = int(np.logical_or.reduce([runs.present & False, *lanes.values()]).sum())
+            evidence += replace(found, checked=int(runs.present.sum()), mismatches=wrong, groups=groups)
+        for tensor, flaw in zip(batch.tensors, batch.flaws, strict=True):
+            if flaw:
+                size, ranks = tensor.inputs.size, tensor.inputs & source.rank_mask
+                span = Span(size, int(ranks.min()), int(ranks.max()), source)
+                given = [part for part in tensor.outputs or () if part is not None]
+                fingerprint = sum(int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64)) for part in given)
+                evidence += Evidence(size, size, fingerprint, {"layout": span})
+        return evidence
+
+    def _wrong_lanes(self, runs: Runs) -> dict[str, Array]:
+        """Under a wrong scale, every value is wrong."""
+        own = {"elements": self.of_runs.compare(runs).wrong_lanes, SPOILT: runs.spoilt}
+        parts = self.of_runs.wrong_parts(runs)
+        return {part: rows[:, None] & own.get(part, runs.present) for part, rows in parts.items()}
+
+    def smallest_wrong(self, batch: Tensors) -> list[int]:
+        tensors = batch.tensors
+        return sorted(np.flatnonzero(self.wrong(batch)).tolist(), key=lambda index: tensors[index].inputs.size)
+
+    def examples(self, sample: Tensors) -> Iterator[tuple[Tensors, Example]]:
+        """From the smallest wrong tensor, and the smallest that is wrong in each other part."""
+        first_of: dict[str, int] = {}
+        parts = {part for runs in sample.runs() for part in self.of_runs.wrong_parts(runs)}
+        wrong_in = {part: _in_any_run(partial(self._wrong_in, part), sample) for part in sorted(parts)}
+        for index in self.smallest_wrong(sample):
+            first_of |= {
+                part: index
+                for part, wrong in (wrong_in | {"layout": sample.flaws}).items()
+                if wrong[index] and part not in first_of
+            }
+        for part, index in first_of.items():
+            one = sample[index : index + 1]
+            yield one, self.example_of(one, part)[0]
+
+    def _wrong_in(self, part: str, runs: Runs) -> Array:
+        return self.of_runs.compare(runs).wrong_parts(runs)[part]
+
+    def example_of(self, one: Tensors, part: str | None = None) -> tuple[Example, tuple[int, int]]:
+        """Of one wrong tensor, with the row and the column that it is about."""
+        (tensor,), (flaw,) = one.tensors, one.flaws
+        inputs = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits)
+        before = f"{tensor.where}, " if tensor.where else ""
+        if flaw:
+            where = f"{before}{tensor}"
+            return Example(input=inputs, input_value=_summary(inputs), kind="layout", reason=flaw, where=where), (0, 0)
+        found = (found for runs in one.runs() for found in examples(self.of_runs, runs))
+        run, lane, example = next(each for each in found if part in (None, each[2].kind))
+        width = run_width(self.task.to.extent)
+        row, across = divmod(int(run.arrays["run"][0]), -(-tensor.shape[1] // width))
+        column = across * width + lane
+        if tensor.inputs.size > MAX_SHOWN:
+            inputs = hex_words(run.inputs[run.present], self.task.source.bits)
+        value = example.input_value if " " in inputs else example.input_value.partition(" (")[2][:-1]
+        where = f"{before}row {row}, column {column} of {tensor}"
+        return example.model_copy(update={"input": inputs, "input_value": value, "where": where}), (row, column)
+
+    def models(self, sample: Tensors) -> Iterator[PartModel]:
+        """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
+        wrong = self.smallest_wrong(sample)
+        # A few small tensors refute most models, where some block in them is whole and some tensor contiguous.
+        spaced = wrong[: len(wrong) // 2 + 1 : len(wrong) // (2 * _PROBED) + 1]
+        probe = sample[np.array(sorted({*spaced, *self._anchors(sample, spaced)}))]
+        for model in misreadings(self.of_runs, self.task):
+            if not model.wrong(probe).any() and not model.wrong(sample).any():
+                yield model
+                return
+        thinned = None
+        for runs in sample.runs():
+            joined = runs if thinned is None else thinned + runs[self.of_runs.telling_rows(runs)]
+            thinned = joined[self.of_runs.telling_rows(joined)]
+        if thinned is None or any(sample.flaws):
+            return
+        for model in self.of_runs.models(thinned):
+            if not any(model.wrong(runs).any() for runs in sample.runs()):
+                yield replace(model, wrong=partial(_in_any_run, model.wrong))
+
+    def _anchors(self, sample: Tensors, chosen: list[int]) -> Iterator[int]:
+        """The twins of the chosen tensors, and the smallest that has several whole blocks."""
+        tensors, (height, width) = sample.tensors, self.task.to.extent
+        shapes = {tensors[index].shape for index in chosen}
+        yield from (index for index, one in enumerate(tensors) if one.shape in shapes and one.why == "shape")
+        roomy = (
+            index
+            for index, (rows, columns) in enumerate(one.shape for one in tensors)
+            if rows >= 2 * (height or 1) and columns >= 2 * (width or 32) and columns % (width or 32) == 0
+        )
+        yield next(roomy, chosen[0])
+
+    def probes(self, batch: Tensors) -> Tensors:
+        return batch[:0]
+
+    def conclusions(self, evidence: Evidence) -> dict[str, Any]:
+        inner = tuple(one.of_runs for one in evidence.references if isinstance(one, TensorReference))
+        fields = self.of_runs.conclusions(replace(evidence, references=inner))
+        # Outputs that cannot be read agree with every recipe.
+        return fields | {"scale_rule": []} if "layout" in evidence.groups else fields
+
+
+def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
+    found = np.zeros(len(batch), bool)
+    for runs in batch.runs():
+        rows = wrong(runs)
+        # A model of the elements answers for each lane, in an order of its own.
+        found[runs.arrays["tensor"][rows if rows.shape == (len(runs),) else np.full(len(runs), rows.any())]] = True
+    return found
+
+
+def _summary(words: str) -> str:
+    first, *others = words.split()
+    return f"{first} and more" if others else ""
