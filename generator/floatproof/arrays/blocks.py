@@ -41,7 +41,9 @@ class Quantized:
         scales = self.scales if format.has_wide_scale else decode_array(self.scales, format.scale)
         with np.errstate(invalid="ignore"):
             if isinstance(self.tensor_scale, np.ndarray):
-                factors = of_runs(scales, format.extent) * of_runs(self.tensor_scale, second_level(format).extent)
+                factors = of_runs(scales, format.extent) * of_runs(
+                    self.tensor_scale, second_level(format).extent
+                )
             else:
                 factors = of_runs(scales, format.extent) * (self.tensor_scale or 1.0)
             values = tiling.joined(tiling.runs(elements) * factors[:, None])
@@ -80,7 +82,11 @@ def quantize(
     amax = tiling.largest(run_amax, block.extent)
     scales = scaling.scales(amax, tiling.largest(tensor, block.extent) if tensor.ndim else tensor)
 
-    of_runs = tiling.spread(amax, block.extent), tiling.spread(scales, block.extent), np.broadcast_to(tensor, len(runs))
+    of_runs = (
+        tiling.spread(amax, block.extent),
+        tiling.spread(scales, block.extent),
+        np.broadcast_to(tensor, len(runs)),
+    )
     codes = np.empty(runs.shape, unsigned(block.element.bits))
     for part in parts:
         codes[part] = scaling.elements(chunk(part), *(one[part] for one in of_runs))
@@ -104,7 +110,9 @@ def _tensor_scales(
         return scaling.switched(np.array(multiplier)), multiplier
     finite_amax, special = run_amax.copy(), ~np.isfinite(run_amax)
     with np.errstate(invalid="ignore"):
-        finite_amax[special] = largest_in_each(np.nan_to_num(runs[special].astype(np.float64), posinf=0, neginf=0))
+        finite_amax[special] = largest_in_each(
+            np.nan_to_num(runs[special].astype(np.float64), posinf=0, neginf=0)
+        )
     derived = scaling.derived_tensor(tiling.largest(finite_amax, extent))
     if extent == Extent(None, None):
         return derived.reshape(()), float(scaling.switched(derived).item())

@@ -56,7 +56,9 @@ class Magnitudes:
         self._format, self._dtype = format, np.dtype(format.name)
 
     def constant(self, value: Fraction) -> Any:
-        return unsigned(self._format.bits).type(code_for(to_number(value), self._format, IEEE)).view(self._dtype)
+        return (
+            unsigned(self._format.bits).type(code_for(to_number(value), self._format, IEEE)).view(self._dtype)
+        )
 
     def less(self, a: Array, b: Array) -> Array:
         return np.asarray(a < b, self._dtype)

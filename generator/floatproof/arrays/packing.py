@@ -29,7 +29,9 @@ def layouts_for(element: Format) -> tuple[str, ...]:
 
 def layout_named(name: str, format: AnyFormat) -> str:
     if normal_name(str(name)) in _OF_SCALES:
-        option = "--scales-divide" if normal_name(name) == _DIVIDING else f"--scale-layout {normal_name(name)}"
+        option = (
+            "--scales-divide" if normal_name(name) == _DIVIDING else f"--scale-layout {normal_name(name)}"
+        )
         raise InputError(f"--layout is about the elements. For the scales, give {option}")
     return _resolve(format, name)[1]
 
@@ -142,5 +144,7 @@ def _inverted(scales: Array, name: str | AnyFormat) -> Array:
         with np.errstate(all="ignore"):
             return rounded(1 / scales.astype(np.float64), format).astype(scales.dtype)
     if format.bits <= 8 and format.mantissa_bits:
-        raise InputError(f"{format.name} has no close reciprocals. For a tensor scale, give the format float32.")
+        raise InputError(
+            f"{format.name} has no close reciprocals. For a tensor scale, give the format float32."
+        )
     return reciprocals(scales, format)

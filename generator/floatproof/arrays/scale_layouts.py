@@ -52,7 +52,9 @@ def gathered(stored: Array, shape: tuple[int, ...], layout: str | None) -> Array
     *outer, rows, columns = (1, *shape)[-max(len(shape), 2) :]
     count = stored_count((rows, columns), layout)
     if stored.size != math.prod(outer) * count:
-        raise InputError(f"scales of shape {shape} are {math.prod(outer) * count} as {layout}, not {stored.size}")
+        raise InputError(
+            f"scales of shape {shape} are {math.prod(outer) * count} as {layout}, not {stored.size}"
+        )
     return np.asarray(stored.reshape(*outer, count)[..., places((rows, columns), layout)].reshape(shape))
 
 

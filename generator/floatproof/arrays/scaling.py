@@ -52,7 +52,9 @@ class Scaling:
         """From a tensor's largest finite magnitude. Where the formula gives zero or NaN, it is 1."""
         assert self.recipe.tensor_scale is not None
         held = np.minimum(amax, np.finfo(self._scale_dtype).max)
-        stored = rounded(self.evaluate(self.recipe.tensor_scale, A=held), second_level(self.block).format, CAST)
+        stored = rounded(
+            self.evaluate(self.recipe.tensor_scale, A=held), second_level(self.block).format, CAST
+        )
         return np.where(stored > 0, stored, 1).astype(np.float64)
 
     def switched(self, tensor: Array, divides: bool = False) -> Array:
@@ -84,7 +86,9 @@ class Scaling:
             values = np.asarray(values, self.dtype)
             of_rows = {"a": amax, "g": tensor, "s": values_of(scales, self.block.scale)}
             known = {name: np.asarray(value, self.dtype)[..., None] for name, value in of_rows.items()}
-            magnitude = np.broadcast_to(self._of_elements.element(known | {"x": np.abs(values)}), values.shape)
+            magnitude = np.broadcast_to(
+                self._of_elements.element(known | {"x": np.abs(values)}), values.shape
+            )
             signs = raw_bits(values) & self.format.sign_mask
             if zeros in (Zeros.INPUT_LOST, Zeros.NEGATIVE):
                 signs[values == 0] = self.format.sign_mask if zeros == Zeros.NEGATIVE else 0
@@ -110,4 +114,6 @@ class Scaling:
         return codes
 
     def holds(self, condition: Expression, amax: Array, scales: Array, tensor: Array | float) -> Array:
-        return np.asarray(self.evaluate(condition, a=amax, s=values_of(scales, self.block.scale), g=tensor) > 0)
+        return np.asarray(
+            self.evaluate(condition, a=amax, s=values_of(scales, self.block.scale), g=tensor) > 0
+        )

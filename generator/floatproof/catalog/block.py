@@ -67,7 +67,9 @@ class ScaledFormat(Named):
         if not self.scale.has_nan:
             raise InputError(f"the scale {self.scale.name} must have a NaN")
         if not self.scale.has_zero and (self.scale.mantissa_bits or self.has_wide_scale):
-            raise InputError(f"the scale {self.scale.name} must have a zero, or else only up to 8 exponent bits")
+            raise InputError(
+                f"the scale {self.scale.name} must have a zero, or else only up to 8 exponent bits"
+            )
         # Within these limits every product of an element and its scales is exact in float64.
         if self.element.bits > 16:
             raise InputError(f"the element {self.element.name} must have at most 16 bits")

@@ -77,7 +77,9 @@ def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, fin
         "largest": largest,
         "formulas": {key: text for key, text in written.items() if text},
     }
-    recipe = Recipe(name=normal_name(name), family=family, **(entry.model_dump(exclude={"steps", "also"}) | read))
+    recipe = Recipe(
+        name=normal_name(name), family=family, **(entry.model_dump(exclude={"steps", "also"}) | read)
+    )
     if not entry.also:
         return recipe
     variant = replace(recipe, scale=formula(entry.also.scale, of_a_block, "also"), variant=entry.also.note)

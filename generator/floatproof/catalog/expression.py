@@ -72,7 +72,9 @@ def _tree(node: ast.expr, steps: Mapping[str, Expression]) -> Expression:
             if name not in _FUNCTIONS:
                 raise InputError(f"unknown function {quoted(name)}. They are {', '.join(_FUNCTIONS)}.")
             if len(arguments) != _FUNCTIONS[name]:
-                raise InputError(f"{name} takes {'one argument' if _FUNCTIONS[name] == 1 else 'two arguments'}")
+                raise InputError(
+                    f"{name} takes {'one argument' if _FUNCTIONS[name] == 1 else 'two arguments'}"
+                )
             return name, *trees(*arguments)
     raise InputError(
         f"{quoted(ast.unparse(node))} cannot be used. A formula works on magnitudes, with +, * and /"
@@ -87,4 +89,6 @@ def _number(node: ast.expr) -> Fraction:
             return Fraction(base) ** power
         case ast.BinOp(base, operator, ast.UnaryOp(ast.USub(), ast.Constant() as power)):
             return 1 / _number(ast.BinOp(base, operator, power))
-    raise InputError(f"{quoted(ast.unparse(node).replace('**', '^'))} is not a number such as 6, 1e-4 or 2^-9")
+    raise InputError(
+        f"{quoted(ast.unparse(node).replace('**', '^'))} is not a number such as 6, 1e-4 or 2^-9"
+    )

@@ -4,7 +4,15 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, TypeAdapter
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+)
 
 from floatproof.catalog.block import Size
 from floatproof.catalog.errors import normal_name
@@ -122,5 +130,7 @@ class CatalogFile(Strict):
     schema_version: SchemaVersion = 1
     formats: dict[str, FormatEntry] = {}
     blocks: dict[str, BlockEntry] = {}
-    recipes: dict[Annotated[Family, _AnyCase], Annotated[dict[Spelling, RecipeEntry], Field(max_length=100)]] = {}
+    recipes: dict[
+        Annotated[Family, _AnyCase], Annotated[dict[Spelling, RecipeEntry], Field(max_length=100)]
+    ] = {}
     ambiguous: dict[Spelling, Spellings] = {}

@@ -58,7 +58,8 @@ def check(
     array: Annotated[bool, Option("--array", help="The C function converts a whole array.")] = False,
     binary: Annotated[bool, Option("--binary", help="The exec: program reads and writes raw bytes.")] = False,
     device: Annotated[
-        str | None, Option(metavar="NAME", help="For torch, cuda and Python on tensors: a device such as cuda.")
+        str | None,
+        Option(metavar="NAME", help="For torch, cuda and Python on tensors: a device such as cuda."),
     ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The longest that one call may take.")] = 60,
     exhaustive: Annotated[

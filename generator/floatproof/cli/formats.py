@@ -41,7 +41,10 @@ def _list(catalog: Catalog) -> None:
     headers = ("format", "S/E/M", "bias", "max", "min normal", "min sub.", "epsilon", "digits", "has")
     print_table(headers, map(_summary, catalog.formats.values()))
     say()
-    rows = [{"block format": block.name} | _block_facts(block) for block in (catalog.blocks | catalog.scaled).values()]
+    rows = [
+        {"block format": block.name} | _block_facts(block)
+        for block in (catalog.blocks | catalog.scaled).values()
+    ]
     print_table(list(rows[0]), (list(row.values()) for row in rows))
     say("\nNames such as e5m2_row and e4m3fn_128x128_e8m0 resolve for any element, size and scale.")
     say("IEEE P3109 draft formats resolve by name, such as binary8p4se.")

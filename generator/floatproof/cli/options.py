@@ -34,12 +34,15 @@ ScaleRule = Annotated[
     str | None,
     Option(metavar="RULE", help="A recipe, such as floor or torchao. `floatproof formats NAME` lists them."),
 ]
-TensorScale = Annotated[float | None, Option(metavar="NUMBER", help="A fixed tensor scale, as NVFP4 may have.")]
+TensorScale = Annotated[
+    float | None, Option(metavar="NUMBER", help="A fixed tensor scale, as NVFP4 may have.")
+]
 Tensors = Annotated[
     bool, Option("--tensors", help="Whole tensors, of many shapes and strides. Float scales imply it.")
 ]
 ScaleLayout = Annotated[
-    str | None, Option(metavar="NAME", help="The order of a tensor's scales: row_major, column_major or swizzled.")
+    str | None,
+    Option(metavar="NAME", help="The order of a tensor's scales: row_major, column_major or swizzled."),
 ]
 ScalesDivide = Annotated[
     bool, Option("--scales-divide", help="The scales divide. Where there is a tensor scale, that one does.")

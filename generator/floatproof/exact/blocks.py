@@ -66,7 +66,9 @@ class Quantizer:
 
     def scale(self, amax: Number, tensor: Number = ONE) -> int:
         to, amax = self.format.scale, self._ops.rounded(amax)
-        wanted = self._formulas.value(self.recipe.scale, {"a": amax, "g": tensor}) if amax.denominator else NAN
+        wanted = (
+            self._formulas.value(self.recipe.scale, {"a": amax, "g": tensor}) if amax.denominator else NAN
+        )
         if self.recipe.scale_wraps and wanted.value:
             return (floor_log2(wanted.numerator, wanted.denominator) + to.bias) % (1 << to.bits)
         return nearest_code(wanted, to, CAST, self.recipe.scale_ties)
@@ -115,7 +117,9 @@ def step_points(element: Format) -> list[Fraction]:
     """The significands of amax, from 1 to 2, at which a rule for powers of two may double the scale."""
     top = power_of_two(element.max_exponent)
     half_step = (element.overflow_threshold - element.max) / top
-    return sorted({Fraction(1), element.max / top, element.overflow_threshold / top, 2 - half_step, Fraction(2)})
+    return sorted(
+        {Fraction(1), element.max / top, element.overflow_threshold / top, 2 - half_step, Fraction(2)}
+    )
 
 
 def _cast(number: Number, to: Format, mode: Mode) -> Number:

@@ -39,7 +39,9 @@ class Arithmetic(Protocol[T]):
 class Interpreter(Generic[T]):
     """One recipe, for one format and one source."""
 
-    def __init__(self, arithmetic: Arithmetic[T], format: ScaledFormat, recipe: Recipe, source: Format) -> None:
+    def __init__(
+        self, arithmetic: Arithmetic[T], format: ScaledFormat, recipe: Recipe, source: Format
+    ) -> None:
         self.ops, self.format, self.recipe, self.source = arithmetic, format, recipe, source
         constants = _constants(format, recipe, source)
         self._constants = {name: arithmetic.constant(value) for name, value in constants.items()}

@@ -14,7 +14,8 @@ from floatproof.sources.captures.stream import open_capture, parsed
 
 
 def verify(path: Path, task: Task, options: Options) -> Report:
-    references, capture = task.references(), open_capture(path, task, options)
+    capture = open_capture(path, task, options)
+    task, references = capture.task, capture.task.references()
     with parsed(capture) as stream:
         if "flags" in capture.roles:
             references = task.references(flags=True)

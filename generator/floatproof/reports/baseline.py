@@ -35,7 +35,9 @@ def _deviation(result: Result) -> Deviation:
 def baseline_of(report: Report) -> Baseline:
     deviations = [_deviation(result) for result in report.results if result.deviates]
     digest = report.environment.vectors_digest
-    return Baseline(target=report.target.name, vectors_digest=digest, knows_tensors=True, deviations=deviations)
+    return Baseline(
+        target=report.target.name, vectors_digest=digest, knows_tensors=True, deviations=deviations
+    )
 
 
 def _is_former(old: Result | Deviation, new: Result) -> bool:

@@ -16,7 +16,7 @@ from floatproof.operations.tensors import cases
 from floatproof.operations.tensors.batch import Tensors
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.reference import MAX_SHOWN, TensorReference
-from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, shape_text
+from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, in_groups, shape_text
 from floatproof.reports.schema import Example
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.binding import Binding
@@ -31,7 +31,8 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     """The tensors that got an answer, and what is known of the others."""
     task = binding.task
     assert isinstance(task, QuantizeTensor)
-    ran, refused = _answered(binding, task, cases.shape_cases(task))
+    offered = [one for one in cases.shape_cases(task) if binding.placements == "strided" or not one.view]
+    ran, refused = _answered(binding, task, offered)
     shapes = [tensor.shape for tensor in ran if not tensor.view]
     if not shapes:
         tensor, failure = next(one for one in refused if one[0].shape == cases.roomy_shape(task.to.extent))
@@ -40,7 +41,9 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     unspecified = {}
     for tensor, failure in raised:
         if tensor.why not in ("nan", "infinity"):
-            raise _located(binding, task, tensor, f"{failure.message}, though it takes other values of this shape")
+            raise _located(
+                binding, task, tensor, f"{failure.message}, though it takes other values of this shape"
+            )
         unspecified[tensor.why] = {failure.message}
     blocks, too_large = _answered(binding, task, cases.block_cases(task))
     refused += [one for one in too_large if one[0].why == "blocks"]
@@ -64,9 +67,13 @@ def run_shrinking(binding: Binding, batch: Batch, reference: Reference[Any]) -> 
         return tried[wrong[0] : wrong[0] + 1] if wrong else smallest
 
     for axis in (0, 1, 0):
-        smallest = first_wrong(_crops(task, smallest.tensors[0], axis, reference.example_of(smallest)[1][axis]))
+        smallest = first_wrong(
+            _crops(task, smallest.tensors[0], axis, reference.example_of(smallest)[1][axis])
+        )
     if (tensor := smallest.tensors[0]).inputs.size > MAX_SHOWN:
-        smallest = first_wrong([replace(tensor, inputs=np.full_like(tensor.inputs, encode_array(1.0, task.source)))])
+        smallest = first_wrong(
+            [replace(tensor, inputs=np.full_like(tensor.inputs, encode_array(1.0, task.source)))]
+        )
     example = reference.example_of(smallest)[0]
     return Evidence(examples=(example.model_copy(update={"snippet": binding.snippet(smallest)}),))
 
@@ -77,7 +84,9 @@ def _crops(task: QuantizeTensor, tensor: Tensor, axis: int, wrong_at: int) -> It
     for size in sorted({*cases.sides(task.to.extent)[axis], *_SMALL_SIDES}):
         for start in dict.fromkeys([0, wrong_at - wrong_at % side, wrong_at]):
             if size < length and start + size <= length:
-                yield replace(tensor, inputs=tensor.inputs.take(range(start, start + size), axis), outputs=None)
+                yield replace(
+                    tensor, inputs=tensor.inputs.take(range(start, start + size), axis), outputs=None
+                )
 
 
 def _roomiest(task: QuantizeTensor, shapes: Sequence[Shape]) -> Shape:
@@ -87,26 +96,17 @@ def _roomiest(task: QuantizeTensor, shapes: Sequence[Shape]) -> Shape:
     return modest[-1] if modest else shapes[0]
 
 
-def _answered(binding: Binding, task: QuantizeTensor, tensors: Iterable[Tensor]) -> tuple[list[Tensor], Refusals]:
+def _answered(
+    binding: Binding, task: QuantizeTensor, tensors: Iterable[Tensor]
+) -> tuple[list[Tensor], Refusals]:
     ran, refused = [], []
-    for group in _groups(tensors):
+    for group in in_groups(tensors, _VALUES_A_CALL):
         for tensor, outcome in zip(group, _outcomes(binding, task, group), strict=True):
             if isinstance(outcome, TargetFailure):
                 refused.append((tensor, outcome))
             else:
                 ran.append(replace(tensor, outputs=outcome))
     return ran, refused
-
-
-def _groups(tensors: Iterable[Tensor]) -> Iterator[list[Tensor]]:
-    group: list[Tensor] = []
-    for tensor in tensors:
-        if group and sum(one.inputs.size for one in (*group, tensor)) > _VALUES_A_CALL:
-            yield group
-            group = []
-        group.append(tensor)
-    if group:
-        yield group
 
 
 def _outcomes(binding: Binding, task: QuantizeTensor, group: list[Tensor]) -> list[Outputs | TargetFailure]:
@@ -122,7 +122,9 @@ def _outcomes(binding: Binding, task: QuantizeTensor, group: list[Tensor]) -> li
             return [failure]
         outcomes = [outcome for tensor in group for outcome in _outcomes(binding, task, [tensor])]
         if not any(isinstance(outcome, TargetFailure) for outcome in outcomes):
-            raise TargetFailure("located", f"{failure.message}; no single tensor does that on its own") from None
+            raise TargetFailure(
+                "located", f"{failure.message}; no single tensor does that on its own"
+            ) from None
         return outcomes
 
 

@@ -42,7 +42,10 @@ def tensor_outputs(implementation: Implementation, task: Task, batch: Batch) -> 
     offer = implementation.bound[task]
     if offer.call_on_many:
         implementation.heartbeat()
-        return [one if isinstance(one, TargetFailure) else _outputs(one, task) for one in offer.call_on_many(batch.operands)]
+        return [
+            one if isinstance(one, TargetFailure) else _outputs(one, task)
+            for one in offer.call_on_many(batch.operands)
+        ]
     outcomes: list[Outputs | TargetFailure] = []
     for tensor in batch.operands:
         implementation.heartbeat()

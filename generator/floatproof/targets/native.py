@@ -30,7 +30,7 @@ def c_type(column: Column) -> str:
     return (column.format and column.format.c_type) or f"{column.dtype}_t"
 
 
-def _padding(column: Column) -> int:
+def padding_of(column: Column) -> int:
     """The unused low bits of a code that C holds in a float."""
     return 8 * column.dtype.itemsize - column.bits if column.format and column.format.c_type else 0
 
@@ -66,6 +66,28 @@ def load(library: Path, what: str) -> ctypes.CDLL:
         raise InputError(f"cannot load {what}: {str(error).removeprefix(f'{library}: ')}") from None
 
 
+class Guarded:
+    """An output that is filled, and has a guard at each end, so that a skipped lane and a stray write show."""
+
+    def __init__(self, column: Column, size: int, lead: int = _GUARD) -> None:
+        length = (lead + size + _GUARD) * column.dtype.itemsize
+        buffer = np.full(length, _UNWRITTEN, np.uint8).view(column.dtype)
+        self.column, self.items = column, buffer[lead : lead + size]
+        self._guards = {"past the end": buffer[lead + size :], "before the start": buffer[:lead]}
+
+    @property
+    def written(self) -> int:
+        """The number of items up to the last that has changed."""
+        changed = np.flatnonzero(self.items.view(np.uint8) != _UNWRITTEN)
+        return int(changed[-1]) // self.items.itemsize + 1 if changed.size else 0
+
+    def codes(self) -> Array:
+        for where, guard in self._guards.items():
+            if (guard.view(np.uint8) != _UNWRITTEN).any():
+                raise TargetFailure("garbled", f"it wrote {where} of its output")
+        return from_top_bits(self.items, self.column)
+
+
 def array_parameters(task: Task) -> str:
     inputs = [f"const {c_type(column)} *in{index}" for index, column in enumerate(task.operands)]
     outputs = [f"{c_type(column)} *out{index}" for index, column in enumerate(task.results)]
@@ -76,34 +98,20 @@ def over_arrays(function: Any, task: Task) -> Callable[..., Any]:
     """Wrap a C function with the parameters of `array_parameters`."""
     function.argtypes = [ctypes.c_void_p] * len(task.operands + task.results) + [ctypes.c_size_t]
     function.restype = None
-    paddings = [_padding(column) for column in task.operands]
+    paddings = [padding_of(column) for column in task.operands]
 
     def convert(*inputs: Array) -> Any:
         rows = len(inputs[0])
         held = [
             codes << padding if padding else codes for codes, padding in zip(inputs, paddings, strict=True)
         ]
-        # The outputs share the input's misalignment. They are filled, and have a guard at each end, so that
-        # a skipped lane and a stray write show.
         sizes = [rows * (column.width or 1) for column in task.results]
+        # The outputs share the input's misalignment.
         front = _SIGNED_WRAP if max(sizes) > _SIGNED_WRAP else _GUARD
         lead = front + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
-        buffers = [
-            np.full((lead + size + _GUARD) * column.dtype.itemsize, _UNWRITTEN, np.uint8).view(column.dtype)
-            for size, column in zip(sizes, task.results, strict=True)
-        ]
-        function(
-            *(array.ctypes.data for array in held), *(buffer[lead:].ctypes.data for buffer in buffers), rows
-        )
-        outputs = []
-        for buffer, size, column in zip(buffers, sizes, task.results, strict=True):
-            for guard, where in (
-                (buffer[lead + size :], "past the end"),
-                (buffer[:lead], "before the start"),
-            ):
-                if (guard.view(np.uint8) != _UNWRITTEN).any():
-                    raise TargetFailure("garbled", f"it wrote {where} of its output")
-            outputs.append(from_top_bits(buffer[lead : lead + size], column).reshape(column.shape(rows)))
+        buffers = [Guarded(column, size, lead) for size, column in zip(sizes, task.results, strict=True)]
+        function(*(array.ctypes.data for array in held), *(one.items.ctypes.data for one in buffers), rows)
+        outputs = [one.codes().reshape(one.column.shape(rows)) for one in buffers]
         return outputs if len(outputs) > 1 else outputs[0]
 
     return convert
@@ -111,7 +119,7 @@ def over_arrays(function: Any, task: Task) -> Callable[..., Any]:
 
 def from_top_bits(words: Array, column: Column) -> Array:
     """A rotation, so that bits left in the padding make the code out of range."""
-    padding = _padding(column)
+    padding = padding_of(column)
     return (words >> padding) | (words << column.bits) if padding else words
 
 
@@ -120,20 +128,25 @@ def c_snippet(task: Task, preamble: str, statement: str, inputs: Sequence[Array]
     rows = len(inputs[0])
     lines = [f"size_t n = {rows};"]
     for index, (column, codes) in enumerate(zip(task.operands, inputs, strict=True)):
-        words = hex_list(codes.ravel() << _padding(column), "{}")
+        words = hex_list(codes.ravel() << padding_of(column), "{}")
         lines.append(f"{column.dtype}_t bits{index}[] = {words};")
         lines.append(
             f"{c_type(column)} in{index}[{codes.size}]; memcpy(in{index}, bits{index}, sizeof in{index});"
         )
     sizes = [rows * (column.width or 1) for column in task.results]
-    lines += [f"{c_type(column)} out{index}[{sizes[index]}];" for index, column in enumerate(task.results)]
-    lines.append(statement)
-    for index, column in enumerate(task.results):
-        shift = f" >> {_padding(column)}" if _padding(column) else ""
-        lines.append(
-            f"for (int i = 0; i < {sizes[index]}; i++) {{ {unsigned(column.bits)}_t y; "
+    return c_program(preamble, lines, statement, list(zip(task.results, sizes, strict=True)))
+
+
+def c_program(preamble: str, setup: list[str], statement: str, outputs: list[tuple[Column, int]]) -> str:
+    """It prints out0..., each of which has a column and a size."""
+    declarations, printing = [], []
+    for index, (column, size) in enumerate(outputs):
+        shift = f" >> {padding_of(column)}" if padding_of(column) else ""
+        declarations.append(f"static {c_type(column)} out{index}[{size}];")
+        printing.append(
+            f"for (int i = 0; i < {size}; i++) {{ {unsigned(column.bits)}_t y; "
             f'memcpy(&y, &out{index}[i], sizeof y); printf("%0{column.digits}llx ", '
             f"(unsigned long long)y{shift}); }}"
         )
-    body = "".join(f"    {line}\n" for line in lines)
+    body = "".join(f"    {line}\n" for line in (*setup, *declarations, statement, *printing))
     return f"#include <stdio.h>\n{HEADERS}{preamble}\nint main(void) {{\n{body}}}"

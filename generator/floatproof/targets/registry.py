@@ -60,6 +60,8 @@ def open_target(target: Target) -> Implementation:
             f"the {name} target needs the package {needed}: pip install {needed} ({error})"
         ) from None
     if target.device not in (None, "cpu") and name not in (*DEVICE_TARGETS, "python"):
-        raise InputError(f"only the {' and '.join(DEVICE_TARGETS)} targets take --device, and Python with --tensors")
+        raise InputError(
+            f"only the {' and '.join(DEVICE_TARGETS)} targets take --device, and Python with --tensors"
+        )
     kind: type[Implementation] = getattr(module, classes[name])
     return kind(target)

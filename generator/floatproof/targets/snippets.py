@@ -14,7 +14,7 @@ from floatproof.operations.task import Task
 from floatproof.operations.tensors.tensor import memory_of
 from floatproof.targets.base import Offer
 
-_MAX_LISTED = 2048
+MAX_LISTED = 2048
 
 
 def hex_list(codes: Array, brackets: str = "[]") -> str:
@@ -51,7 +51,7 @@ def spelt_out(tensor: Array) -> Array | None:
     """The codes that a snippet lists: one if all are the same, and none if they are too many."""
     if (tensor == tensor.flat[0]).all():
         return tensor[:1, :1]
-    return tensor if tensor.size <= _MAX_LISTED else None
+    return tensor if tensor.size <= MAX_LISTED else None
 
 
 def _tensor_lines(tensor: Array) -> list[str]:

@@ -62,7 +62,12 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
             return _render(kind, about=about, source=task.source, steps=task.steps())
         if kind == "npz":
             return _npz(task.named_arrays() or _columns(table()), facts)
-        context = {"name": name, "tensors": task.takes_tensors, "random_bits": random_bits, "nan_test": _c_nan_test(table().nan_format)}
+        context = {
+            "name": name,
+            "tensors": task.takes_tensors,
+            "random_bits": random_bits,
+            "nan_test": _c_nan_test(table().nan_format),
+        }
         return _render(kind, about=about, table=table(), scalar=not task.has_wide_rows, **context)
 
     return list(map(file_of, kinds))

@@ -1,6 +1,6 @@
 """The operation of a single cast."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -55,8 +55,12 @@ class Convert(RoundsOnce):
         single, brain, double = builtin("float32"), builtin("bfloat16"), builtin("float64")
         for block in catalog.blocks.values():
             pairs += [(single, block), (brain, block), (block, single), (block, double)]
-        scaled = dict.fromkeys([*catalog.scaled.values(), *(one for one in named if isinstance(one, ScaledFormat))])
-        pairs += [(source, to) for to in scaled if to.name not in catalog.blocks for source in (single, brain)]
+        scaled = dict.fromkeys(
+            [*catalog.scaled.values(), *(one for one in named if isinstance(one, ScaledFormat))]
+        )
+        pairs += [
+            (source, to) for to in scaled if to.name not in catalog.blocks for source in (single, brain)
+        ]
         return [((source,), to) for source, to in pairs]
 
     @classmethod

@@ -148,7 +148,9 @@ def _whole_blocks(source: Format, block: BlockFormat, tensor: Number | None) -> 
             alike: dict[tuple[int, ...], tuple[Block, Block, list[str]]] = {}
             for quantizer, convention in conventions.items():
                 right, other = _quantized(numbers, quantizer, quantizer, convention)
-                alike.setdefault((right.scale, *right.codes), (right, other, []))[2].append(quantizer.recipe.name)
+                alike.setdefault((right.scale, *right.codes), (right, other, []))[2].append(
+                    quantizer.recipe.name
+                )
             for right, other, rules in alike.values():
                 scale, *elements = _answers(right, other, block)
                 tokens = [answer.token(block.element) for answer in elements]

@@ -85,7 +85,9 @@ class Blocks(Batch):
     def unspecified(self) -> dict[str, Array]:
         if self.task.parameters.strict_blocks:
             return {}
-        return {name: rows for name, rows in self.specials.items() if not (name == "nan" and self.task.keeps_nan)}
+        return {
+            name: rows for name, rows in self.specials.items() if not (name == "nan" and self.task.keeps_nan)
+        }
 
     @cached_property
     def has_valid_scale(self) -> Array:

@@ -50,10 +50,20 @@ def _about(part: str, reference: "QuantizerReference", one: Blocks, lane: int) -
         reason = f"over the target's scale {scale} it is {short_text(scaled, 17)}; {why}"
         return _elements(one, compared.codes[0].tolist(), lane) | {"reason": reason}
     if part == "tensor_scale" or not np.isfinite(one.multiplier[0]):
-        got, due = (short_text(to_number(float(side[0]))) for side in (one.tensor_scale, compared.tensor_scale))
+        got, due = (
+            short_text(to_number(float(side[0]))) for side in (one.tensor_scale, compared.tensor_scale)
+        )
         amax = short_text(to_number(float(one.tensor_amax[0])))
-        reason = f"that is the tensor scale for the amax {amax} under {recipe}; a fixed one needs --tensor-scale"
-        return {"got": got, "expected": due, "got_value": "tensor scale", "expected_value": recipe, "reason": reason}
+        reason = (
+            f"that is the tensor scale for the amax {amax} under {recipe}; a fixed one needs --tensor-scale"
+        )
+        return {
+            "got": got,
+            "expected": due,
+            "got_value": "tensor scale",
+            "expected_value": recipe,
+            "reason": reason,
+        }
     if part == SPOILT and np.isfinite(one.scale_values[0]):
         finite = np.where(block.element.is_nan(compared.codes[0]), 0, compared.codes[0])
         reason = f"its block is finite and has the scale {scale}, so the element must be finite"
@@ -64,7 +74,9 @@ def _about(part: str, reference: "QuantizerReference", one: Blocks, lane: int) -
         SPOILT: "the block is finite, so its scale must be",
     }
     if one.task.takes_tensors:
-        reasons["scale"] = f"that is the scale for the amax {short_text(to_number(float(one.amax[0])))} under {recipe}"
+        reasons["scale"] = (
+            f"that is the scale for the amax {short_text(to_number(float(one.amax[0])))} under {recipe}"
+        )
     return {
         "got": block.scale.hex(one.scales[0]),
         "expected": block.scale.hex(compared.scales[0]),

@@ -100,7 +100,9 @@ class _Logarithmic(Magnitudes):
         return np.asarray(np.exp2(np.ceil(self._log2(a))))
 
     def _log2(self, a: Array) -> Array:
-        return rounded(np.log2(rounded(a, self._log2_format), dtype=np.float64) * self._nudge, self._log2_format)
+        return rounded(
+            np.log2(rounded(a, self._log2_format), dtype=np.float64) * self._nudge, self._log2_format
+        )
 
 
 def plain_scale_models(compare: Callable[[Blocks], Comparison], of_tensors: bool) -> Iterator[PartModel]:

@@ -50,7 +50,9 @@ class Quantizing(BlockTask):
         return len(sources) == 1 and isinstance(sources[0], Format) and isinstance(to, ScaledFormat)
 
     @classmethod
-    def read_parameters(cls, sources: tuple[Format], to: ScaledFormat, options: Options) -> QuantizerParameters:
+    def read_parameters(
+        cls, sources: tuple[Format], to: ScaledFormat, options: Options
+    ) -> QuantizerParameters:
         (source,) = sources
         if not (source.specials == "ieee" and source.has_nan and source.sign_bits):
             raise InputError(

@@ -68,7 +68,9 @@ class QuantizerReference(Reference[Blocks]):
     def misfit(self, blocks: Blocks) -> tuple[int, ...]:
         return int(self.compare(blocks).wrong_scales.sum()), int(self.wrong(blocks).sum())
 
-    def reconsidered(self, as_good: Sequence[Self], batches: rivals.Batches) -> Sequence["QuantizerReference"]:
+    def reconsidered(
+        self, as_good: Sequence[Self], batches: rivals.Batches
+    ) -> Sequence["QuantizerReference"]:
         return rivals.reconsidered(as_good, batches)
 
     def golden(self) -> Iterator[tuple["QuantizerReference", Blocks]]:
@@ -99,7 +101,9 @@ class QuantizerReference(Reference[Blocks]):
         nan_lost = {"nan_lost": "a NaN dequantizes to a number"}
         yield from fitting(
             PartModel("nan_or_infinity", nan_lost, lambda blocks: blocks.lost & ~np.isnan(blocks.amax)),
-            PartModel(SPOILT, {SPOILT: "finite values come out as NaN or Inf"}, lambda blocks: blocks.lost & False),
+            PartModel(
+                SPOILT, {SPOILT: "finite values come out as NaN or Inf"}, lambda blocks: blocks.lost & False
+            ),
             *rivals.recipe_models(task, sample),
         )
         if {"scale", "tensor_scale"} & set(parts):
@@ -110,7 +114,9 @@ class QuantizerReference(Reference[Blocks]):
             return
         cast = Convert.of((self.scaling.format,), task.to.element, {"overflow": CAST.overflow})
         lifted = {"smallest_scale": "under the smallest scale, it divides by the next one"}
-        orders = [(slice(None), {})] if task.takes_tensors else lane_orders(task.block, task.parameters.layout)
+        orders = (
+            [(slice(None), {})] if task.takes_tensors else lane_orders(task.block, task.parameters.layout)
+        )
         scale_faults = [(0, {}), (1, lifted)] if task.to.is_mx else [(0, {})]
         for (floor, scale_fault), (order, order_fault) in product(scale_faults, orders):
             as_casts = partial(self._as_casts, cast, floor, order)
@@ -122,7 +128,9 @@ class QuantizerReference(Reference[Blocks]):
             lanes &= ~blocks.spoilt
         if self.slack and self.slack.precision:
             lanes &= self.slack.is_certain(blocks)
-        scaled = self.scaling.scaled(blocks.values, blocks.amax, np.maximum(compared.chosen, floor), compared.held)
+        scaled = self.scaling.scaled(
+            blocks.values, blocks.amax, np.maximum(compared.chosen, floor), compared.held
+        )
         return Roundings(cast, {"input": raw_bits(scaled)[:, order][lanes], "output": blocks.codes[lanes]})
 
     def probes(self, blocks: Blocks) -> Blocks:
@@ -133,7 +141,9 @@ class QuantizerReference(Reference[Blocks]):
         causes = {part: fewest(evidence.survivors, part) for part in evidence.groups}
         names = list(dict.fromkeys(name for found in causes.values() for name in found))
         words = [f"{part}: {'; '.join(found.values()) or 'no model fits'}" for part, found in causes.items()]
-        wholes = [one.causes for one in evidence.survivors if isinstance(one, PartModel) and one.part == WHOLE]
+        wholes = [
+            one.causes for one in evidence.survivors if isinstance(one, PartModel) and one.part == WHOLE
+        ]
         if not all(causes.values()):
             names, words = (list(wholes[0]), []) if wholes else ([], words)
         references = (one for one in evidence.references if isinstance(one, QuantizerReference))

@@ -38,7 +38,9 @@ def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> S
     # Wrong blocks are counted as in the first release. In a tensor, only those that no order excuses are.
     if not (lenient and task.takes_tensors):
         return as_good
-    return [min(lenient, key=lambda one: np.sum([one.misfit(blocks) for blocks in batches()], axis=0).tolist())]
+    return [
+        min(lenient, key=lambda one: np.sum([one.misfit(blocks) for blocks in batches()], axis=0).tolist())
+    ]
 
 
 def is_acceptable(task: "Quantizing", batches: Batches) -> bool:
@@ -71,7 +73,8 @@ def with_slack(task: "Quantizing", batches: Batches) -> Iterator["QuantizerRefer
     float32 = builtin("float32")
     precisions = dict.fromkeys([float32, task.source if float32.holds(task.source) else float32])
     ranges = dict.fromkeys(
-        tuple(pair for pair in recipe.largest if pair[0] == block.element.name) for recipe in block.recipes.values()
+        tuple(pair for pair in recipe.largest if pair[0] == block.element.name)
+        for recipe in block.recipes.values()
     )
     for precision, largest in product(precisions, ranges):
         for one in task.references_to([replace(block.recipe(), largest=largest)]):

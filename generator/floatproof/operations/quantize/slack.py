@@ -67,7 +67,10 @@ class Slack:
                 lanes[rows] &= ~self._allows_elements(blocks[rows])
         least = nearest_codes(np.array([self.floor]), self.scaling.block.scale, CAST)
         return strict._replace(
-            scales=np.maximum(strict.scales, least), wrong_tensor_scales=tensors, wrong_scales=scales, wrong_lanes=lanes
+            scales=np.maximum(strict.scales, least),
+            wrong_tensor_scales=tensors,
+            wrong_scales=scales,
+            wrong_lanes=lanes,
         )
 
     def is_certain(self, blocks: Blocks) -> Array:
@@ -75,7 +78,10 @@ class Slack:
         element = self.scaling.block.element
         with np.errstate(all="ignore"):
             low, high = self._quotient_bounds(blocks)
-            same = [nearest_codes(low, element, mode) == nearest_codes(high, element, mode) for mode in (CAST, _TRUNCATE)]
+            same = [
+                nearest_codes(low, element, mode) == nearest_codes(high, element, mode)
+                for mode in (CAST, _TRUNCATE)
+            ]
             return np.asarray(same[0] & same[1] & ~self._is_fragile(blocks)[:, None])
 
     def near_ties(self, blocks: Blocks, excused: Array) -> int:
@@ -90,7 +96,9 @@ class Slack:
         behaviour = {"floor": "none"}
         if self.precision:
             allowed = f"another order of operations at {self.precision.name}"
-            behaviour["near_ties"] = f"{evidence.tallies.get('near_ties', 0):,} elements differ from one rounding"
+            behaviour["near_ties"] = (
+                f"{evidence.tallies.get('near_ties', 0):,} elements differ from one rounding"
+            )
         if self.floor:
             behaviour["floor"] = f"{self.floor:.4g} under the scale"
             if self.scaling.block.family == Family.FLOAT:
@@ -102,7 +110,9 @@ class Slack:
         fields = {"scale_rule": [], "behaviour": {"judged": f"by what {allowed} allows"} | behaviour}
         if evidence.mismatches:
             return fields
-        passed = f"no declared recipe gives every bit, but every scale and element is within what {allowed} allows"
+        passed = (
+            f"no declared recipe gives every bit, but every scale and element is within what {allowed} allows"
+        )
         return fields | {"detail": passed}
 
     @property
@@ -173,7 +183,9 @@ class Slack:
         low, high = self._scale_bounds(blocks)
         # A scale that may round to zero may be replaced by any other.
         is_free = (blocks.amax == 0) | (low == 0) | self._is_fragile(blocks)
-        return np.asarray(blocks.has_valid_scale & (is_free | _within(blocks.scale_values, (low, high), self.floor)))
+        return np.asarray(
+            blocks.has_valid_scale & (is_free | _within(blocks.scale_values, (low, high), self.floor))
+        )
 
     def _quotient_bounds(self, blocks: Blocks) -> Bounds:
         block, largest, sizes = self.scaling.block, self.largest, np.abs(blocks.values)
@@ -181,7 +193,9 @@ class Slack:
         relative = self._error + self._least * (amax + 1 / scale)
         if block.has_wide_scale:
             # The elements may come from the scale as it was before it was stored.
-            relative += float(block.scale.epsilon) + float(block.scale.min_positive) / blocks.scale_values[:, None]
+            relative += (
+                float(block.scale.epsilon) + float(block.scale.min_positive) / blocks.scale_values[:, None]
+            )
         error = sizes / scale * relative + self._least * (largest + 1 / scale)
         low, high = np.maximum(sizes / scale - error, 0), sizes / scale + error
         if block.tensor_scale:
@@ -208,7 +222,9 @@ class Slack:
         low, high = self._quotient_bounds(blocks)
         is_near = _within(np.abs(got), (rounded(low, element, CAST), rounded(high, element, CAST)))
         # Adding a zero point of 0 to a quotient of -0 gives +0.
-        may_lose_its_sign = (got == 0) & ~np.signbit(got) & ((low < self._least) | (not element.has_negative_zero))
+        may_lose_its_sign = (
+            (got == 0) & ~np.signbit(got) & ((low < self._least) | (not element.has_negative_zero))
+        )
         is_signed = (np.signbit(got) == np.signbit(inputs)) | may_lose_its_sign
         is_fragile = self._is_fragile(blocks)[:, None] & np.isfinite(got)
         return np.asarray(is_code(blocks.codes, element) & ((is_near & is_signed) | is_fragile))

@@ -48,7 +48,9 @@ def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered
     numbers = np.fromiter((number_of(code, task.source) for code in tensor.inputs.ravel().tolist()), object)
     numbers = numbers.reshape(tensor.shape)
     held, tensor_codes = np.empty(tensor.shape, object), []
-    for _, part in _blocks(tensor.shape, block.tensor_scale.extent if block.tensor_scale else Extent(None, None)):
+    for _, part in _blocks(
+        tensor.shape, block.tensor_scale.extent if block.tensor_scale else Extent(None, None)
+    ):
         if block.tensor_scale and task.tensor is None:
             held[part].fill(quantizer.derived_tensor(numbers[part].flat))
             stored = quantizer.switched(held[part].flat[0], task.tensor_scale_divides)
@@ -61,7 +63,9 @@ def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered
     for place, part in _blocks(tensor.shape, block.extent):
         tensor_scale: Number = held[part].flat[0]
         quantized = quantizer.block(list(numbers[part].flat), tensor_scale)
-        stands_for = dequantize_block(quantized, block, quantizer.switched(tensor_scale) if block.tensor_scale else ONE)
+        stands_for = dequantize_block(
+            quantized, block, quantizer.switched(tensor_scale) if block.tensor_scale else ONE
+        )
         scales[place], codes[part].flat, values[part].flat = *quantized, np.fromiter(stands_for, object)
 
     if task.block_scales_divide:
@@ -77,7 +81,10 @@ def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered
 def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tuple[slice, slice]]]:
     height, width = (side or length for side, length in zip(extent, shape, strict=True))
     for down, across in product(*map(range, extent.counts(shape))):
-        yield (down, across), (slice(down * height, (down + 1) * height), slice(across * width, (across + 1) * width))
+        yield (
+            (down, across),
+            (slice(down * height, (down + 1) * height), slice(across * width, (across + 1) * width)),
+        )
 
 
 def table_shape(task: "QuantizeTensor") -> Shape:
@@ -88,7 +95,15 @@ def table_shape(task: "QuantizeTensor") -> Shape:
 def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[Answered]:
     """Ragged shapes, and then the extreme values in one of them. All are finite."""
     height, width = task.to.extent.rows or 1, task.to.extent.columns or 32
-    shapes = [(1, 1), (2, 1), (1, width + 1), (2, 4 * width + 1), (33, width + 1), (129, 2), (height + 1, width + 1)]
+    shapes = [
+        (1, 1),
+        (2, 1),
+        (1, width + 1),
+        (2, 4 * width + 1),
+        (33, width + 1),
+        (129, 2),
+        (height + 1, width + 1),
+    ]
     of_values = (2, width + 1)
     if task.parameters.shape or of_one_shape:
         shapes = [of_values := table_shape(task)]
@@ -100,7 +115,11 @@ def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[A
 def table(task: "QuantizeTensor") -> Table:
     rows, widths = [], []
     for one in golden_tensors(task, of_one_shape=True):
-        parts = [(part, column) for part, column in zip(one.outputs, task.results, strict=False) if part is not None]
+        parts = [
+            (part, column)
+            for part, column in zip(one.outputs, task.results, strict=False)
+            if part is not None
+        ]
         widths = [column.bits for part, column in parts for _ in part]
         answers = [Answer(CODE, code, code) for part, _ in parts for code in part.tolist()]
         inputs = one.tensor.inputs.ravel().tolist()
@@ -130,8 +149,13 @@ def document(task: "QuantizeTensor") -> Document:
     digits["swizzled_scales"] = digits["scales"]
     groups: dict[str, list[Document]] = {}
     for one in golden_tensors(task):
-        words = {name: [f"{code:0{digits[name]}x}" for code in array.flat] for name, array in arrays_of(one).items()}
+        words = {
+            name: [f"{code:0{digits[name]}x}" for code in array.flat]
+            for name, array in arrays_of(one).items()
+        }
         groups.setdefault(one.tensor.why, []).append({"shape": one.tensor.shape, **words})
-    setting = {key: value for key, value in (task.setting.given | task.defaults()).items() if key != "tensors"}
+    setting = {
+        key: value for key, value in (task.setting.given | task.defaults()).items() if key != "tensors"
+    }
     listed = [{"why": why, "cases": found} for why, found in groups.items()]
     return golden.new_document("tensor", task.sources, task.to, cases.WHY, setting, groups=listed)

@@ -122,7 +122,9 @@ def scales_of(task: "QuantizeTensor", tensor: Tensor) -> Array:
     """One for each block, in rows and columns, as it multiplies."""
     assert tensor.outputs is not None
     format = task.to.scale
-    scales = gathered(tensor.outputs.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout)
+    scales = gathered(
+        tensor.outputs.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout
+    )
     if task.block_scales_divide:
         valid = is_code(scales, format)
         scales[valid] = reciprocals(scales[valid], format)

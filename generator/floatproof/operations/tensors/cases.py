@@ -60,7 +60,9 @@ def shape_cases(task: "QuantizeTensor") -> list[Tensor]:
     rows, columns = roomy_shape(extent)
     viewed = [(2, width), (3, 2 * width + 1), (33, 2 * width), (rows, columns)]
     large = [(rows + height + 3, 2 * columns + width + 3), (2 * rows, 3 * columns), (1, 70 * 1024)]
-    shapes = sorted({*product(*sides(extent)), *viewed, *large}, key=lambda shape: (shape[0] * shape[1], shape))
+    shapes = sorted(
+        {*product(*sides(extent)), *viewed, *large}, key=lambda shape: (shape[0] * shape[1], shape)
+    )
     tensors = {shape: ordinary(task, shape) for shape in shapes}
     views = [Tensor(tensors[shape].inputs, "shape", view) for shape in viewed for view in VIEWS]
     return [*tensors.values(), *views]
@@ -81,7 +83,9 @@ def value_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
     dense = signs * (1 + sizes) / 2
 
     yield from (Tensor(filler.codes(amax, sizes), "zero") for amax in filler.among_others([0.0, -0.0]))
-    yield from (Tensor(codes, "zero") for codes in (filler.codes(None, sparse), filler.codes(0 * filler.amax, sizes)))
+    yield from (
+        Tensor(codes, "zero") for codes in (filler.codes(None, sparse), filler.codes(0 * filler.amax, sizes))
+    )
     yield from (Tensor(filler.codes(amax, dense), "tiny") for amax in filler.among_others(tiny))
     if block.tensor_scale:
         yield from (Tensor(filler.codes(filler.amax * factor, dense), "tiny") for factor in tiny[2:9:3])
@@ -116,7 +120,9 @@ class _Filler:
         self._source, self._shape = task.source, shape
         grid = task.to.extent.counts(shape)
         spans = [side or length for side, length in zip(task.to.extent, shape, strict=True)]
-        self._block_of = np.ix_(*(np.arange(length) // span for length, span in zip(shape, spans, strict=True)))
+        self._block_of = np.ix_(
+            *(np.arange(length) // span for length, span in zip(shape, spans, strict=True))
+        )
 
         of_blocks = self.draws(0, grid)
         exponents = (of_blocks % 13).astype(np.int32) - 3
@@ -133,7 +139,7 @@ class _Filler:
         self.is_peak[tuple(peaks)] = True
 
         of_values = self.draws(1)
-        sizes = np.ldexp((1 + _fraction(of_values)) / 2, -(of_values % 4).astype(np.int32) ** 2)
+        sizes = np.ldexp((1 + _fraction(of_values)) / 2, -((of_values % 4).astype(np.int32) ** 2))
         stands_out = self.spread((of_blocks >> 12) % 2 == 0)
         sizes = np.where(self.is_peak, 1, np.where(stands_out, 0.45 * sizes, sizes))
         self.fractions = np.where((of_values >> 8) % 2 == 0, sizes, -sizes)
@@ -141,13 +147,17 @@ class _Filler:
     def draws(self, salt: int, shape: Shape | None = None) -> Array:
         rows, columns = shape or self._shape
         seed = ((self._shape[0] << 20) + self._shape[1]) * 8 + salt
-        return mix(mix(np.array([seed], np.uint64)) + np.arange(rows * columns, dtype=np.uint64)).reshape(rows, columns)
+        return mix(mix(np.array([seed], np.uint64)) + np.arange(rows * columns, dtype=np.uint64)).reshape(
+            rows, columns
+        )
 
     def spread(self, of_blocks: Array) -> Array:
         return np.asarray(of_blocks[self._block_of])
 
     def codes(self, amax: Array | None = None, fractions: Array | None = None) -> Array:
-        values = self.spread(self.amax if amax is None else amax) * (self.fractions if fractions is None else fractions)
+        values = self.spread(self.amax if amax is None else amax) * (
+            self.fractions if fractions is None else fractions
+        )
         return nearest_codes(values, self._source, CAST)
 
     def among_others(self, special: Sequence[float]) -> Iterator[Array]:
@@ -182,7 +192,9 @@ def _ties(task: "QuantizeTensor", filler: _Filler, amax: Array) -> Array:
     ties = (values_of(below, element) + values_of(below + 1, element)) / 2
     fractions = np.where(filler.is_peak, 1, np.minimum(ties / top, 1))
     ranks = filler.codes(amax, fractions).astype(np.int64)
-    bit = np.int64(1) << ((draws >> 20) % max(source.mantissa_bits - element.mantissa_bits - 1, 1)).astype(np.int64)
+    bit = np.int64(1) << ((draws >> 20) % max(source.mantissa_bits - element.mantissa_bits - 1, 1)).astype(
+        np.int64
+    )
     moved = ranks + np.select([(draws >> 32) % 4 == 0, (draws >> 32) % 4 == 1], [bit, -bit], 0)
     peak = filler.codes(amax, np.ones(1))
     codes = np.where(filler.is_peak, peak, np.clip(moved, 0, peak.astype(np.int64)).astype(peak.dtype))

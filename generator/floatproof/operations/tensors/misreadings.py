@@ -40,7 +40,9 @@ _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on cont
 def misreadings(reference: QuantizerReference, task: "QuantizeTensor") -> Iterator[PartModel]:
     """The likelier and the more exact come first."""
 
-    def model(cause: str, words: str, reading: Reading = _trimmed, under: "QuantizeTensor" = task) -> PartModel:
+    def model(
+        cause: str, words: str, reading: Reading = _trimmed, under: "QuantizeTensor" = task
+    ) -> PartModel:
         return PartModel(WHOLE, {cause: words}, partial(_wrong, under, reading))
 
     def declared(**changes: Any) -> "QuantizeTensor":
@@ -56,13 +58,21 @@ def misreadings(reference: QuantizerReference, task: "QuantizeTensor") -> Iterat
             if causes := _undeclared(task, changed):
                 yield PartModel(WHOLE, causes, partial(_wrong, changed, _trimmed))
     for packing in (None, *layouts_for(block.element)):
-        if packing != parameters.layout and (packing != "split_halves" or not (block.extent.columns or 0) % 2):
+        if packing != parameters.layout and (
+            packing != "split_halves" or not (block.extent.columns or 0) % 2
+        ):
             is_swap = {packing, parameters.layout} == {"low_first", "high_first"}
             words = f"its elements are packed: give --layout {packing}" if packing else "leave --layout out"
-            yield model("swapped_nibbles" if is_swap else "different_layout", words, under=declared(layout=packing))
+            yield model(
+                "swapped_nibbles" if is_swap else "different_layout", words, under=declared(layout=packing)
+            )
     if block.extent.rows == 1 and block.extent.columns:
-        yield model("blocks_span_rows", "it makes blocks of the flat tensor, so they run from row to row", _flattened)
-    yield model("wrong_tail", "only the short blocks at the end of a row or a column are wrong", _whole_blocks)
+        yield model(
+            "blocks_span_rows", "it makes blocks of the flat tensor, so they run from row to row", _flattened
+        )
+    yield model(
+        "wrong_tail", "only the short blocks at the end of a row or a column are wrong", _whole_blocks
+    )
     for other in _other_elements(block):
         words = f"its codes are those of {other.element.name}, not of {block.element.name}"
         yield model("wrong_element_format", words, under=replace(task, to=other))
@@ -108,7 +118,10 @@ def _other_elements(block: ScaledFormat) -> Iterator[ScaledFormat]:
             continue
         fills = [block.element.max, *(value for one in block.recipes.values() for _, value in one.largest)]
         for largest in [None, *dict.fromkeys(value for value in fills if value < element.max)]:
-            filled = (replace(one, largest=((element.name, largest),)) if largest else one for one in block.known_recipes)
+            filled = (
+                replace(one, largest=((element.name, largest),)) if largest else one
+                for one in block.known_recipes
+            )
             if other := _changed(block, element=element, known_recipes=tuple(filled)):
                 yield other
 
@@ -146,9 +159,12 @@ def _outputs(tensor: Tensor) -> Outputs:
 def _trimmed(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     """Without what lies between or after the outputs, such as the rest of a C function's buffer."""
     (scales, codes, _), (scale_count, code_count, *_) = _outputs(tensor), task.counts(tensor.shape)
+    layout = task.parameters.scale_layout
+    if layout == "swizzled":
+        # A C function need not write the padding at the end.
+        scales = np.pad(scales, (0, max(scale_count - scales.size, 0)))
     if scales.size < scale_count:
         return None
-    layout = task.parameters.scale_layout
     grid = gathered(scales[:scale_count], task.to.extent.counts(tensor.shape), layout)
     return _with(tensor, scales=laid_out(grid, layout), codes=codes[:code_count])
 
@@ -163,21 +179,31 @@ def _flattened(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
 def _whole_blocks(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     (rows, columns), (height, width) = tensor.shape, task.to.extent
     whole = np.zeros(task.to.extent.counts(tensor.shape), bool)
-    whole[: rows // height if height else 1, : columns // width if width else int(columns % _TAIL == 0)] = True
+    whole[: rows // height if height else 1, : columns // width if width else int(columns % _TAIL == 0)] = (
+        True
+    )
     if not flaw_of(task, tensor):
         return _with(tensor, whole)
     if whole.all():
         return None
     # With too few outputs there is no telling which block each is for.
     counts = task.counts(tensor.shape)
-    return _with(tensor, np.zeros_like(whole), scales=np.zeros(counts[0], np.uint8), codes=np.zeros(counts[1], np.uint8))
+    return _with(
+        tensor,
+        np.zeros_like(whole),
+        scales=np.zeros(counts[0], np.uint8),
+        codes=np.zeros(counts[1], np.uint8),
+    )
 
 
 def _shifted_back(axis: int | None, step: int, task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     if flaw_of(task, tensor):
         return None
     layout, grid = task.parameters.scale_layout, task.to.extent.counts(tensor.shape)
-    scales, order = gathered(_outputs(tensor).scales, grid, layout), np.arange(grid[0] * grid[1]).reshape(grid)
+    scales, order = (
+        gathered(_outputs(tensor).scales, grid, layout),
+        np.arange(grid[0] * grid[1]).reshape(grid),
+    )
     # What was shifted over an end may be lost.
     survives = np.sign(np.roll(order, -step, axis) - order) == step
     return _with(tensor, survives, scales=laid_out(np.roll(scales, -step, axis), layout))
@@ -200,7 +226,9 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
     strays = values_of(got[is_wrong] & ((1 << format.bits) - 1), format)
     others = np.sort(values_of(due, format).ravel())
     near = float(task.source.epsilon + format.epsilon) * 4 if task.to.has_wide_scale else 0
-    is_borrowed = np.searchsorted(others, strays * (1 - near)) < np.searchsorted(others, strays * (1 + near), "right")
+    is_borrowed = np.searchsorted(others, strays * (1 - near)) < np.searchsorted(
+        others, strays * (1 + near), "right"
+    )
     if not (is_borrowed | (got[is_wrong] == 0) | is_free.any()).all():
         return None
     # Elements that were rounded against the wrong scales agree with those, and say nothing more.

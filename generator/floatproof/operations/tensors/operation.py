@@ -65,8 +65,12 @@ class QuantizeTensor(Quantizing):
     @classmethod
     def read_parameters(cls, sources: tuple[Format], to: ScaledFormat, options: Options) -> TensorParameters:
         super().read_parameters(sources, to, options)
-        if (to.extent.rows or 1) * (to.extent.columns or 1) > cases.MAX_BLOCK or max(filter(None, (*to.extent, 1))) > 4096:
-            raise InputError(f"tensors are tried with blocks of up to {cases.MAX_BLOCK:,} values, and 4,096 a side")
+        if (to.extent.rows or 1) * (to.extent.columns or 1) > cases.MAX_BLOCK or max(
+            filter(None, (*to.extent, 1))
+        ) > 4096:
+            raise InputError(
+                f"tensors are tried with blocks of up to {cases.MAX_BLOCK:,} values, and 4,096 a side"
+            )
         parameters = TensorParameters.read_for(to, sources[0], options)
         if parameters.scales_divide and not (to.tensor_scale or to.has_wide_scale or to.is_mx):
             raise InputError(f"--scales-divide cannot be: {to.scale.name} has no close reciprocals")
@@ -89,20 +93,26 @@ class QuantizeTensor(Quantizing):
     def results(self) -> list[Column]:
         """A target may leave out the tensor scale."""
         block = self.to
-        codes = Column("codes", None, 8) if self.parameters.layout else Column("codes", block.element, block.element.bits)
+        codes = (
+            Column("codes", None, 8)
+            if self.parameters.layout
+            else Column("codes", block.element, block.element.bits)
+        )
         columns = [Column("scales", block.scale, block.scale.bits), codes]
         if block.tensor_scale:
             columns.append(Column("tensor_scale", self.tensor_format, self.tensor_format.bits))
         return columns
 
-    def counts(self, shape: Shape) -> list[int]:
+    def counts(self, shape: tuple[int, ...]) -> list[int]:
         """How many of each result a tensor has."""
         (rows, columns), block, layout = shape, self.to, self.parameters.layout
         counts = [
             stored_count(block.extent.counts(shape), self.parameters.scale_layout),
             rows * (packed_size(columns, block, layout) if layout else columns),
         ]
-        return [*counts, int(np.prod(block.tensor_scale.extent.counts(shape)))] if block.tensor_scale else counts
+        return (
+            [*counts, int(np.prod(block.tensor_scale.extent.counts(shape)))] if block.tensor_scale else counts
+        )
 
     @property
     def tensor_format(self) -> Format:

@@ -24,8 +24,16 @@ def codes_in(given: Any, column: Column) -> Array:
         return raw_bits(np.where(array < 0, array.astype(np.int64) + (1 << format.bits), array))
     # NumPy saves ml_dtypes' types as plain bytes of the same size.
     is_opaque = array.dtype.type is np.void
-    is_own = format and (is_type_of(array.dtype, format) or (is_opaque and array.itemsize == column.dtype.itemsize))
-    is_number = is_scale and column.bits > 8 and array.dtype == np.int64 and array.size == 1 and array.item() < 1 << 16
+    is_own = format and (
+        is_type_of(array.dtype, format) or (is_opaque and array.itemsize == column.dtype.itemsize)
+    )
+    is_number = (
+        is_scale
+        and column.bits > 8
+        and array.dtype == np.int64
+        and array.size == 1
+        and array.item() < 1 << 16
+    )
     if is_own or array.itemsize == 1 or (kind in "iu" and not is_number):
         codes = raw_bits(array)
         return codes if codes.itemsize > column.dtype.itemsize else codes.astype(column.dtype)
@@ -34,6 +42,8 @@ def codes_in(given: Any, column: Column) -> Array:
     values = values_of(*((raw_bits(array), builtin("bfloat16")) if is_opaque else float_bits(array)))
     codes = nearest_codes(values, format, IEEE)
     # A wide scale may be held in more bits than it is stored in.
-    if not (is_scale and format.bits > 8) and not np.array_equal(values_of(codes, format), values, equal_nan=True):
+    if not (is_scale and format.bits > 8) and not np.array_equal(
+        values_of(codes, format), values, equal_nan=True
+    ):
         raise InputError(f"its {name} are {array.dtype}, with values that {format.name} does not have")
     return codes

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 MAX_SHOWN = 256
 """The most values of a tensor that an example lists."""
 _PROBED = 6
+_MAX_SAMPLED = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,9 @@ class TensorReference(Reference[Tensors]):
                 size, ranks = tensor.inputs.size, tensor.inputs & source.rank_mask
                 span = Span(size, int(ranks.min()), int(ranks.max()), source)
                 given = [part for part in tensor.outputs or () if part is not None]
-                fingerprint = sum(int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64)) for part in given)
+                fingerprint = sum(
+                    int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64)) for part in given
+                )
                 evidence += Evidence(size, size, fingerprint, {"layout": span})
         return evidence
 
@@ -79,7 +82,15 @@ class TensorReference(Reference[Tensors]):
 
     def smallest_wrong(self, batch: Tensors) -> list[int]:
         tensors = batch.tensors
-        return sorted(np.flatnonzero(self.wrong(batch)).tolist(), key=lambda index: tensors[index].inputs.size)
+        return sorted(
+            np.flatnonzero(self.wrong(batch)).tolist(), key=lambda index: tensors[index].inputs.size
+        )
+
+    def telling_rows(self, batch: Tensors) -> Array:
+        """The smallest wrong tensors, or else any one."""
+        wrong, tensors = self.smallest_wrong(batch), batch.tensors
+        sizes = np.cumsum([tensors[index].inputs.size for index in wrong])
+        return np.sort((wrong or [0])[: max(int((sizes <= _MAX_SAMPLED).sum()), 1)])
 
     def examples(self, sample: Tensors) -> Iterator[tuple[Tensors, Example]]:
         """From the smallest wrong tensor, and the smallest that is wrong in each other part."""
@@ -106,7 +117,9 @@ class TensorReference(Reference[Tensors]):
         before = f"{tensor.where}, " if tensor.where else ""
         if flaw:
             where = f"{before}{tensor}"
-            return Example(input=inputs, input_value=_summary(inputs), kind="layout", reason=flaw, where=where), (0, 0)
+            return Example(
+                input=inputs, input_value=_summary(inputs), kind="layout", reason=flaw, where=where
+            ), (0, 0)
         found = (found for runs in one.runs() for found in examples(self.of_runs, runs))
         run, lane, example = next(each for each in found if part in (None, each[2].kind))
         width = run_width(self.task.to.extent)
@@ -116,7 +129,10 @@ class TensorReference(Reference[Tensors]):
             inputs = hex_words(run.inputs[run.present], self.task.source.bits)
         value = example.input_value if " " in inputs else example.input_value.partition(" (")[2][:-1]
         where = f"{before}row {row}, column {column} of {tensor}"
-        return example.model_copy(update={"input": inputs, "input_value": value, "where": where}), (row, column)
+        return example.model_copy(update={"input": inputs, "input_value": value, "where": where}), (
+            row,
+            column,
+        )
 
     def models(self, sample: Tensors) -> Iterator[PartModel]:
         """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
@@ -165,7 +181,9 @@ def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
     for runs in batch.runs():
         rows = wrong(runs)
         # A model of the elements answers for each lane, in an order of its own.
-        found[runs.arrays["tensor"][rows if rows.shape == (len(runs),) else np.full(len(runs), rows.any())]] = True
+        found[
+            runs.arrays["tensor"][rows if rows.shape == (len(runs),) else np.full(len(runs), rows.any())]
+        ] = True
     return found
 
 

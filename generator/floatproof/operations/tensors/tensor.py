@@ -1,6 +1,6 @@
 """One tensor: its values, how they lie in memory, and what a quantizer made of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ class Tensor:
         steps = VIEWS[self.view](*self.shape)
         reaches = [step * (length - 1) for step, length in zip(steps, self.shape, strict=True)]
         size = sum(map(abs, reaches)) + self.inputs.size + 1
-        buffer = np.full(size, encode_array(_FILLER, source, overflow="saturate"), self.inputs.dtype)
+        buffer = np.full(size, filler(source), self.inputs.dtype)
         start = -sum(reach for reach in reaches if reach < 0)
         strides = [step * buffer.itemsize for step in steps]
         view: Array = np.ndarray(self.shape, buffer.dtype, buffer, start * buffer.itemsize, strides)
@@ -65,11 +65,30 @@ class Tensor:
         return view
 
 
+def filler(source: Format) -> int:
+    """The code of what lies around a tensor in memory."""
+    return int(encode_array(_FILLER, source, overflow="saturate"))
+
+
 def memory_of(view: Array) -> tuple[Array, int, tuple[int, ...]]:
     """The flat array that a laid-out tensor lies in, the index of its first value, and its steps."""
     buffer = view.reshape(-1) if view.base is None else view.base
     start = (view.ctypes.data - buffer.ctypes.data) // view.itemsize
     return buffer, start, tuple(stride // view.itemsize for stride in view.strides)
+
+
+def in_groups(tensors: Iterable[Tensor], limit: int) -> Iterator[list[Tensor]]:
+    """Each of up to `limit` values, or of one larger tensor."""
+    group: list[Tensor] = []
+    size = 0
+    for tensor in tensors:
+        if group and size + tensor.inputs.size > limit:
+            yield group
+            group, size = [], 0
+        group.append(tensor)
+        size += tensor.inputs.size
+    if group:
+        yield group
 
 
 def shape_text(shape: tuple[int, ...]) -> str:

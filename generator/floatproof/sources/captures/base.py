@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.errors import InputError, choose, quoted
+from floatproof.operations.batch import Batch
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
 from floatproof.sources.captures.headings import listed
@@ -17,33 +18,50 @@ Chunk = dict[str, Array]
 """The columns of some rows by role, and their places in the file under "place"."""
 
 
-class Capture:
+class Recording:
     origin = "line"
+
+    def __init__(self, path: Path, task: Task) -> None:
+        self.path, self.task = path, task
+        self.roles: list[str] = []
+        """Each column's. If the user gave none, they are known once reading has begun."""
+        self.notes: list[str] = []
+
+    def batches(self) -> Iterator[Batch]:
+        raise NotImplementedError
+
+    def error(self, place: int | str, message: str) -> InputError:
+        return InputError(f"{self.path}:{place}: {message}")
+
+
+class Capture(Recording):
+    """One that has a single code in each cell."""
+
     width_hint = "Check --from, --to and the order of the columns (--columns)."
 
     def __init__(self, path: Path, task: Task, options: Options) -> None:
-        if task.has_wide_rows:
-            formats = f"{task.source.name} to {task.to.name}"
-            raise InputError(f"verify reads one code for each operand, and {formats} has a block format")
-        self.path, self.task = path, task
+        super().__init__(path, task)
         self.formats = {one.name: one.format for one in task.operands + task.results if one.format}
         """By role: the operands, and last the output."""
         *self.operands, _ = self.formats
         judged = (*self.formats, "flags", "random")
-        self.roles = _roles(options["columns"], (*judged, "skip"))
-        """Each column's. If the user gave none, they are known once reading has begun."""
+        self.roles = roles_in(options["columns"], (*judged, "skip"))
         if self.roles and (set(self.formats) - set(self.roles) or max(map(self.roles.count, judged)) > 1):
             example = ",".join(["skip", *self.formats])
             raise InputError(
                 f"--columns must name {listed(self.formats)}, and repeat only skip, as in {example}"
             )
-        self.decimal = _roles(options["decimal"], judged)
-        self.notes: list[str] = []
+        self.decimal = roles_in(options["decimal"], judged)
 
     def read(self) -> Iterator[Chunk]:
         raise NotImplementedError
 
-    def chunks(self) -> Iterator[Chunk]:
+    def batches(self) -> Iterator[Batch]:
+        task = self.task
+        held = {column.name: column.bits for column in task.operands + task.results} | {
+            "flags": 8,
+            "place": 64,
+        }
         # Stray bits above a narrow code are the converter's fault, and more than a byte is the file's.
         limits = {role: format.bits for role, format in self.formats.items()} | {"flags": 5, "random": 32}
         limits["output"] = max(limits["output"], 8)
@@ -51,7 +69,18 @@ class Capture:
             for role, bits in limits.items():
                 if role in chunk and (rows := np.flatnonzero(chunk[role] > (1 << bits) - 1)).size:
                     raise self.too_wide(chunk["place"][rows[0]], role, int(chunk[role][rows[0]]))
-            yield chunk
+            self._check_random(chunk)
+            arrays = {role: column.astype(unsigned(held[role])) for role, column in chunk.items()}
+            yield task.batch(self.origin, **arrays)
+
+    def _check_random(self, chunk: Chunk) -> None:
+        random_bits = self.task.setting.random_bits
+        if ("random" in chunk) != bool(random_bits):
+            raise InputError(f"{self.path}: a stochastic --rounding and a column named random go together")
+        if random_bits and "flags" in chunk:
+            raise InputError(f"{self.path}: flags are not checked under stochastic rounding; see --columns")
+        if random_bits and (rows := np.flatnonzero(chunk["random"] >> random_bits)).size:
+            raise self.error(chunk["place"][rows[0]], f"the random number has over {random_bits} bits")
 
     def note_columns(self, labels: Sequence[str]) -> None:
         """`labels` name all the columns. Those past the last role are left out too."""
@@ -63,9 +92,6 @@ class Capture:
     def title(self, role: str) -> str:
         return f"the operand {role}" if len(self.operands) > 1 and role in self.operands else f"the {role}"
 
-    def error(self, line: int, message: str) -> InputError:
-        return InputError(f"{self.path}:{line}: {message}")
-
     def too_wide(self, line: int, role: str, code: int) -> InputError:
         what = self.formats[role].name if role in self.formats else f"the {role}"
         return self.error(
@@ -73,5 +99,5 @@ class Capture:
         )
 
 
-def _roles(names: str | None, choices: Sequence[str]) -> list[str]:
+def roles_in(names: str | None, choices: Sequence[str]) -> list[str]:
     return [] if names is None else [choose("column", name, choices) for name in names.split(",")]

@@ -25,7 +25,7 @@ class NpzCapture(Capture):
                     for role, name in zip(self.roles, archive.namelist(), strict=False)
                     if role != "skip"
                 }
-                headers = {role: _npy_header(member) for role, member in members.items()}
+                headers = {role: npy_header(member) for role, member in members.items()}
                 if len({header[:2] for header in headers.values()}) > 1:
                     raise InputError(f"{self.path}: the arrays differ in shape or in memory order")
                 total = int(np.prod(headers["output"][0]))
@@ -68,7 +68,7 @@ class NpzCapture(Capture):
         return raw_bits(np.frombuffer(data, dtype)).astype(np.uint64)
 
 
-def _npy_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def npy_header(member: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
         major, _ = np.lib.format.read_magic(member)
         read = np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0

@@ -1,62 +1,48 @@
 """From a file of any shape to batches that the judge can go through more than once."""
 
+import pickle
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from floatproof.arrays.bits import unsigned
 from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.operations.batch import Batch
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
-from floatproof.sources.captures.base import Capture, Chunk
+from floatproof.sources.captures.base import Recording
 from floatproof.sources.captures.npz import NpzCapture
 from floatproof.sources.captures.pattern import PatternCapture
+from floatproof.sources.captures.scaled_npz import ScaledNpz
+from floatproof.sources.captures.scaled_text import ScaledText
 from floatproof.sources.captures.table import TableCapture
 
 
-def open_capture(path: Path, task: Task, options: Options) -> Capture:
+def open_capture(path: Path, task: Task, options: Options) -> Recording:
     if path.suffix.lower() == ".npz":
         warn_unused("for an .npz file", pattern=options["pattern"], decimal=options["decimal"])
-        return NpzCapture(path, task, options)
+        return (ScaledNpz if task.has_wide_rows else NpzCapture)(path, task, options)
+    if task.has_wide_rows:
+        return ScaledText(path, task, options)
     return (TableCapture if options["pattern"] is None else PatternCapture)(path, task, options)
 
 
 @contextmanager
-def parsed(capture: Capture) -> Iterator[Callable[[], Iterator[Batch]]]:
-    """The capture is parsed once, into a scratch file."""
-    task = capture.task
-    bits = {column.name: column.bits for column in task.operands + task.results} | {"flags": 8, "place": 64}
+def parsed(capture: Recording) -> Iterator[Callable[[], Iterable[Batch]]]:
+    """The capture is parsed once, into a scratch file. A lone batch stays in memory, with all that it caches."""
     with tempfile.TemporaryFile() as scratch:
-        saved: list[list[str]] = []
-        any_specified = False
-        for chunk in capture.chunks():
-            _check_random(capture, chunk)
-            arrays = {role: column.astype(unsigned(bits[role])) for role, column in chunk.items()}
-            any_specified = any_specified or not task.batch(capture.origin, **arrays).free.all()
-            saved.append(list(arrays))
-            for array in arrays.values():
-                np.save(scratch, array)
+        starts, any_specified = [], False
+        for last in capture.batches():
+            any_specified = any_specified or not last.free.all()
+            starts.append(scratch.tell())
+            pickle.dump(last.arrays, scratch)
         if not any_specified:
-            found = "only inputs whose result is unspecified" if saved else "no rows"
+            found = "only inputs whose result is unspecified" if starts else "no rows"
             raise InputError(f"{capture.path}: nothing was checked: it has {found}")
 
-        def stream() -> Iterator[Batch]:
-            scratch.seek(0)
-            for roles in saved:
-                yield task.batch(capture.origin, **{role: np.load(scratch) for role in roles})
+        def batch_at(start: int) -> Batch:
+            scratch.seek(start)
+            return replace(last, arrays=pickle.load(scratch))
 
-        yield stream
-
-
-def _check_random(capture: Capture, chunk: Chunk) -> None:
-    random_bits = capture.task.setting.random_bits
-    if ("random" in chunk) != bool(random_bits):
-        raise InputError(f"{capture.path}: a stochastic --rounding and a column named random go together")
-    if random_bits and "flags" in chunk:
-        raise InputError(f"{capture.path}: flags are not checked under stochastic rounding; see --columns")
-    if random_bits and (rows := np.flatnonzero(chunk["random"] >> random_bits)).size:
-        raise capture.error(chunk["place"][rows[0]], f"the random number has over {random_bits} bits")
+        yield lambda: map(batch_at, starts) if len(starts) > 1 else [last]

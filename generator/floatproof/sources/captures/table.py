@@ -18,7 +18,7 @@ from floatproof.sources.captures.text import Line, LineNumbers, Row, TextCapture
 
 _MAX_TITLE_LINES = 20
 _UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+\s,;]*")
-_END_OF_SIMULATION = re.compile(r"\$(?:finish|stop)\b")
+END_OF_SIMULATION = re.compile(r"\$(?:finish|stop)\b")
 
 
 class TableCapture(TextCapture):
@@ -173,7 +173,7 @@ class TableCapture(TextCapture):
             if not cells:
                 if self._has_data(cells_of(inside_comment(text), self._separator)):
                     commented_out.add(number)
-            elif (closing.count or _END_OF_SIMULATION.search(text)) and not self._has_data(cells):
+            elif (closing.count or END_OF_SIMULATION.search(text)) and not self._has_data(cells):
                 closing.add(number)
             elif " ".join(cells) != " ".join(self._headings):
                 self._require_count(number, text, len(cells))

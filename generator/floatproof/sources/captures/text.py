@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -36,7 +38,7 @@ class TextCapture(Capture):
         raise NotImplementedError
 
     def read(self) -> Iterator[Chunk]:
-        with self.path.open(encoding="utf-8-sig", errors="replace") as file:
+        with opened(self.path) as file:
             rows = self.rows(enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1))
             while found := list(islice(rows, ROWS)):
                 roles = ["place", *(role for role in self.roles if role != "skip")]
@@ -45,15 +47,8 @@ class TextCapture(Capture):
             warn(f"--decimal {role} does nothing: the capture has no such column")
 
     def require_text(self, number: int, line: str) -> None:
-        if len(line) < _MAX_LINE and not _NOT_TEXT.search(line):
-            return
-        if number == 1 and line.startswith("\ufffd\ufffd") and "\0" in line[2:4]:
-            raise self.error(number, "this is UTF-16 text. Save it as UTF-8.")
-        raise self.error(
-            number,
-            "this is not a text file of short lines. verify reads text with an input and an output in hex "
-            "on each line, or a NumPy file whose name ends in .npz.",
-        )
+        if why := not_text(number, line, _MAX_LINE):
+            raise self.error(number, why)
 
     def no_rows(self, why: str) -> InputError:
         return InputError(f"{self.path}: nothing was checked: {why}")
@@ -68,7 +63,7 @@ class TextCapture(Capture):
         code = code_in(cell, role in self.decimal)
         if code is None:
             base = "decimal" if role in self.decimal else "hex"
-            hint = _hint(cell) or self.pattern_hint
+            hint = hint_for(cell) or self.pattern_hint
             raise self.error(
                 number, f"{self.title(role)} {quoted(cell)} is not a bit pattern in {base}. {hint}"
             )
@@ -118,6 +113,22 @@ class LineNumbers:
         return f"line {', '.join(map(str, self._first))}" + (f" and {more:,} more" if more else "")
 
 
+def opened(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def not_text(number: int, line: str, limit: int) -> str:
+    """Why a line cannot be of a capture, or nothing."""
+    if len(line) < limit and not _NOT_TEXT.search(line):
+        return ""
+    if number == 1 and line.startswith("\ufffd\ufffd") and "\0" in line[2:4]:
+        return "this is UTF-16 text. Save it as UTF-8."
+    return (
+        "this is not a text file of short lines. verify reads text with an input and an output in hex "
+        "on each line, or a NumPy file whose name ends in .npz."
+    )
+
+
 def code_in(cell: str, decimal: bool = False) -> int | None:
     """The number in `3f80`, `0x3F80`, `'3f80'` or `16'h3f_80`, or None."""
     with suppress(ValueError):
@@ -135,7 +146,7 @@ def code_in(cell: str, decimal: bool = False) -> int | None:
     return None
 
 
-def _hint(cell: str) -> str:
+def hint_for(cell: str) -> str:
     if re.search(r"[0-9][eE]\+", cell):
         return "A spreadsheet does this to hex without 0x."
     if re.fullmatch(r"-?[0-9]*[.,][0-9]+|-[0-9]+", cell):

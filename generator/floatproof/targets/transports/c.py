@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.task import Task
+from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.targets import native
 from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.native import HEADERS, array_parameters, c_type
+from floatproof.targets.transports import c_tensors
 
 _FLAGS = ["-fPIC", "-fno-strict-aliasing", "-fvisibility=hidden"]
 _C_FLAGS = [
@@ -63,11 +65,13 @@ class _Call(NamedTuple):
             fits = " || ".join(f"floatproof_code == ({kind})floatproof_code" for kind in (result, result[1:]))
             keep = f"long long floatproof_code = {self.expression}; out0[i] = floatproof_code;"
             body = f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
-        return (
-            f'{HEADERS}{head}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{_EXPORTED} int floatproof_stray;\n'
-            f"{_EXPORTED} void floatproof_loop({array_parameters(self.task)}) "
-            f"{{ floatproof_stray = 0; {body} }}\n#ifdef __cplusplus\n}}\n#endif\n"
-        )
+        loop = f"void floatproof_loop({array_parameters(self.task)}) {{ floatproof_stray = 0; {body} }}"
+        return _exporting(head, "int floatproof_stray;", loop)
+
+
+def _exporting(head: str, *definitions: str) -> str:
+    exported = "".join(f"{_EXPORTED} {definition}\n" for definition in definitions)
+    return f'{HEADERS}{head}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{exported}#ifdef __cplusplus\n}}\n#endif\n'
 
 
 class CFunction(Implementation):
@@ -82,32 +86,53 @@ class CFunction(Implementation):
         self._is_source = self._file.suffix in (".c", ".cc", ".cpp", ".cxx")
 
     def offers(self, task: Task) -> Iterator[Offer]:
+        if isinstance(task, QuantizeTensor):
+            yield self._for_tensors(task)
+            return
         call = _Call(task, self._symbol, self.target.array or task.has_wide_rows)
-        if self._is_source:
-            convert, preamble = self._from_source(call), f'#include "{self._name}"'
-        else:
-            convert, preamble = self._from_library(call), f"{call.prototype};"
-        snippet = partial(native.c_snippet, task, preamble, call.statement)
+        convert = self._from_source(call) if self._is_source else self._from_library(call)
+        snippet = partial(native.c_snippet, task, self._preamble(call.prototype), call.statement)
         yield Offer(convert, snippet, task.setting, "contiguous" if call.whole_arrays else "none")
 
-    def _from_source(self, call: _Call) -> Callable[..., Any]:
+    def _for_tensors(self, task: QuantizeTensor) -> Offer:
+        parameters = c_tensors.parameters(task)
+        prototype = f"int {self._symbol}({parameters})"
+        if self._is_source:
+            calling = (
+                f"int floatproof_call({parameters}) {{ return {self._symbol}({c_tensors.arguments(task)}); }}"
+            )
+            function = self._compiled(_exporting("", calling), f"`{prototype}`").floatproof_call
+        else:
+            function = self._exported()
+        snippet = partial(c_tensors.snippet, task, self._preamble(prototype), self._symbol)
+        return Offer(c_tensors.over_tensors(function, task), snippet, task.setting)
+
+    def _preamble(self, prototype: str) -> str:
+        return f'#include "{self._name}"' if self._is_source else f"{prototype};"
+
+    def _compiled(self, code: str, due: str) -> ctypes.CDLL:
         """The file is included, so that the compiler checks the types and a static function works too."""
         if self._file.suffix == ".c":
-            command, head = [*native.compiler("CC", "cc", "CFLAGS"), *_C_FLAGS], call.type_assertion
+            command = [*native.compiler("CC", "cc", "CFLAGS"), *_C_FLAGS]
         else:
-            command, head = native.compiler("CXX", "c++", "CXXFLAGS"), ""
-        hint = "" if call.whole_arrays else " (for a function over arrays, add --array)"
-        what = f"{self._name}, which must define `{call.prototype}`{hint},"
+            command = native.compiler("CXX", "c++", "CXXFLAGS")
         command += [*_FLAGS, "-include", str(self._file)]
-        return _looping(
-            native.build(command, call.loop(head), self._file.suffix, what, self.target.folder), call.task
-        )
+        what = f"{self._name}, which must define {due},"
+        return native.build(command, code, self._file.suffix, what, self.target.folder)
 
-    def _from_library(self, call: _Call) -> Callable[..., Any]:
+    def _exported(self) -> Any:
         try:
-            function = native.load(self._file, self._name)[self._symbol]
+            return native.load(self._file, self._name)[self._symbol]
         except AttributeError:
             raise InputError(f"{self._name} does not export {self._symbol}") from None
+
+    def _from_source(self, call: _Call) -> Callable[..., Any]:
+        head = call.type_assertion if self._file.suffix == ".c" else ""
+        hint = "" if call.whole_arrays else " (for a function over arrays, add --array)"
+        return _looping(self._compiled(call.loop(head), f"`{call.prototype}`{hint}"), call.task)
+
+    def _from_library(self, call: _Call) -> Callable[..., Any]:
+        function = self._exported()
         if call.whole_arrays:
             return native.over_arrays(function, call.task)
         pointer = call._replace(symbol="(*floatproof_target)")

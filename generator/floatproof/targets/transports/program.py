@@ -1,7 +1,6 @@
 """`exec:COMMAND`: a filter that is started once for each batch of inputs."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -10,18 +9,17 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.batch import Column
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure, exit_failure
+from floatproof.targets.snippets import MAX_LISTED
+from floatproof.targets.transports import messages
 
-_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
-_CODE = rb"(?:0[xX])?[0-9a-fA-F]{1,16}"
 _MAX_BYTES_A_CODE = 32
+_MAX_PADDING = 4096
+"""The codes that a swizzle may add to a small tensor's answer."""
 
 
 class Program(Implementation):
@@ -37,17 +35,33 @@ class Program(Implementation):
         self.chunk = 1 << (22 if target.binary else 19)
 
     def offers(self, task: Task) -> Iterator[Offer]:
-        yield Offer(partial(self._convert, task), partial(self._snippet, task), task.setting, "none")
+        many = partial(self._quantize, task) if task.takes_tensors else None
+        yield Offer(
+            partial(self._convert, task), partial(self._snippet, task), task.setting, "none", (), many
+        )
 
     def _convert(self, task: Task, *inputs: Array) -> Any:
         rows = len(inputs[0])
         limit = 4096 + rows * sum(column.width or 1 for column in task.results) * _MAX_BYTES_A_CODE
         answer = self._run(self._message(task, inputs), limit)
-        outputs = (_from_bytes if self.target.binary else _from_lines)(answer, task.results, rows)
+        outputs = (messages.from_bytes if self.target.binary else messages.from_lines)(
+            answer, task.results, rows
+        )
         return outputs if len(outputs) > 1 else outputs[0]
 
+    def _quantize(self, task: Task, tensors: Sequence[Array]) -> list[messages.TensorAnswer]:
+        limit = sum(5 * tensor.size + _MAX_PADDING for tensor in tensors) * _MAX_BYTES_A_CODE
+        read = messages.tensors_from_bytes if self.target.binary else messages.tensors_from_lines
+        answers = list(read(self._run(self._message(task, tensors), limit), task.results))
+        if len(answers) != len(tensors):
+            raise TargetFailure("garbled", f"it wrote {len(answers)} answers for {len(tensors)} tensors")
+        return answers
+
     def _message(self, task: Task, inputs: Sequence[Array]) -> bytes:
-        return (_to_bytes if self.target.binary else _to_lines)(inputs, task.operands)
+        if task.takes_tensors:
+            write = messages.tensor_to_bytes if self.target.binary else messages.tensor_to_line
+            return b"".join(write(tensor, task.operands[0]) for tensor in inputs)
+        return (messages.to_bytes if self.target.binary else messages.to_lines)(inputs, task.operands)
 
     def _run(self, message: bytes, limit: int) -> bytes:
         with tempfile.TemporaryFile() as stdin:
@@ -71,6 +85,8 @@ class Program(Implementation):
         return answer
 
     def _snippet(self, task: Task, inputs: Sequence[Array]) -> str:
+        if task.takes_tensors and inputs[0].size > MAX_LISTED:
+            return ""
         message, command = self._message(task, inputs), shlex.join(self._command)
         if self.target.binary:
             return "printf '" + "".join(f"\\{byte:03o}" for byte in message) + f"' | {command} | od -An -tx1"
@@ -78,49 +94,3 @@ class Program(Implementation):
         if len(lines) > 1:
             return f"printf '%s\\n' {shlex.join(lines)} | {command}"
         return f"echo {lines[0]} | {command}"
-
-
-def _record(columns: Sequence[Column]) -> np.dtype[Any]:
-    return np.dtype([("", column.dtype.newbyteorder("<"), column.shape(1)[1:]) for column in columns])
-
-
-def _to_bytes(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
-    return np.rec.fromarrays(list(inputs), dtype=_record(columns)).tobytes()
-
-
-def _from_bytes(answer: bytes, columns: Sequence[Column], rows: int) -> list[Array]:
-    record = _record(columns)
-    if len(answer) != rows * record.itemsize:
-        raise TargetFailure(
-            "garbled", f"it wrote {len(answer)} bytes where {rows * record.itemsize} were due"
-        )
-    return [np.frombuffer(answer, record)[name] for name in record.names or ()]
-
-
-def _to_lines(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
-    fields = []
-    for codes, column in zip(inputs, columns, strict=True):
-        digits = column.digits
-        text = np.full((*codes.shape, digits + 1), ord(" "), np.uint8)
-        for place in range(digits):
-            text[..., place] = _DIGITS[(codes >> (4 * (digits - 1 - place))) & 15]
-        fields.append(text.reshape(len(codes), -1))
-    lines = np.hstack(fields)
-    lines[:, -1] = ord("\n")
-    return lines.tobytes()
-
-
-def _from_lines(answer: bytes, columns: Sequence[Column], rows: int) -> list[Array]:
-    widths = [column.width or 1 for column in columns]
-    line = rb"[ \t]*%b(?:[ \t]+%b){%d}[ \t]*\r?(?:\n|\Z)" % (_CODE, _CODE, sum(widths) - 1)
-    good = re.match(rb"(?:%b)*+" % line, answer)
-    assert good is not None
-    if rest := answer[good.end() :].strip():
-        due = "one hex code" if sum(widths) == 1 else f"{sum(widths)} hex codes"
-        shown = quoted(rest.splitlines()[0].decode(errors="replace"))
-        raise TargetFailure("garbled", f"it wrote {shown} where {due} was due")
-    table = np.array([int(code, 16) for code in answer.split()], np.uint64).reshape(-1, sum(widths))
-    if len(table) != rows:
-        raise TargetFailure("garbled", f"it wrote {len(table)} lines for {rows} inputs")
-    parts = np.split(table, np.cumsum(widths)[:-1], axis=1)
-    return [part.reshape(column.shape(rows)) for part, column in zip(parts, columns, strict=True)]

@@ -1,0 +1,111 @@
+"""What an `exec:` program reads and writes: rows or whole tensors, as lines of hex or as raw bytes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.catalog.errors import quoted
+from floatproof.operations.batch import Column
+from floatproof.operations.tensors.tensor import shape_text
+from floatproof.targets.failure import TargetFailure
+
+_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
+_CODE = rb"(?:0[xX])?[0-9a-fA-F]{1,16}"
+_CODES = re.compile(rb"[ \t]*(?:%b(?:[ \t]+|\Z))*+" % _CODE)
+_COUNT = np.dtype("<u4")
+_PARTS = 3
+"""The scales, the codes and the tensor scale."""
+
+TensorAnswer = list[Array] | TargetFailure
+
+
+def _record(columns: Sequence[Column]) -> np.dtype[Any]:
+    return np.dtype([("", column.dtype.newbyteorder("<"), column.shape(1)[1:]) for column in columns])
+
+
+def to_bytes(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
+    return np.rec.fromarrays(list(inputs), dtype=_record(columns)).tobytes()
+
+
+def from_bytes(answer: bytes, columns: Sequence[Column], rows: int) -> list[Array]:
+    record = _record(columns)
+    if len(answer) != rows * record.itemsize:
+        raise TargetFailure(
+            "garbled", f"it wrote {len(answer)} bytes where {rows * record.itemsize} were due"
+        )
+    return [np.frombuffer(answer, record)[name] for name in record.names or ()]
+
+
+def to_lines(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
+    fields = []
+    for codes, column in zip(inputs, columns, strict=True):
+        digits = column.digits
+        text = np.full((*codes.shape, digits + 1), ord(" "), np.uint8)
+        for place in range(digits):
+            text[..., place] = _DIGITS[(codes >> (4 * (digits - 1 - place))) & 15]
+        fields.append(text.reshape(len(codes), -1))
+    lines = np.hstack(fields)
+    lines[:, -1] = ord("\n")
+    return lines.tobytes()
+
+
+def from_lines(answer: bytes, columns: Sequence[Column], rows: int) -> list[Array]:
+    widths = [column.width or 1 for column in columns]
+    line = rb"[ \t]*%b(?:[ \t]+%b){%d}[ \t]*\r?(?:\n|\Z)" % (_CODE, _CODE, sum(widths) - 1)
+    good = re.match(rb"(?:%b)*+" % line, answer)
+    assert good is not None
+    if rest := answer[good.end() :].strip():
+        due = "one hex code" if sum(widths) == 1 else f"{sum(widths)} hex codes"
+        shown = quoted(rest.splitlines()[0].decode(errors="replace"))
+        raise TargetFailure("garbled", f"it wrote {shown} where {due} was due")
+    table = np.array([int(code, 16) for code in answer.split()], np.uint64).reshape(-1, sum(widths))
+    if len(table) != rows:
+        raise TargetFailure("garbled", f"it wrote {len(table)} lines for {rows} inputs")
+    parts = np.split(table, np.cumsum(widths)[:-1], axis=1)
+    return [part.reshape(column.shape(rows)) for part, column in zip(parts, columns, strict=True)]
+
+
+def tensor_to_line(tensor: Array, column: Column) -> bytes:
+    return f"{shape_text(tensor.shape)} ".encode() + to_lines([tensor.reshape(1, -1)], [column])
+
+
+def tensors_from_lines(answer: bytes, columns: Sequence[Column]) -> Iterator[TensorAnswer]:
+    for line in answer.strip().splitlines():
+        parts, shown = line.split(b"|"), quoted(line.decode(errors="replace"))
+        if line.strip().lower().startswith(b"unsupported"):
+            yield TargetFailure("raised", f"it wrote {shown}")
+        elif 2 <= len(parts) <= len(columns) and all(map(_CODES.fullmatch, parts)):
+            yield [np.array([int(code, 16) for code in part.split()], np.uint64) for part in parts]
+        else:
+            due = " | ".join(column.name for column in columns)
+            raise TargetFailure(
+                "garbled", f"it wrote {shown} where `{due}` in hex, or `unsupported`, was due"
+            )
+
+
+def tensor_to_bytes(tensor: Array, column: Column) -> bytes:
+    return np.array(tensor.shape, _COUNT).tobytes() + tensor.astype(column.dtype.newbyteorder("<")).tobytes()
+
+
+def tensors_from_bytes(answer: bytes, columns: Sequence[Column]) -> Iterator[TensorAnswer]:
+    place = 0
+
+    def take(dtype: np.dtype[Any], count: int) -> Array:
+        nonlocal place
+        start, place = place, place + count * dtype.itemsize
+        if place > len(answer):
+            raise TargetFailure("garbled", f"its {len(answer):,} bytes end within a tensor's answer")
+        return np.frombuffer(answer, dtype.newbyteorder("<"), count, start)
+
+    while place < len(answer):
+        counts = take(_COUNT, _PARTS).tolist()
+        if any(counts[len(columns) :]):
+            raise TargetFailure("garbled", "its third count is not 0, and the format has no tensor scale")
+        parts = [take(column.dtype, count) for column, count in zip(columns, counts, strict=False)]
+        if any(counts):
+            yield parts if counts[-1] else parts[:2]
+        else:
+            yield TargetFailure("raised", "it answered with three counts of 0")
