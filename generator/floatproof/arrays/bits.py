@@ -38,6 +38,10 @@ def _format_of(dtype: np.dtype[Any]) -> Format | None:
     return next((format for format in builtin_catalog().formats.values() if is_type_of(dtype, format)), None)
 
 
+def any_in_row(lanes: Array) -> Array:
+    return np.asarray(lanes.any(axis=1))
+
+
 def raw_bits(array: Array) -> Array:
     return array.view(_raw_type(array.dtype))
 

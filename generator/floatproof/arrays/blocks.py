@@ -11,7 +11,7 @@ from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
 from floatproof.arrays.scaling import Scaling
 from floatproof.arrays.tiling import Tiling, largest_in_each
-from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.exact.blocks import checked_tensor_scale, second_level
@@ -82,14 +82,11 @@ def quantize(
     amax = tiling.largest(run_amax, block.extent)
     scales = scaling.scales(amax, tiling.largest(tensor, block.extent) if tensor.ndim else tensor)
 
-    of_runs = (
-        tiling.spread(amax, block.extent),
-        tiling.spread(scales, block.extent),
-        np.broadcast_to(tensor, len(runs)),
-    )
+    block_amax, block_scales = tiling.spread(amax, block.extent), tiling.spread(scales, block.extent)
+    held = np.broadcast_to(tensor, len(runs))
     codes = np.empty(runs.shape, unsigned(block.element.bits))
     for part in parts:
-        codes[part] = scaling.elements(chunk(part), *(one[part] for one in of_runs))
+        codes[part] = scaling.elements(chunk(part), block_amax[part], block_scales[part], held[part])
     if block.has_wide_scale:
         scales = values_of(scales, block.scale).astype(np.float32)
     if isinstance(multiplier, np.ndarray):
@@ -114,6 +111,6 @@ def _tensor_scales(
             np.nan_to_num(runs[special].astype(np.float64), posinf=0, neginf=0)
         )
     derived = scaling.derived_tensor(tiling.largest(finite_amax, extent))
-    if extent == Extent(None, None):
+    if extent == WHOLE:
         return derived.reshape(()), float(scaling.switched(derived).item())
     return tiling.spread(derived, extent), scaling.switched(derived).astype(np.float32)

@@ -102,9 +102,10 @@ def unpack(
 def _resolve(name: str | AnyFormat, layout: str) -> tuple[Format, str, int]:
     """The element, the layout's name, and the number of codes that the layout reorders together."""
     format = builtin_catalog().find(name)
-    element, size = format, _GGUF_BLOCK
-    if isinstance(element, ScaledFormat):
-        element, size = element.element, element.extent.columns or _GGUF_BLOCK
+    if isinstance(format, ScaledFormat):
+        element, size = format.element, format.extent.columns or _GGUF_BLOCK
+    else:
+        element, size = format, _GGUF_BLOCK
     layout = choose("layout", layout, LAYOUTS)
     if layout not in layouts_for(element) or (layout == "split_halves" and size % 2):
         raise InputError(

@@ -46,6 +46,9 @@ class Extent(NamedTuple):
         return "row" if self.rows else "column" if self.columns else "tensor"
 
 
+WHOLE = Extent(None, None)
+
+
 class Level(NamedTuple):
     format: Format
     extent: Extent
@@ -145,7 +148,8 @@ def scaled_format(**fields: Any) -> ScaledFormat:
     format = ScaledFormat(**fields)
     is_short = isinstance(format.size, int) and 2 <= format.size <= _MAX_BLOCK
     has_bytes = format.element.bits <= 8 and not format.has_wide_scale and not format.scale.sign_bits
-    is_usual = format.is_mx or format.tensor_scale == Level(_FLOAT32, Extent(None, None))
+    outer = format.tensor_scale
+    is_usual = format.is_mx or (outer and outer.extent == WHOLE and outer.format.holds(_FLOAT32))
     return BlockFormat(**fields) if is_short and has_bytes and is_usual else format
 
 

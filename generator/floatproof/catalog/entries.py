@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 from floatproof.catalog.block import Extent, Level, ScaledFormat, scaled_format
 from floatproof.catalog.errors import InputError, normal_name
@@ -68,7 +69,7 @@ def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, fin
     written = entry.steps | {"tensor_scale": tensor_scale, "scale": entry.scale, "element": element}
     written |= {"cleared_when": entry.cleared_when}
     fault = entry.fault
-    read = {
+    read: dict[str, Any] = {
         "tensor_scale": tensor_scale and formula(tensor_scale, "A", "tensor_scale"),
         "scale": formula(entry.scale, of_a_block, "scale"),
         "element": formula(element, of_a_block + "sx", "element"),

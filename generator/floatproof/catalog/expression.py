@@ -85,7 +85,7 @@ def _number(node: ast.expr) -> Fraction:
     match node:
         case ast.Constant(int() | float() as value) if not isinstance(value, bool) and value < 1e308:
             return Fraction(repr(value))
-        case ast.BinOp(ast.Constant(2 | 10 as base), _, ast.Constant(int(power))) if power <= _MAX_POWER:
+        case ast.BinOp(ast.Constant(int(2 | 10 as base)), _, ast.Constant(int(power))) if power <= _MAX_POWER:
             return Fraction(base) ** power
         case ast.BinOp(base, operator, ast.UnaryOp(ast.USub(), ast.Constant() as power)):
             return 1 / _number(ast.BinOp(base, operator, power))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.recipe import Family
 from floatproof.exact.mode import Mode
@@ -32,18 +32,18 @@ class Comparison(NamedTuple):
         parts = {
             "tensor_scale": self.wrong_tensor_scales,
             "scale": self.wrong_scales,
-            "elements": self.wrong_lanes.any(axis=1),
+            "elements": any_in_row(self.wrong_lanes),
             "nan_or_infinity": blocks.lost,
         }
         # Single blocks keep the groups of the first release.
         if not blocks.task.takes_tensors:
             return parts
-        spoilt = blocks.spoilt.any(axis=1)
+        spoilt = any_in_row(blocks.spoilt)
         return {SPOILT: spoilt} | {part: rows & ~spoilt for part, rows in parts.items()}
 
     @property
     def differs(self) -> Array:
-        return np.asarray(self.wrong_tensor_scales | self.wrong_scales | self.wrong_lanes.any(axis=1))
+        return np.asarray(self.wrong_tensor_scales | self.wrong_scales | any_in_row(self.wrong_lanes))
 
 
 def compare(blocks: Blocks, scaling: Scaling, mode: Mode) -> Comparison:

@@ -29,7 +29,7 @@ from floatproof.operations.quantize.models import (
     scale_models,
 )
 from floatproof.operations.quantize.slack import Slack
-from floatproof.operations.reference import Reference, spread
+from floatproof.operations.reference import Causes, Reference, spread
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.reports.schema import FORMERLY_RIGHT, Example
 
@@ -114,9 +114,9 @@ class QuantizerReference(Reference[Blocks]):
             return
         cast = Convert.of((self.scaling.format,), task.to.element, {"overflow": CAST.overflow})
         lifted = {"smallest_scale": "under the smallest scale, it divides by the next one"}
-        orders = (
-            [(slice(None), {})] if task.takes_tensors else lane_orders(task.block, task.parameters.layout)
-        )
+        orders: list[tuple[Array | slice, Causes]] = [(slice(None), {})]
+        if not task.takes_tensors:
+            orders = list(lane_orders(task.block, task.parameters.layout))
         scale_faults = [(0, {}), (1, lifted)] if task.to.is_mx else [(0, {})]
         for (floor, scale_fault), (order, order_fault) in product(scale_faults, orders):
             as_casts = partial(self._as_casts, cast, floor, order)

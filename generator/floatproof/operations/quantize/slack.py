@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.catalog import builtin
@@ -63,9 +63,9 @@ class Slack:
                 tensors[tensors] = ~self._allows_tensor_scales(blocks[strict.wrong_tensor_scales])
             if scales.any():
                 scales[scales] = ~self._allows_scales(blocks[strict.wrong_scales])
-            if self.precision and (rows := lanes.any(axis=1)).any():
+            if self.precision and (rows := any_in_row(lanes)).any():
                 lanes[rows] &= ~self._allows_elements(blocks[rows])
-        least = nearest_codes(np.array([self.floor]), self.scaling.block.scale, CAST)
+        least = nearest_codes(np.array([self.floor], np.float64), self.scaling.block.scale, CAST)
         return strict._replace(
             scales=np.maximum(strict.scales, least),
             wrong_tensor_scales=tensors,

@@ -105,7 +105,7 @@ class RoundsOnce(Task):
         return self.exact_format.mantissa_bits
 
     @classmethod
-    def usual_formats(cls, catalog: Catalog, named: Iterable[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
         return [((one,), one) for one in dict.fromkeys([*catalog.formats.values(), *named])]
 
     @classmethod

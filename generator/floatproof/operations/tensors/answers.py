@@ -10,7 +10,7 @@ import numpy as np
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.packing import pack
 from floatproof.arrays.scale_layouts import laid_out, reciprocals
-from floatproof.catalog.block import Extent
+from floatproof.catalog.block import WHOLE, Extent
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.magnitudes import ONE
@@ -48,9 +48,7 @@ def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered
     numbers = np.fromiter((number_of(code, task.source) for code in tensor.inputs.ravel().tolist()), object)
     numbers = numbers.reshape(tensor.shape)
     held, tensor_codes = np.empty(tensor.shape, object), []
-    for _, part in _blocks(
-        tensor.shape, block.tensor_scale.extent if block.tensor_scale else Extent(None, None)
-    ):
+    for _, part in _blocks(tensor.shape, block.tensor_scale.extent if block.tensor_scale else WHOLE):
         if block.tensor_scale and task.tensor is None:
             held[part].fill(quantizer.derived_tensor(numbers[part].flat))
             stored = quantizer.switched(held[part].flat[0], task.tensor_scale_divides)
@@ -66,7 +64,9 @@ def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered
         stands_for = dequantize_block(
             quantized, block, quantizer.switched(tensor_scale) if block.tensor_scale else ONE
         )
-        scales[place], codes[part].flat, values[part].flat = *quantized, np.fromiter(stands_for, object)
+        scales[place], shape = quantized.scale, codes[part].shape
+        codes[part] = np.reshape(quantized.codes, shape)
+        values[part] = np.fromiter(stands_for, object).reshape(shape)
 
     if task.block_scales_divide:
         scales = reciprocals(scales, block.scale)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.packing import layouts_for
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
@@ -232,7 +232,7 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
     if not (is_borrowed | (got[is_wrong] == 0) | is_free.any()).all():
         return None
     # Elements that were rounded against the wrong scales agree with those, and say nothing more.
-    agree = ~of_blocks([one.wrong_lanes.any(axis=1) for one, _ in compared])
+    agree = ~of_blocks([any_in_row(one.wrong_lanes) for one, _ in compared])
     scales = np.where(is_wrong | is_free, due, got)
     stored = reciprocals(scales, format) if task.block_scales_divide else scales
     return _with(clean, ~is_free & ~(is_wrong & agree), scales=laid_out(stored, task.parameters.scale_layout))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.packing import packed_size
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, stored_count
 from floatproof.arrays.scaling import Scaling
@@ -142,7 +142,7 @@ class QuantizeTensor(Quantizing):
         shape = (3, min(self.to.extent.columns or 32, 128) + 1)
         answered = answers.answered(plain, recipe, cases.ordinary(plain, shape))
         for runs in Tensors.of(plain, [answered.tensor]).runs():
-            yield Scaling(self.to, recipe, self.source), runs[~runs.spoilt.any(axis=1)]
+            yield Scaling(self.to, recipe, self.source), runs[~any_in_row(runs.spoilt)]
 
     def table(self, full: bool) -> Table:
         return answers.table(self)

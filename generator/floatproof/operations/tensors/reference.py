@@ -37,7 +37,7 @@ class TensorReference(Reference[Tensors]):
     of_runs: QuantizerReference
 
     def wrong(self, batch: Tensors) -> Array:
-        return _in_any_run(self.of_runs.wrong, batch) | np.array(batch.flaws, bool)
+        return np.logical_or(_in_any_run(self.of_runs.wrong, batch), [bool(flaw) for flaw in batch.flaws])
 
     def misfit(self, batch: Tensors) -> tuple[int, ...]:
         totals = np.sum([(0, 0), *(self.of_runs.misfit(runs) for runs in batch.runs())], axis=0)

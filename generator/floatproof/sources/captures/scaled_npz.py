@@ -58,8 +58,9 @@ class ScaledNpz(ScaledCapture):
                     raise InputError(
                         f"{self.path}: {found}, where {due} goes with its scales. Check --layout."
                     )
-            rows = {role: codes.reshape(count, -1) for role, codes in arrays.items() if count}
-            rows["place"] = np.arange(done, done := done + count)
+            rows: Arrays = {role: codes.reshape(count, -1) for role, codes in arrays.items() if count}
+            rows["place"] = done + np.arange(count)
+            done += count
             for start in range(0, count, ROWS):
                 yield {role: codes[start : start + ROWS] for role, codes in rows.items()}
 
