@@ -10,7 +10,7 @@ from floatproof.operations.quantize.batch import Blocks
 def behaviour_in(blocks: Blocks, variant: str) -> Evidence:
     behaviour = {}
     if zero_scales := outcomes_of(blocks.scales[blocks.amax == 0], blocks.task.to.scale):
-        behaviour["zero_block"] = {f"scale {either(zero_scales)}"}
+        behaviour["zero_block"] = {f"scale {one}" for one in zero_scales}
     if variant:
         behaviour["scale"] = {variant}
     outcomes = {name: {_outcome(blocks[rows])} for name, rows in blocks.specials.items()}

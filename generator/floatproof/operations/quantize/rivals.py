@@ -35,12 +35,30 @@ def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> S
     lenient = list(with_slack(task, batches))
     if first := next((one for one in lenient if is_sound(one, batches)), None):
         return [first]
-    # Wrong blocks are counted as in the first release. In a tensor, only those that no order excuses are.
-    if not (lenient and task.takes_tensors):
-        return as_good
-    return [
-        min(lenient, key=lambda one: np.sum([one.misfit(blocks) for blocks in batches()], axis=0).tolist())
-    ]
+    # It fails. Wrong single blocks are counted as in the first release, without slack.
+    followed = [one for one in others if _is_followed(one, batches)]
+    return _closest([*as_good, *followed], lenient if task.takes_tensors else [], batches)
+
+
+def _closest(
+    exact: list["QuantizerReference"], lenient: list["QuantizerReference"], batches: Batches
+) -> list["QuantizerReference"]:
+    misfits = {
+        one: np.sum([one.misfit(blocks) for blocks in batches()], axis=0).tolist() for one in exact + lenient
+    }
+    best = min(misfits, key=misfits.__getitem__)
+    return [one for one in exact if misfits[one] == misfits[best]] or [best]
+
+
+def _is_followed(reference: "QuantizerReference", batches: Batches) -> bool:
+    """Whether it gives the elements under each scale that it gives, and hides no fault of its own."""
+
+    def is_refuted(blocks: Blocks) -> bool:
+        compared = reference.compare(blocks)
+        has_other_elements = compared.wrong_lanes[~compared.wrong_scales].any()
+        return bool(has_other_elements or (_at_fault(reference, blocks) & ~reference.wrong(blocks)).any())
+
+    return not any(map(is_refuted, batches())) and not passes(reference, batches)
 
 
 def is_acceptable(task: "Quantizing", batches: Batches) -> bool:
@@ -58,7 +76,7 @@ def passes(reference: "QuantizerReference", batches: Batches) -> bool:
 def is_sound(reference: "QuantizerReference", batches: Batches) -> bool:
     """Whether it accepts every block, and none shows the fault that its recipe is known for."""
     return not any(
-        reference.wrong(blocks).any() or blocks.spoilt.any() or _shows_its_fault(reference, blocks)
+        reference.wrong(blocks).any() or blocks.spoilt.any() or _at_fault(reference, blocks).any()
         for blocks in batches()
     )
 
@@ -86,7 +104,7 @@ def recipe_models(task: "Quantizing", sample: Blocks) -> Iterator[PartModel]:
     pinned = task.parameters.scale_rule
     for one in task.references_to(task.to.recipes.values()):
         recipe, differs = one.scaling.recipe, partial(_differs, one)
-        if recipe.fault and _shows_its_fault(one, sample):
+        if recipe.fault and _at_fault(one, sample).any():
             words = f"it follows the recipe {recipe.name}, in which {recipe.fault.note}"
             yield PartModel(WHOLE, {recipe.fault.cause: words}, differs)
         elif pinned not in (None, recipe.name) and not sample.spoilt.any():
@@ -100,9 +118,10 @@ def _differs(reference: "QuantizerReference", blocks: Blocks) -> Array:
     return np.asarray(reference.compare(blocks).differs | blocks.lost)
 
 
-def _shows_its_fault(reference: "QuantizerReference", blocks: Blocks) -> bool:
+def _at_fault(reference: "QuantizerReference", blocks: Blocks) -> Array:
+    """The blocks that show the fault which its recipe is known for."""
     fault, compared = reference.scaling.recipe.fault, reference.compare(blocks)
     if not fault:
-        return False
+        return np.zeros(len(blocks), bool)
     rows = reference.scaling.holds(fault.when, blocks.amax, compared.scales, compared.held)
-    return bool((rows & np.isfinite(blocks.amax)).any())
+    return np.asarray(rows & np.isfinite(blocks.amax))

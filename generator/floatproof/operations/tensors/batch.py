@@ -106,7 +106,7 @@ def flaw_of(task: "QuantizeTensor", tensor: Tensor) -> str:
     (scales, _, tensor_scale), layout = tensor.outputs, task.parameters.scale_layout
     for column, given, due in zip(task.results, tensor.outputs, task.counts(tensor.shape), strict=False):
         if given is not None and given.size != due:
-            return f"it gave {given.size:,} {column.name.replace('_', ' ')} where {due:,} were due"
+            return f"the number of its {column.name.replace('_', ' ')} is {given.size:,}, not {due:,}"
     grid = task.to.extent.counts(tensor.shape)
     is_padded = stored_count(grid, layout) > grid[0] * grid[1]
     if is_padded and np.delete(scales, places(grid, layout).ravel()).any():

@@ -114,7 +114,11 @@ def _changed(block: ScaledFormat, **changes: Any) -> ScaledFormat | None:
 def _other_elements(block: ScaledFormat) -> Iterator[ScaledFormat]:
     """Each with its own range, and with scales that were chosen for the declared element."""
     for element in builtin_catalog().formats.values():
-        if element.bits != block.element.bits or element == block.element:
+        # Where the codes mean the same in both, it is the scale that is wrong.
+        means_the_same = (
+            element.mantissa_bits == block.element.mantissa_bits and element.bias == block.element.bias
+        )
+        if element.bits != block.element.bits or (means_the_same and element.max <= block.element.max):
             continue
         fills = [block.element.max, *(value for one in block.recipes.values() for _, value in one.largest)]
         for largest in [None, *dict.fromkeys(value for value in fills if value < element.max)]:
@@ -229,7 +233,8 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
     is_borrowed = np.searchsorted(others, strays * (1 - near)) < np.searchsorted(
         others, strays * (1 + near), "right"
     )
-    if not (is_borrowed | (got[is_wrong] == 0) | is_free.any()).all():
+    is_spoilt = of_blocks([any_in_row(runs.spoilt) for _, runs in compared])
+    if not (is_borrowed | (got[is_wrong] == 0) | is_free.any()).all() or (is_spoilt & (got == 0)).any():
         return None
     # Elements that were rounded against the wrong scales agree with those, and say nothing more.
     agree = ~of_blocks([any_in_row(one.wrong_lanes) for one, _ in compared])

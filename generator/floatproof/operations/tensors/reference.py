@@ -9,7 +9,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.tiling import run_width
-from floatproof.operations.codes import hex_words, mix
+from floatproof.operations.codes import hex_words, mix, value_text
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.quantize.comparison import SPOILT
 from floatproof.operations.quantize.examples import examples
@@ -18,6 +18,7 @@ from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.reference import Reference
 from floatproof.operations.tensors.batch import Runs, Tensors
 from floatproof.operations.tensors.misreadings import misreadings
+from floatproof.operations.tensors.tensor import Tensor
 from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
@@ -72,7 +73,8 @@ class TensorReference(Reference[Tensors]):
                     int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64)) for part in given
                 )
                 evidence += Evidence(size, size, fingerprint, {"layout": span})
-        return evidence
+        # What outputs in the wrong places seem to say about zeros and NaNs is not worth telling.
+        return replace(evidence, behaviour={}, unspecified={}, notes=()) if any(batch.flaws) else evidence
 
     def _wrong_lanes(self, runs: Runs) -> dict[str, Array]:
         """Under a wrong scale, every value is wrong."""
@@ -95,8 +97,8 @@ class TensorReference(Reference[Tensors]):
     def examples(self, sample: Tensors) -> Iterator[tuple[Tensors, Example]]:
         """From the smallest wrong tensor, and the smallest that is wrong in each other part."""
         first_of: dict[str, int] = {}
-        parts = {part for runs in sample.runs() for part in self.of_runs.wrong_parts(runs)}
-        wrong_in = {part: _in_any_run(partial(self._wrong_in, part), sample) for part in sorted(parts)}
+        parts = sorted(self._wrong_parts(sample))
+        wrong_in = {part: _in_any_run(partial(self._wrong_in, part), sample) for part in parts}
         for index in self.smallest_wrong(sample):
             first_of |= {
                 part: index
@@ -107,6 +109,9 @@ class TensorReference(Reference[Tensors]):
             one = sample[index : index + 1]
             yield one, self.example_of(one, part)[0]
 
+    def _wrong_parts(self, sample: Tensors) -> set[str]:
+        return {part for runs in sample.runs() for part in self.of_runs.wrong_parts(runs)}
+
     def _wrong_in(self, part: str, runs: Runs) -> Array:
         return self.of_runs.compare(runs).wrong_parts(runs)[part]
 
@@ -116,10 +121,8 @@ class TensorReference(Reference[Tensors]):
         inputs = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits)
         before = f"{tensor.where}, " if tensor.where else ""
         if flaw:
-            where = f"{before}{tensor}"
-            return Example(
-                input=inputs, input_value=_summary(inputs), kind="layout", reason=flaw, where=where
-            ), (0, 0)
+            fields = {"input_value": self._summary(tensor), "where": f"{before}in {tensor}"}
+            return Example(input=inputs, kind="layout", reason=flaw, **fields), (0, 0)
         found = (found for runs in one.runs() for found in examples(self.of_runs, runs))
         run, lane, example = next(each for each in found if part in (None, each[2].kind))
         width = run_width(self.task.to.extent)
@@ -129,21 +132,30 @@ class TensorReference(Reference[Tensors]):
             inputs = hex_words(run.inputs[run.present], self.task.source.bits)
         value = example.input_value if " " in inputs else example.input_value.partition(" (")[2][:-1]
         where = f"{before}row {row}, column {column} of {tensor}"
-        return example.model_copy(update={"input": inputs, "input_value": value, "where": where}), (
-            row,
-            column,
-        )
+        placed = example.model_copy(update={"input": inputs, "input_value": value, "where": where})
+        return placed, (row, column)
+
+    def _summary(self, tensor: Tensor) -> str:
+        size = tensor.inputs.size
+        return f"{size:,} values" if size > 1 else value_text(tensor.inputs.item(), self.task.source)
 
     def models(self, sample: Tensors) -> Iterator[PartModel]:
         """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
+        is_only_spoilt = self._wrong_parts(sample) == {SPOILT} and not any(sample.flaws)
+        misreading = None if is_only_spoilt else self._misreading(sample)
+        return iter([misreading]) if misreading else self._models_of_blocks(sample)
+
+    def _misreading(self, sample: Tensors) -> PartModel | None:
         wrong = self.smallest_wrong(sample)
         # A few small tensors refute most models, where some block in them is whole and some tensor contiguous.
         spaced = wrong[: len(wrong) // 2 + 1 : len(wrong) // (2 * _PROBED) + 1]
         probe = sample[np.array(sorted({*spaced, *self._anchors(sample, spaced)}))]
         for model in misreadings(self.of_runs, self.task):
             if not model.wrong(probe).any() and not model.wrong(sample).any():
-                yield model
-                return
+                return model
+        return None
+
+    def _models_of_blocks(self, sample: Tensors) -> Iterator[PartModel]:
         thinned = None
         for runs in sample.runs():
             joined = runs if thinned is None else thinned + runs[self.of_runs.telling_rows(runs)]
@@ -173,7 +185,7 @@ class TensorReference(Reference[Tensors]):
         inner = tuple(one.of_runs for one in evidence.references if isinstance(one, TensorReference))
         fields = self.of_runs.conclusions(replace(evidence, references=inner))
         # Outputs that cannot be read agree with every recipe.
-        return fields | {"scale_rule": []} if "layout" in evidence.groups else fields
+        return fields | {"scale_rule": [], "overflow": []} if "layout" in evidence.groups else fields
 
 
 def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
@@ -185,8 +197,3 @@ def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
             runs.arrays["tensor"][rows if rows.shape == (len(runs),) else np.full(len(runs), rows.any())]
         ] = True
     return found
-
-
-def _summary(words: str) -> str:
-    first, *others = words.split()
-    return f"{first} and more" if others else ""

@@ -30,16 +30,18 @@ class CompressedTensors(Implementation):
         if not preset or floats not in ("float32", "bfloat16", "float16") or task.parameters.tensor_scale:
             return
         derives = bool(block.tensor_scale and task.takes_tensors)
+        unit = "torch.ones(1)" if block.tensor_scale else None
         height, width = block.extent.rows or "len(w)", block.extent.columns or "w.shape[1]"
         lines = [
             f"w = torch.from_numpy(x).view(torch.{floats})",
             f"height, width = {height}, {width}",
             "padded = torch.nn.functional.pad(w, (0, -w.shape[1] % width, 0, -len(w) % height))",
             "blocks = padded.unflatten(1, (-1, width)).unflatten(0, (-1, height))",
-            f"g = {'utils.generate_gparam(w.min(), w.max())' if derives else None}",
-            "scale, zero = utils.calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), scheme.weights, g)",
-            "state = dict(weight=w, weight_scale=scale.to(w.dtype), weight_zero_point=zero, weight_global_scale=g)",
-            "state = compressor.compress(state, scheme)",
+            f"g = {'utils.generate_gparam(w.min(), w.max())' if derives else unit}",
+            "low, high = blocks.amin((1, 3)), blocks.amax((1, 3))",
+            "scale, zero = utils.calculate_qparams(low, high, scheme.weights, g)",
+            "state = dict(weight=w, weight_scale=scale.to(w.dtype), weight_zero_point=zero)",
+            "state = compressor.compress(state | dict(weight_global_scale=g), scheme)",
             "codes = state.get('weight_packed', state.get('weight')).contiguous().view(torch.uint8).numpy()",
             "scales = state['weight_scale'].contiguous()",
             f"scales = scales.{'float()' if block.has_wide_scale else 'view(torch.uint8)'}.numpy()",
