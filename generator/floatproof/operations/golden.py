@@ -56,6 +56,10 @@ def saved(path: str, *formats: AnyFormat) -> Document | None:
     return dict(json.loads(content))
 
 
+def tensors_path(format: ScaledFormat) -> str:
+    return f"tensors/{format.name}.json"
+
+
 def describe(format: AnyFormat) -> Document:
     if isinstance(format, ScaledFormat):
         parts = {"element": describe(format.element), "scale": describe(format.scale)}

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.format import Format
-from floatproof.exact.blocks import scale_rules
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.text import exact_text
 from floatproof.operations.golden import describe
 from floatproof.site.markup import short
+from floatproof.site.recipes import golden_names
 
 _LIMITS = ("max", "min_normal", "max_subnormal", "min_subnormal", "epsilon", "overflow_threshold")
 _FEATURES = ("has_inf", "has_nan", "has_negative_zero", "threshold_overflows")
@@ -31,6 +31,7 @@ def catalog_data(catalog: Catalog) -> dict[str, Any]:
         "overflow_policies": POLICIES,
         "formats": [entry(format) | _derived(format) for format in formats],
         "blocks": [entry(block) | _derived_for_block(block) for block in catalog.blocks.values()],
+        "scaled": [entry(format) | _derived_for_block(format) for format in catalog.scaled.values()],
     }
 
 
@@ -44,5 +45,5 @@ def _derived(format: Format) -> dict[str, Any]:
     }
 
 
-def _derived_for_block(block: BlockFormat) -> dict[str, Any]:
-    return {"scale_rules": scale_rules(block), "bits_per_value": short(block.bits_per_value)}
+def _derived_for_block(block: ScaledFormat) -> dict[str, Any]:
+    return {"scale_rules": golden_names(block), "bits_per_value": short(block.bits_per_value)}

@@ -21,6 +21,7 @@ from floatproof.reports.schema import Report
 from floatproof.site.catalog_data import catalog_data
 from floatproof.targets.transports.profile import Profile
 from floatproof.vectors.export import EXTENSIONS, export
+from floatproof.vectors.files import pinned
 
 _SCHEMAS: dict[str, type[BaseModel]] = {
     "catalog": CatalogFile,
@@ -76,6 +77,8 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
         entry["path"]: entry.get("count") for entry in json.loads((vectors / MANIFEST).read_bytes())["files"]
     }
     contents = {path: (vectors / path).read_bytes() for path in (*counts, MANIFEST)}
+    for path, (content, count) in pinned(catalog).items():
+        contents[path], counts[path] = content, count
     source = catalog.scalar("float32")
     narrower = [format for format in catalog.formats.values() if format.common and not format.holds(source)]
     listed = filter(Path.is_file, (docs / "examples").iterdir())

@@ -131,7 +131,8 @@ class Matrix:
         self._blocks = set(catalog.blocks)
         self._common = {name: format for name, format in catalog.formats.items() if format.common}
         common_first = self._common | catalog.formats
-        self._order = {name: place for place, name in enumerate([*common_first, *catalog.blocks])}
+        in_order = [*common_first, *catalog.blocks, *catalog.scaled]
+        self._order = {name: place for place, name in enumerate(in_order)}
         found: dict[tuple[Library, str, str, str], Cell] = {}
         for library in libraries:
             for result in library.report.results:
@@ -156,7 +157,7 @@ class Matrix:
         pair = cell.source, cell.to
         if cell.op != CONVERT:
             return 4, f"The operation {cell.op}", pair
-        if self._blocks.intersection(pair):
+        if self._blocks.intersection(pair) or any(result.setting.tensors for result in cell.results):
             return 1, "Blocks", pair
         if cell.source in SOURCES:
             return 0, f"From {cell.source}", (cell.to,)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from floatproof.catalog import p3109
-from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin_catalog
 from floatproof.catalog.errors import normal_name
 from floatproof.catalog.format import Format
@@ -13,13 +13,14 @@ from floatproof.site.project import page_of
 
 def name_index(catalog: Catalog) -> dict[str, Any]:
     """Tables are lists of pairs, as JavaScript would find a name such as `constructor` in any object."""
-    formats: list[AnyFormat] = [*catalog.formats.values(), *catalog.blocks.values()]
+    formats: list[AnyFormat] = [*catalog.formats.values(), *catalog.blocks.values(), *catalog.scaled.values()]
     meanings = {name: [one.name for one in candidates] for name, candidates in catalog.ambiguous.items()}
     for format in formats:
         meanings |= {spelling: [format.name] for spelling in catalog.spellings(format)}
     for format in formats:
         qualified = [f"{library} {spelling}" for library, spelling in format.names.items()]
-        for phrase in filter(None, [*qualified, format.known_as, format.title.partition(" (")[0]]):
+        phrases = [*qualified, format.name, format.known_as, format.title.partition(" (")[0]]
+        for phrase in filter(None, phrases):
             meanings.setdefault("_".join(normal_name(phrase).split()), [format.name])
     return {
         "meanings": list(meanings.items()),
@@ -33,7 +34,7 @@ def name_index(catalog: Catalog) -> dict[str, Any]:
 
 
 def largest(format: AnyFormat) -> str:
-    if isinstance(format, BlockFormat):
+    if isinstance(format, ScaledFormat):
         return f"{short(format.element.max)} times the scale"
     return short(format.max)
 

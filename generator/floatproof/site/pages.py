@@ -8,7 +8,7 @@ from floatproof.site.matrix import Matrix
 from floatproof.site.project import GUIDES, page_of
 from floatproof.site.templating import environment
 
-_SINGLE_PAGES = ("index", "converter", "compatibility", "downloads", "names", "p3109")
+_SINGLE_PAGES = ("index", "converter", "compatibility", "downloads", "names", "p3109", "scaled", "recipes")
 
 
 def render_pages(catalog: Catalog, libraries: list[Library], downloads: Downloads) -> dict[str, str]:

@@ -7,21 +7,32 @@ from pathlib import Path
 
 import yaml
 
-from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "blocks", "mistakes")
 _MANUAL = (
-    *("quick-start", "checking", "blocks", "arithmetic", "exhaustive", "captures", "ci", "exports", "files"),
-    *("catalog", "cli", "api", "performance", "limits", "architecture"),
+    *(
+        "quick-start",
+        "checking",
+        "blocks",
+        "tensors",
+        "arithmetic",
+        "exhaustive",
+        "captures",
+        "ci",
+        "exports",
+    ),
+    *("files", "catalog", "recipes", "cli", "api", "performance", "limits", "architecture"),
 )
 
 
 def page_of(format: AnyFormat) -> str:
     """In lower case, as MkDocs would take a format named README for the folder's index."""
-    return f"formats/{format.name.lower()}"
+    return f"formats/{format.name.lower()}" if isinstance(format, Format | BlockFormat) else "scaled"
 
 
 def require_mkdocs() -> None:
@@ -60,7 +71,12 @@ def _navigation(catalog: Catalog, docs: Path) -> list[object]:
     sections: dict[str, object] = {
         "Overview": "index.md",
         "Converter": "converter.md",
-        "Formats": [*formats, {"Drafts": ["p3109.md"]}, {"Names": ["names.md"]}],
+        "Formats": [
+            *formats,
+            {"Scales": ["scaled.md", "recipes.md"]},
+            {"Drafts": ["p3109.md"]},
+            {"Names": ["names.md"]},
+        ],
         "Guides": [f"guides/{name}.md" for name in GUIDES],
         "Compatibility": "compatibility.md",
         "Downloads": "downloads.md",

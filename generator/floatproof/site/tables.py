@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.format import Format, power_of_two
-from floatproof.exact.blocks import scale_rules, step_point
 from floatproof.exact.number import Value
 from floatproof.exact.scalar import Decoded, decode, encode
 
@@ -108,7 +107,3 @@ def block_limits(block: BlockFormat) -> dict[str, Fraction]:
         "Largest element": block.element.max,
         "Smallest positive element": block.element.min_positive,
     }
-
-
-def step_points(block: BlockFormat) -> dict[str, tuple[Fraction, bool]]:
-    return {rule: step_point(block.element, rule) for rule in scale_rules(block)}

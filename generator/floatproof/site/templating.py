@@ -5,14 +5,14 @@ from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, places
 from floatproof.catalog.data import data_root
-from floatproof.exact.blocks import scale_rules
 from floatproof.exact.explain import explain
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.scalar import decode
 from floatproof.exact.text import field_widths
 from floatproof.operations import golden
-from floatproof.site import markup, names, plots, tables, worked
+from floatproof.site import markup, names, plots, recipes, tables, worked
 from floatproof.site.downloads import size_text
 from floatproof.site.matrix import shown_verdict, summary_of
 from floatproof.site.project import page_of
@@ -43,10 +43,12 @@ def environment() -> Environment:
         Fraction=Fraction,
         POLICIES=POLICIES,
         ROUNDINGS=ROUNDINGS,
+        SCALE_LAYOUTS=SCALE_LAYOUTS,
+        scale_places=places,
         decode=decode,
         explain=explain,
         get_mode=get_mode,
-        scale_rules=scale_rules,
+        recipes=recipes,
         page_of=page_of,
         shown_verdict=shown_verdict,
         summary_of=summary_of,

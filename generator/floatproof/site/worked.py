@@ -4,9 +4,9 @@ from bisect import bisect_left
 from fractions import Fraction
 from typing import NamedTuple
 
-from floatproof.catalog.block import BlockFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format, floor_log2
-from floatproof.exact.blocks import dequantize_block, quantize_block, rule_named
+from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.explain import explain
 from floatproof.exact.number import parse
 from floatproof.exact.scalar import Decoded, decode
@@ -37,10 +37,10 @@ def midpoint(format: Format, rank: int) -> Fraction:
     return (format.magnitude(rank) + format.magnitude(rank + 1)) / 2
 
 
-def worked_block(texts: list[str], block: BlockFormat, rule: str | None = None) -> WorkedBlock:
+def worked_block(texts: list[str], block: ScaledFormat, rule: str | None = None) -> WorkedBlock:
     """Finite, nonzero values as one block."""
     values = [Fraction(text) for text in texts]
-    quantized = quantize_block([parse(text) for text in texts], block, rule_named(block, rule))
+    quantized = Quantizer(block, block.recipe(rule)).block([parse(text) for text in texts])
     factor = block.scale.magnitude(quantized.scale)
     stored = [number.value or Fraction(0) for number in dequantize_block(quantized, block)]
     lanes = [

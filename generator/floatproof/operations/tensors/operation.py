@@ -20,7 +20,7 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import second_level
 from floatproof.operations.batch import Batch, Column
-from floatproof.operations.golden import Document
+from floatproof.operations.golden import Document, tensors_path
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.operation import QuantizerParameters, Quantizing
@@ -161,7 +161,3 @@ class QuantizeTensor(Quantizing):
 
     def table_facts(self) -> dict[str, str]:
         return {"shape": shape_text(answers.table_shape(self))}
-
-
-def tensors_path(format: ScaledFormat) -> str:
-    return f"tensors/{format.name}.json"
