@@ -45,17 +45,12 @@ def test_quantize_equals_the_engine(block, source):
     values = np.array(rows, f"u{format.bits // 8}").view(DTYPES[source])
     with np.errstate(invalid="ignore"):
         numbers = [[to_number(x) for x in row] for row in values.astype(np.float64).tolist()]
-    for rule, tensor in product(
-        blocks.scale_rules(block), [None] if block.is_mx else [None, 0.37, 1e-40, 1e36]
-    ):
-        got = quantize(values, block, rule, tensor_scale=tensor)
-        expected = [
-            blocks.quantize_block(row, block, rule, blocks.tensor_for(block, rule, tensor)) for row in numbers
-        ]
-        assert list(zip(got.scales.ravel().tolist(), got.codes.tolist(), strict=True)) == expected, (
-            rule,
-            tensor,
-        )
+    for recipe, tensor in product(block.golden_recipes, [None] if block.is_mx else [None, 0.37, 1e-40, 1e36]):
+        got = quantize(values, block, recipe.name, tensor_scale=tensor)
+        engine = blocks.Quantizer(block, recipe, format)
+        expected = [engine.block(row, engine.tensor_for(tensor)) for row in numbers]
+        pairs = list(zip(got.scales.ravel().tolist(), got.codes.tolist(), strict=True))
+        assert pairs == expected, (recipe.name, tensor)
     exact = [blocks.dequantize_block(one, block, to_number(got.tensor_scale or 1)) for one in expected]
     assert [[to_number(x).value for x in row] for row in got.dequantize().tolist()] == [
         [x.value for x in row] for row in exact
@@ -71,7 +66,7 @@ def test_any_axis_and_ragged_rows(axis):
     for index in [(0, 0), (3, 4), (-1, -1)]:
         for number, start in enumerate(range(0, rows.shape[-1], 32)):
             part = [to_number(x) for x in rows[index][start : start + 32].tolist()]
-            expected = blocks.quantize_block(part, get_format("mxfp6_e2m3"), "floor")
+            expected = blocks.Quantizer(quantized.format, quantized.format.recipe("floor")).block(part)
             assert (scales[index][number], codes[index][start : start + 32].tolist()) == expected
     assert np.abs(quantized.dequantize() - values).max() <= 0.25
     np.testing.assert_array_equal(values, before)

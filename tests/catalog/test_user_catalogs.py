@@ -48,7 +48,7 @@ def test_yaml_as_people_write_it(tmp_path, content):
         ("schema_version: 2\n" + CLEAN, "reads version 1"),
         (CLEAN + "blocks:\n  b: {element: nothing}\n", r":7: .*unknown format 'nothing'"),
         (CLEAN + "blocks:\n  b: {element: mine, size: 100000}\n", "size must be"),
-        (CLEAN + "blocks:\n  b: {element: float16}\n", "at most 8 bits"),
+        (CLEAN + "blocks:\n  b: {element: float32}\n", "at most 16 bits"),
         ("", "empty"),
         ("formats: [1]", "expected `key: value` lines"),
         ("formats: &a {x: *a}", "refers to itself"),

@@ -43,7 +43,10 @@ def float32_log2(self, amax):
         ({"amax": lambda self, x: np.abs(x[:, :-1]).max(axis=1)}, None),
         ({"amax": lambda self, x: np.maximum(x.max(axis=1), -x.min(axis=1) * (1 + 2**-23))}, None),
         ({"amax": lambda self, x: np.maximum(x.max(axis=1), 0)}, None),
-        ({"scales": lambda self, amax: np.where(amax == 0, 255, Quantizer.scales(self, amax))}, None),
+        (
+            {"scales": lambda self, amax: np.where(amax == 0, 255, Quantizer.scales(self, amax))},
+            "nan_from_finite",
+        ),
     ],
 )
 def test_a_wrong_scale_is_one_finding(steps, cause):
@@ -280,4 +283,5 @@ def test_a_nan_that_comes_out_as_zero_is_told(examples):
         "NaNs in a block come out as zeros. That is not judged, unless you pass --strict-blocks."
         in done.stdout
     )
-    assert assert_conforms(Quantizer("mxfp4"), "float32", "mxfp4").results[0].notes == []
+    (only_note,) = assert_conforms(Quantizer("mxfp4"), "float32", "mxfp4").results[0].notes
+    assert only_note.startswith("Shapes were not tried")

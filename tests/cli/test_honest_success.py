@@ -119,7 +119,7 @@ def test_an_invalid_value_is_refused_even_where_it_would_do_nothing(examples, co
         ),
         ("shift.HALF = 0", "verify capture.csv --from float32 --to e4m3fn", "no verdict"),
         (
-            "scaling.Scaling.scaled = lambda self, x, _: x",
+            "scaling.Scaling.scaled = lambda self, x, *_: x",
             "check quantizer.py:to_mxfp4 --to mxfp4",
             "no verdict",
         ),

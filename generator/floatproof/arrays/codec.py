@@ -58,9 +58,11 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
     return masked_like(codes, map_chunks(widen, [inputs], unsigned(64)).view(np.float64))
 
 
-def encoder(source: Format, to: Format, mode: Mode, fallback: int | None) -> Callable[..., Array]:
+def encoder(
+    source: Format, to: Format, mode: Mode, fallback: int | None, may_look_up: bool = True
+) -> Callable[..., Array]:
     """The fastest exact way from a chunk of bit patterns to codes."""
-    lookup = lookup_for(source, to, mode, fallback)
+    lookup = lookup_for(source, to, mode, fallback) if may_look_up else None
 
     def refusal(inputs: Array, where: Array) -> InputError:
         return no_code_error(to, unspecified_input(number_of(int(inputs[where][0]), source)))

@@ -27,7 +27,8 @@ def nearest_codes(values: Array, to: Format, mode: Mode, ties: Ties = Ties.EVEN)
     bits = raw_bits(values).reshape(-1)
     if ties == Ties.TOWARD_ZERO:
         bits = bits - (shift.split_at(shift.parts_of(bits, source), to).fraction == shift.HALF)
-    codes = encoder(source, to, mode, 0)(bits)
+    # A table for a wider format takes a second to make, and a check would need several.
+    codes = encoder(source, to, mode, 0, may_look_up=to.bits <= 8)(bits)
     return codes.astype(unsigned(to.bits), copy=False).reshape(values.shape)
 
 

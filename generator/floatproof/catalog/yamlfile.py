@@ -88,7 +88,8 @@ def _describe(problem: Any, model: type[BaseModel]) -> str:
         return "this key is required"
     if problem["type"] == "extra_forbidden":
         schema = model.model_json_schema()
-        keys = {key for part in (schema, *schema.get("$defs", {}).values()) for key in part["properties"]}
+        parts = (schema, *schema.get("$defs", {}).values())
+        keys = {key for part in parts for key in part.get("properties", ())}
         given = str(problem["loc"][-1])
         nearest = get_close_matches(normal_name(given)[:100], keys - {given}, n=1)
         return "unknown key" + (f". Did you mean {nearest[0]}?" if nearest else " in this place")

@@ -6,6 +6,7 @@ from typer import Argument
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.format import Format
+from floatproof.catalog.recipe import Recipe
 from floatproof.cli.options import CatalogFile
 from floatproof.cli.terminal import print_fields, print_table, say
 from floatproof.exact.rounding import number_of
@@ -29,8 +30,9 @@ def formats(
     if isinstance(format, ScaledFormat):
         print_fields([*_block_facts(format).items(), *_about(format)])
         say()
-        rows = ([one.name, one.writer, one.version, one.formulas["scale"]] for one in format.recipes.values())
-        print_table(("scale rule", "writer", "version", "scale"), rows)
+        print_table(
+            ("scale rule", "writer", "version", "formulas"), map(_recipe_row, format.recipes.values())
+        )
     else:
         print_fields([*_limits(format), *_about(format)])
         say()
@@ -77,6 +79,11 @@ def _block_facts(block: ScaledFormat) -> dict[str, object]:
         "tensor scale": f"{outer.format.name} for each {outer.extent}" if outer else "",
         "bits a value": short_text(block.bits_per_value),
     }
+
+
+def _recipe_row(recipe: Recipe) -> list[str]:
+    formulas = "; ".join(f"{name}: {text}" for name, text in recipe.formulas.items())
+    return [recipe.name, recipe.writer, recipe.version, formulas]
 
 
 def _about(format: AnyFormat) -> list[tuple[str, object]]:

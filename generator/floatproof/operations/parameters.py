@@ -10,7 +10,7 @@ from floatproof.reports.schema import Setting
 
 Options = Mapping[str, Any]
 """What a user has said, unchecked, by the names of the API's keywords."""
-TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide")
+TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide", "shape")
 
 
 class Parameters(BaseModel):

@@ -7,6 +7,7 @@ from floatproof.reports.schema import Example, Report, Result
 NOTHING_CHECKED = "nothing was checked: the target has nothing of what was asked for"
 _SHOWN_RANGES = 5
 _SHOWN_EXAMPLES = 4
+_SHOWN_RULES = 5
 
 
 def headline(result: Result) -> str:
@@ -35,8 +36,10 @@ def causes(result: Result) -> str:
 
 
 def policy(result: Result) -> str:
-    if result.scale_rule:
-        return " or ".join(result.scale_rule)
+    if len(rules := result.scale_rule) > _SHOWN_RULES:
+        return f"{', '.join(rules[: _SHOWN_RULES - 1])} or {len(rules) - _SHOWN_RULES + 1} more"
+    if rules:
+        return " or ".join(rules)
     if "judged" in result.behaviour:
         return "no recipe"
     return "any" if len(result.overflow) == 3 else " or ".join(result.overflow)

@@ -152,7 +152,7 @@ class QuantizerReference(Reference[Blocks]):
             "overflow": [CAST.overflow],
             "scale_rule": list(dict.fromkeys(one.scaling.recipe.name for one in references)),
             "cause": "+".join(names) or None,
-            "detail": ". ".join([*words, *(wholes[0].values() if wholes else ())]),
+            "detail": "; ".join(filter(None, [". ".join(words), *(wholes[0].values() if wholes else ())])),
             "groups": [
                 span.group(part, "+".join(causes[part]) or None) for part, span in evidence.groups.items()
             ],

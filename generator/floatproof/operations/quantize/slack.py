@@ -214,7 +214,7 @@ class Slack:
                 quotients += [x * cut(largest * cut(1 / a)), x / cut(a * cut(np.array(1 / largest)))]
                 quotients += [cut(x * largest) / a, cut(x * largest) * cut(1 / a), cut(x / a) * largest]
                 quotients += [cut(x * cut(1 / a)) * largest]
-            found += [form for one in quotients for form in (one, cut(one))]
+            found += [last(one) for one in quotients for last in self._roundings]
         return found
 
     def _allows_elements(self, blocks: Blocks) -> Array:

@@ -14,8 +14,9 @@ from floatproof.catalog.block import WHOLE, Extent
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.magnitudes import ONE
+from floatproof.exact.mode import Leeway, leeways
 from floatproof.exact.number import Number
-from floatproof.exact.recipes import IEEE
+from floatproof.exact.recipes import CAST, IEEE
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import code_for
 from floatproof.operations import golden
@@ -42,7 +43,9 @@ class Answered(NamedTuple):
         return self.tensor.outputs
 
 
-def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered:
+def answered(
+    task: "QuantizeTensor", recipe: Recipe, tensor: Tensor, leeway: Leeway = CAST.leeway
+) -> Answered:
     """A format with a tensor scale derives it, unless the task fixes it."""
     block, quantizer = task.to, Quantizer(task.to, recipe, task.source)
     numbers = np.fromiter((number_of(code, task.source) for code in tensor.inputs.ravel().tolist()), object)
@@ -60,7 +63,7 @@ def answered(task: "QuantizeTensor", recipe: Recipe, tensor: Tensor) -> Answered
     codes, values = np.empty(tensor.shape, unsigned(block.element.bits)), np.empty(tensor.shape, object)
     for place, part in _blocks(tensor.shape, block.extent):
         tensor_scale: Number = held[part].flat[0]
-        quantized = quantizer.block(list(numbers[part].flat), tensor_scale)
+        quantized = quantizer.block(list(numbers[part].flat), tensor_scale, leeway)
         stands_for = dequantize_block(
             quantized, block, quantizer.switched(tensor_scale) if block.tensor_scale else ONE
         )
@@ -112,6 +115,12 @@ def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[A
     return [answered(task, task.recipe, tensor) for tensor in tensors]
 
 
+def _alternative(task: "QuantizeTensor", one: Answered) -> Answered:
+    """What a library may give instead, as MXINT8 may stop at -127/64."""
+    leeway = leeways(task.to.element, CAST.overflow)[-1]
+    return answered(task, task.recipe, one.tensor, leeway) if leeway else one
+
+
 def table(task: "QuantizeTensor") -> Table:
     rows, widths = [], []
     for one in golden_tensors(task, of_one_shape=True):
@@ -121,7 +130,11 @@ def table(task: "QuantizeTensor") -> Table:
             if part is not None
         ]
         widths = [column.bits for part, column in parts for _ in part]
-        answers = [Answer(CODE, code, code) for part, _ in parts for code in part.tolist()]
+        right, other = (
+            [code for part in each.outputs if part is not None for code in part.tolist()]
+            for each in (one, _alternative(task, one))
+        )
+        answers = [Answer(CODE, *pair) for pair in zip(right, other, strict=True)]
         inputs = one.tensor.inputs.ravel().tolist()
         numbers = [number_of(code, task.source) for code in inputs]
         rows.append(Row(one.tensor.why, inputs, answers, numbers, list(one.values.flat)))
@@ -149,13 +162,16 @@ def document(task: "QuantizeTensor") -> Document:
     digits["swizzled_scales"] = digits["scales"]
     groups: dict[str, list[Document]] = {}
     for one in golden_tensors(task):
-        words = {
-            name: [f"{code:0{digits[name]}x}" for code in array.flat]
-            for name, array in arrays_of(one).items()
-        }
+        others = arrays_of(_alternative(task, one))
+        words = {name: _words(array, others[name], digits[name]) for name, array in arrays_of(one).items()}
         groups.setdefault(one.tensor.why, []).append({"shape": one.tensor.shape, **words})
     setting = {
         key: value for key, value in (task.setting.given | task.defaults()).items() if key != "tensors"
     }
     listed = [{"why": why, "cases": found} for why, found in groups.items()]
     return golden.new_document("tensor", task.sources, task.to, cases.WHY, setting, groups=listed)
+
+
+def _words(codes: Array, alternatives: Array, digits: int) -> list[str]:
+    pairs = zip(codes.ravel().tolist(), alternatives.ravel().tolist(), strict=True)
+    return ["|".join(f"{code:0{digits}x}" for code in dict.fromkeys(pair)) for pair in pairs]

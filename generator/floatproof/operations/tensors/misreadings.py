@@ -22,7 +22,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.operations.quantize.models import WHOLE, PartModel
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.quantize.rivals import is_acceptable
-from floatproof.operations.tensors.batch import Tensors, flaw_of, scales_of
+from floatproof.operations.tensors.batch import Runs, Tensors, flaw_of, scales_of
 from floatproof.operations.tensors.tensor import Outputs, Tensor
 
 if TYPE_CHECKING:
@@ -37,8 +37,9 @@ _SHIFTS = {"one place": None, "one row": 0, "one column": 1}
 _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on contiguous copies of them"
 
 
-def misreadings(reference: QuantizerReference, task: "QuantizeTensor") -> Iterator[PartModel]:
+def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[PartModel]:
     """The likelier and the more exact come first."""
+    task = sample.task
 
     def model(
         cause: str, words: str, reading: Reading = _trimmed, under: "QuantizeTensor" = task
@@ -76,16 +77,26 @@ def misreadings(reference: QuantizerReference, task: "QuantizeTensor") -> Iterat
     for other in _other_elements(block):
         words = f"its codes are those of {other.element.name}, not of {block.element.name}"
         yield model("wrong_element_format", words, under=replace(task, to=other))
-    for size in _SIZES:
+    for size in () if parameters.layout == "split_halves" else _SIZES:
         if (resized := _changed(block, size=size)) and resized.extent != block.extent:
             words = f"it has one scale for each {resized.extent}, not for each {block.extent}"
             yield model("different_extent", words, under=replace(task, to=resized))
     for (distance, axis), step in product(_SHIFTS.items(), (1, -1)):
         words = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"
         yield model("scales_shifted", words, partial(_shifted_back, axis, step))
+    if not any(sample.flaws) and not any(_shows_a_mix_up(reference, runs) for runs in sample.runs()):
+        return
     words = "its scales are zero or those of other blocks, as when their index or their stride is wrong"
     for one in [reference, *task.references_to(task.judging_recipes)]:
         yield model("scales_misplaced", words, partial(_put_in_place, one))
+
+
+def _shows_a_mix_up(reference: QuantizerReference, runs: Runs) -> bool:
+    """Another rule gives a scale near the right one, which may be that of another block by chance."""
+    compared, got = reference.compare(runs), runs.scale_values
+    due = values_of(compared.scales, runs.task.to.scale)
+    is_near = (got <= 2 * due) & (due <= 2 * got)
+    return bool((compared.wrong_scales & (~is_near | any_in_row(compared.wrong_lanes))).any())
 
 
 def _undeclared(task: "QuantizeTensor", actual: "QuantizeTensor") -> dict[str, str]:

@@ -150,7 +150,7 @@ class TensorReference(Reference[Tensors]):
         # A few small tensors refute most models, where some block in them is whole and some tensor contiguous.
         spaced = wrong[: len(wrong) // 2 + 1 : len(wrong) // (2 * _PROBED) + 1]
         probe = sample[np.array(sorted({*spaced, *self._anchors(sample, spaced)}))]
-        for model in misreadings(self.of_runs, self.task):
+        for model in misreadings(self.of_runs, sample):
             if not model.wrong(probe).any() and not model.wrong(sample).any():
                 return model
         return None
