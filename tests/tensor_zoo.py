@@ -126,7 +126,7 @@ def across_rows(quantizer):
 
 
 def with_strides(quantizer, steps):
-    """It reads from the view's first value, by the steps that `steps` makes of the shape and the true ones."""
+    """It reads from the view's first value, by what `steps` makes of the shape and the true steps."""
 
     def quantize(x):
         if min(x.strides) < 0:

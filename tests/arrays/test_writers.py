@@ -1,7 +1,7 @@
 """Each recipe against the bytes that its writer made of some random bfloat16 weights.
 
-In writers.npz, `weights/edge` has rows of zeros, of tiny values and with an outlier, and `weights/ragged` ends in
-a short tile of zeros. Where its layout allows, a sample keeps only its first 16 rows.
+In writers.npz, `weights/edge` has rows of zeros, of tiny values and with an outlier, and `weights/ragged`
+ends in a short tile of zeros. Where its layout allows, a sample keeps only its first 16 rows.
 """
 
 from pathlib import Path

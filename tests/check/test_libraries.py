@@ -184,6 +184,25 @@ def test_torchao():
     assert {result.verdict for result in results("torchao", None, "float32")} == {"pass"}
 
 
+def test_torchao_makes_nan_of_a_row_of_zeros():
+    (result,) = results("torchao", "float32", "e4m3fn_row")
+    assert (result.cause, result.scale_rule) == ("nan_from_finite", ["torchao"])
+    example = result.examples[0]
+    assert (example.input, example.got, example.expected) == ("00000000", "ff", "00")
+    assert "ff" in subprocess.check_output([sys.executable, "-c", example.snippet], text=True).split()
+
+
+def test_torchao_swizzles_as_declared():
+    (result,) = results("torchao", "bfloat16", "mxfp4", scale_rule="floor", scale_layout="swizzled")
+    assert (result.cause, [group.kind for group in result.groups]) == ("smallest_scale", ["elements"])
+
+
+@pytest.mark.parametrize("to", ["e4m3fn_128x128", "nvfp4"])
+def test_compressed_tensors_follows_its_recipe(to):
+    (result,) = results("compressed_tensors", "bfloat16", to, tensors=True)
+    assert result.verdict == "pass" and "compressed_tensors" in result.scale_rule
+
+
 def test_gguf():
     quantizer, dequantizer = results("gguf")
     assert quantizer.groups[0].cause == "inexact_log2+scale_wraps"

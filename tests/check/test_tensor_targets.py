@@ -25,8 +25,8 @@ np.seterr(all="ignore")
 if "--binary" in sys.argv:
     while head := sys.stdin.buffer.read(8):
         rows, columns = np.frombuffer(head, "<u4").tolist()
-        scales, codes = quantize(np.frombuffer(sys.stdin.buffer.read(4 * rows * columns), "<f4").reshape(rows, -1))
-        parts = [np.uint32([scales.size, codes.size, 0]), scales, codes] if columns > 1 else [np.zeros(3, "u4")]
+        x = np.frombuffer(sys.stdin.buffer.read(4 * rows * columns), "<f4").reshape(rows, -1)
+        parts = [np.uint32([rows, x.size, 0]), *quantize(x)] if columns > 1 else [np.zeros(3, "u4")]
         sys.stdout.buffer.writelines(part.tobytes() for part in parts)
 else:
     for shape, *words in map(str.split, sys.stdin):
@@ -144,3 +144,19 @@ def test_a_check_of_blocks_says_that_shapes_were_not_tried(examples):
     assert (
         "add --tensors" in floatproof("check", "quantizer.py:to_mxfp4", "--to", "mxfp4", cwd=examples).stdout
     )
+
+
+def test_a_baseline_from_before_modelopt_was_corrected_still_holds(tmp_path):
+    (tmp_path / "old.py").write_text(
+        "import floatproof\n"
+        "def quantize(x):\n"
+        "    blocks = floatproof.quantize(x, 'nvfp4', 'modelopt_0_44')\n"
+        "    return blocks.scales[:, 0], blocks.codes\n"
+    )
+    (tmp_path / "baseline.json").write_text(
+        '{"schema_version": 1, "target": "old.py:quantize", "vectors_digest": "0", "deviations": []}'
+    )
+    arguments = ("old.py:quantize", "--to", "nvfp4", "--scale-rule", "modelopt")
+    status, (result,) = checked(*arguments, cwd=tmp_path)
+    assert (status, result["cause"]) == (1, "different_scale_rule") and "modelopt_0_44" in result["detail"]
+    assert floatproof("check", *arguments, "--baseline", "baseline.json", cwd=tmp_path).returncode == 0

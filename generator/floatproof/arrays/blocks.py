@@ -60,8 +60,9 @@ def quantize(
 ) -> Quantized:
     """Quantize rows that run along `axis`. A short block at an edge is scaled as if padded with zeros.
 
-    `scale_rule` names a recipe: by default "floor" for MX, and else "exact". NVFP4's `tensor_scale` is a number,
-    or True to derive it from the largest finite magnitude. Masked values count as zeros, and stay masked.
+    `scale_rule` names a recipe: by default "floor" for MX, and else "exact". NVFP4's `tensor_scale` is a
+    number, or True to derive it from the largest finite magnitude. Masked values count as zeros, and stay
+    masked.
     """
     block = builtin_catalog().block(block_format)
     recipe, plain = block.recipe(scale_rule), filled(values, 0)

@@ -130,7 +130,7 @@ class ScaledFormat(Named):
 
     @property
     def bits_per_value(self) -> Fraction:
-        """The cost with packed elements, and the scale in whole bytes. A long row's scale counts for nothing."""
+        """With packed elements, and the scale in whole bytes. A long row's scale counts for nothing."""
         rows, columns = self.extent
         scale_bits = 8 * -(-self.scale.bits // 8)
         return self.element.bits + (Fraction(scale_bits, rows * columns) if rows and columns else Fraction(0))

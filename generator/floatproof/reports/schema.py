@@ -19,7 +19,7 @@ Text = Annotated[str, AfterValidator(printable)]
 CONVERT = "convert"
 """The `op` of every conversion, to and from blocks too."""
 FORMERLY_RIGHT = 0
-"""The former fingerprint of outputs that an earlier release passed, by a rule that has since been corrected."""
+"""The former fingerprint of outputs that an earlier release passed, by a rule since corrected."""
 
 
 class Record(BaseModel):

@@ -41,7 +41,7 @@ def policy(result: Result) -> str:
     if rules:
         return " or ".join(rules)
     if "judged" in result.behaviour:
-        return "no recipe"
+        return "" if result.deviates else "no recipe"
     return "any" if len(result.overflow) == 3 else " or ".join(result.overflow)
 
 

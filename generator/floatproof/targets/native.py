@@ -67,7 +67,7 @@ def load(library: Path, what: str) -> ctypes.CDLL:
 
 
 class Guarded:
-    """An output that is filled, and has a guard at each end, so that a skipped lane and a stray write show."""
+    """A filled output with a guard at each end, so that a skipped lane and a stray write show."""
 
     def __init__(self, column: Column, size: int, lead: int = _GUARD) -> None:
         length = (lead + size + _GUARD) * column.dtype.itemsize

@@ -160,7 +160,7 @@ class QuantizerReference(Reference[Blocks]):
         return fields | self.slack.conclusions(evidence) if self.slack else fields
 
     def former_fingerprints(self, ranked: Sequence[Self], batches: rivals.Batches) -> list[int]:
-        """The first release ran the golden file's blocks alone, and knew only the exact rules of that time."""
+        """The first release ran the golden file's blocks alone, and knew only the golden recipes."""
         blocks, recipes = next(iter(batches())), self.task.to.golden_recipes
         if "in_file" not in blocks.arrays:
             return []

@@ -85,7 +85,7 @@ class Slack:
             return np.asarray(same[0] & same[1] & ~self._is_fragile(blocks)[:, None])
 
     def near_ties(self, blocks: Blocks, excused: Array) -> int:
-        """Of the elements that differ from the exact recipe's and are allowed, those that a tie accounts for."""
+        """Of the excused elements, those that a tie accounts for."""
         differ = (blocks.element_values != 0) | (blocks.values != 0)
         with np.errstate(all="ignore"):
             return int((excused & differ & ~self._is_fragile(blocks)[:, None]).sum())
@@ -136,7 +136,7 @@ class Slack:
         return [partial(rounded, to=format) for format in formats]
 
     def _is_fragile(self, blocks: Blocks) -> Array:
-        """The blocks of a tensor for which some order leaves float32's range, so that anything finite will do."""
+        """The blocks for which some order leaves float32's range, so that anything finite will do."""
         block = self.scaling.block
         if not (self.precision and blocks.task.takes_tensors):
             return np.zeros(len(blocks), bool)

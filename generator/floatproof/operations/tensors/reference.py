@@ -147,7 +147,7 @@ class TensorReference(Reference[Tensors]):
 
     def _misreading(self, sample: Tensors) -> PartModel | None:
         wrong = self.smallest_wrong(sample)
-        # A few small tensors refute most models, where some block in them is whole and some tensor contiguous.
+        # A few small tensors refute most models, if some block is whole and some tensor contiguous.
         spaced = wrong[: len(wrong) // 2 + 1 : len(wrong) // (2 * _PROBED) + 1]
         probe = sample[np.array(sorted({*spaced, *self._anchors(sample, spaced)}))]
         for model in misreadings(self.of_runs, sample):

@@ -80,9 +80,10 @@ class ScaledCapture(Recording):
                 first = int(np.argmax(codes.ravel() >> bits != 0))
                 place = places[first * len(places) // codes.size]
                 where = place if isinstance(place, str) else f"{self.origin} {place}"
+                code = quoted(f"{int(codes.flat[first]):x}")
                 raise InputError(
-                    f"{self.path}: {where}: {quoted(f'{int(codes.flat[first]):x}')} in the {name} has over {bits} "
-                    "bits. Check --from, --to, --layout and the order of the columns (--columns)."
+                    f"{self.path}: {where}: {code} in the {name} has over {bits} bits. "
+                    "Check --from, --to, --layout and the order of the columns (--columns)."
                 )
             narrowed[name] = codes.astype(column.dtype, copy=False)
         return narrowed

@@ -82,8 +82,8 @@ class ScaledNpz(ScaledCapture):
                 if set(self.required) - set(chosen) or set(chosen) - set(self.columns):
                     raise InputError(
                         f"{self.path}: expected arrays named {listed(self.required)}, not "
-                        f"{quoted(', '.join(members))}. Give each array's role, in the order of saving, as in "
-                        f"--columns {','.join(self.required)},skip."
+                        f"{quoted(', '.join(members))}. Give each array's role, in the order of saving, "
+                        f"as in --columns {','.join(self.required)},skip."
                     )
                 left_out += [
                     quoted(short) for short, member in members.items() if member not in chosen.values()

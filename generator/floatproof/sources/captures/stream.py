@@ -30,7 +30,7 @@ def open_capture(path: Path, task: Task, options: Options) -> Recording:
 
 @contextmanager
 def parsed(capture: Recording) -> Iterator[Callable[[], Iterable[Batch]]]:
-    """The capture is parsed once, into a scratch file. A lone batch stays in memory, with all that it caches."""
+    """The capture is parsed once, into a scratch file. A lone batch stays in memory, with its caches."""
     with tempfile.TemporaryFile() as scratch:
         starts, any_specified = [], False
         for last in capture.batches():

@@ -71,7 +71,8 @@ class _Call(NamedTuple):
 
 def _exporting(head: str, *definitions: str) -> str:
     exported = "".join(f"{_EXPORTED} {definition}\n" for definition in definitions)
-    return f'{HEADERS}{head}\n#ifdef __cplusplus\nextern "C" {{\n#endif\n{exported}#ifdef __cplusplus\n}}\n#endif\n'
+    opening, closing = (f"#ifdef __cplusplus\n{line}\n#endif\n" for line in ('extern "C" {', "}"))
+    return f"{HEADERS}{head}\n{opening}{exported}{closing}"
 
 
 class CFunction(Implementation):

@@ -16,7 +16,7 @@ from floatproof.targets.snippets import hex_list, spelt_out
 
 _SHAPE = {"rows": "size_t", "columns": "size_t", "row_stride": "ptrdiff_t", "column_stride": "ptrdiff_t"}
 _MARGIN = 1 << 16
-"""The values on each side of a tensor, so that reading past it gives a wrong answer, and the same each time."""
+"""The values on each side of a tensor, so that reading past it gives the same wrong answer each time."""
 
 
 def parameters(task: QuantizeTensor) -> str:
