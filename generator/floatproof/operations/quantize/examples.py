@@ -76,15 +76,16 @@ def _about(part: str, reference: "QuantizerReference", one: Blocks, lane: int) -
     if one.task.takes_tensors:
         amax = short_text(to_number(float(one.amax[0])))
         reasons["scale"] = f"that is the scale for the amax {amax} under the recipe {recipe}"
-    due = compared.scales[0]
-    if part == SPOILT and block.scale.is_nan(due):
+    right = int(compared.scales[0])
+    if part == SPOILT and block.scale.is_nan(right):
         # Under a tensor scale of zero the recipe gives NaN as well, and any finite scale will do.
-        due, reasons[part] = 0, f"{reasons[part]}, though its tensor scale is {one.multiplier[0]:g}"
+        right = 0
+        reasons[part] += f", though its tensor scale is {one.multiplier[0]:g}"
     return {
         "got": block.scale.hex(one.scales[0]),
-        "expected": block.scale.hex(due),
+        "expected": block.scale.hex(right),
         "got_value": value_text(one.scales[0], block.scale),
-        "expected_value": value_text(due, block.scale),
+        "expected_value": value_text(right, block.scale),
         "reason": reasons[part],
     }
 

@@ -28,7 +28,6 @@ WHY = {
     "infinity": "An infinity among finite values.",
     "blocks": "The cases of a check of single blocks.",
 }
-MAX_BLOCK = 1 << 18
 _ALIGNMENT = 128
 _TINY = (-9, -12, -16, -20, -26, -32, -42, -60, -100, -116, -122, -126, -130)
 _HUGE = (14, 20, 64, 100, 118)

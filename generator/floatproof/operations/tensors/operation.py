@@ -31,6 +31,8 @@ from floatproof.operations.tensors.reference import TensorReference
 from floatproof.operations.tensors.tensor import Shape, shape_text
 
 _MAX_EXPORTED = 1 << 17
+_MAX_BLOCK = 1 << 18
+_MAX_SIDE = 1 << 12
 
 
 def _scale_layout(name: str) -> str | None:
@@ -65,11 +67,10 @@ class QuantizeTensor(Quantizing):
     @classmethod
     def read_parameters(cls, sources: tuple[Format], to: ScaledFormat, options: Options) -> TensorParameters:
         super().read_parameters(sources, to, options)
-        if (to.extent.rows or 1) * (to.extent.columns or 1) > cases.MAX_BLOCK or max(
-            filter(None, (*to.extent, 1))
-        ) > 4096:
+        height, width = to.extent.rows or 1, to.extent.columns or 1
+        if height * width > _MAX_BLOCK or max(height, width) > _MAX_SIDE:
             raise InputError(
-                f"tensors are tried with blocks of up to {cases.MAX_BLOCK:,} values, and 4,096 a side"
+                f"tensors are tried with blocks of up to {_MAX_BLOCK:,} values, and {_MAX_SIDE:,} a side"
             )
         parameters = TensorParameters.read_for(to, sources[0], options)
         if parameters.scales_divide and not (to.tensor_scale or to.has_wide_scale or to.is_mx):

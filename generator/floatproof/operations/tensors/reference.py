@@ -121,8 +121,8 @@ class TensorReference(Reference[Tensors]):
         inputs = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits)
         before = f"{tensor.where}, " if tensor.where else ""
         if flaw:
-            fields = {"input_value": self._summary(tensor), "where": f"{before}in {tensor}"}
-            return Example(input=inputs, kind="layout", reason=flaw, **fields), (0, 0)
+            summary, where = self._summary(tensor), f"{before}in {tensor}"
+            return Example(input=inputs, input_value=summary, where=where, kind="layout", reason=flaw), (0, 0)
         found = (found for runs in one.runs() for found in examples(self.of_runs, runs))
         run, lane, example = next(each for each in found if part in (None, each[2].kind))
         width = run_width(self.task.to.extent)
