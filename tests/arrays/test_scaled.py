@@ -97,6 +97,12 @@ def test_scales_that_divide():
     assert unpack([127, 130], "mxfp4", "dividing").tolist() == [127, 124]
 
 
+def test_float_scales_stay_floats():
+    halves = pack(np.array([4, 2], ml_dtypes.bfloat16), "e4m3fn_row_bfloat16", "dividing")
+    assert (halves.dtype, halves.tolist()) == (ml_dtypes.bfloat16, [0.25, 0.5])
+    assert unpack(F32([1.5, 3]).tobytes(), "e4m3fn_row", "column_major", shape=(1, 2)).tolist() == [[1.5, 3]]
+
+
 def test_bad_layouts_are_refused():
     for call, message in [
         (lambda: unpack(bytes(512), "mxfp4", "swizzled"), "the scales' shape"),

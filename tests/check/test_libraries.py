@@ -116,7 +116,7 @@ def test_gfloat_gets_blocks_as_float64_and_a_baseline_from_before_still_holds(tm
     arguments = ("gfloat", "--from", "float32", "--to", "mxfp4", "--baseline", baseline)
     status, (result,) = checked(*arguments, cwd=tmp_path)
     assert (status, result["verdict"]) == (0, "pass")
-    assert "fed float64" in result["notes"][0]
+    assert any("fed float64" in note for note in result["notes"])
 
 
 def test_cuda_headers():

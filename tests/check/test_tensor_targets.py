@@ -69,6 +69,14 @@ def test_a_bad_formula_is_refused_with_its_line(formula, message, examples):
     assert "recipe.yaml:6" in said and message in said
 
 
+@pytest.mark.parametrize(
+    ("line", "message"), [("precision: exact", "give float64"), ("largest: {e4m3fn: 1000}", "ends at 448")]
+)
+def test_what_a_recipe_cannot_have(line, message, examples):
+    edit(examples / "recipe.yaml", "element: x / s", line)
+    assert message in refusal("formats", "--catalog", "recipe.yaml", cwd=examples)
+
+
 @pytest.mark.slow
 def test_a_clamp_at_224_is_deliberate():
     clamped = Fp8(GROUPS, pytest.importorskip("ml_dtypes").float8_e4m3fnuz)

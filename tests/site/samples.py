@@ -17,6 +17,7 @@ KINDS_OF_PAGE = [
     "formats/float16.html",
     "formats/mxfp4.html",
     "guides/blocks.html",
+    "recipes.html",
     "p3109.html",
     "names.html",
     "downloads.html",

@@ -22,6 +22,7 @@ from tests.site.document import read
 from tests.support import EXAMPLES, ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
+MANIFEST = json.loads((ROOT / "vectors" / "manifest.json").read_bytes())
 FORMATS = builtin_catalog().formats
 
 
@@ -155,7 +156,7 @@ def test_the_draft_page_agrees_with_gfloat(site):
 def test_downloads_list_every_vector_file(site):
     page = read(site / "downloads.html")
     rows = {row[0]: row[1:] for table in page.tables.values() for row in table}
-    for entry in json.loads((ROOT / "vectors" / "manifest.json").read_bytes())["files"]:
+    for entry in MANIFEST["files"] + MANIFEST["pinned"]:
         count, _, checksum = rows[entry["path"].split("/")[1]]
         assert (count.replace(",", ""), checksum) == (str(entry.get("count", "")), entry["sha256"])
         assert hashlib.sha256((site / "vectors" / entry["path"]).read_bytes()).hexdigest() == checksum
@@ -189,10 +190,29 @@ def test_the_loop_on_the_downloads_page_passes_ml_dtypes_and_fails_another_polic
 def test_the_archive_holds_the_vectors_and_nothing_of_this_build(site):
     with zipfile.ZipFile(site / "floatproof-vectors.zip") as archive:
         copied = ["LICENSE", *sorted(f"vectors/{name}" for name in files_in(ROOT / "vectors"))]
-        assert archive.namelist() == sorted([*copied, "README.md"])
+        pinned = [f"vectors/{entry['path']}" for entry in MANIFEST["pinned"]]
+        assert archive.namelist() == sorted([*copied, *pinned, "README.md"])
         assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
         assert all(archive.read(name) == (ROOT / name).read_bytes() for name in copied)
         assert (EXAMPLES / "use_json.py").read_bytes() in archive.read("README.md")
+
+
+def test_the_recipes_differ_on_their_worked_block(site):
+    rows = read(site / "recipes.html").by_name("One block of float8_e4m3fn_row")
+    # 3 / 448 in bfloat16 is 219 × 2^-15. Over that, 0.5625 is 84.16, which is the tie 84 in bfloat16.
+    assert rows["compressed_tensors"] == ["≈0.0066833496", "448", "-80", "208", "9", "0"]
+    assert rows["torchao"] == ["≈0.0066833496", "448", "-88", "208", "9", "-0"]
+    assert rows["deepgemm_ue8m0"] == ["0.0078125", "384", "-72", "192", "8", "-0"]
+
+
+def test_the_scaled_formats_have_a_page(site):
+    page = read(site / "scaled.html")
+    assert page.by_name("Scaled formats")["float8_e4m3fn_128x128"][:3] == [
+        "float8_e4m3fn",
+        "float32",
+        "128x128",
+    ]
+    assert page.by_name("Where each scale is stored")["32, 0"] == ["192", "32", "4"]
 
 
 def test_the_catalog_as_json(site):

@@ -12,7 +12,10 @@ from tests.support import ROOT
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 DECLARED = yaml.safe_load((ROOT / "formats.yaml").read_text())
-ENTRIES = DECLARED["formats"] | DECLARED["blocks"]
+SCALED = [name for name, entry in DECLARED["blocks"].items() if entry.get("scale") == "float32"]
+ENTRIES = {
+    name: entry for name, entry in (DECLARED["formats"] | DECLARED["blocks"]).items() if name not in SCALED
+}
 LOOSELY_TYPED = {
     "float8 e4m3": "names.html#name-e4m3",
     "CUDA_R_8F_E4M3": "names.html#name-e4m3",
@@ -44,7 +47,7 @@ def search(page, query):
 
 
 def test_every_name_in_the_catalog_comes_first(visit):
-    pages = {}
+    pages = dict.fromkeys(SCALED, "scaled.html")
     for name, entry in ENTRIES.items():
         for spelling in (name, *entry.get("aliases", []), *entry.get("names", {}).values()):
             pages[spelling] = f"{name}.html"

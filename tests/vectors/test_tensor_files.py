@@ -58,9 +58,9 @@ def test_the_golden_tensors():
     digests = {path: hashlib.sha256(content).hexdigest() for path, content in files.items()}
     assert digests == {entry["path"]: entry["sha256"] for entry in manifest["pinned"]}
     for name in ("nvfp4", "float8_e4m3fn_row"):
-        validate(json.loads(files[f"tensors/{name}.json"]), schema)
+        validate(json.loads(files[f"tensors/float32_to_{name}.json"]), schema)
     for name, oracle in ORACLES.items():
-        for group in json.loads(files[f"tensors/{name}.json"])["groups"]:
+        for group in json.loads(files[f"tensors/float32_to_{name}.json"])["groups"]:
             for case in group["cases"]:
                 scales, codes = oracle(codes_of(case["input"]).view(F32).reshape(case["shape"]))
                 for key, due in {

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
+from floatproof.arrays.codec import decode_array
 from floatproof.arrays.magnitudes import rounded
 from floatproof.arrays.masks import refuse_mask
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
@@ -130,18 +131,26 @@ def _scales(given: ArrayLike | bytes, name: str | AnyFormat) -> Array:
     refuse_mask(given, "scales")
     format = _scale_format(name)
     if isinstance(given, bytes | bytearray):
-        given = np.frombuffer(given, unsigned(format.bits).newbyteorder("<"))
+        item = unsigned(format.bits).newbyteorder("<")
+        if len(given) % item.itemsize:
+            raise InputError(f"{len(given)} bytes are no whole number of {format.name} scales")
+        codes = np.frombuffer(given, item)
+        given = decode_array(codes, format).astype(np.float32) if format.bits > 8 else codes
     scales = np.asarray(given)
-    if scales.dtype.kind == "f" and format.bits > 8:
+    if _is_float(scales) and format.bits > 8:
         return scales
     # NVFP4's scales often come as the signed E4M3.
     is_narrow_float = scales.itemsize == 1 and scales.dtype.kind not in "iub"
     return checked_codes(raw_bits(scales) if is_narrow_float else scales, format)
 
 
+def _is_float(scales: Array) -> bool:
+    return scales.dtype.kind == "f" or scales.dtype.name == "bfloat16"
+
+
 def _inverted(scales: Array, name: str | AnyFormat) -> Array:
     format = _scale_format(name)
-    if scales.dtype.kind == "f":
+    if _is_float(scales):
         with np.errstate(all="ignore"):
             return rounded(1 / scales.astype(np.float64), format).astype(scales.dtype)
     if format.bits <= 8 and format.mantissa_bits:

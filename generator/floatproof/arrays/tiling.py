@@ -57,5 +57,8 @@ class Tiling:
 
     def _sides(self, extent: Extent) -> list[int | None]:
         """A block's runs along each axis."""
-        outer = [1 if extent.rows else None] * len(self.shape)
-        return [*outer, extent.rows, extent.columns and extent.columns // self.width][-len(self.shape) :]
+        across = extent.columns // self.width if extent.columns else None
+        if len(self.shape) == 1:
+            return [across]
+        of_each_outer_axis = 1 if extent.rows else None
+        return [of_each_outer_axis] * (len(self.shape) - 2) + [extent.rows, across]

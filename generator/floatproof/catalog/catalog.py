@@ -12,7 +12,7 @@ from floatproof.catalog.data import data_root
 from floatproof.catalog.entries import at, recipe_of, scaled_format_of
 from floatproof.catalog.errors import InputError, normal_name, quoted
 from floatproof.catalog.format import Format
-from floatproof.catalog.recipe import Recipe
+from floatproof.catalog.recipe import Precision, Recipe
 from floatproof.catalog.schema import BlockEntry, CatalogFile
 from floatproof.catalog.yamlfile import YamlFile
 
@@ -113,6 +113,9 @@ class Catalog:
                     raise file.error(place, "there is a recipe of this name already")
                 if (entry.golden or entry.formerly) and not is_built_in:
                     raise file.error(place, "golden and formerly are for the built-in recipes")
+                # On arrays it is float64, which gives the same bits only for some formulas.
+                if entry.precision == Precision.EXACT and not is_built_in:
+                    raise file.error((*place, "precision"), "exact is for the built-in recipes: give float64")
                 self.recipes.append(recipe_of(file, family, name, entry, self.scalar))
 
     def _add_scaled_formats(self, file: YamlFile, content: CatalogFile) -> None:

@@ -59,7 +59,7 @@ def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, fin
     if entry.scale_wraps and family != Family.POWER_OF_TWO:
         raise file.error((*place, "scale_wraps"), "only a power of two can wrap")
     with at(file, (*place, "largest")):
-        largest = tuple((find(element).name, Fraction(value)) for element, value in entry.largest.items())
+        largest = tuple(_largest(find(element), Fraction(value)) for element, value in entry.largest.items())
 
     tensor_scale, element = entry.tensor_scale, entry.element or "x / s"
     if two_levels and entry.tensor_scale_divides:
@@ -85,3 +85,9 @@ def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, fin
         return recipe
     variant = replace(recipe, scale=formula(entry.also.scale, of_a_block, "also"), variant=entry.also.note)
     return replace(recipe, also=variant)
+
+
+def _largest(element: Format, value: Fraction) -> tuple[str, Fraction]:
+    if value > element.max:
+        raise InputError(f"{element.name} ends at {float(element.max):g}")
+    return element.name, value

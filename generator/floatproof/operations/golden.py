@@ -57,7 +57,7 @@ def saved(path: str, *formats: AnyFormat) -> Document | None:
 
 
 def tensors_path(format: ScaledFormat) -> str:
-    return f"tensors/{format.name}.json"
+    return f"tensors/float32_to_{format.name}.json"
 
 
 def describe(format: AnyFormat) -> Document:

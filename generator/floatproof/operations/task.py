@@ -56,7 +56,7 @@ class Operation(ABC):
     def results(self) -> list[Column]: ...
 
     @abstractmethod
-    def cases(self) -> list[Batch]:
+    def cases(self) -> Sequence[Batch]:
         """The operands of a check: the golden file's, and then any further ones."""
 
     @abstractmethod

@@ -8,6 +8,9 @@ from floatproof.catalog.schema import SchemaVersion
 from floatproof.reports.schema import FORMERLY_RIGHT, Record, Report, Result, TaskKey, Text, Verdict
 from floatproof.reports.wording import headline, observations, policy
 
+_DIGESTS_OF_THE_SAME_INPUTS = {"b90104393fb95d8393c3968908964eb88e1e6fbfcf1e8ab2ae75006c500a8ffc"}
+"""Earlier manifests whose files have the inputs of today's. Remove one when an input changes."""
+
 
 class Deviation(TaskKey):
     verdict: Verdict
@@ -38,6 +41,10 @@ def baseline_of(report: Report) -> Baseline:
     return Baseline(
         target=report.target.name, vectors_digest=digest, knows_tensors=True, deviations=deviations
     )
+
+
+def has_same_inputs(digest: str, report: Report) -> bool:
+    return digest == report.environment.vectors_digest or digest in _DIGESTS_OF_THE_SAME_INPUTS
 
 
 def _is_former(old: Result | Deviation, new: Result) -> bool:
@@ -77,7 +84,7 @@ def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
 def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
     """For each result that the baseline does not predict, by its index: why not."""
     known = {deviation.key: deviation for deviation in baseline.deviations}
-    same_vectors = baseline.vectors_digest == report.environment.vectors_digest
+    same_vectors = has_same_inputs(baseline.vectors_digest, report)
     found = {}
     for index, result in enumerate(report.results):
         old = known.get(result.key)
@@ -102,7 +109,7 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
         yield f"an error stops a conversion's check, so new wrong results would not show in {names}"
     swept = {result.key: result.sweep is not None for result in report.results if result.verdict == "fail"}
     other_inputs = any(swept.get(old.key, old.swept) != old.swept for old in baseline.deviations)
-    if other_inputs or (baseline.deviations and baseline.vectors_digest != report.environment.vectors_digest):
+    if other_inputs or (baseline.deviations and not has_same_inputs(baseline.vectors_digest, report)):
         yield "the baseline comes from other inputs, so only verdicts and causes were compared: rewrite it"
     known = {deviation.key: deviation for deviation in baseline.deviations}
     for result in report.results:

@@ -31,7 +31,8 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     """The tensors that got an answer, and what is known of the others."""
     task = binding.task
     assert isinstance(task, QuantizeTensor)
-    offered = [one for one in cases.shape_cases(task) if binding.placements == "strided" or not one.view]
+    (shaped,) = task.cases()
+    offered = [one for one in shaped.tensors if binding.placements == "strided" or not one.view]
     ran, refused = _answered(binding, task, offered)
     shapes = [tensor.shape for tensor in ran if not tensor.view]
     if not shapes:

@@ -45,8 +45,7 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         raise InputError(f"--name must be a plain identifier, not {quoted(name)}")
     if full and isinstance(task.to, Format) and task.to.bits > MAX_TABLE_BITS:
         raise InputError(f"--full is for formats of up to 16 bits, and {task.to.name} has {task.to.bits}")
-    told = (facts | task.table_facts()).items()
-    about = [", ".join(key if value == "True" else f"{key} {value}" for key, value in told)]
+    about = [", ".join(f"{key} {value}" for key, value in (facts | task.table_facts()).items())]
     about += [f"{side.name}: {side.title}" for side in (*dict.fromkeys(task.sources), task.to) if side.title]
     if task.is_draft:
         about.append(DRAFT_NOTICE)

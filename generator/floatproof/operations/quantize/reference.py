@@ -19,6 +19,7 @@ from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.behaviour import behaviour_in
 from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
 from floatproof.operations.quantize.examples import examples
+from floatproof.operations.quantize.former import first_release_fingerprints
 from floatproof.operations.quantize.models import (
     WHOLE,
     PartModel,
@@ -31,7 +32,7 @@ from floatproof.operations.quantize.models import (
 from floatproof.operations.quantize.slack import Slack
 from floatproof.operations.reference import Causes, Reference, spread
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.reports.schema import FORMERLY_RIGHT, Example
+from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
     from floatproof.operations.quantize.operation import Quantizing
@@ -99,11 +100,10 @@ class QuantizerReference(Reference[Blocks]):
 
         task, parts = self.task, self.wrong_parts(sample)
         nan_lost = {"nan_lost": "a NaN dequantizes to a number"}
+        spoilt = {SPOILT: "finite values come out as NaN or Inf"}
         yield from fitting(
             PartModel("nan_or_infinity", nan_lost, lambda blocks: blocks.lost & ~np.isnan(blocks.amax)),
-            PartModel(
-                SPOILT, {SPOILT: "finite values come out as NaN or Inf"}, lambda blocks: blocks.lost & False
-            ),
+            PartModel(SPOILT, spoilt, lambda blocks: np.zeros(len(blocks), bool)),
             *rivals.recipe_models(task, sample),
         )
         if {"scale", "tensor_scale"} & set(parts):
@@ -160,23 +160,4 @@ class QuantizerReference(Reference[Blocks]):
         return fields | self.slack.conclusions(evidence) if self.slack else fields
 
     def former_fingerprints(self, ranked: Sequence[Self], batches: rivals.Batches) -> list[int]:
-        """The first release ran the golden file's blocks alone, and knew only the golden recipes."""
-        blocks, recipes = next(iter(batches())), self.task.to.golden_recipes
-        if "in_file" not in blocks.arrays:
-            return []
-        renamed = {one.formerly for one in recipes}
-        then = {one.formerly or one.name: one for one in recipes if one.name not in renamed}
-        pinned, in_file = self.task.parameters.scale_rule, blocks.arrays["in_file"]
-        judges = self.task.references_to(recipe for name, recipe in then.items() if pinned in (None, name))
-        if not judges:
-            return []
-        if pinned in renamed - {None} and self.wrong(blocks).any() and not judges[0].wrong(blocks).any():
-            return [FORMERLY_RIGHT]
-        # A fault that only the further cases show is no former one.
-        wrong = min(judges, key=lambda one: one.misfit(blocks)).wrong(blocks)
-        if wrong.any() and not wrong[in_file].any():
-            return []
-        golden = blocks[in_file]
-        exact = [one for one in judges if not one.scaling.recipe.variant]
-        wrong = min(exact, key=lambda one: one.misfit(golden)).wrong(golden)
-        return [golden[wrong].fingerprint] if wrong.any() else []
+        return first_release_fingerprints(self, next(iter(batches())))

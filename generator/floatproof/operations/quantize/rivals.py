@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
-from floatproof.catalog.block import BlockFormat
+from floatproof.arrays.bits import Array, any_in_row
+from floatproof.catalog.block import BlockFormat, Extent
 from floatproof.catalog.catalog import builtin
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.models import WHOLE, PartModel
@@ -20,22 +20,30 @@ if TYPE_CHECKING:
     from floatproof.operations.quantize.reference import QuantizerReference
 
 Batches = Callable[[], Iterable[Blocks]]
+_MX_EXTENT = Extent(1, 32)
 
 
 def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> Sequence["QuantizerReference"]:
+    """From the best of the vectors' rules to the references that the verdict rests on."""
     task = as_good[0].task
     if task.parameters.scale_rule:
         return as_good
-    passing = list(as_good) if passes(as_good[0], batches) else []
-    if passing and not task.takes_tensors:
-        return passing
+    golden = list(as_good) if passes(as_good[0], batches) else []
+    if golden and not task.takes_tensors:
+        return golden
+
+    # First choice: the recipes that give every bit.
     others = task.references_to([recipe for recipe in task.to.recipes.values() if not recipe.golden])
-    if passing := passing + [one for one in others if is_sound(one, batches)]:
-        return passing
+    if giving_every_bit := golden + [one for one in others if _passes_without_its_fault(one, batches)]:
+        return giving_every_bit
+
+    # Second: the strictest slack that allows every difference.
     lenient = list(with_slack(task, batches))
-    if first := next((one for one in lenient if is_sound(one, batches)), None):
-        return [first]
-    # It fails. Wrong single blocks are counted as in the first release, without slack.
+    for one in lenient:
+        if _passes_without_its_fault(one, batches):
+            return [one]
+
+    # It fails, and is described by what comes closest. Single blocks are counted without slack.
     followed = [one for one in others if _is_followed(one, batches)]
     return _closest([*as_good, *followed], lenient if task.takes_tensors else [], batches)
 
@@ -56,7 +64,8 @@ def _is_followed(reference: "QuantizerReference", batches: Batches) -> bool:
     def is_refuted(blocks: Blocks) -> bool:
         compared = reference.compare(blocks)
         has_other_elements = compared.wrong_lanes[~compared.wrong_scales].any()
-        return bool(has_other_elements or (_at_fault(reference, blocks) & ~reference.wrong(blocks)).any())
+        hides_its_fault = (_at_fault(reference, blocks) & ~any_in_row(blocks.spoilt)).any()
+        return bool(has_other_elements or hides_its_fault)
 
     return not any(map(is_refuted, batches())) and not passes(reference, batches)
 
@@ -64,16 +73,18 @@ def _is_followed(reference: "QuantizerReference", batches: Batches) -> bool:
 def is_acceptable(task: "Quantizing", batches: Batches) -> bool:
     if task.parameters.scale_rule:
         return any(passes(one, batches) for one in task.references_to(task.judging_recipes))
-    if any(is_sound(one, batches) for one in with_slack(task, batches)):
+    if any(_passes_without_its_fault(one, batches) for one in with_slack(task, batches)):
         return True
-    return any(is_sound(one, batches) for one in task.references_to(task.to.recipes.values()))
+    return any(
+        _passes_without_its_fault(one, batches) for one in task.references_to(task.to.recipes.values())
+    )
 
 
 def passes(reference: "QuantizerReference", batches: Batches) -> bool:
     return not any(reference.wrong(blocks).any() for blocks in batches())
 
 
-def is_sound(reference: "QuantizerReference", batches: Batches) -> bool:
+def _passes_without_its_fault(reference: "QuantizerReference", batches: Batches) -> bool:
     """Whether it accepts every block, and none shows the fault that its recipe is known for."""
     return not any(
         reference.wrong(blocks).any() or blocks.spoilt.any() or _at_fault(reference, blocks).any()
@@ -85,7 +96,8 @@ def with_slack(task: "Quantizing", batches: Batches) -> Iterator["QuantizerRefer
     """The strictest first. The MX formats have none."""
     block = task.to
     if block.is_mx:
-        exact = [] if isinstance(block, BlockFormat) else task.references_to(block.golden_recipes)
+        is_standard = isinstance(block, BlockFormat) or block.extent == _MX_EXTENT
+        exact = [] if is_standard else task.references_to(block.golden_recipes)
         yield from (replace(one, slack=Slack(one.scaling, None).fitted(batches)) for one in exact)
         return
     float32 = builtin("float32")

@@ -26,6 +26,7 @@ _ROUNDINGS_A_LEVEL = 2
 _FURTHER_ROUNDINGS = 2
 """For an input that is narrowed first, and for the last operation."""
 _PLAINLY_A_FLOOR = 1e-3
+_ORDINARY_AMAX = 1024
 _FLOAT32 = np.finfo(np.float32)
 _TRUNCATE = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
@@ -53,11 +54,13 @@ class Slack:
                     yield blocks.multiplier[rows], self._tensor_bounds(blocks.tensor_amax[rows])[1]
 
         with np.errstate(all="ignore"):
-            return replace(self, floor=_floor(scales()), tensor_floor=_floor(tensor_scales()))
+            floor, tensor_floor = (_floor(found, self.largest) for found in (scales(), tensor_scales()))
+        return replace(self, floor=floor, tensor_floor=tensor_floor)
 
     def relaxed(self, strict: Comparison, blocks: Blocks) -> Comparison:
         """The same comparison, without the differences that are allowed."""
-        tensors, scales, lanes = (one.copy() for one in strict[-3:])
+        tensors, scales = strict.wrong_tensor_scales.copy(), strict.wrong_scales.copy()
+        lanes = strict.wrong_lanes.copy()
         with np.errstate(all="ignore"):
             if tensors.any():
                 tensors[tensors] = ~self._allows_tensor_scales(blocks[strict.wrong_tensor_scales])
@@ -92,7 +95,7 @@ class Slack:
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         """In place of a recipe's name."""
-        allowed = f"{self.scaling.recipe.name} with a constant floor"
+        allowed = f"the rule {self.scaling.recipe.name}, with a lower limit on the scale,"
         behaviour = {"floor": "none"}
         if self.precision:
             allowed = f"another order of operations at {self.precision.name}"
@@ -136,7 +139,7 @@ class Slack:
         return [partial(rounded, to=format) for format in formats]
 
     def _is_fragile(self, blocks: Blocks) -> Array:
-        """The blocks for which some order leaves float32's range, so that anything finite will do."""
+        """The blocks whose scale underflows in some order, so that their values may be lost."""
         block = self.scaling.block
         if not (self.precision and blocks.task.takes_tensors):
             return np.zeros(len(blocks), bool)
@@ -144,7 +147,7 @@ class Slack:
             is_tiny = blocks.multiplier * float(block.scale.min_positive) < _FLOAT32.tiny
         else:
             is_tiny = blocks.amax / self.largest < max(float(_FLOAT32.tiny), self._least)
-        return np.asarray((is_tiny & (blocks.amax > 0)) | (blocks.amax * self.largest > _FLOAT32.max))
+        return np.asarray(is_tiny & (blocks.amax > 0))
 
     def _tensor_bounds(self, amax: Array) -> Bounds:
         block = self.scaling.block
@@ -164,6 +167,7 @@ class Slack:
             exact = values_of(self.scaling.scales(amax), block.scale)
             return exact, exact
         ideal = amax / (largest * blocks.multiplier)
+        # A subnormal is off by `_least` itself: here it may be 1 / amax or amax / M.
         error = ideal * (self._error + self._least * amax) + self._least / blocks.multiplier
         if blocks.task.block_scales_divide:
             error += ideal * float(block.scale.epsilon)
@@ -171,12 +175,14 @@ class Slack:
         if block.tensor_scale:
             # Under a power of two there are few orders, and a wrong rule for ties is none of them.
             orders = [amax / largest]
-            for cut in self._roundings:
-                a = cut(amax)
-                quotients = (a / largest, a * cut(np.array(1 / largest)), 1 / cut(largest / a))
-                orders += [form for one in quotients for form in (one, cut(one))]
-            steady = _is_power_of_two(blocks.multiplier)
-            low, high = _where(steady, _hull([one / blocks.multiplier for one in orders]), (low, high))
+            for narrowed in self._roundings:
+                a = narrowed(amax)
+                quotients = (a / largest, a * narrowed(np.array(1 / largest)), 1 / narrowed(largest / a))
+                orders += [form for one in quotients for form in (one, narrowed(one))]
+            has_few_orders = _is_power_of_two(blocks.multiplier)
+            low, high = _where(
+                has_few_orders, _hull([one / blocks.multiplier for one in orders]), (low, high)
+            )
         return rounded(low, block.scale, CAST), rounded(high, block.scale, CAST)
 
     def _allows_scales(self, blocks: Blocks) -> Array:
@@ -190,31 +196,47 @@ class Slack:
     def _quotient_bounds(self, blocks: Blocks) -> Bounds:
         block, largest, sizes = self.scaling.block, self.largest, np.abs(blocks.values)
         amax, scale = blocks.amax[:, None], (blocks.scale_values * blocks.multiplier)[:, None]
+        # A subnormal is off by `_least` itself: here it may be 1 / amax or the scale.
         relative = self._error + self._least * (amax + 1 / scale)
         if block.has_wide_scale:
             # The elements may come from the scale as it was before it was stored.
             relative += (
                 float(block.scale.epsilon) + float(block.scale.min_positive) / blocks.scale_values[:, None]
             )
+        # And here it may be x / amax, or the input.
         error = sizes / scale * relative + self._least * (largest + 1 / scale)
         low, high = np.maximum(sizes / scale - error, 0), sizes / scale + error
         if block.tensor_scale:
-            steady = _is_power_of_two(blocks.multiplier)
+            has_few_orders = _is_power_of_two(blocks.multiplier)
         else:
-            steady = _is_power_of_two(blocks.scale_values) & (blocks.scale_values * largest == blocks.amax)
-        low[steady], high[steady] = _hull(self._orders(sizes[steady], amax[steady], scale[steady]))
+            has_few_orders = _is_power_of_two(blocks.scale_values) & (
+                blocks.scale_values * largest == blocks.amax
+            )
+        low[has_few_orders], high[has_few_orders] = _hull(
+            self._orders(sizes[has_few_orders], amax[has_few_orders], scale[has_few_orders])
+        )
+        if not block.tensor_scale:
+            # x * M / amax overflows on its way, and is then clamped.
+            high[sizes * largest > _FLOAT32.max] = largest
         return np.minimum(low, largest), np.minimum(high, largest)
 
     def _orders(self, sizes: Array, amax: Array, scale: Array) -> list[Array]:
         found, largest = [sizes / scale], self.largest
-        for cut in self._roundings:
-            x, a = cut(sizes), cut(amax)
-            quotients = [x / scale, x * cut(1 / scale)]
+        for narrowed in self._roundings:
+            x, a = narrowed(sizes), narrowed(amax)
+            quotients = [x / scale, x * narrowed(1 / scale)]
             if not self.scaling.block.tensor_scale:
-                quotients += [x * cut(largest * cut(1 / a)), x / cut(a * cut(np.array(1 / largest)))]
-                quotients += [cut(x * largest) / a, cut(x * largest) * cut(1 / a), cut(x / a) * largest]
-                quotients += [cut(x * cut(1 / a)) * largest]
-            found += [last(one) for one in quotients for last in self._roundings]
+                quotients += [
+                    x * narrowed(largest * narrowed(1 / a)),
+                    x / narrowed(a * narrowed(np.array(1 / largest))),
+                ]
+                quotients += [
+                    narrowed(x * largest) / a,
+                    narrowed(x * largest) * narrowed(1 / a),
+                    narrowed(x / a) * largest,
+                ]
+                quotients += [narrowed(x * narrowed(1 / a)) * largest]
+            found += [rounding(one) for one in quotients for rounding in self._roundings]
         return found
 
     def _allows_elements(self, blocks: Blocks) -> Array:
@@ -226,11 +248,14 @@ class Slack:
             (got == 0) & ~np.signbit(got) & ((low < self._least) | (not element.has_negative_zero))
         )
         is_signed = (np.signbit(got) == np.signbit(inputs)) | may_lose_its_sign
-        is_fragile = self._is_fragile(blocks)[:, None] & np.isfinite(got)
-        return np.asarray(is_code(blocks.codes, element) & ((is_near & is_signed) | is_fragile))
+        # Lost is not the same as blown up. A scale that rounds up to the least there is may be doubled.
+        stored = np.abs(got) * (blocks.scale_values * blocks.multiplier)[:, None]
+        most = 2 * (1 + self._error) * np.fmax(blocks.amax, blocks.tensor_amax)
+        is_harmless = self._is_fragile(blocks)[:, None] & (stored <= most[:, None])
+        return np.asarray(is_code(blocks.codes, element) & ((is_near & is_signed) | is_harmless))
 
 
-def _floor(scales: Iterable[tuple[Array, Array]]) -> float:
+def _floor(scales: Iterable[tuple[Array, Array]], largest_element: float) -> float:
     """From scales and the most that each may be: the smallest, if it lifts some block."""
     lowest, highest, lifts = np.inf, 0.0, False
     for got, most in scales:
@@ -241,7 +266,9 @@ def _floor(scales: Iterable[tuple[Array, Array]]) -> float:
             lifts = (lifts and smallest == lowest) or bool((most[got == smallest] < smallest).any())
             lowest = smallest
     # One scale for every block is a constant, and no floor, unless it is very small.
-    return lowest if lifts and (highest > lowest or lowest < _PLAINLY_A_FLOOR) else 0
+    is_constant = highest == lowest and lowest >= _PLAINLY_A_FLOOR
+    lifts_all_ordinary_blocks = lowest * largest_element >= _ORDINARY_AMAX
+    return lowest if lifts and not is_constant and not lifts_all_ordinary_blocks else 0
 
 
 def _within(values: Array, bounds: Bounds, floor: float = 0) -> Array:

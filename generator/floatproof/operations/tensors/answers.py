@@ -37,11 +37,6 @@ class Answered(NamedTuple):
     values: Array
     """What each element stands for, as Numbers."""
 
-    @property
-    def outputs(self) -> Outputs:
-        assert self.tensor.outputs is not None
-        return self.tensor.outputs
-
 
 def answered(
     task: "QuantizeTensor", recipe: Recipe, tensor: Tensor, leeway: Leeway = CAST.leeway
@@ -126,12 +121,12 @@ def table(task: "QuantizeTensor") -> Table:
     for one in golden_tensors(task, of_one_shape=True):
         parts = [
             (part, column)
-            for part, column in zip(one.outputs, task.results, strict=False)
+            for part, column in zip(one.tensor.answer, task.results, strict=False)
             if part is not None
         ]
         widths = [column.bits for part, column in parts for _ in part]
         right, other = (
-            [code for part in each.outputs if part is not None for code in part.tolist()]
+            [code for part in each.tensor.answer if part is not None for code in part.tolist()]
             for each in (one, _alternative(task, one))
         )
         answers = [Answer(CODE, *pair) for pair in zip(right, other, strict=True)]
@@ -143,7 +138,7 @@ def table(task: "QuantizeTensor") -> Table:
 
 def arrays_of(one: Answered) -> dict[str, Array]:
     """The inputs and the elements by rows, and the rest flat."""
-    scales, codes, tensor_scale = one.outputs
+    scales, codes, tensor_scale = one.tensor.answer
     arrays = {"input": one.tensor.inputs, "scales": scales, "codes": codes.reshape(one.tensor.shape[0], -1)}
     arrays["swizzled_scales"] = laid_out(one.scales, "swizzled")
     return arrays if tensor_scale is None else arrays | {"tensor_scale": tensor_scale}

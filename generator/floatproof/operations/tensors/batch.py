@@ -68,7 +68,7 @@ class Tensors(Batch):
 
     @property
     def operands(self) -> list[Array]:
-        return [tensor.laid_out(self.task.source) for tensor in self.tensors]
+        return [tensor.in_memory(self.task.source) for tensor in self.tensors]
 
     @cached_property
     def flaws(self) -> list[str]:
@@ -102,9 +102,8 @@ class Tensors(Batch):
 
 
 def flaw_of(task: "QuantizeTensor", tensor: Tensor) -> str:
-    assert tensor.outputs is not None
-    (scales, _, tensor_scale), layout = tensor.outputs, task.parameters.scale_layout
-    for column, given, due in zip(task.results, tensor.outputs, task.counts(tensor.shape), strict=False):
+    (scales, _, tensor_scale), layout = tensor.answer, task.parameters.scale_layout
+    for column, given, due in zip(task.results, tensor.answer, task.counts(tensor.shape), strict=False):
         if given is not None and given.size != due:
             return f"the number of its {column.name.replace('_', ' ')} is {given.size:,}, not {due:,}"
     grid = task.to.extent.counts(tensor.shape)
@@ -120,11 +119,8 @@ def flaw_of(task: "QuantizeTensor", tensor: Tensor) -> str:
 
 def scales_of(task: "QuantizeTensor", tensor: Tensor) -> Array:
     """One for each block, in rows and columns, as it multiplies."""
-    assert tensor.outputs is not None
     format = task.to.scale
-    scales = gathered(
-        tensor.outputs.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout
-    )
+    scales = gathered(tensor.answer.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout)
     if task.block_scales_divide:
         valid = is_code(scales, format)
         scales[valid] = reciprocals(scales[valid], format)
@@ -132,9 +128,8 @@ def scales_of(task: "QuantizeTensor", tensor: Tensor) -> Array:
 
 
 def _runs_of(task: "QuantizeTensor", tensor: Tensor, index: int) -> dict[str, Array]:
-    assert tensor.outputs is not None
     block, (rows, columns) = task.to, tensor.shape
-    tiling, codes = Tiling(tensor.shape, block.extent), tensor.outputs.codes.reshape(rows, -1)
+    tiling, codes = Tiling(tensor.shape, block.extent), tensor.answer.codes.reshape(rows, -1)
     if layout := task.parameters.layout:
         codes = unpack(np.minimum(codes, 255), block, layout, columns)
     inputs = tiling.runs(tensor.inputs)
@@ -150,9 +145,9 @@ def _runs_of(task: "QuantizeTensor", tensor: Tensor, index: int) -> dict[str, Ar
         "tensor": np.full(len(inputs), index, np.uint32),
         "run": np.arange(len(inputs), dtype=np.uint32),
     }
-    if block.tensor_scale and tensor.outputs.tensor_scale is not None and task.tensor is None:
+    if block.tensor_scale and tensor.answer.tensor_scale is not None and task.tensor is None:
         format, extent = block.tensor_scale
-        stored = values_of(tensor.outputs.tensor_scale, format).reshape(extent.counts(tensor.shape))
+        stored = values_of(tensor.answer.tensor_scale, format).reshape(extent.counts(tensor.shape))
         outer_amax = tiling.spread(tiling.largest(largest, extent), extent)
         arrays["tensor_scale"] = tiling.spread(stored, extent)
         arrays["tensor_amax"] = values_of(outer_amax, task.source)

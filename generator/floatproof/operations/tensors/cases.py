@@ -49,7 +49,9 @@ def sides(extent: Extent) -> tuple[list[int], list[int]]:
 def roomy_shape(extent: Extent) -> Shape:
     """One that the strictest kernel takes, with several blocks unless one covers the tensor."""
     rows, columns = (-(-_ALIGNMENT // side) * side if side else _ALIGNMENT for side in extent)
-    return rows * (1 + (extent.rows == rows)), columns * (1 + (extent.columns == columns))
+    return (2 * rows if rows == extent.rows else rows), (
+        2 * columns if columns == extent.columns else columns
+    )
 
 
 def shape_cases(task: "QuantizeTensor") -> list[Tensor]:

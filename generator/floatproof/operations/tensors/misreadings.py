@@ -23,7 +23,7 @@ from floatproof.operations.quantize.models import WHOLE, PartModel
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.quantize.rivals import is_acceptable
 from floatproof.operations.tensors.batch import Runs, Tensors, flaw_of, scales_of
-from floatproof.operations.tensors.tensor import Outputs, Tensor
+from floatproof.operations.tensors.tensor import Tensor
 
 if TYPE_CHECKING:
     from floatproof.operations.tensors.operation import QuantizeTensor
@@ -40,55 +40,68 @@ _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on cont
 def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[PartModel]:
     """The likelier and the more exact come first."""
     task = sample.task
-
-    def model(
-        cause: str, words: str, reading: Reading = _trimmed, under: "QuantizeTensor" = task
-    ) -> PartModel:
-        return PartModel(WHOLE, {cause: words}, partial(_wrong, under, reading))
-
-    def declared(**changes: Any) -> "QuantizeTensor":
-        return replace(task, parameters=task.parameters.model_copy(update=changes))
-
-    block, parameters = task.to, task.parameters
     yield PartModel(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
-    if parameters.scale_layout == "swizzled":
-        yield model("padding_not_zero", "the padding between its swizzled scales is not zero")
-    for divides in dict.fromkeys([parameters.scales_divide, None if parameters.scales_divide else True]):
-        for layout in SCALE_LAYOUTS:
-            changed = declared(scales_divide=divides, scale_layout=None if layout == "row_major" else layout)
-            if causes := _undeclared(task, changed):
-                yield PartModel(WHOLE, causes, partial(_wrong, changed, _trimmed))
-    for packing in (None, *layouts_for(block.element)):
-        if packing != parameters.layout and (
-            packing != "split_halves" or not (block.extent.columns or 0) % 2
-        ):
-            is_swap = {packing, parameters.layout} == {"low_first", "high_first"}
-            words = f"its elements are packed: give --layout {packing}" if packing else "leave --layout out"
-            yield model(
-                "swapped_nibbles" if is_swap else "different_layout", words, under=declared(layout=packing)
-            )
-    if block.extent.rows == 1 and block.extent.columns:
-        yield model(
-            "blocks_span_rows", "it makes blocks of the flat tensor, so they run from row to row", _flattened
-        )
-    yield model(
-        "wrong_tail", "only the short blocks at the end of a row or a column are wrong", _whole_blocks
-    )
-    for other in _other_elements(block):
-        words = f"its codes are those of {other.element.name}, not of {block.element.name}"
-        yield model("wrong_element_format", words, under=replace(task, to=other))
-    for size in () if parameters.layout == "split_halves" else _SIZES:
-        if (resized := _changed(block, size=size)) and resized.extent != block.extent:
-            words = f"it has one scale for each {resized.extent}, not for each {block.extent}"
-            yield model("different_extent", words, under=replace(task, to=resized))
+    yield from _other_scale_layouts(task)
+    yield from _other_packings(task)
+    if task.to.extent.rows == 1 and task.to.extent.columns:
+        words = "it makes blocks of the flat tensor, so they run from row to row"
+        yield _model({"blocks_span_rows": words}, task, _flattened)
+    words = "only the short blocks at the end of a row or a column are wrong"
+    yield _model({"wrong_tail": words}, task, _whole_blocks)
+    yield from _other_formats(task)
     for (distance, axis), step in product(_SHIFTS.items(), (1, -1)):
         words = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"
-        yield model("scales_shifted", words, partial(_shifted_back, axis, step))
-    if not any(sample.flaws) and not any(_shows_a_mix_up(reference, runs) for runs in sample.runs()):
+        yield _model({"scales_shifted": words}, task, partial(_shifted_back, axis, step))
+    if any(sample.flaws) or any(_shows_a_mix_up(reference, runs) for runs in sample.runs()):
+        words = "its scales are zero or those of other blocks, as when their index or their stride is wrong"
+        for one in [reference, *task.references_to(task.judging_recipes)]:
+            yield _model({"scales_misplaced": words}, task, partial(_put_in_place, one))
+
+
+def _model(causes: dict[str, str], task: "QuantizeTensor", reading: Reading | None = None) -> PartModel:
+    return PartModel(WHOLE, causes, partial(_wrong, task, reading or _trimmed))
+
+
+def _declaring(task: "QuantizeTensor", **changes: Any) -> "QuantizeTensor":
+    return replace(task, parameters=task.parameters.model_copy(update=changes))
+
+
+def _other_scale_layouts(task: "QuantizeTensor") -> Iterator[PartModel]:
+    declared = task.parameters
+    if declared.scale_layout == "swizzled":
+        yield _model({"padding_not_zero": "the padding between its swizzled scales is not zero"}, task)
+    for is_inverted, layout in product((False, True), SCALE_LAYOUTS):
+        changed = _declaring(task, scale_layout=None if layout == "row_major" else layout)
+        if is_inverted:
+            changed = _declaring(changed, scales_divide=None if declared.scales_divide else True)
+        if causes := _undeclared(task, changed):
+            yield _model(causes, changed)
+
+
+def _other_packings(task: "QuantizeTensor") -> Iterator[PartModel]:
+    declared, has_odd_blocks = task.parameters.layout, (task.to.extent.columns or 0) % 2
+    for packing in (None, *layouts_for(task.to.element)):
+        if packing == declared or (packing == "split_halves" and has_odd_blocks):
+            continue
+        cause = (
+            "swapped_nibbles" if {packing, declared} == {"low_first", "high_first"} else "different_layout"
+        )
+        words = f"its elements are packed: give --layout {packing}" if packing else "leave --layout out"
+        yield _model({cause: words}, _declaring(task, layout=packing))
+
+
+def _other_formats(task: "QuantizeTensor") -> Iterator[PartModel]:
+    block = task.to
+    for other in _other_elements(block):
+        words = f"its codes are those of {other.element.name}, not of {block.element.name}"
+        yield _model({"wrong_element_format": words}, replace(task, to=other))
+    # That packing follows the blocks, so it cannot be read with others.
+    if task.parameters.layout == "split_halves":
         return
-    words = "its scales are zero or those of other blocks, as when their index or their stride is wrong"
-    for one in [reference, *task.references_to(task.judging_recipes)]:
-        yield model("scales_misplaced", words, partial(_put_in_place, one))
+    for size in _SIZES:
+        if (resized := _changed(block, size=size)) and resized.extent != block.extent:
+            words = f"it has one scale for each {resized.extent}, not for each {block.extent}"
+            yield _model({"different_extent": words}, replace(task, to=resized))
 
 
 def _shows_a_mix_up(reference: QuantizerReference, runs: Runs) -> bool:
@@ -162,18 +175,12 @@ def _wrong_without_strides(task: "QuantizeTensor", batch: Tensors) -> Array:
 
 
 def _with(tensor: Tensor, judged: Array | None = None, **outputs: Array) -> Tensor:
-    assert tensor.outputs is not None
-    return replace(tensor, outputs=tensor.outputs._replace(**outputs), judged=judged)
-
-
-def _outputs(tensor: Tensor) -> Outputs:
-    assert tensor.outputs is not None
-    return tensor.outputs
+    return replace(tensor, outputs=tensor.answer._replace(**outputs), judged=judged)
 
 
 def _trimmed(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     """Without what lies between or after the outputs, such as the rest of a C function's buffer."""
-    (scales, codes, _), (scale_count, code_count, *_) = _outputs(tensor), task.counts(tensor.shape)
+    (scales, codes, _), (scale_count, code_count, *_) = tensor.answer, task.counts(tensor.shape)
     layout = task.parameters.scale_layout
     if layout == "swizzled":
         # A C function need not write the padding at the end.
@@ -194,9 +201,9 @@ def _flattened(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
 def _whole_blocks(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     (rows, columns), (height, width) = tensor.shape, task.to.extent
     whole = np.zeros(task.to.extent.counts(tensor.shape), bool)
-    whole[: rows // height if height else 1, : columns // width if width else int(columns % _TAIL == 0)] = (
-        True
-    )
+    whole_down = rows // height if height else 1
+    whole_across = columns // width if width else int(columns % _TAIL == 0)
+    whole[:whole_down, :whole_across] = True
     if not flaw_of(task, tensor):
         return _with(tensor, whole)
     if whole.all():
@@ -216,7 +223,7 @@ def _shifted_back(axis: int | None, step: int, task: "QuantizeTensor", tensor: T
         return None
     layout, grid = task.parameters.scale_layout, task.to.extent.counts(tensor.shape)
     scales, order = (
-        gathered(_outputs(tensor).scales, grid, layout),
+        gathered(tensor.answer.scales, grid, layout),
         np.arange(grid[0] * grid[1]).reshape(grid),
     )
     # What was shifted over an end may be lost.
@@ -238,17 +245,25 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
     is_wrong = of_blocks([one.wrong_scales for one, _ in compared])
     is_free = of_blocks([~np.isfinite(runs.amax) | (runs.amax == 0) for _, runs in compared])
     due, got = of_blocks([one.scales for one, _ in compared]), scales_of(task, clean)
-    strays = values_of(got[is_wrong] & ((1 << format.bits) - 1), format)
-    others = np.sort(values_of(due, format).ravel())
-    near = float(task.source.epsilon + format.epsilon) * 4 if task.to.has_wide_scale else 0
-    is_borrowed = np.searchsorted(others, strays * (1 - near)) < np.searchsorted(
-        others, strays * (1 + near), "right"
-    )
+    # A block of zeros may have any scale, so with one of those there is no telling what was borrowed.
+    is_borrowed = _is_among(task, got[is_wrong], due) | is_free.any()
     is_spoilt = of_blocks([any_in_row(runs.spoilt) for _, runs in compared])
-    if not (is_borrowed | (got[is_wrong] == 0) | is_free.any()).all() or (is_spoilt & (got == 0)).any():
+    if not (is_borrowed | (got[is_wrong] == 0)).all() or (is_spoilt & (got == 0)).any():
         return None
     # Elements that were rounded against the wrong scales agree with those, and say nothing more.
     agree = ~of_blocks([any_in_row(one.wrong_lanes) for one, _ in compared])
     scales = np.where(is_wrong | is_free, due, got)
     stored = reciprocals(scales, format) if task.block_scales_divide else scales
     return _with(clean, ~is_free & ~(is_wrong & agree), scales=laid_out(stored, task.parameters.scale_layout))
+
+
+def _is_among(task: "QuantizeTensor", scales: Array, others: Array) -> Array:
+    """A wide scale may differ by what another order of operations allows."""
+    format = task.to.scale
+    values, known = (
+        values_of(scales & ((1 << format.bits) - 1), format),
+        np.sort(values_of(others, format), None),
+    )
+    near = 4 * float(task.source.epsilon + format.epsilon) if task.to.has_wide_scale else 0
+    first = np.searchsorted(known, values * (1 - near))
+    return np.asarray(first < np.searchsorted(known, values * (1 + near), "right"))

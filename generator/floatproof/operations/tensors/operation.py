@@ -19,7 +19,7 @@ from floatproof.catalog.errors import InputError, choose, quoted
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import second_level
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import Column
 from floatproof.operations.golden import Document, tensors_path
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.quantize.batch import Blocks
@@ -130,7 +130,7 @@ class QuantizeTensor(Quantizing):
     def has_wide_rows(self) -> bool:
         return True
 
-    def cases(self) -> list[Batch]:
+    def cases(self) -> list[Tensors]:
         """The shapes. Which extreme values are tried depends on the shapes that the target takes."""
         return [Tensors.of(self, cases.shape_cases(self))]
 

@@ -14,36 +14,50 @@ from floatproof.operations.batch import Column
 
 def codes_in(given: Any, column: Column) -> Array:
     """Unsigned integers and one-byte types hold codes, and wider floats hold values. Raises InputError."""
-    array, format, name = np.asarray(given), column.format, column.name.replace("_", " ")
+    array, format = np.asarray(given), column.format
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    kind, is_scale = array.dtype.kind, "scale" in column.name
-    if kind not in "iufV" or array.dtype.names or array.itemsize not in (1, 2, 4, 8):
-        raise InputError(f"its {name} are {array.dtype}, where numbers were due")
-    if format and format.twos_complement and kind == "i":
+    if array.dtype.kind not in "iufV" or array.dtype.names or array.itemsize not in (1, 2, 4, 8):
+        raise _refusal(array, column, "where numbers were due")
+    if format and format.twos_complement and array.dtype.kind == "i":
         return raw_bits(np.where(array < 0, array.astype(np.int64) + (1 << format.bits), array))
-    # NumPy saves ml_dtypes' types as plain bytes of the same size.
-    is_opaque = array.dtype.type is np.void
-    is_own = format and (
-        is_type_of(array.dtype, format) or (is_opaque and array.itemsize == column.dtype.itemsize)
-    )
-    is_number = (
-        is_scale
-        and column.bits > 8
-        and array.dtype == np.int64
-        and array.size == 1
-        and array.item() < 1 << 16
-    )
-    if is_own or array.itemsize == 1 or (kind in "iu" and not is_number):
-        codes = raw_bits(array)
-        return codes if codes.itemsize > column.dtype.itemsize else codes.astype(column.dtype)
-    if format is None or column.name == "codes" or (is_opaque and array.itemsize != 2):
-        raise InputError(f"its {name} are {array.dtype}, where integer codes were due")
-    values = values_of(*((raw_bits(array), builtin("bfloat16")) if is_opaque else float_bits(array)))
+    if not _holds_codes(array, column):
+        return _from_values(array, column)
+    codes = raw_bits(array)
+    return codes if codes.itemsize > column.dtype.itemsize else codes.astype(column.dtype)
+
+
+def _holds_codes(array: Array, column: Column) -> bool:
+    if array.itemsize == 1 or (column.format and is_type_of(array.dtype, column.format)):
+        return True
+    if _is_opaque(array):
+        return bool(column.format) and array.itemsize == column.dtype.itemsize
+    # A scale that was typed as 1, and not as 1.0.
+    is_plain_int = array.dtype == np.int64 and array.size == 1 and array.item() < 1 << 16
+    return array.dtype.kind in "iu" and not (is_plain_int and _is_wide_scale(column))
+
+
+def _from_values(array: Array, column: Column) -> Array:
+    format = column.format
+    if format is None or column.name == "codes" or (_is_opaque(array) and array.itemsize != 2):
+        raise _refusal(array, column, "where integer codes were due")
+    bits, held_as = (raw_bits(array), builtin("bfloat16")) if _is_opaque(array) else float_bits(array)
+    values = values_of(bits, held_as)
     codes = nearest_codes(values, format, IEEE)
     # A wide scale may be held in more bits than it is stored in.
-    if not (is_scale and format.bits > 8) and not np.array_equal(
-        values_of(codes, format), values, equal_nan=True
-    ):
-        raise InputError(f"its {name} are {array.dtype}, with values that {format.name} does not have")
-    return codes
+    if _is_wide_scale(column) or np.array_equal(values_of(codes, format), values, equal_nan=True):
+        return codes
+    raise _refusal(array, column, f"with values that {format.name} does not have")
+
+
+def _is_opaque(array: Array) -> bool:
+    """NumPy saves ml_dtypes' types as plain bytes of the same size."""
+    return array.dtype.type is np.void
+
+
+def _is_wide_scale(column: Column) -> bool:
+    return "scale" in column.name and column.bits > 8
+
+
+def _refusal(array: Array, column: Column, why: str) -> InputError:
+    return InputError(f"its {column.name.replace('_', ' ')} are {array.dtype}, {why}")

@@ -130,7 +130,7 @@ class TensorReference(Reference[Tensors]):
         column = across * width + lane
         if tensor.inputs.size > MAX_SHOWN:
             inputs = hex_words(run.inputs[run.present], self.task.source.bits)
-        value = example.input_value if " " in inputs else example.input_value.partition(" (")[2][:-1]
+        value = example.input_value if " " in inputs else value_text(run.inputs[0, lane], self.task.source)
         where = f"{before}row {row}, column {column} of {tensor}"
         placed = example.model_copy(update={"input": inputs, "input_value": value, "where": where})
         return placed, (row, column)
@@ -148,7 +148,8 @@ class TensorReference(Reference[Tensors]):
     def _misreading(self, sample: Tensors) -> PartModel | None:
         wrong = self.smallest_wrong(sample)
         # A few small tensors refute most models, if some block is whole and some tensor contiguous.
-        spaced = wrong[: len(wrong) // 2 + 1 : len(wrong) // (2 * _PROBED) + 1]
+        smaller_half = wrong[: len(wrong) // 2 + 1]
+        spaced = smaller_half[:: len(wrong) // (2 * _PROBED) + 1]
         probe = sample[np.array(sorted({*spaced, *self._anchors(sample, spaced)}))]
         for model in misreadings(self.of_runs, sample):
             if not model.wrong(probe).any() and not model.wrong(sample).any():
@@ -193,7 +194,7 @@ def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
     for runs in batch.runs():
         rows = wrong(runs)
         # A model of the elements answers for each lane, in an order of its own.
-        found[
-            runs.arrays["tensor"][rows if rows.shape == (len(runs),) else np.full(len(runs), rows.any())]
-        ] = True
+        if rows.shape != (len(runs),):
+            rows = np.full(len(runs), rows.any())
+        found[runs.arrays["tensor"][rows]] = True
     return found

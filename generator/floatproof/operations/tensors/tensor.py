@@ -47,10 +47,15 @@ class Tensor:
         rows, columns = self.inputs.shape
         return rows, columns
 
+    @property
+    def answer(self) -> Outputs:
+        assert self.outputs is not None
+        return self.outputs
+
     def __str__(self) -> str:
         return f"a {shape_text(self.shape)} tensor" + (f" ({self.view})" if self.view else "")
 
-    def laid_out(self, source: Format) -> Array:
+    def in_memory(self, source: Format) -> Array:
         """A copy. A view lies among other values, with room to read it as if it were contiguous."""
         if not self.view:
             return self.inputs.copy()

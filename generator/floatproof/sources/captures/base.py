@@ -1,5 +1,6 @@
 """A capture: cases that were recorded elsewhere, read a bounded chunk at a time."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,7 +19,7 @@ Chunk = dict[str, Array]
 """The columns of some rows by role, and their places in the file under "place"."""
 
 
-class Recording:
+class Recording(ABC):
     origin = "line"
 
     def __init__(self, path: Path, task: Task) -> None:
@@ -27,8 +28,8 @@ class Recording:
         """Each column's. If the user gave none, they are known once reading has begun."""
         self.notes: list[str] = []
 
-    def batches(self) -> Iterator[Batch]:
-        raise NotImplementedError
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]: ...
 
     def error(self, place: int | str, message: str) -> InputError:
         return InputError(f"{self.path}:{place}: {message}")

@@ -1,5 +1,6 @@
 """What the captures of blocks and of whole tensors share: their roles, and the way from arrays to batches."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -39,17 +40,17 @@ class ScaledCapture(Recording):
         ):
             raise InputError(f"--columns must name {listed(self.required)}, and repeat only skip")
 
+    @abstractmethod
     def has_tensors(self, path: Path, task: Quantizing, options: Options) -> bool:
         """Where --tensors was not given: whether the file is plainly not one of single blocks."""
-        raise NotImplementedError
 
+    @abstractmethod
     def blocks(self) -> Iterator[Arrays]:
         """Some rows, with their places under "place"."""
-        raise NotImplementedError
 
+    @abstractmethod
     def tensors(self) -> Iterator[tuple[str, Arrays]]:
         """Each with its place in words. Its input has two axes."""
-        raise NotImplementedError
 
     def batches(self) -> Iterator[Batch]:
         task = self.task
