@@ -89,3 +89,19 @@ def test_an_undeclared_layout_is_named(tmp_path):
     np.savez(tmp_path / "log.npz", input=x, scales=swizzled(scales), codes=codes)
     assert "--scale-layout swizzled" in verified("log.npz", *MXFP4, cwd=tmp_path)["detail"]
     assert verified("log.npz", *MXFP4, "--scale-layout", "swizzled", cwd=tmp_path)["verdict"] == "pass"
+
+
+def test_one_wrong_scale_is_no_floor(tmp_path):
+    x = weights(3, 256) / 2000
+    scales, codes = Fp8((None, None))(x)
+    np.savez(tmp_path / "shared.npz", input=x, scales=np.tile(scales, (3, 2)), codes=codes)
+    np.savez(tmp_path / "wasteful.npz", input=x, scales=2 * scales, codes=Fp8().cast(x / (2 * scales)))
+    for name, to in (("shared.npz", "e4m3fn_1x128"), ("wasteful.npz", "e4m3fn_tensor")):
+        assert verified(name, "--from", "float32", "--to", to, cwd=tmp_path)["verdict"] == "fail"
+
+
+def test_a_forgotten_tensor_scale_is_asked_for(tmp_path):
+    scales, codes, _ = Nvfp4()(x := weights(3, 40))
+    np.savez(tmp_path / "log.npz", input=x, scales=scales, codes=codes)
+    result = verified("log.npz", "--from", "float32", "--to", "nvfp4", cwd=tmp_path)
+    assert result["verdict"] == "fail" and "--tensor-scale" in " ".join(result["notes"])

@@ -51,6 +51,10 @@ def unless_zero(self, amax):
     return np.where(amax / self.top > 0, amax / self.top, F32(1))
 
 
+def rounded_up(self, amax):
+    return np.exp2(np.ceil(np.log2(floored(amax=1e-10)(self, amax).astype(float)))).astype(F32)
+
+
 RIGHT = [
     *(case(f"plain-{name}", Fp8(extent), name, quick=extent == TILES) for extent, name in NAMES.items()),
     case("floor-1e-10", *fp8(GROUPS, scales=floored(amax=1e-10))),
@@ -61,6 +65,9 @@ RIGHT = [
     case("448-first", *fp8(ROW, divide=lambda self, x, s, amax: x * 448 / np.maximum(amax, F32(1e-12)))),
     case("by-1/448", *fp8(GROUPS, scales=lambda self, amax: np.maximum(amax, F32(1e-6)) * F32(1 / 448))),
     case("float64", *fp8(ROW, read=lambda self, x: x.astype(float), store=lambda self, s: s.astype(F32))),
+    case("powers-of-two", *fp8(GROUPS, scales=rounded_up)),
+    case("e8m0-as-floats", variant(Fp8, GROUPS, scales=rounded_up), "e4m3fn_1x128_e8m0"),
+    case("codes-as-floats", then(Fp8(), lambda s, codes: (s, codes.view(E4M3).astype(F32))), "e4m3fn_row"),
     case("e5m2", Fp8(ROW, ml_dtypes.float8_e5m2), "e5m2_row"),
     case("fnuz", Fp8(GROUPS, FNUZ), "e4m3fnuz_1x128"),
     case("fp4", Fp8(ROW, ml_dtypes.float4_e2m1fn), "fp4_row"),
@@ -191,6 +198,8 @@ WRONG = [
     case("wastes", *fp8(GROUPS, scales=lambda self, a: Fp8.scales(self, a) * 2), "scale_wastes_range"),
     case("signed-max", *fp8(ROW, amax=lambda self, x: abs(x.max(1, keepdims=True))), "scale_clips"),
     case("one-scale", Fp8(TENSOR), "e4m3fn_row", "different_extent"),
+    case("by-columns", Fp8((None, 1)), "e4m3fn_row", "different_extent"),
+    case("mx-by-columns", Mx((32, 1)), "mxfp4", "different_extent"),
     case("tail", *fp8(GROUPS, amax=without_the_tail), "wrong_tail"),
     case("bfloat16-quotient", *fp8(ROW, divide=lambda self, x, s, a: in_bfloat16(x / s)), "double_rounding"),
     case(

@@ -30,8 +30,9 @@ def wrong(result: Result) -> str:
 
 def causes(result: Result) -> str:
     """The cause, or failing that, those of the parts of a block that have one."""
+    parts = {group.kind: group.cause for group in result.groups if group.cause}
     return result.cause or ", ".join(
-        f"{group.cause} ({group.kind} only)" for group in result.groups if group.cause
+        f"{cause} (in part)" if part == cause else f"{cause} ({part} only)" for part, cause in parts.items()
     )
 
 
@@ -101,6 +102,8 @@ def _input(example: Example) -> str:
 
 
 def _in_brief(example: Example) -> str:
+    if example.got is None:
+        return f"also      {_input(example)}: {example.reason}"
     got, expected = _result(example.got, example.got_value), _result(example.expected, example.expected_value)
     return f"also      {_input(example)}: got {got}, expected {expected}"
 

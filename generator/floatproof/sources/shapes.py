@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.codec import encode_array
+from floatproof.catalog.block import WHOLE
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_words
@@ -49,6 +50,10 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     blocks, too_large = _answered(binding, task, cases.block_cases(task))
     refused += [one for one in too_large if one[0].why == "blocks"]
     seen = Evidence(unspecified=unspecified, behaviour=_support(ran + blocks, refused))
+    if task.to.extent != WHOLE and all(task.to.extent.counts(shape) == (1, 1) for shape in shapes):
+        seen += Evidence(
+            notes=("It refused every tensor of more than one block, so a mix-up would not show.",)
+        )
     return Tensors.of(task, ran + extreme + blocks), seen
 
 
@@ -133,8 +138,9 @@ def _located(binding: Binding, task: QuantizeTensor, tensor: Tensor, message: st
     words = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], task.source.bits)
     example = Example(
         input=words,
-        input_value=cases.WHY[tensor.why].rstrip("."),
-        where=str(tensor),
+        input_value=f"{tensor.inputs.size:,} values" if tensor.inputs.size > 1 else "",
+        where=f"in {tensor}",
+        reason=cases.WHY[tensor.why],
         snippet=binding.snippet(Tensors.of(task, [tensor])),
     )
     return TargetFailure("located", message, example)

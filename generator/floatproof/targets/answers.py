@@ -87,7 +87,8 @@ def _outputs(answer: Any, task: Task) -> Outputs:
         pairs = zip(answer, task.results, strict=False)
         return Outputs(*(codes_in(_from_torch(part), column).flatten() for part, column in pairs))
     except ValueError as error:
-        raise TargetFailure("garbled", str(error)) from None
+        due = ", ".join(column.name for column in task.results)
+        raise TargetFailure("garbled", f"{error}; the order is ({due})") from None
 
 
 def _from_torch(part: Any) -> Any:

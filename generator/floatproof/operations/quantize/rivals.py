@@ -11,6 +11,8 @@ import numpy as np
 from floatproof.arrays.bits import Array, any_in_row
 from floatproof.catalog.block import BlockFormat, Extent
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.expression import parse_expression
+from floatproof.catalog.recipe import Family
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.models import WHOLE, PartModel
 from floatproof.operations.quantize.slack import Slack
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 Batches = Callable[[], Iterable[Blocks]]
 _MX_EXTENT = Extent(1, 32)
+_ROUNDED_UP = parse_expression("ceil2(a / M)", {}, "a")
 
 
 def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> Sequence["QuantizerReference"]:
@@ -109,6 +112,10 @@ def with_slack(task: "Quantizing", batches: Batches) -> Iterator["QuantizerRefer
     for precision, largest in product(precisions, ranges):
         for one in task.references_to([replace(block.recipe(), largest=largest)]):
             yield replace(one, slack=Slack(one.scaling, precision).fitted(batches))
+    if block.family == Family.FLOAT:
+        # Powers of two that are held as floats.
+        for one in task.references_to([replace(block.recipe(), name="rceil", scale=_ROUNDED_UP)]):
+            yield replace(one, slack=Slack(one.scaling, None).fitted(batches))
 
 
 def recipe_models(task: "Quantizing", sample: Blocks) -> Iterator[PartModel]:

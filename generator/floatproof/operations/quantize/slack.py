@@ -27,6 +27,7 @@ _FURTHER_ROUNDINGS = 2
 """For an input that is narrowed first, and for the last operation."""
 _PLAINLY_A_FLOOR = 1e-3
 _ORDINARY_AMAX = 1024
+"""These two are floors under amax. One of the second size would lift every ordinary block of a check."""
 _FLOAT32 = np.finfo(np.float32)
 _TRUNCATE = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
@@ -206,15 +207,11 @@ class Slack:
         # And here it may be x / amax, or the input.
         error = sizes / scale * relative + self._least * (largest + 1 / scale)
         low, high = np.maximum(sizes / scale - error, 0), sizes / scale + error
-        if block.tensor_scale:
-            has_few_orders = _is_power_of_two(blocks.multiplier)
-        else:
-            has_few_orders = _is_power_of_two(blocks.scale_values) & (
-                blocks.scale_values * largest == blocks.amax
-            )
-        low[has_few_orders], high[has_few_orders] = _hull(
-            self._orders(sizes[has_few_orders], amax[has_few_orders], scale[has_few_orders])
-        )
+        # Under a power of two there are few orders, so each is tried.
+        rows = _is_power_of_two(blocks.multiplier)
+        if not block.tensor_scale:
+            rows = _is_power_of_two(blocks.scale_values) & (blocks.scale_values * largest == blocks.amax)
+        low[rows], high[rows] = _hull(self._orders(sizes[rows], amax[rows], scale[rows]))
         if not block.tensor_scale:
             # x * M / amax overflows on its way, and is then clamped.
             high[sizes * largest > _FLOAT32.max] = largest
@@ -229,13 +226,11 @@ class Slack:
                 quotients += [
                     x * narrowed(largest * narrowed(1 / a)),
                     x / narrowed(a * narrowed(np.array(1 / largest))),
-                ]
-                quotients += [
                     narrowed(x * largest) / a,
                     narrowed(x * largest) * narrowed(1 / a),
                     narrowed(x / a) * largest,
+                    narrowed(x * narrowed(1 / a)) * largest,
                 ]
-                quotients += [narrowed(x * narrowed(1 / a)) * largest]
             found += [rounding(one) for one in quotients for rounding in self._roundings]
         return found
 
@@ -266,9 +261,8 @@ def _floor(scales: Iterable[tuple[Array, Array]], largest_element: float) -> flo
             lifts = (lifts and smallest == lowest) or bool((most[got == smallest] < smallest).any())
             lowest = smallest
     # One scale for every block is a constant, and no floor, unless it is very small.
-    is_constant = highest == lowest and lowest >= _PLAINLY_A_FLOOR
-    lifts_all_ordinary_blocks = lowest * largest_element >= _ORDINARY_AMAX
-    return lowest if lifts and not is_constant and not lifts_all_ordinary_blocks else 0
+    limit = _PLAINLY_A_FLOOR if highest == lowest else _ORDINARY_AMAX
+    return lowest if lifts and lowest * largest_element < limit else 0
 
 
 def _within(values: Array, bounds: Bounds, floor: float = 0) -> Array:

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 Reading = Callable[["QuantizeTensor", Tensor], Tensor | None]
 """It gives None where it cannot be true."""
-_SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (128, 1), (32, 32), (64, 64), (128, 128))
+_SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (32, 32), (64, 64), (128, 128))
+_TALLEST = 1 << 16
 _TAIL = 32
 """What a loop is taken to work in, where a block has no width of its own."""
 _SHIFTS = {"one place": None, "one row": 0, "one column": 1}
@@ -102,6 +103,9 @@ def _other_formats(task: "QuantizeTensor") -> Iterator[PartModel]:
         if (resized := _changed(block, size=size)) and resized.extent != block.extent:
             words = f"it has one scale for each {resized.extent}, not for each {block.extent}"
             yield _model({"different_extent": words}, replace(task, to=resized))
+    if block.extent.rows == 1 and (turned := _changed(block, size=(block.extent.columns or _TALLEST, 1))):
+        words = "its blocks run down the columns, and not along the rows"
+        yield _model({"different_extent": words}, replace(task, to=turned))
 
 
 def _shows_a_mix_up(reference: QuantizerReference, runs: Runs) -> bool:
@@ -124,7 +128,9 @@ def _undeclared(task: "QuantizeTensor", actual: "QuantizeTensor") -> dict[str, s
     if actual.parameters.scale_layout != task.parameters.scale_layout:
         is_swizzle = "swizzled" in (layout, task.parameters.scale_layout)
         cause = "different_scale_layout" if is_swizzle else "scales_transposed"
-        causes[cause] = f"its scales are {layout}: if that is meant, give --scale-layout {layout}"
+        causes[cause] = (
+            f"by their indices, its scales are {layout}: if that is meant, give --scale-layout {layout}"
+        )
     return causes
 
 

@@ -39,13 +39,20 @@ def _holds_codes(array: Array, column: Column) -> bool:
 
 def _from_values(array: Array, column: Column) -> Array:
     format = column.format
-    if format is None or column.name == "codes" or (_is_opaque(array) and array.itemsize != 2):
+    if format is None or (_is_opaque(array) and array.itemsize != 2):
         raise _refusal(array, column, "where integer codes were due")
     bits, held_as = (raw_bits(array), builtin("bfloat16")) if _is_opaque(array) else float_bits(array)
     values = values_of(bits, held_as)
     codes = nearest_codes(values, format, IEEE)
-    # A wide scale may be held in more bits than it is stored in.
-    if _is_wide_scale(column) or np.array_equal(values_of(codes, format), values, equal_nan=True):
+    stored = values_of(codes, format)
+    fits = (stored == values) | (np.isnan(stored) & np.isnan(values))
+    if "scale" in column.name:
+        # One out of range is for the judge. A wide one may be held in more bits than it is stored in.
+        is_out_of_range = (values > float(format.max)) | (
+            (values >= 0) & (values < float(format.min_positive))
+        )
+        fits |= is_out_of_range | _is_wide_scale(column)
+    if fits.all():
         return codes
     raise _refusal(array, column, f"with values that {format.name} does not have")
 

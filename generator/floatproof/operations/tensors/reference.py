@@ -28,6 +28,9 @@ MAX_SHOWN = 256
 """The most values of a tensor that an example lists."""
 _PROBED = 6
 _MAX_SAMPLED = 1 << 22
+_NO_TENSOR_SCALE = (
+    "No tensor scale was given, so it counts as 1. Return or record it, or pass --tensor-scale."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +71,19 @@ class TensorReference(Reference[Tensors]):
             if flaw:
                 size, ranks = tensor.inputs.size, tensor.inputs & source.rank_mask
                 span = Span(size, int(ranks.min()), int(ranks.max()), source)
-                given = [part for part in tensor.outputs or () if part is not None]
+                given = [part for part in tensor.answer if part is not None]
                 fingerprint = sum(
                     int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64)) for part in given
                 )
                 evidence += Evidence(size, size, fingerprint, {"layout": span})
+        if "scale" in evidence.groups and self._lacks_a_tensor_scale(batch):
+            evidence += Evidence(notes=(_NO_TENSOR_SCALE,))
         # What outputs in the wrong places seem to say about zeros and NaNs is not worth telling.
         return replace(evidence, behaviour={}, unspecified={}, notes=()) if any(batch.flaws) else evidence
+
+    def _lacks_a_tensor_scale(self, batch: Tensors) -> bool:
+        may_have_one = self.task.to.tensor_scale is not None and self.task.tensor is None
+        return may_have_one and all(tensor.answer.tensor_scale is None for tensor in batch.tensors)
 
     def _wrong_lanes(self, runs: Runs) -> dict[str, Array]:
         """Under a wrong scale, every value is wrong."""
@@ -185,8 +194,9 @@ class TensorReference(Reference[Tensors]):
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         inner = tuple(one.of_runs for one in evidence.references if isinstance(one, TensorReference))
         fields = self.of_runs.conclusions(replace(evidence, references=inner))
-        # Outputs that cannot be read agree with every recipe.
-        return fields | {"scale_rule": [], "overflow": []} if "layout" in evidence.groups else fields
+        # Outputs that cannot be read, or are all wrong, are as near to one recipe as to another.
+        is_nothing_like = "layout" in evidence.groups or 0 < evidence.mismatches == evidence.checked
+        return fields | {"scale_rule": [], "overflow": []} if is_nothing_like else fields
 
 
 def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
