@@ -145,6 +145,7 @@ def _lines(path: Path, notes: list[str]) -> Iterator[_Line]:
 
 def _is_data(words: list[str]) -> bool:
     """A damaged row must not pass for a title, nor a header such as `x0,x1,scale,c0,c1` for a row."""
-    if _SHAPE.fullmatch(words[0]) or all(code_in(word) is not None for word in words if word != _BAR):
+    codes = [code_in(word) for word in words if word != _BAR]
+    if _SHAPE.fullmatch(words[0]) or (codes and None not in codes):
         return True
     return sum(bool(_LONG_CODE.fullmatch(word)) for word in words) > 1
