@@ -70,7 +70,7 @@ class QuantizeTensor(Quantizing):
         height, width = to.extent.rows or 1, to.extent.columns or 1
         if height * width > _MAX_BLOCK or max(height, width) > _MAX_SIDE:
             raise InputError(
-                f"tensors are tried with blocks of up to {_MAX_BLOCK:,} values, and {_MAX_SIDE:,} a side"
+                f"{to.name}: a tensor's blocks may have up to {_MAX_BLOCK:,} values, and {_MAX_SIDE:,} a side"
             )
         parameters = TensorParameters.read_for(to, sources[0], options)
         if parameters.scales_divide and not (to.tensor_scale or to.has_wide_scale or to.is_mx):
@@ -80,11 +80,8 @@ class QuantizeTensor(Quantizing):
     @classmethod
     def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
         formats = [*catalog.blocks.values(), *catalog.scaled.values()]
-        return {tensors_path(one): partial(cls._default_document, one) for one in formats}
-
-    @classmethod
-    def _default_document(cls, format: ScaledFormat) -> Document:
-        return answers.document(cls((builtin("float32"),), format, TensorParameters()))
+        tasks = (cls.of((builtin("float32"),), format, {}) for format in formats)
+        return {tensors_path(task.to): partial(answers.document, task) for task in tasks}
 
     @cached_property
     def operands(self) -> list[Column]:
