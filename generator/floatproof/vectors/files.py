@@ -45,6 +45,7 @@ def _item_text(item: Document) -> str:
 
 def generate(catalog: Catalog) -> Iterator[tuple[str, bytes]]:
     """Each file of the folder, the manifest last."""
+    elsewhere = [_entry(path, content, count) for path, (content, count) in pinned(catalog).items()]
     listed = []
 
     def listing(path: str, content: bytes, count: int | None) -> tuple[str, bytes]:
@@ -56,7 +57,6 @@ def generate(catalog: Catalog) -> Iterator[tuple[str, bytes]]:
         yield listing(path, to_text(document).encode(), document["count"])
     for schema in sorted((data_root() / "templates" / "schemas").iterdir()):
         yield listing(f"schemas/{schema.name}", schema.read_bytes(), None)
-    elsewhere = [_entry(path, content, count) for path, (content, count) in pinned(catalog).items()]
     yield MANIFEST, to_text({"schema_version": SCHEMA_VERSION, "files": listed, "pinned": elsewhere}).encode()
 
 
