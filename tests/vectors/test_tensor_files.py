@@ -13,15 +13,9 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.vectors.files import pinned
 from tests.support import ROOT, floatproof, needs
 from tests.tensor_zoo import E4M3, F32, GROUPS, ROW, TENSOR, TILES, Fp8, Mx, swizzled, variant
+from tests.zoo import Converter
 
-
-def nearest(self, quotients):
-    """From float64 in one rounding, which ml_dtypes does not do."""
-    grid = np.arange(127, dtype=np.uint8).view(E4M3).astype(float)
-    down, up = (
-        np.searchsorted((grid[1:] + grid[:-1]) / 2, abs(quotients), side) for side in ("left", "right")
-    )
-    return np.where(down % 2 == 0, down, up) + 128 * np.signbit(quotients)
+ROUND_ONCE = Converter("e4m3fn", policy="saturate")
 
 
 def exact_fp8(extent):
@@ -30,7 +24,7 @@ def exact_fp8(extent):
         extent,
         scales=lambda self, amax: np.where(amax / self.top > 0, amax / self.top, F32(1)),
         divide=lambda self, x, scales, amax: x.astype(float) / scales,
-        cast=nearest,
+        cast=lambda self, quotients: ROUND_ONCE(quotients.ravel()).reshape(quotients.shape),
         store=lambda self, scales: scales.view(np.uint32),
     )
 

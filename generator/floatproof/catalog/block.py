@@ -11,7 +11,7 @@ from floatproof.catalog.recipe import Family, Recipe
 
 Size = int | tuple[int, int] | Literal["row", "tensor"]
 _MAX_BLOCK = 256
-_MAX_SIDE = 1 << 16
+MAX_SIDE = 1 << 16
 _MAX_EXPONENT = 256
 _FLOAT32 = Format("float32", exponent_bits=8, mantissa_bits=23, specials="ieee")
 
@@ -27,8 +27,8 @@ class Extent(NamedTuple):
         if isinstance(size, str):
             return cls(1 if size == "row" else None, None)
         sides = (1, size) if isinstance(size, int) else size
-        if not all(1 <= side <= _MAX_SIDE for side in sides):
-            raise InputError(f"size must be from 1 to {_MAX_SIDE:,} each way")
+        if not all(1 <= side <= MAX_SIDE for side in sides):
+            raise InputError(f"size must be from 1 to {MAX_SIDE:,} each way")
         return cls(*sides)
 
     def counts(self, shape: tuple[int, ...]) -> tuple[int, int]:

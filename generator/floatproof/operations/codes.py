@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
+from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.format import Format
 from floatproof.exact.rounding import number_of
 from floatproof.exact.text import power_text, short_text
@@ -15,6 +16,11 @@ _VARIOUS, _INVALID = "various codes", "invalid codes"
 
 def is_code(outputs: Array, format: Format) -> Array:
     return outputs <= (1 << format.bits) - 1
+
+
+def low_bit_values(outputs: Array, format: Format) -> Array:
+    """Their values, without any bits that are too high for a code."""
+    return values_of(outputs & ((1 << format.bits) - 1), format)
 
 
 def is_right_nan(outputs: Array, to: Format, nan_codes: tuple[int, ...] = ()) -> Array:

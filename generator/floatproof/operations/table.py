@@ -9,6 +9,7 @@ from floatproof.exact.flags import Flags
 from floatproof.exact.mode import Mode, leeways
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import convert
+from floatproof.operations.codes import hex_code
 
 CODE, NAN, ANY = range(3)
 
@@ -19,12 +20,12 @@ class Answer(NamedTuple):
     alternative: int
     """The same as `expected`, unless a library may choose."""
 
-    def token(self, format: Format) -> str:
+    def token(self, bits: int) -> str:
         """A code, `nan`, `any`, or `a|b` where a library may choose."""
         if self.kind != CODE:
             return "nan" if self.kind == NAN else "any"
-        first = format.hex(self.expected)
-        return first if self.expected == self.alternative else f"{first}|{format.hex(self.alternative)}"
+        first = hex_code(self.expected, bits)
+        return first if self.expected == self.alternative else f"{first}|{hex_code(self.alternative, bits)}"
 
 
 class Row(NamedTuple):

@@ -73,8 +73,11 @@ def _as_failure() -> Iterator[None]:
 
 def _require_parts(answer: Any, columns: list[Column], least: int) -> None:
     if not isinstance(answer, tuple | list) or not least <= len(answer) <= len(columns):
-        due = ", ".join(column.name for column in columns)
-        raise TargetFailure("garbled", f"it returned {type(answer).__name__}, not ({due})")
+        raise TargetFailure("garbled", f"it returned {type(answer).__name__}, not {_in_order(columns)}")
+
+
+def _in_order(columns: list[Column]) -> str:
+    return f"({', '.join(column.name for column in columns)})"
 
 
 def _outputs(answer: Any, task: Task) -> Outputs:
@@ -87,8 +90,7 @@ def _outputs(answer: Any, task: Task) -> Outputs:
         pairs = zip(answer, task.results, strict=False)
         return Outputs(*(codes_in(_from_torch(part), column).flatten() for part, column in pairs))
     except ValueError as error:
-        due = ", ".join(column.name for column in task.results)
-        raise TargetFailure("garbled", f"{error}; the order is ({due})") from None
+        raise TargetFailure("garbled", f"{error}; the order is {_in_order(task.results)}") from None
 
 
 def _from_torch(part: Any) -> Any:

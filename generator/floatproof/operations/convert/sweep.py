@@ -30,7 +30,7 @@ def answers_by_step(source: Format, to: Format, mode: Mode) -> list[tuple[int, i
     tables = [step_table(source, to, between(source, to, one)) for one in modes]
     points = np.union1d(tables[0].starts, tables[1].starts)
     columns = [np.ma.array(one.codes, mask=one.unspecified)[one.range_of(points)].tolist() for one in tables]
-    tokens = [answer_of(code, other, to).token(to) for code, other in zip(*columns, strict=True)]
+    tokens = [answer_of(code, other, to).token(to.bits) for code, other in zip(*columns, strict=True)]
     starts = [(int(points[i]), token) for i, token in enumerate(tokens) if i == 0 or token != tokens[i - 1]]
     ends = [start - 1 for start, _ in starts[1:]] + [(1 << source.bits) - 1]
     return [(start, end, token) for (start, token), end in zip(starts, ends, strict=True)]

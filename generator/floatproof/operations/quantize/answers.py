@@ -65,7 +65,7 @@ def dequantize_document(task: BlockTask, to: Format) -> Document:
         [
             block.scale.hex(one.scale),
             _hexes(one.codes, block.element),
-            [each.token(to) for each in row.answers],
+            [each.token(to.bits) for each in row.answers],
         ]
         for one, row in zip(cases.dequantize_inputs(block), task.table(full=False).rows, strict=True)
     ]
@@ -153,10 +153,10 @@ def _whole_blocks(source: Format, block: BlockFormat, tensor: Number | None) -> 
                 )
             for right, other, rules in alike.values():
                 scale, *elements = _answers(right, other, block)
-                tokens = [answer.token(block.element) for answer in elements]
+                tokens = [answer.token(block.element.bits) for answer in elements]
                 row = [
                     _hexes(inputs, source),
-                    scale.token(block.scale),
+                    scale.token(block.scale.bits),
                     tokens,
                     _float64s(right, block, tensor),
                 ]

@@ -9,7 +9,7 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import fingerprint, is_code, is_right_nan, mix
+from floatproof.operations.codes import fingerprint, is_code, is_right_nan, low_bit_values, mix
 
 if TYPE_CHECKING:
     from floatproof.operations.quantize.comparison import Comparison
@@ -61,11 +61,11 @@ class Blocks(Batch):
 
     @cached_property
     def scale_values(self) -> Array:
-        return _values(self.scales, self.task.to.scale)
+        return low_bit_values(self.scales, self.task.to.scale)
 
     @cached_property
     def element_values(self) -> Array:
-        return _values(self.codes, self.task.to.element)
+        return low_bit_values(self.codes, self.task.to.element)
 
     @property
     def magnitudes(self) -> tuple[Array, Format]:
@@ -133,8 +133,3 @@ class Blocks(Batch):
     def comparisons(self) -> dict[object, "Comparison"]:
         """Each reference's, once it has made one."""
         return {}
-
-
-def _values(codes: Array, format: Format) -> Array:
-    """Of their low bits, where they are too wide to be codes."""
-    return values_of(codes & ((1 << format.bits) - 1), format)

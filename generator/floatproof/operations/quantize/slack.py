@@ -208,8 +208,9 @@ class Slack:
         error = sizes / scale * relative + self._least * (largest + 1 / scale)
         low, high = np.maximum(sizes / scale - error, 0), sizes / scale + error
         # Under a power of two there are few orders, so each is tried.
-        rows = _is_power_of_two(blocks.multiplier)
-        if not block.tensor_scale:
+        if block.tensor_scale:
+            rows = _is_power_of_two(blocks.multiplier)
+        else:
             rows = _is_power_of_two(blocks.scale_values) & (blocks.scale_values * largest == blocks.amax)
         low[rows], high[rows] = _hull(self._orders(sizes[rows], amax[rows], scale[rows]))
         if not block.tensor_scale:

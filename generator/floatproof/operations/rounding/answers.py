@@ -53,7 +53,7 @@ def document(task: "RoundsOnce", kind: str, full: bool) -> Document:
         [_answerer(task, Mode(one, policy, random_bits)) for one in roundings] for policy in POLICIES
     ]
     widths = [*(source.bits for source in task.sources), random_bits]
-    order, token = list(task.whys), cache(partial(Answer.token, format=to))
+    order, token = list(task.whys), cache(partial(Answer.token, bits=to.bits))
     rows: dict[tuple[str, tuple[Policy, ...]], list[list[str]]] = {}
     for why, case in sorted(task.chosen(full), key=lambda chosen: order.index(chosen[0])):
         numbers, random = _operands(task, case)
@@ -80,7 +80,7 @@ def golden_sample(task: "RoundsOnce", mode: Mode) -> Roundings:
     rows = _rows(task, chosen[:: (len(chosen) // _GOLDEN_SAMPLE) | 1], mode, "after", NONE_QUIET)
     batch = task.batch_of([row.inputs for row in rows])
     batch.arrays["flags"] = np.array([row.flags for row in rows], np.uint8)
-    return with_tokens(batch, [row.answers[0].token(task.to) for row in rows])
+    return with_tokens(batch, [row.answers[0].token(task.to.bits) for row in rows])
 
 
 def with_tokens(batch: Roundings, tokens: Sequence[str]) -> Roundings:

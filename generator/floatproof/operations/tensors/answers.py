@@ -116,20 +116,16 @@ def _alternative(task: "QuantizeTensor", one: Answered) -> Answered:
     return answered(task, task.recipe, one.tensor, leeway) if leeway else one
 
 
+def _answers(right: Array, other: Array) -> list[Answer]:
+    return [Answer(CODE, *pair) for pair in zip(right.ravel().tolist(), other.ravel().tolist(), strict=True)]
+
+
 def table(task: "QuantizeTensor") -> Table:
     rows, widths = [], []
     for one in golden_tensors(task, of_one_shape=True):
-        parts = [
-            (part, column)
-            for part, column in zip(one.tensor.answer, task.results, strict=False)
-            if part is not None
-        ]
-        widths = [column.bits for part, column in parts for _ in part]
-        right, other = (
-            [code for part in each.tensor.answer if part is not None for code in part.tolist()]
-            for each in (one, _alternative(task, one))
-        )
-        answers = [Answer(CODE, *pair) for pair in zip(right, other, strict=True)]
+        right, other = one.tensor.answer.given, _alternative(task, one).tensor.answer.given
+        widths = [column.bits for part, column in zip(right, task.results, strict=False) for _ in part]
+        answers = _answers(np.concatenate(right), np.concatenate(other))
         inputs = one.tensor.inputs.ravel().tolist()
         numbers = [number_of(code, task.source) for code in inputs]
         rows.append(Row(one.tensor.why, inputs, answers, numbers, list(one.values.flat)))
@@ -153,20 +149,18 @@ def named_arrays(task: "QuantizeTensor") -> dict[str, Array]:
 
 
 def document(task: "QuantizeTensor") -> Document:
-    digits = {column.name: column.digits for column in task.operands + task.results}
-    digits["swizzled_scales"] = digits["scales"]
+    bits = {column.name: column.bits for column in task.operands + task.results}
+    bits["swizzled_scales"] = bits["scales"]
     groups: dict[str, list[Document]] = {}
     for one in golden_tensors(task):
         others = arrays_of(_alternative(task, one))
-        words = {name: _words(array, others[name], digits[name]) for name, array in arrays_of(one).items()}
+        words = {
+            name: [answer.token(bits[name]) for answer in _answers(array, others[name])]
+            for name, array in arrays_of(one).items()
+        }
         groups.setdefault(one.tensor.why, []).append({"shape": one.tensor.shape, **words})
     setting = {
         key: value for key, value in (task.setting.given | task.defaults()).items() if key != "tensors"
     }
     listed = [{"why": why, "cases": found} for why, found in groups.items()]
     return golden.new_document("tensor", task.sources, task.to, cases.WHY, setting, groups=listed)
-
-
-def _words(codes: Array, alternatives: Array, digits: int) -> list[str]:
-    pairs = zip(codes.ravel().tolist(), alternatives.ravel().tolist(), strict=True)
-    return ["|".join(f"{code:0{digits}x}" for code in dict.fromkeys(pair)) for pair in pairs]

@@ -49,9 +49,11 @@ def sides(extent: Extent) -> tuple[list[int], list[int]]:
 def roomy_shape(extent: Extent) -> Shape:
     """One that the strictest kernel takes, with several blocks unless one covers the tensor."""
     rows, columns = (-(-_ALIGNMENT // side) * side if side else _ALIGNMENT for side in extent)
-    return (2 * rows if rows == extent.rows else rows), (
-        2 * columns if columns == extent.columns else columns
-    )
+    if rows == extent.rows:
+        rows *= 2
+    if columns == extent.columns:
+        columns *= 2
+    return rows, columns
 
 
 def shape_cases(task: "QuantizeTensor") -> list[Tensor]:

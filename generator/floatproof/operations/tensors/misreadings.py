@@ -16,9 +16,10 @@ from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.packing import layouts_for
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
 from floatproof.arrays.tiling import Tiling
-from floatproof.catalog.block import ScaledFormat, Size
+from floatproof.catalog.block import MAX_SIDE, ScaledFormat, Size
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
+from floatproof.operations.codes import low_bit_values
 from floatproof.operations.quantize.models import WHOLE, PartModel
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.quantize.rivals import is_acceptable
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
 Reading = Callable[["QuantizeTensor", Tensor], Tensor | None]
 """It gives None where it cannot be true."""
 _SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (32, 32), (64, 64), (128, 128))
-_TALLEST = 1 << 16
 _TAIL = 32
 """What a loop is taken to work in, where a block has no width of its own."""
 _SHIFTS = {"one place": None, "one row": 0, "one column": 1}
@@ -103,7 +103,7 @@ def _other_formats(task: "QuantizeTensor") -> Iterator[PartModel]:
         if (resized := _changed(block, size=size)) and resized.extent != block.extent:
             words = f"it has one scale for each {resized.extent}, not for each {block.extent}"
             yield _model({"different_extent": words}, replace(task, to=resized))
-    if block.extent.rows == 1 and (turned := _changed(block, size=(block.extent.columns or _TALLEST, 1))):
+    if block.extent.rows == 1 and (turned := _changed(block, size=(block.extent.columns or MAX_SIDE, 1))):
         words = "its blocks run down the columns, and not along the rows"
         yield _model({"different_extent": words}, replace(task, to=turned))
 
@@ -266,10 +266,7 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
 def _is_among(task: "QuantizeTensor", scales: Array, others: Array) -> Array:
     """A wide scale may differ by what another order of operations allows."""
     format = task.to.scale
-    values, known = (
-        values_of(scales & ((1 << format.bits) - 1), format),
-        np.sort(values_of(others, format), None),
-    )
+    values, known = low_bit_values(scales, format), np.sort(values_of(others, format).ravel())
     near = 4 * float(task.source.epsilon + format.epsilon) if task.to.has_wide_scale else 0
     first = np.searchsorted(known, values * (1 - near))
     return np.asarray(first < np.searchsorted(known, values * (1 + near), "right"))

@@ -71,9 +71,9 @@ class TensorReference(Reference[Tensors]):
             if flaw:
                 size, ranks = tensor.inputs.size, tensor.inputs & source.rank_mask
                 span = Span(size, int(ranks.min()), int(ranks.max()), source)
-                given = [part for part in tensor.answer if part is not None]
                 fingerprint = sum(
-                    int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64)) for part in given
+                    int(mix(part.astype(np.uint64) + size).sum(dtype=np.uint64))
+                    for part in tensor.answer.given
                 )
                 evidence += Evidence(size, size, fingerprint, {"layout": span})
         if "scale" in evidence.groups and self._lacks_a_tensor_scale(batch):

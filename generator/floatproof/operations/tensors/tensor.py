@@ -30,6 +30,10 @@ class Outputs(NamedTuple):
     codes: Array
     tensor_scale: Array | None = None
 
+    @property
+    def given(self) -> list[Array]:
+        return [part for part in self if part is not None]
+
 
 @dataclass(frozen=True, eq=False)
 class Tensor:

@@ -9,8 +9,7 @@ from floatproof.catalog.block import Extent, ScaledFormat
 from floatproof.catalog.format import Format
 from floatproof.operations.quantize.base import BlockTask
 from floatproof.operations.quantize.dequantize import Dequantize
-from floatproof.operations.quantize.operation import Quantize
-from floatproof.operations.task import Task
+from floatproof.operations.quantize.operation import Quantize, Quantizing
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer
@@ -36,7 +35,7 @@ class Torchao(Implementation):
         for setting, tensor in _nvfp4_settings(task):
             line = f"scales, codes = nvfp4_tensor.nvfp4_quantize({values}, 16, {tensor})"
             yield python_offer(task, _IMPORTS, line, _UNSIGNED, _TO_NUMPY, setting=setting)
-        yield from _mx_offers(task, task.block, values)
+        yield from _mx_offers(task, values)
 
     def quantize_tensor(self, task: QuantizeTensor) -> Iterator[Offer]:
         if not (floats := _float_type(task.source)):
@@ -45,7 +44,7 @@ class Torchao(Implementation):
         yield from _fp8_offers(task, values)
         for scale_layout in (None, "swizzled"):
             yield from _nvfp4_offers(task, values, scale_layout)
-            yield from _mx_offers(task, task.to, values, scale_layout)
+            yield from _mx_offers(task, values, scale_layout)
 
     def dequantize(self, task: Dequantize) -> Iterator[Offer]:
         if not (floats := _float_type(task.to)):
@@ -64,10 +63,8 @@ class Torchao(Implementation):
             yield python_offer(task, _IMPORTS, line, _Y_TO_NUMPY, setting=_setting(task.block))
 
 
-def _mx_offers(
-    task: Task, block: ScaledFormat, values: str, scale_layout: str | None = None
-) -> Iterator[Offer]:
-    element = _mx_element(block)
+def _mx_offers(task: Quantizing, values: str, scale_layout: str | None = None) -> Iterator[Offer]:
+    block, element = task.to, _mx_element(task.to)
     for rule in _MX_RULES if element else ():
         arguments = f"{element!r}, {block.extent.columns}, mx_tensor.ScaleCalculationMode.{rule.upper()}"
         swizzle = ", is_swizzled_scales=True" if scale_layout else ""
