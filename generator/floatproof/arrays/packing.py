@@ -91,13 +91,23 @@ def unpack(
     count = room if count is None else whole_number(count, "count")
     if count < 0 or packed_size(count, format, layout) != rows.shape[-1]:
         raise InputError(f"{count} codes of {element.name} do not make {rows.shape[-1]} bytes as {layout}")
-    bits = np.unpackbits(rows.astype(np.uint8), axis=-1, bitorder="little")[..., : room * element.bits]
-    codes = np.packbits(bits.reshape(*rows.shape[:-1], room, element.bits), axis=-1, bitorder="little")[
-        ..., 0
-    ]
+    codes = _from_stream(rows.astype(np.uint8, copy=False), element.bits, room)
     if group > 1:
-        codes = codes[..., np.argsort(_order(room, layout, group))]
+        codes = codes.take(np.argsort(_order(room, layout, group)), axis=-1)
     return codes[..., :count]
+
+
+def _from_stream(rows: Array, bits: int, count: int) -> Array:
+    """Every `bits` bytes hold eight codes, and each code lies within two bytes."""
+    padding = [(0, 0)] * (rows.ndim - 1) + [(0, 1)]
+    padded = np.pad(rows, padding).astype(np.uint16)
+    pairs = padded[..., :-1] | (padded[..., 1:] << 8)
+    codes = np.empty((*rows.shape[:-1], count), np.uint8)
+    for lane in range(8):
+        byte, shift = divmod(lane * bits, 8)
+        lanes = codes[..., lane::8]
+        lanes[...] = (pairs[..., byte::bits][..., : lanes.shape[-1]] >> shift) & ((1 << bits) - 1)
+    return codes
 
 
 def _resolve(name: str | AnyFormat, layout: str) -> tuple[Format, str, int]:

@@ -28,8 +28,12 @@ def stored_count(grid: tuple[int, int], layout: str | None) -> int:
 
 def places(grid: tuple[int, int], layout: str | None) -> Array:
     """Where each scale is stored."""
-    rows, columns = grid
     row, column = np.indices(grid, sparse=True)
+    return place_of(row, column, grid, layout)
+
+
+def place_of(row: Array, column: Array, grid: tuple[int, int], layout: str | None) -> Array:
+    rows, columns = grid
     if layout == "swizzled":
         tiles_across = -(-columns // _TILE_COLUMNS)
         tile = (row // _TILE_ROWS) * tiles_across + column // _TILE_COLUMNS

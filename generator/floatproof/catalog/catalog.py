@@ -8,12 +8,13 @@ from pathlib import Path
 
 from floatproof.catalog import p3109
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
+from floatproof.catalog.convention import Convention, conventions_in
 from floatproof.catalog.data import data_root
 from floatproof.catalog.entries import at, recipe_of, scaled_format_of
 from floatproof.catalog.errors import InputError, normal_name, quoted
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Precision, Recipe
-from floatproof.catalog.schema import BlockEntry, CatalogFile
+from floatproof.catalog.schema import BlockEntry, CatalogFile, LayersEntry
 from floatproof.catalog.yamlfile import YamlFile
 
 SOURCES = ("float64", "float32", "float16", "bfloat16")
@@ -28,11 +29,14 @@ class Catalog:
         self.scaled: dict[str, ScaledFormat] = {}
         """The other scaled formats, which are checked on whole tensors."""
         self.recipes: list[Recipe] = []
+        self.conventions: dict[str, Convention] = {}
+        self.layers: list[LayersEntry] = []
+        """These two are the user's. The built-in ones are loaded only for a checkpoint."""
         self._spellings: dict[str, AnyFormat] = {}
         self._ambiguous: dict[str, tuple[str, ...]] = {}
         files = [(file, file.parse(CatalogFile)) for file in map(YamlFile, paths)]
         # Every scaled format gets the recipes of all the files.
-        for add in (self._add_formats, self._add_recipes, self._add_scaled_formats):
+        for add in (self._add_formats, self._add_recipes, self._add_scaled_formats, self._add_conventions):
             for file, content in files:
                 add(file, content)
 
@@ -90,8 +94,10 @@ class Catalog:
         return self.scaled[name] if self.scaled.get(name) == made else made
 
     def _add_formats(self, file: YamlFile, content: CatalogFile) -> None:
-        if not (content.formats or content.blocks or content.recipes):
-            raise file.error(("formats",), "the catalog declares no format, and no recipe")
+        if not (
+            content.formats or content.blocks or content.recipes or content.conventions or content.layers
+        ):
+            raise file.error(("formats",), "the catalog declares no format, recipe or convention")
         for name, candidates in content.ambiguous.items():
             if normal_name(name) in self._spellings:
                 raise file.error(("ambiguous", name), "this name already resolves")
@@ -133,6 +139,10 @@ class Catalog:
         for name, candidates in content.ambiguous.items():
             if unknown := [one for one in candidates if normal_name(one) not in self._spellings]:
                 raise file.error(("ambiguous", name), f"unknown format {quoted(unknown[0])}")
+
+    def _add_conventions(self, file: YamlFile, content: CatalogFile) -> None:
+        self.conventions |= conventions_in(file, content, self.find)
+        self.layers += filter(None, [content.layers])
 
     def _is_described_by_its_name(self, format: ScaledFormat) -> bool:
         is_named_so = format.name == f"{format.element.name}_{format.extent}"

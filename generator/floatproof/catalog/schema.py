@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import (
     AfterValidator,
@@ -25,7 +25,7 @@ def known_version(version: int) -> int:
     return version
 
 
-def _size(given: Any) -> Size:
+def read_size(given: Any) -> Size:
     text = normal_name("x".join(map(str, given)) if isinstance(given, list) else str(given))
     if text in ("row", "tensor"):
         return cast(Size, text)
@@ -43,12 +43,15 @@ def _level(given: Any) -> Any:
     return None if normal_name(given) in ("none", "false", "no") else {"format": given}
 
 
-_Size = Annotated[Size, PlainValidator(_size, json_schema_input_type=Size)]
+_Size = Annotated[Size, PlainValidator(read_size, json_schema_input_type=Size)]
 _AnyCase = BeforeValidator(lambda word: normal_name(word) if isinstance(word, str) else word)
-_OneOrMore = BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+_OneOrMore = BeforeValidator(lambda one: [one] if isinstance(one, str | dict) else one)
 SchemaVersion = Annotated[int, AfterValidator(known_version)]
 Spelling = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
 Spellings = Annotated[tuple[Spelling, ...], _OneOrMore]
+Texts = Annotated[tuple[str, ...], _OneOrMore]
+Condition = Annotated[tuple[dict[str, str], ...], _OneOrMore]
+"""It holds if, for one of these mappings, each place in a config has a value that fits its glob."""
 
 
 class Strict(BaseModel):
@@ -126,6 +129,42 @@ class RecipeEntry(Strict):
     formerly: Spelling | None = None
 
 
+class ClaimEntry(Strict):
+    what: Annotated[Literal["format", "size", "scale_layout"], _AnyCase]
+    at: Texts
+    means: dict[str, Texts] = {}
+
+
+class ConventionEntry(Strict):
+    writer: str = Field("", max_length=200)
+    when: Condition = ()
+    codes: Texts = ("{weight}",)
+    scale: Texts
+    tensor_scale: Texts = ()
+    needs_tensor_scale: bool = True
+    input_scale: Texts = ()
+    needs_input_scale: Condition = ()
+    scales_divide: bool = False
+    layout: Annotated[Literal["low_first", "high_first", "split_halves"], _AnyCase] = "low_first"
+    scale_layouts: Annotated[
+        tuple[Annotated[Literal["row_major", "column_major", "swizzled"], _AnyCase], ...], _OneOrMore
+    ] = ("row_major",)
+    block_axis: bool = False
+    recipes: Texts = ()
+    claims: tuple[ClaimEntry, ...] = ()
+    ignored: Texts = ()
+    covers_linear: Condition = ()
+
+
+class LayersEntry(Strict):
+    fused: tuple[Texts, ...] = ()
+    linear: Texts = ()
+    either_way: Texts = ()
+    optional: Texts = ()
+    gguf_as_they_are: Texts = ()
+    gguf_interleaved: Texts = ()
+
+
 class CatalogFile(Strict):
     schema_version: SchemaVersion = 1
     formats: dict[str, FormatEntry] = {}
@@ -134,3 +173,5 @@ class CatalogFile(Strict):
         Annotated[Family, _AnyCase], Annotated[dict[Spelling, RecipeEntry], Field(max_length=100)]
     ] = {}
     ambiguous: dict[Spelling, Spellings] = {}
+    conventions: Annotated[dict[Spelling, ConventionEntry], Field(max_length=100)] = {}
+    layers: LayersEntry | None = None

@@ -1,0 +1,91 @@
+"""A convention: how one writer names and lays out a quantized weight, and what its config says of it."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from floatproof.catalog.block import AnyFormat, Extent
+from floatproof.catalog.entries import at
+from floatproof.catalog.errors import InputError, choose, normal_name, quoted
+from floatproof.catalog.schema import CatalogFile, ClaimEntry, ConventionEntry, read_size
+from floatproof.catalog.yamlfile import YamlFile
+
+INTEGER = "integer"
+Meaning = AnyFormat | Extent | str
+"""A format, the values that share a scale, the name of a layout of scales, or INTEGER."""
+_PLACEHOLDERS = {"{weight}": "(?P<weight>.+)", "{layer}": "(?P<layer>.+)", "{param}": "(?P<param>[^.]+)"}
+_PLACEHOLDER = re.compile(r"(\{[^{}]*\})")
+
+
+class Claim(NamedTuple):
+    what: str
+    at: tuple[str, ...]
+    means: dict[str, tuple[Meaning, ...]]
+
+
+class Convention(NamedTuple):
+    name: str
+    entry: ConventionEntry
+    claims: tuple[Claim, ...]
+
+    def __str__(self) -> str:
+        return self.entry.writer or self.name
+
+
+def name_for(template: str, weight: str) -> str:
+    """For the weight a.b.weight, {layer} is a.b, and {param} is weight."""
+    layer, _, param = weight.rpartition(".")
+    parts = {"{weight}": weight, "{layer}": layer, "{param}": param}
+    return "".join(parts.get(piece, piece) for piece in _pieces(template))
+
+
+def weight_of(template: str, name: str) -> str | None:
+    """The reverse of `name_for`."""
+    match = _pattern(template).fullmatch(name)
+    if not match:
+        return None
+    parts = match.groupdict()
+    return parts.get("weight") or f"{parts['layer']}.{parts.get('param', 'weight')}"
+
+
+@cache
+def _pieces(template: str) -> list[str]:
+    return _PLACEHOLDER.split(template)
+
+
+@cache
+def _pattern(template: str) -> re.Pattern[str]:
+    if _PLACEHOLDER.findall(template) not in (["{weight}"], ["{layer}"], ["{layer}", "{param}"]):
+        raise InputError(f"{quoted(template)} must have {{weight}}, {{layer}}, or {{layer}} and {{param}}")
+    pieces = (_PLACEHOLDERS.get(piece) or re.escape(piece) for piece in _pieces(template))
+    return re.compile("".join(pieces), re.DOTALL)
+
+
+def conventions_in(
+    file: YamlFile, content: CatalogFile, find: Callable[[str], AnyFormat]
+) -> dict[str, Convention]:
+    found = {}
+    for name, entry in content.conventions.items():
+        for key in ("codes", "scale", "tensor_scale", "input_scale"):
+            with at(file, ("conventions", name, key)):
+                for template in getattr(entry, key):
+                    _pattern(template)
+        with at(file, ("conventions", name, "claims")):
+            found[name] = Convention(name, entry, tuple(_claim(claim, find) for claim in entry.claims))
+    return found
+
+
+def _claim(entry: ClaimEntry, find: Callable[[str], AnyFormat]) -> Claim:
+    def meaning(text: str) -> Meaning:
+        if entry.what == "format":
+            return INTEGER if normal_name(text) == INTEGER else find(text)
+        if entry.what == "scale_layout":
+            return choose("scale layout", text, ("row_major", "column_major", "swizzled"))
+        try:
+            return Extent.of(read_size(text))
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    means = {normal_name(word): tuple(map(meaning, texts)) for word, texts in entry.means.items()}
+    return Claim(entry.what, entry.at, means)

@@ -1,0 +1,1 @@
+"""Checkpoints: from their files to weights, and to the originals of those."""

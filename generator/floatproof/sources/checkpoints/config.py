@@ -1,0 +1,69 @@
+"""What a checkpoint says of itself: in config.json, in other JSON files beside that, and in its header."""
+
+import json
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from floatproof.catalog.convention import name_for
+from floatproof.catalog.errors import InputError, normal_name
+from floatproof.catalog.schema import Condition
+
+_MAX_BYTES = 64_000_000
+_LFS = b"version https://git-lfs"
+
+
+def refuse_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS)) == _LFS:
+            raise InputError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    refuse_pointer(path)
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {_MAX_BYTES // 10**6} MB")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: not a JSON object")
+    return content
+
+
+def word(value: object) -> str:
+    return normal_name(str(value))
+
+
+class Config:
+    """A place is keys joined by /, where * is every item. It starts in config.json, unless it names a root."""
+
+    def __init__(self, folder: Path | None, header: dict[str, Any], names: Iterable[str]) -> None:
+        self._folder = folder
+        self._roots: dict[str, Any] = {"header": header, "tensors": list(names)}
+
+    def at(self, place: str, weight: str = "") -> list[Any]:
+        keys = [name_for(key, weight) for key in place.split("/")]
+        root = keys.pop(0) if keys[0] in self._roots or keys[0].endswith(".json") else "config.json"
+        if root not in self._roots:
+            path = self._folder and self._folder / root
+            self._roots[root] = read_json(path) if path and path.is_file() else None
+        found = [self._roots[root]]
+        for key in keys:
+            found = [child for parent in found for child in _children(parent, key)]
+        return [value for value in found if value is not None]
+
+    def holds(self, condition: Condition) -> bool:
+        return any(all(self._has(place, glob) for place, glob in one.items()) for one in condition)
+
+    def _has(self, place: str, glob: str) -> bool:
+        return any(fnmatchcase(word(value), word(glob)) for value in self.at(place))
+
+
+def _children(parent: Any, key: str) -> Iterator[Any]:
+    if isinstance(parent, list):
+        parent = {str(index): item for index, item in enumerate(parent)}
+    if isinstance(parent, dict):
+        yield from parent.values() if key == "*" else [parent.get(key)]

@@ -1,0 +1,90 @@
+"""A tensor as it lies in a file. Only the piece that is asked for is ever mapped."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, unsigned
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
+
+
+class Field(NamedTuple):
+    """The bytes from `start` to `stop` of each record."""
+
+    record: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Stored:
+    name: str
+    dtype: str
+    """As safetensors spells it, or else as GGUF does."""
+    shape: tuple[int, ...]
+    path: Path
+    offset: int
+    size: int
+    """In bytes."""
+    field: Field = Field(1, 0, 1)
+    byte_order: str = "<"
+
+    @property
+    def format(self) -> Format | None:
+        """None for integers."""
+        return _formats_by_dtype().get(self.dtype)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_wide_float(self) -> bool:
+        return self.format is not None and self.format.bits > 8
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
+    def bytes(self, start: int, stop: int) -> Array:
+        if start == stop:
+            return np.zeros(0, np.uint8)
+        record, low, high = self.field
+        first, last = start // (high - low), -(-stop // (high - low))
+        mapped = np.memmap(self.path, np.uint8, "r", self.offset + first * record, (last - first, record))
+        skipped = first * (high - low)
+        return np.array(mapped[:, low:high]).reshape(-1)[start - skipped : stop - skipped]
+
+    def items(self, start: int, stop: int) -> Array:
+        """The codes of a type of whole bytes."""
+        width = self.size // max(self.count, 1) or 1
+        dtype = unsigned(8 * width)
+        stored = self.bytes(start * width, stop * width).view(dtype.newbyteorder(self.byte_order))  # type: ignore[arg-type]
+        return stored.astype(dtype, copy=False)
+
+
+class Contents(NamedTuple):
+    tensors: list[Stored]
+    header: dict[str, Any]
+
+
+@cache
+def _formats_by_dtype() -> dict[str, Format]:
+    formats = builtin_catalog().formats.values()
+    return {format.names["safetensors"]: format for format in formats if "safetensors" in format.names}
+
+
+def library(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InputError(
+            f"reading this needs {name}: install Floatproof with its `checkpoints` extra"
+        ) from None

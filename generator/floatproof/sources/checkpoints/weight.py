@@ -1,0 +1,171 @@
+"""A weight: one tensor of a model, with all that is stored for it. It is read some rows at a time."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import values_of
+from floatproof.arrays.packing import unpack
+from floatproof.arrays.scale_layouts import place_of, reciprocals, stored_count
+from floatproof.catalog.block import AnyFormat, ScaledFormat
+from floatproof.catalog.format import Format
+from floatproof.operations.codes import is_code, low_bit_values
+from floatproof.sources.checkpoints.stored import Stored
+
+MAX_ROW = 1 << 21
+
+
+class Flaw(NamedTuple):
+    cause: str
+    detail: str
+
+
+class Sides(NamedTuple):
+    """A weight as a stack of matrices, as experts are kept. Most have one."""
+
+    matrices: int
+    rows: int
+    columns: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> "Sides":
+        if len(shape) == 3:
+            return cls(*shape)
+        return cls(1, shape[0], math.prod(shape[1:])) if shape else cls(1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Rows:
+    format: AnyFormat
+    codes: Array
+    """Unpacked."""
+    scales: Array
+    """For each row, the codes of the scales that multiply it. Without scales, there are no columns."""
+    tensor_scale: float | None = None
+    """As it is stored."""
+    multiplier: float = 1
+    """The same as it multiplies."""
+
+    def __getitem__(self, rows: slice) -> "Rows":
+        return Rows(self.format, self.codes[rows], self.scales[rows], self.tensor_scale, self.multiplier)
+
+    @property
+    def element(self) -> Format:
+        return element_of(self.format)
+
+    @cached_property
+    def elements(self) -> Array:
+        return values_of(self.codes, self.element)
+
+    @cached_property
+    def factors(self) -> Array:
+        """For each scale, what its elements are multiplied by. An unsigned scale may be in a signed type."""
+        if isinstance(self.format, Format):
+            return np.ones((len(self.codes), 1))
+        signs = np.where(is_code(self.scales, self.format.scale), 1, -1)
+        return np.asarray(signs * low_bit_values(self.scales, self.format.scale) * self.multiplier)
+
+    @cached_property
+    def values(self) -> Array:
+        return np.asarray(self.elements * self.spread(self.factors))
+
+    def spread(self, of_scales: Array) -> Array:
+        """From an item for each scale, one for each value."""
+        if of_scales.shape[1] == 1:
+            return np.broadcast_to(of_scales, self.codes.shape)
+        return np.repeat(of_scales, self.block_width, axis=1)[:, : self.codes.shape[1]]
+
+    @property
+    def block_width(self) -> int:
+        columns = self.format.extent.columns if isinstance(self.format, ScaledFormat) else None
+        return columns or self.codes.shape[1]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weight:
+    name: str
+    shape: tuple[int, ...] = ()
+    """That of its values."""
+    format: AnyFormat | None = None
+    """None if its values cannot be read."""
+    codes: Stored | None = None
+    scales: Stored | None = None
+    tensor_scale: Stored | None = None
+    other_scales: tuple[Stored, ...] = ()
+    """Those of its inputs, and those of integer codes."""
+    layout: str = "low_first"
+    scale_layout: str = "row_major"
+    scales_divide: bool = False
+    recipes: tuple[str, ...] = ()
+    """Globs for those of its writer."""
+    flaw: Flaw | None = None
+    warning: str = ""
+    other_readings: tuple["Weight", ...] = ()
+    """Where no config says which it is."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def sides(self) -> Sides:
+        sides = Sides.of(self.shape)
+        if isinstance(self.format, ScaledFormat):
+            return Sides(1, 1, self.size) if len(self.shape) < 2 else sides
+        return Sides(1, self.size, 1) if sides.columns > MAX_ROW else sides
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The scales down and across one matrix."""
+        assert isinstance(self.format, ScaledFormat)
+        return self.format.extent.counts(self.sides[1:])
+
+    def read(self, matrix: int, start: int, stop: int) -> Rows:
+        format = self.format
+        assert format is not None
+        codes = self._codes(format, matrix * self.sides.rows + start, stop - start)
+        if isinstance(format, Format):
+            return Rows(format, codes, np.zeros((len(codes), 0), np.uint8))
+        block_rows = np.arange(start, stop) // (format.extent.rows or self.sides.rows)
+        scales = self.scales_at(matrix, block_rows[:, None], np.arange(self.grid[1]))
+        stored = self.tensor_scale_of(matrix)
+        if stored is None:
+            divides = self.scales_divide and not format.tensor_scale
+            return Rows(format, codes, reciprocals(scales, format.scale) if divides else scales)
+        return Rows(
+            format, codes, scales, stored, float(1 / np.float64(stored)) if self.scales_divide else stored
+        )
+
+    def scales_at(self, matrix: int, row: Array, column: Array) -> Array:
+        return self.stored_scales(matrix, place_of(row, column, self.grid, self.scale_layout))
+
+    def stored_scales(self, matrix: int, places: Array) -> Array:
+        assert self.scales is not None
+        # One scale may serve a whole stack.
+        before = matrix * stored_count(self.grid, self.scale_layout) % self.scales.count
+        first, last = int(places.min()), int(places.max())
+        return np.asarray(self.scales.items(before + first, before + last + 1)[places - first])
+
+    def tensor_scale_of(self, matrix: int) -> float | None:
+        if self.tensor_scale is None:
+            return None
+        assert self.tensor_scale.format is not None
+        index = matrix % self.tensor_scale.count
+        return float(values_of(self.tensor_scale.items(index, index + 1), self.tensor_scale.format)[0])
+
+    def _codes(self, format: AnyFormat, first: int, count: int) -> Array:
+        assert self.codes is not None
+        columns, bits = self.sides.columns, element_of(format).bits
+        if bits > 8:
+            return self.codes.items(first * columns, (first + count) * columns).reshape(count, columns)
+        row_bytes = columns * bits // 8
+        data = self.codes.bytes(first * row_bytes, (first + count) * row_bytes).reshape(count, row_bytes)
+        return data if bits == 8 else unpack(data, format, self.layout if bits == 4 else "low_first", columns)
+
+
+def element_of(format: AnyFormat) -> Format:
+    return format.element if isinstance(format, ScaledFormat) else format
