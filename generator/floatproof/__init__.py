@@ -9,6 +9,7 @@ __all__ = [
     "Format",
     "Report",
     "assert_conforms",
+    "audit",
     "check",
     "decode",
     "decode_array",
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from floatproof.arrays.blocks import quantize
     from floatproof.arrays.codec import decode_array, encode_array
     from floatproof.arrays.packing import pack, unpack
+    from floatproof.auditing.audit import audit
     from floatproof.catalog.catalog import get_format
     from floatproof.catalog.format import Format
     from floatproof.exact.explain import Conversion, explain
@@ -37,6 +39,7 @@ else:
         "arrays.blocks": ("quantize",),
         "arrays.codec": ("decode_array", "encode_array"),
         "arrays.packing": ("pack", "unpack"),
+        "auditing.audit": ("audit",),
         "catalog.catalog": ("get_format",),
         "catalog.format": ("Format",),
         "judging.api": ("assert_conforms", "check"),

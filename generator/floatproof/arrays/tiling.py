@@ -16,7 +16,7 @@ def run_width(extent: Extent) -> int:
 
 
 def largest_in_each(runs: Array) -> Array:
-    """Each run's largest magnitude, or NaN. The runs are float32 or float64."""
+    """Each run's largest magnitude, or NaN. The runs are floats, or codes whose top bit is the sign."""
     magnitudes = raw_bits(runs).reshape(-1) & ((1 << (8 * runs.itemsize - 1)) - 1)
     return np.maximum.reduceat(magnitudes, np.arange(0, magnitudes.size, runs.shape[1])).view(runs.dtype)
 

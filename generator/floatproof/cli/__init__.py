@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from floatproof.catalog.errors import InputError, OptionWarning, SelfCheckError
-from floatproof.cli import building, checking, convert, export, formats
+from floatproof.cli import building, checking, checkpoints, convert, export, formats
 from floatproof.cli.terminal import complain, whole_output
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -27,6 +27,8 @@ for command in (
     checking.verify,
     checking.merge,
     checking.diff,
+    checkpoints.audit,
+    checkpoints.survey,
 ):
     app.command()(command)
 

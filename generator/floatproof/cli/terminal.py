@@ -62,6 +62,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+def print_used_columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
+    print_table([headers[column] for column in used], ([row[column] for column in used] for row in rows))
+
+
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
     """Labels and values, leaving out the empty ones."""
     shown = [(label, value) for label, value in fields if value]
@@ -71,7 +76,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, float], None]]:
+def progress_bar(first: str = "loading the target") -> Iterator[Callable[[str, float], None]]:
     """On a terminal only."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -84,5 +89,5 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     with Progress(
         *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
     ) as bar:
-        task = bar.add_task("loading the target", total=1)
+        task = bar.add_task(first, total=1)
         yield lambda name, share: bar.update(task, description=name, completed=share)

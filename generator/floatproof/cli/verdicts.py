@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from floatproof.cli.terminal import complain, print_fields, print_table, say
+from floatproof.cli.terminal import complain, print_fields, print_used_columns, say
 from floatproof.reports import summaries, wording
 from floatproof.reports.baseline import Baseline, baseline_of, caveats, surprises
 from floatproof.reports.schema import Report, Result, load
@@ -62,9 +62,7 @@ class Outputs:
 def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> None:
     say(wording.title(report), "bold")
     headers = ["op", "from", "to", "setting", "verdict", "checked", "wrong", "policy", "cause"]
-    rows = [_row(result) for result in report.ran]
-    used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
-    print_table([headers[column] for column in used], ([row[column] for column in used] for row in rows))
+    print_used_columns(headers, [_row(result) for result in report.ran])
     for result in report.ran if len(report.ran) <= _OBSERVED_IN_FULL else []:
         seen = wording.observations(result)
         if result.not_covered:

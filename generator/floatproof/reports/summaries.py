@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from xml.etree import ElementTree
 
-from floatproof.reports import wording
+from floatproof.reports import audit_wording, wording
+from floatproof.reports.audit import AuditReport
 from floatproof.reports.schema import Report, Result
 
 
@@ -21,6 +22,25 @@ def junit(report: Report, problems: Mapping[int, str]) -> str:
             ElementTree.SubElement(case, "skipped", message=known + wording.headline(result))
         if result.notes:
             ElementTree.SubElement(case, "system-out").text = "\n".join(result.notes)
+    return _junit_text(suites, suite)
+
+
+def audit_junit(report: AuditReport) -> str:
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", name=f"floatproof {audit_wording.title(report)}")
+    for tensor in report.tensors:
+        case = ElementTree.SubElement(suite, "testcase", classname=report.checkpoint, name=tensor.name)
+        if tensor.verdict == "fail":
+            failure = ElementTree.SubElement(case, "failure", message=f"{tensor.cause}: {tensor.detail}")
+            failure.text = audit_wording.findings(tensor)
+        elif tensor.verdict == "unsupported":
+            ElementTree.SubElement(case, "skipped", message=tensor.detail)
+        if tensor.warnings:
+            ElementTree.SubElement(case, "system-out").text = "\n".join(tensor.warnings.values())
+    return _junit_text(suites, suite)
+
+
+def _junit_text(suites: ElementTree.Element, suite: ElementTree.Element) -> str:
     counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for attribute, path in counted.items():
         suite.set(attribute, str(len(suite.findall(path))))

@@ -56,7 +56,7 @@ def open_pool(worker: Worker, jobs: int | None, scheduler: str | None) -> Iterat
             stack.callback(client.run, _close, pool_id, on_error="ignore")
             yield Pool(client.get_executor(pure=False), target, pool_id)
             return
-        jobs = jobs or (_usable_cores() if isinstance(target.what, str) else 1)
+        jobs = jobs or (usable_cores() if isinstance(target.what, str) else 1)
         executor = stack.enter_context(ThreadPoolExecutor(jobs))
         # The children go first on the way out, which frees the threads that wait for them.
         stack.callback(_close, pool_id)
@@ -90,7 +90,7 @@ def _close(pool_id: str) -> None:
             worker.close()
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

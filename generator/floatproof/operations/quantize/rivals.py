@@ -67,7 +67,7 @@ def _is_followed(reference: "QuantizerReference", batches: Batches) -> bool:
     def is_refuted(blocks: Blocks) -> bool:
         compared = reference.compare(blocks)
         has_other_elements = compared.wrong_lanes[~compared.wrong_scales].any()
-        hides_its_fault = (_at_fault(reference, blocks) & ~any_in_row(blocks.spoilt)).any()
+        hides_its_fault = (at_fault(reference, blocks) & ~any_in_row(blocks.spoilt)).any()
         return bool(has_other_elements or hides_its_fault)
 
     return not any(map(is_refuted, batches())) and not passes(reference, batches)
@@ -90,7 +90,7 @@ def passes(reference: "QuantizerReference", batches: Batches) -> bool:
 def _passes_without_its_fault(reference: "QuantizerReference", batches: Batches) -> bool:
     """Whether it accepts every block, and none shows the fault that its recipe is known for."""
     return not any(
-        reference.wrong(blocks).any() or blocks.spoilt.any() or _at_fault(reference, blocks).any()
+        reference.wrong(blocks).any() or blocks.spoilt.any() or at_fault(reference, blocks).any()
         for blocks in batches()
     )
 
@@ -123,7 +123,7 @@ def recipe_models(task: "Quantizing", sample: Blocks) -> Iterator[PartModel]:
     pinned = task.parameters.scale_rule
     for one in task.references_to(task.to.recipes.values()):
         recipe, differs = one.scaling.recipe, partial(_differs, one)
-        if recipe.fault and _at_fault(one, sample).any():
+        if recipe.fault and at_fault(one, sample).any():
             words = f"it follows the recipe {recipe.name}, in which {recipe.fault.note}"
             yield PartModel(WHOLE, {recipe.fault.cause: words}, differs)
         elif pinned not in (None, recipe.name) and not sample.spoilt.any():
@@ -137,7 +137,7 @@ def _differs(reference: "QuantizerReference", blocks: Blocks) -> Array:
     return np.asarray(reference.compare(blocks).differs | blocks.lost)
 
 
-def _at_fault(reference: "QuantizerReference", blocks: Blocks) -> Array:
+def at_fault(reference: "QuantizerReference", blocks: Blocks) -> Array:
     """The blocks that show the fault which its recipe is known for."""
     fault, compared = reference.scaling.recipe.fault, reference.compare(blocks)
     if not fault:

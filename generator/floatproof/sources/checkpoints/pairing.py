@@ -11,6 +11,7 @@ from floatproof.sources.checkpoints.claims import bare
 from floatproof.sources.checkpoints.experts import Expert, Experts, stack_names
 from floatproof.sources.checkpoints.original import Original
 from floatproof.sources.checkpoints.recognition import Recognition
+from floatproof.sources.checkpoints.stored import Stored
 from floatproof.sources.checkpoints.weight import Flaw, Weight
 
 _OUTPUT = "lm_head.weight"
@@ -28,9 +29,11 @@ class Subject:
     originals: tuple[Original, ...] = ()
     """Several, where shapes do not tell the arrangement."""
     fused: tuple[Original, ...] = ()
-    """Those of the weights that may share its largest magnitude."""
+    """Those of the other weights that may share its largest magnitude."""
     unpaired: str = ""
     """Why it has none, although an original was given."""
+    same_bytes: Stored | None = None
+    """For integers: the original's tensor, if that is of the same type and shape."""
 
 
 def fused_with(name: str, layers: LayersEntry) -> list[str]:
@@ -67,8 +70,8 @@ class Pairing:
         originals = {one.name: one.originals[0] for one in paired if one.originals}
 
         def with_its_group(one: Subject) -> Subject:
-            group = [originals[name] for name in fused_with(one.name, self._layers) if name in originals]
-            return replace(one, fused=tuple(group))
+            others = (name for name in fused_with(one.name, self._layers) if name != one.name)
+            return replace(one, fused=tuple(originals[name] for name in others if name in originals))
 
         return [*map(with_its_group, paired), *self._missing()]
 
@@ -94,7 +97,9 @@ class Pairing:
         if same:
             self._used[same.name] = same.size
         if weight.format is None or not weight.size:
-            return Subject(name, weight)
+            ours, theirs = weight.codes, same and same.codes
+            is_alike = ours and theirs and str(ours) == str(theirs) and not weight.other_scales
+            return Subject(name, weight, same_bytes=theirs if is_alike else None)
         if not found:
             why = (
                 "its original is in no float format that can be read"
@@ -103,10 +108,8 @@ class Pairing:
             )
             return Subject(name, weight, unpaired=why)
         if not fitting:
-            theirs = list(found[0].weights[0].shape)
-            flaw = Flaw(
-                "different_shape", f"it has the shape {list(weight.shape)}, and its original {theirs}"
-            )
+            shape = list(found[0].weights[0].shape)
+            flaw = Flaw("different_shape", f"it has the shape {list(weight.shape)}, and its original {shape}")
             return Subject(name, replace(weight, flaw=weight.flaw or flaw))
         return Subject(name, weight, tuple(one for found in fitting for one in self._orders(weight, found)))
 

@@ -140,6 +140,10 @@ class Weight:
             format, codes, scales, stored, float(1 / np.float64(stored)) if self.scales_divide else stored
         )
 
+    def stored_bytes(self, start: int, stop: int) -> Array:
+        assert self.codes is not None
+        return self.codes.bytes(start, stop)
+
     def scales_at(self, matrix: int, row: Array, column: Array) -> Array:
         return self.stored_scales(matrix, place_of(row, column, self.grid, self.scale_layout))
 
@@ -158,12 +162,12 @@ class Weight:
         return float(values_of(self.tensor_scale.items(index, index + 1), self.tensor_scale.format)[0])
 
     def _codes(self, format: AnyFormat, first: int, count: int) -> Array:
-        assert self.codes is not None
         columns, bits = self.sides.columns, element_of(format).bits
         if bits > 8:
+            assert self.codes is not None
             return self.codes.items(first * columns, (first + count) * columns).reshape(count, columns)
         row_bytes = columns * bits // 8
-        data = self.codes.bytes(first * row_bytes, (first + count) * row_bytes).reshape(count, row_bytes)
+        data = self.stored_bytes(first * row_bytes, (first + count) * row_bytes).reshape(count, row_bytes)
         return data if bits == 8 else unpack(data, format, self.layout if bits == 4 else "low_first", columns)
 
 

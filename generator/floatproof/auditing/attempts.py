@@ -1,0 +1,208 @@
+"""The ways in which a weight may have been made, each judged by the reference of a quantizer of tensors."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import nearest_codes, values_of
+from floatproof.arrays.tiling import Tiling, largest_in_each
+from floatproof.auditing.largest import Largest, Shared
+from floatproof.auditing.pair import Band, Inputs, Pair
+from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.catalog import builtin
+from floatproof.catalog.format import Format
+from floatproof.catalog.recipe import Recipe
+from floatproof.exact.recipes import IEEE
+from floatproof.operations.quantize.reference import QuantizerReference
+from floatproof.operations.quantize.rivals import at_fault
+from floatproof.operations.tensors.batch import Runs
+from floatproof.operations.tensors.operation import QuantizeTensor, TensorParameters
+
+LOADED_AS = ("bfloat16", "float16", "float32")
+"""The types that a writer may have held the weights in, whatever the original's files have."""
+_GLANCE = 128
+"""So many runs refute most attempts."""
+_FINALISTS = 6
+
+
+def converted(codes: Array, source: Format, to: Format) -> Array:
+    return codes if source == to else nearest_codes(values_of(codes, source), to, IEEE)
+
+
+def task_for(source: Format, format: ScaledFormat, divides: bool = False) -> QuantizeTensor:
+    return QuantizeTensor((source,), format, TensorParameters(scales_divide=divides))
+
+
+def input_runs(task: QuantizeTensor, inputs: Inputs, largest: Largest, has_tensor_scale: bool) -> Runs:
+    """Without outputs as yet."""
+    source, extent, tiling = task.source, task.to.extent, Tiling(inputs.codes.shape, task.to.extent)
+    in_a_row, codes = Extent(1, extent.columns), tiling.runs(converted(inputs.codes, inputs.format, source))
+    if extent.rows == 1:
+        amax = tiling.largest(largest_in_each(codes), in_a_row)
+    else:
+        grid = largest.in_blocks(inputs.matrix, extent)
+        rows = (
+            (inputs.start + inputs.step * np.arange(len(inputs.codes))) // extent.rows if extent.rows else [0]
+        )
+        amax = nearest_codes(grid[rows], source, IEEE)
+    tensor_amax = np.array(largest.in_matrix(inputs.matrix) if has_tensor_scale else np.nan)
+    arrays = {
+        "input": codes,
+        "present": tiling.runs(np.ones(inputs.codes.shape, bool)),
+        "amax": tiling.spread(amax, in_a_row),
+        "tensor_amax": np.full(len(codes), values_of(nearest_codes(tensor_amax, source, IEEE), source)),
+    }
+    return Runs(task, arrays)
+
+
+def own_outputs(reference: QuantizerReference, runs: Runs) -> Runs:
+    """What the recipe makes of the inputs, whatever was stored."""
+    scaling, task = reference.scaling, runs.task
+    held = stored = np.ones(1)
+    if runs.tensor_amax[0] > 0:
+        held = scaling.derived_tensor(runs.tensor_amax[:1])
+        stored = scaling.switched(held, task.tensor_scale_divides)
+    scales = scaling.scales(runs.amax, held)
+    codes = scaling.elements(runs.values, runs.amax, scales, held, reference.mode)
+    outputs = {"scales": scales, "codes": codes, "tensor_scale": np.broadcast_to(stored, len(runs))}
+    return Runs(task, runs.arrays | outputs)
+
+
+def factors_of(runs: Runs) -> Array:
+    return np.asarray(runs.scale_values * runs.multiplier)
+
+
+def decoded(runs: Runs) -> Array:
+    return np.where(runs.present, runs.element_values * factors_of(runs)[:, None], 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    reference: QuantizerReference
+    largest: Largest
+
+    @property
+    def task(self) -> QuantizeTensor:
+        assert isinstance(self.reference.task, QuantizeTensor)
+        return self.reference.task
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.reference.scaling.recipe
+
+    @property
+    def conditions(self) -> str:
+        """How it departs from the recipe on the original as that is stored."""
+        is_converted = self.task.source != self.largest.original.format
+        found = (is_converted and f"the weights in {self.task.source.name}", self.largest.words)
+        return " and ".join(filter(None, found))
+
+    def runs(self, band: Band) -> Runs:
+        key = (self.task.source, self.largest)
+        if key not in band.runs:
+            stored, tiling = band.stored, Tiling(band.stored.codes.shape, self.task.to.extent)
+            runs = input_runs(self.task, band.original, self.largest, stored.tensor_scale is not None)
+            outputs = {
+                "codes": tiling.runs(stored.codes),
+                "scales": tiling.spread(stored.scales, Extent(1, self.task.to.extent.columns)),
+                "tensor_scale": np.full(
+                    len(runs), 1.0 if stored.tensor_scale is None else stored.tensor_scale
+                ),
+            }
+            band.runs[key] = Runs(self.task, runs.arrays | outputs)
+        return band.runs[key]
+
+    def gives(self, runs: Runs) -> bool:
+        """Every scale and every code, even those under a scale of zero, which a check leaves free."""
+        compared = self.reference.compare(runs)
+        has_other_scales = (compared.wrong_tensor_scales | compared.wrong_scales).any()
+        return not (has_other_scales or ((compared.codes != runs.codes) & runs.present).any())
+
+    def distance(self, runs: Runs) -> int:
+        """Scales and codes count apart, so that a fault in one leaves the other to tell the recipe."""
+        own = own_outputs(self.reference, runs)
+        other_scales = ((own.scales != runs.scales) | (own.tensor_scale != runs.tensor_scale)) & (
+            runs.amax > 0
+        )
+        return int(other_scales.sum() + ((own.codes != runs.codes) & runs.present).sum())
+
+
+def attempts_at(pair: Pair) -> list[Attempt]:
+    """The likeliest first: the writer's own recipes, on the original as it is."""
+    weight, format, original = pair.weight, pair.format, pair.original
+    assert original is not None
+    own = Largest(original)
+    sharings = [own]
+    if weight.tensor_scale or weight.grid == (1, 1):
+        group = [own, *map(Largest, pair.fused)]
+        sharings += [Shared(own, group, False)] if pair.fused else []
+        if weight.sides.matrices > 1:
+            sharings += [Shared(own, members, True) for members in ([own], group)[: 1 + bool(pair.fused)]]
+    recipes = list(format.recipes.values())
+    writers = [one for glob in weight.recipes for one in recipes if fnmatchcase(one.name, glob)]
+    others = [one for one in recipes if one not in writers]
+    converting = [builtin(name) for name in LOADED_AS if builtin(name) != original.format]
+    stages = [(original.format, writers), (original.format, others)]
+    stages += [(source, writers or others) for source in converting]
+    return [
+        Attempt(reference, largest)
+        for source, chosen in stages
+        for largest, recipe in product(sharings, chosen)
+        for reference in references_for(task_for(source, format, weight.scales_divide), recipe)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def references_for(task: QuantizeTensor, recipe: Recipe) -> list[QuantizerReference]:
+    return task.references_to([recipe])
+
+
+class Proof:
+    """The search for an attempt that gives every band. One that is refuted is never tried again."""
+
+    def __init__(self, pair: Pair, bands: Iterable[Band]) -> None:
+        """`bands` are the pair's. They are all gone through, once."""
+        self.attempts = attempts_at(pair)
+        self._untried = iter(self.attempts)
+        self.found: Attempt | None = next(self._untried)
+        self.telling: list[Band] = []
+        """Some bands at which attempts failed."""
+        self.shows_its_fault = False
+        """Whether some block shows the fault that the recipe is known for."""
+        while self._changes_midway(bands) and self.found:
+            bands = pair.bands()
+
+    def _changes_midway(self, bands: Iterable[Band]) -> bool:
+        """If so, the attempt that took over has yet to be tried on the earlier bands."""
+        has_changed = False
+        for number, band in enumerate(bands):
+            if self.found and not self.found.gives(self.found.runs(band)):
+                self.found, has_changed = next(self._giving(band), None), number > 0
+                self.telling, self.shows_its_fault = [*self.telling[-2:], band], False
+            if self.found:
+                self.shows_its_fault |= bool(at_fault(self.found.reference, self.found.runs(band)).any())
+        return has_changed
+
+    def _giving(self, band: Band) -> Iterator[Attempt]:
+        for one in self._untried:
+            runs = one.runs(band)
+            if one.gives(_thinned(runs)) and one.gives(runs):
+                yield one
+
+
+def nearest(attempts: Sequence[Attempt], bands: Sequence[Band]) -> Attempt:
+    def roughly(one: Attempt) -> int:
+        return sum(one.distance(_thinned(one.runs(band))) for band in bands)
+
+    finalists = sorted(attempts, key=roughly)[:_FINALISTS]
+    distances = {one: sum(one.distance(one.runs(band)) for band in bands) for one in finalists}
+    return min(finalists, key=lambda one: (distances[one], attempts.index(one)))
+
+
+def _thinned(runs: Runs) -> Runs:
+    return runs[:: (len(runs) // _GLANCE) | 1]

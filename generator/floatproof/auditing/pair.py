@@ -1,0 +1,132 @@
+"""A weight beside its original, cut into bands of rows that are small enough to stay in cache."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import values_of
+from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.format import Format
+from floatproof.operations.tensors.batch import Runs
+from floatproof.sources.checkpoints.original import SLAB, Original, row_ranges
+from floatproof.sources.checkpoints.weight import Rows, Weight
+
+BAND = 1 << 16
+_KEPT = 1 << 19
+"""The most values whose bands stay in memory between passes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Some rows of one matrix of an original."""
+
+    matrix: int
+    start: int
+    codes: Array
+    format: Format
+    step: int = 1
+
+    @cached_property
+    def values(self) -> Array:
+        return values_of(self.codes, self.format)
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    matrix: int
+    start: int
+    stored: Rows
+    inputs: Inputs | None
+    runs: dict[object, Runs] = field(default_factory=dict)
+    """The same as the judge takes it, for each way to read its inputs that has been tried."""
+
+    @property
+    def original(self) -> Inputs:
+        assert self.inputs is not None
+        return self.inputs
+
+    @property
+    def span(self) -> tuple[int, int, int]:
+        return self.matrix, self.start, self.start + len(self.stored.codes)
+
+    @cached_property
+    def errors(self) -> Array:
+        return np.asarray(self.stored.values - self.original.values)
+
+    @property
+    def noise(self) -> float:
+        """The energy of its errors, which is infinite if one is NaN."""
+        return float(np.nan_to_num(energy(self.errors), nan=np.inf, posinf=np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    weight: Weight
+    original: Original | None
+    fused: tuple[Original, ...] = ()
+    only: int | None = field(default=None, kw_only=True)
+    """The one matrix of a stack that it is about."""
+
+    @property
+    def format(self) -> ScaledFormat:
+        assert isinstance(self.weight.format, ScaledFormat)
+        return self.weight.format
+
+    @property
+    def matrices(self) -> range:
+        return range(self.weight.sides.matrices) if self.only is None else range(self.only, self.only + 1)
+
+    @property
+    def size(self) -> int:
+        return len(self.matrices) * self.weight.sides.rows * self.weight.sides.columns
+
+    def reading(self, weight: Weight) -> "Pair":
+        return replace(self, weight=weight)
+
+    def bands(self) -> Iterable[Band]:
+        return self._kept if self.size <= _KEPT else self._cut()
+
+    @cached_property
+    def _kept(self) -> list[Band]:
+        return list(self._cut())
+
+    def _cut(self) -> Iterator[Band]:
+        _, rows, columns = self.weight.sides
+        for matrix in self.matrices:
+            for first, last in row_ranges(0, rows, columns, SLAB):
+                slab = self.band(matrix, first, last)
+                for start, stop in row_ranges(first, last, columns, BAND):
+                    part, whole = slice(start - first, stop - first), slab.inputs
+                    inputs = whole and Inputs(matrix, start, whole.codes[part], whole.format)
+                    yield Band(matrix, start, slab.stored[part], inputs)
+
+    def band(self, matrix: int, start: int, stop: int) -> Band:
+        original = self.original
+        inputs = original and Inputs(matrix, start, original.read(matrix, start, stop), original.format)
+        return Band(matrix, start, self.weight.read(matrix, start, stop), inputs)
+
+    def spaced_bands(self, count: int) -> list[Band]:
+        """Up to so many, from the first row to the last."""
+        _, rows, columns = self.weight.sides
+        spans = list(row_ranges(0, rows, columns, BAND))
+        chosen = np.unique(np.linspace(0, len(self.matrices) * len(spans) - 1, count).astype(int))
+        places = (divmod(index, len(spans)) for index in chosen.tolist())
+        return [self.band(self.matrices[matrix], *spans[span]) for matrix, span in places]
+
+    def place(self, band: Band, row: int, column: int) -> list[int]:
+        """As an index into the weight's own shape."""
+        _, rows, columns = self.weight.sides
+        flat = (band.matrix * rows + band.start + row) * columns + column
+        return [int(index) for index in np.unravel_index(flat, self.weight.shape or (1,))]
+
+
+def energy(values: Array) -> float:
+    flat = values.reshape(-1)
+    return float(np.einsum("i,i", flat, flat))
+
+
+def row_energies(values: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", values, values))

@@ -1,0 +1,97 @@
+"""Whether a weight is its original after all: with other factors on its columns or rows, or in another order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.blocks import quantize
+from floatproof.arrays.magnitudes import rounded
+from floatproof.auditing.finding import Finding, fault
+from floatproof.auditing.pair import Band, Pair, energy, row_energies
+from floatproof.catalog.format import Format
+
+_ROWS_TRIED = 32
+_ALIKE, _UNLIKE = 0.8, 0.6
+"""Cosines between rows."""
+_SHORTEST = 16
+"""A side with fewer values than this fits by chance."""
+_WIDEST_RANGE = 1e4
+
+
+class Rescaling(NamedTuple):
+    noise: float
+    """What is left once the original has the same factors."""
+    plain_noise: float
+    """That of a plain quantization of that."""
+    low: float
+    high: float
+
+
+def rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
+    """By least squares, with a positive factor for each column, or each row, or both."""
+    if min(pair.weight.sides[1:]) < _SHORTEST or len(pair.matrices) > 1:
+        return None
+    factors = np.ones(pair.weight.sides.columns)
+    for _ in range(columns * (3 if rows else 1)):
+        products, squares = np.zeros_like(factors), np.zeros_like(factors)
+        for band in pair.bands():
+            inputs = band.original.values * (_row_factors(band, factors) if rows else 1)
+            products += np.einsum("ij,ij->j", inputs, band.stored.values)
+            squares += np.einsum("ij,ij->j", inputs, inputs)
+        factors = np.where(squares > 0, products / squares, 1)
+    noise = plain_noise = 0.0
+    low, high = factors.min(), factors.max()
+    for band in pair.bands():
+        of_rows = _row_factors(band, factors) if rows else np.ones((1, 1))
+        low, high = min(low, of_rows.min()), max(high, of_rows.max())
+        fitted = (band.original.values * of_rows * factors).astype(np.float32)
+        noise += energy(band.stored.values - fitted)
+        plain_noise += energy(_plainly_quantized(fitted, pair) - fitted.astype(float))
+    return Rescaling(noise, plain_noise, float(low), float(high)) if high < _WIDEST_RANGE * low else None
+
+
+def _row_factors(band: Band, of_columns: Array) -> Array:
+    """A row that is all zeros in either keeps the factor 1, and so its error."""
+    inputs = band.original.values * of_columns
+    products, squares = np.einsum("ij,ij->i", inputs, band.stored.values), row_energies(inputs)
+    return np.where((squares > 0) & (products > 0), products / squares, 1)[:, None]
+
+
+def _plainly_quantized(values: Array, pair: Pair) -> Array:
+    format = pair.weight.format
+    if isinstance(format, Format):
+        return rounded(values, format)
+    return quantize(values, pair.format, tensor_scale=pair.weight.tensor_scale is not None).dequantize()
+
+
+def permuted_rows(pair: Pair) -> Finding | None:
+    """Whether the rows that are unlike their originals are like other rows of the original."""
+    if pair.weight.sides.columns < _SHORTEST:
+        return None
+    tried: list[Array] = []
+    places: list[list[int]] = []
+    unlike = 0
+    for band in pair.bands():
+        got, inputs = _directions(band.stored.values), _directions(band.original.values)
+        rows = np.flatnonzero((np.einsum("ij,ij->i", got, inputs) < _UNLIKE) & got.any(axis=1))
+        unlike += len(rows)
+        chosen = rows[:: len(rows) // _ROWS_TRIED + 1][: _ROWS_TRIED - len(tried)]
+        tried += list(got[chosen])
+        places += [pair.place(band, row, 0)[:-1] for row in chosen.tolist()]
+    if not tried:
+        return None
+    best, twin = np.zeros(len(tried)), []
+    for band in pair.bands():
+        cosines = np.array(tried) @ _directions(band.original.values).T
+        if cosines[0].max() > best[0]:
+            twin = pair.place(band, int(cosines[0].argmax()), 0)[:-1]
+        best = np.maximum(best, cosines.max(axis=1))
+    if (best > _ALIKE).mean() < 0.9:
+        return None
+    detail = f"{unlike:,} rows are other rows of the original: row {places[0]} is its row {twin}"
+    return fault("permuted_rows", detail, unlike * pair.weight.sides.columns)
+
+
+def _directions(rows: Array) -> Array:
+    return np.nan_to_num(rows / np.sqrt(row_energies(rows))[:, None], posinf=0, neginf=0)

@@ -1,0 +1,234 @@
+"""The verdict on a scaled weight beside its original: proved, sound, or broken by some cause."""
+
+import math
+from dataclasses import replace
+
+from floatproof.auditing.alone import invalid_values
+from floatproof.auditing.attempts import Attempt, Proof, attempts_at
+from floatproof.auditing.departure import Departure, few
+from floatproof.auditing.finding import Blamed, Finding, fault
+from floatproof.auditing.pair import Pair
+from floatproof.auditing.repairs import power_of_two_fault, repairs
+from floatproof.auditing.resemblance import permuted_rows, rescaling
+from floatproof.auditing.tally import Tally
+from floatproof.judging.judge import judge
+from floatproof.reports.audit_wording import counted
+
+CALIBRATED = 8.0
+"""The most error that calibration leaves, over the plain recipe's, in energy."""
+_OTHER_SCALES = 2.0
+"""The same, where only the scales are chosen another way."""
+_WILD = 2.25
+"""Times the original's largest magnitude. A scale that rounds up to the least there is may double a value."""
+_USELESS_DB = 6
+STRAY_SHARE, _CORRUPT_SHARE = 0.005, 0.1
+_STRAY_EXCESS = 5
+"""In the recipe's mean squared errors. A code that is one step off at random costs 12."""
+_ONE_SIDED, _MOST = 0.1, 0.9
+
+
+def verdict_on_scaled(pair: Pair) -> tuple[Finding, Tally]:
+    tally = Tally(pair)
+    proof = Proof(pair, tally.counting(pair.bands()))
+    if special := tally.nan_originals + tally.infinite_originals:
+        return fault("nan_in_original", f"its original is NaN or Inf in {counted(special, 'value')}"), tally
+    if proof.found:
+        return _proved(proof.found, proof.shows_its_fault, tally), tally
+    if len(pair.matrices) > 1:
+        return _of_each_matrix(pair), tally
+    if not tally.noise and not invalid_values(tally, True):
+        return Finding("pass", detail="every value equals the original's", recipe="unchanged"), tally
+    return _unproved(Departure(pair, proof.attempts, proof.telling), tally), tally
+
+
+def _proved(attempt: Attempt, shows_its_fault: bool, tally: Tally) -> Finding:
+    name, known = attempt.recipe.name, attempt.recipe.fault if shows_its_fault else None
+    follows = f"it follows the recipe {name}" + (f", in which {known.note}" if known else "")
+    invalid = invalid_values(tally, True)
+    if harm := invalid or harm_in(tally):
+        cause = known.cause if known and not invalid else harm.cause
+        return replace(harm, recipe=name, cause=cause, detail=f"{harm.detail}; {follows}")
+    warnings = {}
+    if known and known.cause == "scale_clips":
+        warnings["clipping"] = f"{tally.clipped / tally.size:.1%} of its values are clipped: {follows}"
+    elif known:
+        warnings[known.cause] = f"{follows}. That does no harm here."
+    detail = attempt.conditions and f"from {attempt.conditions}"
+    return Finding("pass", detail=detail, recipe=name, warnings=warnings)
+
+
+def harm_in(tally: Tally) -> Finding | None:
+    """What no recipe excuses."""
+    peak = tally.peak
+    if peak.value > _WILD * tally.largest_original:
+        detail = f"it has {peak.value:.3g} at {list(peak.place)}, and the original ends at {tally.largest_original:.3g}"
+        return fault("wild_scale", detail, 1)
+    if tally.sqnr_db is not None and tally.sqnr_db < _USELESS_DB:
+        if tally.clipped > tally.flushed:
+            return fault(
+                "scale_clips", f"{tally.clipped / tally.size:.0%} of its values are clipped", tally.clipped
+            )
+        return fault(
+            "weights_lost", f"{tally.flushed / tally.size:.0%} of its values become zero", tally.flushed
+        )
+    return None
+
+
+def _of_each_matrix(pair: Pair) -> Finding:
+    found = [verdict_on_scaled(replace(pair, only=matrix))[0] for matrix in pair.matrices]
+    failed = [matrix for matrix, one in enumerate(found) if not one.passes]
+    if not failed:
+        unproved = next((one for one in found if not one.recipe), None)
+        return unproved or Finding("pass", detail="its matrices each follow a recipe, but not the same one")
+    first, blamed = found[failed[0]], sum(found[matrix].blamed.count for matrix in failed)
+    where = f"in matrix {failed[0]}" + (
+        f" ({len(failed):,} of {len(found):,} fail)" if len(failed) > 1 else ""
+    )
+    return replace(
+        first, recipe=None, detail=f"{where}, {first.detail}", blamed=Blamed(blamed, first.blamed.examples)
+    )
+
+
+def _unproved(departure: Departure, tally: Tally) -> Finding:
+    pair, invalid = departure.pair, invalid_values(tally, True)
+    scales, strays = _scales_at_fault(departure), _strays(departure)
+    sound = None if invalid or scales or strays or harm_in(tally) else _sound(departure)
+    if sound:
+        return (departure.wrong.count and _rescaled(departure, also_rows=False)) or sound
+    return (
+        _repaired(departure)
+        or invalid
+        or scales
+        or permuted_rows(pair)
+        or _rescaled(departure, also_rows=True)
+        or (_judged(departure) if _is_one_sided(departure) else None)
+        or strays
+        or _broken(departure, tally)
+    )
+
+
+def _sound(departure: Departure) -> Finding | None:
+    name, wrong = departure.attempt.recipe.name, departure.wrong.count
+    error = f"its error is {10 * math.log10(departure.ratio or 1):+.1f} dB from that of the recipe {name}"
+    if not wrong and departure.ratio <= _OTHER_SCALES:
+        differing = counted(departure.other_codes, "code")
+        detail = "no recipe gives every bit, but each code is a rounding of its weight, within the slack"
+        return Finding("pass", detail=f"{detail}: {differing} differ, and {error}")
+    if wrong and departure.ratio <= CALIBRATED and not (departure.lost_rows or _is_one_sided(departure)):
+        share = departure.other_codes / departure.pair.size
+        return Finding(
+            "pass", detail=f"it looks calibrated, as by GPTQ: {share:.0%} of its codes differ, and {error}"
+        )
+    return None
+
+
+def _is_one_sided(departure: Departure) -> bool:
+    """Calibration moves codes both ways, and a wrong rounding does not."""
+    count = departure.wrong.count
+    shares = (departure.wrong_toward_zero, departure.wrong_downward)
+    return count >= 32 and any(min(part, count - part) < _ONE_SIDED * count for part in shares)
+
+
+def _strays(departure: Departure) -> Finding | None:
+    wrong, differing, size = departure.wrong, departure.differing, departure.pair.size
+    is_very_near = differing.count <= few(size) and not departure.other_scales
+    # From float32, a tie is too rare to show that the rule for ties is the recipe's.
+    if is_very_near and departure.beyond_float32 and departure.attempt.task.source.bits <= 16:
+        return _stray_codes(departure, differing)
+    if not wrong.count or wrong.count > _CORRUPT_SHARE * size:
+        return None
+    is_costly = departure.wrong_excess / wrong.count > _STRAY_EXCESS * departure.plain_noise / size
+    is_calibrated = departure.other_codes > _CORRUPT_SHARE * size and wrong.count > STRAY_SHARE * size
+    if wrong.count > max(STRAY_SHARE * size, 2) and (is_calibrated or not is_costly):
+        return None
+    follows_it_otherwise = wrong.count <= differing.count <= 4 * wrong.count
+    return _stray_codes(departure, differing if follows_it_otherwise else wrong)
+
+
+def _stray_codes(departure: Departure, blamed: Blamed) -> Finding:
+    detail = f"it follows the recipe {departure.attempt.recipe.name} but for {counted(blamed.count, 'code')}"
+    return fault("stray_codes", detail, blamed)
+
+
+def _scales_at_fault(departure: Departure) -> Finding | None:
+    """Where the codes are the recipe's, and the scales over them are not."""
+    misscaled, wrong, ratios = departure.misscaled, departure.wrong.count, departure.scale_ratios
+    explains_most = wrong and departure.wrong_and_misscaled >= _MOST * wrong
+    if not misscaled.count or (departure.other_codes and not explains_most):
+        return None
+    subject = f"the scales of {counted(misscaled.count, 'value')} are"
+    lowest = min(ratios)
+    if 0 < lowest < math.inf and math.frexp(lowest)[0] == 0.5:
+        cause, detail = power_of_two_fault(round(math.log2(lowest)), subject)
+        if len(ratios) == 1 or cause == "scale_wraps":
+            return fault(cause, detail, misscaled)
+    if departure.has_the_recipes_scales_in_another_order:
+        return fault("scales_misplaced", f"{subject} those of other blocks", misscaled)
+    cause = "wild_scale" if max(ratios) > 256 or lowest < 1 / 256 else "stray_scales"
+    return fault(
+        cause, f"its codes follow the recipe {departure.attempt.recipe.name}, but {subject} others", misscaled
+    )
+
+
+def _repaired(departure: Departure) -> Finding | None:
+    """The worst band picks the likeliest repairs, and the whole weight must then bear one out."""
+    pair, noise_before = departure.pair, departure.pair.band(*departure.worst).noise
+    noises = [(pair.reading(one.weight).band(*departure.worst).noise, one) for one in repairs(departure)]
+    for noise, repair in sorted(noises, key=lambda found: found[0])[:2]:
+        if noise >= noise_before:
+            break
+        repaired = pair.reading(repair.weight)
+        after = Departure(repaired, attempts_at(repaired))
+        # A shift loses what goes over the end, and a calibrated weight is never free of blame.
+        is_nearly_right = 4 * after.blames < departure.blames and after.noise < departure.noise
+        if is_nearly_right or (after.ratio <= CALIBRATED and 4 * after.noise < departure.noise):
+            return fault(repair.cause, repair.detail, departure.blames or pair.size)
+    return None
+
+
+def _rescaled(departure: Departure, also_rows: bool) -> Finding | None:
+    if departure.ratio < 1.25:
+        return None
+    return rescaled(departure.pair, departure.noise, also_rows)
+
+
+def rescaled(pair: Pair, noise: float, also_rows: bool) -> Finding | None:
+    """The fewest factors that leave about the least error. Those of rows alone may be wrong scales."""
+    kinds = {"columns": (True, False), "rows": (False, True), "columns and rows": (True, True)}
+    found = None
+    for what, (columns, rows) in list(kinds.items())[: 3 if also_rows else 1]:
+        fit = rescaling(pair, columns, rows)
+        if not fit or fit.noise > min(0.7 * noise, CALIBRATED * fit.plain_noise):
+            continue
+        detail, noise = f"its {what} are rescaled, by {fit.low:.3g} to {fit.high:.3g}", fit.noise
+        found = fault("rows_rescaled", detail)
+        if columns:
+            found = Finding(
+                "pass", "rescaled", f"{detail}, as by AWQ or SmoothQuant; with that, its error is normal"
+            )
+    return found
+
+
+def _judged(departure: Departure) -> Finding | None:
+    """The judge's models of a quantizer, on the worst band."""
+    attempt, (_, start, stop) = departure.attempt, departure.worst
+    runs = attempt.runs(departure.pair.band(*departure.worst))
+    evidence = judge(attempt.task.references_to(attempt.task.judging_recipes), lambda: [runs])
+    found = evidence.references[0].conclusions(evidence)
+    if not (evidence.mismatches and found["cause"]):
+        return None
+    return fault(found["cause"], f"judged on rows {start} to {stop - 1}, {found['detail']}", departure.wrong)
+
+
+def _broken(departure: Departure, tally: Tally) -> Finding:
+    pair, name, wrong = departure.pair, departure.attempt.recipe.name, departure.wrong
+    error = f"its error is {10 * math.log10(departure.ratio or 1):+.1f} dB from that of the recipe {name}"
+    if departure.other_scales <= (1 - _MOST) * pair.size and wrong.count:
+        return fault(
+            "wrong_codes", f"its scales are nearly all the recipe's, its codes are not, and {error}", wrong
+        )
+    if departure.is_rounded_under_its_scales:
+        if tally.clipped > STRAY_SHARE * pair.size or tally.peak.value < tally.largest_original / 2:
+            return fault("scale_clips", f"its scales are too small: {error}", tally.clipped)
+        return fault("scale_wastes_range", f"its scales are too large: {error}", departure.other_scales)
+    return fault("different_weights", f"neither its scales nor its codes are those of this original: {error}")

@@ -1,0 +1,141 @@
+"""The audit of one weight. It runs wherever there is a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.auditing.alone import invalid_other_scales, invalid_values, lacks_its_scale, warnings_of
+from floatproof.auditing.finding import Finding, fault
+from floatproof.auditing.pair import Pair
+from floatproof.auditing.plain import verdict_on_plain
+from floatproof.auditing.scaled import verdict_on_scaled
+from floatproof.auditing.tally import Peak, Tally
+from floatproof.catalog.block import ScaledFormat
+from floatproof.reports.audit import TensorResult
+from floatproof.sources.checkpoints.original import SLAB, row_ranges
+from floatproof.sources.checkpoints.pairing import Subject
+from floatproof.sources.checkpoints.weight import MAX_ROW, Weight, element_of
+
+
+@dataclass(frozen=True)
+class Audited:
+    """A finding, with what it takes to hold the weight against the others."""
+
+    subject: Subject
+    finding: Finding
+    measures: dict[str, Any]
+    """Fields of its result."""
+    typical: float = 0
+    peak: Peak | None = None
+
+    @property
+    def weight(self) -> Weight:
+        return self.subject.weight
+
+    @property
+    def is_scaled(self) -> bool:
+        return isinstance(self.weight.format, ScaledFormat)
+
+    def result(self) -> TensorResult:
+        weight, finding, codes = self.weight, self.finding, self.weight.codes
+        is_quantized = codes and not codes.is_wide_float and (len(codes.shape) > 1 or weight.scales)
+        return TensorResult(
+            name=self.subject.name,
+            stored_as=codes and codes.name,
+            shape=list(weight.shape),
+            format=weight.format.name if weight.format else codes and codes.dtype,
+            quantized=bool(is_quantized and codes and codes.dtype not in ("I64", "BOOL")),
+            verdict=finding.verdict,
+            recipe=finding.recipe,
+            cause=None if finding.passes else finding.cause,
+            detail=finding.detail,
+            mismatches=finding.blamed.count,
+            examples=finding.blamed.examples,
+            warnings=finding.warnings,
+            **self.measures,
+        )
+
+
+def audit_subjects(subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, Array]]:
+    """With the uses of each code of each element."""
+    audited: list[Audited] = []
+    counts: dict[str, Array] = {}
+    for subject in subjects:
+        with np.errstate(all="ignore"):
+            one, tally = _audit(subject)
+        audited.append(one)
+        if tally and one.weight.format and (element := element_of(one.weight.format)).bits <= 8:
+            counts[element.name] = counts.get(element.name, 0) + tally.code_counts[: 1 << element.bits]
+    return audited, counts
+
+
+def _audit(subject: Subject) -> tuple[Audited, Tally | None]:
+    weight = subject.weight
+    flaw = fault(*weight.flaw) if weight.flaw else invalid_other_scales(weight)
+    if weight.format is None or not weight.size or weight.sides.columns > MAX_ROW:
+        return Audited(subject, flaw or _unread(subject), {}), None
+    pair, finding, tally = _judge(subject)
+    # What the values show of a config's mistake says more than the mistake.
+    if flaw and (finding.verdict != "fail" or flaw.cause != "config_mismatch" or not pair.original):
+        finding = flaw
+    elif subject.unpaired and finding.passes:
+        finding = Finding("unsupported", detail=f"{subject.unpaired}, so it was only audited alone")
+    measures: dict[str, Any] = {"checked": tally.size}
+    if pair.original:
+        measures |= {
+            "sqnr_db": tally.sqnr_db,
+            "largest_error": tally.largest_error,
+            "clipped": tally.clipped / tally.size,
+            "flushed": tally.flushed / tally.size,
+        }
+    if finding.verdict != "fail":
+        finding = replace(finding, warnings=warnings_of(pair, tally) | finding.warnings)
+    if finding.passes and finding.cause:
+        # Against an original without the same factors, these would only mislead.
+        finding, measures = (
+            replace(finding, warnings={finding.cause: finding.detail}),
+            {"checked": tally.size},
+        )
+    kept = Subject(subject.name, pair.weight)
+    return Audited(kept, finding, measures, tally.typical, tally.peak), tally
+
+
+def _judge(subject: Subject) -> tuple[Pair, Finding, Tally]:
+    weight = subject.weight
+    if not subject.originals:
+        pair = Pair(weight, None)
+        tally = Tally.of(pair)
+        return pair, invalid_values(tally, False) or lacks_its_scale(weight, tally) or Finding("pass"), tally
+    pairs = [Pair(weight, original, subject.fused) for original in subject.originals]
+    first = _likeliest(pairs)
+    verdict_on = verdict_on_scaled if isinstance(weight.format, ScaledFormat) else verdict_on_plain
+    found = (first, *verdict_on(first))
+    if not found[1].passes and weight.other_readings:
+        other = _likeliest([pair.reading(reading) for pair in pairs for reading in weight.other_readings])
+        if (again := verdict_on(other))[0].passes:
+            return other, *again
+    return found
+
+
+def _likeliest(pairs: list[Pair]) -> Pair:
+    if len(pairs) == 1:
+        return pairs[0]
+    return min(pairs, key=lambda pair: sum(band.noise for band in pair.spaced_bands(2)))
+
+
+def _unread(subject: Subject) -> Finding:
+    weight, codes = subject.weight, subject.weight.codes
+    assert codes is not None
+    if not weight.size:
+        return Finding("pass", detail="it is empty")
+    if weight.format:
+        return Finding("unsupported", detail=f"its rows are longer than the limit of {MAX_ROW:,} values")
+    if twin := subject.same_bytes:
+        spans = row_ranges(0, codes.size, 1, SLAB)
+        if all(np.array_equal(codes.bytes(*span), twin.bytes(*span)) for span in spans):
+            return Finding("pass", recipe="unchanged")
+        return fault("changed", "its bytes differ from the original's")
+    return Finding("unsupported", detail=f"{codes.dtype} is an integer format, or not one that is read")

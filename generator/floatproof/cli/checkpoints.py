@@ -1,0 +1,145 @@
+"""The commands for checkpoints: audit and survey."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from floatproof.catalog.catalog import load_catalog
+from floatproof.catalog.errors import InputError
+from floatproof.cli import options
+from floatproof.cli.checking import Json, Junit
+from floatproof.cli.terminal import complain, print_used_columns, progress_bar, say
+
+if TYPE_CHECKING:
+    from floatproof.reports.audit import AuditReport, SurveyReport
+
+_WHERE = "A folder, a .safetensors or .gguf file, or hf://OWNER/NAME"
+Only = Annotated[list[str] | None, Option(metavar="GLOB", help="Only the tensors of such names. Repeatable.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Processes. By default, one a core, up to four.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.")]
+Html = Annotated[
+    Path | None, Option(metavar="FILE", help="Write a page with plots.", rich_help_panel="Reports")
+]
+_ROWS, _CAUSES_IN_FULL, _EXAMPLES, _REMARKS, _WORST = 6, 3, 4, 5, 3
+_BAR = 30
+
+
+def audit(
+    checkpoint: Annotated[str, Argument(help=f"{_WHERE}.")],
+    original: Annotated[
+        str | None, Option(metavar="CHECKPOINT", help="The one that it was quantized from.")
+    ] = None,
+    only: Only = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    json: Json = None,
+    html: Html = None,
+    junit: Junit = None,
+    catalog: options.CatalogFile = None,
+) -> None:
+    """Prove that a quantized checkpoint is what it claims to be."""
+    from floatproof.auditing.audit import Audit
+    from floatproof.reports import audit_pages, audit_wording, summaries
+
+    planned = Audit(checkpoint, original, only or (), catalog)
+    write = _writer([json, html, junit], [*planned.files, catalog])
+    with progress_bar("auditing") as progress:
+        report = planned.run(jobs, scheduler, partial(progress, "auditing"))
+    write([report.to_json, partial(audit_pages.audit_page, report), partial(summaries.audit_junit, report)])
+    _print_audit(report)
+    if report.judged_nothing:
+        complain(audit_wording.NOTHING_JUDGED)
+        raise Exit(2)
+    raise Exit(0 if report.ok else 1)
+
+
+def survey(
+    checkpoint: Annotated[str, Argument(help=f"{_WHERE}, or an .npy file.")],
+    to: Annotated[
+        str | None, Option(metavar="F,F,...", help="The formats. By default, the usual ones.")
+    ] = None,
+    only: Only = None,
+    full: Annotated[bool, Option("--full", help="Quantize every row, and not a sample.")] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    json: Json = None,
+    html: Html = None,
+    catalog: options.CatalogFile = None,
+) -> None:
+    """Measure the error that each format and recipe would give some weights."""
+    from floatproof.auditing.survey import Survey
+    from floatproof.reports import audit_pages
+
+    names = [] if to is None else to.strip(", ").split(",")
+    planned = Survey(checkpoint, names, only or (), load_catalog(catalog))
+    write = _writer([json, html], [*planned.files, catalog])
+    with progress_bar("surveying") as progress:
+        report = planned.run(full, jobs, scheduler, partial(progress, "surveying"))
+    write([report.to_json, partial(audit_pages.survey_page, report)])
+    _print_survey(report)
+
+
+def _writer(
+    paths: list[Path | None], reads: list[Path | None]
+) -> Callable[[Sequence[Callable[[], str]]], None]:
+    """Made before the work, so that a bad path costs no time."""
+    from floatproof.vectors.output import guard, write_file
+
+    guard(paths, reads, spare_sources=True)
+    for path in filter(None, paths):
+        if path.suffix.lower() in (".safetensors", ".gguf", ".npy"):
+            raise InputError(f"{path} is named as weights are, so no report is written there")
+
+    def write(contents: Sequence[Callable[[], str]]) -> None:
+        for path, content in zip(paths, contents, strict=True):
+            if path:
+                write_file(path, content())
+
+    return write
+
+
+def _print_audit(report: "AuditReport") -> None:
+    from floatproof.reports import audit_wording as wording
+
+    say(wording.title(report), "bold")
+    headers, rows = wording.overview(report)
+    print_used_columns(headers, rows[:_ROWS])
+    if len(rows) > _ROWS:
+        say(f"and {len(rows) - _ROWS:,} more kinds")
+    for number, (cause, (first, *others)) in enumerate(wording.faults(report).items()):
+        names = ", ".join(tensor.name for tensor in (first, *others[:1]))
+        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+        is_in_full = number < _CAUSES_IN_FULL
+        say(("\n" if number <= _CAUSES_IN_FULL else "") + f"{cause}: {names}{more}", "bold red")
+        if is_in_full:
+            say(f"  {'in the first, ' if others else ''}{first.detail}")
+            for value in first.examples[: _EXAMPLES if number else 2 * _EXAMPLES]:
+                say(f"    {wording.example_line(value)}")
+    if remarks := wording.remarks(report):
+        more = f"\nand {len(remarks) - _REMARKS:,} more remarks" if len(remarks) > _REMARKS else ""
+        say("\n" + "\n".join(remarks[:_REMARKS]) + more)
+    if (worst := wording.worst_tensors(report, _WORST)).rows:
+        say()
+        print_used_columns(*worst)
+    for note in report.notes:
+        say(f"\n{note}")
+    say(f"\n{wording.conclusion(report)}", "bold")
+
+
+def _print_survey(report: "SurveyReport") -> None:
+    from floatproof.reports import audit_wording as wording
+
+    say(wording.survey_title(report), "bold")
+    print_used_columns(*wording.survey_table(report, most_recipes=2))
+    say("\nSQNR in dB under each format's best recipe, by bits for each weight. 6 dB more is half the error.")
+    groups = [group[0] for group in wording.survey_groups(report) if not group[0].spoilt]
+    best = {one.format: one for one in reversed(groups)}
+    longest = max((one.sqnr_db or 0 for one in best.values()), default=0)
+    for one in reversed(best.values()):
+        bar = "#" * (_BAR if one.sqnr_db is None else round(_BAR * max(one.sqnr_db, 0) / max(longest, 1)))
+        say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.decibels(one.sqnr_db) or 'exact'}")
+    for note in report.notes:
+        say(f"\n{note}")
