@@ -52,7 +52,7 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
 
     def widen(chunk: Array) -> Array:
         if source.bits <= MAX_TABLE_BITS:
-            return _value_table(source).take(chunk)
+            return value_table(source).take(chunk)
         return shift.recode(chunk, source, float64, WIDEN)
 
     return masked_like(codes, map_chunks(widen, [inputs], unsigned(64)).view(np.float64))
@@ -117,7 +117,7 @@ def _random_column(random: ArrayLike | None, mode: Mode, shape: tuple[int, ...])
 
 
 @lru_cache(maxsize=64)
-def _value_table(format: Format) -> Array:
+def value_table(format: Format) -> Array:
     float64 = builtin("float64")
     return np.array(
         [code_for(number_of(code, format), float64, WIDEN) for code in range(1 << format.bits)], "u8"

@@ -7,7 +7,8 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, raw_bits, unsigned
-from floatproof.arrays.codec import decode_array, encoder
+from floatproof.arrays.codec import decode_array, encoder, value_table
+from floatproof.arrays.steps import MAX_TABLE_BITS
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Ties
@@ -33,7 +34,9 @@ def nearest_codes(values: Array, to: Format, mode: Mode, ties: Ties = Ties.EVEN)
 
 
 def values_of(codes: Array, format: Format) -> Array:
-    """`decode_array`, with the host's own widening where there is one."""
+    """`decode_array` without its checks, and with the host's own widening where there is one."""
+    if format.bits <= MAX_TABLE_BITS:
+        return np.asarray(value_table(format).view(np.float64).take(codes))
     if format != builtin("float32"):
         return decode_array(codes, format)
     with np.errstate(invalid="ignore"):
@@ -47,7 +50,16 @@ def rounded(values: Array, to: Format, mode: Mode = IEEE, ties: Ties = Ties.EVEN
     with np.errstate(all="ignore"):
         if mode == IEEE and to == builtin("float32"):
             return values.astype(np.float32).astype(values.dtype)
+        if (mode, ties, to, values.dtype) == (IEEE, Ties.EVEN, builtin("bfloat16"), np.float32):
+            return _upper_halves(values)
         return values_of(nearest_codes(values, to, mode, ties), to).astype(values.dtype)
+
+
+def _upper_halves(values: Array) -> Array:
+    """bfloat16 is the top of float32, and many recipes round every value to it. A carry overflows to Inf."""
+    bits = raw_bits(np.asarray(values))
+    nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000
+    return np.where(np.isnan(values), values, nearest.view(np.float32))
 
 
 class Magnitudes:

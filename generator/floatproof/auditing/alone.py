@@ -52,7 +52,7 @@ def lacks_its_scale(weight: Weight, tally: Tally) -> Finding | None:
     format = weight.format
     if not (isinstance(format, Format) and format.bits == 8 and format.sign_bits and len(weight.shape) > 1):
         return None
-    if tally.peak.value < max(format.max / 4, 4 * tally.largest_original):
+    if tally.peak.value < max(float(format.max) / 4, 4 * tally.largest_original):
         return None
     detail = f"it has no scale, and codes up to {tally.peak.value:g}, as if it were copied without one"
     return fault("missing_scale", detail)

@@ -28,6 +28,8 @@ LOADED_AS = ("bfloat16", "float16", "float32")
 _GLANCE = 128
 """So many runs refute most attempts."""
 _FINALISTS = 6
+_SCALE_WEIGHT = 8
+"""In codes."""
 
 
 def converted(codes: Array, source: Format, to: Format) -> Array:
@@ -99,7 +101,7 @@ class Attempt:
     def conditions(self) -> str:
         """How it departs from the recipe on the original as that is stored."""
         is_converted = self.task.source != self.largest.original.format
-        found = (is_converted and f"the weights in {self.task.source.name}", self.largest.words)
+        found = (f"the weights in {self.task.source.name}" if is_converted else "", self.largest.words)
         return " and ".join(filter(None, found))
 
     def runs(self, band: Band) -> Runs:
@@ -129,7 +131,7 @@ class Attempt:
         other_scales = ((own.scales != runs.scales) | (own.tensor_scale != runs.tensor_scale)) & (
             runs.amax > 0
         )
-        return int(other_scales.sum() + ((own.codes != runs.codes) & runs.present).sum())
+        return int(_SCALE_WEIGHT * other_scales.sum() + ((own.codes != runs.codes) & runs.present).sum())
 
 
 def attempts_at(pair: Pair) -> list[Attempt]:

@@ -48,10 +48,11 @@ class Departure:
         """Those of them that no other order of operations in float32 gives, while they are few."""
         self.wrong = Blamed()
         """Further from the original than any rounding under the stored scale, or lost."""
-        self.wrong_excess = 0.0
         self._lost = 0
         """Those of them that are the right rounding under a scale that loses them."""
         self.wrong_toward_zero = self.wrong_downward = 0
+        self.wrong_beyond_neighbours = 0
+        """Those that lie past the right rounding, as seen from the original."""
         self.misscaled = Blamed()
         """With the recipe's codes, under a scale that is neither the recipe's nor right for them."""
         self.wrong_and_misscaled = 0
@@ -111,9 +112,9 @@ class Departure:
         if self.differing.count <= few(pair.size):
             self.beyond_float32 += int(lanes.beyond_slack(lanes.differs, builtin("float32")).sum())
         self.wrong.add(pair, band, lanes.joined(wrong), code_texts)
-        got, inputs = lanes.got[wrong], runs.values[wrong]
-        self.wrong_excess += energy(got - inputs) - energy(lanes.rounded[wrong] - inputs)
-        self._lost += int((got == lanes.rounded[wrong]).sum())
+        got, inputs, rounded = lanes.got[wrong], runs.values[wrong], lanes.rounded[wrong]
+        self._lost += int((got == rounded).sum())
+        self.wrong_beyond_neighbours += int(((got - rounded) * (rounded - inputs) > 0).sum())
         self.wrong_toward_zero += int((np.abs(got) < np.abs(inputs)).sum())
         self.wrong_downward += int((got < inputs).sum())
 

@@ -48,6 +48,8 @@ class Finding:
     recipe: str | None = None
     blamed: Blamed = field(default_factory=Blamed)
     warnings: dict[str, str] = field(default_factory=dict)
+    rescaled_sqnr_db: float | None = None
+    """Against the original with the same factors, where it is rescaled."""
 
     @property
     def passes(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from floatproof.auditing.finding import Blamed, Finding, fault
+from floatproof.auditing.resemblance import as_by_awq
 from floatproof.auditing.subject import Audited
 from floatproof.catalog.schema import LayersEntry
 from floatproof.reports.audit import Value
@@ -23,9 +24,9 @@ _ANOTHER_MODEL = (
     "the original is another model, or another version of this one, or the weights were rotated before they were "
     "quantized. No code is blamed."
 )
-_WILD_BLOCK, _WILD_VALUE, _VANISHING = 2.0**8, 2.0**16, 2.0**-16
+_WILD_BLOCK, _WILD_VALUE, _VANISHING = 2.0**7, 2.0**16, 2.0**-16
 """Times the largest magnitude of a typical block."""
-_ORDINARY, _BEYOND_ANY_MODEL = 8, 65504
+_ORDINARY, _BEYOND_ANY_MODEL = 4, 65504
 
 
 def _revised(audited: list[Audited], revise: Callable[[Audited], Finding | None]) -> list[Audited]:
@@ -42,8 +43,7 @@ def beside_the_original(audited: list[Audited], uncertain_architecture: str | No
 
     def after_rescaling(one: Audited) -> Finding | None:
         if one.finding.cause == "rows_rescaled":
-            detail = f"{one.finding.detail}, as AWQ and SmoothQuant do to the layer before another"
-            return Finding("pass", "rescaled", detail, warnings={"rescaled": detail})
+            return as_by_awq(one.finding)
         why = "it differs from the original, as it must if it took in the factors of rescaled columns"
         return unjudged(("changed", "stray_codes"), why)(one) if len(one.weight.shape) == 1 else None
 

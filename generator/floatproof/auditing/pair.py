@@ -105,7 +105,9 @@ class Pair:
 
     def band(self, matrix: int, start: int, stop: int) -> Band:
         original = self.original
-        inputs = original and Inputs(matrix, start, original.read(matrix, start, stop), original.format)
+        inputs = None
+        if original:
+            inputs = Inputs(matrix, start, original.read(matrix, start, stop), original.format)
         return Band(matrix, start, self.weight.read(matrix, start, stop), inputs)
 
     def spaced_bands(self, count: int) -> list[Band]:

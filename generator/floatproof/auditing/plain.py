@@ -12,8 +12,8 @@ from floatproof.auditing.alone import invalid_values, lacks_its_scale
 from floatproof.auditing.attempts import LOADED_AS, converted
 from floatproof.auditing.finding import Blamed, Finding, code_text, fault
 from floatproof.auditing.pair import Band, Pair
-from floatproof.auditing.resemblance import permuted_rows
-from floatproof.auditing.scaled import STRAY_SHARE, harm_in, rescaled
+from floatproof.auditing.resemblance import permuted_rows, rescaled
+from floatproof.auditing.scaled import STRAY_SHARE, harm_in
 from floatproof.auditing.tally import Tally
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format

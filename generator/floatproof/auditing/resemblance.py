@@ -1,5 +1,6 @@
-"""Whether a weight is its original after all: with other factors on its columns or rows, or in another order."""
+"""Whether a weight is its original after all, with other factors on its columns or in another order."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,11 @@ from floatproof.arrays.blocks import quantize
 from floatproof.arrays.magnitudes import rounded
 from floatproof.auditing.finding import Finding, fault
 from floatproof.auditing.pair import Band, Pair, energy, row_energies
+from floatproof.auditing.tally import decibels
 from floatproof.catalog.format import Format
 
+CALIBRATED = 8.0
+"""The most error that calibration leaves, over the plain recipe's, in energy."""
 _ROWS_TRIED = 32
 _ALIKE, _UNLIKE = 0.8, 0.6
 """Cosines between rows."""
@@ -20,6 +24,7 @@ _WIDEST_RANGE = 1e4
 
 
 class Rescaling(NamedTuple):
+    signal: float
     noise: float
     """What is left once the original has the same factors."""
     plain_noise: float
@@ -27,8 +32,33 @@ class Rescaling(NamedTuple):
     low: float
     high: float
 
+    def explains(self, noise_before: float) -> bool:
+        """So many factors take up a part of any fault. More is asked where they leave more than is normal."""
+        if self.noise <= 1.5 * self.plain_noise:
+            return self.noise < 0.7 * noise_before
+        return self.noise <= CALIBRATED * self.plain_noise and self.noise < 0.1 * noise_before
 
-def rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
+
+def rescaled(pair: Pair, noise: float, also_rows: bool) -> Finding | None:
+    """The fewest factors that leave about the least error. Those of rows alone may be wrong scales."""
+    kinds = {"columns": (True, False), "rows": (False, True), "columns and rows": (True, True)}
+    found = None
+    for what, (columns, rows) in list(kinds.items())[: 3 if also_rows else 1]:
+        fit = _rescaling(pair, columns, rows)
+        if not (fit and fit.explains(noise)):
+            continue
+        detail, noise = f"its {what} are rescaled, by {fit.low:.3g} to {fit.high:.3g}", fit.noise
+        found = Finding("fail", "rows_rescaled", detail, rescaled_sqnr_db=decibels(fit.signal, fit.noise))
+        found = as_by_awq(found) if columns else found
+    return found
+
+
+def as_by_awq(finding: Finding) -> Finding:
+    detail = f"{finding.detail}, as by AWQ or SmoothQuant. Its error is normal once the original is too."
+    return replace(finding, verdict="pass", cause="rescaled", detail=detail, warnings={"rescaled": detail})
+
+
+def _rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
     """By least squares, with a positive factor for each column, or each row, or both."""
     if min(pair.weight.sides[1:]) < _SHORTEST or len(pair.matrices) > 1:
         return None
@@ -40,15 +70,18 @@ def rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
             products += np.einsum("ij,ij->j", inputs, band.stored.values)
             squares += np.einsum("ij,ij->j", inputs, inputs)
         factors = np.where(squares > 0, products / squares, 1)
-    noise = plain_noise = 0.0
+    signal = noise = plain_noise = 0.0
     low, high = factors.min(), factors.max()
     for band in pair.bands():
         of_rows = _row_factors(band, factors) if rows else np.ones((1, 1))
         low, high = min(low, of_rows.min()), max(high, of_rows.max())
         fitted = (band.original.values * of_rows * factors).astype(np.float32)
+        signal += energy(fitted.astype(float))
         noise += energy(band.stored.values - fitted)
         plain_noise += energy(_plainly_quantized(fitted, pair) - fitted.astype(float))
-    return Rescaling(noise, plain_noise, float(low), float(high)) if high < _WIDEST_RANGE * low else None
+    return (
+        Rescaling(signal, noise, plain_noise, float(low), float(high)) if high < _WIDEST_RANGE * low else None
+    )
 
 
 def _row_factors(band: Band, of_columns: Array) -> Array:

@@ -9,21 +9,17 @@ from floatproof.auditing.departure import Departure, few
 from floatproof.auditing.finding import Blamed, Finding, fault
 from floatproof.auditing.pair import Pair
 from floatproof.auditing.repairs import power_of_two_fault, repairs
-from floatproof.auditing.resemblance import permuted_rows, rescaling
+from floatproof.auditing.resemblance import CALIBRATED, permuted_rows, rescaled
 from floatproof.auditing.tally import Tally
 from floatproof.judging.judge import judge
 from floatproof.reports.audit_wording import counted
 
-CALIBRATED = 8.0
-"""The most error that calibration leaves, over the plain recipe's, in energy."""
 _OTHER_SCALES = 2.0
-"""The same, where only the scales are chosen another way."""
+"""The most error, over the recipe's, where only the scales are chosen another way."""
 _WILD = 2.25
 """Times the original's largest magnitude. A scale that rounds up to the least there is may double a value."""
 _USELESS_DB = 6
 STRAY_SHARE, _CORRUPT_SHARE = 0.005, 0.1
-_STRAY_EXCESS = 5
-"""In the recipe's mean squared errors. A code that is one step off at random costs 12."""
 _ONE_SIDED, _MOST = 0.1, 0.9
 
 
@@ -95,13 +91,15 @@ def _unproved(departure: Departure, tally: Tally) -> Finding:
     sound = None if invalid or scales or strays or harm_in(tally) else _sound(departure)
     if sound:
         return (departure.wrong.count and _rescaled(departure, also_rows=False)) or sound
+    # A factor on the scales would take up most of the error of a rounding that leans one way.
+    is_rounded_wrongly = _is_one_sided(departure) and not (invalid or scales)
     return (
-        _repaired(departure)
+        (_judged(departure) if is_rounded_wrongly else None)
+        or _repaired(departure)
         or invalid
         or scales
         or permuted_rows(pair)
         or _rescaled(departure, also_rows=True)
-        or (_judged(departure) if _is_one_sided(departure) else None)
         or strays
         or _broken(departure, tally)
     )
@@ -114,12 +112,22 @@ def _sound(departure: Departure) -> Finding | None:
         differing = counted(departure.other_codes, "code")
         detail = "no recipe gives every bit, but each code is a rounding of its weight, within the slack"
         return Finding("pass", detail=f"{detail}: {differing} differ, and {error}")
-    if wrong and departure.ratio <= CALIBRATED and not (departure.lost_rows or _is_one_sided(departure)):
+    is_unlike_calibration = departure.lost_rows or _is_one_sided(departure) or _is_costly(departure)
+    if wrong and departure.ratio <= CALIBRATED and not is_unlike_calibration:
         share = departure.other_codes / departure.pair.size
         return Finding(
             "pass", detail=f"it looks calibrated, as by GPTQ: {share:.0%} of its codes differ, and {error}"
         )
     return None
+
+
+def _is_costly(departure: Departure) -> bool:
+    """Calibration moves the codes nearest to a tie first, so each adds little error while they are few.
+
+    The unit is the recipe's mean squared error. A code that is one step off at random adds 12.
+    """
+    share = departure.other_codes / departure.pair.size
+    return departure.ratio - 1 > share * (8 + 20 * share)
 
 
 def _is_one_sided(departure: Departure) -> bool:
@@ -135,11 +143,10 @@ def _strays(departure: Departure) -> Finding | None:
     # From float32, a tie is too rare to show that the rule for ties is the recipe's.
     if is_very_near and departure.beyond_float32 and departure.attempt.task.source.bits <= 16:
         return _stray_codes(departure, differing)
-    if not wrong.count or wrong.count > _CORRUPT_SHARE * size:
-        return None
-    is_costly = departure.wrong_excess / wrong.count > _STRAY_EXCESS * departure.plain_noise / size
-    is_calibrated = departure.other_codes > _CORRUPT_SHARE * size and wrong.count > STRAY_SHARE * size
-    if wrong.count > max(STRAY_SHARE * size, 2) and (is_calibrated or not is_costly):
+    are_few = 0 < wrong.count <= max(STRAY_SHARE * size, 2)
+    # Half of all steps at random lead away from the original. Calibration picks between two neighbours.
+    are_random = 3 * departure.wrong_beyond_neighbours > departure.other_codes or _is_costly(departure)
+    if not (are_few or (0 < wrong.count <= _CORRUPT_SHARE * size and are_random)):
         return None
     follows_it_otherwise = wrong.count <= differing.count <= 4 * wrong.count
     return _stray_codes(departure, differing if follows_it_otherwise else wrong)
@@ -174,9 +181,10 @@ def _repaired(departure: Departure) -> Finding | None:
     """The worst band picks the likeliest repairs, and the whole weight must then bear one out."""
     pair, noise_before = departure.pair, departure.pair.band(*departure.worst).noise
     noises = [(pair.reading(one.weight).band(*departure.worst).noise, one) for one in repairs(departure)]
-    for noise, repair in sorted(noises, key=lambda found: found[0])[:2]:
-        if noise >= noise_before:
-            break
+    helping = [(noise, repair) for noise, repair in noises if noise < noise_before]
+    least = min((noise for noise, _ in helping), default=0)
+    # Those that do about as well as the best stay in their order.
+    for _, repair in sorted(helping, key=lambda found: max(found[0], 1.05 * least))[:3]:
         repaired = pair.reading(repair.weight)
         after = Departure(repaired, attempts_at(repaired))
         # A shift loses what goes over the end, and a calibrated weight is never free of blame.
@@ -190,23 +198,6 @@ def _rescaled(departure: Departure, also_rows: bool) -> Finding | None:
     if departure.ratio < 1.25:
         return None
     return rescaled(departure.pair, departure.noise, also_rows)
-
-
-def rescaled(pair: Pair, noise: float, also_rows: bool) -> Finding | None:
-    """The fewest factors that leave about the least error. Those of rows alone may be wrong scales."""
-    kinds = {"columns": (True, False), "rows": (False, True), "columns and rows": (True, True)}
-    found = None
-    for what, (columns, rows) in list(kinds.items())[: 3 if also_rows else 1]:
-        fit = rescaling(pair, columns, rows)
-        if not fit or fit.noise > min(0.7 * noise, CALIBRATED * fit.plain_noise):
-            continue
-        detail, noise = f"its {what} are rescaled, by {fit.low:.3g} to {fit.high:.3g}", fit.noise
-        found = fault("rows_rescaled", detail)
-        if columns:
-            found = Finding(
-                "pass", "rescaled", f"{detail}, as by AWQ or SmoothQuant; with that, its error is normal"
-            )
-    return found
 
 
 def _judged(departure: Departure) -> Finding | None:

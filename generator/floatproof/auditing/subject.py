@@ -41,12 +41,16 @@ class Audited:
 
     def result(self) -> TensorResult:
         weight, finding, codes = self.weight, self.finding, self.weight.codes
+        measures = self.measures
+        if finding.verdict == "unsupported" or finding.cause == "rescaled":
+            # Against the original as it is, the others would only mislead.
+            measures = {"checked": measures.get("checked", 0), "sqnr_db": finding.rescaled_sqnr_db}
         is_quantized = codes and not codes.is_wide_float and (len(codes.shape) > 1 or weight.scales)
         return TensorResult(
             name=self.subject.name,
-            stored_as=codes and codes.name,
+            stored_as=codes.name if codes else None,
             shape=list(weight.shape),
-            format=weight.format.name if weight.format else codes and codes.dtype,
+            format=weight.format.name if weight.format else codes.dtype if codes else None,
             quantized=bool(is_quantized and codes and codes.dtype not in ("I64", "BOOL")),
             verdict=finding.verdict,
             recipe=finding.recipe,
@@ -55,7 +59,7 @@ class Audited:
             mismatches=finding.blamed.count,
             examples=finding.blamed.examples,
             warnings=finding.warnings,
-            **self.measures,
+            **measures,
         )
 
 
@@ -78,8 +82,8 @@ def _audit(subject: Subject) -> tuple[Audited, Tally | None]:
     if weight.format is None or not weight.size or weight.sides.columns > MAX_ROW:
         return Audited(subject, flaw or _unread(subject), {}), None
     pair, finding, tally = _judge(subject)
-    # What the values show of a config's mistake says more than the mistake.
-    if flaw and (finding.verdict != "fail" or flaw.cause != "config_mismatch" or not pair.original):
+    # That the codes are of another format says more than that the config has another.
+    if flaw and finding.cause != "wrong_element_format":
         finding = flaw
     elif subject.unpaired and finding.passes:
         finding = Finding("unsupported", detail=f"{subject.unpaired}, so it was only audited alone")
@@ -91,14 +95,8 @@ def _audit(subject: Subject) -> tuple[Audited, Tally | None]:
             "clipped": tally.clipped / tally.size,
             "flushed": tally.flushed / tally.size,
         }
-    if finding.verdict != "fail":
+    if finding.verdict != "fail" and finding.cause != "rescaled":
         finding = replace(finding, warnings=warnings_of(pair, tally) | finding.warnings)
-    if finding.passes and finding.cause:
-        # Against an original without the same factors, these would only mislead.
-        finding, measures = (
-            replace(finding, warnings={finding.cause: finding.detail}),
-            {"checked": tally.size},
-        )
     kept = Subject(subject.name, pair.weight)
     return Audited(kept, finding, measures, tally.typical, tally.peak), tally
 

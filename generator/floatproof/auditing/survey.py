@@ -50,7 +50,11 @@ class Measured(NamedTuple):
 
 class Survey:
     def __init__(self, given: str, to: Sequence[str], only: Iterable[str], catalog: Catalog) -> None:
-        usual = [*map(catalog.scalar, _PLAIN), *catalog.scaled.values(), *catalog.blocks.values()]
+        usual: list[AnyFormat] = [
+            *map(catalog.scalar, _PLAIN),
+            *catalog.scaled.values(),
+            *catalog.blocks.values(),
+        ]
         self._given, self._formats = given, list(dict.fromkeys(map(catalog.find, to))) or usual
         for format in self._formats:
             element_of(format).require_float64_range()

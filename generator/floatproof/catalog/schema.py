@@ -154,6 +154,7 @@ class ConventionEntry(Strict):
     claims: tuple[ClaimEntry, ...] = ()
     ignored: Texts = ()
     covers_linear: Condition = ()
+    simulated: Condition = ()
 
 
 class LayersEntry(Strict):

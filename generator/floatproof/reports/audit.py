@@ -34,7 +34,7 @@ class TensorResult(Record):
 
     name: Text = Field(description="The original's, where one is given.")
     stored_as: Text | None = Field(default=None, description="The name of its codes in the checkpoint.")
-    shape: list[int] = []
+    shape: list[int] = Field(default=[])
     format: Text | None = None
     quantized: bool = Field(default=False, description="Whether its codes have fewer than 16 bits.")
     verdict: Literal["pass", "fail", "unsupported"]
@@ -48,14 +48,14 @@ class TensorResult(Record):
     largest_error: LargestError | None = None
     clipped: Share = None
     flushed: Share = None
-    warnings: dict[Text, Text] = {}
+    warnings: dict[Text, Text] = Field(default={})
 
 
 class _OfACheckpoint(Record):
     schema_version: SchemaVersion = 1
     checkpoint: Text
     environment: Environment
-    notes: list[Text] = []
+    notes: list[Text] = Field(default=[])
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=1) + "\n"

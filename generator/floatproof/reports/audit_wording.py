@@ -42,10 +42,14 @@ def conclusion(report: AuditReport) -> str:
         return f"{'FAIL' if counts['fail'] else 'NO VERDICT'}: {totals}"
     if not report.original:
         return f"PASS, as far as can be told without the original: {totals}"
-    unproved = sum(tensor.recipe is None for tensor in report.with_verdict("pass"))
+    unproved = len(_unproved(report))
     return f"PASS: {totals}; " + (
         f"{unproved:,} sound but not proved" if unproved else "all that pass are proved"
     )
+
+
+def _unproved(report: AuditReport) -> list[TensorResult]:
+    return [one for one in report.with_verdict("pass") if report.original and one.checked and not one.recipe]
 
 
 def decibels(value: float | None) -> str:
@@ -100,8 +104,7 @@ def remarks(report: AuditReport) -> list[str]:
         line(f"warning, {kind}", [one for _, one in pairs], pairs[0][1].warnings[kind])
         for kind, pairs in warned.items()
     ]
-    passed = report.with_verdict("pass") if report.original else []
-    unproved = [one for one in passed if not one.recipe and one.detail not in one.warnings.values()]
+    unproved = [one for one in _unproved(report) if one.detail not in one.warnings.values()]
     for label, tensors in (("not proved", unproved), ("not judged", report.with_verdict("unsupported"))):
         groups = grouped(tensors, lambda tensor: tensor.detail.partition(":")[0])
         lines += [line(label, group, group[0].detail) for group in groups.values()]

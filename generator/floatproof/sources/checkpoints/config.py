@@ -38,7 +38,7 @@ def word(value: object) -> str:
 
 
 class Config:
-    """A place is keys joined by /, where * is every item. It starts in config.json, unless it names a root."""
+    """A place is keys joined by /, where * is every item. Unless it names a root, it is in config.json."""
 
     def __init__(self, folder: Path | None, header: dict[str, Any], names: Iterable[str]) -> None:
         self._folder = folder

@@ -78,6 +78,7 @@ conventions:
         means: {channel: row}
     ignored: quantization_config/ignore/*
     covers_linear: *all_linear
+    simulated: {quantization_config/quantization_status: frozen, quantization_config/format: dense}
 
   quark:
     writer: AMD Quark
@@ -115,6 +116,7 @@ conventions:
         means: {per_tensor: tensor, per_channel: row}
     ignored: quantization_config/exclude/*
     covers_linear: {quantization_config/global_quant_config/weight: "*"}
+    simulated: {quantization_config/export/weight_format: fake_quantized}
 
   fp8:
     writer: transformers or DeepSeek

@@ -27,9 +27,10 @@ def read_npy(path: Path) -> list[tuple[Weight, Original]]:
         raise InputError(f"{path}: it holds {array.size:,} of {array.dtype}, where floats are due")
     if is_transposed and array.ndim > 2:
         raise InputError(f"{path}: it is in Fortran order. Save np.ascontiguousarray of it.")
-    order = ">" if array.dtype.str[0] == ">" else "<"
     shape = array.shape[::-1] if is_transposed else array.shape
-    whole = Stored(path.stem, dtype, shape, path.absolute(), array.offset, array.nbytes, byte_order=order)
+    whole = Stored(path.stem, dtype, shape, path.absolute(), array.offset, array.nbytes)
+    if array.dtype.str[0] == ">":
+        whole = replace(whole, byte_order=">")
     if array.ndim > 1:
         weight = _weight(whole)
         return [(replace(weight, shape=array.shape), Original.of(weight, is_transposed))]

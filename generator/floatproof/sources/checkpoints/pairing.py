@@ -61,7 +61,7 @@ class Pairing:
 
     @property
     def is_certain(self) -> bool:
-        """The converter to GGUF reshapes or offsets some tensors, in a way of its own for each architecture."""
+        """For some architectures, the converter to GGUF reshapes or offsets tensors."""
         known = (*self._layers.gguf_as_they_are, *self._layers.gguf_interleaved)
         return not self._is_converted or self.architecture in known
 
@@ -97,7 +97,7 @@ class Pairing:
         if same:
             self._used[same.name] = same.size
         if weight.format is None or not weight.size:
-            ours, theirs = weight.codes, same and same.codes
+            ours, theirs = weight.codes, same.codes if same else None
             is_alike = ours and theirs and str(ours) == str(theirs) and not weight.other_scales
             return Subject(name, weight, same_bytes=theirs if is_alike else None)
         if not found:

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class Field(NamedTuple):
     stop: int
 
 
+_EVERY_BYTE = Field(1, 0, 1)
+
+
 @dataclass(frozen=True)
 class Stored:
     name: str
@@ -34,8 +37,8 @@ class Stored:
     offset: int
     size: int
     """In bytes."""
-    field: Field = Field(1, 0, 1)
-    byte_order: str = "<"
+    field: Field = _EVERY_BYTE
+    byte_order: Literal["<", ">"] = "<"
 
     @property
     def format(self) -> Format | None:
@@ -66,7 +69,7 @@ class Stored:
         """The codes of a type of whole bytes."""
         width = self.size // max(self.count, 1) or 1
         dtype = unsigned(8 * width)
-        stored = self.bytes(start * width, stop * width).view(dtype.newbyteorder(self.byte_order))  # type: ignore[arg-type]
+        stored = self.bytes(start * width, stop * width).view(dtype.newbyteorder(self.byte_order))
         return stored.astype(dtype, copy=False)
 
 

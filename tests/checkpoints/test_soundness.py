@@ -1,0 +1,224 @@
+"""Quantizations that follow no recipe: the sound ones pass, and the others get their cause."""
+
+import numpy as np
+import pytest
+
+from tests.checkpoints.files import BF16, DOWN, O_PROJ, UP, Model, audited, causes
+from tests.checkpoints.writers import (
+    E2M1,
+    LAYER,
+    by_row,
+    gptq,
+    mx_scales,
+    mxfp4,
+    nibbles,
+    nvfp4,
+    quantized,
+    row_scales,
+    small_model,
+    to_e4m3,
+    weights,
+)
+from tests.support import ROOT
+
+PROJECTIONS = (UP, DOWN, O_PROJ)
+
+
+def another_order(w):
+    x = w.astype("f4")
+    return to_e4m3(x / abs(x).max(axis=1, keepdims=True) * 448), row_scales(w)
+
+
+def another_order_in_bfloat16(w):
+    return to_e4m3((w / abs(w).max(axis=1, keepdims=True) * BF16(448)).astype("f4")), row_scales(w)
+
+
+def with_a_margin(w):
+    scales = row_scales(w) * np.float32(1.5)
+    return to_e4m3(w.astype("f4") / scales), scales
+
+
+def ties_away(w):
+    return nibbles((w.astype("f4") * 1.0001 / np.repeat(2.0 ** mx_scales(w), 32, 1)).astype(E2M1)), mxfp4(w)[
+        1
+    ]
+
+
+def calibrated_fp8(correlation):
+    def quantize(w):
+        scales = row_scales(w)
+        moved = gptq(w, lambda x, _: to_e4m3(x / scales[:, 0]).astype("f4") * scales[:, 0], correlation)
+        return to_e4m3(moved / scales), scales
+
+    return quantize
+
+
+def calibrated_fp4(correlation):
+    def quantize(w):
+        scales = np.repeat(2.0 ** mx_scales(w), 32, 1)
+        moved = gptq(
+            w, lambda x, at: (x / scales[:, at]).astype(E2M1).astype("f4") * scales[:, at], correlation
+        )
+        return nibbles((moved / scales).astype(E2M1)), mxfp4(w)[1]
+
+    return quantize
+
+
+@pytest.mark.parametrize(
+    ("quantize", "words"),
+    [
+        (another_order, "slack"),
+        (another_order_in_bfloat16, "slack"),
+        (with_a_margin, "slack"),
+        (ties_away, "slack"),
+        *(
+            (make(correlation), "calibrated")
+            for make in (calibrated_fp8, calibrated_fp4)
+            for correlation in (0.1, 0.95)
+        ),
+    ],
+)
+def test_a_sound_quantization_passes_without_a_proof(quantize, words, tmp_path):
+    original = small_model()
+    results = audited(quantized(original, quantize), tmp_path, original)
+    assert causes(results) == {}
+    for layer in PROJECTIONS:
+        result = results[f"{layer}.weight"]
+        assert (result.recipe, result.mismatches) == (None, 0) and words in result.detail
+
+
+def truncating(w):
+    codes, scales = by_row(w)
+    is_above = abs(codes.astype("f4")) > abs(w.astype("f4") / scales)
+    return (codes.view("u1") - is_above).view(codes.dtype), scales
+
+
+def clipping(w):
+    scales = row_scales(w) / 2
+    return to_e4m3(w.astype("f4") / scales), scales
+
+
+def wasteful(w):
+    exponents = mx_scales(w) + 3
+    return nibbles((w.astype("f4") / np.repeat(2.0**exponents, 32, 1)).astype(E2M1)), (
+        exponents + 127
+    ).astype("u1")
+
+
+def calibrated_and_swapped(w):
+    codes, scales = calibrated_fp4(0.9)(w)
+    return (codes << 4) | (codes >> 4), scales
+
+
+def calibrated_with_a_hole(w):
+    codes, scales = calibrated_fp4(0.9)(w)
+    codes[40] = 0
+    return codes, scales
+
+
+@pytest.mark.parametrize(
+    ("quantize", "cause"),
+    [
+        (truncating, "truncation"),
+        (clipping, "scale_clips"),
+        (wasteful, "scale_wastes_range"),
+        (calibrated_and_swapped, "swapped_nibbles"),
+        (calibrated_with_a_hole, "wrong_codes"),
+    ],
+)
+def test_a_broken_one_gets_its_cause(quantize, cause, tmp_path):
+    original = small_model()
+    assert causes(audited(quantized(original, quantize), tmp_path, original)) == dict.fromkeys(
+        PROJECTIONS, cause
+    )
+
+
+@pytest.mark.parametrize("quantize", [by_row, nvfp4])
+def test_rescaled_columns_are_said_and_no_code_is_blamed(quantize, tmp_path):
+    original, smoothed, rng = small_model(), small_model(), np.random.default_rng(1)
+    before_up, before_down = rng.uniform(0.3, 3, 128), rng.uniform(0.3, 3, 192)
+    norm = f"{LAYER}.post_attention_layernorm.weight"
+    factors = {
+        norm: 1 / before_up,
+        f"{UP}.weight": before_up / before_down[:, None],
+        f"{DOWN}.weight": before_down,
+    }
+    for name, factor in factors.items():
+        smoothed.tensors[name] = (smoothed.tensors[name].astype("f4") * factor).astype(BF16)
+    results = audited(quantized(smoothed, quantize), tmp_path, original)
+    assert causes(results) == {} and not any(one.mismatches for one in results.values())
+    assert "columns are rescaled" in results[f"{DOWN}.weight"].detail
+    assert "columns and rows are rescaled" in results[f"{UP}.weight"].detail
+    assert results[f"{UP}.weight"].sqnr_db > 17 and results[norm].verdict == "unsupported"
+
+
+@pytest.mark.parametrize("quantize", [by_row, mxfp4])
+@pytest.mark.parametrize("kept", [0, 0.99])
+def test_another_model_is_said_and_no_code_is_blamed(quantize, kept, tmp_path):
+    original, other = small_model(), small_model(seed=5)
+    for name, tensor in original.tensors.items():
+        other.tensors[name] = (kept * tensor + (1 - kept**2) ** 0.5 * other.tensors[name]).astype(BF16)
+    results = audited(quantized(other, quantize), tmp_path, original)
+    assert set(causes(results).values()) == {"different_model"}
+    assert not any(one.mismatches or one.recipe for one in results.values())
+
+
+def test_a_recipe_that_loses_all_the_weights_is_no_excuse(tmp_path):
+    tiny = (weights(64, 64).astype("f4") / 1000).astype(BF16)
+    stored = {"a.weight": np.zeros((64, 8), "u4"), "a.scales": np.zeros((64, 4), "u1")}
+    result = audited(Model(stored), tmp_path, Model({"a.weight": tiny}))["a.weight"]
+    assert (result.verdict, result.cause, result.flushed) == ("fail", "weights_lost", 1)
+    assert result.recipe is not None
+
+
+def test_mlx_0_31_clips_and_that_is_reported(tmp_path):
+    with np.load(ROOT / "tests/arrays/writers.npz") as arrays:
+        codes, scales = (arrays[f"mlx0.31.2-mxfp8/{part}"] for part in ("codes", "scales"))
+        original = Model({"a.weight": arrays["weights/plain"][: len(codes)].view(BF16)})
+    config = {"quantization": {"group_size": 32, "bits": 8, "mode": "mxfp8"}}
+    model = Model({"a.weight": codes.view("u4"), "a.scales": scales}, config)
+    result = audited(model, tmp_path, original)["a.weight"]
+    quotients = original.tensors["a.weight"].astype("f8") / np.repeat(2.0 ** (scales - 127.0), 32, 1)
+    assert (result.verdict, result.recipe) == ("pass", "mlx_0_31_mxfp8")
+    assert result.clipped == (abs(quotients) > 464).mean() and "clipping" in result.warnings
+
+
+def test_alone_it_warns_of_clipping_and_of_subnormal_scales(tmp_path):
+    w = weights(128, 128)
+    codes, scales = clipping(w)
+    small = {"b.weight": mxfp4(w)[0], "b.weight_scale": np.full((128, 8), 2, "u1").view(codes.dtype)}
+    results = audited(Model({"a.weight": codes, "a.weight_scale": scales} | small), tmp_path, None)
+    assert [list(one.warnings) for one in results.values()] == [["clipping"], ["subnormal_scales"]]
+
+
+def test_plain_casts(tmp_path):
+    w = np.random.default_rng(0).normal(0, 0.02, (64, 64)).astype("f4")
+    huge = np.where(w == w.max(), np.float32(1e5), w)
+    truncated = (w.view("u4") >> 16).astype("u2").view(BF16)
+    with np.errstate(over="ignore"):
+        stored = {"half": w.astype("f2"), "twice": w.astype(BF16).astype("f2"), "huge": huge.astype("f2")}
+    stored |= {"truncated": truncated, "fp8": to_e4m3(w), "unscaled": by_row(w)[0], "same": w}
+    results = audited(Model(stored), tmp_path, Model(dict.fromkeys(stored, w) | {"huge": huge}))
+    assert {name: one.cause or one.recipe for name, one in results.items()} == {
+        "half": "cast",
+        "twice": "cast",
+        "fp8": "cast",
+        "same": "unchanged",
+        "huge": "nan_from_finite",
+        "truncated": "truncation",
+        "unscaled": "missing_scale",
+    }
+
+
+def test_a_float32_original_that_was_loaded_as_bfloat16(tmp_path):
+    w = np.random.default_rng(0).normal(0, 0.02, (64, 64)).astype("f4")
+    model = quantized(Model({"q_proj.weight": w.astype(BF16)}), by_row)
+    (result,) = audited(model, tmp_path, Model({"q_proj.weight": w})).values()
+    assert result.recipe is not None and "bfloat16" in result.detail
+
+
+def test_nan_in_the_original_is_no_pass(tmp_path):
+    original = small_model()
+    model = quantized(original, by_row)
+    original.tensors[f"{UP}.weight"][1, 1] = np.nan
+    assert causes(audited(model, tmp_path, original)) == {UP: "nan_in_original"}
