@@ -25,6 +25,8 @@ from torchao.prototype.mx_formats.mx_tensor import to_mx
 import floatproof
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.reports.schema import cpu_info
+from tests.checkpoints import writers
+from tests.checkpoints.files import write_safetensors
 from tests.support import EXAMPLES
 
 COUNT = 1 << 24
@@ -222,11 +224,29 @@ def commands():
             row(name, "{:.2f} s, {:.0f} MB".format(*command(*arguments, repeats=repeats)))
 
 
+def checkpoints():
+    """FP8 in tiles, in tensors of 62 million values, beside bfloat16 originals of twice the size."""
+    dense = writers.weights(7808, 8000)
+    codes, scales = writers.tiles(dense)
+    for count in (8, 80):
+        with tempfile.TemporaryDirectory() as scratch:
+            ours, theirs = Path(scratch, "fp8"), Path(scratch, "original")
+            for folder, parts in ((ours, {"": codes, "_scale_inv": scales}), (theirs, {"": dense})):
+                folder.mkdir()
+                for number in range(count):
+                    tensors = {f"layers.{number}.weight{suffix}": part for suffix, part in parts.items()}
+                    write_safetensors(folder / f"model-{number}-of-{count}.safetensors", tensors)
+            for name, arguments in (("alone", ()), ("with the original", ("--original", theirs))):
+                measured = "{:.1f} s, {:.0f} MB".format(*command("audit", ours, *arguments))
+                row(f"audit of {count * codes.nbytes / 1e9:.1f} GB, {name}", measured)
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     print(f"{cpu_info('model name')}, {os.cpu_count()} cores, NumPy {np.__version__}\n")
     print("| work | ours; theirs | ratio | target |\n|---|---|--:|---|")
-    parts = {part.__name__: part for part in (exhaustive, arrays, scalars, compiled_casts, growth, commands)}
+    every_part = (exhaustive, arrays, scalars, compiled_casts, growth, commands, checkpoints)
+    parts = {part.__name__: part for part in every_part}
     with np.errstate(all="ignore"):
         for name in sys.argv[1:] or parts:
             parts[name]()

@@ -235,9 +235,11 @@ def test_unquantized_tensors_must_be_there_and_unchanged(tmp_path):
     model = Model.read(SAMPLES[ROWS])
     model.tensors["model.norm.weight"][:] = 2
     model.tensors["lm_head.weight"][3, 4] = 1
+    model.tensors["model.embed_tokens.weight"] *= 2
     del model.tensors["model.layers.0.input_layernorm.weight"]
     assert causes(audited(model, tmp_path)) == {
         "model.norm": "changed",
         "lm_head": "stray_codes",
+        "model.embed_tokens": "rescaled",
         "model.layers.0.input_layernorm": "missing_tensor",
     }

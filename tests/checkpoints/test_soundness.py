@@ -119,7 +119,7 @@ def calibrated_with_a_hole(w):
 @pytest.mark.parametrize(
     ("quantize", "cause"),
     [
-        (truncating, "truncation"),
+        (truncating, "double_rounding+truncation"),
         (clipping, "scale_clips"),
         (wasteful, "scale_wastes_range"),
         (calibrated_and_swapped, "swapped_nibbles"),
@@ -137,6 +137,8 @@ def test_a_broken_one_gets_its_cause(quantize, cause, tmp_path):
 def test_rescaled_columns_are_said_and_no_code_is_blamed(quantize, tmp_path):
     original, smoothed, rng = small_model(), small_model(), np.random.default_rng(1)
     before_up, before_down = rng.uniform(0.3, 3, 128), rng.uniform(0.3, 3, 192)
+    for model in (original, smoothed):
+        model.tensors[f"{DOWN}.weight"][:, 5] *= BF16(1e-9)
     norm = f"{LAYER}.post_attention_layernorm.weight"
     factors = {
         norm: 1 / before_up,

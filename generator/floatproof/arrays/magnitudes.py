@@ -50,7 +50,8 @@ def rounded(values: Array, to: Format, mode: Mode = IEEE, ties: Ties = Ties.EVEN
     with np.errstate(all="ignore"):
         if mode == IEEE and to == builtin("float32"):
             return values.astype(np.float32).astype(values.dtype)
-        if (mode, ties, to, values.dtype) == (IEEE, Ties.EVEN, builtin("bfloat16"), np.float32):
+        is_ieee_from_float32 = mode == IEEE and ties == Ties.EVEN and values.dtype == np.float32
+        if is_ieee_from_float32 and to == builtin("bfloat16"):
             return _upper_halves(values)
         return values_of(nearest_codes(values, to, mode, ties), to).astype(values.dtype)
 

@@ -22,8 +22,8 @@ from floatproof.sources.checkpoints.recognition import Recognition
 
 Location = str | os.PathLike[str]
 _ALONE = (
-    "Without --original, a pass shows only that nothing is invalid or out of line. It cannot show that the codes "
-    "are the model's: swapped nibbles, misplaced scales and stray codes all look valid."
+    "Without --original, a pass shows only that nothing is invalid or out of line. It cannot show that the "
+    "codes are the model's: swapped nibbles, misplaced scales and stray codes all look valid."
 )
 _INFERRED = "No config names a known convention, so the layout was inferred from names and shapes."
 

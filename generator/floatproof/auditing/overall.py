@@ -18,11 +18,10 @@ _BLAMING_VALUES = (
     "stray_scales",
     "scale_clips",
     "scale_wastes_range",
-    "rows_rescaled",
 )
 _ANOTHER_MODEL = (
-    "the original is another model, or another version of this one, or the weights were rotated before they were "
-    "quantized. No code is blamed."
+    "the original is another model or another version of this one, or else the weights were rotated before "
+    "they were quantized. No code is blamed."
 )
 _WILD_BLOCK, _WILD_VALUE, _VANISHING = 2.0**7, 2.0**16, 2.0**-16
 """Times the largest magnitude of a typical block."""
@@ -42,17 +41,17 @@ def beside_the_original(audited: list[Audited], uncertain_architecture: str | No
         return fault("different_model", _ANOTHER_MODEL) if is_explained else None
 
     def after_rescaling(one: Audited) -> Finding | None:
-        if one.finding.cause == "rows_rescaled":
+        if one.finding.cause == "rescaled" and not one.finding.passes:
             return as_by_awq(one.finding)
         why = "it differs from the original, as it must if it took in the factors of rescaled columns"
         return unjudged(("changed", "stray_codes"), why)(one) if len(one.weight.shape) == 1 else None
 
-    if any(one.finding.cause == "rescaled" for one in audited):
+    if any(one.finding.cause == "rescaled" and one.finding.passes for one in audited):
         audited = _revised(audited, after_rescaling)
     if _is_of_another_model(audited):
         return _revised(audited, of_another_model)
     if uncertain_architecture is not None:
-        why = f"it is not as in the original, and how GGUF's converter treats {uncertain_architecture} is not declared"
+        why = f"it differs from the original, as GGUF's converter may mean it to for {uncertain_architecture}"
         return _revised(audited, unjudged(_UNEXPLAINED, why))
     return audited
 

@@ -11,6 +11,7 @@ from floatproof.arrays.magnitudes import rounded
 from floatproof.auditing.finding import Finding, fault
 from floatproof.auditing.pair import Band, Pair, energy, row_energies
 from floatproof.auditing.tally import decibels
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format
 
 CALIBRATED = 8.0
@@ -20,7 +21,6 @@ _ALIKE, _UNLIKE = 0.8, 0.6
 """Cosines between rows."""
 _SHORTEST = 16
 """A side with fewer values than this fits by chance."""
-_WIDEST_RANGE = 1e4
 
 
 class Rescaling(NamedTuple):
@@ -40,7 +40,10 @@ class Rescaling(NamedTuple):
 
 
 def rescaled(pair: Pair, noise: float, also_rows: bool) -> Finding | None:
-    """The fewest factors that leave about the least error. Those of rows alone may be wrong scales."""
+    """By the fewest factors that leave about the least error.
+
+    Only a quantized weight's columns are rescaled for their own sake. Other factors need that excuse.
+    """
     kinds = {"columns": (True, False), "rows": (False, True), "columns and rows": (True, True)}
     found = None
     for what, (columns, rows) in list(kinds.items())[: 3 if also_rows else 1]:
@@ -48,14 +51,14 @@ def rescaled(pair: Pair, noise: float, also_rows: bool) -> Finding | None:
         if not (fit and fit.explains(noise)):
             continue
         detail, noise = f"its {what} are rescaled, by {fit.low:.3g} to {fit.high:.3g}", fit.noise
-        found = Finding("fail", "rows_rescaled", detail, rescaled_sqnr_db=decibels(fit.signal, fit.noise))
-        found = as_by_awq(found) if columns else found
+        found = Finding("fail", "rescaled", detail, rescaled_sqnr_db=decibels(fit.signal, fit.noise))
+        found = as_by_awq(found) if columns and isinstance(pair.weight.format, ScaledFormat) else found
     return found
 
 
 def as_by_awq(finding: Finding) -> Finding:
     detail = f"{finding.detail}, as by AWQ or SmoothQuant. Its error is normal once the original is too."
-    return replace(finding, verdict="pass", cause="rescaled", detail=detail, warnings={"rescaled": detail})
+    return replace(finding, verdict="pass", detail=detail, warnings={"rescaled": detail})
 
 
 def _rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
@@ -69,7 +72,7 @@ def _rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
             inputs = band.original.values * (_row_factors(band, factors) if rows else 1)
             products += np.einsum("ij,ij->j", inputs, band.stored.values)
             squares += np.einsum("ij,ij->j", inputs, inputs)
-        factors = np.where(squares > 0, products / squares, 1)
+        factors = _fitted(products, squares)
     signal = noise = plain_noise = 0.0
     low, high = factors.min(), factors.max()
     for band in pair.bands():
@@ -79,16 +82,17 @@ def _rescaling(pair: Pair, columns: bool, rows: bool) -> Rescaling | None:
         signal += energy(fitted.astype(float))
         noise += energy(band.stored.values - fitted)
         plain_noise += energy(_plainly_quantized(fitted, pair) - fitted.astype(float))
-    return (
-        Rescaling(signal, noise, plain_noise, float(low), float(high)) if high < _WIDEST_RANGE * low else None
-    )
+    return Rescaling(signal, noise, plain_noise, float(low), float(high))
 
 
 def _row_factors(band: Band, of_columns: Array) -> Array:
-    """A row that is all zeros in either keeps the factor 1, and so its error."""
     inputs = band.original.values * of_columns
-    products, squares = np.einsum("ij,ij->i", inputs, band.stored.values), row_energies(inputs)
-    return np.where((squares > 0) & (products > 0), products / squares, 1)[:, None]
+    return _fitted(np.einsum("ij,ij->i", inputs, band.stored.values), row_energies(inputs))[:, None]
+
+
+def _fitted(products: Array, squares: Array) -> Array:
+    """What is all zeros in either, or has the other sign, keeps the factor 1 and so its error."""
+    return np.where(products > 0, products / squares, 1)
 
 
 def _plainly_quantized(values: Array, pair: Pair) -> Array:

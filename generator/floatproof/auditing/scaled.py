@@ -57,8 +57,8 @@ def harm_in(tally: Tally) -> Finding | None:
     """What no recipe excuses."""
     peak = tally.peak
     if peak.value > _WILD * tally.largest_original:
-        detail = f"it has {peak.value:.3g} at {list(peak.place)}, and the original ends at {tally.largest_original:.3g}"
-        return fault("wild_scale", detail, 1)
+        found = f"it has {peak.value:.3g} at {list(peak.place)}"
+        return fault("wild_scale", f"{found}, and the original ends at {tally.largest_original:.3g}", 1)
     if tally.sqnr_db is not None and tally.sqnr_db < _USELESS_DB:
         if tally.clipped > tally.flushed:
             return fault(
@@ -189,7 +189,8 @@ def _repaired(departure: Departure) -> Finding | None:
         after = Departure(repaired, attempts_at(repaired))
         # A shift loses what goes over the end, and a calibrated weight is never free of blame.
         is_nearly_right = 4 * after.blames < departure.blames and after.noise < departure.noise
-        if is_nearly_right or (after.ratio <= CALIBRATED and 4 * after.noise < departure.noise):
+        is_much_better = after.ratio <= CALIBRATED and 4 * after.noise < departure.noise
+        if is_nearly_right or (is_much_better and not rescaled(pair, after.noise, also_rows=True)):
             return fault(repair.cause, repair.detail, departure.blames or pair.size)
     return None
 

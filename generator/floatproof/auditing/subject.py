@@ -42,7 +42,7 @@ class Audited:
     def result(self) -> TensorResult:
         weight, finding, codes = self.weight, self.finding, self.weight.codes
         measures = self.measures
-        if finding.verdict == "unsupported" or finding.cause == "rescaled":
+        if finding.verdict == "unsupported" or (finding.passes and finding.cause):
             # Against the original as it is, the others would only mislead.
             measures = {"checked": measures.get("checked", 0), "sqnr_db": finding.rescaled_sqnr_db}
         is_quantized = codes and not codes.is_wide_float and (len(codes.shape) > 1 or weight.scales)

@@ -24,7 +24,7 @@ Html = Annotated[
     Path | None, Option(metavar="FILE", help="Write a page with plots.", rich_help_panel="Reports")
 ]
 _ROWS, _CAUSES_IN_FULL, _EXAMPLES, _REMARKS, _WORST = 6, 3, 4, 5, 3
-_BAR = 30
+_FULL_BAR_DB = 80
 
 
 def audit(
@@ -137,9 +137,8 @@ def _print_survey(report: "SurveyReport") -> None:
     say("\nSQNR in dB under each format's best recipe, by bits for each weight. 6 dB more is half the error.")
     groups = [group[0] for group in wording.survey_groups(report) if not group[0].spoilt]
     best = {one.format: one for one in reversed(groups)}
-    longest = max((one.sqnr_db or 0 for one in best.values()), default=0)
     for one in reversed(best.values()):
-        bar = "#" * (_BAR if one.sqnr_db is None else round(_BAR * max(one.sqnr_db, 0) / max(longest, 1)))
+        bar = "#" * round((_FULL_BAR_DB if one.sqnr_db is None else min(one.sqnr_db, _FULL_BAR_DB)) / 2)
         say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.decibels(one.sqnr_db) or 'exact'}")
     for note in report.notes:
         say(f"\n{note}")

@@ -16,6 +16,7 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.schema import CatalogFile
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.golden import MANIFEST, encode_path
+from floatproof.reports.audit import AuditReport, SurveyReport
 from floatproof.reports.baseline import Baseline
 from floatproof.reports.schema import Report
 from floatproof.site.catalog_data import catalog_data
@@ -28,6 +29,8 @@ _SCHEMAS: dict[str, type[BaseModel]] = {
     "profile": Profile,
     "report": Report,
     "baseline": Baseline,
+    "audit": AuditReport,
+    "survey": SurveyReport,
 }
 _UNIX = 3
 
@@ -81,8 +84,8 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
         contents[path], counts[path] = content, count
     source = catalog.scalar("float32")
     narrower = [format for format in catalog.formats.values() if format.common and not format.holds(source)]
-    listed = filter(Path.is_file, (docs / "examples").iterdir())
-    examples = {f"examples/{path.name}": path.read_bytes() for path in listed}
+    listed = [*filter(Path.is_file, (docs / "examples").iterdir()), *docs.glob("examples/checkpoints/*/*")]
+    examples = {path.relative_to(docs).as_posix(): path.read_bytes() for path in listed}
     offer("floatproof-examples.zip", archive(examples))
     archived = {f"vectors/{path}": data for path, data in contents.items()} | _about_the_archive(examples)
     return Downloads(

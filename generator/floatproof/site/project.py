@@ -15,8 +15,9 @@ from floatproof.catalog.format import Format
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "blocks", "mistakes")
 _MANUAL = (
-    *("quick-start", "checking", "blocks", "tensors", "arithmetic", "exhaustive", "captures", "ci"),
-    *("exports", "files", "catalog", "recipes", "cli", "api", "performance", "limits", "architecture"),
+    *("quick-start", "checking", "blocks", "tensors", "arithmetic", "exhaustive", "captures", "checkpoints"),
+    *("ci", "exports", "files", "catalog", "recipes", "conventions"),
+    *("cli", "api", "performance", "limits", "architecture"),
 )
 
 
