@@ -138,13 +138,7 @@ def attempts_at(pair: Pair) -> list[Attempt]:
     """The likeliest first: the writer's own recipes, on the original as it is."""
     weight, format, original = pair.weight, pair.format, pair.original
     assert original is not None
-    own = Largest(original)
-    sharings = [own]
-    if weight.tensor_scale or weight.grid == (1, 1):
-        group = [own, *map(Largest, pair.fused)]
-        sharings += [Shared(own, group, False)] if pair.fused else []
-        if weight.sides.matrices > 1:
-            sharings += [Shared(own, members, True) for members in ([own], group)[: 1 + bool(pair.fused)]]
+    sharings = _sharings(pair, pair.largest_of(original))
     recipes = list(format.recipes.values())
     writers = [one for glob in weight.recipes for one in recipes if fnmatchcase(one.name, glob)]
     others = [one for one in recipes if one not in writers]
@@ -157,6 +151,20 @@ def attempts_at(pair: Pair) -> list[Attempt]:
         for largest, recipe in product(sharings, chosen)
         for reference in references_for(task_for(source, format, weight.scales_divide), recipe)
     ]
+
+
+def _sharings(pair: Pair, own: Largest) -> list[Largest]:
+    weight, found = pair.weight, [own]
+    if not (weight.tensor_scale or weight.grid == (1, 1)):
+        return found
+    group, is_a_stack = [own, *map(pair.largest_of, pair.fused)], weight.sides.matrices > 1
+    if pair.fused:
+        found.append(Shared(own, group, is_of_the_stack=False))
+    if is_a_stack:
+        found.append(Shared(own, [own], is_of_the_stack=True))
+    if is_a_stack and pair.fused:
+        found.append(Shared(own, group, is_of_the_stack=True))
+    return found
 
 
 @lru_cache(maxsize=1024)

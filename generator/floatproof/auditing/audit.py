@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from floatproof.auditing import overall
-from floatproof.auditing.spreading import check_jobs, spread
+from floatproof.auditing.spreading import spread
 from floatproof.auditing.subject import audit_subjects
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
@@ -64,18 +64,17 @@ class Audit:
             self._pairing = Pairing(self._ours, theirs, declared.layers)
             subjects = self._pairing.subjects()
         self._subjects = sorted(chosen(subjects, only), key=lambda subject: in_natural_order(subject.name))
+        self._is_whole = len(self._subjects) == len(subjects)
 
     def run(
         self, jobs: int | None, scheduler: str | None, progress: Callable[[float], None] = lambda share: None
     ) -> AuditReport:
-        check_jobs(jobs, scheduler)
         items = [(subject, subject.weight.size) for subject in self._subjects]
         pieces = spread(audit_subjects, items, jobs, scheduler, progress)
         audited, pairing = [one for found, _ in pieces for one in found], self._pairing
         if pairing:
-            audited = overall.beside_the_original(
-                audited, None if pairing.is_certain else pairing.architecture
-            )
+            uncertain = None if pairing.is_certain else pairing.architecture
+            audited = overall.beside_the_original(audited, uncertain, self._is_whole)
         else:
             audited = overall.without_an_original(audited)
         audited = overall.among_themselves(audited, self._declared.layers)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,16 @@ class Blamed:
             self.examples.append(Value(place=pair.place(band, row, column), got=got, expected=expected))
 
 
+class Rescaling(NamedTuple):
+    words: str
+    noise: float
+    sqnr_db: float | None
+    """Both against the original with the same factors."""
+    columns: Array | None
+    rows: Array | None
+    """The logarithms of the last few factors of each."""
+
+
 @dataclass(frozen=True)
 class Finding:
     verdict: Literal["pass", "fail", "unsupported"]
@@ -48,8 +58,10 @@ class Finding:
     recipe: str | None = None
     blamed: Blamed = field(default_factory=Blamed)
     warnings: dict[str, str] = field(default_factory=dict)
-    rescaled_sqnr_db: float | None = None
-    """Against the original with the same factors, where it is rescaled."""
+    rescaling: Rescaling | None = None
+    """Factors that explain it, and may excuse it."""
+    may_hold_factors: bool = False
+    """Of a vector that has changed: whether the factors of rescaled columns would explain that."""
 
     @property
     def passes(self) -> bool:

@@ -1,14 +1,17 @@
 """What only shows when a checkpoint's weights are held against one another."""
 
 import statistics
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from floatproof.auditing.finding import Blamed, Finding, fault
-from floatproof.auditing.resemblance import as_by_awq
+from floatproof.auditing.rescaling import excused, has_a_partner
 from floatproof.auditing.subject import Audited
 from floatproof.catalog.schema import LayersEntry
-from floatproof.reports.audit import Value
+from floatproof.reports.audit import Value, layer_of
 from floatproof.sources.checkpoints.pairing import fused_with
 
 _UNEXPLAINED = ("different_weights", "changed", "different_shape", "missing_tensor")
@@ -32,28 +35,64 @@ def _revised(audited: list[Audited], revise: Callable[[Audited], Finding | None]
     return [replace(one, finding=revise(one) or one.finding) for one in audited]
 
 
-def beside_the_original(audited: list[Audited], uncertain_architecture: str | None) -> list[Audited]:
-    def unjudged(causes: tuple[str, ...], why: str) -> Callable[[Audited], Finding | None]:
-        return lambda one: Finding("unsupported", detail=why) if one.finding.cause in causes else None
-
+def beside_the_original(
+    audited: list[Audited], uncertain_architecture: str | None, is_whole: bool
+) -> list[Audited]:
     def of_another_model(one: Audited) -> Finding | None:
         is_explained = one.finding.cause in (*_UNEXPLAINED, *_BLAMING_VALUES)
         return fault("different_model", _ANOTHER_MODEL) if is_explained else None
 
-    def after_rescaling(one: Audited) -> Finding | None:
-        if one.finding.cause == "rescaled" and not one.finding.passes:
-            return as_by_awq(one.finding)
-        why = "it differs from the original, as it must if it took in the factors of rescaled columns"
-        return unjudged(("changed", "stray_codes"), why)(one) if len(one.weight.shape) == 1 else None
+    def by_the_converter(one: Audited) -> Finding | None:
+        why = f"it differs from the original, as GGUF's converter may mean it to for {uncertain_architecture}"
+        return Finding("unsupported", detail=why) if one.finding.cause in _UNEXPLAINED else None
 
-    if any(one.finding.cause == "rescaled" and one.finding.passes for one in audited):
-        audited = _revised(audited, after_rescaling)
+    audited = _laid_out_alike(_with_their_partners(audited, is_whole))
     if _is_of_another_model(audited):
         return _revised(audited, of_another_model)
-    if uncertain_architecture is not None:
-        why = f"it differs from the original, as GGUF's converter may mean it to for {uncertain_architecture}"
-        return _revised(audited, unjudged(_UNEXPLAINED, why))
-    return audited
+    return audited if uncertain_architecture is None else _revised(audited, by_the_converter)
+
+
+def _with_their_partners(audited: list[Audited], is_whole: bool) -> list[Audited]:
+    """What the rescaled columns of a layer's weights excuse in its other tensors."""
+    found = defaultdict(list)
+    for one in audited:
+        if one.finding.passes and one.finding.rescaling:
+            found[layer_of(one.subject.name)].append(one.finding.rescaling.columns)
+    columns = {layer: np.array(factors) for layer, factors in found.items()}
+
+    def revise(one: Audited) -> Finding | None:
+        finding, others = one.finding, columns.get(layer_of(one.subject.name))
+        if finding.may_hold_factors and (others is not None or (columns and not is_whole)):
+            why = "it differs from the original, as it must if it took in the factors of rescaled columns"
+            return Finding("unsupported", detail=why)
+        if finding.passes or not finding.rescaling:
+            return None
+        if others is not None and has_a_partner(finding.rescaling, others):
+            return excused(finding.rescaling)
+        if finding.cause == "rescaled" and one.is_scaled and not is_whole:
+            return Finding(
+                "unsupported", detail=f"{finding.rescaling.words}. Audit its whole layer to judge that."
+            )
+        return None
+
+    return _revised(audited, revise)
+
+
+def _laid_out_alike(audited: list[Audited]) -> list[Audited]:
+    """Without a config, the original has decided each weight's layout. A loader takes one for them all."""
+    inferred = [one.weight for one in audited if one.finding.passes and one.weight.other_readings]
+    uses = Counter((weight.format, weight.layout, weight.scale_layout) for weight in inferred)
+    usual = {format: layouts for (format, *layouts), _ in reversed(uses.most_common())}
+
+    def revise(one: Audited) -> Finding | None:
+        weight, own = one.weight, [one.weight.layout, one.weight.scale_layout]
+        if not (one.finding.passes and weight.other_readings) or usual[weight.format] == own:
+            return None
+        cause = "different_scale_layout" if usual[weight.format][1] != own[1] else "swapped_nibbles"
+        detail = f"it is {' and '.join(own)}, and the other weights are {' and '.join(usual[weight.format])}"
+        return fault(cause, detail, weight.size)
+
+    return _revised(audited, revise)
 
 
 def _is_of_another_model(audited: list[Audited]) -> bool:
@@ -83,10 +122,9 @@ def _out_of_line(one: Audited, usual: float) -> Finding | None:
     peak, weight = one.peak, one.weight
     if not (peak and peak.value):
         return None
-    is_lifted = peak.bulk > max(_WILD_BLOCK * usual, _ORDINARY) or peak.value > max(
-        _WILD_VALUE * usual, _ORDINARY
-    )
-    if is_lifted or peak.value > _BEYOND_ANY_MODEL:
+    is_block_lifted = peak.bulk > max(_WILD_BLOCK * usual, _ORDINARY)
+    is_value_wild = peak.value > min(max(_WILD_VALUE * usual, _ORDINARY), _BEYOND_ANY_MODEL)
+    if is_block_lifted or is_value_wild:
         detail = f"a scale lifts its block to {peak.value:.3g}, where a typical block ends near {usual:.2g}"
         return fault(
             "wild_scale", detail, Blamed(1, [Value(place=list(peak.place), got=f"{peak.value:.7g}")])

@@ -8,6 +8,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import values_of
+from floatproof.auditing.largest import Largest
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format
 from floatproof.operations.tensors.batch import Runs
@@ -69,6 +70,8 @@ class Pair:
     fused: tuple[Original, ...] = ()
     only: int | None = field(default=None, kw_only=True)
     """The one matrix of a stack that it is about."""
+    _largest: dict[int, Largest] = field(default_factory=dict, kw_only=True)
+    """By the identity of an original. The pairs that are derived from this one share it."""
 
     @property
     def format(self) -> ScaledFormat:
@@ -82,6 +85,9 @@ class Pair:
     @property
     def size(self) -> int:
         return len(self.matrices) * self.weight.sides.rows * self.weight.sides.columns
+
+    def largest_of(self, original: Original) -> Largest:
+        return self._largest.setdefault(id(original), Largest(original))
 
     def reading(self, weight: Weight) -> "Pair":
         return replace(self, weight=weight)

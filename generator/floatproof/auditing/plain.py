@@ -12,7 +12,8 @@ from floatproof.auditing.alone import invalid_values, lacks_its_scale
 from floatproof.auditing.attempts import LOADED_AS, converted
 from floatproof.auditing.finding import Blamed, Finding, code_text, fault
 from floatproof.auditing.pair import Band, Pair
-from floatproof.auditing.resemblance import permuted_rows, rescaled
+from floatproof.auditing.permutation import permuted_rows
+from floatproof.auditing.rescaling import may_hold_factors, rescaled, rescaling_of
 from floatproof.auditing.scaled import STRAY_SHARE, harm_in
 from floatproof.auditing.tally import Tally
 from floatproof.catalog.catalog import builtin
@@ -76,9 +77,11 @@ def _changed(pair: Pair, wrong: Blamed, tally: Tally) -> Finding:
     differs = f"{counted(wrong.count, 'value')} of {tally.size:,} differ from the original"
     if found := permuted_rows(pair) or _judged(pair, wrong):
         return found
-    if wrong.count <= STRAY_SHARE * tally.size:
-        return fault("stray_codes", differs, wrong)
-    return rescaled(pair, tally.noise, also_rows=True) or fault("changed", differs, wrong)
+    are_few = wrong.count <= STRAY_SHARE * tally.size
+    if not are_few and (factors := rescaling_of(pair, tally.noise)):
+        return rescaled(pair, factors)
+    changed = fault("stray_codes" if are_few else "changed", differs, wrong)
+    return replace(changed, may_hold_factors=len(pair.weight.shape) == 1 and may_hold_factors(pair))
 
 
 def _judged(pair: Pair, wrong: Blamed) -> Finding | None:

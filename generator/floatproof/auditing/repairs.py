@@ -7,12 +7,10 @@ from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.arrays.packing import layouts_for
-from floatproof.arrays.scale_layouts import place_of, places, stored_count
+from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, place_of, stored_count
 from floatproof.auditing.attempts import decoded, own_outputs
 from floatproof.auditing.departure import Departure
 from floatproof.catalog.block import ScaledFormat
@@ -39,8 +37,6 @@ class _Misread(Weight):
     actual_scale_layout: str | None = None
     step: tuple[int, int, int] = (0, 0, 0)
     """How far on each scale is stored: in rows, in columns and in places."""
-    is_unswizzled: bool = False
-    """Whether the reverse of the swizzle was applied to scales that were in order."""
 
     def stored_bytes(self, start: int, stop: int) -> Array:
         data = super().stored_bytes(start, stop)
@@ -50,8 +46,6 @@ class _Misread(Weight):
         (rows, columns), (down, across, onward) = self.grid, self.step
         layout = self.actual_scale_layout or self.scale_layout
         found = place_of((row + down) % rows, (column + across) % columns, self.grid, layout)
-        if self.is_unswizzled:
-            found = np.argsort(places(self.grid, "swizzled"), axis=None)[row * columns + column]
         return self.stored_scales(matrix, (found + onward) % stored_count(self.grid, self.scale_layout))
 
     def read(self, matrix: int, start: int, stop: int) -> Rows:
@@ -77,7 +71,8 @@ def repairs(departure: Departure) -> Iterator[Repair]:
     weight, format = departure.pair.weight, departure.pair.format
     # E4M3FN codes that are read as E4M3FNUZ look like a scale of half the size.
     is_often_mistaken = not format.element.has_negative_zero
-    yield from _of_elements(weight, format) if is_often_mistaken else ()
+    if is_often_mistaken:
+        yield from _of_elements(weight, format)
     yield from _of_packing(weight, format)
     if weight.tensor_scale or not format.tensor_scale:
         what = "tensor scale" if weight.tensor_scale else "scales"
@@ -85,7 +80,8 @@ def repairs(departure: Departure) -> Iterator[Repair]:
         yield Repair("inverted_scale", f"it stores the reciprocal of its {what}", inverted)
     yield from _of_gain(weight, departure)
     yield from _of_scale_order(weight)
-    yield from () if is_often_mistaken else _of_elements(weight, format)
+    if not is_often_mistaken:
+        yield from _of_elements(weight, format)
 
 
 def _of_packing(weight: Weight, format: ScaledFormat) -> Iterator[Repair]:
@@ -138,14 +134,11 @@ def _of_scale_order(weight: Weight) -> Iterator[Repair]:
     count = stored_count(grid, declared)
     if grid == (1, 1):
         return
-    for layout in ("row_major", "column_major", "swizzled"):
+    for layout in SCALE_LAYOUTS:
         if layout != declared and stored_count(grid, layout) <= count:
             cause = "scales_transposed" if layout == "column_major" else "different_scale_layout"
             other = _misread(weight, actual_scale_layout=layout)
             yield Repair(cause, f"its scales are {layout}, where {declared} is due", other)
-    if stored_count(grid, "swizzled") == math.prod(grid):
-        detail = "its scales have gone through the swizzle backwards"
-        yield Repair("different_scale_layout", detail, _misread(weight, is_unswizzled=True))
     for (axis, distance), step in product(enumerate(("one row", "one column", "one place")), (1, -1)):
         steps = tuple(step if index == axis else 0 for index in range(3))
         detail = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"

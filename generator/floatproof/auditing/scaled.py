@@ -8,8 +8,9 @@ from floatproof.auditing.attempts import Attempt, Proof, attempts_at
 from floatproof.auditing.departure import Departure, few
 from floatproof.auditing.finding import Blamed, Finding, fault
 from floatproof.auditing.pair import Pair
+from floatproof.auditing.permutation import permuted_rows
 from floatproof.auditing.repairs import power_of_two_fault, repairs
-from floatproof.auditing.resemblance import CALIBRATED, permuted_rows, rescaled
+from floatproof.auditing.rescaling import CALIBRATED, rescaled, rescaling_of
 from floatproof.auditing.tally import Tally
 from floatproof.judging.judge import judge
 from floatproof.reports.audit_wording import counted
@@ -74,40 +75,43 @@ def _of_each_matrix(pair: Pair) -> Finding:
     found = [verdict_on_scaled(replace(pair, only=matrix))[0] for matrix in pair.matrices]
     failed = [matrix for matrix, one in enumerate(found) if not one.passes]
     if not failed:
-        unproved = next((one for one in found if not one.recipe), None)
-        return unproved or Finding("pass", detail="its matrices each follow a recipe, but not the same one")
-    first, blamed = found[failed[0]], sum(found[matrix].blamed.count for matrix in failed)
-    where = f"in matrix {failed[0]}" + (
-        f" ({len(failed):,} of {len(found):,} fail)" if len(failed) > 1 else ""
+        unproved = max(found, key=lambda one: (one.recipe is None, one.rescaling is not None))
+        mixed = Finding("pass", detail="its matrices each follow a recipe, but not the same one")
+        return mixed if unproved.recipe else unproved
+    # The stack's cause must not be one that the other weights may excuse, if it has another.
+    shown = min(
+        failed, key=lambda at: (found[at].rescaling is not None, found[at].cause == "different_weights")
     )
-    return replace(
-        first, recipe=None, detail=f"{where}, {first.detail}", blamed=Blamed(blamed, first.blamed.examples)
-    )
+    others = f" ({len(failed):,} of {len(found):,} fail)" if len(failed) > 1 else ""
+    blamed = Blamed(sum(found[matrix].blamed.count for matrix in failed), found[shown].blamed.examples)
+    detail = f"in matrix {shown}{others}, {found[shown].detail}"
+    return replace(found[shown], recipe=None, detail=detail, blamed=blamed)
 
 
 def _unproved(departure: Departure, tally: Tally) -> Finding:
     pair, invalid = departure.pair, invalid_values(tally, True)
     scales, strays = _scales_at_fault(departure), _strays(departure)
-    sound = None if invalid or scales or strays or harm_in(tally) else _sound(departure)
-    if sound:
-        return (departure.wrong.count and _rescaled(departure, also_rows=False)) or sound
+    if not (invalid or scales or strays or harm_in(tally)) and (sound := _sound(departure)):
+        mildly = _rescaled(departure, also_rows=False) if departure.wrong.count else None
+        return mildly or sound
     # A factor on the scales would take up most of the error of a rounding that leans one way.
-    is_rounded_wrongly = _is_one_sided(departure) and not (invalid or scales)
-    return (
-        (_judged(departure) if is_rounded_wrongly else None)
-        or _repaired(departure)
-        or invalid
-        or scales
-        or permuted_rows(pair)
-        or _rescaled(departure, also_rows=True)
-        or strays
-        or _broken(departure, tally)
-    )
+    if _is_one_sided(departure) and not (invalid or scales) and (rounding := _judged(departure)):
+        return rounding
+    if found := _repaired(departure) or invalid:
+        return found
+    if scales:
+        # Under a scale for each row, rescaled rows have the same codes.
+        return replace(scales, rescaling=rescaling_of(pair, departure.noise))
+    return permuted_rows(pair) or _rescaled(departure, also_rows=True) or strays or _broken(departure, tally)
+
+
+def _error_words(departure: Departure) -> str:
+    more = 10 * math.log10(departure.ratio or 1)
+    return f"its error is {more:+.1f} dB from that of the recipe {departure.attempt.recipe.name}"
 
 
 def _sound(departure: Departure) -> Finding | None:
-    name, wrong = departure.attempt.recipe.name, departure.wrong.count
-    error = f"its error is {10 * math.log10(departure.ratio or 1):+.1f} dB from that of the recipe {name}"
+    wrong, error = departure.wrong.count, _error_words(departure)
     if not wrong and departure.ratio <= _OTHER_SCALES:
         differing = counted(departure.other_codes, "code")
         detail = "no recipe gives every bit, but each code is a rounding of its weight, within the slack"
@@ -190,15 +194,14 @@ def _repaired(departure: Departure) -> Finding | None:
         # A shift loses what goes over the end, and a calibrated weight is never free of blame.
         is_nearly_right = 4 * after.blames < departure.blames and after.noise < departure.noise
         is_much_better = after.ratio <= CALIBRATED and 4 * after.noise < departure.noise
-        if is_nearly_right or (is_much_better and not rescaled(pair, after.noise, also_rows=True)):
+        if is_nearly_right or (is_much_better and not rescaling_of(pair, after.noise)):
             return fault(repair.cause, repair.detail, departure.blames or pair.size)
     return None
 
 
 def _rescaled(departure: Departure, also_rows: bool) -> Finding | None:
-    if departure.ratio < 1.25:
-        return None
-    return rescaled(departure.pair, departure.noise, also_rows)
+    found = rescaling_of(departure.pair, departure.noise, also_rows) if departure.ratio > 1.25 else None
+    return rescaled(departure.pair, found) if found else None
 
 
 def _judged(departure: Departure) -> Finding | None:
@@ -213,8 +216,7 @@ def _judged(departure: Departure) -> Finding | None:
 
 
 def _broken(departure: Departure, tally: Tally) -> Finding:
-    pair, name, wrong = departure.pair, departure.attempt.recipe.name, departure.wrong
-    error = f"its error is {10 * math.log10(departure.ratio or 1):+.1f} dB from that of the recipe {name}"
+    pair, wrong, error = departure.pair, departure.wrong, _error_words(departure)
     if departure.other_scales <= (1 - _MOST) * pair.size and wrong.count:
         return fault(
             "wrong_codes", f"its scales are nearly all the recipe's, its codes are not, and {error}", wrong

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from floatproof.catalog.errors import InputError, quoted, warn_unused
+from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.targets.base import Implementation, Target
 from floatproof.targets.failure import TargetFailure
-from floatproof.workers.pool import open_pool, usable_cores
+from floatproof.workers.pool import check_jobs, open_pool, usable_cores
 from floatproof.workers.worker import ChildWorker, Worker
 
 Item = TypeVar("Item")
@@ -20,15 +20,7 @@ _OVERHEAD = 1 << 15
 """What any weight costs besides its values, in values."""
 _MOST_JOBS_BY_DEFAULT = 4
 """So that all the processes together stay under 1 GB."""
-_MOST_JOBS = 1024
 _A_WEEK = 7 * 24 * 3600.0
-
-
-def check_jobs(jobs: int | None, scheduler: str | None) -> None:
-    if jobs is not None and not (isinstance(jobs, int) and 1 <= jobs <= _MOST_JOBS):
-        raise InputError(f"--jobs is from 1 to {_MOST_JOBS:,}, not {quoted(jobs)}")
-    if scheduler:
-        warn_unused("with --scheduler: the cluster has its own workers", jobs=jobs)
 
 
 def spread(
@@ -39,6 +31,9 @@ def spread(
     progress: Callable[[float], None],
 ) -> list[T]:
     """`work` gets some items at a time, in their order. Each comes with its number of values."""
+    check_jobs(jobs)
+    if scheduler:
+        warn_unused("with --scheduler: the cluster has its own workers", jobs=jobs)
     pieces = list(_pieces(items))
     if jobs is None:
         jobs = (

@@ -15,7 +15,6 @@ from floatproof.auditing.scaled import verdict_on_scaled
 from floatproof.auditing.tally import Peak, Tally
 from floatproof.catalog.block import ScaledFormat
 from floatproof.reports.audit import TensorResult
-from floatproof.sources.checkpoints.original import SLAB, row_ranges
 from floatproof.sources.checkpoints.pairing import Subject
 from floatproof.sources.checkpoints.weight import MAX_ROW, Weight, element_of
 
@@ -42,9 +41,11 @@ class Audited:
     def result(self) -> TensorResult:
         weight, finding, codes = self.weight, self.finding, self.weight.codes
         measures = self.measures
-        if finding.verdict == "unsupported" or (finding.passes and finding.cause):
+        if finding.verdict == "unsupported":
+            measures = {"checked": measures.get("checked", 0)}
+        elif finding.passes and finding.rescaling:
             # Against the original as it is, the others would only mislead.
-            measures = {"checked": measures.get("checked", 0), "sqnr_db": finding.rescaled_sqnr_db}
+            measures = {"checked": measures["checked"], "sqnr_db": finding.rescaling.sqnr_db}
         is_quantized = codes and not codes.is_wide_float and (len(codes.shape) > 1 or weight.scales)
         return TensorResult(
             name=self.subject.name,
@@ -54,7 +55,7 @@ class Audited:
             quantized=bool(is_quantized and codes and codes.dtype not in ("I64", "BOOL")),
             verdict=finding.verdict,
             recipe=finding.recipe,
-            cause=None if finding.passes else finding.cause,
+            cause=finding.cause,
             detail=finding.detail,
             mismatches=finding.blamed.count,
             examples=finding.blamed.examples,
@@ -95,7 +96,7 @@ def _audit(subject: Subject) -> tuple[Audited, Tally | None]:
             "clipped": tally.clipped / tally.size,
             "flushed": tally.flushed / tally.size,
         }
-    if finding.verdict != "fail" and finding.cause != "rescaled":
+    if finding.verdict != "fail" and not finding.rescaling:
         finding = replace(finding, warnings=warnings_of(pair, tally) | finding.warnings)
     kept = Subject(subject.name, pair.weight)
     return Audited(kept, finding, measures, tally.typical, tally.peak), tally
@@ -114,7 +115,7 @@ def _judge(subject: Subject) -> tuple[Pair, Finding, Tally]:
     if not found[1].passes and weight.other_readings:
         other = _likeliest([pair.reading(reading) for pair in pairs for reading in weight.other_readings])
         if (again := verdict_on(other))[0].passes:
-            return other, *again
+            return replace(other, weight=replace(other.weight, other_readings=(weight,))), *again
     return found
 
 
@@ -132,8 +133,7 @@ def _unread(subject: Subject) -> Finding:
     if weight.format:
         return Finding("unsupported", detail=f"its rows are longer than the limit of {MAX_ROW:,} values")
     if twin := subject.same_bytes:
-        spans = row_ranges(0, codes.size, 1, SLAB)
-        if all(np.array_equal(codes.bytes(*span), twin.bytes(*span)) for span in spans):
+        if codes.has_the_bytes_of(twin):
             return Finding("pass", recipe="unchanged")
         return fault("changed", "its bytes differ from the original's")
     return Finding("unsupported", detail=f"{codes.dtype} is an integer format, or not one that is read")

@@ -15,7 +15,7 @@ from floatproof.auditing.attempts import decoded, input_runs, own_outputs, refer
 from floatproof.auditing.audit import chosen
 from floatproof.auditing.largest import Largest
 from floatproof.auditing.pair import BAND, Inputs, energy
-from floatproof.auditing.spreading import check_jobs, spread
+from floatproof.auditing.spreading import spread
 from floatproof.auditing.tally import decibels
 from floatproof.catalog.block import WHOLE, AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog
@@ -30,7 +30,7 @@ from floatproof.sources.checkpoints.opening import open_checkpoint
 from floatproof.sources.checkpoints.original import SLAB, Original, row_ranges
 from floatproof.sources.checkpoints.pairing import Subject
 from floatproof.sources.checkpoints.recognition import Recognition
-from floatproof.sources.checkpoints.weight import MAX_ROW, Weight, element_of
+from floatproof.sources.checkpoints.weight import MAX_ROW, Sides, Weight, element_of
 
 SAMPLE = 1 << 23
 """The values that are quantized, unless all are asked for."""
@@ -67,21 +67,18 @@ class Survey:
                     f"{format.name} has several tensor scales in a tensor, which is not surveyed"
                 )
         self.files, subjects = _subjects(given, catalog)
-        readable = [one for one in chosen(subjects, only) if one.originals]
-        matrices = [one for one in readable if len(one.weight.shape) > 1]
-        self._subjects, self._left_out = (
-            matrices or readable,
-            len(chosen(subjects, only)) - len(matrices or readable),
-        )
+        subjects = chosen(subjects, only)
+        readable = [one for one in subjects if one.originals]
+        self._subjects = [one for one in readable if len(one.weight.shape) > 1] or readable
+        self._left_out = len(subjects) - len(self._subjects)
         if not self._subjects:
             raise InputError(f"{given} has no weights in a float format, in rows of up to {MAX_ROW:,} values")
 
     def run(
         self, full: bool, jobs: int | None, scheduler: str | None, progress: Callable[[float], None]
     ) -> SurveyReport:
-        check_jobs(jobs, scheduler)
-        weights = [subject.weight for subject in self._subjects]
-        total, choices = sum(weight.size for weight in weights), list(_choices(self._formats))
+        sides = [_sides(subject.originals[0]) for subject in self._subjects]
+        total, choices = sum(map(math.prod, sides)), list(_choices(self._formats))
         share = 1.0 if full else min(SAMPLE / total, 1.0)
         items = [(one, int(one.weight.size * share * len(choices))) for one in self._subjects]
         pieces = spread(partial(_measure_all, self._formats, share), items, jobs, scheduler, progress)
@@ -100,7 +97,7 @@ class Survey:
             result = SurveyResult(
                 format=format.name,
                 recipe=recipe,
-                bits_per_weight=round(sum(_bits(format, weight) for weight in weights) / total, 4),
+                bits_per_weight=round(sum(_bits(format, one) for one in sides) / total, 4),
                 sqnr_db=decibels(
                     sum(one.signal for one in measured), sum(one.noises[index] for one in measured)
                 ),
@@ -111,7 +108,7 @@ class Survey:
         return SurveyReport(
             checkpoint=self._given,
             environment=current_environment(""),
-            tensors=len(weights),
+            tensors=len(sides),
             weights=total,
             measured=sum(one.measured for one in measured),
             results=results,
@@ -122,7 +119,7 @@ class Survey:
         if share < 1:
             yield "These are estimates from evenly spaced rows of each tensor. --full quantizes every row."
         if self._left_out:
-            yield f"Left out: {self._left_out:,} tensors that are vectors, or not floats."
+            yield f"Left out: {self._left_out:,} tensors that are vectors, or cannot be read as floats."
         if any(element_of(one.weight.format).bits < 16 for one in self._subjects if one.weight.format):
             yield "Some weights are quantized already, so the errors are those of quantizing them again."
 
@@ -132,14 +129,13 @@ def _subjects(given: str, catalog: Catalog) -> tuple[list[Path], list[Subject]]:
         found = read_npy(Path(given))
         return [Path(given)], [Subject(weight.name, weight, (original,)) for weight, original in found]
     checkpoint = open_checkpoint(given)
-    if checkpoint.absent:
-        raise InputError(
-            f"{given} is not whole: its index lists {next(iter(checkpoint.absent))}, which is absent"
-        )
+    checkpoint.require_whole(given)
 
     def subject(weight: Weight) -> Subject:
-        is_readable = weight.format and weight.size and weight.sides.columns <= MAX_ROW
-        return Subject(weight.name, weight, (Original.of(weight),) if is_readable else ())
+        # A vector is stored as a column, and is quantized as a row.
+        original = Original.of(weight, len(weight.shape) == 1 and isinstance(weight.format, Format))
+        is_readable = weight.format and weight.size and _sides(original).columns <= MAX_ROW
+        return Subject(weight.name, weight, (original,) if is_readable else ())
 
     return checkpoint.files, list(
         map(subject, Recognition(checkpoint, Declared.of(catalog)).weights.values())
@@ -153,13 +149,18 @@ def _choices(formats: Sequence[AnyFormat]) -> Iterator[tuple[AnyFormat, str]]:
         )
 
 
-def _bits(format: AnyFormat, weight: Weight) -> int:
+def _sides(original: Original) -> Sides:
+    assert original.sides is not None
+    return original.sides
+
+
+def _bits(format: AnyFormat, sides: Sides) -> int:
     if isinstance(format, Format):
-        return format.bits * weight.size
+        return format.bits * math.prod(sides)
     levels = [(format.scale, format.extent), *filter(None, [format.tensor_scale])]
-    matrices, *shape = weight.sides
+    matrices, *shape = sides
     scales = sum(8 * -(-scale.bits // 8) * math.prod(extent.counts(tuple(shape))) for scale, extent in levels)
-    return format.element.bits * weight.size + matrices * scales
+    return format.element.bits * math.prod(sides) + matrices * scales
 
 
 def _measure_all(formats: Sequence[AnyFormat], share: float, subjects: Sequence[Subject]) -> list[Measured]:
@@ -187,10 +188,9 @@ def _measure(formats: Sequence[AnyFormat], share: float, subject: Subject) -> Me
 
 
 def _sample(original: Original, share: float) -> Iterator[Inputs]:
-    sides = original.sides
-    assert sides is not None
+    sides = _sides(original)
     # An odd step does not fall into a model's own period, such as the rows of a head.
-    step = int(1 / share) | 1 if share < 1 else 1
+    step = math.ceil(1 / share) | 1
     for matrix in range(sides.matrices):
         for start, stop in row_ranges(0, sides.rows, sides.columns, min(BAND * step, SLAB)):
             yield Inputs(

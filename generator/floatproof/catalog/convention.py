@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from floatproof.catalog.block import AnyFormat, Extent
 from floatproof.catalog.entries import at
 from floatproof.catalog.errors import InputError, choose, normal_name, quoted
-from floatproof.catalog.schema import CatalogFile, ClaimEntry, ConventionEntry, read_size
+from floatproof.catalog.schema import CatalogFile, ClaimEntry, ConventionEntry, ScaleLayout, read_size
 from floatproof.catalog.yamlfile import YamlFile
 
 INTEGER = "integer"
@@ -81,7 +81,7 @@ def _claim(entry: ClaimEntry, find: Callable[[str], AnyFormat]) -> Claim:
         if entry.what == "format":
             return INTEGER if normal_name(text) == INTEGER else find(text)
         if entry.what == "scale_layout":
-            return choose("scale layout", text, ("row_major", "column_major", "swizzled"))
+            return choose("scale layout", text, get_args(ScaleLayout))
         try:
             return Extent.of(read_size(text))
         except ValueError as error:

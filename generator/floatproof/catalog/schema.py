@@ -49,6 +49,7 @@ _OneOrMore = BeforeValidator(lambda one: [one] if isinstance(one, str | dict) el
 SchemaVersion = Annotated[int, AfterValidator(known_version)]
 Spelling = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
 Spellings = Annotated[tuple[Spelling, ...], _OneOrMore]
+ScaleLayout = Literal["row_major", "column_major", "swizzled"]
 Texts = Annotated[tuple[str, ...], _OneOrMore]
 Condition = Annotated[tuple[dict[str, str], ...], _OneOrMore]
 """It holds if, for one of these mappings, each place in a config has a value that fits its glob."""
@@ -146,12 +147,11 @@ class ConventionEntry(Strict):
     needs_input_scale: Condition = ()
     scales_divide: bool = False
     layout: Annotated[Literal["low_first", "high_first", "split_halves"], _AnyCase] = "low_first"
-    scale_layouts: Annotated[
-        tuple[Annotated[Literal["row_major", "column_major", "swizzled"], _AnyCase], ...], _OneOrMore
-    ] = ("row_major",)
+    scale_layouts: Annotated[tuple[Annotated[ScaleLayout, _AnyCase], ...], _OneOrMore] = ("row_major",)
     block_axis: bool = False
     recipes: Texts = ()
     claims: tuple[ClaimEntry, ...] = ()
+    groups: Texts = ()
     ignored: Texts = ()
     covers_linear: Condition = ()
     simulated: Condition = ()
@@ -162,6 +162,8 @@ class LayersEntry(Strict):
     linear: Texts = ()
     either_way: Texts = ()
     optional: Texts = ()
+    embeddings: Texts = ()
+    gate_up_alternate: Texts = ()
     gguf_as_they_are: Texts = ()
     gguf_interleaved: Texts = ()
 

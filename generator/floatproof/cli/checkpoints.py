@@ -139,6 +139,6 @@ def _print_survey(report: "SurveyReport") -> None:
     best = {one.format: one for one in reversed(groups)}
     for one in reversed(best.values()):
         bar = "#" * round((_FULL_BAR_DB if one.sqnr_db is None else min(one.sqnr_db, _FULL_BAR_DB)) / 2)
-        say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.decibels(one.sqnr_db) or 'exact'}")
+        say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.db_text(one.sqnr_db) or 'exact'}")
     for note in report.notes:
         say(f"\n{note}")

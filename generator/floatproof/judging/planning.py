@@ -9,7 +9,6 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
 from floatproof.catalog.yamlfile import YamlFile
-from floatproof.exact.mode import whole_number
 from floatproof.operations.parameters import Options
 from floatproof.operations.registry import find_sources, operations_named, task_for
 from floatproof.operations.task import Sources, Task
@@ -18,6 +17,7 @@ from floatproof.targets.base import Target
 from floatproof.targets.registry import BUILT_IN, module_for
 from floatproof.targets.transports.profile import Entry, Profile
 from floatproof.targets.transports.reads import files_of
+from floatproof.workers.pool import check_jobs
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ class Request:
     def __post_init__(self) -> None:
         if not isinstance(self.target.timeout, int | float) or not 0 < self.target.timeout <= 10**6:
             raise InputError("the timeout must be a positive number of seconds, up to a million")
-        if self.jobs is not None and not 1 <= whole_number(self.jobs, "jobs") <= 1024:
-            raise InputError("the number of jobs must be from 1 to 1024")
+        check_jobs(self.jobs)
         if (self.shard or self.scheduler) and not self.exhaustive:
             raise InputError("--shard and --scheduler need --exhaustive")
 

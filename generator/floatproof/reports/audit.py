@@ -1,5 +1,6 @@
 """What an audit or a survey of a checkpoint saves."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
@@ -12,6 +13,12 @@ Decibels = Annotated[
     float | None,
     Field(description="10 log10 of the weights' energy over the error's. Null without an error."),
 ]
+
+
+def layer_of(name: str) -> int | None:
+    """The first number among the parts of a tensor's name."""
+    number = re.search(r"(?:^|\.)([0-9]{1,6})\.", name)
+    return int(number[1]) if number else None
 
 
 class Value(Record):

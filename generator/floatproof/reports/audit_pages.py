@@ -1,7 +1,6 @@
 """An audit and a survey as one HTML file each, without scripts or other files."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.data import data_root
 from floatproof.exact.scalar import decode
 from floatproof.reports import audit_wording
-from floatproof.reports.audit import AuditReport, SurveyReport
+from floatproof.reports.audit import AuditReport, SurveyReport, layer_of
 
 _MOST_TICKS = 8
 _LOWEST_DB = -20.0
@@ -90,12 +89,11 @@ def _page(name: str, **values: Any) -> str:
 
 
 def _by_layer(report: AuditReport) -> Scatter:
-    """A layer is the first number in a name. Tensors without one stand before the first layer."""
+    """Tensors outside the layers stand before the first."""
     dots = {}
     for tensor in report.tensors:
         if tensor.sqnr_db is not None:
-            number = re.search(r"(?:^|\.)([0-9]{1,6})\.", tensor.name)
-            layer = int(number[1]) if number else -1
+            layer = -1 if (number := layer_of(tensor.name)) is None else number
             dot = Dot(layer, tensor.sqnr_db, f"{tensor.name}: {tensor.sqnr_db:.1f} dB", tensor.verdict)
             # Thousands of experts would only cover one another.
             dots[layer, round(tensor.sqnr_db, 1), tensor.verdict] = dot

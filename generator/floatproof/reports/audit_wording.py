@@ -52,7 +52,7 @@ def _unproved(report: AuditReport) -> list[TensorResult]:
     return [one for one in report.with_verdict("pass") if report.original and one.checked and not one.recipe]
 
 
-def decibels(value: float | None) -> str:
+def db_text(value: float | None) -> str:
     return "" if value is None else f"{value:.1f}"
 
 
@@ -68,7 +68,7 @@ def overview(report: AuditReport) -> Table:
     rows = []
     for cells, tensors in grouped(report.tensors, key).items():
         errors = [tensor.sqnr_db for tensor in tensors if tensor.sqnr_db is not None]
-        extremes = dict.fromkeys(decibels(extreme(errors, default=None)) for extreme in (min, max))
+        extremes = dict.fromkeys(db_text(extreme(errors, default=None)) for extreme in (min, max))
         checked = sum(tensor.checked for tensor in tensors)
         rows.append([*cells, f"{len(tensors):,}", f"{checked:,}", " to ".join(extremes)])
     return Table(["format", "recipe", "verdict", "tensors", "values", "SQNR in dB"], rows)
@@ -83,7 +83,7 @@ def worst_tensors(report: AuditReport, count: int) -> Table:
         largest = tensor.largest_error
         where = f"{largest.error:.3g} at {largest.place}" if largest else ""
         rows.append(
-            [tensor.name, decibels(tensor.sqnr_db), where, percent(tensor.clipped), percent(tensor.flushed)]
+            [tensor.name, db_text(tensor.sqnr_db), where, percent(tensor.clipped), percent(tensor.flushed)]
         )
     return Table(["worst tensors", "SQNR", "largest error", "clipped", "flushed"], rows)
 
@@ -126,7 +126,7 @@ def survey_title(report: SurveyReport) -> str:
 
 def survey_groups(report: SurveyReport) -> list[list[SurveyResult]]:
     """The recipes of a format whose errors look the same are one group. The fewest bits come first."""
-    groups = grouped(report.results, lambda one: (one.format, decibels(one.sqnr_db), bool(one.spoilt)))
+    groups = grouped(report.results, lambda one: (one.format, db_text(one.sqnr_db), bool(one.spoilt)))
 
     def order(group: list[SurveyResult]) -> tuple[float, str, float]:
         first = group[0]
@@ -144,8 +144,8 @@ def survey_table(report: SurveyReport, most_recipes: int = 100) -> Table:
     for first, *others in survey_groups(report):
         names = [one.recipe for one in (first, *others)]
         more = f" +{len(names) - most_recipes}" if len(names) > most_recipes else ""
-        error = "NaN" if first.spoilt else decibels(first.sqnr_db) or "exact"
-        worst = [f"{decibels(one.sqnr_db)} {one.name}" for one in first.worst[:1]]
+        error = "NaN" if first.spoilt else db_text(first.sqnr_db) or "exact"
+        worst = [f"{db_text(one.sqnr_db)} {one.name}" for one in first.worst[:1]]
         rows.append(
             [
                 first.format,

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from floatproof.catalog.errors import InputError
+from floatproof.exact.mode import whole_number
 from floatproof.targets.base import Target
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.worker import Worker, open_worker
@@ -44,6 +45,11 @@ class Pool(NamedTuple):
             if isinstance(answer, TargetFailure):
                 raise answer
         return answers
+
+
+def check_jobs(jobs: int | None) -> None:
+    if jobs is not None and not 1 <= whole_number(jobs, "jobs") <= 1024:
+        raise InputError("the number of jobs must be from 1 to 1024")
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from floatproof.catalog.block import Extent, ScaledFormat
@@ -30,11 +31,7 @@ class Said(NamedTuple):
         return any(_fits(meaning, weight) for meaning in self.allowed)
 
 
-def said_of(weight: str, convention: Convention, config: Config) -> list[Said]:
-    return list(filter(None, (_said(claim, weight, config) for claim in convention.claims)))
-
-
-def _said(claim: Claim, weight: str, config: Config) -> Said | None:
+def said_by(claim: Claim, weight: str, config: Config) -> Said | None:
     allowed: list[Meaning] = []
     words = []
     for place in claim.at:
@@ -72,11 +69,16 @@ class Ignored:
 
     def __init__(self, convention: Convention, config: Config) -> None:
         entries = {str(entry) for place in convention.entry.ignored for entry in config.at(place)}
-        self._patterns = [entry for entry in entries if entry.startswith("re:") or "*" in entry]
-        self._names = {bare(entry) for entry in entries.difference(self._patterns)}
+        patterns = {entry for entry in entries if entry.startswith("re:")}
+        globs = {entry for entry in entries - patterns if "*" in entry}
+        self._names = set(map(bare, entries - patterns - globs))
+        self._patterns = list(filter(None, map(_compiled, patterns)))
+        self._globs = re.compile("|".join(translate(bare(glob)) for glob in globs) or "(?!)")
+        self.has = lru_cache(maxsize=1 << 16)(self._has)
 
-    def has(self, layer: str) -> bool:
-        return bare(layer) in self._names or any(_matches(layer, pattern) for pattern in self._patterns)
+    def _has(self, layer: str) -> bool:
+        is_named = bare(layer) in self._names or self._globs.match(bare(layer))
+        return bool(is_named or any(pattern.match(layer) for pattern in self._patterns))
 
     def may_have(self, layer: str) -> bool:
         """Loaders differ in whether an entry also stands for what it contains, or for a part of a name."""
@@ -85,9 +87,8 @@ class Ignored:
         return any(self.has(".".join(span)) for span in spans)
 
 
-def _matches(layer: str, pattern: str) -> bool:
-    if not pattern.startswith("re:"):
-        return fnmatchcase(bare(layer), bare(pattern))
-    with suppress(re.error):
-        return bool(re.match(pattern.removeprefix("re:"), layer))
-    return False
+def _compiled(entry: str) -> re.Pattern[str] | None:
+    try:
+        return re.compile(entry.removeprefix("re:"))
+    except re.error:
+        return None

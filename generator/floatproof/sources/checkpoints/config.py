@@ -43,8 +43,16 @@ class Config:
     def __init__(self, folder: Path | None, header: dict[str, Any], names: Iterable[str]) -> None:
         self._folder = folder
         self._roots: dict[str, Any] = {"header": header, "tensors": list(names)}
+        self._found: dict[str, list[Any]] = {}
 
     def at(self, place: str, weight: str = "") -> list[Any]:
+        if "{" in place:
+            return self._find(place, weight)
+        if place not in self._found:
+            self._found[place] = self._find(place, weight)
+        return self._found[place]
+
+    def _find(self, place: str, weight: str) -> list[Any]:
         keys = [name_for(key, weight) for key in place.split("/")]
         root = keys.pop(0) if keys[0] in self._roots or keys[0].endswith(".json") else "config.json"
         if root not in self._roots:

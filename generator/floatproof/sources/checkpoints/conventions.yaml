@@ -41,6 +41,7 @@ conventions:
           - quantization_config/config_groups/*/weights/strategy
           - quantization_config/quant_algo
         means: {channel: row, FP8: tensor, MIXED_PRECISION: [tensor, row, 16, 32, 128x128]}
+    groups: quantization_config/config_groups/*
     ignored: [quantization_config/ignore/*, hf_quant_config.json/quantization/exclude_modules/*]
     covers_linear: &all_linear {quantization_config/config_groups/*/targets/*: Linear}
 
@@ -76,6 +77,7 @@ conventions:
           - quantization_config/config_groups/*/weights/group_size
           - quantization_config/config_groups/*/weights/strategy
         means: {channel: row}
+    groups: quantization_config/config_groups/*
     ignored: quantization_config/ignore/*
     covers_linear: *all_linear
     simulated: {quantization_config/quantization_status: frozen, quantization_config/format: dense}
@@ -238,5 +240,7 @@ layers:
   linear: [q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj, lm_head]
   either_way: [c_attn, c_proj, c_fc]
   optional: ["*.attn.bias", "*.masked_bias", "*.inv_freq", "*.position_ids"]
+  embeddings: [embed_tokens, wte, shared, word_embeddings]
+  gate_up_alternate: gpt_oss
   gguf_interleaved: llama
   gguf_as_they_are: [gpt2, qwen2, qwen3, qwen2moe, qwen3moe]

@@ -4,9 +4,9 @@ from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.convention import Convention, Meaning
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.schema import LayersEntry
-from floatproof.sources.checkpoints.claims import Ignored, Said, said_of
+from floatproof.sources.checkpoints.claims import Ignored, Said, said_by
 from floatproof.sources.checkpoints.config import Config
-from floatproof.sources.checkpoints.weight import Flaw, Weight
+from floatproof.sources.checkpoints.weight import Flaw, Weight, role_of
 
 MISMATCH = "config_mismatch"
 
@@ -19,13 +19,17 @@ class Expectations:
         self.convention, self._config, self._layers = convention, config, layers
         self._ignored = Ignored(convention, config)
         self._covers_linear = config.holds(entry.covers_linear)
-        self._said_of_all = self.said("")
+        self._said_of_all = [said_by(claim, "", config) for claim in convention.claims]
         # A config with several groups of layers does not say here which of them need one.
-        is_mixed = len(config.at("quantization_config/config_groups/*")) > 1
+        is_mixed = any(len(config.at(place)) > 1 for place in entry.groups)
         self.needs_input_scale = config.holds(entry.needs_input_scale) and not is_mixed
 
     def said(self, name: str) -> list[Said]:
-        return said_of(name, self.convention, self._config)
+        found = (
+            said_by(claim, name, self._config) if any("{" in place for place in claim.at) else of_all
+            for claim, of_all in zip(self.convention.claims, self._said_of_all, strict=True)
+        )
+        return list(filter(None, found))
 
     def claimed(self, name: str) -> list[Meaning]:
         return [meaning for one in self.said(name) for meaning in one.allowed]
@@ -48,8 +52,8 @@ class Expectations:
         is_a_matrix = len(weight.shape) == 2 and weight.name.endswith(".weight")
         if not (is_a_matrix and self.is_said_to_be_quantized(weight)):
             return None, ""
-        is_linear = _layer(weight).rpartition(".")[2] in self._layers.linear
-        is_named = self.said(weight.name) != self._said_of_all
+        is_linear = role_of(weight.name) in self._layers.linear
+        is_named = self.said(weight.name) != self.said("")
         if is_named or (is_linear and (self._covers_linear or not are_others_quantized)):
             return Flaw(MISMATCH, f"the config says that it is quantized, and it is {weight.codes}"), ""
         if is_linear and not weight.name.endswith("lm_head.weight"):

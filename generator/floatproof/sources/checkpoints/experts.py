@@ -12,7 +12,7 @@ from floatproof.sources.checkpoints.weight import Weight
 _ROLES = {"gate_proj": "gate", "w1": "gate", "up_proj": "up", "w3": "up", "down_proj": "down", "w2": "down"}
 _ROLES |= {"gate_up_proj": "gate_up"}
 _NAME = re.compile(
-    r"(?P<layer>.*?)(?:\w+\.)?(?:experts|switch_mlp)\.(?:(?P<index>[0-9]{1,6})\.)?"
+    r"(?P<layer>.*?)(?:[A-Za-z_]\w*\.)?(?:experts|switch_mlp)\.(?:(?P<index>[0-9]{1,6})\.)?"
     rf"(?P<role>{'|'.join(_ROLES)})(?:\.weight)?"
 )
 
@@ -42,7 +42,9 @@ def stack_names(name: str) -> list[str]:
 class Experts:
     """Those of an original."""
 
-    def __init__(self, weights: Iterable[Weight]) -> None:
+    def __init__(self, weights: Iterable[Weight], must_alternate: bool) -> None:
+        """`must_alternate`: the model is known to have its gate and up rows by turns, and not in halves."""
+        self._must_alternate = must_alternate
         self._matrices: dict[tuple[str, str], dict[int, Part]] = defaultdict(dict)
         for weight in weights:
             if expert := Expert.named(weight.name):
@@ -52,24 +54,26 @@ class Experts:
 
     def originals(self, expert: Expert) -> Iterator[Original]:
         """Every arrangement that is in use. Most of them will not have the right shape."""
-        for roles, picked in _sources(expert.role):
+        for roles, picked in _sources(expert.role, self._must_alternate):
             stacks = [self._matrices.get((expert.layer, role), {}) for role in roles]
             indices = sorted(stacks[0]) if expert.number is None else [expert.number]
             if not indices or not all(index in stack for stack in stacks for index in indices):
                 continue
-            for is_transposed in (False, True):
+            is_a_stack = len(stacks[0][indices[0]].weight.shape) == 3
+            for is_transposed in (False, True) if is_a_stack else (False,):
                 turned = [
                     [one[index]._replace(is_transposed=is_transposed) for one in stacks] for index in indices
                 ]
                 yield Original(tuple(tuple(_picked(part, picked) for part in parts) for parts in turned))
 
 
-def _sources(role: str) -> Iterator[tuple[tuple[str, ...], str]]:
+def _sources(role: str, must_alternate: bool) -> Iterator[tuple[tuple[str, ...], str]]:
     yield (role,), "all"
-    if role == "gate_up":
+    if role == "gate_up" and not must_alternate:
         yield ("gate", "up"), "all"
     if role in ("gate", "up"):
-        yield ("gate_up",), "first half" if role == "gate" else "second half"
+        if not must_alternate:
+            yield ("gate_up",), "first half" if role == "gate" else "second half"
         yield ("gate_up",), "even" if role == "gate" else "odd"
 
 

@@ -11,7 +11,7 @@ from floatproof.sources.checkpoints.safetensors_file import read_safetensors
 from floatproof.sources.checkpoints.stored import Contents, Stored, library
 
 _HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<file>.*))?")
-_SPLIT = re.compile(r"(?P<stem>.*)-[0-9]{5}-of-(?P<count>[0-9]{5})\.gguf")
+_SHARD = re.compile(r"-[0-9]+-of-(?P<count>[0-9]{1,9})(?=\.)")
 _INDEX = ".safetensors.index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _NO_PICKLES = "a pickle is never opened, as it can run code. Convert it to safetensors."
@@ -22,13 +22,18 @@ class Checkpoint:
     tensors: dict[str, Stored]
     config: Config
     absent: dict[str, str]
-    """The tensors that only the index has, each with the file that it names."""
+    """The tensors that are not where the index puts them, each with the file that it names."""
     files: list[Path]
     """All that may be read."""
 
     @property
     def is_gguf(self) -> bool:
         return bool(self.config.at("header/GGUF.version"))
+
+    def require_whole(self, subject: str) -> None:
+        for name, file in self.absent.items():
+            if name not in self.tensors:
+                raise InputError(f"{subject} is not whole: its index puts {name} in {file}, where it is not")
 
 
 def open_checkpoint(given: str | os.PathLike[str]) -> Checkpoint:
@@ -42,7 +47,7 @@ def open_checkpoint(given: str | os.PathLike[str]) -> Checkpoint:
     if path.suffix.lower() in _PICKLES:
         raise InputError(f"{path}: {_NO_PICKLES}")
     if path.suffix.lower() == ".gguf":
-        return _of_files(_splits(path), {}, None)
+        return _of_files(_with_its_other_shards(path), {}, None)
     for index in [path] if path.name.endswith(_INDEX) else _files(path.parent, _INDEX):
         listed = _listed(index)
         if path == index or path.name in listed.values():
@@ -50,7 +55,7 @@ def open_checkpoint(given: str | os.PathLike[str]) -> Checkpoint:
             return _of_files([shard for shard in shards if shard.is_file()], listed, path.parent)
     if path.suffix.lower() != ".safetensors":
         raise InputError(f"{path}: a checkpoint is a folder, or a .safetensors or .gguf file")
-    return _of_files(_unindexed_shards(path), {}, path.parent)
+    return _of_files(_with_its_other_shards(path), {}, path.parent)
 
 
 def _files(folder: Path, ending: str) -> list[Path]:
@@ -74,25 +79,19 @@ def _main_file(folder: Path) -> Path:
 
 def _model_of(file: Path) -> str:
     """The name without the number of its shard."""
-    return re.sub(r"-[0-9]+-of-[0-9]+(?=\.)", "", file.name)
+    return _SHARD.sub("", file.name)
 
 
-def _unindexed_shards(path: Path) -> list[Path]:
-    if _model_of(path) == path.name:
+def _with_its_other_shards(path: Path) -> list[Path]:
+    """Without an index, their names must say that none is missing."""
+    shard = _SHARD.search(path.name)
+    if not shard:
         return [path]
-    return [
-        file
-        for file in _files(path.parent, ".safetensors")
-        if _model_of(path) == _model_of(file) != file.name
-    ]
-
-
-def _splits(path: Path) -> list[Path]:
-    split = _SPLIT.fullmatch(path.name)
-    if not split:
-        return [path]
-    numbers = range(1, int(split["count"]) + 1)
-    return [path.with_name(f"{split['stem']}-{number:05}-of-{split['count']}.gguf") for number in numbers]
+    found = [one for one in _files(path.parent, path.suffix.lower()) if _SHARD.search(one.name)]
+    shards = [one for one in found if _model_of(one) == _model_of(path)]
+    if len(shards) < int(shard["count"]):
+        raise InputError(f"{path}: only {len(shards)} of its {int(shard['count'])} shards are there")
+    return shards
 
 
 def _listed(index: Path) -> dict[str, str]:
@@ -120,7 +119,8 @@ def _of_files(files: list[Path], listed: dict[str, str], folder: Path | None) ->
                 raise InputError(f"{file}: {quoted(tensor.name)} is in {earlier.path.name} too")
             if listed.get(tensor.name) == file.name:
                 tensors[tensor.name] = tensor
-    absent = {name: file for name, file in listed.items() if name not in tensors}
+    homes = {name: tensor.path.name for name, tensor in tensors.items()}
+    absent = {name: file for name, file in listed.items() if homes.get(name) != PurePosixPath(file).name}
     described = [*_files(folder, ".index.json"), *_files(folder, "config.json")] if folder else []
     return Checkpoint(tensors, Config(folder, header, tensors), absent, files + described)
 

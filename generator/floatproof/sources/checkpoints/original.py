@@ -75,10 +75,6 @@ class Original:
         return self.matrices[0][0].format
 
     @property
-    def weights(self) -> list[Weight]:
-        return list({part.weight.name: part.weight for parts in self.matrices for part in parts}.values())
-
-    @property
     def sides(self) -> Sides | None:
         """None if its parts do not fit together."""
         heights = {sum(len(part.rows) for part in parts) for parts in self.matrices}

@@ -8,14 +8,14 @@ from fnmatch import fnmatchcase
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.schema import LayersEntry
 from floatproof.sources.checkpoints.claims import bare
+from floatproof.sources.checkpoints.config import word
 from floatproof.sources.checkpoints.experts import Expert, Experts, stack_names
 from floatproof.sources.checkpoints.original import Original
 from floatproof.sources.checkpoints.recognition import Recognition
 from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import Flaw, Weight
+from floatproof.sources.checkpoints.weight import MAX_ROW, Flaw, Weight, role_of
 
 _OUTPUT = "lm_head.weight"
-_EMBEDDINGS = ("embed_tokens.weight", "wte.weight", "shared.weight", "word_embeddings.weight")
 _HEADS = {"attn_q": "head_count", "attn_k": "head_count_kv"}
 
 
@@ -38,23 +38,24 @@ class Subject:
 
 def fused_with(name: str, layers: LayersEntry) -> list[str]:
     """The names of the weights that a loader may join this one with, itself included."""
-    *before, last = name.removesuffix(".weight").split(".")
-    group = next((group for group in layers.fused if last in group), ())
-    return [".".join([*before, member]) + name.partition(".".join([*before, last]))[2] for member in group]
+    role = role_of(name)
+    before, _, after = name.rpartition(role or ".")
+    return [before + member + after for group in layers.fused if role in group for member in group]
 
 
 class Pairing:
     def __init__(self, ours: Recognition, theirs: Recognition, layers: LayersEntry) -> None:
         self._ours, self._theirs, self._layers = ours, theirs, layers
-        if theirs.checkpoint.absent:
-            name, file = next(iter(theirs.checkpoint.absent.items()))
-            raise InputError(f"the original is not whole: its index puts {name} in {file}, where it is not")
+        theirs.checkpoint.require_whole("the original")
         if theirs.checkpoint.is_gguf and not ours.checkpoint.is_gguf:
             raise InputError("a GGUF file can be the original only of another GGUF file")
         self._by_bare_name = {bare(name): weight for name, weight in theirs.weights.items()}
-        self._experts = Experts(weight for weight in theirs.weights.values() if weight.format)
         self._is_converted = ours.checkpoint.is_gguf and not theirs.checkpoint.is_gguf
         self.architecture = str(next(iter(ours.checkpoint.config.at("header/general.architecture")), ""))
+        kinds = {word(kind) for kind in (self.architecture, *self._said("model_type"))}
+        readable = (weight for weight in theirs.weights.values() if weight.format)
+        self._experts = Experts(readable, must_alternate=bool(kinds.intersection(layers.gate_up_alternate)))
+        self._embedding = next((one for one in theirs.weights.values() if self._is_an_embedding(one)), None)
         self._names = self._names_in_original() if self._is_converted else {}
         self._used: Counter[str] = Counter()
         """How many values of each original are accounted for."""
@@ -86,42 +87,39 @@ class Pairing:
         name = self._names.get(weight.name, weight.name)
         same = self._theirs.weights.get(name) or self._by_bare_name.get(bare(name))
         name = same.name if same else name
-        if same is None and name.endswith(_OUTPUT) and self._is_tied:
+        # Configs often leave out that the output layer is the embedding again.
+        if same is None and name.endswith(_OUTPUT) and False not in self._said("tie_word_embeddings"):
             same = self._embedding
         found = list(self._arrangements(name, same))
         fitting = [original for original in found if original.sides == weight.sides]
-        for part in (
-            part for original in (fitting or found)[:1] for parts in original.matrices for part in parts
-        ):
-            self._used[part.weight.name] += len(part.rows) * part.columns
-        if same:
-            self._used[same.name] = same.size
-        if weight.format is None or not weight.size:
+        self._account_for(same, next(iter(fitting or found), None))
+        if weight.format is None or weight.sides.columns > MAX_ROW:
             ours, theirs = weight.codes, same.codes if same else None
             is_alike = ours and theirs and str(ours) == str(theirs) and not weight.other_scales
             return Subject(name, weight, same_bytes=theirs if is_alike else None)
         if not found:
-            why = (
-                "its original is in no float format that can be read"
-                if same
-                else "the original has no such tensor"
-            )
+            why = "its original cannot be read as floats" if same else "the original has no such tensor"
             return Subject(name, weight, unpaired=why)
         if not fitting:
-            shape = list(found[0].weights[0].shape)
+            shape = list(found[0].matrices[0][0].weight.shape)
             flaw = Flaw("different_shape", f"it has the shape {list(weight.shape)}, and its original {shape}")
             return Subject(name, replace(weight, flaw=weight.flaw or flaw))
         return Subject(name, weight, tuple(one for found in fitting for one in self._orders(weight, found)))
 
+    def _account_for(self, same: Weight | None, original: Original | None) -> None:
+        for parts in original.matrices if original else ():
+            for part in parts:
+                self._used[part.weight.name] += len(part.rows) * part.columns
+        if same:
+            self._used[same.name] = same.size
+
     def _arrangements(self, name: str, same: Weight | None) -> Iterator[Original]:
         if expert := Expert.named(name):
             yield from self._experts.originals(expert)
-        elif same and same.format and same.size:
+        elif same and same.format and same.sides.matrices:
             yield Original.of(same)
-            if (
-                len(same.shape) == 3
-                or name.removesuffix(".weight").rpartition(".")[2] in self._layers.either_way
-            ):
+            # A vector is a column, unless it is scaled.
+            if len(same.shape) in (1, 3) or role_of(name) in self._layers.either_way:
                 yield Original.of(same, is_transposed=True)
 
     def _orders(self, weight: Weight, original: Original) -> list[Original]:
@@ -135,19 +133,11 @@ class Pairing:
         interleaved = replace(original, head_rows=weight.sides.rows // heads)
         return [interleaved] if self.is_certain else [interleaved, original]
 
-    @property
-    def _is_tied(self) -> bool:
-        """Whether the output layer may be the embedding again. Configs often leave out that it is."""
-        said = [
-            one
-            for side in (self._ours, self._theirs)
-            for one in side.checkpoint.config.at("tie_word_embeddings")
-        ]
-        return False not in said
+    def _said(self, place: str) -> list[object]:
+        return self._ours.checkpoint.config.at(place) + self._theirs.checkpoint.config.at(place)
 
-    @property
-    def _embedding(self) -> Weight | None:
-        return next((one for name, one in self._theirs.weights.items() if name.endswith(_EMBEDDINGS)), None)
+    def _is_an_embedding(self, weight: Weight) -> bool:
+        return role_of(weight.name) in self._layers.embeddings
 
     def _missing(self) -> Iterator[Subject]:
         for name, weight in self._theirs.weights.items():
@@ -162,11 +152,6 @@ class Pairing:
 
     def _is_a_copy(self, weight: Weight) -> bool:
         """Of the embedding, which a library stores once."""
-        embedding = self._embedding
-        if not (weight.name.endswith((_OUTPUT, *_EMBEDDINGS)) and embedding and embedding is not weight):
-            return False
-        ours, theirs = weight.codes, embedding.codes
-        if not (ours and theirs and ours.size == theirs.size):
-            return False
-        start = min(ours.size, 1 << 20)
-        return bool((ours.bytes(0, start) == theirs.bytes(0, start)).all())
+        ours, theirs = weight.codes, self._embedding.codes if self._embedding else None
+        may_be_one = weight.name.endswith(_OUTPUT) or self._is_an_embedding(weight)
+        return bool(may_be_one and ours and theirs and ours is not theirs and ours.has_the_bytes_of(theirs))

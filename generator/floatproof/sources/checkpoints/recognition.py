@@ -38,9 +38,9 @@ class Recognition:
         for name, file in checkpoint.absent.items():
             flaw = Flaw("missing_tensor", f"the index puts {name} in {file}, where it is not")
             owner = self._names.owner(name)
-            if earlier := self.weights.get(owner):
-                flaw = flaw._replace(cause=earlier.flaw.cause if earlier.flaw else "missing_scale")
-            self.weights[owner] = replace(earlier or Weight(name=owner), flaw=flaw)
+            earlier = self.weights.get(owner, Weight(name=owner))
+            cause = earlier.flaw.cause if earlier.flaw else "missing_tensor"
+            self.weights[owner] = replace(earlier, flaw=flaw._replace(cause=cause))
 
     def _add(self, weight: Weight, if_twice: Flaw) -> None:
         earlier = self.weights.setdefault(weight.name, weight)
@@ -64,7 +64,7 @@ class Recognition:
             for one in readings(each.parts, each.convention.entry, claimed, self._catalog)
         ]
         if not found:
-            turned = replace(parts.scales, shape=(*parts.scales.shape[:-2], *parts.scales.shape[:-3:-1]))
+            turned = replace(parts.scales, shape=parts.scales.shape[:-2] + parts.scales.shape[-2:][::-1])
             if any(readings(replace(parts, scales=turned), naming.convention.entry, claimed, self._catalog)):
                 return _flawed(
                     parts, "scales_transposed", f"its scales are {parts.scales}, where {turned} is due"

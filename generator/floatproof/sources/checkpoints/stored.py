@@ -25,6 +25,7 @@ class Field(NamedTuple):
 
 
 _EVERY_BYTE = Field(1, 0, 1)
+_COMPARED = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class Stored:
         mapped = np.memmap(self.path, np.uint8, "r", self.offset + first * record, (last - first, record))
         skipped = first * (high - low)
         return np.array(mapped[:, low:high]).reshape(-1)[start - skipped : stop - skipped]
+
+    def has_the_bytes_of(self, other: "Stored") -> bool:
+        spans = ((start, min(start + _COMPARED, self.size)) for start in range(0, self.size, _COMPARED))
+        return self.size == other.size and all(
+            np.array_equal(self.bytes(*at), other.bytes(*at)) for at in spans
+        )
 
     def items(self, start: int, stop: int) -> Array:
         """The codes of a type of whole bytes."""

@@ -16,7 +16,7 @@ from floatproof.catalog.format import Format
 from floatproof.operations.codes import is_code, low_bit_values
 from floatproof.sources.checkpoints.stored import Stored
 
-MAX_ROW = 1 << 21
+MAX_ROW = 1 << 19
 
 
 class Flaw(NamedTuple):
@@ -173,3 +173,8 @@ class Weight:
 
 def element_of(format: AnyFormat) -> Format:
     return format.element if isinstance(format, ScaledFormat) else format
+
+
+def role_of(name: str) -> str:
+    """The last part of its layer's name, such as q_proj."""
+    return name.removesuffix(".weight").rpartition(".")[2]
