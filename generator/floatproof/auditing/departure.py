@@ -25,6 +25,8 @@ _SAME_SCALE, _NEAR_SCALE = 2.0**-20, 2.0**-7.9
 """Relative: another order in float32, and a rounding to bfloat16 before it is stored."""
 _LOST = 0.3
 """The share of its energy that a run or a row has as error once it is of no use."""
+_DRIFT = 0.5
+"""The most that calibration changes a row's length along its original."""
 _FAR_PAST_SLACK = 0.15
 """Of a band's codes. Where more are off, the slack is not worked out."""
 _KEPT_RATIOS = 8
@@ -42,6 +44,8 @@ class Departure:
         self.noise = self.plain_noise = 0.0
         """The energy of its error, and of the recipe's."""
         self.other_codes = self.other_scales = self.lost_rows = 0
+        self._reworked_codes, self._reworked_excess = 0, 0.0
+        """Of the rows that stay like their originals, although most of their codes are others."""
         self.differing = Blamed()
         """Under the recipe's own scale, with another value than the recipe's."""
         self.beyond_float32 = 0
@@ -71,6 +75,16 @@ class Departure:
         return self.noise / self.plain_noise if self.plain_noise else np.inf if self.noise else 1.0
 
     @property
+    def usual_ratio(self) -> float:
+        """Without the few rows in which calibration makes up for the error of a huge weight, at any cost."""
+        are_few = 2 * self._reworked_codes < self.other_codes
+        return (
+            self.ratio - self._reworked_excess / self.plain_noise
+            if are_few and self.plain_noise
+            else self.ratio
+        )
+
+    @property
     def blames(self) -> int:
         return self.wrong.count + self.misscaled.count - self.wrong_and_misscaled
 
@@ -90,10 +104,7 @@ class Departure:
         self.noise, self.plain_noise = self.noise + band.noise, self.plain_noise + plain_noise
         if band.noise - plain_noise > self._worst_excess:
             self.worst, self._worst_excess = band.span, band.noise - plain_noise
-        self.lost_rows += int(
-            _is_lost(band.errors, plain_errors, band.original.values, self._negligible).sum()
-        )
-        self.other_codes += int(lanes.other_code.sum())
+        self._add_rows(band, lanes, plain_errors)
         self.other_scales += int(runs.present[~lanes.has_same_scale & lanes.matters].sum())
 
         def code_texts(row: int, column: int) -> tuple[str, str]:
@@ -126,6 +137,19 @@ class Departure:
             self.scale_ratios.update(np.unique(lanes.scale_ratio[misscaled])[:_KEPT_RATIOS].tolist())
         stored, due = (int(mix(one.scales.astype(np.uint64)).sum(dtype=np.uint64)) for one in (runs, own))
         self._hash_of_scales += stored - due
+
+    def _add_rows(self, band: Band, lanes: "_Lanes", plain_errors: Array) -> None:
+        errors, inputs = band.errors, band.original.values
+        other_codes = lanes.joined(lanes.other_code).sum(axis=1)
+        keeps_its_length = np.abs(np.einsum("ij,ij->i", errors, inputs)) < _DRIFT * row_energies(inputs)
+        reworked = keeps_its_length & (2 * other_codes > inputs.shape[1])
+        self.other_codes += int(other_codes.sum())
+        self._reworked_codes += int(other_codes[reworked].sum())
+        self._reworked_excess += energy(errors[reworked]) - energy(plain_errors[reworked])
+        keeps_its_scales = lanes.has_same_scale.reshape(len(inputs), -1).all(axis=1)
+        may_be_calibrated = reworked | (keeps_its_length & keeps_its_scales)
+        is_lost = _is_lost(errors, plain_errors, inputs, self._negligible)
+        self.lost_rows += int((is_lost & ~may_be_calibrated).sum())
 
 
 def few(size: int) -> int:

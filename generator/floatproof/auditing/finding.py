@@ -60,6 +60,8 @@ class Finding:
     warnings: dict[str, str] = field(default_factory=dict)
     rescaling: Rescaling | None = None
     """Factors that explain it, and may excuse it."""
+    calibration: str = ""
+    """How calibration explains it, or would in a checkpoint that is calibrated."""
     may_hold_factors: bool = False
     """Of a vector that has changed: whether the factors of rescaled columns would explain that."""
 

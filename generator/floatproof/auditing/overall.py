@@ -46,7 +46,7 @@ def beside_the_original(
         why = f"it differs from the original, as GGUF's converter may mean it to for {uncertain_architecture}"
         return Finding("unsupported", detail=why) if one.finding.cause in _UNEXPLAINED else None
 
-    audited = _laid_out_alike(_with_their_partners(audited, is_whole))
+    audited = _laid_out_alike(_calibrated_alike(_with_their_partners(audited, is_whole)))
     if _is_of_another_model(audited):
         return _revised(audited, of_another_model)
     return audited if uncertain_architecture is None else _revised(audited, by_the_converter)
@@ -74,6 +74,19 @@ def _with_their_partners(audited: list[Audited], is_whole: bool) -> list[Audited
                 "unsupported", detail=f"{finding.rescaling.words}. Audit its whole layer to judge that."
             )
         return None
+
+    return _revised(audited, revise)
+
+
+def _calibrated_alike(audited: list[Audited]) -> list[Audited]:
+    """Where a few of a layer's inputs are huge, calibration moves few codes, and far. That looks corrupt."""
+    passing = [one.finding for one in audited if one.is_scaled and one.finding.passes]
+    if 2 * sum(bool(finding.calibration) for finding in passing) <= len(passing):
+        return audited
+
+    def revise(one: Audited) -> Finding | None:
+        is_excused = one.finding.calibration and one.finding.cause in ("stray_codes", "wrong_codes")
+        return Finding("pass", detail=one.finding.calibration) if is_excused else None
 
     return _revised(audited, revise)
 

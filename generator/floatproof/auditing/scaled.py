@@ -22,6 +22,8 @@ _WILD = 2.25
 _USELESS_DB = 6
 STRAY_SHARE, _CORRUPT_SHARE = 0.005, 0.1
 _ONE_SIDED, _MOST = 0.1, 0.9
+_TELLING = 32
+"""Fewer codes show no pattern."""
 
 
 def verdict_on_scaled(pair: Pair) -> tuple[Finding, Tally]:
@@ -102,7 +104,11 @@ def _unproved(departure: Departure, tally: Tally) -> Finding:
     if scales:
         # Under a scale for each row, rescaled rows have the same codes.
         return replace(scales, rescaling=rescaling_of(pair, departure.noise))
-    return permuted_rows(pair) or _rescaled(departure, also_rows=True) or strays or _broken(departure, tally)
+    if found := permuted_rows(pair) or _rescaled(departure, also_rows=True):
+        return found
+    is_widespread = departure.other_codes > max(few(pair.size), _TELLING)
+    excuse = _calibration(departure) if is_widespread and not harm_in(tally) else ""
+    return replace(strays or _broken(departure, tally), calibration=excuse)
 
 
 def _error_words(departure: Departure) -> str:
@@ -116,13 +122,18 @@ def _sound(departure: Departure) -> Finding | None:
         differing = counted(departure.other_codes, "code")
         detail = "no recipe gives every bit, but each code is a rounding of its weight, within the slack"
         return Finding("pass", detail=f"{detail}: {differing} differ, and {error}")
-    is_unlike_calibration = departure.lost_rows or _is_one_sided(departure) or _is_costly(departure)
-    if wrong and departure.ratio <= CALIBRATED and not is_unlike_calibration:
-        share = departure.other_codes / departure.pair.size
-        return Finding(
-            "pass", detail=f"it looks calibrated, as by GPTQ: {share:.0%} of its codes differ, and {error}"
-        )
+    if (words := _calibration(departure)) and not _is_costly(departure):
+        return Finding("pass", detail=words, calibration=words)
     return None
+
+
+def _calibration(departure: Departure) -> str:
+    """Empty where calibration cannot explain it."""
+    is_ruled_out = departure.usual_ratio > CALIBRATED or departure.lost_rows or _is_one_sided(departure)
+    if is_ruled_out or not departure.wrong.count:
+        return ""
+    share = departure.other_codes / departure.pair.size
+    return f"it looks calibrated, as by GPTQ: {share:.0%} of its codes differ, and {_error_words(departure)}"
 
 
 def _is_costly(departure: Departure) -> bool:
@@ -131,14 +142,14 @@ def _is_costly(departure: Departure) -> bool:
     The unit is the recipe's mean squared error. A code that is one step off at random adds 12.
     """
     share = departure.other_codes / departure.pair.size
-    return departure.ratio - 1 > share * (8 + 20 * share)
+    return departure.usual_ratio - 1 > share * (8 + 20 * share)
 
 
 def _is_one_sided(departure: Departure) -> bool:
     """Calibration moves codes both ways, and a wrong rounding does not."""
     count = departure.wrong.count
     shares = (departure.wrong_toward_zero, departure.wrong_downward)
-    return count >= 32 and any(min(part, count - part) < _ONE_SIDED * count for part in shares)
+    return count >= _TELLING and any(min(part, count - part) < _ONE_SIDED * count for part in shares)
 
 
 def _strays(departure: Departure) -> Finding | None:
@@ -194,8 +205,13 @@ def _repaired(departure: Departure) -> Finding | None:
         # A shift loses what goes over the end, and a calibrated weight is never free of blame.
         is_nearly_right = 4 * after.blames < departure.blames and after.noise < departure.noise
         is_much_better = after.ratio <= CALIBRATED and 4 * after.noise < departure.noise
-        if is_nearly_right or (is_much_better and not rescaling_of(pair, after.noise)):
-            return fault(repair.cause, repair.detail, departure.blames or pair.size)
+        if not (is_nearly_right or is_much_better):
+            continue
+        # The factors of AWQ have a common part, which a repair of the scales takes out.
+        factors = rescaling_of(repaired, after.noise) and rescaling_of(pair, departure.noise)
+        if factors and factors.columns is not None:
+            return None
+        return replace(fault(repair.cause, repair.detail, departure.blames or pair.size), rescaling=factors)
     return None
 
 
