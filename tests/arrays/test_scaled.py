@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from floatproof import decode_array, encode_array, get_format, pack, quantize, unpack
+from floatproof.arrays.magnitudes import rounded
 from floatproof.exact.blocks import Quantizer
 from floatproof.exact.magnitudes import ONE
 from floatproof.exact.number import to_number
@@ -113,3 +114,11 @@ def test_bad_layouts_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_a_recipes_steps_round_to_bfloat16_as_ml_dtypes_does():
+    upper = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16
+    values = (upper | np.array([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF], np.uint32)).view(F32)
+    with np.errstate(all="ignore"):
+        expected = values.astype(ml_dtypes.bfloat16).astype(F32)
+    np.testing.assert_array_equal(rounded(values, get_format("bfloat16")), expected)

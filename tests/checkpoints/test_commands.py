@@ -209,6 +209,13 @@ def test_a_survey_measures_each_recipe(saved, tmp_path):
     assert "circle" in Page(tmp_path / "survey.html").tags
 
 
+def test_a_survey_takes_a_vector_as_one_row(tmp_path):
+    np.save(tmp_path / "w.npy", weights(4096).astype("f4"))
+    Model({"w": weights(4096)}).write(tmp_path / "model")
+    for given in ("w.npy", "model"):
+        assert surveyed(given, "--to", "mxfp4", cwd=tmp_path)[1]["mxfp4", "floor"]["bits_per_weight"] == 4.25
+
+
 def test_a_survey_foretells_what_the_audit_finds(tmp_path):
     _, results = surveyed(ORIGINAL, "--to", "e4m3fn_row", "--only", "*_proj", cwd=tmp_path)
     assert results["float8_e4m3fn_row", "torchao"]["spoilt"] == 4227

@@ -207,7 +207,8 @@ def test_a_tied_output_layer_may_be_stored_or_not(tmp_path):
     tied, both = small_model(), small_model()
     both.tensors["lm_head.weight"] = both.tensors["model.embed_tokens.weight"]
     assert are_all_proved(audited(tied, tmp_path, both)) and are_all_proved(audited(both, tmp_path, tied))
-    both.tensors["lm_head.weight"] = weights(64, 128, seed=9)
+    both.tensors["lm_head.weight"] = both.tensors["lm_head.weight"].copy()
+    both.tensors["lm_head.weight"][-1, -1] = 1
     assert causes(audited(tied, tmp_path, both)) == {"lm_head": "missing_tensor"}
 
 
@@ -257,3 +258,43 @@ def test_a_users_convention(examples):
     model.config["quantization_config"]["granularity"] = "per_tensor"
     found = causes(audited(model, examples, original, catalog=examples / "acme.yaml"))
     assert set(found.values()) == {"config_mismatch"}
+
+
+def test_shards_without_an_index_must_all_be_there(tmp_path):
+    write_safetensors(tmp_path / "model-00001-of-00002.safetensors", {"a": weights(4, 4)})
+    with pytest.raises(ValueError, match="only 1 of its 2 shards"):
+        floatproof.audit(tmp_path)
+    write_safetensors(tmp_path / "model-00002-of-00002.safetensors", {"b": weights(4, 4)})
+    assert list(by_name(floatproof.audit(tmp_path))) == ["a", "b"]
+    files = {name: f"model-0000{at}-of-00002.safetensors" for name, at in {"a": 1, "b": 1, "c": 2}.items()}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
+    assert causes(by_name(floatproof.audit(tmp_path))) == dict.fromkeys("bc", "missing_tensor")
+
+
+def test_an_empty_tensor_is_not_its_full_original(tmp_path):
+    results = audited(Model({"a": weights(0, 8)}), tmp_path, Model({"a": weights(8, 8)}))
+    assert causes(results) == {"a": "different_shape"}
+
+
+def test_only_a_stack_of_experts_may_be_transposed(tmp_path):
+    names = [f"{EXPERTS}.{number}.down_proj.weight" for number in range(2)]
+    original = Model({name: weights(64, 64, seed=seed) for seed, name in enumerate(names)})
+    model = Model(original.tensors | {names[1]: original.tensors[names[1]].T.copy()})
+    assert list(causes(audited(quantized(model, by_row), tmp_path, original))) == [f"{EXPERTS}.1.down_proj"]
+
+
+def test_stacks_directly_under_their_layers_are_kept_apart(tmp_path):
+    original = Model({f"layers.{at}.experts.down_proj": weights(2, 32, 64, seed=at) for at in range(2)})
+    assert are_all_proved(audited(quantized(original, by_row), tmp_path, original))
+
+
+def test_without_a_config_the_weights_must_be_laid_out_alike(tmp_path):
+    model = Model(Model.read(SAMPLES["modelopt-nvfp4"]).tensors)
+    model.change(DOWN, "codes", lambda codes: (codes << 4) | (codes >> 4))
+    assert causes(audited(model, tmp_path)) == {DOWN: "swapped_nibbles"}
+
+
+def test_a_scaled_vector(tmp_path):
+    packed, scales = mxfp4(w := weights(256))
+    model = Model({"a.weight": packed, "a.weight_scale": scales})
+    assert are_all_proved(audited(model, tmp_path, Model({"a.weight": w})))

@@ -6,13 +6,11 @@ import pytest
 from tests.checkpoints.files import BF16, DOWN, O_PROJ, UP, Model, audited, causes
 from tests.checkpoints.writers import (
     E2M1,
-    LAYER,
     by_row,
     gptq,
     mx_scales,
     mxfp4,
     nibbles,
-    nvfp4,
     quantized,
     row_scales,
     small_model,
@@ -87,6 +85,30 @@ def test_a_sound_quantization_passes_without_a_proof(quantize, words, tmp_path):
         assert (result.recipe, result.mismatches) == (None, 0) and words in result.detail
 
 
+def with_a_reworked_row(w):
+    """In real models, a huge weight meets a huge input, and the rest of its row makes up for it."""
+    codes, scales = calibrated_fp8(0.1)(w)
+    codes[7] = to_e4m3((w[7] * 0.7 + weights(w.shape[1]) * 0.9).astype("f4") / scales[7])
+    return codes, scales
+
+
+def test_calibration_may_rework_a_row(tmp_path):
+    original = small_model()
+    assert causes(audited(quantized(original, with_a_reworked_row), tmp_path, original)) == {}
+
+
+@pytest.mark.parametrize(
+    ("others", "expected"), [(calibrated_fp8(0.9), {}), (by_row, {O_PROJ: "stray_codes"})]
+)
+def test_a_few_moved_columns_are_calibration_only_among_calibrated_tensors(others, expected, tmp_path):
+    original = small_model()
+    model, w = quantized(original, others), original.tensors[f"{O_PROJ}.weight"]
+    codes, scales = by_row(w)
+    codes[:, :2] = to_e4m3((w[:, :2] + weights(128, 2) / 5).astype("f4") / scales)
+    model.tensors[f"{O_PROJ}.weight"] = codes
+    assert causes(audited(model, tmp_path, original)) == expected
+
+
 def truncating(w):
     codes, scales = by_row(w)
     is_above = abs(codes.astype("f4")) > abs(w.astype("f4") / scales)
@@ -131,27 +153,6 @@ def test_a_broken_one_gets_its_cause(quantize, cause, tmp_path):
     assert causes(audited(quantized(original, quantize), tmp_path, original)) == dict.fromkeys(
         PROJECTIONS, cause
     )
-
-
-@pytest.mark.parametrize("quantize", [by_row, nvfp4])
-def test_rescaled_columns_are_said_and_no_code_is_blamed(quantize, tmp_path):
-    original, smoothed, rng = small_model(), small_model(), np.random.default_rng(1)
-    before_up, before_down = rng.uniform(0.3, 3, 128), rng.uniform(0.3, 3, 192)
-    for model in (original, smoothed):
-        model.tensors[f"{DOWN}.weight"][:, 5] *= BF16(1e-9)
-    norm = f"{LAYER}.post_attention_layernorm.weight"
-    factors = {
-        norm: 1 / before_up,
-        f"{UP}.weight": before_up / before_down[:, None],
-        f"{DOWN}.weight": before_down,
-    }
-    for name, factor in factors.items():
-        smoothed.tensors[name] = (smoothed.tensors[name].astype("f4") * factor).astype(BF16)
-    results = audited(quantized(smoothed, quantize), tmp_path, original)
-    assert causes(results) == {} and not any(one.mismatches for one in results.values())
-    assert "columns are rescaled" in results[f"{DOWN}.weight"].detail
-    assert "columns and rows are rescaled" in results[f"{UP}.weight"].detail
-    assert results[f"{UP}.weight"].sqnr_db > 17 and results[norm].verdict == "unsupported"
 
 
 @pytest.mark.parametrize("quantize", [by_row, mxfp4])

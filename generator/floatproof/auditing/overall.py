@@ -54,25 +54,27 @@ def beside_the_original(
 
 def _with_their_partners(audited: list[Audited], is_whole: bool) -> list[Audited]:
     """What the rescaled columns of a layer's weights excuse in its other tensors."""
-    found = defaultdict(list)
+    found, broken = defaultdict(list), set()
     for one in audited:
         if one.finding.passes and one.finding.rescaling:
             found[layer_of(one.subject.name)].append(one.finding.rescaling.columns)
+        elif one.is_scaled and not (one.finding.passes or one.finding.rescaling):
+            broken.add(layer_of(one.subject.name))
     columns = {layer: np.array(factors) for layer, factors in found.items()}
 
     def revise(one: Audited) -> Finding | None:
-        finding, others = one.finding, columns.get(layer_of(one.subject.name))
-        if finding.may_hold_factors and (others is not None or (columns and not is_whole)):
+        finding, layer = one.finding, layer_of(one.subject.name)
+        others, may_hide_a_partner = columns.get(layer), layer in broken or not is_whole
+        if finding.may_hold_factors and (others is not None or (columns and may_hide_a_partner)):
             why = "it differs from the original, as it must if it took in the factors of rescaled columns"
             return Finding("unsupported", detail=why)
         if finding.passes or not finding.rescaling:
             return None
         if others is not None and has_a_partner(finding.rescaling, others):
             return excused(finding.rescaling)
-        if finding.cause == "rescaled" and one.is_scaled and not is_whole:
-            return Finding(
-                "unsupported", detail=f"{finding.rescaling.words}. Audit its whole layer to judge that."
-            )
+        if finding.cause == "rescaled" and one.is_scaled and may_hide_a_partner:
+            why = "which only the rest of its layer can excuse, and some of that is broken or left out"
+            return Finding("unsupported", detail=f"{finding.rescaling.words}, {why}")
         return None
 
     return _revised(audited, revise)
