@@ -229,6 +229,13 @@ def test_a_survey_foretells_what_the_audit_finds(tmp_path):
     assert [one["name"] for one in worst] == sorted(errors, key=errors.get)[:5]
 
 
+def test_a_survey_names_the_worst_tensor_below_its_table(tmp_path):
+    name = "model.layers.10.self_attn.v_proj.weight"
+    Model({"ones": np.ones((32, 128), "f4"), name: weights(32, 128)}).write(tmp_path / "model")
+    printed = floatproof("survey", "model", "--to", "mxfp4,mxfp8_e4m3", cwd=tmp_path).stdout.splitlines()
+    assert [line for line in printed if name in line] == [f"  {name}: mxfp4, mxfp8_e4m3"]
+
+
 @pytest.mark.slow
 def test_a_survey_of_many_weights_takes_a_sample(tmp_path):
     np.save(tmp_path / "w.npy", w := weights(5000, 4096).astype("f2"))

@@ -24,7 +24,6 @@ Html = Annotated[
     Path | None, Option(metavar="FILE", help="Write a page with plots.", rich_help_panel="Reports")
 ]
 _ROWS, _CAUSES_IN_FULL, _EXAMPLES, _REMARKS, _WORST = 6, 3, 4, 5, 3
-_FULL_BAR_DB = 80
 
 
 def audit(
@@ -133,12 +132,19 @@ def _print_survey(report: "SurveyReport") -> None:
     from floatproof.reports import audit_wording as wording
 
     say(wording.survey_title(report), "bold")
-    print_used_columns(*wording.survey_table(report, most_recipes=2))
+    headers, rows = wording.survey_table(report, most_recipes=2)
+    print_used_columns(headers[:-1], rows)  # Tensors' names would not fit a terminal, so they come below.
     say("\nSQNR in dB under each format's best recipe, by bits for each weight. 6 dB more is half the error.")
     groups = [group[0] for group in wording.survey_groups(report) if not group[0].spoilt]
-    best = {one.format: one for one in reversed(groups)}
-    for one in reversed(best.values()):
-        bar = "#" * round((_FULL_BAR_DB if one.sqnr_db is None else min(one.sqnr_db, _FULL_BAR_DB)) / 2)
+    best = list({one.format: one for one in reversed(groups)}.values())[::-1]
+    for one in best:
+        longest = wording.NEARLY_EXACT_DB
+        bar = "#" * round((longest if one.sqnr_db is None else min(one.sqnr_db, longest)) / 2)
         say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.db_text(one.sqnr_db) or 'exact'}")
+    by_worst = wording.grouped((one for one in best if one.worst), lambda one: one.worst[0].name)
+    if by_worst:
+        say("\nThe worst tensor under those recipes:")
+    for name, results in by_worst.items():
+        say(f"  {name}: {', '.join(one.format for one in results)}")
     for note in report.notes:
         say(f"\n{note}")

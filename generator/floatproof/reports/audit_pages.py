@@ -15,6 +15,8 @@ from floatproof.reports.audit import AuditReport, SurveyReport, layer_of
 _MOST_TICKS = 8
 _LOWEST_DB = -20.0
 """A wild value would leave the rest of a plot no room."""
+_LABEL_WIDTH, _LABEL_HEIGHT = 20, 3.5
+"""In percent of a plot."""
 _MOST_ROWS = 5000
 
 
@@ -58,6 +60,18 @@ class Scatter(NamedTuple):
     def of(cls, dots: Iterable[Dot]) -> "Scatter":
         listed = [dot._replace(y=max(dot.y, _LOWEST_DB)) for dot in dots]
         return cls(Axis.around(dot.x for dot in listed), Axis.around(dot.y for dot in listed), listed)
+
+    def labels(self) -> list[Dot]:
+        """The dots whose labels would cover no earlier one."""
+        shown: list[Dot] = []
+        for dot in self.dots:
+            if dot.label and not any(self._crowded(dot, other) for other in shown):
+                shown.append(dot)
+        return shown
+
+    def _crowded(self, one: Dot, other: Dot) -> bool:
+        across, up = self.x.at(one.x) - self.x.at(other.x), self.y.at(one.y) - self.y.at(other.y)
+        return abs(across) < _LABEL_WIDTH and abs(up) < _LABEL_HEIGHT
 
 
 class Bar(NamedTuple):
@@ -122,21 +136,17 @@ def _histogram(element: str, counts: list[int]) -> list[Bar]:
 
 
 def _survey_dots(report: SurveyReport) -> Iterator[Dot]:
-    """A format is labelled at its best recipe, unless a better one has its label about there."""
+    """The best come first, and a format is labelled at its best recipe."""
     named = set()
-    labelled: list[tuple[float, float]] = []
     for first, *others in sorted(
         audit_wording.survey_groups(report), key=lambda group: -(group[0].sqnr_db or 0)
     ):
-        if first.sqnr_db is None or first.spoilt:
+        if first.sqnr_db is None or first.sqnr_db > audit_wording.NEARLY_EXACT_DB or first.spoilt:
             continue
         title = f"{first.format} ({', '.join(one.recipe for one in (first, *others))})"
         bits, error, worst = first.bits_per_weight, first.sqnr_db, first.worst[0]
-        is_best, label = first.format not in named, ""
+        is_best = first.format not in named
         named.add(first.format)
-        if is_best and not any(abs(bits - x) < 1.5 and abs(error - y) < 1.5 for x, y in labelled):
-            label = first.format
-            labelled.append((bits, error))
-        yield Dot(bits, error, f"{title}: {error:.1f} dB", "pass", label)
+        yield Dot(bits, error, f"{title}: {error:.1f} dB", "pass", first.format if is_best else "")
         if is_best and worst.sqnr_db is not None:
             yield Dot(bits, worst.sqnr_db, f"{title}: {worst.sqnr_db:.1f} dB in {worst.name}", "worst")

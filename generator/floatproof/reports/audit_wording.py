@@ -9,6 +9,8 @@ from floatproof.reports.audit import AuditReport, SurveyReport, SurveyResult, Te
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
 NOTHING_JUDGED = "nothing was judged: the checkpoint has no weights in a float format that can be read"
+NEARLY_EXACT_DB = 80
+"""Where plots end. float16 holds bfloat16 weights so well that the rest would have no room."""
 
 
 class Table(NamedTuple):
@@ -145,14 +147,7 @@ def survey_table(report: SurveyReport, most_recipes: int = 100) -> Table:
         names = [one.recipe for one in (first, *others)]
         more = f" +{len(names) - most_recipes}" if len(names) > most_recipes else ""
         error = "NaN" if first.spoilt else db_text(first.sqnr_db) or "exact"
-        worst = [f"{db_text(one.sqnr_db)} {one.name}" for one in first.worst[:1]]
-        rows.append(
-            [
-                first.format,
-                f"{first.bits_per_weight:.2f}",
-                ", ".join(names[:most_recipes]) + more,
-                error,
-                "".join(worst),
-            ]
-        )
-    return Table(["format", "bits", "recipes", "SQNR", "worst tensor"], rows)
+        worst = [db_text(first.worst[0].sqnr_db), first.worst[0].name] if first.worst else ["", ""]
+        recipes = ", ".join(names[:most_recipes]) + more
+        rows.append([first.format, f"{first.bits_per_weight:.2f}", recipes, error, *worst])
+    return Table(["format", "bits", "recipes", "SQNR", "worst", "worst tensor"], rows)
