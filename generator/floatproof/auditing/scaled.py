@@ -6,7 +6,7 @@ from dataclasses import replace
 from floatproof.auditing.alone import invalid_values
 from floatproof.auditing.attempts import Attempt, Proof, attempts_at
 from floatproof.auditing.departure import Departure, few
-from floatproof.auditing.finding import Blamed, Finding, fault
+from floatproof.auditing.finding import Blamed, Finding, Rescaling, fault
 from floatproof.auditing.pair import Pair
 from floatproof.auditing.permutation import permuted_rows
 from floatproof.auditing.repairs import power_of_two_fault, repairs
@@ -208,15 +208,20 @@ def _repaired(departure: Departure) -> Finding | None:
         if not (is_nearly_right or is_much_better):
             continue
         # The factors of AWQ have a common part, which a repair of the scales takes out.
-        factors = rescaling_of(repaired, after.noise) and rescaling_of(pair, departure.noise)
+        factors = _factors(after, also_rows=True) and rescaling_of(pair, departure.noise)
         if factors and factors.columns is not None:
             return None
         return replace(fault(repair.cause, repair.detail, departure.blames or pair.size), rescaling=factors)
     return None
 
 
+def _factors(departure: Departure, also_rows: bool) -> Rescaling | None:
+    """A fit takes several passes, so it is left out where the error is normal without one."""
+    return rescaling_of(departure.pair, departure.noise, also_rows) if departure.ratio > 1.25 else None
+
+
 def _rescaled(departure: Departure, also_rows: bool) -> Finding | None:
-    found = rescaling_of(departure.pair, departure.noise, also_rows) if departure.ratio > 1.25 else None
+    found = _factors(departure, also_rows)
     return rescaled(departure.pair, found) if found else None
 
 

@@ -142,9 +142,9 @@ def _print_survey(report: "SurveyReport") -> None:
         bar = "#" * round((longest if one.sqnr_db is None else min(one.sqnr_db, longest)) / 2)
         say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.db_text(one.sqnr_db) or 'exact'}")
     by_worst = wording.grouped((one for one in best if one.worst), lambda one: one.worst[0].name)
-    if by_worst:
+    if by_worst and report.tensors > 1:
         say("\nThe worst tensor under those recipes:")
-    for name, results in by_worst.items():
-        say(f"  {name}: {', '.join(one.format for one in results)}")
+        for name, results in by_worst.items():
+            say(f"  {name}: {', '.join(one.format for one in results)}")
     for note in report.notes:
         say(f"\n{note}")
