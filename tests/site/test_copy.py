@@ -58,10 +58,13 @@ def test_the_quick_start_works_without_a_clone(visit, tmp_path):
 
 
 def test_every_example_has_a_link_and_is_in_the_archive(site):
-    names = {f"examples/{path.name}" for path in EXAMPLES.iterdir() if path.is_file()}
+    listings = {f"examples/{path.name}" for path in EXAMPLES.iterdir() if path.is_file()}
+    checkpoints = {path.relative_to(EXAMPLES.parent).as_posix() for path in EXAMPLES.glob("checkpoints/*/*")}
     links = {link.removeprefix("../") for page in site.glob("manual/*.html") for link in read(page).links}
+    assert listings <= links
+    assert "../floatproof-examples.zip" in read(site / "manual" / "checkpoints.html").links
     with zipfile.ZipFile(site / "floatproof-examples.zip") as archive:
-        assert set(archive.namelist()) == names <= links
+        assert set(archive.namelist()) == (listings | checkpoints)
 
 
 def test_the_quick_start_installs_from_the_publishers_repository(monkeypatch):
