@@ -17,6 +17,8 @@ from floatproof.reports.audit_wording import counted
 
 _OTHER_SCALES = 2.0
 """The most error, over the recipe's, where only the scales are chosen another way."""
+_NORMAL_ERROR = 1.25
+"""Times the recipe's error."""
 _WILD = 2.25
 """Times the original's largest magnitude. A scale that rounds up to the least there is may double a value."""
 _USELESS_DB = 6
@@ -217,7 +219,9 @@ def _repaired(departure: Departure) -> Finding | None:
 
 def _factors(departure: Departure, also_rows: bool) -> Rescaling | None:
     """A fit takes several passes, so it is left out where the error is normal without one."""
-    return rescaling_of(departure.pair, departure.noise, also_rows) if departure.ratio > 1.25 else None
+    if departure.ratio > _NORMAL_ERROR:
+        return rescaling_of(departure.pair, departure.noise, also_rows)
+    return None
 
 
 def _rescaled(departure: Departure, also_rows: bool) -> Finding | None:

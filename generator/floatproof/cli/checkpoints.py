@@ -1,5 +1,6 @@
 """The commands for checkpoints: audit and survey."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -135,11 +136,10 @@ def _print_survey(report: "SurveyReport") -> None:
     headers, rows = wording.survey_table(report, most_recipes=2)
     print_used_columns(headers[:-1], rows)  # Tensors' names would not fit a terminal, so they come below.
     say("\nSQNR in dB under each format's best recipe, by bits for each weight. 6 dB more is half the error.")
-    groups = [group[0] for group in wording.survey_groups(report) if not group[0].spoilt]
-    best = list({one.format: one for one in reversed(groups)}.values())[::-1]
+    best = wording.best_of_each_format(report)
     for one in best:
-        longest = wording.NEARLY_EXACT_DB
-        bar = "#" * round((longest if one.sqnr_db is None else min(one.sqnr_db, longest)) / 2)
+        shown_db = min(math.inf if one.sqnr_db is None else one.sqnr_db, wording.NEARLY_EXACT_DB)
+        bar = "#" * round(shown_db / 2)
         say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.db_text(one.sqnr_db) or 'exact'}")
     by_worst = wording.grouped((one for one in best if one.worst), lambda one: one.worst[0].name)
     if by_worst and report.tensors > 1:

@@ -141,6 +141,14 @@ def survey_groups(report: SurveyReport) -> list[list[SurveyResult]]:
     return sorted(groups.values(), key=order)
 
 
+def best_of_each_format(report: SurveyReport) -> list[SurveyResult]:
+    best: dict[str, SurveyResult] = {}
+    for first, *_ in survey_groups(report):
+        if not first.spoilt:
+            best.setdefault(first.format, first)
+    return list(best.values())
+
+
 def survey_table(report: SurveyReport, most_recipes: int = 100) -> Table:
     rows = []
     for first, *others in survey_groups(report):
