@@ -11,6 +11,7 @@ __all__ = [
     "assert_conforms",
     "audit",
     "check",
+    "compute",
     "decode",
     "decode_array",
     "encode",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from floatproof.exact.explain import Conversion, explain
     from floatproof.exact.scalar import Decoded, decode, encode
     from floatproof.judging.api import assert_conforms, check
+    from floatproof.operations.arithmetic.compute import compute
     from floatproof.reports.schema import Report
 else:
     # Names load on first use, so that the scalar commands start without NumPy.
@@ -43,6 +45,7 @@ else:
         "catalog.catalog": ("get_format",),
         "catalog.format": ("Format",),
         "judging.api": ("assert_conforms", "check"),
+        "operations.arithmetic.compute": ("compute",),
         "reports.schema": ("Report",),
         "exact.explain": ("Conversion", "explain"),
         "exact.scalar": ("Decoded", "decode", "encode"),

@@ -9,8 +9,8 @@ from floatproof.arrays import shift
 from floatproof.arrays.lookup import exact_shift
 from floatproof.arrays.steps import Steps
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.exact.flags import flags_of
-from floatproof.exact.mode import Mode, leeways
+from floatproof.exact.flags import Quiet, flags_of
+from floatproof.exact.mode import Mode, get_mode, leeways
 from floatproof.exact.rounding import convert, number_of
 from floatproof.operations.convert.cases import encode_inputs
 from tests import oracle
@@ -68,7 +68,8 @@ def test_shifting_equals_the_engine_between_any_formats(target):
     for source in sources:
         inputs = hard_inputs(source, target, 12)
         numbers = [number_of(code, source) for code in inputs.tolist()]
-        free = shift.unspecified(shift.parts_of(inputs, source), target)
+        parts = shift.parts_of(inputs, source)
+        free = shift.unspecified(parts, target, get_mode(target))
         for rounding, policy in product(oracle.ROUNDINGS, oracle.POLICIES[:2]):
             for mode in (Mode(rounding, policy, 0, leeway) for leeway in leeways(target, policy)):
                 got = np.where(free, None, shift.recode(inputs, source, target, mode).astype(object))
@@ -78,8 +79,10 @@ def test_shifting_equals_the_engine_between_any_formats(target):
                 )
             mode = Mode(rounding, policy)
             for tininess in ("after", "before"):
-                flags = [flags_of(number, target, mode, tininess) for number in numbers]
-                assert shift.flags_for(inputs, source, target, mode, tininess).tolist() == flags, (
+                flags = [
+                    flags_of(number, target, mode, tininess, 0, Quiet.SIGNALLING_NAN) for number in numbers
+                ]
+                assert shift.flags_for(parts, target, mode, tininess).tolist() == flags, (
                     source.name,
                     mode,
                 )

@@ -65,7 +65,7 @@ def encoder(
     lookup = lookup_for(source, to, mode, fallback) if may_look_up else None
 
     def refusal(inputs: Array, where: Array) -> InputError:
-        return no_code_error(to, unspecified_input(number_of(int(inputs[where][0]), source)))
+        return no_code_error(to, unspecified_input(number_of(int(inputs[where][0]), source), to))
 
     def by_table(inputs: Array) -> Array:
         assert lookup is not None
@@ -77,7 +77,7 @@ def encoder(
     def by_shifting(inputs: Array, random: Array | None = None) -> Array:
         parts = shift.parts_of(inputs, source)
         codes = shift.round_parts(parts, to, mode, random)
-        if (where := shift.unspecified(parts, to)).any():
+        if (where := shift.unspecified(parts, to, mode)).any():
             if fallback is None:
                 raise refusal(inputs, where)
             codes[where] = fallback

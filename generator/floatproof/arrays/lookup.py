@@ -7,6 +7,7 @@ import numpy as np
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.steps import MAX_TABLE_BITS, Steps, step_table
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode
 
 _MAX_KEY_BITS = 24
@@ -50,7 +51,9 @@ def exact_shift(steps: Steps, source: Format) -> int:
 @lru_cache(maxsize=12)
 def lookup_for(source: Format, to: Format, mode: Mode, fallback: int | None) -> Lookup | None:
     """None where no table of a reasonable size is exact."""
-    if mode.random_bits or min(source.bits, to.bits) > MAX_TABLE_BITS:
+    if mode.random_bits or isinstance(to, Integer) or isinstance(source, Integer):
+        return None
+    if min(source.bits, to.bits) > MAX_TABLE_BITS:
         return None
     steps = step_table(source, to, mode)
     shift = exact_shift(steps, source) if source.bits > MAX_TABLE_BITS else 0

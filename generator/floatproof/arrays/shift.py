@@ -12,12 +12,13 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet, flags_of
-from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Rounding
+from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, scaled
 from floatproof.exact.rounding import convert, last_rank
 
-LEADING_BIT = 53
+LEADING_BIT = 61
 ZERO_EXPONENT = -(1 << 20)
 HALF = np.uint64(1 << 63)
 
@@ -62,7 +63,37 @@ ROUNDS_UP: dict[str, RoundsUp] = {
 }
 
 
+def _leading_bits(magnitudes: Array) -> Array:
+    """The place of each one's top bit. The bit after it is cleared, so that no rounding can carry into it."""
+    sparse = magnitudes & ~(magnitudes >> 1)
+    places = sparse.astype(np.float64).view(np.int64)
+    places >>= 52
+    places -= 1023
+    return np.asarray(places)
+
+
+def normalised(negative: Array, magnitudes: Array, unit: Array | int) -> Parts:
+    """The finite values magnitudes * 2**unit, where no magnitude has more bits than a significand."""
+    exponent = _leading_bits(magnitudes)
+    significand = magnitudes << (LEADING_BIT - exponent)
+    exponent += unit
+    np.copyto(exponent, ZERO_EXPONENT, where=magnitudes == 0)
+    never = np.zeros(magnitudes.shape, bool)
+    return Parts(negative, exponent, significand, never, never)
+
+
+def _parts_of_integers(codes: Array, format: Integer) -> Parts:
+    negative = (codes & format.sign_mask) != 0
+    magnitudes = np.where(negative, -codes & ((1 << format.bits) - 1), codes).astype(np.uint64)
+    excess = np.maximum(_leading_bits(magnitudes) - LEADING_BIT, 0)
+    kept = magnitudes >> excess.view(np.uint64)
+    kept |= (kept << excess.view(np.uint64)) != magnitudes
+    return normalised(negative, kept.view(np.int64), excess)
+
+
 def parts_of(codes: Array, format: Format) -> Parts:
+    if isinstance(format, Integer):
+        return _parts_of_integers(codes, format)
     mantissa_bits = format.mantissa_bits
     negative = codes >= format.sign_mask if format.sign_bits else np.zeros(codes.shape, bool)
     rank = (codes & format.rank_mask).astype(np.int64)
@@ -86,6 +117,10 @@ def parts_of(codes: Array, format: Format) -> Parts:
 def split_at(parts: Parts, format: Format, subnormals: bool = True, whole_fraction: bool = False) -> Split:
     """Far below the range, a fraction is only known to be small, unless `whole_fraction` is set."""
     significand = parts.significand
+    if isinstance(format, Integer):
+        # Past the significand's width, the rank lacks the zeros at its end.
+        dropped = np.clip(LEADING_BIT - parts.exponent, 0, 63)
+        return Split(significand >> dropped, (significand << (64 - dropped)).view(np.uint64))
     binade = parts.exponent - format.min_exponent
     lowest = 0 if subnormals and format.has_zero else -2
     held = np.clip(binade, lowest, max(format.max_exponent - format.min_exponent, 0) + 1)
@@ -100,6 +135,9 @@ def split_at(parts: Parts, format: Format, subnormals: bool = True, whole_fracti
         held -= 1
     held <<= format.mantissa_bits
     held += significand >> dropped
+    if format.bits == 64:
+        # Past max, there must still be room to round up.
+        np.minimum(held, format.max_rank + 1, out=held)
     np.subtract(64, dropped, out=dropped)
     return Split(held, np.left_shift(significand, dropped, out=dropped).view(np.uint64))
 
@@ -121,8 +159,10 @@ def round_parts(parts: Parts, format: Format, mode: Mode, random: Array | None =
 
 
 def codes_of(parts: Parts, split: Split, rank: Array, format: Format, mode: Mode) -> Array:
+    if isinstance(format, Integer):
+        return _integer_codes(parts, rank, format, mode.overflow)
     negative = parts.negative
-    past = overflows(rank, negative, format, mode)
+    past = overflows(parts, rank, format, mode)
     codes = (rank if format.has_zero else np.maximum(rank, 0)).astype(unsigned(format.bits))
     if format.twos_complement:
         codes = np.where(negative, -codes & ((1 << format.bits) - 1), codes)
@@ -138,9 +178,31 @@ def codes_of(parts: Parts, split: Split, rank: Array, format: Format, mode: Mode
     return codes
 
 
-def overflows(rank: Array, negative: Array, format: Format, mode: Mode) -> Array:
+def _integer_codes(parts: Parts, rank: Array, format: Integer, policy: Policy) -> Array:
+    magnitudes = _low_64_bits(parts, rank)
+    codes = np.where(parts.negative, -magnitudes, magnitudes) & ((1 << format.bits) - 1)
+    if policy != Policy.WRAP:
+        beyond = _beyond_integers(parts, rank, format)
+        is_low = parts.negative[beyond] if policy == Policy.SATURATE else format.twos_complement
+        codes[beyond] = np.where(is_low, np.uint64(format.sign_mask), np.uint64(format.max_rank))
+    return np.asarray(codes, unsigned(format.bits))
+
+
+def _low_64_bits(parts: Parts, rank: Array) -> Array:
+    return np.asarray(rank << np.maximum(parts.exponent - LEADING_BIT, 0)).view(np.uint64)
+
+
+def _beyond_integers(parts: Parts, rank: Array, format: Integer) -> Array:
+    limit = np.where(parts.negative, np.uint64(-format.least), np.uint64(format.max_rank))
+    return np.asarray(~parts.finite | (parts.exponent >= 64) | (_low_64_bits(parts, rank) > limit))
+
+
+def overflows(parts: Parts, rank: Array, format: Format, mode: Mode) -> Array:
+    if isinstance(format, Integer):
+        return _beyond_integers(parts, rank, format)
     further = last_rank(format, True, mode) > format.max_rank
-    return np.asarray(rank > (format.max_rank + negative.astype(np.int64) if further else format.max_rank))
+    last = (format.max_rank + parts.negative.astype(np.int64)) if further else format.max_rank
+    return np.asarray(rank > last)
 
 
 @lru_cache(maxsize=1024)
@@ -166,8 +228,14 @@ def _may_be_nan(split: Split, rank: Array, format: Format, leeway: Leeway) -> Ar
     return np.asarray(np.logical_or.reduce([zones[choice] for choice in leeway]))
 
 
-def unspecified(parts: Parts, format: Format) -> Array:
+def unspecified(parts: Parts, format: Format, mode: Mode) -> Array:
     where = np.zeros(parts.nan.shape, bool)
+    if isinstance(format, Integer):
+        if mode.overflow == Policy.UNSPECIFIED:
+            return overflows(
+                parts, rounded_ranks(split_at(parts, format), parts.negative, mode), format, mode
+            )
+        return {Policy.SATURATE: parts.nan, Policy.WRAP: ~parts.finite}.get(mode.overflow, where)
     if not format.has_nan:
         where |= parts.nan
     if not format.sign_bits:
@@ -182,28 +250,26 @@ def recode(codes: Array, source: Format, to: Format, mode: Mode, random: Array |
 
 
 def flags_for(
-    codes: Array,
-    source: Format,
-    to: Format,
-    mode: Mode,
-    tininess: str = "after",
-    quiet: Quiet = NONE_QUIET,
+    parts: Parts, to: Format, mode: Mode, tininess: str = "after", quiet: Quiet = NONE_QUIET
 ) -> Array:
-    parts = parts_of(codes, source)
+    """Those of rounding, for which every NaN is quiet."""
     split = split_at(parts, to)
+    inexact = (split.fraction != 0) | (split.rank < 0)
+    past = overflows(parts, rounded_ranks(split, parts.negative, mode), to, mode)
+    if isinstance(to, Integer):
+        return _first_of((past, Flags.INVALID), (inexact & (Quiet.INEXACT not in quiet), Flags.INEXACT))
     unbounded = split_at(parts, to, subnormals=False)
     judged = rounded_ranks(unbounded, parts.negative, mode) if tininess == "after" else unbounded.rank
     tiny = (judged < to.min_normal_rank) & (to.exponent_bits > 0)
-    inexact = (split.fraction != 0) | (split.rank < 0)
-    signalling = parts.nan & ((codes & source.quiet_mask) != source.quiet_mask)
-    past = overflows(rounded_ranks(split, parts.negative, mode), parts.negative, to, mode)
-    cases = [
-        (unspecified(parts, to), Flags.INVALID),
-        (signalling, flags_of(Number(False, 0, 0, signalling=True), to, mode, quiet=quiet)),
+    return _first_of(
+        (unspecified(parts, to, mode), Flags.INVALID),
         (parts.nan, Flags(0)),
         (parts.infinite, flags_of(Number(False, 1, 0), to, mode, quiet=quiet)),
         (past, Flags.OVERFLOW | Flags.INEXACT),
         (inexact & tiny, Flags.UNDERFLOW | Flags.INEXACT),
         (inexact, Flags.INEXACT),
-    ]
-    return np.select([where for where, _ in cases], [int(flags) for _, flags in cases]).astype(np.uint8)
+    )
+
+
+def _first_of(*cases: tuple[Array, Flags]) -> Array:
+    return np.select([where for where, _ in cases], [np.uint8(flags) for _, flags in cases], np.uint8(0))

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
-from floatproof.catalog import p3109
+from floatproof.catalog import integer, p3109
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.convention import Convention, conventions_in
 from floatproof.catalog.data import data_root
@@ -59,7 +59,8 @@ class Catalog:
         if not isinstance(name, str):
             raise InputError(f"a format is a name or a Format, not {quoted(name)}")
         key = normal_name(name)
-        if found := self._spellings.get(key) or p3109.p3109_format(key) or self._named_by_its_parts(key):
+        declared = self._spellings.get(key) or integer.BY_NAME.get(key)
+        if found := declared or p3109.p3109_format(key) or self._named_by_its_parts(key):
             return found
         if key in self._ambiguous:
             candidates = ", ".join(map(_with_max, self.ambiguous[key]))

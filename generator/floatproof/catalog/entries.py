@@ -10,6 +10,7 @@ from floatproof.catalog.block import Extent, Level, ScaledFormat, scaled_format
 from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.expression import CONSTANTS, Expression, parse_expression
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.catalog.recipe import Family, Fault, Recipe
 from floatproof.catalog.schema import BlockEntry, LevelEntry, RecipeEntry
 from floatproof.catalog.yamlfile import Place, YamlFile
@@ -27,6 +28,9 @@ def at(file: YamlFile, place: Place) -> Iterator[None]:
 
 def scaled_format_of(name: str, entry: BlockEntry, find: Finder, recipes: list[Recipe]) -> ScaledFormat:
     element, scale, outer = find(entry.element), find(entry.scale), entry.tensor_scale
+    for part in (element, scale, outer and find(outer.format)):
+        if isinstance(part, Integer):
+            raise InputError(f"{part.name} is an integer type, which cannot be part of a scaled format")
     if "tensor_scale" not in entry.model_fields_set and scale.has_zero and scale.bits <= 8:
         outer = LevelEntry()
     return scaled_format(

@@ -12,12 +12,13 @@ from typing import Annotated
 import typer
 
 from floatproof.catalog.errors import InputError, OptionWarning, SelfCheckError
-from floatproof.cli import building, checking, checkpoints, convert, export, formats
+from floatproof.cli import building, checking, checkpoints, compute, convert, export, formats
 from floatproof.cli.terminal import complain, whole_output
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 # Unknown options pass through, so that -0, -inf and -1e-3 are values.
-app.command(context_settings={"ignore_unknown_options": True})(convert.convert)
+for on_values in (convert.convert, compute.compute):
+    app.command(context_settings={"ignore_unknown_options": True})(on_values)
 for command in (
     formats.formats,
     building.build,

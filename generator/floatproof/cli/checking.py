@@ -55,8 +55,14 @@ def check(
     scales_divide: options.ScalesDivide = False,
     strict_nan: StrictNan = None,
     strict_blocks: options.StrictBlocks = False,
+    flags: options.Flags = False,
+    tininess: options.Tininess = None,
+    constants: options.Constants = None,
     array: Annotated[bool, Option("--array", help="The C function converts a whole array.")] = False,
     binary: Annotated[bool, Option("--binary", help="The exec: program reads and writes raw bytes.")] = False,
+    keep_alive: Annotated[
+        bool, Option("--keep-alive", help="Start the exec: program once. It flushes after each answer.")
+    ] = False,
     device: Annotated[
         str | None,
         Option(metavar="NAME", help="For torch, cuda and Python on tensors: a device such as cuda."),
@@ -81,7 +87,7 @@ def check(
     write_baseline: WriteBaseline = None,
     catalog: options.CatalogFile = None,
 ) -> None:
-    """Check a converter against the golden vectors."""
+    """Check a converter, or any other operation, against the golden vectors."""
     arguments = dict(locals())
     warm_up()
     from floatproof.cli.verdicts import Outputs
@@ -100,12 +106,13 @@ def check(
 
 def verify(
     capture: Annotated[Path, Argument(help="A text file of hex columns, or an .npz file.")],
-    source: options.RequiredFrom,
+    source: options.From = None,
     to: options.To = None,
     op: options.Op = None,
     rounding: options.Rounding = None,
     overflow: options.Overflow = None,
     random_bits: options.RandomBits = None,
+    flags: options.Flags = False,
     tininess: options.Tininess = None,
     scale_rule: options.ScaleRule = None,
     tensor_scale: options.TensorScale = None,
@@ -116,7 +123,7 @@ def verify(
     strict_blocks: options.StrictBlocks = False,
     columns: Annotated[
         str | None,
-        Option(metavar="ROLES", help="Each column's role: input (or a, b), output, flags, random, skip."),
+        Option(metavar="ROLES", help="Each column's role: input (or a, b, c), output, flags, random, skip."),
     ] = None,
     pattern: Annotated[
         str | None,

@@ -23,7 +23,7 @@ from floatproof.exact.text import bit_fields, exact_text, short_text
 _BASES = {"a binary code": 2, "a hex code": 16}
 
 
-class _Input(NamedTuple):
+class Input(NamedTuple):
     text: str
     reading: str
     label: str
@@ -49,16 +49,14 @@ def convert(
         int | None, Option(metavar="R", min=0, help="A stochastic rounding's random number.")
     ] = None,
     random_bits: options.RandomBits = None,
-    unspecified: Annotated[
-        str | None, Option(metavar="CODE", help="The code for an input that has no specified result.")
-    ] = None,
+    unspecified: options.Unspecified = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     catalog: options.CatalogFile = None,
 ) -> None:
     """Convert numbers exactly, and explain the result. Without --to, show the common formats."""
     known = load_catalog(catalog)
     origin = None if source is None else known.scalar(source)
-    inputs = [_read(text, origin) for text in values]
+    inputs = [read_value(text, origin) for text in values]
     goal = origin if to is None else known.find(to)
     when = tininess_named(tininess)
     fallback = None if unspecified is None else options.hex_code(unspecified)
@@ -89,24 +87,29 @@ def convert(
         formats = [goal] if goal else [format for format in common if not is_unspecified(one.number, format)]
         table.append((one, [explained(one.number, format) for format in formats]))
     if as_json:
-        print(json.dumps([_record(one, result) for one, results in table for result in results], indent=1))
+        records = [
+            {"input": one.text, "read_as": one.reading} | record_of(result)
+            for one, results in table
+            for result in results
+        ]
+        print(json.dumps(records, indent=1))
         return
     for index, (one, results) in enumerate(table):
         if index:
             say()
         say(f"{one.label} to {goal.name}" if goal and to else one.label, "bold")
         if goal:
-            print_fields(_details(results[0])[: None if to else 4])
+            print_fields(details(results[0])[: None if to else 4])
         else:
             print_table(("format", "code", "value", "relative error", "flags"), map(_row, results))
 
 
-def _read(text: str, source: Format | None) -> _Input:
+def read_value(text: str, source: Format | None) -> Input:
     if text.startswith("--"):
         raise InputError(f"no such option: {quoted(text)}")
     shown = text if len(text) <= 70 else f"{text[:50]}... ({len(text):,} characters)"
     if source is None:
-        return _Input(text, "a number", shown, parse(text))
+        return Input(text, "a number", shown, parse(text))
     typed = _joined_bits(text.strip().lower(), source)
     reading = _reading_of(typed, source)
     if reading in _BASES:
@@ -117,7 +120,7 @@ def _read(text: str, source: Format | None) -> _Input:
         label = f"{shown}, read as {reading}, by way of "
     number = number_of(code, source)
     label += f"{source.name} 0x{source.hex(code)} ({short_text(number, 17)})"
-    return _Input(text, reading, label, number)
+    return Input(text, reading, label, number)
 
 
 def _joined_bits(text: str, source: Format) -> str:
@@ -170,7 +173,7 @@ def _code_and_value(decoded: Decoded | None) -> str:
     return f"0x{decoded.format.hex(decoded.code)} = {short_text(number_of(decoded.code, decoded.format), 17)}"
 
 
-def _details(result: Conversion) -> list[tuple[str, object]]:
+def details(result: Conversion) -> list[tuple[str, object]]:
     error, relative = _errors(result)
     inexact = "inexact" in result.flags
     dropped = f"guard {result.guard}, round {result.round}, sticky {result.sticky}"
@@ -196,7 +199,7 @@ def _row(result: Conversion) -> list[str]:
     return [format.name, "0x" + format.hex(result.code), value, _errors(result)[1], ", ".join(result.flags)]
 
 
-def _record(one: _Input, result: Conversion) -> dict[str, Any]:
+def record_of(result: Conversion) -> dict[str, Any]:
     def side(decoded: Decoded | None) -> dict[str, str] | None:
         return {"code": result.format.hex(decoded.code), "value": str(decoded)} if decoded else None
 
@@ -204,8 +207,6 @@ def _record(one: _Input, result: Conversion) -> dict[str, Any]:
         return None if value is None or result.approximate else short_text(value, 17).lstrip("~")
 
     return {
-        "input": one.text,
-        "read_as": one.reading,
         "format": result.format.name,
         "code": result.format.hex(result.code),
         "value": str(result.result),
@@ -221,7 +222,7 @@ def _record(one: _Input, result: Conversion) -> dict[str, Any]:
     }
 
 
-def _show_blocks(inputs: list[_Input], quantizer: Quantizer, as_json: bool) -> None:
+def _show_blocks(inputs: list[Input], quantizer: Quantizer, as_json: bool) -> None:
     """The values are one row."""
     block, rule, records = quantizer.format, quantizer.recipe.name, []
     size = block.extent.columns or len(inputs)

@@ -11,10 +11,10 @@ from floatproof.cli.terminal import complain
 
 
 def export(
-    source: options.RequiredFrom,
     kind: Annotated[
         str, Option("--as", metavar="KIND", help="csv, c, readmemh, testfloat, npz, json or steps.")
     ],
+    source: options.From = None,
     to: options.To = None,
     op: options.Op = None,
     rounding: options.Rounding = None,
@@ -28,6 +28,14 @@ def export(
             help="What infinity into FP8, and FP8's signalling NaNs, raise: quiet (the default) or invalid.",
         ),
     ] = None,
+    inexact: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Whether rounding to an integer, or next_after, has its flags: raised or quiet.",
+        ),
+    ] = None,
+    flags: Annotated[bool, Option("--flags", help="Warn if the kind has no exception flags.")] = False,
     scale_rule: options.ScaleRule = None,
     tensor_scale: options.TensorScale = None,
     layout: options.Layout = None,

@@ -7,7 +7,7 @@ from typer import Option
 
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.exact.mode import MAX_RANDOM_BITS, POLICIES, ROUNDINGS
+from floatproof.exact.mode import INTEGER_POLICIES, MAX_RANDOM_BITS, POLICIES, ROUNDINGS
 
 if TYPE_CHECKING:
     from floatproof.operations.task import Task
@@ -19,11 +19,16 @@ CatalogFile = Annotated[
 From = Annotated[str | None, _FROM]
 To = Annotated[str | None, Option("--to", metavar="FORMAT", help="The format of the results.")]
 RequiredFrom = Annotated[str, _FROM]
-Op = Annotated[str | None, Option(metavar="NAME", help="The operation, such as mul. By default, convert.")]
+Op = Annotated[
+    str | None, Option(metavar="NAME", help="The operation, such as add or fma, or all. By default, convert.")
+]
 Rounding = Annotated[
     str | None, Option(metavar="NAME", help=f"{', '.join(ROUNDINGS)}, or stochastic_a, _b or _c.")
 ]
-Overflow = Annotated[str | None, Option(metavar="POLICY", help=", ".join(POLICIES) + ".")]
+Overflow = Annotated[
+    str | None,
+    Option(metavar="POLICY", help=f"{', '.join(POLICIES)}. Into an integer: {', '.join(INTEGER_POLICIES)}."),
+]
 RandomBits = Annotated[
     int | None,
     Option(
@@ -51,6 +56,15 @@ StrictBlocks = Annotated[bool, Option("--strict-blocks", help="A block's NaN or 
 Layout = Annotated[
     str | None, Option(metavar="NAME", help="Elements are packed: low_first, high_first or split_halves.")
 ]
+Unspecified = Annotated[
+    str | None, Option(metavar="CODE", help="The code for an input that has no specified result.")
+]
+Flags = Annotated[
+    bool, Option("--flags", help="The results come with exception flags, which are judged too.")
+]
+Constants = Annotated[
+    str | None, Option(metavar="NAMES", help="With --op constants: only these, with commas between.")
+]
 Tininess = Annotated[
     str | None,
     Option(metavar="WHEN", help="Judge the underflow flag after (the default) or before rounding."),
@@ -66,10 +80,16 @@ def hex_code(text: str) -> int:
 
 def task_in(arguments: dict[str, Any]) -> "Task":
     """The one task that a command's arguments name."""
-    from floatproof.operations.registry import find_sources, task_for
+    from floatproof.operations.registry import find_sources, op_named, task_for
+    from floatproof.reports.schema import CONVERT
 
     known, to = load_catalog(arguments["catalog"]), arguments["to"]
     if to is None and arguments["op"] is None:
         raise InputError("say which format to convert to, with --to")
+    if arguments["source"] is None and (to is None or op_named(arguments["op"]) == CONVERT):
+        raise InputError("say which format the inputs have, with --from")
     sources = find_sources(known, arguments["source"])
-    return task_for(arguments["op"], sources, None if to is None else known.find(to), arguments)
+    # A capture and an export have flags whenever they can, so they are no part of the task.
+    return task_for(
+        arguments["op"], sources, None if to is None else known.find(to), arguments | {"flags": None}
+    )

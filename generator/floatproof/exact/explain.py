@@ -5,10 +5,11 @@ from fractions import Fraction
 
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import Flags, flags_of, tininess_named
-from floatproof.exact.mode import Mode, Rounding, get_mode
+from floatproof.exact.mode import Mode, Policy, Rounding, get_mode
 from floatproof.exact.number import Number, Value, to_number
-from floatproof.exact.rounding import is_unspecified, last_rank, locate, rounds_up
+from floatproof.exact.rounding import convert, is_unspecified, last_rank, locate, rounds_up
 from floatproof.exact.scalar import Decoded, checked_random, code_for, decode, unspecified_input
 
 _DIRECTED_REASONS = {
@@ -16,6 +17,11 @@ _DIRECTED_REASONS = {
     Rounding.TOWARD_POSITIVE: "toward_positive takes the neighbour above",
     Rounding.TOWARD_NEGATIVE: "toward_negative takes the neighbour below",
     Rounding.TO_ODD: "to_odd takes the neighbour with the odd code",
+}
+_INTEGER_REASONS = {
+    Policy.SATURATE: "saturate gives the nearest end of its range",
+    Policy.WRAP: "wrap keeps the low bits",
+    Policy.INDEFINITE: "indefinite gives one code for all of those, as x86 does",
 }
 
 
@@ -111,8 +117,10 @@ def explain_number(
 
 def _reason(number: Number, result: Decoded, mode: Mode, flags: Flags, random: int) -> str:
     format = result.format
-    if is_unspecified(number, format):
-        return f"no specification says what {unspecified_input(number)} gives in {format.name}"
+    if convert(number, format, mode, random) is None:
+        return f"no specification says what {unspecified_input(number, format)} gives in {format.name}"
+    if isinstance(format, Integer) and Flags.INVALID in flags:
+        return f"{format.name} has no such value, and {_INTEGER_REASONS[mode.overflow]}"
     if number.is_nan:
         return "NaN stays NaN"
     outcome = {"nan": "NaN", "infinity": "infinity"}.get(result.kind, "the largest finite magnitude")
@@ -136,6 +144,6 @@ def _reason(number: Number, result: Decoded, mode: Mode, flags: Flags, random: i
     else:
         way = "to the even code" if mode.rounding == Rounding.NEAREST_EVEN else "away from zero"
         reason = f"it is exactly halfway between its neighbours, and a tie goes {way}"
-    if number.negative and result.kind == "zero":
+    if number.negative and result.kind == "zero" and not isinstance(format, Integer):
         reason += "; a zero keeps its sign" if format.has_negative_zero else "; the format has no -0"
     return reason

@@ -1,18 +1,21 @@
 """IEEE 754's exception flags, with the bit values that Berkeley TestFloat prints."""
 
+from collections.abc import Sequence
 from enum import IntFlag
 
 from floatproof.catalog.errors import choose
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode, Policy
 from floatproof.exact.number import Number
-from floatproof.exact.rounding import is_unspecified, last_rank, locate, rounds_up
+from floatproof.exact.rounding import fits_integer, is_unspecified, last_rank, locate, rounds_up
 
 
 class Flags(IntFlag):
     INEXACT = 0x01
     UNDERFLOW = 0x02
     OVERFLOW = 0x04
+    DIVIDE_BY_ZERO = 0x08
     INVALID = 0x10
 
     @property
@@ -21,21 +24,27 @@ class Flags(IntFlag):
 
 
 class Quiet(IntFlag):
-    """The inputs that raise no flag in the FP8 instructions of RISC-V and Arm. Elsewhere they are invalid."""
+    """The cases that raise a flag in some right implementations, and none in others."""
 
     INFINITY = 1
-    """One that does not stay infinite."""
+    """One that does not stay infinite. This and the next are quiet in RISC-V's and Arm's FP8 instructions."""
     SIGNALLING_NAN = 2
+    INEXACT = 4
+    """IEEE 754 has each rounding to an integer with the flag and without it."""
+    PRODUCT_BESIDE_NAN = 8
+    """IEEE 754 leaves open whether 0 × infinity + NaN is invalid."""
 
 
 NONE_QUIET = Quiet(0)
 
 
-def quiet_choices(source: Format, to: Format) -> list[Quiet]:
-    """Those that a converter may keep to: no specification fixes the flags of formats of up to 8 bits."""
-    infinities = [NONE_QUIET, Quiet.INFINITY] if to.bits <= 8 else [NONE_QUIET]
+def quiet_choices(source: Format, to: Format, further: Quiet = NONE_QUIET) -> list[Quiet]:
+    """Those that a target may keep to: no specification fixes the flags of formats of up to 8 bits."""
+    is_narrow_float = to.bits <= 8 and not isinstance(to, Integer)
+    infinities = [NONE_QUIET, Quiet.INFINITY] if is_narrow_float else [NONE_QUIET]
     nans = [NONE_QUIET, Quiet.SIGNALLING_NAN] if source.bits <= 8 and source.quiet_mask else [NONE_QUIET]
-    return [infinity | nan for infinity in infinities for nan in nans]
+    others = dict.fromkeys([NONE_QUIET, further])
+    return [infinity | nan | other for other in others for infinity in infinities for nan in nans]
 
 
 def quiet_as_fp8(source: Format, to: Format) -> Quiet:
@@ -59,6 +68,12 @@ def flags_of(
     random: int = 0,
     quiet: Quiet = NONE_QUIET,
 ) -> Flags:
+    """Those of rounding a number."""
+    if isinstance(format, Integer):
+        if not fits_integer(number, format, mode.rounding):
+            return Flags.INVALID
+        is_whole = number.numerator % number.denominator == 0
+        return Flags(0) if is_whole or Quiet.INEXACT in quiet else Flags.INEXACT
     if is_unspecified(number, format):
         return Flags.INVALID
     if number.is_nan:
@@ -79,3 +94,13 @@ def flags_of(
         rank += rounds_up(mode, number.negative, rank, remainder, step, random)
     tiny = rank < format.min_normal_rank and format.exponent_bits > 0
     return Flags.INEXACT | Flags.UNDERFLOW if tiny else Flags.INEXACT
+
+
+def flags_of_operation(operands: Sequence[Number], exact: Number, raised: Flags, quiet: Quiet) -> Flags:
+    """`raised` has the operation's own flags, and those of rounding its exact result."""
+    if exact.is_nan and not any(operand.is_nan for operand in operands):
+        return Flags.INVALID
+    if any(operand.signalling for operand in operands) and Quiet.SIGNALLING_NAN not in quiet:
+        return raised | Flags.INVALID
+    # The infinity is the exact result, so it raises nothing more in a format that lacks one.
+    return Flags.DIVIDE_BY_ZERO if Flags.DIVIDE_BY_ZERO in raised else raised

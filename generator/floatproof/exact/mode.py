@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from floatproof.catalog.errors import InputError, choose, normal_name
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 
 
 class Rounding(StrEnum):
@@ -29,6 +30,9 @@ class Policy(StrEnum):
     NONSATURATING = auto()
     SATURATE = auto()
     SATURATE_KEEP_INF = auto()
+    UNSPECIFIED = auto()
+    WRAP = auto()
+    INDEFINITE = auto()
 
 
 STOCHASTIC_CUTS = {
@@ -39,7 +43,8 @@ STOCHASTIC_CUTS = {
 """How each of P3109's variants cuts the dropped fraction to the width of the random number."""
 STOCHASTIC = tuple(STOCHASTIC_CUTS)
 ROUNDINGS = tuple(rounding for rounding in Rounding if rounding not in STOCHASTIC)
-POLICIES = tuple(Policy)
+POLICIES = (Policy.NONSATURATING, Policy.SATURATE, Policy.SATURATE_KEEP_INF)
+INTEGER_POLICIES = (Policy.SATURATE, Policy.WRAP, Policy.INDEFINITE)
 MAX_RANDOM_BITS = 32
 
 _TESTFLOAT = ("near_even", "near_maxmag", "minmag", "max", "min", "odd")
@@ -79,10 +84,25 @@ def get_mode(
     format: Format, rounding: str | None = None, overflow: str | None = None, random_bits: int | None = None
 ) -> Mode:
     """The mode that a user's words ask for, with the format's defaults."""
-    if overflow is None:
-        overflow = Policy.NONSATURATING if format.has_inf else Policy.SATURATE
     width = None if random_bits is None else whole_number(random_bits, "random_bits")
-    return _named_mode(Rounding.NEAREST_EVEN if rounding is None else str(rounding), str(overflow), width)
+    if isinstance(format, Integer):
+        usual = Mode(Rounding.TOWARD_ZERO, Policy.UNSPECIFIED)
+    else:
+        usual = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING if format.has_inf else Policy.SATURATE)
+    rounding = usual.rounding if rounding is None else str(rounding)
+    mode = _named_mode(rounding, usual.overflow if overflow is None else str(overflow), width)
+    if mode.overflow != usual.overflow and mode.overflow not in policies_of(format):
+        listed = ", ".join(policies_of(format))
+        raise InputError(
+            f"{mode.overflow} is no overflow policy of {format.name}. Its policies are {listed}."
+        )
+    if mode.random_bits and isinstance(format, Integer):
+        raise InputError(f"there is no stochastic rounding into {format.name}")
+    return mode
+
+
+def policies_of(format: Format) -> tuple[Policy, ...]:
+    return INTEGER_POLICIES if isinstance(format, Integer) else POLICIES
 
 
 @lru_cache(maxsize=256)
@@ -98,12 +118,16 @@ def _named_mode(name: str, overflow: str, random_bits: int | None) -> Mode:
 
 def between(source: Format, to: Format, mode: Mode) -> Mode:
     """Where `to` holds every value of the source, no policy may change one."""
-    return mode._replace(overflow=Policy.NONSATURATING, leeway=Leeway(0)) if to.holds(source) else mode
+    return without_policy(mode) if to.holds(source) else mode
+
+
+def without_policy(mode: Mode) -> Mode:
+    return mode._replace(overflow=Policy.NONSATURATING, leeway=Leeway(0))
 
 
 def leeways(format: Format, overflow: Policy) -> list[Leeway]:
     """Each choice that a library may keep to. The first is the engine's, and the last differs most."""
-    if format.twos_complement:
+    if format.twos_complement and not isinstance(format, Integer):
         return [Leeway(0), Leeway.SYMMETRIC]
     if format.has_zero or not format.has_nan or overflow != Policy.NONSATURATING:
         return [Leeway(0)]

@@ -35,6 +35,18 @@ class Number(NamedTuple):
         return not self.denominator and not self.numerator
 
     @property
+    def is_infinite(self) -> bool:
+        return not self.denominator and self.numerator != 0
+
+    @property
+    def is_zero(self) -> bool:
+        return not self.numerator and self.denominator != 0
+
+    @property
+    def signed_numerator(self) -> int:
+        return -self.numerator if self.negative else self.numerator
+
+    @property
     def magnitude(self) -> Fraction:
         return Fraction(self.numerator, self.denominator)
 
@@ -43,6 +55,9 @@ class Number(NamedTuple):
         if not self.denominator:
             return None
         return -self.magnitude if self.negative else self.magnitude
+
+
+NAN = Number(False, 0, 0)
 
 
 def scaled(negative: bool, significand: int, exponent: int) -> Number:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from floatproof.catalog.format import Format, floor_log2
+from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, scaled
 
@@ -66,6 +67,19 @@ def rounds_up(mode: Mode, negative: bool, rank: int, remainder: int, step: int, 
     return fraction + random >= (1 << mode.random_bits)
 
 
+def whole_magnitude(number: Number, rounding: Rounding) -> int:
+    """That of a finite number, once it is rounded to an integer."""
+    below, remainder = divmod(number.numerator, number.denominator)
+    return below + bool(
+        remainder and _ROUNDS_UP[rounding](number.negative, below, remainder, number.denominator)
+    )
+
+
+def fits_integer(number: Number, format: Integer, rounding: Rounding) -> bool:
+    limit = -format.least if number.negative else format.max_rank
+    return bool(number.denominator) and whole_magnitude(number, rounding) <= limit
+
+
 def is_unspecified(number: Number, format: Format) -> bool:
     if not number.numerator:
         return not (format.has_zero if number.denominator else format.has_nan)
@@ -80,6 +94,8 @@ def last_rank(format: Format, negative: bool, mode: Mode) -> int:
 
 def convert(number: Number, format: Format, mode: Mode, random: int = 0) -> int | None:
     """The right code, or None where no specification gives one."""
+    if isinstance(format, Integer):
+        return _to_integer(number, format, mode)
     if is_unspecified(number, format):
         return None
     negative = number.negative
@@ -96,6 +112,18 @@ def convert(number: Number, format: Format, mode: Mode, random: int = 0) -> int 
         saturates = mode.rounding in _INWARD[negative] or mode.overflow != Policy.NONSATURATING
         return _out_of_range(format, negative, mode, saturates)
     return format.code_of(negative, max(rank, 0))
+
+
+def _to_integer(number: Number, format: Integer, mode: Mode) -> int | None:
+    modulus = 1 << format.bits
+    if fits_integer(number, format, mode.rounding) or (mode.overflow == Policy.WRAP and number.denominator):
+        magnitude = whole_magnitude(number, mode.rounding)
+        return (-magnitude if number.negative else magnitude) % modulus
+    if mode.overflow == Policy.INDEFINITE:
+        return format.sign_mask or format.max_rank
+    if mode.overflow == Policy.SATURATE and not number.is_nan:
+        return (format.least if number.negative else format.max_rank) % modulus
+    return None
 
 
 def _out_of_range(format: Format, negative: bool, mode: Mode, saturates: bool) -> int | None:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode, get_mode, whole_number
 from floatproof.exact.number import Number, Value, to_number
 from floatproof.exact.rounding import convert, number_of
@@ -80,11 +81,13 @@ def code_for(
     if code is not None:
         return code
     if fallback is None:
-        raise no_code_error(format, unspecified_input(number))
+        raise no_code_error(format, unspecified_input(number, format))
     return fallback
 
 
-def unspecified_input(number: Number) -> str:
+def unspecified_input(number: Number, format: Format) -> str:
+    if isinstance(format, Integer) and not number.is_nan:
+        return "a number beyond its range"
     return "NaN" if number.is_nan else "a negative number" if number.numerator else "zero"
 
 

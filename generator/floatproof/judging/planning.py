@@ -1,6 +1,6 @@
 """From what the user asked for to the tasks that each target is asked about."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
+from floatproof.catalog.integer import Integer
 from floatproof.catalog.yamlfile import YamlFile
 from floatproof.operations.parameters import Options
-from floatproof.operations.registry import find_sources, operations_named, task_for
+from floatproof.operations.registry import ALL, find_sources, op_named, operations_named, task_for
 from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import Setting, Shard, TargetInfo
 from floatproof.targets.base import Target
@@ -18,6 +19,9 @@ from floatproof.targets.registry import BUILT_IN, module_for
 from floatproof.targets.transports.profile import Entry, Profile
 from floatproof.targets.transports.reads import files_of
 from floatproof.workers.pool import check_jobs
+
+_Subject = tuple[str, Sources, AnyFormat | None]
+"""An operation's name, and its formats."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,12 @@ class Agenda(NamedTuple):
 def plan(request: Request) -> Agenda:
     target, what = request.target, request.target.what
     if isinstance(what, str) and what.lower().endswith((".yaml", ".yml")) and not what.startswith("exec:"):
-        warn_unused("with a profile: say so in its entries", array=target.array, binary=target.binary)
+        warn_unused(
+            "with a profile: say so in its entries",
+            array=target.array,
+            binary=target.binary,
+            keep_alive=target.keep_alive,
+        )
         return _from_profile(request, target.folder / what)
     module = _checked_module(target)
     if module in BUILT_IN:
@@ -86,7 +95,9 @@ def _checked_module(target: Target) -> str:
     if module != "c":
         warn_unused("unless the target is a C function", array=target.array)
     if module != "program":
-        warn_unused("unless the target is an exec: program", binary=target.binary)
+        warn_unused(
+            "unless the target is an exec: program", binary=target.binary, keep_alive=target.keep_alive
+        )
     return module
 
 
@@ -97,39 +108,58 @@ def _only_task(request: Request) -> Task:
 
 
 def _library_tasks(request: Request) -> list[Task]:
-    named = [*request.sources, *filter(None, [request.to])]
-    usual = operations_named(request.op)[0].usual_formats(request.catalog, named)
-    if not usual or len(request.sources) > 1 or (request.sources and request.to):
-        return [_only_task(request)]
+    is_one_task = len(request.sources) > 1 or (request.sources and request.to)
     tasks, refusal = [], InputError("there is no such conversion; give both --from and --to")
-    for sources, to in usual:
-        if request.asks_for(sources, to):
-            # An option narrows the list to the tasks for which it means something.
-            try:
-                tasks.append(task_for(request.op, sources, to, request.options))
-            except InputError as error:
-                refusal = error
+    if is_one_task and op_named(request.op) != ALL:
+        return [_only_task(request)]
+    for op, sources, to in _every_op(request) if is_one_task else _usual(request):
+        # An option narrows the list to the tasks for which it means something.
+        try:
+            tasks.append(task_for(op, sources, to, request.options))
+        except InputError as error:
+            refusal = error
     if not tasks:
         raise refusal
     return tasks
 
 
+def _every_op(request: Request) -> list[_Subject]:
+    return [
+        (op, request.sources, request.to) for op in dict.fromkeys(one.op for one in operations_named(ALL))
+    ]
+
+
+def _usual(request: Request) -> Iterator[_Subject]:
+    named = [*request.sources, *filter(None, [request.to])]
+    is_for_all = op_named(request.op) == ALL or any(isinstance(format, Integer) for format in named)
+    for operation in operations_named(request.op):
+        if operation.is_run_unasked or is_for_all:
+            for sources, to in operation.usual_formats(request.catalog, named):
+                if request.asks_for(sources, to):
+                    yield operation.op, sources, to
+
+
 def _from_profile(request: Request, path: Path) -> Agenda:
-    file, folder, asked = YamlFile(path), path.parent.resolve(), operations_named(request.op)
+    file, folder, asked = YamlFile(path), path.parent.resolve(), op_named(request.op or ALL)
     profile = file.parse(Profile)
     tasks, files = [], [path]
     for index, entry in enumerate(profile.conversions):
         target = replace(request.target, what=entry.target, folder=folder, entry=entry.target)
-        target = replace(target, array=entry.array, binary=entry.binary)
+        target = replace(target, array=entry.array, binary=entry.binary, keep_alive=entry.keep_alive)
         try:
             _checked_module(target)
             files += files_of(target)
-            sources, to = find_sources(request.catalog, entry.source), request.catalog.find(entry.to)
-            if (operations_named(entry.op) == asked or request.op is None) and request.asks_for(sources, to):
+            sources, to = _formats_of(entry, request.catalog)
+            if asked in (op_named(entry.op), ALL) and request.asks_for(sources, to):
                 tasks.append((target, [_entry_task(entry, sources, to, request.options)]))
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
     return Agenda(TargetInfo(name=profile.name or path.name, version=profile.version), tasks, files)
+
+
+def _formats_of(entry: Entry, catalog: Catalog) -> tuple[Sources, AnyFormat]:
+    to = None if entry.to is None else catalog.find(entry.to)
+    return operations_named(entry.op)[0].completed(find_sources(catalog, entry.source), to)
 
 
 def _entry_task(entry: Entry, sources: Sources, to: AnyFormat, options: Options) -> Task:

@@ -44,11 +44,14 @@ def run(request: Request, agenda: Agenda, progress: Progress = lambda name, shar
             pool = None
             if request.exhaustive:
                 pool = stack.enter_context(open_pool(worker, request.jobs, request.scheduler))
+            elif any(task.is_always_swept for task in tasks):
+                pool = stack.enter_context(open_pool(worker, 1, None))
             version, device = worker.load(attrgetter("version", "device"))
             if target.entry is None:
                 info = TargetInfo(name=info.name, version=version, device=device)
             for task in tasks:
-                results += _results(worker, task, pool, request.shard, of_the_whole)
+                sweeping = pool if request.exhaustive or task.is_always_swept else None
+                results += _results(worker, task, sweeping, request.shard, of_the_whole)
                 done += 1
     return Report(
         target=info, environment=current_environment(digest()), shard=request.shard, results=results
@@ -74,6 +77,8 @@ def _results(
         except TargetFailure as failure:
             # A target that has damaged its memory may die at any later step.
             detail = failure.message if failure.how == "located" else f"after its answers, {failure.message}"
+            if worker.target.keep_alive and "--timeout" in detail:
+                detail += "; with --keep-alive, a program must flush its output after each answer"
             evidence = Evidence(examples=failure.examples, facts={"verdict": "error", "detail": detail})
         yield result_of(evidence + Evidence(notes=binding.notes) + about(binding.task, entry=entry))
 

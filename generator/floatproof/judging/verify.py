@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from floatproof.catalog.errors import warn_unused
+from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.judging.judge import judge
 from floatproof.judging.result import about, result_of
 from floatproof.operations.evidence import Evidence
@@ -19,6 +19,10 @@ def verify(path: Path, task: Task, options: Options) -> Report:
     with parsed(capture) as stream:
         if "flags" in capture.roles:
             references = task.references(flags=True)
+        elif options["flags"]:
+            raise InputError(
+                f"{path}: --flags asks for exception flags, and no column has them; see --columns"
+            )
         else:
             warn_unused("for a capture without flags", tininess=options["tininess"])
         evidence = judge(references, stream) + Evidence(notes=tuple(capture.notes))

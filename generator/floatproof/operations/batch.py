@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class Column(NamedTuple):
-    """One array of codes, with a row for each case. Random numbers and packed bytes have no format."""
+    """One array of codes, with a row for each case. Random numbers, flags and packed bytes have no format.
+
+    A column of 0 bits holds ASCII text.
+    """
 
     name: str
     format: Format | None
@@ -24,8 +27,12 @@ class Column(NamedTuple):
     """The codes in a row, if it has several."""
 
     @property
+    def is_text(self) -> bool:
+        return self.bits == 0
+
+    @property
     def dtype(self) -> np.dtype[Any]:
-        return unsigned(self.bits)
+        return np.dtype(bytes) if self.is_text else unsigned(self.bits)
 
     @property
     def digits(self) -> int:
@@ -33,6 +40,9 @@ class Column(NamedTuple):
 
     def shape(self, rows: int) -> tuple[int, ...]:
         return (rows,) if self.width is None else (rows, self.width)
+
+
+FLAGS = Column("flags", None, 8)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Codes compared, hashed and put in words, for any operation."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from floatproof.catalog.format import Format
 from floatproof.exact.rounding import number_of
 from floatproof.exact.text import power_text, short_text
 
+_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _MAX_CODES = 4
 _VARIOUS, _INVALID = "various codes", "invalid codes"
 
@@ -57,12 +58,27 @@ def from_hex(words: Iterable[str], bits: int) -> Array:
     return np.array([int(word, 16) for word in words], unsigned(bits))
 
 
-def hex_code(code: int, bits: int) -> str:
-    return f"{code:0{(bits + 3) // 4}x}"
+def hex_code(code: int | bytes, bits: int) -> str:
+    """Text stands for itself."""
+    return code.decode() if isinstance(code, bytes) else f"{code:0{(bits + 3) // 4}x}"
 
 
 def hex_words(codes: Array, bits: int) -> str:
     return " ".join(hex_code(code, bits) for code in codes.ravel().tolist())
+
+
+def hex_lines(columns: Sequence[Array], widths: Sequence[int]) -> bytes:
+    """A line for each row. `widths` has the bits of each column's codes."""
+    fields = []
+    for codes, bits in zip(columns, widths, strict=True):
+        digits = (bits + 3) // 4
+        text = np.full((*codes.shape, digits + 1), ord(" "), np.uint8)
+        for place in range(digits):
+            text[..., place] = _DIGITS[(codes >> (4 * (digits - 1 - place))) & 15]
+        fields.append(text.reshape(len(codes), -1))
+    lines = np.hstack(fields)
+    lines[:, -1] = ord("\n")
+    return lines.tobytes()
 
 
 def value_text(code: int, format: Format) -> str:

@@ -20,6 +20,8 @@ class Parameters(BaseModel):
 
     @classmethod
     def read(cls, options: Options) -> Self:
+        if options.get("flags") and "flags" not in cls.model_fields:
+            raise InputError("--flags is for scalar formats: blocks and tensors raise none")
         try:
             return cls.model_validate({key: value for key, value in options.items() if value is not None})
         except ValidationError as error:

@@ -7,17 +7,29 @@ from pkgutil import resolve_name
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.integer import Integer
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import CONVERT
 
 _OPERATIONS = (
     "convert.operation:Convert",
+    "convert.integers:FromInteger",
+    "convert.integers:ToInteger",
     "tensors.operation:QuantizeTensor",
     "quantize.operation:Quantize",
     "quantize.dequantize:Dequantize",
-    "mul:Mul",
+    *(
+        f"arithmetic.computing:{name}"
+        for name in ("Add", "Sub", "Mul", "Div", "Sqrt", "Fma", "RoundToIntegral")
+    ),
+    *(f"arithmetic.choosing:{name}" for name in ("NextAfter", "Minimum", "Maximum", "MinimumNumber")),
+    *(f"arithmetic.choosing:{name}" for name in ("MaximumNumber", "Equal", "Less", "LessOrEqual")),
+    "text:Parse",
+    "text:Constants",
 )
+ALL = "all"
+"""The --op that asks a built-in target or a profile for every operation."""
 
 
 @cache
@@ -25,9 +37,14 @@ def operations() -> list[type[Task]]:
     return [resolve_name(f"floatproof.operations.{path}") for path in _OPERATIONS]
 
 
+def op_named(op: str | None) -> str:
+    names = dict.fromkeys([*(operation.op for operation in operations()), ALL])
+    return choose("operation", CONVERT if op is None else op, names)
+
+
 def operations_named(op: str | None) -> list[type[Task]]:
-    name = choose("operation", CONVERT if op is None else op, dict.fromkeys(one.op for one in operations()))
-    return [operation for operation in operations() if operation.op == name]
+    name = op_named(op)
+    return [operation for operation in operations() if name in (operation.op, ALL)]
 
 
 def find_sources(catalog: Catalog, names: str | AnyFormat | Sequence[str | AnyFormat] | None) -> Sources:
@@ -41,10 +58,16 @@ def find_sources(catalog: Catalog, names: str | AnyFormat | Sequence[str | AnyFo
 
 def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Options) -> Task:
     """Raises InputError if the formats or the options do not suit the operation."""
+    if op_named(op) == ALL:
+        raise InputError(
+            f"--op {ALL} is for a check of a built-in target or a profile. Here, name one operation."
+        )
     candidates = operations_named(op)
     sources, to = candidates[0].completed(sources, to)
+    has_integers = any(isinstance(format, Integer) for format in (*sources, to))
     for operation in candidates:
-        if operation.accepts(sources, to) and operation.is_meant(to, options):
+        is_possible = operation.accepts(sources, to) and (operation.takes_integers or not has_integers)
+        if is_possible and operation.is_meant(to, options):
             return operation.of(sources, to, options)
     names = " and ".join(source.name for source in sources)
     raise InputError(f"{candidates[0].op} cannot go from {names} to {to.name}: {candidates[0].takes}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import Flags
@@ -30,7 +30,8 @@ class Answer(NamedTuple):
 
 class Row(NamedTuple):
     why: str
-    inputs: list[int]
+    inputs: list[Any]
+    """Codes, or text as bytes."""
     answers: list[Answer]
     input_values: list[Number]
     result_values: list[Number]

@@ -1,7 +1,7 @@
 """An operation is a subclass of Task, and each instance of it is one task."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -18,8 +18,8 @@ from floatproof.operations.table import Table
 from floatproof.reports.schema import CONVERT, Setting
 
 Sources = tuple[AnyFormat, ...]
-Test = Callable[[int, Array], Array]
-"""From the number of a chunk's first case in a sweep and the chunk's outputs, to which of them are wrong."""
+Test = Callable[..., Array]
+"""From the number of a chunk's first case in a sweep and each of its results, to which rows are wrong."""
 
 
 class Operation(ABC):
@@ -35,6 +35,9 @@ class Operation(ABC):
     batch_type: ClassVar[type[Batch]] = Batch
     takes_tensors: ClassVar[bool] = False
     """Whether a case is an array of any shape, and not a row of fixed columns."""
+    takes_integers: ClassVar[bool] = False
+    is_run_unasked: ClassVar[bool] = True
+    """Whether a built-in target runs it when only its `op` is named. Else it needs `all`, or an integer."""
     caveats: ClassVar[tuple[str, ...]] = ()
     """What a check of it leaves untried."""
 
@@ -95,7 +98,7 @@ class Operation(ABC):
         return {}
 
     @classmethod
-    def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
+    def pinned_files(cls, catalog: Catalog) -> Mapping[str, Callable[[], Document | bytes]]:
         """Those that vectors/ has no room for. The site offers them, and the manifest has their checksums."""
         return {}
 
@@ -109,7 +112,7 @@ class Operation(ABC):
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         """The options that do nothing for it, each with the reason."""
-        return {}
+        return {"constants": "without --op constants"}
 
     def defaults(self) -> dict[str, str]:
         """What an export is made with, where a check would leave the choice open."""
@@ -130,6 +133,11 @@ class Operation(ABC):
     def sweep_size(self) -> tuple[int, str]:
         """How many cases --exhaustive runs and, unless those are all, a note that says so."""
         return 0, f"Not exhaustive: {self.op} is checked on its vectors."
+
+    @property
+    def is_always_swept(self) -> bool:
+        """Whether a check sweeps it even without --exhaustive."""
+        return False
 
     def numbered(self, numbers: Array) -> Batch:
         """The cases of a sweep that have these numbers."""
@@ -178,6 +186,14 @@ class Task(Operation):
     @property
     def has_wide_rows(self) -> bool:
         return any(column.width for column in self.operands)
+
+    @property
+    def takes_text(self) -> bool:
+        return any(column.is_text for column in self.operands)
+
+    @property
+    def gives_flags(self) -> bool:
+        return bool(self.setting.flags)
 
     def batch(self, origin: str = "", **arrays: Array) -> Any:
         return self.batch_type(self, arrays, origin)

@@ -40,6 +40,8 @@ class Setting(Record):
     tensors: bool | None = Field(default=None, exclude_if=operator.not_)
     scale_layout: Text | None = Field(default=None, exclude_if=operator.not_)
     scales_divide: bool | None = Field(default=None, exclude_if=operator.not_)
+    flags: bool | None = Field(default=None, exclude_if=operator.not_)
+    constants: Text | None = Field(default=None, exclude_if=operator.not_)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -106,6 +108,8 @@ class Example(Record, revalidate_instances="always"):
     input_value: Text = ""
     got_value: Text = ""
     expected_value: Text = ""
+    got_flags: Text = Field(default="", exclude_if=operator.not_, description="Where flags were judged.")
+    expected_flags: Text = Field(default="", exclude_if=operator.not_)
     neighbours: list[Text] = []
     reason: Text = ""
     where: Text = Field(default="", description="A capture's line, an array position or a block's lane.")

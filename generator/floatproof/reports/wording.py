@@ -105,6 +105,8 @@ def _in_brief(example: Example) -> str:
     if example.got is None:
         return f"also      {_input(example)}: {example.reason}"
     got, expected = _result(example.got, example.got_value), _result(example.expected, example.expected_value)
+    if example.got_flags != example.expected_flags:
+        got, expected = f"{got} [{example.got_flags}]", f"{expected} [{example.expected_flags}]"
     return f"also      {_input(example)}: got {got}, expected {expected}"
 
 
@@ -114,6 +116,7 @@ def _in_full(example: Example) -> list[str]:
         "between": " and ".join(example.neighbours) if len(example.neighbours) == 2 else "",
         "got": example.got and _result(example.got, example.got_value),
         "expected": example.expected and _result(example.expected, example.expected_value),
+        "flags": example.got_flags and f"got [{example.got_flags}], expected [{example.expected_flags}]",
         "because": example.reason,
     }
     return [f"{label:9} {text}" for label, text in fields.items() if text]

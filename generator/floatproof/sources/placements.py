@@ -61,12 +61,11 @@ def placements(count: int, told_apart: str) -> list[Placement]:
 
 
 def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
-    """The outputs of all the placements, one after another."""
+    """For each result, a row with those of all the placements, one after another."""
     room = max(one.first + one.offset + one.length * one.stride for one in placed)
     cycles = [np.resize(column, room) for column in columns]
     aligned = [aligned_buffer(room, column.dtype) for column in columns]
-    outputs = np.empty(sum(one.length for one in placed), np.uint64)
-    done = 0
+    answers = []
     for placement in placed:
         first, length, offset, stride, in_pairs = placement
         views = [buffer[offset : offset + length * stride : stride] for buffer in aligned]
@@ -74,9 +73,8 @@ def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]
             view[...] = (
                 cycle[placement.members(len(columns[0]))] if in_pairs else cycle[first : first + length]
             )
-        outputs[done : done + length] = call(*views)[0]
-        done += length
-    return outputs
+        answers.append(np.array(call(*views), np.uint64))
+    return np.hstack(answers)
 
 
 def length_limit(length: int, failure: TargetFailure) -> str:

@@ -38,7 +38,7 @@ class _Run:
             ) from None
         if short < len(placed):
             try:
-                self.outputs = np.concatenate([self.outputs, run(short, len(placed))])
+                self.outputs = np.hstack([self.outputs, run(short, len(placed))])
             except TargetFailure as failure:
                 self.notes = (placements.length_limit(placed[-1].length, failure),)
                 placed = placed[:short]
@@ -46,7 +46,7 @@ class _Run:
         lengths = np.array([one.length for one in placed])
         self._starts = np.cumsum(lengths) - lengths
         shifts = np.array([one.first for one in placed]) - self._starts
-        self.members = (np.arange(len(self.outputs)) + np.repeat(shifts, lengths)) % len(probes)
+        self.members = (np.arange(lengths.sum()) + np.repeat(shifts, lengths)) % len(probes)
         for start, one in zip(self._starts, placed, strict=True):
             if one.in_pairs:
                 self.members[start : start + one.length] = one.members(len(probes))
@@ -55,12 +55,13 @@ class _Run:
         return self.probes[placement.members(len(self.probes))]
 
     def batch(self, rows: Array) -> Batch:
-        return self.probes[self.members[rows]].answered([self.outputs[rows]])
+        return self.probes[self.members[rows]].answered(list(self.outputs[:, rows]))
 
     def wrong(self, reference: Reference[Any]) -> Array:
         # Only the rows that differ from their probe's first result need judging again.
         wrong = reference.wrong(self.probes)[self.members]
-        changed = np.flatnonzero(self.outputs != self.probes.results[0][self.members])
+        at_first = np.array(self.probes.results, np.uint64)[:, self.members]
+        changed = np.flatnonzero((self.outputs != at_first).any(axis=0))
         wrong[changed] = reference.wrong(self.batch(changed))
         return np.asarray(wrong)
 
@@ -80,7 +81,9 @@ def run_positions(
     probes = reference.probes(batch)
     # An odd count, so that in a long array each probe comes round to every lane.
     probes = probes[np.arange(len(probes) | 1) % len(probes)]
-    run = _Run(binding, probes, placements.placements(len(probes), binding.placements))
+    # A text is read on its own, wherever it stands.
+    told_apart = "none" if binding.task.takes_text else binding.placements
+    run = _Run(binding, probes, placements.placements(len(probes), told_apart))
     wrong, at_first = run.wrong(reference), reference.wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
     if not (newly_wrong | cured).any():
@@ -126,9 +129,9 @@ def _example(
     example.where, held = f"lane {lane} of {placement}", run.held(placement)
     if placement.in_pairs and lane:
         held = held[lane - 1 : lane + 1]
-        before = (
+        before = [
             code_and_value(held.arrays[one.name][0], one.format) for one in held.task.operands if one.format
-        )
+        ] or [held[:1].words(held.task.operands)]
         example.where += f", straight after {' and '.join(before)}"
     if placement.length < INDEX_LIMIT:
         example.snippet = binding.snippet(held)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import CHUNK, Array, aligned_buffer, unsigned
+from floatproof.operations.batch import Batch
 from floatproof.operations.evidence import MAX_FIRST_WRONG, MAX_RANGES, Evidence, Scope
 from floatproof.operations.reference import Model
 from floatproof.operations.task import Task, Test
@@ -93,10 +94,13 @@ def _tests(task: Task, judges: Judges) -> list[Test]:
     return [task.quick_test(judge) or partial(_by_computing, task, judge) for judge in judges]
 
 
-def _by_computing(task: Task, judge: Model, first: int, outputs: Array) -> Array:
-    # The operands are made again, since the target may have written to them.
-    parts = ((first + row, outputs[row : row + CHUNK]) for row in range(0, len(outputs), CHUNK))
-    return np.concatenate([judge.wrong(_cases(task, at, len(part)).answered([part])) for at, part in parts])
+def _by_computing(task: Task, judge: Model, first: int, *results: Array) -> Array:
+    wrong = []
+    for row in range(0, len(results[0]), CHUNK):
+        answers = [column[row : row + CHUNK] for column in results]
+        # The operands are made again, since the target may have written to them.
+        wrong.append(judge.wrong(_cases(task, first + row, len(answers[0])).answered(answers)))
+    return np.concatenate(wrong)
 
 
 def _sweep(
@@ -107,24 +111,30 @@ def _sweep(
     evidence, refuted = Evidence(), set()
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
-        if skips_free and batch.free.any():
-            outputs, specified = np.zeros(len(batch), np.uint64), ~batch.free
-            if specified.any():
-                outputs[specified] = call(*batch[specified].operands)[0]
-        else:
-            (outputs,) = call(*batch.operands)
-        if (wrong := wrong_under_reference(first, outputs)).any():
+        results = (
+            _specified_results(call, batch) if skips_free and batch.free.any() else call(*batch.operands)
+        )
+        if (wrong := wrong_under_reference(first, *results)).any():
             rows = np.flatnonzero(wrong)
             with_ranges = not _is_sampled(task) and len(evidence.ranges) <= MAX_RANGES
-            evidence += _evidence_of(task, (rows + first).view(np.uint64), outputs[rows], with_ranges)
+            numbers = (rows + first).view(np.uint64)
+            evidence += _evidence_of(task, numbers, [column[rows] for column in results], with_ranges)
         for index, wrong_under_model in enumerate(wrong_under_models):
-            if index not in refuted and wrong_under_model(first, outputs).any():
+            if index not in refuted and wrong_under_model(first, *results).any():
                 refuted.add(index)
     return replace(evidence, checked=stop - start, refuted=frozenset(refuted))
 
 
-def _evidence_of(task: Task, numbers: Array, outputs: Array, with_ranges: bool) -> Evidence:
-    wrong, ranges = task.numbered(numbers).answered([outputs]), []
+def _specified_results(call: Call, batch: Batch) -> list[Array]:
+    """Zeros stand for the others, on which the target would raise."""
+    results, specified = np.zeros((len(batch.task.results), len(batch)), np.uint64), ~batch.free
+    if specified.any():
+        results[:, specified] = call(*batch[specified].operands)
+    return list(results)
+
+
+def _evidence_of(task: Task, numbers: Array, results: list[Array], with_ranges: bool) -> Evidence:
+    wrong, ranges = task.numbered(numbers).answered(results), []
     if with_ranges:
         gaps = np.flatnonzero(np.diff(numbers) != 1)[: MAX_RANGES + 1]
         firsts, lasts = numbers[np.append(0, gaps + 1)], numbers[np.append(gaps, -1)]

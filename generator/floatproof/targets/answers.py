@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import Array, is_type_of, raw_bits
+from floatproof.catalog.integer import Integer
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.task import Task
 from floatproof.operations.tensors.outputs import codes_in
@@ -116,6 +117,10 @@ def _codes(answer: Any, column: Column, rows: int) -> Array:
     if not answer.dtype.isnative:
         answer = answer.astype(answer.dtype.newbyteorder("="))
     kind = answer.dtype.kind
+    if kind == "b" and column.bits == 1:
+        return np.asarray(answer, column.dtype)
+    if kind == "i" and answer.itemsize < column.dtype.itemsize and isinstance(column.format, Integer):
+        answer = answer.astype(f"i{column.dtype.itemsize}")
     if (
         kind == "i"
         and answer.itemsize > column.dtype.itemsize

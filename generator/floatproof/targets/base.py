@@ -21,6 +21,7 @@ class Target:
     folder: Path
     array: bool = False
     binary: bool = False
+    keep_alive: bool = False
     device: str | None = None
     timeout: float = DEFAULT_TIMEOUT
     entry: str | None = None

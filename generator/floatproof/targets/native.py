@@ -14,7 +14,8 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.errors import InputError
-from floatproof.operations.batch import Column
+from floatproof.catalog.integer import Integer
+from floatproof.operations.batch import FLAGS, Column
 from floatproof.operations.task import Task
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.snippets import hex_list
@@ -27,6 +28,10 @@ _UNWRITTEN = 0xA5
 
 
 def c_type(column: Column) -> str:
+    if column.is_text:
+        return "const char *"
+    if isinstance(column.format, Integer) and column.format.sign_bits:
+        return f"int{column.bits}_t"
     return (column.format and column.format.c_type) or f"{column.dtype}_t"
 
 
@@ -73,6 +78,9 @@ class Guarded:
         length = (lead + size + _GUARD) * column.dtype.itemsize
         buffer = np.full(length, _UNWRITTEN, np.uint8).view(column.dtype)
         self.column, self.items = column, buffer[lead : lead + size]
+        # A target may add to the flags, as it would to a status register.
+        if column == FLAGS:
+            self.items[:] = 0
         self._guards = {"past the end": buffer[lead + size :], "before the start": buffer[:lead]}
 
     @property
@@ -89,7 +97,8 @@ class Guarded:
 
 
 def array_parameters(task: Task) -> str:
-    inputs = [f"const {c_type(column)} *in{index}" for index, column in enumerate(task.operands)]
+    items = [f"{c_type(one)}const" if one.is_text else f"const {c_type(one)}" for one in task.operands]
+    inputs = [f"{item} *in{index}" for index, item in enumerate(items)]
     outputs = [f"{c_type(column)} *out{index}" for index, column in enumerate(task.results)]
     return ", ".join([*inputs, *outputs, "size_t n"])
 
@@ -105,6 +114,9 @@ def over_arrays(function: Any, task: Task) -> Callable[..., Any]:
         held = [
             codes << padding if padding else codes for codes, padding in zip(inputs, paddings, strict=True)
         ]
+        if task.takes_text:
+            terminated = inputs[0].astype(f"S{inputs[0].itemsize + 1}")
+            held = [terminated.ctypes.data + terminated.itemsize * np.arange(rows, dtype=np.uintp)]
         sizes = [rows * (column.width or 1) for column in task.results]
         # The outputs share the input's misalignment.
         front = _SIGNED_WRAP if max(sizes) > _SIGNED_WRAP else _GUARD
@@ -128,6 +140,9 @@ def c_snippet(task: Task, preamble: str, statement: str, inputs: Sequence[Array]
     rows = len(inputs[0])
     lines = [f"size_t n = {rows};"]
     for index, (column, codes) in enumerate(zip(task.operands, inputs, strict=True)):
+        if column.is_text:
+            lines.append(f"const char *in{index}[] = {hex_list(codes, '{}')};")
+            continue
         words = hex_list(codes.ravel() << padding_of(column), "{}")
         lines.append(f"{column.dtype}_t bits{index}[] = {words};")
         lines.append(

@@ -16,6 +16,7 @@ BUILT_IN = {
     "gfloat": "Gfloat",
     "cuda": "Cuda",
     "x86": "X86",
+    "compiler": "Compiler",
     "torchao": "Torchao",
     "compressed_tensors": "CompressedTensors",
     "gguf": "Gguf",
@@ -24,7 +25,7 @@ BUILT_IN = {
 """Each is a module in libraries/, with the name of its class."""
 _TRANSPORTS = {"python": "PythonFunction", "c": "CFunction", "program": "Program"}
 DEVICE_TARGETS = ("torch", "cuda")
-_ALIASES = {"f16c": "x86", "avx512_bf16": "x86", "nvidia": "cuda"}
+_ALIASES = {"f16c": "x86", "avx512_bf16": "x86", "nvidia": "cuda", "_float16": "compiler"}
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".so", ".dylib")
 
 

@@ -18,7 +18,11 @@ MAX_LISTED = 2048
 
 
 def hex_list(codes: Array, brackets: str = "[]") -> str:
-    items = (hex_list(item, brackets) if codes.ndim > 1 else f"{int(item):#x}" for item in codes)
+    """Text comes in quotes."""
+    if codes.dtype.kind == "S":
+        items = (f'"{text.decode()}"' for text in codes)
+    else:
+        items = (hex_list(item, brackets) if codes.ndim > 1 else f"{int(item):#x}" for item in codes)
     return brackets[0] + ", ".join(items) + brackets[1]
 
 
@@ -41,7 +45,10 @@ def python_snippet(task: Task, imports: str, *lines: str) -> Callable[[Sequence[
             made = _tensor_lines(operands[0])
             return "\n".join(filter(None, ["import numpy as np", imports, *made, *lines])) if made else ""
         named = zip(map(variable, task.operands), operands, strict=True)
-        arrays = [f"{name} = np.array({hex_list(codes)}, np.{codes.dtype})" for name, codes in named]
+        arrays = [
+            f"{name} = np.array({hex_list(codes)}, np.{'bytes_' if task.takes_text else codes.dtype})"
+            for name, codes in named
+        ]
         return "\n".join(filter(None, ["import numpy as np", imports, *arrays, *lines]))
 
     return snippet

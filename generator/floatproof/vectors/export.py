@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any
@@ -56,6 +57,8 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
             raise InputError(
                 f"{kind} has one input for each result, so it cannot hold blocks or stochastic rounding"
             )
+        if kind == "readmemh" and task.takes_text:
+            raise InputError(f"readmemh has codes alone, so it cannot hold the text that {task.op} takes")
         if kind == "json":
             return files.to_text(task.document(full)).encode()
         if kind == "steps":
@@ -64,6 +67,7 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
             return _npz(task.named_arrays() or _columns(table()), facts)
         context = {
             "name": name,
+            "text": task.takes_text,
             "tensors": task.takes_tensors,
             "random_bits": random_bits,
             "nan_test": _c_nan_test(table().nan_format),
@@ -80,8 +84,12 @@ def kind_named(name: str) -> str:
 def warn_of_unused(task: Task, kind: str, options: Options) -> None:
     idle = {} if kind == "c" else {"name": "except with --as c"}
     if kind in ("json", "steps"):
-        idle |= dict.fromkeys(("tininess", "fp8_flags"), f"with --as {kind}, which has no flags")
+        idle |= dict.fromkeys(
+            ("tininess", "fp8_flags", "inexact", "flags"), f"with --as {kind}, which has no flags"
+        )
     idle |= task.idle_options(kind)
+    if task.has_wide_rows:
+        idle["flags"] = "for block formats"
     if not task.takes_tensors:
         idle["shape"] = "without --tensors"
     if kind == "json" and not task.takes_tensors:
@@ -93,7 +101,7 @@ def warn_of_unused(task: Task, kind: str, options: Options) -> None:
 
 def _columns(rows: Table) -> dict[str, Any]:
     def column(values: Iterable[list[int]], bits: list[int]) -> Any:
-        array = np.array(list(values), unsigned(max(bits)))
+        array = np.array(list(values), unsigned(max(bits)) if max(bits) else str)
         return array[:, 0] if len(bits) == 1 else array
 
     if len(rows.names) == 1:
@@ -130,7 +138,8 @@ def _c_nan_test(format: Format | None) -> str:
 
 
 def _hexes(codes: Iterable[int], widths: list[int], prefix: str = "") -> list[str]:
-    return [prefix + hex_code(code, bits) for code, bits in zip(codes, widths, strict=True)]
+    """Text, whose width is 0, gets no prefix."""
+    return [(prefix if bits else "") + hex_code(code, bits) for code, bits in zip(codes, widths, strict=True)]
 
 
 def _csv_tokens(answers: list[Answer], widths: list[int]) -> Iterator[str]:
@@ -140,10 +149,16 @@ def _csv_tokens(answers: list[Answer], widths: list[int]) -> Iterator[str]:
 
 
 def _decimal(number: Number) -> str:
-    """The shortest decimal that reads back as the same float64."""
+    """The shortest decimal that reads back as the same float64, or all of an integer that none holds."""
     if number.is_nan:
         return "nan"
-    size = repr(float(number.magnitude)) if number.denominator else "inf"
+    size = (
+        repr(float(number.magnitude))
+        if number.denominator and number.magnitude <= sys.float_info.max
+        else "inf"
+    )
+    if number.denominator == 1 and 2**53 < number.numerator < 2**64 and int(float(size)) != number.numerator:
+        size = str(number.numerator)
     return f"-{size}" if number.negative else size
 
 

@@ -20,8 +20,15 @@ def planned(catalog: Catalog) -> dict[str, Callable[[], Document]]:
 @lru_cache(maxsize=1)
 def pinned(catalog: Catalog) -> dict[str, tuple[bytes, int]]:
     """The files that the folder has no room for, each with its count of cases."""
-    documents = {path: make() for one in operations() for path, make in one.pinned_files(catalog).items()}
-    return {path: (to_text(document).encode(), document["count"]) for path, document in documents.items()}
+    makers = (item for operation in operations() for item in operation.pinned_files(catalog).items())
+    return {path: _with_count(make()) for path, make in makers}
+
+
+def _with_count(content: Document | bytes) -> tuple[bytes, int]:
+    """Plain text has a case on each line."""
+    if isinstance(content, bytes):
+        return content, content.count(b"\n")
+    return to_text(content).encode(), content["count"]
 
 
 def to_text(document: Document) -> str:

@@ -142,7 +142,7 @@ def _specials(source: Format) -> Iterator[tuple[str, int]]:
 
 def _boundaries(source: Format, to: Format, full: bool) -> Iterator[tuple[str, int]]:
     smallest = int(to.has_zero)
-    for rank, with_value in _tested_ranks(to, full):
+    for rank, with_value in tested_ranks(to, full):
         for half_steps in (0, 1) if with_value else (1,):
             at, beside = around(value_at(to, rank, half_steps), source)
             why = "tie" if half_steps else "exact"
@@ -155,7 +155,7 @@ def _boundaries(source: Format, to: Format, full: bool) -> Iterator[tuple[str, i
                 yield from ((f"near_{why}", near) for near in beside)
 
 
-def _tested_ranks(to: Format, full: bool) -> list[tuple[int, bool]]:
+def tested_ranks(to: Format, full: bool) -> list[tuple[int, bool]]:
     """The ranks whose midpoint is tested, and whether their value is too."""
     width, size = to.mantissa_bits, 1 << to.mantissa_bits
     first = 0 if to.has_zero else -2 * size

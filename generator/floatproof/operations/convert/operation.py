@@ -1,7 +1,7 @@
 """The operation of a single cast."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import STOCHASTIC, Mode
+from floatproof.exact.flags import Quiet
+from floatproof.exact.mode import STOCHASTIC, Mode, Rounding
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import decode
@@ -27,11 +28,41 @@ from floatproof.operations.task import Sources, Test
 from floatproof.reports.schema import CONVERT
 
 
-class Convert(RoundsOnce):
-    op = method = CONVERT
-    takes = "one side of a conversion must be a scalar format, and several --from formats need an --op"
+class Inputs(Roundings):
+    @property
+    def magnitudes(self) -> tuple[Array, Format]:
+        return self.arrays["input"], self.task.source
+
+
+class Cast(RoundsOnce):
+    """Its exact value is its operand."""
+
+    op = CONVERT
+    takes = (
+        "one side of a conversion must be a scalar format, an integer type converts only to or from "
+        "a scalar float, and several --from formats need an --op"
+    )
     names = ("input",)
     noun = "conversion"
+
+    def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
+        return operands[0]
+
+    def exact_parts(self, operands: Sequence[shift.Parts], rule: str) -> shift.Parts:
+        return operands[0]
+
+    @property
+    def exact_bits(self) -> int:
+        return self.source.mantissa_bits
+
+    @cached_property
+    def is_lossless(self) -> bool:
+        return self.to.holds(self.source)
+
+
+class Convert(Cast):
+    method = CONVERT
+    batch_type = Inputs
     can_be_stochastic = True
 
     @classmethod
@@ -76,16 +107,6 @@ class Convert(RoundsOnce):
         return files
 
     @property
-    def exact_format(self) -> Format:
-        return self.source
-
-    def exact(self, *numbers: Number) -> Number:
-        return numbers[0]
-
-    def exact_codes(self, *operands: Array) -> Array:
-        return operands[0]
-
-    @property
     def _widens(self) -> bool:
         return self.is_lossless and not self.parameters.random_bits
 
@@ -111,17 +132,17 @@ class Convert(RoundsOnce):
             return [self._operands_of(_rows(self._file()))]
         if source.bits <= 16:
             return [self.batch(input=np.arange(1 << source.bits, dtype=unsigned(source.bits)))]
-        listed = self._operands_of(_rows(self._file())).exact
+        listed = self._operands_of(_rows(self._file())).arrays["input"]
         fields = range((source.max_rank >> source.mantissa_bits) + 1)
         further = np.array(list(cases.exponent_inputs(source, fields, source)), listed.dtype)
         return [self.batch(input=np.union1d(listed, further))]
 
-    def golden(self, mode: Mode) -> Roundings:
+    def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
         if self._widens:
             # The file has each code's value as a float64, so the way there goes through `to`.
             codes, values = _decoded(self.source)
             widened = shift.recode(codes, self.source, self.to, mode)
-            return Roundings(self.between(self.to, builtin("float64")), {"input": widened, "output": values})
+            return Inputs(self.between(self.to, builtin("float64")), {"input": widened, "output": values})
         document = self._file()
         rows = [row for one in document["groups"] if mode.overflow in one["overflow"] for row in one["cases"]]
         column = len(self.operands) + document["roundings"].index(mode.rounding)
@@ -134,9 +155,7 @@ class Convert(RoundsOnce):
 
     def _operands_of(self, rows: list[list[str]]) -> Roundings:
         columns = enumerate(self.operands)
-        return Roundings(
-            self, {one.name: from_hex((row[at] for row in rows), one.bits) for at, one in columns}
-        )
+        return Inputs(self, {one.name: from_hex((row[at] for row in rows), one.bits) for at, one in columns})
 
     def document(self, full: bool) -> Document:
         if self._widens and self.to == builtin("float64"):
@@ -144,7 +163,7 @@ class Convert(RoundsOnce):
         return answers.document(self, "encode", full)
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        idle = super().idle_options()
+        idle = super().idle_options(export_kind)
         if export_kind == "steps" or self.parameters.random_bits or self.is_lossless:
             idle["full"] = "for a step table, a stochastic rounding or an exact widening"
         return idle
@@ -164,7 +183,8 @@ class Convert(RoundsOnce):
         return super().numbered(numbers)
 
     def quick_test(self, judge: Model) -> Test | None:
-        return sweep.test_by_table(self, judge) if self.source.bits <= MAX_SWEPT_BITS else None
+        has_a_table = self.source.bits <= MAX_SWEPT_BITS and not self.gives_flags
+        return sweep.test_by_table(self, judge) if has_a_table else None
 
 
 def _rows(document: Document) -> list[list[str]]:

@@ -81,7 +81,8 @@ class BlockTask(Task):
         return 0, ON_VECTORS_ONLY
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        idle = dict.fromkeys(("strict_nan", "jobs", "tininess", "fp8_flags"), "for block formats")
+        idle = super().idle_options()
+        idle |= dict.fromkeys(("strict_nan", "jobs", "tininess", "fp8_flags", "inexact"), "for block formats")
         return idle | {"full": "for blocks as json"} if export_kind == "json" else idle
 
 

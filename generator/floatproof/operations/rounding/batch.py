@@ -1,19 +1,25 @@
 """Exact values beside the codes that a target rounded them to, and the kind of case that each is."""
 
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from floatproof.arrays import shift
+from floatproof.arrays.arithmetic import zeroed
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import HALF
+from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import Rounding
+from floatproof.catalog.integer import Integer
+from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import code_and_value, value_text
+from floatproof.operations.codes import code_and_value, mix, value_text
 
 if TYPE_CHECKING:
+    from floatproof.operations.rounding.models import Slip
     from floatproof.operations.rounding.operation import RoundsOnce
 
 KINDS = (
@@ -21,19 +27,63 @@ KINDS = (
     *("subnormal_input", "underflow", "subnormal_result", "exact", "tie_after_even", "tie_after_odd"),
     *("near_tie", "carry", "inexact"),
 )
+_SHOWN = Mode(Rounding.TOWARD_ZERO, Policy.NONSATURATING)
 
 
 class Roundings(Batch):
     task: "RoundsOnce"
 
     @cached_property
-    def exact(self) -> Array:
-        """Each row's result before it is rounded, as a code of the task's `exact_format`."""
-        return self.task.exact_codes(*(self.arrays[name] for name in self.task.names))
+    def operand_parts(self) -> list[shift.Parts]:
+        return [
+            shift.parts_of(self.arrays[name], format) for name, format in self.task.operand_formats.items()
+        ]
 
     @cached_property
     def parts(self) -> shift.Parts:
-        return shift.parts_of(self.exact, self.task.exact_format)
+        """Each row's result before it is rounded."""
+        return self.task.exact_parts(self.operand_parts, self.task.mode.rounding)
+
+    def parts_by(self, slip: "Slip | None", rule: str, flushes: bool) -> shift.Parts:
+        """The same as a faulty model has it. Many models share these three."""
+        if (key := (slip, rule, flushes)) not in self._faulty_parts:
+            operands = (
+                list(map(zeroed, self.operand_parts, self.subnormal_operands))
+                if flushes
+                else self.operand_parts
+            )
+            self._faulty_parts[key] = (slip or self.task).exact_parts(operands, rule)
+        return self._faulty_parts[key]
+
+    @cached_property
+    def _faulty_parts(self) -> dict[object, shift.Parts]:
+        return {}
+
+    @cached_property
+    def subnormal_operands(self) -> list[Array]:
+        pairs = zip(self.operand_parts, self.task.operand_formats.values(), strict=True)
+        return [
+            (parts.exponent < format.min_exponent) & (parts.significand != 0) & (format.exponent_bits > 0)
+            for parts, format in pairs
+        ]
+
+    @property
+    def has_subnormal_operand(self) -> Array:
+        return self.any_of(self.subnormal_operands)
+
+    @property
+    def has_nan_operand(self) -> Array:
+        return self.any_of(parts.nan for parts in self.operand_parts)
+
+    @cached_property
+    def has_signalling_operand(self) -> Array:
+        return self.any_of(
+            format.is_nan(self.arrays[name]) & ((self.arrays[name] & format.quiet_mask) != format.quiet_mask)
+            for name, format in self.task.operand_formats.items()
+        )
+
+    def any_of(self, masks: Iterable[Array]) -> Array:
+        return reduce(or_, masks, np.zeros(len(self), bool))
 
     @cached_property
     def split(self) -> shift.Split:
@@ -53,7 +103,7 @@ class Roundings(Batch):
 
     @cached_property
     def free(self) -> Array:
-        return shift.unspecified(self.parts, self.task.to)
+        return shift.unspecified(self.parts, self.task.to, self.task.mode)
 
     @property
     def unspecified(self) -> dict[str, Array]:
@@ -62,41 +112,51 @@ class Roundings(Batch):
         return {name: rows for name, rows in classes.items() if rows.any()}
 
     @property
-    def invalid(self) -> Array:
-        """The rows that make a NaN out of operands that are none, as zero times infinity does."""
-        operands = zip(self.task.names, self.task.sources, strict=True)
-        has_a_nan = np.logical_or.reduce([source.is_nan(self.arrays[name]) for name, source in operands])
-        return np.asarray(self.parts.nan & ~has_a_nan)
-
-    @property
     def magnitudes(self) -> tuple[Array, Format]:
-        return self.exact, self.task.exact_format
+        wide = builtin("float64")
+        return shift.round_parts(self.parts, wide, _SHOWN), wide
 
     @property
     def input_value(self) -> str:
         if len(self) > 1:
             return ""
         text = code_and_value if len(self.task.names) > 1 else value_text
-        operands = zip(self.task.names, self.task.sources, strict=True)
-        return " and ".join(text(self.arrays[name][0], source) for name, source in operands)
+        operands = self.task.operand_formats.items()
+        return " and ".join(text(self.arrays[name][0], format) for name, format in operands)
+
+    @property
+    def fingerprint(self) -> int:
+        """A capture's has no flags in it, as in the first release."""
+        if not self.task.gives_flags:
+            return super().fingerprint
+        return super().fingerprint + int(mix(mix(self.keys) ^ self.arrays["flags"]).sum(dtype=np.uint64))
+
+    @property
+    def _is_past_max(self) -> Array:
+        to, parts = self.task.to, self.parts
+        if isinstance(to, Integer):
+            mode = self.task.mode
+            return shift.overflows(parts, shift.rounded_ranks(self.split, parts.negative, mode), to, mode)
+        rank = self.split.rank + shift.ROUNDS_UP[Rounding.NEAREST_EVEN](self.split, parts.negative)
+        return np.asarray(rank > to.max_rank)
 
     @cached_property
     def kinds(self) -> Array:
         """For each row, the index in KINDS of the first kind that applies."""
-        source, to, parts, split = self.task.exact_format, self.task.to, self.parts, self.split
+        to, parts, split = self.task.to, self.parts, self.split
         rank, fraction = split
         last_mantissa = (1 << to.mantissa_bits) - 1
         # Within 1/256 of a step, or one step of the source where that is more.
-        near_bits = min(max(source.mantissa_bits - to.mantissa_bits, 2), 8)
+        near_bits = 8 if isinstance(to, Integer) else min(max(self.task.exact_bits - to.mantissa_bits, 2), 8)
         conditions = [
-            parts.nan & ((self.exact & source.quiet_mask) != source.quiet_mask),
-            parts.nan,
+            self.has_signalling_operand,
+            self.has_nan_operand | parts.nan,
             parts.infinite,
             parts.zero & parts.negative,
             parts.zero,
-            rank + shift.ROUNDS_UP[Rounding.NEAREST_EVEN](split, parts.negative) > to.max_rank,
+            self._is_past_max,
             (rank == to.max_rank) & (fraction != 0),
-            (parts.exponent < source.min_exponent) & (source.exponent_bits > 0),
+            self.has_subnormal_operand,
             rank < int(to.has_zero),
             (rank < to.min_normal_rank) & (to.exponent_bits > 0),
             fraction == 0,

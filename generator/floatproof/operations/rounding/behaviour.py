@@ -20,9 +20,12 @@ def behaviour_in(batch: Roundings, expected: Array) -> dict[str, set[str]]:
     }
     seen = {aspect: _outcomes(outputs[rows & specified], to) for aspect, rows in aspects.items()}
     if batch.flags is not None:
+        has_infinite_operand = batch.any_of(parts.infinite for parts in batch.operand_parts)
         # The inputs on which there are two conventions.
         disputed = {
-            "flags_for_infinity": aspects["infinity"] & ~shift.parts_of(outputs, to).infinite,
+            "flags_for_infinity": aspects["infinity"]
+            & has_infinite_operand
+            & ~shift.parts_of(outputs, to).infinite,
             "flags_for_signalling_nan": batch.is_kind("signalling_nan"),
         }
         for aspect, rows in disputed.items():
@@ -36,8 +39,8 @@ def behaviour_in(batch: Roundings, expected: Array) -> dict[str, set[str]]:
 
 def flag_words(flags: int) -> str:
     words = list(Flags(flags & sum(Flags)).words)
-    if flags & ~sum(Flags):
-        words.append("divide by zero")
+    if unknown := flags & ~sum(Flags):
+        words.append(f"the unknown bits {unknown:02x}")
     return ", ".join(words) or "none"
 
 

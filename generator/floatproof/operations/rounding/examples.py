@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.exact.explain import explain_number
-from floatproof.exact.rounding import number_of
 from floatproof.operations.codes import code_and_value, value_text
 from floatproof.operations.evidence import MAX_EXAMPLES
 from floatproof.operations.rounding.batch import KINDS, Roundings
@@ -33,18 +31,12 @@ def simplest(batch: Roundings, wrong: Array) -> Array:
 def example_of(one: Roundings, reference: "RoundingReference") -> Example:
     task, to, got = one.task, one.task.to, int(one.outputs[0])
     random = 0 if one.random is None else int(one.random[0])
-    exact = number_of(int(one.exact[0]), task.exact_format)
-    right = explain_number(exact, to, reference.mode, reference.tininess, random)
+    numbers = task.numbers(tuple(operand[0].item() for operand in one.operands))
+    pinned = reference.nan_codes[0] if reference.nan_codes else None
+    right = task.explained(numbers, reference.mode, random, pinned)
     expected, reason = right.code, right.reason
-    if one.invalid[0]:
-        reason = "the operation is invalid, which gives NaN"
-    elif len(task.names) > 1:
-        reason = f"the exact result is {value_text(one.exact[0], task.exact_format)}; {reason}"
-    if to.is_nan(expected) and reference.nan_codes:
-        expected, reason = reference.nan_codes[0], f"{reason}, and the check pins the code of NaN"
-    if one.flags is not None:
-        due = flag_words(int(reference.expected_flags(one)[0]))
-        reason += f"; the flags are {due}, and the capture has {flag_words(int(one.flags[0]))}"
+    if pinned is not None and reference.gives_nan(one)[0]:
+        expected, reason = pinned, f"{reason}, and the check pins the code of NaN"
     where = "" if one.random is None else f"random number {random}"
     sides = [side.code for side in (right.lower, right.upper) if side]
     return Example(
@@ -55,6 +47,8 @@ def example_of(one: Roundings, reference: "RoundingReference") -> Example:
         input_value=one.input_value,
         got_value=value_text(got, to),
         expected_value=value_text(expected, to),
+        got_flags="" if one.flags is None else flag_words(int(one.flags[0])),
+        expected_flags="" if one.flags is None else flag_words(int(reference.expected_flags(one)[0])),
         neighbours=[code_and_value(side, to) for side in dict.fromkeys(sides)],
         reason=reason,
         where=f"{one.origin} {one.arrays['place'][0]}" if one.origin else where,

@@ -1,7 +1,8 @@
 """Whole models of faulty rounding. Each gives an output for every input."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import WIDEN
 from floatproof.arrays.shift import HALF, Parts, Split
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import STOCHASTIC, Mode, Rounding
+from floatproof.catalog.integer import Integer
+from floatproof.exact.mode import STOCHASTIC, Mode, Policy, Rounding
 from floatproof.operations.codes import agrees, is_code
 from floatproof.operations.reference import Causes
 from floatproof.operations.rounding.batch import Roundings
@@ -40,6 +42,22 @@ FLUSHES = {
     "tiny": "results that are tiny after rounding become zero",
 }
 ZERO_SIGNS = {"all": "every zero is +0", "input": "-0 gives +0", "underflow": "a negative underflow gives +0"}
+EITHER_SIGN = "either"
+
+
+class Slip(ABC):
+    """A faulty way to an operation's exact value, such as rounding a product before it is added."""
+
+    is_occasional = False
+    """Whether the right result may come out instead."""
+
+    @property
+    @abstractmethod
+    def cause(self) -> tuple[str, str]:
+        """Its name, and the same in words."""
+
+    @abstractmethod
+    def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts: ...
 
 
 @dataclass(frozen=True)
@@ -55,11 +73,14 @@ class RoundingModel:
     overflows_early: bool = False
     loses_zero_sign: str | None = None
     loses_nan: bool = False
+    slip: Slip | None = None
 
     def outputs(self, batch: Roundings) -> Array:
-        parts, to = batch.parts, self.to
-        if self.flushes_input:
-            parts = _zeroed(parts, parts.exponent < batch.task.exact_format.min_exponent)
+        return self._applied(batch)[0]
+
+    def _applied(self, batch: Roundings) -> tuple[Array, Array]:
+        """The outputs, and the rows in which they mean nothing."""
+        parts, to, free = batch.parts_by(self.slip, self.rule, self.flushes_input), self.to, self.free(batch)
         if self.through:
             parts = shift.parts_of(shift.round_parts(parts, self.through, WIDEN), self.through)
         split = shift.split_at(parts, to, whole_fraction=batch.random is not None)
@@ -72,12 +93,15 @@ class RoundingModel:
         if self.overflows_early:
             rank = np.where(split.rank + (split.fraction != 0) > to.max_rank, to.max_rank + 1, rank)
         codes = shift.codes_of(parts, split, rank, to, self.mode)
-        if self.loses_zero_sign:
+        if self.loses_zero_sign in ZERO_SIGNS:
             losing = {"input": batch.parts.zero, "underflow": ~batch.parts.zero}.get(
                 self.loses_zero_sign, True
             )
             codes[(codes == to.sign_mask) & losing] = 0
-        return codes
+        if isinstance(to, Integer):
+            is_open = self.mode.overflow == Policy.UNSPECIFIED
+            free = free | parts.nan | (shift.overflows(parts, rank, to, self.mode) & is_open)
+        return codes, free
 
     def _rounded(self, split: Split, parts: Parts, batch: Roundings) -> Array:
         if self.rule in STOCHASTIC:
@@ -92,9 +116,19 @@ class RoundingModel:
 
     def wrong(self, batch: Roundings) -> Array:
         no_code = batch.parts.nan & self.loses_nan & ~is_code(batch.outputs, self.to)
-        return np.asarray(
-            (~agrees(batch.outputs, self.outputs(batch), self.to) & ~self.free(batch)) | no_code
-        )
+        codes, free = self._applied(batch)
+        fits = agrees(batch.outputs, codes, self.to)
+        if self.loses_zero_sign == EITHER_SIGN:
+            fits |= ((codes & self.to.rank_mask) == 0) & (batch.outputs == (codes ^ self.to.sign_mask))
+        if self.slip and self.slip.is_occasional:
+            fits |= ~replace(self, slip=None).wrong(batch)
+        return np.asarray((~fits & ~free) | no_code)
+
+    @property
+    def vagueness(self) -> int:
+        """How much it leaves open. A lost NaN may be any code, and the other faults allow one of two."""
+        either = [self.loses_zero_sign == EITHER_SIGN, bool(self.slip and self.slip.is_occasional)]
+        return 2 * int(self.loses_nan) + sum(either)
 
     def reproduces(self, batch: Roundings) -> bool:
         return not self.wrong(batch).any()
@@ -108,6 +142,8 @@ class RoundingModel:
         if self.through:
             names = dict.fromkeys(model.through.name for model in (self, *others) if model.through)
             yield "double_rounding", f"it rounds twice, through {' or '.join(names)}"
+        if self.slip:
+            yield self.slip.cause
         if all(mode.rounding != self.rule for mode in allowed):
             if self.rule == Rounding.TOWARD_ZERO:
                 yield "truncation", "it drops the extra bits instead of rounding"
@@ -131,10 +167,7 @@ class RoundingModel:
             )
         if self.loses_nan:
             yield "nan_lost", "a NaN can become a number or an infinity"
-        if self.loses_zero_sign:
+        if self.loses_zero_sign == EITHER_SIGN:
+            yield "wrong_zero_sign", "it gives a zero where one is due, but not always with the right sign"
+        elif self.loses_zero_sign:
             yield "zero_sign_lost", ZERO_SIGNS[self.loses_zero_sign]
-
-
-def _zeroed(parts: Parts, where: Array) -> Parts:
-    exponent = np.where(where, shift.ZERO_EXPONENT, parts.exponent)
-    return parts._replace(significand=np.where(where, 0, parts.significand), exponent=exponent)

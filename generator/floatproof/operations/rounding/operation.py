@@ -7,14 +7,26 @@ from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.shift import LEADING_BIT, Parts
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format
-from floatproof.exact.flags import NONE_QUIET, Quiet, quiet_as_fp8, quiet_choices, tininess_named
+from floatproof.catalog.integer import Integer
+from floatproof.exact.explain import Conversion, explain_number
+from floatproof.exact.flags import (
+    NONE_QUIET,
+    Flags,
+    Quiet,
+    flags_of,
+    flags_of_operation,
+    quiet_as_fp8,
+    quiet_choices,
+    tininess_named,
+)
 from floatproof.exact.mode import (
     POLICIES,
     ROUNDINGS,
@@ -22,24 +34,27 @@ from floatproof.exact.mode import (
     Mode,
     Policy,
     Rounding,
-    between,
     get_mode,
     leeways,
     policy_named,
     rounding_named,
     whole_number,
+    without_policy,
 )
 from floatproof.exact.number import Number
+from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import checked_code
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import FLAGS, Batch, Column
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options, Parameters
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import KINDS, Roundings
+from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.table import Table
 from floatproof.operations.task import Sources, Task
 
+Case = tuple[Any, ...]
 MAX_SWEPT_BITS = 32
 ON_VECTORS_ONLY = "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
 
@@ -60,6 +75,10 @@ class RoundingParameters(Parameters):
     fp8_flags: Annotated[
         str, BeforeValidator(lambda name: choose("FP8 flags", name, ("quiet", "invalid")))
     ] = "quiet"
+    inexact: (
+        Annotated[str, BeforeValidator(lambda name: choose("inexact", name, ("raised", "quiet")))] | None
+    ) = None
+    flags: Annotated[bool | None, AfterValidator(lambda asked: asked or None)] = None
 
     def mode(self, to: Format) -> Mode:
         return get_mode(to, self.rounding, self.overflow, self.random_bits)
@@ -72,37 +91,63 @@ class RoundsOnce(Task):
     source: Format
     to: Format
     parameters: RoundingParameters
-    batch_type = Roundings
+    batch_type: ClassVar[type[Roundings]] = Roundings
+    parameters_type: ClassVar[type[RoundingParameters]] = RoundingParameters
+    reference_type: ClassVar[type[RoundingReference]] = RoundingReference
 
     names: ClassVar[tuple[str, ...]]
     """Those of the operands."""
     can_be_stochastic: ClassVar[bool] = False
+    optional_flag: ClassVar[Quiet] = NONE_QUIET
+    """One that a target may raise or not, if it keeps to its choice."""
+    exports_optional_flag: ClassVar[bool] = True
 
     @property
     @abstractmethod
     def whys(self) -> dict[str, str]:
         """The reasons for which a case is chosen, each with its meaning."""
 
-    @property
     @abstractmethod
-    def exact_format(self) -> Format:
-        """One that holds every exact value."""
-
-    @abstractmethod
-    def exact(self, *numbers: Number) -> Number: ...
-
-    @abstractmethod
-    def exact_codes(self, *operands: Array) -> Array:
-        """`exact` on arrays of codes, in integer arithmetic. A signalling NaN must stay one."""
-
-    @abstractmethod
-    def chosen(self, full: bool) -> Sequence[tuple[str, tuple[int, ...]]]:
+    def chosen(self, full: bool) -> Sequence[tuple[str, Case]]:
         """Each case's reason, and a code for each operand column."""
+
+    @abstractmethod
+    def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
+        """The result before it is rounded to `to`."""
+
+    @abstractmethod
+    def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
+        """`exact` on arrays, in integer arithmetic. The rule is a rounding, or a faulty model's."""
+
+    # An operation may leave these as they are.
+
+    def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
+        """Those beside the flags of rounding, of a signalling NaN, and of a NaN made from numbers."""
+        return Flags(0)
+
+    def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
+        """`own_flags` on arrays: the rows that raise each."""
+        return {}
+
+    def reason(self, operands: Sequence[Number], exact: Number, of_rounding: str) -> str:
+        """Why the result is what it is."""
+        return of_rounding
+
+    def slips(self) -> Iterable[Slip]:
+        """Faulty ways to the exact value."""
+        return ()
 
     @property
     def exact_bits(self) -> int:
         """The most mantissa bits that an exact value needs. Only a format with fewer can round it twice."""
-        return self.exact_format.mantissa_bits
+        return LEADING_BIT
+
+    @property
+    def is_lossless(self) -> bool:
+        """Whether `to` holds every exact value."""
+        return False
+
+    # The rest follows.
 
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
@@ -125,9 +170,11 @@ class RoundsOnce(Task):
             raise InputError(f"a scale rule, a layout and a tensor scale are for blocks, not {to.name}")
         if any(map(options.get, TENSOR_OPTIONS)):
             raise InputError(f"whole tensors and their scales are for scaled formats, not {to.name}")
-        parameters = RoundingParameters.read(options)
+        parameters = cls.parameters_type.read(options)
+        if parameters.random_bits and parameters.flags:
+            raise InputError("flags are not checked under stochastic rounding")
         if parameters.rounding in STOCHASTIC and not cls.can_be_stochastic:
-            raise InputError(f"{cls.op} is not checked under stochastic rounding")
+            raise InputError(f"{cls.op} has no stochastic rounding for these formats")
         parameters.mode(to)
         return parameters
 
@@ -137,23 +184,34 @@ class RoundsOnce(Task):
         return [*columns, Column("random", None, 32)] if self.parameters.random_bits else columns
 
     @cached_property
-    def results(self) -> list[Column]:
-        return [Column("output", self.to, self.to.bits)]
+    def operand_formats(self) -> dict[str, Format]:
+        return {column.name: column.format for column in self.operands if column.format}
 
     @cached_property
-    def is_lossless(self) -> bool:
-        return self.to.holds(self.exact_format)
+    def results(self) -> list[Column]:
+        output = Column("output", self.to, self.to.bits)
+        return [output, FLAGS] if self.gives_flags else [output]
+
+    @cached_property
+    def mode(self) -> Mode:
+        """That of an export: what was asked for, or else the defaults."""
+        return self.in_effect(self.parameters.mode(self.to))
+
+    def in_effect(self, mode: Mode) -> Mode:
+        """Where nothing can overflow, no policy may change a result."""
+        return without_policy(mode) if self.is_lossless else mode
 
     @cached_property
     def modes(self) -> list[Mode]:
         """Those that a target may keep to."""
-        asked, to = self.parameters, self.to
+        asked, to, usual = self.parameters, self.to, self.parameters.mode(self.to)
         # Libraries agree on no default rounding for a format of powers of two without a zero.
-        usual = ROUNDINGS[:1] if to.has_zero or to.mantissa_bits else ROUNDINGS
+        is_any_rounding = not (asked.rounding or to.has_zero or to.mantissa_bits)
+        is_any_policy = not (asked.overflow or isinstance(to, Integer))
         modes = (
-            between(self.exact_format, to, Mode(rounding, policy, asked.random_bits or 0, leeway))
-            for rounding in ([asked.rounding] if asked.rounding else usual)
-            for policy in ([asked.overflow] if asked.overflow else POLICIES)
+            self.in_effect(Mode(rounding, policy, usual.random_bits, leeway))
+            for rounding in (ROUNDINGS if is_any_rounding else [usual.rounding])
+            for policy in (POLICIES if is_any_policy else [usual.overflow])
             for leeway in leeways(to, policy)
         )
         return list(dict.fromkeys(modes))
@@ -167,26 +225,65 @@ class RoundsOnce(Task):
     def fp8_quiet(self) -> Quiet:
         return quiet_as_fp8(self._signalling_source, self.to)
 
+    @property
+    def _inexact(self) -> str:
+        return self.parameters.inexact or ("raised" if self.exports_optional_flag else "quiet")
+
+    @property
+    def exported_quiet(self) -> Quiet:
+        quiet = self.fp8_quiet if self.parameters.fp8_flags == "quiet" else NONE_QUIET
+        return (quiet | (self.optional_flag & Quiet.INEXACT)) if self._inexact == "quiet" else quiet
+
     def references(self, flags: bool = False) -> list[RoundingReference]:
-        asked = self.parameters
+        asked, quiets = self.parameters, [NONE_QUIET]
         for code in asked.strict_nan:
-            if not self.to.is_nan(checked_code(code, self.to)):
+            checked_code(code, self.to)
+            if not (self.to.is_nan(code) or isinstance(self.to, Integer)):
                 raise InputError(f"--strict-nan: {self.to.hex(code)} is not a NaN of {self.to.name}")
+        if flags or self.gives_flags:
+            quiets = quiet_choices(self._signalling_source, self.to, self.optional_flag)
         return [
-            RoundingReference(self, mode, asked.strict_nan, asked.tininess, quiet)
-            for quiet in (quiet_choices(self._signalling_source, self.to) if flags else [NONE_QUIET])
+            self.reference_type(self, mode, asked.strict_nan, asked.tininess, quiet)
+            for quiet in quiets
             for mode in self.modes
         ]
 
-    def batch_of(self, cases: Sequence[Sequence[int]]) -> Roundings:
-        columns = zip(self.operands, zip(*cases, strict=True), strict=True)
-        return Roundings(self, {column.name: np.array(codes, column.dtype) for column, codes in columns})
+    def numbers(self, case: Case) -> list[Number]:
+        """What the operands of a case stand for."""
+        return [number_of(code, source) for code, source in zip(case, self.sources, strict=False)]
+
+    def flags_of(
+        self, operands: Sequence[Number], exact: Number, mode: Mode, tininess: str, random: int, quiet: Quiet
+    ) -> Flags:
+        raised = self.own_flags(operands, exact, quiet) | flags_of(
+            exact, self.to, mode, tininess, random, quiet
+        )
+        return flags_of_operation(operands, exact, raised, quiet)
+
+    def explained(
+        self, operands: Sequence[Number], mode: Mode, random: int = 0, unspecified: int | None = None
+    ) -> Conversion:
+        """One case, worked out."""
+        exact, tininess = self.exact(operands, mode.rounding), self.parameters.tininess
+        rounded = explain_number(exact, self.to, mode, tininess, random, unspecified)
+        flags = self.flags_of(operands, exact, mode, tininess, random, self.exported_quiet & Quiet.INEXACT)
+        return replace(rounded, reason=self.reason(operands, exact, rounded.reason), flags=flags.words)
+
+    def batch_of(self, cases: Sequence[Sequence[Any]]) -> Roundings:
+        return self.batch_with(zip(*cases, strict=True))
+
+    def batch_with(self, operands: Iterable[Any]) -> Roundings:
+        """From the codes of each operand."""
+        columns = zip(self.operands, operands, strict=True)
+        return self.batch_type(
+            self, {column.name: np.asarray(codes, column.dtype) for column, codes in columns}
+        )
 
     def cases(self) -> list[Batch]:
         return [self.batch_of([codes for _, codes in self.chosen(full=False)])]
 
-    def golden(self, mode: Mode) -> Roundings:
-        return answers.golden_sample(self, mode)
+    def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
+        return answers.golden_sample(self, mode, quiet)
 
     def table(self, full: bool) -> Table:
         return answers.table(self, full)
@@ -197,24 +294,34 @@ class RoundsOnce(Task):
     def open_choices(self) -> set[str]:
         """A rounding is one only where a library that has no switch for it could be right."""
         is_open = (
-            self.parameters.rounding == Rounding.NEAREST_EVEN or not self.to.has_zero or self.is_lossless
+            self.parameters.rounding == get_mode(self.to).rounding or not self.to.has_zero or self.is_lossless
         )
         return {"overflow", "rounding"} if is_open else {"overflow"}
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        idle = {"strict_blocks": "unless a quantizer is checked"}
-        return idle if self.fp8_quiet else idle | {"fp8_flags": "for these formats"}
+        idle = super().idle_options() | {"strict_blocks": "unless a quantizer is checked"}
+        if not self.fp8_quiet:
+            idle["fp8_flags"] = "for these formats"
+        if self.optional_flag != Quiet.INEXACT:
+            idle["inexact"] = "here: IEEE 754 leaves no choice"
+        if not (export_kind or self.gives_flags):
+            idle["tininess"] = "without --flags"
+        return idle
 
     def defaults(self) -> dict[str, str]:
         asked, mode = self.parameters, self.parameters.mode(self.to)
         defaults = {"rounding": mode.rounding, "overflow": mode.overflow, "tininess": asked.tininess}
-        return defaults | {"fp8_flags": asked.fp8_flags} if self.fp8_quiet else defaults
+        if self.fp8_quiet:
+            defaults["fp8_flags"] = asked.fp8_flags
+        if self.optional_flag == Quiet.INEXACT:
+            defaults["inexact"] = self._inexact
+        return defaults
 
     def possible_kinds(self) -> list[str]:
-        (batch,) = replace(self, parameters=RoundingParameters()).cases()
+        (batch,) = replace(self, parameters=self.parameters_type()).cases()
         assert isinstance(batch, Roundings)
         kinds = [KINDS[kind] for kind in np.unique(batch.kinds[~batch.free])]
-        is_signed = self.to.sign_bits and any(source.sign_bits for source in self.sources)
+        is_signed = self.to.sign_bits and (batch.parts.negative & batch.parts.finite).any()
         return [*kinds, "negative"] if is_signed else kinds
 
     def sweep_size(self) -> tuple[int, str]:
@@ -234,4 +341,4 @@ class RoundsOnce(Task):
             arrays[column.name] = (numbers & ((1 << column.bits) - 1)).astype(column.dtype)
             numbers = numbers >> column.bits
         first = self.operands[0]
-        return Roundings(self, arrays | {first.name: numbers.astype(first.dtype, copy=False)})
+        return self.batch_type(self, arrays | {first.name: numbers.astype(first.dtype, copy=False)})

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 _ORDINARY = {"exact", "tie_after_even", "tie_after_odd", "near_tie", "carry", "inexact"}
 _WRONG_PROBES = 16
+_FLAG_FAULT = "flag: "
+_OPTIONAL_FLAGS = {
+    Quiet.INEXACT: "inexact_flag",
+    Quiet.PRODUCT_BESIDE_NAN: "invalid_flag_for_zero_times_infinity_plus_nan",
+}
 
 
 @dataclass(frozen=True)
@@ -47,45 +52,75 @@ class RoundingReference(Reference[Roundings]):
         return shift.codes_of(batch.parts, batch.split, ranks, self.task.to, self.mode)
 
     def expected_flags(self, batch: Roundings) -> Array:
-        formats = self.task.exact_format, self.task.to
-        flags = shift.flags_for(batch.exact, *formats, self.mode, self.tininess, self.quiet)
-        flags[batch.invalid] = Flags.INVALID
+        """As `flags_of_operation` has them."""
+        flags = shift.flags_for(batch.parts, self.task.to, self.mode, self.tininess, self.quiet)
+        for flag, rows in self.task.own_flags_for(batch.operand_parts, batch.parts, self.quiet).items():
+            flags[rows] |= np.uint8(flag)
+        flags[(flags & np.uint8(Flags.DIVIDE_BY_ZERO)) != 0] = Flags.DIVIDE_BY_ZERO
+        if Quiet.SIGNALLING_NAN not in self.quiet:
+            flags[batch.has_signalling_operand] |= np.uint8(Flags.INVALID)
+        flags[batch.parts.nan & ~batch.has_nan_operand] = Flags.INVALID
         return flags
+
+    def gives_nan(self, batch: Roundings) -> Array:
+        """The rows that `nan_codes` speak of."""
+        return np.asarray(self.task.to.is_nan(self.expected(batch)))
+
+    def has_right_output(self, batch: Roundings, expected: Array) -> Array:
+        return agrees(batch.outputs, expected, self.task.to, self.nan_codes)
 
     def wrong(self, batch: Roundings) -> Array:
         return self._wrong(batch, self.expected(batch))
 
     def _wrong(self, batch: Roundings, expected: Array) -> Array:
-        wrong = ~agrees(batch.outputs, expected, self.task.to, self.nan_codes)
+        wrong = ~self.has_right_output(batch, expected)
         if batch.flags is not None:
             wrong |= batch.flags != self.expected_flags(batch)
         return np.asarray(wrong & ~batch.free)
 
     def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
-        batch = self.task.golden(mode)
-        yield RoundingReference(batch.task, mode), batch
+        batch = self.task.golden(mode, self.quiet)
+        yield RoundingReference(batch.task, mode, quiet=self.quiet), batch
+
+    def behaviour(self, batch: Roundings, expected: Array) -> dict[str, set[str]]:
+        return behaviour_in(batch, expected)
 
     def examine(self, batch: Roundings) -> Evidence:
         to, expected = self.task.to, self.expected(batch)
         wrong = batch[self._wrong(batch, expected)]
-        right = self.expected(wrong)
+        only_flags = self.has_right_output(wrong, self.expected(wrong))
+        is_some_nan = is_right_nan(wrong.outputs, to) | (not to.has_nan)
         occurs = {
             "negative": batch.parts.negative & batch.parts.finite,
-            "only flags wrong": agrees(wrong.outputs, right, to, self.nan_codes),
-            "other NaN": to.is_nan(right) & is_right_nan(wrong.outputs, to) & bool(self.nan_codes),
+            "only flags wrong": only_flags,
+            "output wrong": ~only_flags,
+            "other NaN": self.gives_nan(wrong) & is_some_nan & ~only_flags & bool(self.nan_codes),
+            **self._flag_faults(wrong[only_flags]),
         }
         marks = [KINDS[kind] for kind in np.flatnonzero(np.bincount(batch.kinds))]
+        marks += [] if batch.flags is None else ["flags"]
         open_cases = batch.unspecified.items()
         return Evidence(
             checked=len(batch),
             mismatches=len(wrong),
             fingerprint=wrong.fingerprint,
             groups={KINDS[kind]: Span.of(wrong[wrong.kinds == kind]) for kind in np.unique(wrong.kinds)},
-            behaviour=behaviour_in(batch, expected),
+            behaviour=self.behaviour(batch, expected),
             unspecified={name: outcomes_of(batch.outputs[rows], to) for name, rows in open_cases},
             marks=frozenset(marks + [mark for mark, rows in occurs.items() if rows.any()]),
         )
+
+    def _flag_faults(self, batch: Roundings) -> dict[str, Array]:
+        if batch.flags is None:
+            return {}
+        got, due = batch.flags, self.expected_flags(batch)
+        sides = {"missing": due & ~got, "raised needlessly": got & ~due}
+        return {
+            f"{_FLAG_FAULT}{flag.words[0]} is {how}": (bits & np.uint8(flag)) != 0
+            for how, bits in sides.items()
+            for flag in Flags
+        }
 
     def telling_rows(self, batch: Roundings) -> Array:
         wrong = self.wrong(batch)
@@ -104,15 +139,15 @@ class RoundingReference(Reference[Roundings]):
 
     def probes(self, batch: Roundings) -> Roundings:
         """The hardest case of each kind, sign, parity and side of a tie, and some that came out wrong."""
-        batch, source = batch[~batch.free], self.task.exact_format
-        parts, split = batch.parts, batch.split
+        batch = batch[~batch.free]
+        parts, split, (exact, source) = batch.parts, batch.split, batch.magnitudes
         in_range = ~batch.is_kind("overflow") & parts.finite
-        order = np.lexsort((batch.exact & source.rank_mask, np.where(in_range, distance_from_tie(split), 0)))
+        order = np.lexsort((exact & source.rank_mask, np.where(in_range, distance_from_tie(split), 0)))
         is_odd, is_past_tie = in_range & ((split.rank & 1) == 1), in_range & (split.fraction > shift.HALF)
         sort = (batch.kinds.astype(np.int64) << 3) | (parts.negative << 2) | (is_odd << 1) | is_past_tie
         hardest = order[np.unique(sort[order], return_index=True)[1]]
-        ends = np.array([1, source.max_rank, source.rank_mask, (1 << source.bits) - 1], batch.exact.dtype)
-        extremes = np.intersect1d(batch.exact, ends, return_indices=True)[1]
+        ends = np.array([1, source.max_rank, source.rank_mask, (1 << source.bits) - 1], exact.dtype)
+        extremes = np.intersect1d(exact, ends, return_indices=True)[1]
         wrong = np.flatnonzero(self.wrong(batch))
         return batch[
             np.unique(np.concatenate([hardest, extremes, wrong[:: len(wrong) // _WRONG_PROBES + 1]]))
@@ -135,9 +170,17 @@ class RoundingReference(Reference[Roundings]):
             "overflow": list(POLICIES if self.task.is_lossless else policies),
             "cause": cause,
             "detail": detail,
-            "behaviour": {"rounding": rounding},
+            "behaviour": {"rounding": rounding} | self._optional_flag(evidence),
             "groups": [span.group(kind) for kind, span in largest_first],
         }
+
+    def _optional_flag(self, evidence: Evidence) -> dict[str, str]:
+        """Whether it is raised, if the cases tell."""
+        optional = self.task.optional_flag
+        choices = {one.quiet & optional for one in evidence.references if isinstance(one, RoundingReference)}
+        if not optional or len(choices) > 1 or "flags" not in evidence.marks:
+            return {}
+        return {_OPTIONAL_FLAGS[optional]: "not raised" if choices == {optional} else "raised"}
 
     def _rounding_seen(self, evidence: Evidence) -> str:
         models = [model for model in evidence.models if isinstance(model, RoundingModel)]
@@ -152,7 +195,7 @@ class RoundingReference(Reference[Roundings]):
                 words = f"it judges underflow {model.tininess} rounding, as IEEE 754 allows: see --tininess"
                 return "different_tininess", words
         if "only flags wrong" in marks:
-            return None, ""
+            return None, self._about_flags(models, marks)
         found = diagnosis.explanations(
             [one for one in models if isinstance(one, RoundingModel)], self.task.modes
         )
@@ -162,6 +205,17 @@ class RoundingReference(Reference[Roundings]):
         if found and "other NaN" in marks:
             causes["different_nan_code"] = "it gives a NaN other than the pinned one"
         return "+".join(causes) or None, "; ".join(causes.values())
+
+    def _about_flags(self, models: Sequence[Model], marks: frozenset[str]) -> str:
+        """No model gives the flags, so nothing is a cause."""
+        faults = ", and ".join(
+            sorted(one.removeprefix(_FLAG_FAULT) for one in marks if one.startswith(_FLAG_FAULT))
+        )
+        if "output wrong" not in marks:
+            return f"every result is right, but not its flags: {faults or 'some bits are no flags'}"
+        cause, detail = self._cause(models, marks - {"only flags wrong"})
+        fitting = f"the results alone fit {cause}: {detail}; " if cause else ""
+        return f"{fitting}beside some right results, {faults or 'some bits are no flags'}"
 
     def former_fingerprints(
         self, ranked: Sequence[Self], batches: Callable[[], Iterable[Roundings]]

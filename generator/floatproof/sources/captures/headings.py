@@ -88,9 +88,10 @@ def listed(names: Iterable[str]) -> str:
 
 def _operand_columns(headings: Sequence[str], operands: Sequence[str]) -> dict[str, list[int]]:
     """A lone operand goes by many names. One of several needs its own, as in `a` or `in_a`."""
-    if len(operands) > 1:
-        words = [_words(heading) - _INPUT - {"op", "i"} for heading in headings]
-        return {name: [index for index, found in enumerate(words) if found == {name}] for name in operands}
+    words = [_words(heading) - _INPUT - {"op", "i"} for heading in headings]
+    named = {name: [index for index, found in enumerate(words) if found == {name}] for name in operands}
+    if len(operands) > 1 or any(named.values()):
+        return named
     by_kind = ([index for index, one in enumerate(headings) if _kind(one) == kind] for kind in _INPUTS)
     return {operands[0]: next(filter(None, by_kind), [])}
 

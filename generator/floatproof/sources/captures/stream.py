@@ -11,7 +11,9 @@ from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.operations.batch import Batch
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
+from floatproof.operations.text import OnText
 from floatproof.sources.captures.base import Recording
+from floatproof.sources.captures.literal import LiteralCapture
 from floatproof.sources.captures.npz import NpzCapture
 from floatproof.sources.captures.pattern import PatternCapture
 from floatproof.sources.captures.scaled_npz import ScaledNpz
@@ -20,6 +22,8 @@ from floatproof.sources.captures.table import TableCapture
 
 
 def open_capture(path: Path, task: Task, options: Options) -> Recording:
+    if isinstance(task, OnText):
+        return LiteralCapture(path, task, options)
     if path.suffix.lower() == ".npz":
         warn_unused("for an .npz file", pattern=options["pattern"], decimal=options["decimal"])
         return (ScaledNpz if task.has_wide_rows else NpzCapture)(path, task, options)

@@ -144,7 +144,7 @@ class TableCapture(TextCapture):
         if (
             len(cells) == len(self.formats) + 1
             and self.is_plainly_a_code(cells[0], self.operands[0])
-            and re.fullmatch("[01][0-7]", cells[-1])
+            and re.fullmatch("[01][0-7]|08", cells[-1])
         ):
             return [*self.formats, "flags"]
         raise InputError(f"{len(cells)} columns, and no header that names {headings.listed(self.formats)}")

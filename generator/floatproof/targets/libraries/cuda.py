@@ -1,4 +1,4 @@
-"""The conversions in NVIDIA's C++ headers: their host code, or with a device, their GPU code."""
+"""NVIDIA's C++ headers: their host code, or for conversions with a device, their GPU code."""
 
 import ctypes
 import os
@@ -11,9 +11,11 @@ from pathlib import Path
 
 from floatproof.catalog.errors import InputError
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Target
+from floatproof.targets.libraries.array_api import is_in_one_format
 from floatproof.targets.libraries.intrinsics import Intrinsics
 
 _HEADERS = ("cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "cuda_fp6.h", "cuda_fp4.h")
@@ -32,6 +34,30 @@ _MODES = {
     "toward_zero": "cudaRoundZero",
     "toward_positive": "cudaRoundPosInf",
 }
+_INTEGERS = {
+    "int8": "char",
+    "uint8": "uchar",
+    "int16": "short",
+    "uint16": "ushort",
+    "int32": "int",
+    "uint32": "uint",
+    "int64": "ll",
+    "uint64": "ull",
+}
+_FUNCTIONS = {
+    "add": "__hadd",
+    "sub": "__hsub",
+    "mul": "__hmul",
+    "div": "__hdiv",
+    "minimum": "__hmin_nan",
+    "maximum": "__hmax_nan",
+    "minimum_number": "__hmin",
+    "maximum_number": "__hmax",
+    "eq": "__heq",
+    "lt": "__hlt",
+    "le": "__hle",
+}
+"""The FMA, the root and the roundings to an integer exist only on a device."""
 _ON_DEVICE = """#include <cstdlib>
 template <class In, class Out, class F> __global__ void each(const In *in, Out *out, size_t n, F f) {
     size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
@@ -58,7 +84,7 @@ class Cuda(Intrinsics):
             self.device, self._capabilities = _find_gpus()
             self.chunk = 1 << 22
 
-    def notes(self, task: Convert, setting: Setting) -> tuple[str, ...]:
+    def notes(self, task: Task, setting: Setting) -> tuple[str, ...]:
         if not self.device or not _runs_in_software(task, setting, self._capabilities[0]):
             return ()
         return (f"sm_{_feature_set(self._capabilities[0])} has no instruction for this: it ran in software.",)
@@ -78,6 +104,24 @@ class Cuda(Intrinsics):
         elif source in _HALVES and to == "float":
             yield NO_SWITCH, f"__{_HALVES[source]}2float({_SOURCES[source][1]})"
 
+    def integer_expressions(self, task: Task) -> Iterator[tuple[Setting, str]]:
+        source, to = task.source.names.get("cuda", ""), task.to.names.get("cuda", "")
+        if self.device:
+            return
+        if source in _HALVES:
+            call = f"__{_HALVES[source]}2{_INTEGERS[task.to.name]}_rz({_SOURCES[source][1]})"
+            yield Setting(rounding="toward_zero"), call
+        elif to in _HALVES and "char" not in (integer := _INTEGERS[task.source.name]):
+            # On the host, bfloat16 has only the first.
+            for rounding, suffix in list(_SUFFIXES.items())[: None if to == "__half" else 1]:
+                yield Setting(rounding=rounding), f"{to}_raw(__{integer}2{_HALVES[to]}_{suffix}(x)).x"
+
+    def arithmetic_expressions(self, task: Task) -> Iterator[tuple[Setting, str]]:
+        half = task.source.names.get("cuda", "")
+        if half in _HALVES and is_in_one_format(task) and task.op in _FUNCTIONS and not self.device:
+            call = f"{_FUNCTIONS[task.op]}({half}({half}_raw{{a}}), {half}({half}_raw{{b}}))"
+            yield NO_SWITCH, f"{half}_raw({call}).x" if task.to == task.source else call
+
     def preamble(self) -> str:
         lines = [f"#include <{header}>" for header in _HEADERS]
         if self.device:
@@ -88,7 +132,7 @@ class Cuda(Intrinsics):
         feature_sets = dict.fromkeys(map(_feature_set, self._capabilities))
         return [*(f"-gencode=arch=compute_{one},code=sm_{one}" for one in feature_sets), "--extended-lambda"]
 
-    def statement(self, task: Convert, expression: str) -> str:
+    def statement(self, task: Task, expression: str) -> str:
         if not self.device:
             return super().statement(task, expression)
         parameter = f"{native.c_type(task.operands[0])} x"
@@ -150,7 +194,7 @@ def _find_headers() -> Path:
     )
 
 
-def _runs_in_software(task: Convert, setting: Setting, capability: int) -> bool:
+def _runs_in_software(task: Task, setting: Setting, capability: int) -> bool:
     """As the headers of CUDA 13.0 choose between an instruction and their own code."""
     source, to = task.source.names["cuda"], task.to.names["cuda"]
     if "e8m0" in source + to:

@@ -1,18 +1,33 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
+from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import encoder
-from floatproof.exact.mode import between
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.targets.base import Implementation, Offer
 
 
 class OwnArrayPath(Implementation):
-    """What `encode_array` runs."""
+    """What `encode_array` and `compute` run."""
 
     version = version("floatproof")
     chunk = 1 << 16
 
     def convert(self, task: Convert) -> Iterator[Offer]:
-        mode = between(task.source, task.to, task.parameters.mode(task.to))
-        yield Offer(encoder(task.source, task.to, mode, 0), lambda operands: "", task.setting)
+        if task.gives_flags:
+            yield from self.arithmetic(task)
+        else:
+            yield Offer(encoder(task.source, task.to, task.mode, 0), lambda operands: "", task.setting)
+
+    def arithmetic(self, task: RoundsOnce) -> Iterator[Offer]:
+        reference = task.reference_type(task, task.mode, (), task.parameters.tininess, task.exported_quiet)
+
+        def results(*operands: Array) -> Array | tuple[Array, Array]:
+            batch = task.batch_with(operands)
+            codes = reference.expected(batch)
+            return (codes, reference.expected_flags(batch)) if task.gives_flags else codes
+
+        yield Offer(results, lambda operands: "", task.setting, "none")
+
+    convert_integer = arithmetic

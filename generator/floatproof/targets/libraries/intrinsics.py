@@ -1,20 +1,38 @@
-"""The base of the built-in targets whose conversions are C++ expressions of an input `x`."""
+"""The base of the built-in targets that are C++ expressions of an input `x`, or of `a` and `b`."""
 
 import ctypes
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import product
+from typing import Any
 
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.integer import Integer
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.registry import operations
+from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets import native
-from floatproof.targets.base import Implementation, Offer
+from floatproof.targets.base import Implementation, Offer, Target
+from floatproof.targets.snippets import variable
+
+Expressions = Callable[[Any], Iterable[tuple[Setting, str]]]
 
 
 class Intrinsics(Implementation):
-    def expressions(self, task: Convert) -> Iterator[tuple[Setting, str]]:
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._functions: dict[tuple[str, str], Any] = {}
+        """By their parameters and their statement."""
+
+    def expressions(self, task: Convert) -> Iterable[tuple[Setting, str]]:
         raise NotImplementedError
+
+    def integer_expressions(self, task: Task) -> Iterable[tuple[Setting, str]]:
+        return ()
+
+    def arithmetic_expressions(self, task: Task) -> Iterable[tuple[Setting, str]]:
+        return ()
 
     def preamble(self) -> str:
         raise NotImplementedError
@@ -22,39 +40,57 @@ class Intrinsics(Implementation):
     def compile(self, code: str) -> ctypes.CDLL:
         raise NotImplementedError
 
-    def notes(self, task: Convert, setting: Setting) -> tuple[str, ...]:
+    def notes(self, task: Task, setting: Setting) -> tuple[str, ...]:
         return ()
 
-    def statement(self, task: Convert, expression: str) -> str:
-        return f"for (size_t i = 0; i < n; i++) {{ auto x = in0[i]; out0[i] = {expression}; }}"
+    def statement(self, task: Task, expression: str) -> str:
+        operands = "".join(
+            f"auto {variable(one)} = in{index}[i]; " for index, one in enumerate(task.operands)
+        )
+        return f"for (size_t i = 0; i < n; i++) {{ {operands}out0[i] = {expression}; }}"
 
     def convert(self, task: Convert) -> Iterator[Offer]:
-        known = builtin_catalog().formats
-        if any(known.get(side.name) != side for side in (task.source, task.to)):
-            return
-        for setting, expression in self.expressions(task):
-            statement = self.statement(task, expression)
-            snippet = partial(native.c_snippet, task, self.preamble(), statement)
-            function = self._library[self._symbols[native.array_parameters(task), statement]]
-            yield Offer(
-                native.over_arrays(function, task), snippet, setting, "none", self.notes(task, setting)
-            )
+        pairs = product(builtin_catalog().formats.values(), repeat=2)
+        return self._offers(task, self.expressions, (Convert.between(a, b) for a, b in pairs))
 
-    @cached_property
-    def _symbols(self) -> dict[tuple[str, str], str]:
-        tasks = (Convert.between(a, b) for a, b in product(builtin_catalog().formats.values(), repeat=2))
-        functions = [
+    def convert_integer(self, task: Task) -> Iterator[Offer]:
+        return self._offers(task, self.integer_expressions, _usual_tasks(task.method))
+
+    def arithmetic(self, task: Task) -> Iterator[Offer]:
+        return self._offers(task, self.arithmetic_expressions, _usual_tasks(task.method))
+
+    def _offers(self, task: Task, expressions: Expressions, alike: Iterable[Task]) -> Iterator[Offer]:
+        known = builtin_catalog().formats
+        is_built_in = all(
+            known.get(one.name) == one or isinstance(one, Integer) for one in (*task.sources, task.to)
+        )
+        if not is_built_in or task.gives_flags or task.setting.random_bits:
+            return
+        for setting, expression in expressions(task):
+            statement = self.statement(task, expression)
+            if (key := (native.array_parameters(task), statement)) not in self._functions:
+                self._compile_all([task, *alike], expressions)
+            snippet = partial(native.c_snippet, task, self.preamble(), statement)
+            call = native.over_arrays(self._functions[key], task)
+            yield Offer(call, snippet, setting, "none", self.notes(task, setting))
+
+    def _compile_all(self, tasks: list[Task], expressions: Expressions) -> None:
+        """All at once, since the headers take most of the time."""
+        keys = dict.fromkeys(
             (native.array_parameters(task), self.statement(task, expression))
             for task in tasks
-            for _, expression in self.expressions(task)
-        ]
-        return {function: f"convert_{index}" for index, function in enumerate(functions)}
-
-    @cached_property
-    def _library(self) -> ctypes.CDLL:
-        """Every conversion at once, since the headers take most of the time."""
-        functions = (
-            f'extern "C" void {symbol}({parameters}) {{ {statement} }}'
-            for (parameters, statement), symbol in self._symbols.items()
+            for _, expression in expressions(task)
         )
-        return self.compile("\n".join([native.HEADERS, self.preamble(), *functions]))
+        functions = (
+            f'extern "C" void function_{index}({parameters}) {{ {statement} }}'
+            for index, (parameters, statement) in enumerate(keys)
+        )
+        library = self.compile("\n".join([native.HEADERS, self.preamble(), *functions]))
+        self._functions |= {key: library[f"function_{index}"] for index, key in enumerate(keys)}
+
+
+def _usual_tasks(method: str) -> Iterator[Task]:
+    for operation in operations():
+        if operation.method == method:
+            for formats in operation.usual_formats(builtin_catalog(), []):
+                yield operation.of(*operation.completed(*formats), {})

@@ -3,9 +3,14 @@ from collections.abc import Iterator
 import jax
 import ml_dtypes
 
-from floatproof.operations.convert.operation import Convert
-from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.snippets import dtype_of, python_offer
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.format import Format
+from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Setting
+from floatproof.targets.base import NO_SWITCH, Implementation, Offer
+from floatproof.targets.libraries.array_api import CONSTANTS, functions_for
+from floatproof.targets.snippets import dtype_of, python_offer, variable
 
 _IMPORTS = 'import jax, ml_dtypes\njax.config.update("jax_enable_x64", True)'
 
@@ -15,12 +20,33 @@ class Jax(Implementation):
     device = None if jax.default_backend() == "cpu" else jax.devices()[0].device_kind
     chunk = 1 << 20
 
-    def convert(self, task: Convert) -> Iterator[Offer]:
-        source, to = dtype_of(task.source, ml_dtypes), dtype_of(task.to, ml_dtypes)
-        # XLA has no conversions for 6-bit types.
-        if not source or not to or 6 in (task.source.bits, task.to.bits):
-            return
-        if all(hasattr(jax.numpy, dtype.partition(".")[2]) for dtype in (source, to)):
-            setup = f"cast = jax.jit(lambda x: x.astype({to}))"
-            line = f"y = np.asarray(cast(x.view({source})))"
-            yield python_offer(task, _IMPORTS, line, setup=setup, placements="contiguous")
+    def convert(self, task: Task) -> Iterator[Offer]:
+        if _dtype_of(task.source) and (to := _dtype_of(task.to)):
+            yield _compiled(task, f"lambda x: x.astype({to})", NO_SWITCH)
+
+    convert_integer = convert
+
+    def arithmetic(self, task: Arithmetic) -> Iterator[Offer]:
+        if _dtype_of(task.source):
+            for setting, function in functions_for(task):
+                yield _compiled(task, f"jax.numpy.{function}", setting)
+
+    def constants(self, task: Task) -> Iterator[Offer]:
+        if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":
+            yield python_offer(task, _IMPORTS, CONSTANTS, setup=f"info = jax.numpy.finfo({dtype})")
+
+
+def _dtype_of(format: AnyFormat) -> str | None:
+    dtype = dtype_of(format, ml_dtypes)
+    # XLA computes nothing in 6-bit types.
+    if not dtype or (isinstance(format, Format) and format.bits == 6):
+        return None
+    return dtype if hasattr(jax.numpy, dtype.partition(".")[2]) else None
+
+
+def _compiled(task: Task, function: str, setting: Setting) -> Offer:
+    arguments = ", ".join(
+        f"{variable(one)}.view({_dtype_of(task.source)})" for one in task.operands if one.format
+    )
+    line, setup = f"y = np.asarray(compiled({arguments}))", f"compiled = jax.jit({function})"
+    return python_offer(task, _IMPORTS, line, setup=setup, setting=setting, placements="contiguous")

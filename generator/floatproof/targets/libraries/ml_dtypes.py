@@ -1,8 +1,8 @@
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import ml_dtypes
 
-from floatproof.operations.convert.operation import Convert
+from floatproof.operations.task import Task
 from floatproof.targets.base import Offer
 from floatproof.targets.libraries.numpy import NumPy
 
@@ -11,6 +11,6 @@ class MlDtypes(NumPy):
     version = ml_dtypes.__version__
     extension = ml_dtypes
 
-    def convert(self, task: Convert) -> Iterator[Offer]:
-        if "ml_dtypes" in task.source.names or "ml_dtypes" in task.to.names:
-            yield from super().convert(task)
+    def offers(self, task: Task) -> Iterable[Offer]:
+        is_its_own = any("ml_dtypes" in format.names for format in (*task.sources, task.to))
+        return super().offers(task) if is_its_own else ()

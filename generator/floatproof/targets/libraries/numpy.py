@@ -3,8 +3,10 @@ from types import ModuleType
 
 import numpy as np
 
-from floatproof.operations.convert.operation import Convert
+from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
+from floatproof.targets.libraries.array_api import CONSTANTS, functions_for
 from floatproof.targets.snippets import dtype_of, python_offer
 
 
@@ -12,8 +14,30 @@ class NumPy(Implementation):
     version: str | None = np.__version__
     extension: ModuleType | None = None
 
-    def convert(self, task: Convert) -> Iterator[Offer]:
+    @property
+    def _imports(self) -> str:
+        return f"import {self.extension.__name__}" if self.extension else ""
+
+    def convert(self, task: Task) -> Iterator[Offer]:
         source, to = dtype_of(task.source, self.extension), dtype_of(task.to, self.extension)
         if source and to:
-            imports = f"import {self.extension.__name__}" if self.extension else ""
-            yield python_offer(task, imports, f"y = x.view({source}).astype({to})")
+            yield python_offer(task, self._imports, f"y = x.view({source}).astype({to})")
+
+    convert_integer = convert
+
+    def arithmetic(self, task: Arithmetic) -> Iterator[Offer]:
+        if dtype := dtype_of(task.source, self.extension):
+            arguments = ", ".join(f"{name}.view({dtype})" for name in task.names)
+            for setting, function in functions_for(task):
+                yield python_offer(task, self._imports, f"y = np.{function}({arguments})", setting=setting)
+
+    def parse(self, task: Task) -> Iterator[Offer]:
+        if dtype := dtype_of(task.to, self.extension):
+            yield python_offer(
+                task, self._imports, f"y = np.array(list(map({dtype}, text.astype(str).tolist())))"
+            )
+
+    def constants(self, task: Task) -> Iterator[Offer]:
+        if (dtype := dtype_of(task.source, self.extension)) and dtype_of(task.to) == "np.float64":
+            setup = f"info = {dtype.partition('.')[0]}.finfo({dtype})"
+            yield python_offer(task, self._imports, CONSTANTS, setup=setup)

@@ -1,11 +1,20 @@
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
+from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.convert.operation import Convert
+from floatproof.catalog.format import Format
+from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer, Target
-from floatproof.targets.snippets import python_offer
+from floatproof.targets.libraries.array_api import CONSTANTS, functions_for
+from floatproof.targets.snippets import dtype_of, python_offer
+
+_AS_BYTES = "y = y.cpu().view(torch.uint8).numpy()"
+_OWN_NAMES = {"rint": "round", "equal": "eq"}
 
 
 class Torch(Implementation):
@@ -19,17 +28,50 @@ class Torch(Implementation):
         if self.device:
             self.chunk = 1 << 22
 
-    def convert(self, task: Convert) -> Iterator[Offer]:
-        source, to = (getattr(torch, side.names.get("torch", ""), None) for side in (task.source, task.to))
-        # torch has no casts for its packed types.
-        if source is None or to is None or min(task.source.bits, task.to.bits) < 8:
+    def convert(self, task: Task) -> Iterator[Offer]:
+        source, to = _dtype_of(task.source), _dtype_of(task.to)
+        if source is None or to is None:
             return
         line = f"y = torch.from_numpy(x).view({source}).to({self._where!r}).to({to})"
         # Without a cast there is no copy, and a strided tensor cannot be viewed as bytes.
         placements = "contiguous" if source == to else "strided"
-        yield python_offer(
-            task, "import torch", line, "y = y.cpu().view(torch.uint8).numpy()", placements=placements
+        yield python_offer(task, "import torch", line, _AS_BYTES, placements=placements)
+
+    convert_integer = convert
+
+    def arithmetic(self, task: Arithmetic) -> Iterator[Offer]:
+        if (dtype := _dtype_of(task.source)) is None:
+            return
+        arguments = ", ".join(
+            f"torch.from_numpy({name}).view({dtype}).to({self._where!r})" for name in task.names
         )
+        for setting, name in functions_for(task):
+            function = _OWN_NAMES.get(name, name)
+            if self._has(function, dtype, len(task.names)):
+                yield python_offer(
+                    task, "import torch", f"y = torch.{function}({arguments})", _AS_BYTES, setting=setting
+                )
+
+    def _has(self, function: str, dtype: Any, count: int) -> bool:
+        """Most of its functions have no kernel for FP8."""
+        try:
+            getattr(torch, function)(*[torch.ones(1, device=self._where).to(dtype)] * count)
+        except NotImplementedError:
+            return False
+        return True
+
+    def constants(self, task: Task) -> Iterator[Offer]:
+        if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":
+            setting = Setting(constants="max,smallest_normal,epsilon")
+            yield python_offer(
+                task, "import torch", CONSTANTS, setup=f"info = torch.finfo({dtype})", setting=setting
+            )
+
+
+def _dtype_of(format: AnyFormat) -> Any:
+    """None for its packed types too, in which it computes nothing."""
+    is_packed = isinstance(format, Format) and format.bits < 8
+    return None if is_packed else getattr(torch, format.names.get("torch", ""), None)
 
 
 def device_name(device: str) -> str | None:

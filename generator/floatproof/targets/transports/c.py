@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.batch import Column
 from floatproof.operations.task import Task
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.targets import native
@@ -38,13 +39,17 @@ class _Call(NamedTuple):
     def prototype(self) -> str:
         if self.whole_arrays:
             return f"void {self.symbol}({array_parameters(self.task)})"
-        return f"{c_type(self.task.results[0])} {self.symbol}({', '.join(map(c_type, self.task.operands))})"
+        parameters = [*map(c_type, self.task.operands), *_pointers(self.task)]
+        return f"{c_type(self.task.results[0])} {self.symbol}({', '.join(parameters)})"
 
     @property
     def expression(self) -> str:
         inputs = [f"in{index}" for index in range(len(self.task.operands))]
         outputs = [f"out{index}" for index in range(len(self.task.results))]
-        arguments = [*inputs, *outputs, "n"] if self.whole_arrays else [f"{name}[i]" for name in inputs]
+        if self.whole_arrays:
+            arguments = [*inputs, *outputs, "n"]
+        else:
+            arguments = [*(f"{name}[i]" for name in inputs), *(f"&{name}[i]" for name in outputs[1:])]
         return f"{self.symbol}({', '.join(arguments)})"
 
     @property
@@ -61,8 +66,11 @@ class _Call(NamedTuple):
     def loop(self, head: str) -> str:
         """A function over arrays. It also notes a result that its wider return type would hide."""
         body, result = self.statement, c_type(self.task.results[0])
-        if not self.whole_arrays and result.startswith("uint"):
-            fits = " || ".join(f"floatproof_code == ({kind})floatproof_code" for kind in (result, result[1:]))
+        if not self.whole_arrays and result.endswith("_t"):
+            signed = result.removeprefix("u")
+            fits = " || ".join(
+                f"floatproof_code == ({kind})floatproof_code" for kind in (f"u{signed}", signed)
+            )
             keep = f"long long floatproof_code = {self.expression}; out0[i] = floatproof_code;"
             body = f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
         loop = f"void floatproof_loop({array_parameters(self.task)}) {{ floatproof_stray = 0; {body} }}"
@@ -162,18 +170,28 @@ def _looping(library: ctypes.CDLL, task: Task) -> Callable[..., Any]:
     return convert
 
 
+def _pointers(task: Task) -> list[str]:
+    """A function of one case returns its first result, and writes the others."""
+    return [f"{c_type(column)} *" for column in task.results[1:]]
+
+
 def _scalar_types(task: Task) -> list[str]:
-    """The function types that pass the bits unchanged: a code may sit in any integer that is wide enough."""
-    choices = [
-        [column.format.c_type]
-        if column.format and column.format.c_type
-        else [
-            f"{sign} {name}"
-            for size, names in _INTEGERS.items()
-            for name in names
-            for sign in ("signed", "unsigned")
-            if size >= column.dtype.itemsize
-        ]
-        for column in (*task.results, *task.operands)
+    """The function types that pass the bits unchanged. Operands of one format share their type."""
+    by_format = {column.format: _holders(column) for column in task.operands}
+    signatures = []
+    for result, *chosen in product(_holders(task.results[0]), *by_format.values()):
+        types = dict(zip(by_format, chosen, strict=True))
+        parameters = [*(types[column.format] for column in task.operands), *_pointers(task)]
+        signatures.append(f"{result} (*)({', '.join(parameters)})")
+    return signatures
+
+
+def _holders(column: Column) -> list[str]:
+    """A code may sit in any integer that is wide enough."""
+    if not c_type(column).endswith("_t"):
+        return [c_type(column)]
+    wide_enough = [
+        name for size, names in _INTEGERS.items() for name in names if size >= column.dtype.itemsize
     ]
-    return [f"{result} (*)({', '.join(parameters)})" for result, *parameters in product(*choices)]
+    integers = [f"{sign} {name}" for name in wide_enough for sign in ("signed", "unsigned")]
+    return [*integers, "_Bool"] if column.bits == 1 else integers

@@ -9,10 +9,10 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import quoted
 from floatproof.operations.batch import Column
+from floatproof.operations.codes import hex_lines
 from floatproof.operations.tensors.tensor import shape_text
 from floatproof.targets.failure import TargetFailure
 
-_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _CODE = rb"(?:0[xX])?[0-9a-fA-F]{1,16}"
 _CODES = re.compile(rb"[ \t]*(?:%b(?:[ \t]+|\Z))*+" % _CODE)
 _COUNT = np.dtype("<u4")
@@ -24,6 +24,10 @@ TensorAnswer = list[Array] | TargetFailure
 
 def _record(columns: Sequence[Column]) -> np.dtype[Any]:
     return np.dtype([("", column.dtype.newbyteorder("<"), column.shape(1)[1:]) for column in columns])
+
+
+def row_size(columns: Sequence[Column]) -> int:
+    return _record(columns).itemsize
 
 
 def to_bytes(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
@@ -40,16 +44,9 @@ def from_bytes(answer: bytes, columns: Sequence[Column], rows: int) -> list[Arra
 
 
 def to_lines(inputs: Sequence[Array], columns: Sequence[Column]) -> bytes:
-    fields = []
-    for codes, column in zip(inputs, columns, strict=True):
-        digits = column.digits
-        text = np.full((*codes.shape, digits + 1), ord(" "), np.uint8)
-        for place in range(digits):
-            text[..., place] = _DIGITS[(codes >> (4 * (digits - 1 - place))) & 15]
-        fields.append(text.reshape(len(codes), -1))
-    lines = np.hstack(fields)
-    lines[:, -1] = ord("\n")
-    return lines.tobytes()
+    if columns[0].is_text:
+        return b"".join(text + b"\n" for text in inputs[0].tolist())
+    return hex_lines(inputs, [column.bits for column in columns])
 
 
 def from_lines(answer: bytes, columns: Sequence[Column], rows: int) -> list[Array]:

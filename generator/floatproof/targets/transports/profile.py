@@ -1,6 +1,8 @@
-"""profile.yaml: all the conversions of one library."""
+"""profile.yaml: all the conversions and operations of one library."""
 
-from pydantic import Field
+from typing import Any, Self
+
+from pydantic import Field, model_validator
 
 from floatproof.catalog.schema import SchemaVersion, Strict
 from floatproof.reports.schema import Setting
@@ -8,11 +10,25 @@ from floatproof.reports.schema import Setting
 
 class Entry(Setting, Strict, validate_by_name=False):
     op: str | None = None
-    source: str = Field(alias="from")
-    to: str
+    source: str | None = Field(None, alias="from")
+    to: str | None = None
     target: str = Field(description="Any target but a profile. Paths start from the profile's folder.")
     array: bool = False
     binary: bool = False
+    keep_alive: bool = False
+    tininess: str | None = None
+
+    @model_validator(mode="after")
+    def _has_its_formats(self) -> Self:
+        if self.op is None and None in (self.source, self.to):
+            raise ValueError(f"a conversion needs the key {'from' if self.source is None else 'to'}")
+        if self.source is None and self.to is None:
+            raise ValueError("say which formats this target works on, with from or to")
+        return self
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return super().given | ({"tininess": self.tininess} if self.tininess else {})
 
 
 class Profile(Strict):

@@ -1,4 +1,4 @@
-"""`exec:COMMAND`: a filter that is started once for each batch of inputs."""
+"""`exec:COMMAND`: a filter that is started for each batch of inputs or, with --keep-alive, only once."""
 
 import os
 import shlex
@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure, exit_failure
 from floatproof.targets.snippets import MAX_LISTED
 from floatproof.targets.transports import messages
+from floatproof.targets.transports.running import Running
 
 _MAX_BYTES_A_CODE = 32
 _MAX_PADDING = 4096
@@ -33,8 +35,13 @@ class Program(Implementation):
         if not shutil.which(target.folder / program if "/" in program else program):
             raise InputError(f"cannot run {quoted(program)}: no such program, or it is not executable")
         self.chunk = 1 << (22 if target.binary else 19)
+        self._running: Running | None = None
 
     def offers(self, task: Task) -> Iterator[Offer]:
+        if self.target.binary and task.takes_text:
+            raise InputError(f"--binary cannot carry the text that {task.op} takes")
+        if self.target.binary and self.target.keep_alive and task.takes_tensors:
+            raise InputError("with --keep-alive, whole tensors go as lines of text: leave out --binary")
         many = partial(self._quantize, task) if task.takes_tensors else None
         yield Offer(
             partial(self._convert, task), partial(self._snippet, task), task.setting, "none", (), many
@@ -43,19 +50,37 @@ class Program(Implementation):
     def _convert(self, task: Task, *inputs: Array) -> Any:
         rows = len(inputs[0])
         limit = 4096 + rows * sum(column.width or 1 for column in task.results) * _MAX_BYTES_A_CODE
-        answer = self._run(self._message(task, inputs), limit)
-        outputs = (messages.from_bytes if self.target.binary else messages.from_lines)(
-            answer, task.results, rows
-        )
+        read = messages.from_bytes if self.target.binary else messages.from_lines
+        with self._answer(task, inputs, rows, limit) as answer:
+            outputs = read(answer, task.results, rows)
         return outputs if len(outputs) > 1 else outputs[0]
 
     def _quantize(self, task: Task, tensors: Sequence[Array]) -> list[messages.TensorAnswer]:
         limit = sum(5 * tensor.size + _MAX_PADDING for tensor in tensors) * _MAX_BYTES_A_CODE
         read = messages.tensors_from_bytes if self.target.binary else messages.tensors_from_lines
-        answers = list(read(self._run(self._message(task, tensors), limit), task.results))
-        if len(answers) != len(tensors):
-            raise TargetFailure("garbled", f"it wrote {len(answers)} answers for {len(tensors)} tensors")
+        with self._answer(task, tensors, len(tensors), limit) as answer:
+            answers = list(read(answer, task.results))
+            if len(answers) != len(tensors):
+                raise TargetFailure("garbled", f"it wrote {len(answers)} answers for {len(tensors)} tensors")
         return answers
+
+    @contextmanager
+    def _answer(self, task: Task, inputs: Sequence[Array], count: int, limit: int) -> Iterator[bytes]:
+        """To `count` cases. If it proves garbled, a running program is out of step, and is started anew."""
+        message = self._message(task, inputs)
+        if not self.target.keep_alive:
+            yield self._run(message, limit)
+            return
+        running = self._running = self._running or Running(self._command, self.target.folder)
+        try:
+            if self.target.binary:
+                yield running.exchange(message, count * messages.row_size(task.results), len, limit)
+            else:
+                yield running.exchange(message, count, lambda piece: piece.count(b"\n"), limit)
+        except TargetFailure:
+            running.close()
+            self._running = None
+            raise
 
     def _message(self, task: Task, inputs: Sequence[Array]) -> bytes:
         if task.takes_tensors:

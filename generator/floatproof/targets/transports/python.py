@@ -41,6 +41,8 @@ class PythonFunction(Implementation):
         names = list(map(variable, task.operands))
         typed = zip_longest(names, map(dtype_of, task.sources))
         arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
+        if task.takes_text:
+            arguments = f"{names[0]}.astype(str)"
         namespace, imports = {"np": np, "function": self._function}, self._imports
         if self._torch_device(task):
             arguments = _ON_DEVICE.format(device=self.target.device, dtype=task.source.names["torch"])

@@ -1,0 +1,1 @@
+"""The operations of IEEE 754 on scalar operands."""

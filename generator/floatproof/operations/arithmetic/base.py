@@ -1,0 +1,159 @@
+"""What the arithmetic operations share: their formats, and the way from hard operands to cases."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache, partial
+from typing import Self
+
+import numpy as np
+
+from floatproof.arrays.arithmetic import MAX_PRECISION
+from floatproof.arrays.bits import Array
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
+from floatproof.exact.number import Number
+from floatproof.exact.text import short_text
+from floatproof.operations.arithmetic.drawing import (
+    Draws,
+    Group,
+    Groups,
+    every_choice,
+    precision,
+    special_codes,
+)
+from floatproof.operations.arithmetic.slips import DenormalisesLate
+from floatproof.operations.batch import Batch
+from floatproof.operations.codes import hex_lines, mix
+from floatproof.operations.rounding.models import Slip
+from floatproof.operations.rounding.operation import Case, RoundsOnce
+from floatproof.operations.task import Sources
+
+WHY = {
+    "all": "Every code of each operand.",
+    "special": "Zeros, infinities, NaNs, and the ends of the subnormal and the normal range, in every way.",
+    "boundary": "A result at or next to zero, the smallest normal value, or the overflow threshold.",
+    "cancel": "Terms that cancel, wholly or down to a few bits.",
+    "far_addend": "A product on a tie or on a value, and an addend at each distance below it.",
+    "sticky": "A result off a tie or a value by one bit, which walks through every discarded position.",
+    "tie": "A result on or next to a midpoint or a value, in every binade.",
+    "hard": "A quotient or a root that misses a midpoint or a value by next to nothing.",
+    "gap": "Every difference between the exponents of two terms.",
+    "neighbour": "Operands that are equal, opposite, or apart by one bit.",
+    "exponent": "Operands from every binade, with lone bits, runs of ones and random bits.",
+}
+MAX_LISTED_BITS = 16
+_MAX_BITS_SWEPT_UNASKED = 8
+_MAX_INTEGER_BITS = 32
+_FULL_EFFORT, _WIDE_EFFORT = 8, 1 / 8
+
+
+class Arithmetic(RoundsOnce):
+    method = "arithmetic"
+    takes = (
+        "--from is one scalar format, or one for each operand, and --to is a scalar float. "
+        f"An operand may be an integer of up to {_MAX_INTEGER_BITS} bits"
+    )
+    takes_integers = True
+    whys = WHY
+
+    @abstractmethod
+    def hard_cases(self, draws: Draws) -> Groups:
+        """For operands that are too wide to list in full."""
+
+    @classmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
+        is_too_wide = any(isinstance(one, Integer) and one.bits > _MAX_INTEGER_BITS for one in sources)
+        return super().accepts(sources, to) and cls.can_give(to) and not is_too_wide
+
+    @classmethod
+    def can_give(cls, to: AnyFormat) -> bool:
+        return not isinstance(to, Integer)
+
+    @classmethod
+    def usual_for(cls, format: Format) -> Self:
+        return cls.of(*cls.completed((format,), None), {})
+
+    @classmethod
+    def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], bytes]]:
+        formats = [one for one in catalog.formats.values() if one.common and one.sign_bits and one.bits <= 16]
+        return {
+            f"arithmetic/{one.name}_{cls.op}.txt": partial(_testfloat_text, cls.usual_for(one))
+            for one in formats
+        }
+
+    def groups(self, full: bool) -> list[Group]:
+        return _groups(type(self), self.sources, self.to, full)
+
+    def chosen(self, full: bool) -> list[tuple[str, Case]]:
+        return [
+            (why, case)
+            for why, operands in self.groups(full)
+            for case in zip(*(codes.tolist() for codes in operands), strict=True)
+        ]
+
+    def cases(self) -> list[Batch]:
+        columns = zip(*(group.operands for group in self.groups(full=False)), strict=True)
+        return [self.batch_with(map(np.concatenate, columns))]
+
+    @cached_property
+    def is_always_swept(self) -> bool:
+        is_narrow = all(source.bits <= _MAX_BITS_SWEPT_UNASKED for source in self.sources)
+        return is_narrow and self.operand_bits > MAX_LISTED_BITS
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        idle = super().idle_options(export_kind)
+        if self.operand_bits <= MAX_LISTED_BITS:
+            idle["full"] = "here: every case is listed anyway"
+        return idle
+
+    def reason(self, operands: Sequence[Number], exact: Number, of_rounding: str) -> str:
+        if not exact.is_nan:
+            return f"the exact result is {short_text(exact, 17)}; {of_rounding}"
+        if any(operand.is_nan for operand in operands):
+            return "a NaN operand gives NaN" if self.to.has_nan else of_rounding
+        return "the operation is invalid, " + ("which gives NaN" if self.to.has_nan else f"and {of_rounding}")
+
+    def slips(self) -> Iterable[Slip]:
+        if self.to.min_subnormal and not self.is_lossless:
+            yield from (DenormalisesLate(self, truncates) for truncates in (False, True))
+
+
+@lru_cache(maxsize=2)
+def _groups(operation: type[Arithmetic], sources: tuple[Format, ...], to: Format, full: bool) -> list[Group]:
+    task = operation.of(sources, to, {})
+    if task.operand_bits <= MAX_LISTED_BITS:
+        groups = [Group("all", every_choice([range(1 << source.bits) for source in sources]))]
+    else:
+        # Wide formats are computed one case at a time.
+        is_wide = max(map(precision, (*sources, to))) > MAX_PRECISION
+        draws = Draws((_FULL_EFFORT if full else 1) * (_WIDE_EFFORT if is_wide else 1))
+        groups = [Group("special", every_choice(list(map(special_codes, sources)))), *task.hard_cases(draws)]
+    return _distinct(groups, [column.dtype for column in task.operands])
+
+
+def _distinct(groups: list[Group], dtypes: list[np.dtype[np.generic]]) -> list[Group]:
+    """One group for each reason. A case stays with the first of its reasons in WHY."""
+    groups = sorted(groups, key=lambda group: list(WHY).index(group.why))
+    whys = np.concatenate([np.full(len(group.operands[0]), list(WHY).index(group.why)) for group in groups])
+    columns = [
+        np.concatenate([group.operands[place].astype(dtype) for group in groups])
+        for place, dtype in enumerate(dtypes)
+    ]
+    keys: Array = np.zeros(len(whys), np.uint64)
+    for column in columns:
+        keys = mix(keys) ^ column
+    is_first = np.zeros(len(keys), bool)
+    is_first[np.unique(keys, return_index=True)[1]] = True
+    kept = {why: is_first & (whys == index) for index, why in enumerate(WHY)}
+    return [Group(why, [column[rows] for column in columns]) for why, rows in kept.items() if rows.any()]
+
+
+def _testfloat_text(task: Arithmetic) -> bytes:
+    """What `export --as testfloat` writes. It comes from the array path, as the engine would take minutes."""
+    (cases,) = task.cases()
+    batch = task.batch_with(cases[~cases.free].operands)
+    reference = task.reference_type(task, task.mode, quiet=task.exported_quiet)
+    columns = [*batch.operands, reference.expected(batch), reference.expected_flags(batch)]
+    return hex_lines(columns, [*(source.bits for source in task.sources), task.to.bits, 8]).upper()

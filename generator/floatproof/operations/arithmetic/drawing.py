@@ -1,0 +1,144 @@
+"""The material of hard cases: special codes, telling bit patterns, and results worth aiming at."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from floatproof.arrays import shift
+from floatproof.arrays.bits import Array
+from floatproof.arrays.shift import Parts
+from floatproof.catalog.format import Format
+from floatproof.exact.mode import Mode, Policy, Rounding
+from floatproof.exact.number import Number
+from floatproof.exact.rounding import locate
+from floatproof.operations.codes import mix
+
+_INWARD = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
+
+
+class Group(NamedTuple):
+    """Cases that share a reason."""
+
+    why: str
+    operands: Sequence[Array]
+
+
+Groups = Iterator[Group]
+
+
+def precision(format: Format) -> int:
+    return format.mantissa_bits + bool(format.exponent_bits)
+
+
+def lowest_exponent(format: Format) -> int:
+    """That of the smallest positive value."""
+    return format.min_exponent - (format.mantissa_bits if format.has_zero else 0)
+
+
+def codes_near(values: Parts, format: Format) -> Array:
+    signed = values if format.sign_bits else values._replace(negative=np.zeros_like(values.negative))
+    return shift.round_parts(signed, format, _INWARD)
+
+
+def special_codes(format: Format) -> list[int]:
+    normal, one, infinity = (
+        format.min_normal_rank,
+        locate(Number(False, 1, 1), format)[0],
+        format.max_rank + 1,
+    )
+    nans = [infinity + 1, infinity + format.quiet_mask, format.rank_mask]
+    ranks = [0, 1, normal - 1, normal, one, one + 1, format.max_rank, infinity, *nans]
+    present = [rank for rank in ranks if 0 <= rank <= format.rank_mask]
+    return sorted({rank | sign for rank in present for sign in (0, format.sign_mask)})
+
+
+def every_choice(choices: Sequence[ArrayLike]) -> list[Array]:
+    """One code from each list, in every way, with the last counting fastest."""
+    return [
+        grid.ravel() for grid in np.meshgrid(*(np.array(one, np.uint64) for one in choices), indexing="ij")
+    ]
+
+
+class Draws:
+    """Arbitrary choices that are the same on every machine. `effort` scales how many are made."""
+
+    def __init__(self, effort: float) -> None:
+        self._effort, self._made = effort, 0
+
+    def count(self, usual: int) -> int:
+        return max(round(usual * self._effort), 1)
+
+    def _bits(self, count: int) -> Array:
+        self._made += count
+        return (mix(np.arange(self._made - count, self._made, dtype=np.uint64)) >> 1).view(np.int64)
+
+    def between(self, low: Array | int, high: Array | int, count: int) -> Array:
+        """Both ends included. Where they cross, it is `low`."""
+        return np.asarray(low + (self._bits(count) >> 8) % np.maximum(high - low + 1, 1))
+
+    def among(self, choices: ArrayLike, count: int) -> Array:
+        listed = np.asarray(choices)
+        return np.asarray(listed[self.between(0, len(listed) - 1, count)])
+
+    def flips(self, count: int) -> Array:
+        return np.asarray(self.between(0, 1, count) == 1)
+
+    def mantissas(self, width: int, count: int) -> Array:
+        """Lone bits, runs and gaps, which make exact results and long carries. Some are just random."""
+        ones, random = (1 << width) - 1, self._bits(count)
+        bit, other = (1 << self.between(0, max(width - 1, 0), count) for _ in range(2))
+        patterns: list[Any] = [
+            0,
+            ones,
+            bit,
+            bit | other,
+            ~bit,
+            bit - 1,
+            -bit,
+            bit - other,
+            random & -bit,
+            *[random] * 4,
+        ]
+        return np.asarray(np.choose(self.between(0, len(patterns) - 1, count), patterns) & ones)
+
+    def codes(self, format: Format, exponents: Array, significands: Array | None = None) -> Array:
+        """Values of either sign in these binades, as far as the format has room for them."""
+        if significands is None:
+            width = precision(format) - 1
+            significands = self.mantissas(width, len(exponents)) | (1 << width)
+        values = shift.normalised(self.flips(len(exponents)), significands, 0)
+        return codes_near(values._replace(exponent=exponents), format)
+
+    def anywhere(self, format: Format, count: int) -> Array:
+        return self.codes(format, self.between(lowest_exponent(format), format.max_exponent, count))
+
+    def near(self, values: Parts, format: Format, walks: bool = False) -> Array:
+        """The codes on both sides of some values. With `walks`, half are further off, by a single bit."""
+        codes = codes_near(values, format)
+        count = len(codes)
+        steps = self.among([-1, 0, 0, 0, 1, 1], count)
+        if walks:
+            bits = self.among([-1, 1], count) << self.between(0, format.mantissa_bits, count)
+            steps = np.where(self.flips(count), steps, bits)
+        ranks = np.clip((codes & format.rank_mask).astype(np.int64) + steps, 0, format.max_rank)
+        return np.asarray(ranks.astype(codes.dtype) | (codes & format.sign_mask))
+
+    def ends(self, to: Format, count: int) -> Parts:
+        """Values and midpoints next to zero, to the smallest normal value and to max, with quarters."""
+        ends = self.among([0, to.min_normal_rank, to.max_rank], count)
+        ranks = np.maximum(ends + self.among([-2, -1, -1, -1, 0, 0, 0, 1], count), 0)
+        return self._points(to, ranks, self.among([0, 0, 1, 2, 2, 2, 3], count))
+
+    def binades(self, to: Format, count: int) -> Parts:
+        """Values and midpoints of every binade, the subnormal ones included. Many need a carry."""
+        exponents = self.between(lowest_exponent(to), to.max_exponent, count)
+        ranks = (self.codes(to, exponents) & to.rank_mask).astype(np.int64)
+        return self._points(to, ranks, self.among([0, 2, 2], count))
+
+    def _points(self, to: Format, ranks: Array, quarters: Array) -> Parts:
+        binade = np.maximum(ranks >> to.mantissa_bits, int(to.has_zero))
+        significands = ranks - ((binade - 1) << to.mantissa_bits)
+        unit = binade - to.bias - to.mantissa_bits
+        return shift.normalised(self.flips(len(ranks)), 4 * significands + quarters, unit - 2)

@@ -1,0 +1,183 @@
+"""Hard products, quotients and roots. Each is solved for, since random operands almost never give one."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from floatproof.arrays import arithmetic
+from floatproof.arrays.bits import Array
+from floatproof.arrays.shift import Parts, normalised, parts_of
+from floatproof.catalog.format import Format
+from floatproof.operations.arithmetic.drawing import (
+    Draws,
+    Group,
+    Groups,
+    codes_near,
+    lowest_exponent,
+    precision,
+)
+from floatproof.operations.codes import mix
+from floatproof.operations.convert.cases import scatter
+
+_FACTORS_OF_AN_ENDING = 2
+
+
+def products(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
+    for why, operands in _products(draws, a, b, to):
+        yield Group(why, operands)
+    for why, operands in _products(draws, b, a, to):
+        yield Group(why, operands[::-1])
+
+
+def _products(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
+    """In each pair, b is chosen first and a is solved for."""
+    yield Group("boundary", factors_of(draws, a, b, draws.ends(to, draws.count(3000))))
+    yield Group("tie", factors_of(draws, a, b, draws.binades(to, draws.count(5000))))
+    yield from _off_by_one_bit(draws, a, b, to)
+    yield Group("exponent", [draws.anywhere(one, draws.count(4000)) for one in (a, b)])
+
+
+def share_of(draws: Draws, a: Format, b: Format, exponents: Array) -> Array:
+    """b's part of each product's exponent. It leaves a normal, where it can."""
+    low = np.maximum(lowest_exponent(b), exponents - a.max_exponent)
+    high = np.minimum(b.max_exponent, exponents - min(a.min_exponent, a.max_exponent))
+    return np.minimum(draws.between(low, high, len(exponents)), b.max_exponent)
+
+
+def factors_of(draws: Draws, a: Format, b: Format, values: Parts) -> list[Array]:
+    second = draws.codes(b, share_of(draws, a, b, values.exponent))
+    return [draws.near(arithmetic.divide(values, parts_of(second, b)), a), second]
+
+
+def _off_by_one_bit(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
+    """With b normal or subnormal, for a normal result and for each shift of a subnormal one."""
+    for b_width in range(1, precision(b) + 1):
+        b_below = precision(b) - b_width
+        for below, carry in product(range(3 if b_below else precision(to) + 1), (0, 1)):
+            length = precision(a) + b_width - 1 + carry
+            first, second = hard_factors(precision(a), b_width, length, length - precision(to) + below)
+            exponent = to.min_exponent - below if below else min(to.min_exponent + 2, to.max_exponent)
+            b_exponent = min(max(exponent // 2, b.min_exponent), b.max_exponent)
+            if b_below:
+                b_exponent = b.min_exponent - b_below
+            kept = slice(None, None, len(first) // draws.count(200) + 1)
+            sides = (a, exponent - b_exponent - carry, first[kept]), (b, b_exponent, second[kept])
+            yield Group("sticky", [draws.codes(one, np.full(len(bits), at), bits) for one, at, bits in sides])
+
+
+def hard_factors(
+    a_width: int, b_width: int, length: int, dropped: int, walks: bool = True
+) -> tuple[Array, Array]:
+    """Significands whose product has `length` bits, and whose `dropped` low ones are hard to round.
+
+    An odd significand has an inverse, so the other one can be solved for any low bits of the product.
+    """
+    if not 1 <= dropped <= min(length, 61):
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    half, a_size, modulus = 1 << (dropped - 1), 1 << (a_width - 1), 1 << (dropped + 1)
+    bits = [0, *(1 << bit for bit in range(dropped - 1 if walks else 0))]
+    # Over an even value and the tie above it, and under the odd value and the tie that follow.
+    endings = [ending for bit in bits for ending in (bit, half + bit, 2 * half - bit, 3 * half - bit)]
+    seconds, inverses = _odd_significands(b_width)
+    firsts = (np.array(endings, np.uint64)[:, None] * inverses) & (modulus - 1)
+    if modulus <= a_size:
+        firsts += a_size + (mix(seconds) % a_size) // modulus * modulus
+    # The top bits are enough to tell the product's length.
+    a_cut, b_cut = max(a_width - 31, 0), max(b_width - 31, 0)
+    leading = ((firsts >> a_cut) * (seconds >> b_cut)) >> (length - 1 - a_cut - b_cut)
+    fits = ((firsts >> (a_width - 1)) == 1) & (leading == 1)
+    if walks:
+        fits &= fits.cumsum(axis=1) <= _FACTORS_OF_AN_ENDING
+    rows, columns = np.nonzero(fits)
+    return firsts[rows, columns].astype(np.int64), seconds[columns].astype(np.int64)
+
+
+@cache
+def _odd_significands(width: int) -> tuple[Array, Array]:
+    """Some of so many bits, and their inverses modulo 2**64."""
+    drawn = dict.fromkeys((1 << (width - 1)) | scatter(seed, width) | 1 for seed in range(512))
+    return np.array(list(drawn), np.uint64), np.array([pow(one, -1, 2**64) for one in drawn], np.uint64)
+
+
+def quotients(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
+    for why, results in (
+        ("boundary", draws.ends(to, draws.count(6000))),
+        ("tie", draws.binades(to, draws.count(10000))),
+    ):
+        divisors = draws.codes(b, _divisor_exponents(draws, a, b, results.exponent))
+        yield Group(why, [draws.near(arithmetic.multiply(results, parts_of(divisors, b)), a), divisors])
+    if nearest := list(_nearest_quotients(draws, precision(a), precision(b), precision(to))):
+        dividends, divisors, below = np.array(nearest, np.int64).T
+        normal = draws.between(to.min_exponent, to.max_exponent, len(below))
+        exponents = np.where(below, to.min_exponent - below, normal)
+        b_exponents = _divisor_exponents(draws, a, b, exponents)
+        is_smaller = (
+            normalised(below < 0, dividends, 0).significand < normalised(below < 0, divisors, 0).significand
+        )
+        a_exponents = exponents + b_exponents + is_smaller
+        yield Group("hard", [draws.codes(a, a_exponents, dividends), draws.codes(b, b_exponents, divisors)])
+    yield Group("exponent", [draws.anywhere(one, draws.count(8000)) for one in (a, b)])
+
+
+def _divisor_exponents(draws: Draws, a: Format, b: Format, quotient_exponents: Array) -> Array:
+    low = np.maximum(lowest_exponent(b), min(a.min_exponent, a.max_exponent) - quotient_exponents)
+    return draws.between(low, np.minimum(b.max_exponent, a.max_exponent - 1 - quotient_exponents), len(low))
+
+
+def _nearest_quotients(
+    draws: Draws, a_width: int, b_width: int, width: int
+) -> Iterator[tuple[int, int, int]]:
+    """A dividend and a divisor that miss a value or a midpoint by a tiny remainder, and its subnormal shift.
+
+    With q for that point, dividend * 2**k = q * divisor - remainder, which fixes the low k bits of q.
+    """
+    count = draws.count(12000)
+    divisors = draws.between(1 << (b_width - 1), (1 << b_width) - 1, count) | 1
+    remainders = draws.among([-1, 1], count) * draws.among([1, 1, 1, 2, 2, 3, 4, 6, 8, 16, 32], count)
+    shifts = draws.between(0, width - 1, count) * draws.among([0, 0, 1], count)
+    tops, carries = draws.between(1 << width, (2 << width) - 1, count), draws.between(0, 1, count)
+    columns = (one.tolist() for one in (divisors, remainders, shifts, tops, carries))
+    for divisor, remainder, below, top, carry in zip(*columns, strict=True):
+        length = width + 1 - below
+        k = max(length + b_width - a_width - carry, 1)
+        point = (top >> below >> k << k) | (remainder * pow(divisor, -1, 1 << k) % (1 << k))
+        dividend = (point * divisor - remainder) >> k
+        if point.bit_length() == length and 0 < dividend < (1 << a_width):
+            yield dividend, divisor, below
+
+
+def roots(draws: Draws, a: Format, to: Format) -> Groups:
+    count = draws.count(8000)
+    for why, results in (("boundary", draws.ends(to, count // 8)), ("tie", draws.binades(to, count))):
+        if why == "tie":
+            results = results._replace(exponent=_root_exponents(draws, a, count))
+        yield Group(why, [draws.near(arithmetic.multiply(results, results), a)])
+    if nearest := list(_nearest_squares(draws.count(1000), precision(a), precision(to) + 1)):
+        significands, units = np.array(nearest, np.int64).T
+        squares = normalised(units < 0, significands, units)
+        exponents = (squares.exponent & 1) + 2 * _root_exponents(draws, a, len(units))
+        yield Group("hard", [codes_near(squares._replace(exponent=exponents), a)])
+    yield Group("exponent", [draws.anywhere(a, count)])
+
+
+def _root_exponents(draws: Draws, a: Format, count: int) -> Array:
+    return draws.between(lowest_exponent(a) // 2, a.max_exponent // 2, count)
+
+
+def _nearest_squares(count: int, a_width: int, length: int) -> Iterator[tuple[int, int]]:
+    """Each a * 2**k that misses the square of a value or a midpoint, of `length` bits, by very little."""
+    for remainder, point_length, carry in product(
+        range(1 - 4 * count // 8 * 8, 4 * count, 8), (length - 1, length), (0, 1)
+    ):
+        k = max(2 * point_length - a_width - carry, 3)
+        # A root modulo 8 is lifted one bit at a time.
+        root = 1
+        for bit in range(3, k):
+            root += (((root * root - remainder) >> bit) & 1) << (bit - 1)
+        half = 1 << (k - 1)
+        for point in (root, half - root, half + root, 2 * half - root):
+            square = (point * point - remainder) >> k
+            if point.bit_length() == point_length and 0 < square < (1 << a_width):
+                yield square, k

@@ -1,0 +1,252 @@
+"""The operations whose operand is text: reading a decimal, and naming a constant of a format."""
+
+import zlib
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from floatproof.arrays.arithmetic import fields_of, parts_of_rows
+from floatproof.arrays.bits import Array
+from floatproof.arrays.shift import Parts
+from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.catalog import Catalog, builtin
+from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.format import Format
+from floatproof.exact.mode import Rounding
+from floatproof.exact.number import Number, parse, to_number
+from floatproof.operations.batch import Column
+from floatproof.operations.convert.cases import tested_ranks
+from floatproof.operations.golden import Document
+from floatproof.operations.parameters import Options
+from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.operation import Case, RoundingParameters, RoundsOnce
+from floatproof.operations.task import Sources
+
+_FAR_DIGITS = 25
+"""So far past a midpoint's last digit, float64 cannot tell that a text is off it."""
+_NEAR_DIGITS = 12
+_CONSTANTS = {
+    "max": ("max", "the largest finite value"),
+    "smallest_normal": ("min_normal", "the smallest value that has the hidden bit"),
+    "smallest_subnormal": ("min_subnormal", "the smallest positive value"),
+    "epsilon": ("epsilon", "the spacing of the values from 1 to 2"),
+}
+"""Each one's attribute of a Format, and its meaning."""
+
+
+class Texts(Roundings):
+    task: "OnText"
+
+    @property
+    def _texts(self) -> list[bytes]:
+        return list(self.operands[0].tolist())
+
+    @cached_property
+    def operand_parts(self) -> list[Parts]:
+        return [parts_of_rows(map(self.task.fields, self._texts))]
+
+    @property
+    def subnormal_operands(self) -> list[Array]:
+        return []
+
+    @property
+    def keys(self) -> Array:
+        return np.array(list(map(zlib.crc32, self._texts)), np.uint64)
+
+
+class OnText(RoundsOnce):
+    batch_type = Texts
+
+    @abstractmethod
+    def number(self, text: str) -> Number:
+        """Raises InputError if the text stands for none."""
+
+    def fields(self, text: bytes) -> tuple[int, ...]:
+        """Its row of Parts."""
+        return fields_of(self.number(text.decode()))
+
+    @cached_property
+    def operands(self) -> list[Column]:
+        return [Column(self.names[0], None, 0)]
+
+    def numbers(self, case: Case) -> list[Number]:
+        return [self.number(case[0].decode())]
+
+    def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
+        return operands[0]
+
+    def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
+        return operands[0]
+
+    def sweep_size(self) -> tuple[int, str]:
+        return 0, f"Not exhaustive: {self.op} is checked on its vectors."
+
+
+class Parse(OnText):
+    op = method = "parse"
+    names = ("text",)
+    takes = "it reads text into one scalar float format, which --to names"
+    whys = {  # noqa: RUF012
+        "special": "Zeros, infinities, NaN, and exponents far outside the range.",
+        "exact": "The exact text of a value.",
+        "tie": "The exact text of a midpoint between two values.",
+        "near_tie": "Just above or below a midpoint. Reading into a wider format first gets these wrong.",
+    }
+
+    @classmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
+        return super().accepts(sources, to) and sources == (to,)
+
+    @property
+    def key(self) -> dict[str, Any]:
+        return super().key | {"from": "text"}
+
+    def number(self, text: str) -> Number:
+        return parse(text)
+
+    def fields(self, text: bytes) -> tuple[int, ...]:
+        return _parsed(text)
+
+    def chosen(self, full: bool) -> list[tuple[str, Case]]:
+        return _decimals(self.to)
+
+    def document(self, full: bool) -> Document:
+        return super().document(full) | {"from": {"name": "text"}}
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        return super().idle_options(export_kind) | {"full": "for text"}
+
+
+@lru_cache(maxsize=1 << 18)
+def _parsed(text: bytes) -> tuple[int, ...]:
+    """A check asks for each several times."""
+    return fields_of(parse(text.decode()))
+
+
+@lru_cache(maxsize=1)
+def _decimals(to: Format) -> list[tuple[str, Case]]:
+    special = ["0", "0.0", "0e10", "1e-4000", "1e4000", "inf"]
+    cases = [("special", text) for text in (*special, *(f"-{one}" for one in special), "nan")]
+    return [(why, (text.encode(),)) for why, text in dict.fromkeys([*cases, *_around_midpoints(to)])]
+
+
+def _around_midpoints(to: Format) -> Iterator[tuple[str, str]]:
+    chosen = dict(tested_ranks(to, full=False))
+    if to.bits <= 16:
+        ranks: Sequence[int] = sorted({*chosen, *range(to.max_rank + 1)})
+    else:
+        ranks = list(chosen)[:: (len(chosen) // 4000) | 1]
+    for index, rank in enumerate(ranks):
+        # Every third is negative and every fifth has an exponent, so that each meets even and odd ranks.
+        sign, is_scientific = "-" if to.sign_bits and index % 3 == 0 else "", index % 5 == 0
+        significand, exponent = to.significand_and_exponent(rank)
+        digits, power = _as_decimal(2 * significand + 1, exponent - 1)
+        yield "tie", sign + _written(digits, power, is_scientific)
+        places = [_FAR_DIGITS]
+        if chosen.get(rank):
+            yield "exact", sign + _written(*_as_decimal(significand, exponent), is_scientific)
+            places.append(_NEAR_DIGITS - len(str(digits)))
+        for extra in places:
+            more = max(extra, 0)
+            for off in (-(10 ** (more - extra)), 10 ** (more - extra)):
+                yield "near_tie", sign + _written(digits * 10**more + off, power - more, is_scientific)
+
+
+def _as_decimal(significand: int, exponent: int) -> tuple[int, int]:
+    """Digits and a power of ten, for significand * 2**exponent."""
+    return (significand << exponent, 0) if exponent >= 0 else (significand * 5**-exponent, exponent)
+
+
+def _written(digits: int, power: int, is_scientific: bool) -> str:
+    text = str(digits)
+    if is_scientific:
+        return f"{text[0]}.{text[1:] or '0'}e{power + len(text) - 1}"
+    text = text.zfill(1 - power)
+    return f"{text[:power]}.{text[power:]}" if power else text
+
+
+def _constant_names(names: Any) -> str:
+    listed = names.split(",") if isinstance(names, str) else names
+    asked = {choose("constant", name, _CONSTANTS) for name in listed}
+    return ",".join(name for name in _CONSTANTS if name in asked)
+
+
+class ConstantParameters(RoundingParameters):
+    constants: Annotated[str, BeforeValidator(_constant_names)] | None = None
+
+
+class Constants(OnText):
+    op = method = "constants"
+    names = ("name",)
+    takes = (
+        "--from is a scalar float format, and --to is one that holds its values: float64, unless you set it"
+    )
+    parameters: ConstantParameters
+    parameters_type = ConstantParameters
+    whys = {"constant": "A limit of the format."}  # noqa: RUF012
+    is_lossless = True
+    exact_bits = 0
+
+    @classmethod
+    def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
+        return super().completed(sources, to or builtin("float64"))
+
+    @classmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
+        source = sources[0]
+        return (
+            super().accepts(sources, to)
+            and isinstance(to, Format)
+            and isinstance(source, Format)
+            and to.holds(source)
+        )
+
+    @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        return [cls.completed(sources, None) for sources, _ in super().usual_formats(catalog, named)]
+
+    @classmethod
+    def read_parameters(cls, sources: tuple[Format, ...], to: Format, options: Options) -> RoundingParameters:
+        parameters = super().read_parameters(sources, to, options)
+        if not cls(sources, to, parameters).constants:
+            raise InputError(f"{sources[0].name} has none of the constants that were asked for")
+        return parameters
+
+    @property
+    def constants(self) -> list[str]:
+        """The names to check: those that were asked for, and that the format has."""
+        asked = self.parameters.constants.split(",") if self.parameters.constants else _CONSTANTS
+        return [name for name in asked if getattr(self.source, _CONSTANTS[name][0]) is not None]
+
+    def number(self, text: str) -> Number:
+        return to_number(getattr(self.source, _CONSTANTS[choose("constant", text, self.constants)][0]))
+
+    def chosen(self, full: bool) -> list[tuple[str, Case]]:
+        return [("constant", (name.encode(),)) for name in self.constants]
+
+    def reason(self, operands: Sequence[Number], exact: Number, of_rounding: str) -> str:
+        meanings = (_CONSTANTS[name][1] for name in self.constants if self.number(name) == exact)
+        return f"in {self.source.name}, that is {' and '.join(meanings)}"
+
+    def switched(self, offered: Any) -> "Constants | None":
+        """A library may have only some of them."""
+        if not offered.constants:
+            return super().switched(offered)
+        shared = [name for name in self.constants if name in offered.constants.split(",")]
+        return (
+            self.of(self.sources, self.to, dict(self.parameters) | {"constants": shared})
+            if shared and not self.gives_flags
+            else None
+        )
+
+    def possible_kinds(self) -> list[str]:
+        return []
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        idle = super().idle_options(export_kind) | {"full": "for text"}
+        del idle["constants"]
+        return idle

@@ -1,0 +1,47 @@
+"""How NumPy, and the libraries that follow its names, spell each operation."""
+
+from collections.abc import Iterator
+
+from floatproof.catalog.integer import BOOL, Integer
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Setting
+from floatproof.targets.base import NO_SWITCH
+
+_FUNCTIONS = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "sqrt": "sqrt",
+    "next_after": "nextafter",
+    "minimum": "minimum",
+    "maximum": "maximum",
+    "minimum_number": "fmin",
+    "maximum_number": "fmax",
+    "eq": "equal",
+    "lt": "less",
+    "le": "less_equal",
+}
+"""None has an FMA."""
+_TO_INTEGRAL = {
+    "nearest_even": "rint",
+    "toward_zero": "trunc",
+    "toward_positive": "ceil",
+    "toward_negative": "floor",
+}
+CONSTANTS = 'y = np.array([float(getattr(info, one.replace("epsilon", "eps"))) for one in name.astype(str)])'
+"""From `info`, which is a finfo."""
+
+
+def is_in_one_format(task: Task) -> bool:
+    """With mixed formats, a library would follow its own rules of promotion."""
+    return {*task.sources, task.to} - {BOOL} == {task.source} and not isinstance(task.source, Integer)
+
+
+def functions_for(task: Task) -> Iterator[tuple[Setting, str]]:
+    if not is_in_one_format(task):
+        return
+    if task.op in _FUNCTIONS:
+        yield NO_SWITCH, _FUNCTIONS[task.op]
+    elif task.op == "round_to_integral":
+        yield from ((Setting(rounding=rounding), name) for rounding, name in _TO_INTEGRAL.items())
