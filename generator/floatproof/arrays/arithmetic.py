@@ -5,6 +5,7 @@ rounds it as it would the exact value.
 """
 
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 import numpy as np
 
@@ -176,12 +177,12 @@ def with_specials(a: Parts, infinite: Array, nan: Array) -> Parts:
 
 
 def constant(number: Number, rows: int) -> Parts:
-    return Parts(*(np.repeat(field, rows) for field in parts_of_numbers([number])))
+    return parts_of_table(table_of([number]).repeat(rows, axis=0))
 
 
 def by_engine(operation: Callable[..., Number], *operands: Parts) -> Parts:
     """One row at a time."""
-    return parts_of_numbers(map(operation, *map(_numbers_in, operands)))
+    return parts_of_table(table_of(map(operation, *map(_numbers_in, operands))))
 
 
 def _numbers_in(a: Parts) -> Iterable[Number]:
@@ -192,17 +193,19 @@ def _numbers_in(a: Parts) -> Iterable[Number]:
             yield scaled(negative, significand, exponent - LEADING_BIT if significand else 0)
 
 
-def parts_of_numbers(numbers: Iterable[Number]) -> Parts:
-    return parts_of_rows(map(fields_of, numbers))
+def table_of(numbers: Iterable[Number]) -> Array:
+    """A row for each, with the fields of Parts."""
+    return np.fromiter(chain.from_iterable(map(_fields_of, numbers)), np.int64).reshape(
+        -1, len(Parts._fields)
+    )
 
 
-def parts_of_rows(rows: Iterable[tuple[int, ...]]) -> Parts:
-    negative, exponent, significand, infinite, nan = np.array(list(rows), np.int64).reshape(-1, 5).T.copy()
+def parts_of_table(table: Array) -> Parts:
+    negative, exponent, significand, infinite, nan = table.T.copy()
     return Parts(negative != 0, exponent, significand, infinite != 0, nan != 0)
 
 
-def fields_of(number: Number) -> tuple[int, ...]:
-    """One row of Parts."""
+def _fields_of(number: Number) -> tuple[int, ...]:
     negative, numerator, denominator, *_ = number
     if not denominator:
         return negative, 0, _ONE, numerator != 0, numerator == 0

@@ -29,7 +29,8 @@ def is_right_nan(outputs: Array, to: Format, nan_codes: tuple[int, ...] = ()) ->
 
 
 def agrees(outputs: Array, expected: Array, to: Format, nan_codes: tuple[int, ...] = ()) -> Array:
-    return np.where(to.is_nan(expected), is_right_nan(outputs, to, nan_codes), outputs == expected)
+    is_nan = to.is_nan(expected)
+    return np.asarray((is_nan & is_right_nan(outputs, to, nan_codes)) | (~is_nan & (outputs == expected)))
 
 
 def fingerprint(keys: Array, outputs: Array, to: Format) -> int:

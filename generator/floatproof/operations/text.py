@@ -2,14 +2,14 @@
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
 
-from floatproof.arrays.arithmetic import fields_of, parts_of_rows
+from floatproof.arrays.arithmetic import parts_of_table, table_of
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts
 from floatproof.catalog.block import AnyFormat
@@ -18,7 +18,7 @@ from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number, parse, to_number
-from floatproof.operations.batch import Column
+from floatproof.operations.batch import Batch, Column
 from floatproof.operations.convert.cases import tested_ranks
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options
@@ -39,15 +39,11 @@ _CONSTANTS = {
 
 
 class Texts(Roundings):
-    task: "OnText"
-
-    @property
-    def _texts(self) -> list[bytes]:
-        return list(self.operands[0].tolist())
+    """Reading is slow, so it is done once, and the array "read" goes with the texts."""
 
     @cached_property
     def operand_parts(self) -> list[Parts]:
-        return [parts_of_rows(map(self.task.fields, self._texts))]
+        return [parts_of_table(self.arrays["read"])]
 
     @property
     def subnormal_operands(self) -> list[Array]:
@@ -55,7 +51,7 @@ class Texts(Roundings):
 
     @property
     def keys(self) -> Array:
-        return np.array(list(map(zlib.crc32, self._texts)), np.uint64)
+        return np.array(list(map(zlib.crc32, self.operands[0].tolist())), np.uint64)
 
 
 class OnText(RoundsOnce):
@@ -65,9 +61,13 @@ class OnText(RoundsOnce):
     def number(self, text: str) -> Number:
         """Raises InputError if the text stands for none."""
 
-    def fields(self, text: bytes) -> tuple[int, ...]:
-        """Its row of Parts."""
-        return fields_of(self.number(text.decode()))
+    def batch_with(self, operands: Iterable[Any]) -> Roundings:
+        batch = super().batch_with(operands)
+        batch.arrays["read"] = table_of(self.number(text.decode()) for text in batch.operands[0].tolist())
+        return batch
+
+    def cases(self) -> list[Batch]:
+        return [_cases(self)]
 
     @cached_property
     def operands(self) -> list[Column]:
@@ -84,6 +84,11 @@ class OnText(RoundsOnce):
 
     def sweep_size(self) -> tuple[int, str]:
         return 0, f"Not exhaustive: {self.op} is checked on its vectors."
+
+
+@lru_cache(maxsize=1)
+def _cases(task: OnText) -> Batch:
+    return task.batch_with([[text for _, (text,) in task.chosen(full=False)]])
 
 
 class Parse(OnText):
@@ -108,9 +113,6 @@ class Parse(OnText):
     def number(self, text: str) -> Number:
         return parse(text)
 
-    def fields(self, text: bytes) -> tuple[int, ...]:
-        return _parsed(text)
-
     def chosen(self, full: bool) -> list[tuple[str, Case]]:
         return _decimals(self.to)
 
@@ -121,13 +123,6 @@ class Parse(OnText):
         return super().idle_options(export_kind) | {"full": "for text"}
 
 
-@lru_cache(maxsize=1 << 18)
-def _parsed(text: bytes) -> tuple[int, ...]:
-    """A check asks for each several times."""
-    return fields_of(parse(text.decode()))
-
-
-@lru_cache(maxsize=1)
 def _decimals(to: Format) -> list[tuple[str, Case]]:
     special = ["0", "0.0", "0e10", "1e-4000", "1e4000", "inf"]
     cases = [("special", text) for text in (*special, *(f"-{one}" for one in special), "nan")]

@@ -21,7 +21,7 @@ from floatproof.workers.binding import Binding
 from floatproof.workers.pool import Pool
 from floatproof.workers.worker import Worker
 
-_PIECES = 256
+_PIECES, _FEWEST_PIECES = 256, 32
 _ROW = 1 << 13
 Judges = tuple[Model, ...]
 """The reference, and then the models that the sweep may refute."""
@@ -38,7 +38,8 @@ def run_sweep(
     if so_far.mismatches:
         notes.append("The groups count the mismatches among the vectors only.")
     index, count = (shard.index, shard.count) if shard else (1, 1)
-    start, stop, step = size * (index - 1) // count, size * index // count, max(size // _PIECES, 1 << 16)
+    start, stop = size * (index - 1) // count, size * index // count
+    step = max(size // _PIECES, min(binding.chunk, size // _FEWEST_PIECES), 1 << 16)
     # Where position matters, one long array says nothing about the models.
     judges = (reference,) if so_far.position else (reference, *so_far.models)
     piece = partial(_piece, task, judges, binding.chunk, RAISES_ON_UNSPECIFIED in so_far.marks)

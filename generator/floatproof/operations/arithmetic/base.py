@@ -24,11 +24,14 @@ from floatproof.operations.arithmetic.drawing import (
     special_codes,
 )
 from floatproof.operations.arithmetic.slips import DenormalisesLate
+from floatproof.operations.arithmetic.sweep import screened
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_lines, mix
+from floatproof.operations.reference import Model
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.operation import Case, RoundsOnce
-from floatproof.operations.task import Sources
+from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.task import Sources, Test
 
 WHY = {
     "all": "Every code of each operand.",
@@ -101,6 +104,18 @@ class Arithmetic(RoundsOnce):
     def is_always_swept(self) -> bool:
         is_narrow = all(source.bits <= _MAX_BITS_SWEPT_UNASKED for source in self.sources)
         return is_narrow and self.operand_bits > MAX_LISTED_BITS
+
+    @property
+    def on_floats(self) -> Callable[..., Array] | None:
+        """The operation on arrays of float64, if it is exact there for all these operands, or as good."""
+        return None
+
+    def quick_test(self, judge: Model) -> Test | None:
+        return (
+            screened(judge, self.on_floats)
+            if isinstance(judge, RoundingReference) and self.on_floats
+            else None
+        )
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         idle = super().idle_options(export_kind)

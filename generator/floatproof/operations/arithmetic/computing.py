@@ -1,7 +1,10 @@
 """The operations whose result is a new number."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
+from math import prod
+
+import numpy as np
 
 from floatproof.arrays import arithmetic as on_arrays
 from floatproof.arrays.bits import Array
@@ -29,6 +32,14 @@ def _working_formats(task: Arithmetic) -> list[Format]:
 
 
 class Sum(Arithmetic):
+    @property
+    def _fits_float64(self) -> bool:
+        """Whether each term's top is near enough to the other's last bit."""
+        *factors, last = self.sources
+        largest = prod(one.max for one in factors)
+        units = [one.min_positive * (1 if one.has_zero else one.epsilon) for one in self.sources]
+        return max(largest / units[-1], last.max / prod(units[:-1])) < 2**51
+
     def terms(self, operands: Sequence[Parts]) -> tuple[Parts, Parts]:
         a, b = operands
         return a, b
@@ -60,6 +71,10 @@ class Add(Sum):
         a, b = operands
         return engine.add(a, b, rounding)
 
+    @property
+    def on_floats(self) -> Callable[..., Array] | None:
+        return np.add if self._fits_float64 else None
+
 
 class Sub(Sum):
     op, names = "sub", ("a", "b")
@@ -71,6 +86,10 @@ class Sub(Sum):
     def terms(self, operands: Sequence[Parts]) -> tuple[Parts, Parts]:
         a, b = operands
         return a, on_arrays.negate(b)
+
+    @property
+    def on_floats(self) -> Callable[..., Array] | None:
+        return np.subtract if self._fits_float64 else None
 
     def hard_cases(self, draws: Draws) -> Groups:
         return (Group(why, [a, negated(b, self.sources[1])]) for why, (a, b) in super().hard_cases(draws))
@@ -87,6 +106,10 @@ class Fma(Sum):
     def terms(self, operands: Sequence[Parts]) -> tuple[Parts, Parts]:
         a, b, c = operands
         return on_arrays.multiply(a, b), c
+
+    @property
+    def on_floats(self) -> Callable[..., Array] | None:
+        return (lambda a, b, c: a * b + c) if self._fits_float64 else None
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         if on_arrays.are_narrow(*operands[:2]):
@@ -118,6 +141,7 @@ class Fma(Sum):
 
 class Mul(Arithmetic):
     op, names = "mul", ("a", "b")
+    on_floats = np.multiply
 
     @property
     def exact_bits(self) -> int:
@@ -136,6 +160,8 @@ class Mul(Arithmetic):
 
 class Div(Arithmetic):
     op, names = "div", ("a", "b")
+    # A quotient of 16-bit operands is a midpoint or a value, or further from one than float64 can err.
+    on_floats = np.divide
 
     def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
         return engine.divide(*operands)

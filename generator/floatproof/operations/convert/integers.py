@@ -121,25 +121,23 @@ class _IntegerReference(RoundingReference):
 
     def examine(self, batch: Roundings) -> Evidence:
         beyond, to = batch[batch.is_kind("overflow", "infinity")], self.task.to
-        marks = {"beyond"} if len(beyond) else set()
+        marks = set()
         for policy in INTEGER_POLICIES:
             mode = self.mode._replace(overflow=policy)
             differs = beyond.outputs != shift.round_parts(beyond.parts, to, mode)
-            if (differs & ~shift.unspecified(beyond.parts, to, mode)).any():
-                marks.add(f"not {policy}")
+            is_fixed = ~shift.unspecified(beyond.parts, to, mode)
+            occurs = {f"tried {policy}": is_fixed, f"not {policy}": differs & is_fixed}
+            marks |= {mark for mark, rows in occurs.items() if rows.any()}
         return super().examine(batch) + Evidence(marks=frozenset(marks))
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         fields = super().conclusions(evidence)
-        fitting = [policy for policy in INTEGER_POLICIES if f"not {policy}" not in evidence.marks]
-        if "beyond" in evidence.marks:
-            fields["behaviour"]["out_of_range"] = (
-                " or ".join(map(_WORDS.__getitem__, fitting)) or "keeps to no rule"
-            )
-        elif any(name != "nan" for name in evidence.unspecified):
-            # The target has raised on them.
-            fitting = []
-        return fields | {"overflow": fitting} if self.mode.overflow == Policy.UNSPECIFIED else fields
+        tried = [policy for policy in INTEGER_POLICIES if f"tried {policy}" in evidence.marks]
+        fitting = [policy for policy in tried if f"not {policy}" not in evidence.marks]
+        if tried:
+            seen = " or ".join(_WORDS[policy] for policy in fitting)
+            fields["behaviour"]["out_of_range"] = seen or "keeps to no rule"
+        return (fields | {"overflow": fitting}) if self.mode.overflow == Policy.UNSPECIFIED else fields
 
 
 class ToInteger(_IntegerCast):

@@ -177,7 +177,7 @@ class Convert(Cast):
         note = f"Not exhaustive: {self.source.name} is too wide, so a seeded sample around every step ran."
         return sweep.SAMPLE_SIZE, note
 
-    def numbered(self, numbers: Array) -> Batch:
+    def numbered(self, numbers: Array) -> Roundings:
         if self.source.bits > MAX_SWEPT_BITS:
             numbers = sweep.near_steps(numbers.astype(np.uint64), self.source, self.to)
         return super().numbered(numbers)

@@ -21,7 +21,7 @@ from floatproof.operations.table import ANY, Answer, Row, Table, answerer
 if TYPE_CHECKING:
     from floatproof.operations.rounding.operation import Case, RoundsOnce
 
-_GOLDEN_SAMPLE = 4000
+_GOLDEN_SAMPLE = 2000
 
 
 def table(task: "RoundsOnce", full: bool) -> Table:
@@ -85,9 +85,11 @@ def _is_in_range(exact: Number, to: Format) -> bool:
 
 def golden_sample(task: "RoundsOnce", mode: Mode, quiet: Quiet) -> Roundings:
     """For an operation without committed files: an even spread of its cases, answered now."""
-    chosen = task.chosen(full=False)
-    rows = _rows(task, chosen[:: (len(chosen) // _GOLDEN_SAMPLE) | 1], mode, "after", quiet)
-    batch = task.batch_of([row.inputs for row in rows])
+    (cases,) = task.cases()
+    sample = cases[:: (len(cases) // _GOLDEN_SAMPLE) | 1]
+    chosen = (("", case) for case in zip(*(codes.tolist() for codes in sample.operands), strict=True))
+    rows = _rows(task, chosen, mode, "after", quiet)
+    batch = task.batch_with(sample.operands)
     batch.arrays["flags"] = np.array([row.flags for row in rows], np.uint8)
     return with_tokens(batch, [row.answers[0].token(task.to.bits) for row in rows])
 

@@ -145,7 +145,7 @@ class Roundings(Batch):
         """For each row, the index in KINDS of the first kind that applies."""
         to, parts, split = self.task.to, self.parts, self.split
         rank, fraction = split
-        last_mantissa = (1 << to.mantissa_bits) - 1
+        last_mantissa = (1 << min(to.mantissa_bits, shift.LEADING_BIT)) - 1
         # Within 1/256 of a step, or one step of the source where that is more.
         near_bits = 8 if isinstance(to, Integer) else min(max(self.task.exact_bits - to.mantissa_bits, 2), 8)
         conditions = [

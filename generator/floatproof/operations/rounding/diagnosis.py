@@ -40,7 +40,10 @@ def fit(batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
     """The models with the fewest faults that reproduce a batch: several, if it cannot tell them apart."""
     task, to = batch.task, batch.task.to
     right = RoundingModel(to, allowed[0], allowed[0].rounding)
-    loses_nan = to.has_nan and not is_right_nan(batch.outputs[batch.parts.nan], to).all()
+    loses_nan = (
+        to.has_nan
+        and not is_right_nan(batch.outputs[batch.parts.nan & ~batch.has_subnormal_operand], to).all()
+    )
     found: list[RoundingModel] = []
     for through in (None, *_intermediates(task.exact_bits, to)):
         bases = [

@@ -269,9 +269,6 @@ class RoundsOnce(Task):
         flags = self.flags_of(operands, exact, mode, tininess, random, self.exported_quiet & Quiet.INEXACT)
         return replace(rounded, reason=self.reason(operands, exact, rounded.reason), flags=flags.words)
 
-    def batch_of(self, cases: Sequence[Sequence[Any]]) -> Roundings:
-        return self.batch_with(zip(*cases, strict=True))
-
     def batch_with(self, operands: Iterable[Any]) -> Roundings:
         """From the codes of each operand."""
         columns = zip(self.operands, operands, strict=True)
@@ -280,7 +277,7 @@ class RoundsOnce(Task):
         )
 
     def cases(self) -> list[Batch]:
-        return [self.batch_of([codes for _, codes in self.chosen(full=False)])]
+        return [self.batch_with(zip(*(case for _, case in self.chosen(full=False)), strict=True))]
 
     def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
         return answers.golden_sample(self, mode, quiet)
@@ -334,7 +331,7 @@ class RoundsOnce(Task):
             )
         return 1 << self.operand_bits, ""
 
-    def numbered(self, numbers: Array) -> Batch:
+    def numbered(self, numbers: Array) -> Roundings:
         """A case's number is its operands, side by side."""
         arrays = {}
         for column in reversed(self.operands[1:]):

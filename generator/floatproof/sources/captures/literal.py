@@ -1,13 +1,12 @@
 """Captures whose operand is text, such as a decimal: each line has it, a code, and perhaps flags."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from floatproof.arrays.bits import unsigned
 from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.operations.batch import Batch
 from floatproof.operations.parameters import Options
@@ -34,16 +33,11 @@ class LiteralCapture(Recording):
     def batches(self) -> Iterator[Batch]:
         rows = self._rows()
         while found := list(islice(rows, _ROWS)):
-            dtypes: dict[str, Any] = {
-                "place": unsigned(64),
-                self._name: bytes,
-                "output": unsigned(self.task.to.bits),
-                "flags": unsigned(8),
-            }
-            arrays = {role: np.array([row[role] for row in found], dtypes[role]) for role in found[0]}
-            yield self.task.batch(self.origin, **arrays)
+            batch = self.task.batch_with([[text for text, _ in found]])
+            codes = {role: np.array([row[role] for _, row in found], np.uint64) for role in found[0][1]}
+            yield replace(batch, arrays=batch.arrays | codes, origin=self.origin)
 
-    def _rows(self) -> Iterator[dict[str, int | bytes]]:
+    def _rows(self) -> Iterator[tuple[str, dict[str, int]]]:
         header = None
         with opened(self.path) as file:
             for number, text in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
@@ -57,18 +51,20 @@ class LiteralCapture(Recording):
                         self.roles, header = roles_of(line.cells, [self._name]), line
                         continue
                     self.roles = self.roles or [self._name, "output", "flags"][: max(len(line.cells), 2)]
-                    yield self._row(line.cells) | {"place": number}
+                    yield self._row(number, line.cells)
                 except InputError as error:
                     raise self.error(number, str(error)) from None
 
-    def _row(self, cells: list[str]) -> dict[str, int | bytes]:
+    def _row(self, number: int, cells: list[str]) -> tuple[str, dict[str, int]]:
         if len(cells) != len(self.roles):
             raise InputError(
                 f"expected the columns {', '.join(self.roles)}, and found {quoted(' '.join(cells))}"
             )
         found = dict(zip(self.roles, cells, strict=True))
         self.task.number(found[self._name])
-        row: dict[str, int | bytes] = {self._name: found[self._name].encode()}
+        if not found[self._name].isascii():
+            raise InputError(f"{quoted(found[self._name])} has a character that is not ASCII")
+        row = {"place": number}
         for role, bits in (("output", max(self.task.to.bits, 8)), ("flags", 5)):
             if role in found:
                 code = code_in(found[role])
@@ -77,4 +73,4 @@ class LiteralCapture(Recording):
                         f"the {role} {quoted(found[role])} is not a bit pattern of {bits} bits, in hex"
                     )
                 row[role] = code
-        return row
+        return found[self._name], row

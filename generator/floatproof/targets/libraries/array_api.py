@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from floatproof.catalog.integer import BOOL, Integer
+from floatproof.operations.arithmetic.choosing import Extreme
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH
@@ -36,6 +37,14 @@ CONSTANTS = 'y = np.array([float(getattr(info, one.replace("epsilon", "eps"))) f
 def is_in_one_format(task: Task) -> bool:
     """With mixed formats, a library would follow its own rules of promotion."""
     return {*task.sources, task.to} - {BOOL} == {task.source} and not isinstance(task.source, Integer)
+
+
+def notes_on(task: Task) -> tuple[str, ...]:
+    if not isinstance(task, Extreme):
+        return ()
+    return (
+        "Minima and maxima are held to IEEE 754-2019. A library may promise less of zeros and of signalling NaNs.",
+    )
 
 
 def functions_for(task: Task) -> Iterator[tuple[Setting, str]]:

@@ -9,7 +9,7 @@ from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH, Implementation, Offer
-from floatproof.targets.libraries.array_api import CONSTANTS, functions_for
+from floatproof.targets.libraries.array_api import CONSTANTS, functions_for, notes_on
 from floatproof.targets.snippets import dtype_of, python_offer, variable
 
 _IMPORTS = 'import jax, ml_dtypes\njax.config.update("jax_enable_x64", True)'
@@ -24,12 +24,13 @@ class Jax(Implementation):
         if _dtype_of(task.source) and (to := _dtype_of(task.to)):
             yield _compiled(task, f"lambda x: x.astype({to})", NO_SWITCH)
 
-    convert_integer = convert
+    def convert_integer(self, task: Task) -> Iterator[Offer]:
+        return map(_in_few_lengths, self.convert(task))
 
     def arithmetic(self, task: Arithmetic) -> Iterator[Offer]:
         if _dtype_of(task.source):
             for setting, function in functions_for(task):
-                yield _compiled(task, f"jax.numpy.{function}", setting)
+                yield _in_few_lengths(_compiled(task, f"jax.numpy.{function}", setting))
 
     def constants(self, task: Task) -> Iterator[Offer]:
         if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":
@@ -44,9 +45,16 @@ def _dtype_of(format: AnyFormat) -> str | None:
     return dtype if hasattr(jax.numpy, dtype.partition(".")[2]) else None
 
 
+def _in_few_lengths(offer: Offer) -> Offer:
+    note = "Beyond conversions between floats, jax gets no short arrays: it compiles anew for each length."
+    return offer._replace(placements="none", notes=(*offer.notes, note))
+
+
 def _compiled(task: Task, function: str, setting: Setting) -> Offer:
     arguments = ", ".join(
         f"{variable(one)}.view({_dtype_of(task.source)})" for one in task.operands if one.format
     )
     line, setup = f"y = np.asarray(compiled({arguments}))", f"compiled = jax.jit({function})"
-    return python_offer(task, _IMPORTS, line, setup=setup, setting=setting, placements="contiguous")
+    return python_offer(
+        task, _IMPORTS, line, setup=setup, setting=setting, placements="contiguous", notes=notes_on(task)
+    )

@@ -6,7 +6,7 @@ import numpy as np
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.array_api import CONSTANTS, functions_for
+from floatproof.targets.libraries.array_api import CONSTANTS, functions_for, notes_on
 from floatproof.targets.snippets import dtype_of, python_offer
 
 
@@ -29,7 +29,13 @@ class NumPy(Implementation):
         if dtype := dtype_of(task.source, self.extension):
             arguments = ", ".join(f"{name}.view({dtype})" for name in task.names)
             for setting, function in functions_for(task):
-                yield python_offer(task, self._imports, f"y = np.{function}({arguments})", setting=setting)
+                yield python_offer(
+                    task,
+                    self._imports,
+                    f"y = np.{function}({arguments})",
+                    setting=setting,
+                    notes=notes_on(task),
+                )
 
     def parse(self, task: Task) -> Iterator[Offer]:
         if dtype := dtype_of(task.to, self.extension):

@@ -10,7 +10,7 @@ from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer, Target
-from floatproof.targets.libraries.array_api import CONSTANTS, functions_for
+from floatproof.targets.libraries.array_api import CONSTANTS, functions_for, notes_on
 from floatproof.targets.snippets import dtype_of, python_offer
 
 _AS_BYTES = "y = y.cpu().view(torch.uint8).numpy()"
@@ -49,7 +49,12 @@ class Torch(Implementation):
             function = _OWN_NAMES.get(name, name)
             if self._has(function, dtype, len(task.names)):
                 yield python_offer(
-                    task, "import torch", f"y = torch.{function}({arguments})", _AS_BYTES, setting=setting
+                    task,
+                    "import torch",
+                    f"y = torch.{function}({arguments})",
+                    _AS_BYTES,
+                    setting=setting,
+                    notes=notes_on(task),
                 )
 
     def _has(self, function: str, dtype: Any, count: int) -> bool:
