@@ -311,7 +311,9 @@ def test_testfloat_lines_with_flags(tmp_path):
     edit(tmp_path / "log.txt", "477FF000 7C00 05", "477FF000 7C00 01")
     _, (result,) = checked("log.txt", *pair, "--tininess", "before", command="verify", cwd=tmp_path)
     assert (result["mismatches"], result["cause"]) == (1, None)
-    assert "flags are inexact, overflow" in result["examples"][0]["reason"]
+    example = result["examples"][0]
+    assert (example["got_flags"], example["expected_flags"]) == ("inexact", "inexact, overflow")
+    assert result["detail"] == "every result is right, but not its flags: overflow is missing"
 
 
 @pytest.mark.slow

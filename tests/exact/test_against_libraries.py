@@ -9,8 +9,6 @@ import pytest
 from gfloat.formats import format_info_ocp_e2m1, format_info_ocp_e4m3, format_info_p3109
 
 from floatproof import decode, encode, encode_array, explain, get_format
-from floatproof.arrays.shift import flags_for
-from floatproof.exact.mode import Mode
 from floatproof.operations.registry import task_for
 from floatproof.vectors.export import export
 
@@ -52,9 +50,7 @@ def test_results_and_flags_equal_softfloat(bits, tininess):
             )
             assert soft.get_exception_flags() == flags, hex(code)
             assert got == result or min(got & 0x7FFF, result & 0x7FFF) > 0x7C00, hex(code)
-        assert (
-            flags_for(rows[:, 0], source, half, Mode(rounding, "nonsaturating"), tininess) == rows[:, 2]
-        ).all()
+        assert (task.references()[0].expected_flags(task.batch_with([rows[:, 0]])) == rows[:, 2]).all()
 
 
 def test_flags_as_the_manual_defines_them():

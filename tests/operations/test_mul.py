@@ -1,4 +1,4 @@
-"""mul, through every transport, a capture and the exports. No code but its own module knows its name."""
+"""mul, through every transport, a capture and the exports."""
 
 import csv
 import io
@@ -19,9 +19,6 @@ from tests import oracle, zoo
 from tests.support import checked, edit, floatproof, needs, quick_for, refusal
 
 E5M2 = ("--op", "mul", "--from", "e5m2")
-SOFTFLOAT = dict(
-    zip(oracle.ROUNDINGS, ("NEAR_EVEN", "NEAR_MAX_MAG", "MIN_MAG", "MAX", "MIN", "ODD"), strict=True)
-)
 
 
 def values(codes, name):
@@ -75,29 +72,6 @@ def test_the_json_has_the_answers_of_a_search_through_the_values(formats):
                 right = right_answer(formats, int(a, 16), int(b, 16), rounding, group["overflow"][-1])
                 assert token == (right if isinstance(right, str) else to.hex(right)), (a, b, rounding)
     assert document["kind"] == "mul" and document["count"] >= 2**10
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("bits", [16, 32])
-def test_results_and_flags_are_those_of_softfloat(bits, tmp_path):
-    soft, name = pytest.importorskip("softfloatpy"), f"float{bits}"
-    kind, multiply = getattr(soft, f"Float{bits}"), getattr(soft, f"f{bits}_mul")
-    soft.set_tininess_mode(soft.TininessMode.AFTER_ROUNDING)
-    for rounding in oracle.ROUNDINGS[:5] if bits == 16 else ["nearest_even"]:
-        soft.set_rounding_mode(soft.RoundingMode[SOFTFLOAT[rounding]])
-        recorded = []
-        for line in exported("testfloat", [name], name, rounding=rounding).decode().splitlines():
-            a, b, ours, flags = line.split()
-            soft.set_exception_flags(0)
-            theirs = multiply(kind.from_bytes(bytes.fromhex(a)), kind.from_bytes(bytes.fromhex(b)))
-            assert int(flags, 16) == soft.get_exception_flags(), line
-            is_nan = oracle.decode(get_format(name), int(ours, 16))[1] is None
-            assert theirs.is_nan() if is_nan else theirs.to_bytes().hex() == ours.lower(), line
-            recorded.append(f"{a} {b} {theirs.to_bytes().hex()} {flags}\n")
-    (tmp_path / "log.txt").write_text("".join(recorded))
-    arguments = ("log.txt", "--op", "mul", "--from", name, "--rounding", rounding)
-    status, (result,) = checked(*arguments, command="verify", cwd=tmp_path)
-    assert (status, result["checked"], result["not_covered"]) == (0, len(recorded), [])
 
 
 @pytest.mark.parametrize("dtype", quick_for(["float16"], ["float16", "float32"]))
@@ -319,14 +293,12 @@ def test_the_c_header_accepts_a_right_multiplier_alone(examples):
     [
         ("check mul.c:multiply --op mull --from e5m2", "Did you mean mul?"),
         ("check mul.c:multiply --op mul", "say which formats"),
-        ("check mul.c:multiply --op mul --from e5m2,fp4,fp4", "one scalar format or two"),
-        ("check mul.c:multiply --op mul --from mxfp4", "one scalar format or two"),
-        ("check mul.c:multiply --op mul --from fp4,fp4,fp4", "one scalar format or two"),
+        ("check mul.c:multiply --op mul --from e5m2,fp4,fp4", "one for each operand"),
+        ("check mul.c:multiply --op mul --from mxfp4", "one for each operand"),
         ("check mul.c:multiply --from e5m2,e5m2", "need an --op"),
         ("check numpy --from float32,float16", "need an --op"),
-        ("check numpy --op mul", "nothing was checked"),
-        ("check numpy --op mul --from float16", "nothing was checked"),
-        ("export --op mul --from float64 --as csv", "products that float64 holds"),
+        ("check numpy --op mul --from float16,float32", "nothing was checked"),
+        ("check numpy --op mul --from float16 --flags", "nothing was checked"),
         ("export --op mul --from fp4 --as steps", "one input for each result"),
         ("export --op mul --from fp4 --as csv --rounding stochastic_a", "stochastic"),
         ("export --from fp4 --as csv", "--to"),

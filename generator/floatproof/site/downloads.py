@@ -58,6 +58,9 @@ class Downloads(NamedTuple):
     sample: dict[str, Any]
     """A few cases of one file, in that file's form."""
 
+    def has_vectors(self, folder: str) -> bool:
+        return any(path.startswith(folder) for path in self.vectors)
+
 
 def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
     """Write every download into the site's sources."""

@@ -13,9 +13,10 @@ from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 
-GUIDES = ("bits", "rounding", "overflow", "bfloat16", "blocks", "mistakes")
+GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes")
 _MANUAL = (
-    *("quick-start", "checking", "blocks", "tensors", "arithmetic", "exhaustive", "captures", "checkpoints"),
+    *("quick-start", "checking", "blocks", "tensors", "arithmetic", "integers", "hardware"),
+    *("exhaustive", "captures", "checkpoints"),
     *("ci", "exports", "files", "catalog", "recipes", "conventions"),
     *("cli", "api", "performance", "limits", "architecture"),
 )

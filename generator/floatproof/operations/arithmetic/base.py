@@ -82,7 +82,7 @@ class Arithmetic(RoundsOnce):
     def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], bytes]]:
         formats = [one for one in catalog.formats.values() if one.common and one.sign_bits and one.bits <= 16]
         return {
-            f"arithmetic/{one.name}_{cls.op}.txt": partial(_testfloat_text, cls.usual_for(one))
+            f"arithmetic/{one.name}/{one.name}_{cls.op}.txt": partial(_testfloat_text, cls.usual_for(one))
             for one in formats
         }
 

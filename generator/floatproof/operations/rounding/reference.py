@@ -11,7 +11,7 @@ from floatproof.arrays.bits import Array
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
 from floatproof.operations.codes import agrees, is_right_nan, outcomes_of
-from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.evidence import MAX_EXAMPLES, Evidence, Span
 from floatproof.operations.reference import Model, Reference, spread
 from floatproof.operations.rounding import diagnosis
 from floatproof.operations.rounding.batch import KINDS, Roundings, distance_from_tie
@@ -127,7 +127,10 @@ class RoundingReference(Reference[Roundings]):
         return np.union1d(spread(2 * batch.kinds + wrong), simplest(batch, wrong))
 
     def examples(self, sample: Roundings) -> Iterator[tuple[Roundings, Example]]:
-        for row in simplest(sample, self.wrong(sample)):
+        """Wrong results come before wrong flags."""
+        wrong, is_right = self.wrong(sample), self.has_right_output(sample, self.expected(sample))
+        rows = np.concatenate([simplest(sample, wrong & ~is_right), simplest(sample, wrong & is_right)])
+        for row in rows[:MAX_EXAMPLES]:
             one = sample[row : row + 1]
             yield one, example_of(one, self)
 
@@ -184,7 +187,9 @@ class RoundingReference(Reference[Roundings]):
 
     def _rounding_seen(self, evidence: Evidence) -> str:
         models = [model for model in evidence.models if isinstance(model, RoundingModel)]
-        if not self._cause(models, evidence.marks)[0]:
+        if "output wrong" not in evidence.marks:
+            return self.mode.rounding
+        if not self._cause_of_results(models, evidence.marks)[0]:
             return "irregular"
         first = models[0]
         return f"{first.rule}, after rounding to {first.through.name}" if first.through else first.rule
@@ -194,8 +199,16 @@ class RoundingReference(Reference[Roundings]):
             if isinstance(model, RoundingReference):
                 words = f"it judges underflow {model.tininess} rounding, as IEEE 754 allows: see --tininess"
                 return "different_tininess", words
-        if "only flags wrong" in marks:
-            return None, self._about_flags(models, marks)
+        if "only flags wrong" not in marks:
+            return self._cause_of_results(models, marks)
+        faults = sorted(mark.removeprefix(_FLAG_FAULT) for mark in marks if mark.startswith(_FLAG_FAULT))
+        about_flags = ", and ".join(faults) or "some bits are no flags"
+        if "output wrong" not in marks:
+            return None, f"every result is right, but not its flags: {about_flags}"
+        cause, detail = self._cause_of_results(models, marks)
+        return cause, "; ".join(filter(None, [detail, f"beside some right results, {about_flags}"]))
+
+    def _cause_of_results(self, models: Sequence[Model], marks: frozenset[str]) -> tuple[str | None, str]:
         found = diagnosis.explanations(
             [one for one in models if isinstance(one, RoundingModel)], self.task.modes
         )
@@ -205,17 +218,6 @@ class RoundingReference(Reference[Roundings]):
         if found and "other NaN" in marks:
             causes["different_nan_code"] = "it gives a NaN other than the pinned one"
         return "+".join(causes) or None, "; ".join(causes.values())
-
-    def _about_flags(self, models: Sequence[Model], marks: frozenset[str]) -> str:
-        """No model gives the flags, so nothing is a cause."""
-        faults = ", and ".join(
-            sorted(one.removeprefix(_FLAG_FAULT) for one in marks if one.startswith(_FLAG_FAULT))
-        )
-        if "output wrong" not in marks:
-            return f"every result is right, but not its flags: {faults or 'some bits are no flags'}"
-        cause, detail = self._cause(models, marks - {"only flags wrong"})
-        fitting = f"the results alone fit {cause}: {detail}; " if cause else ""
-        return f"{fitting}beside some right results, {faults or 'some bits are no flags'}"
 
     def former_fingerprints(
         self, ranked: Sequence[Self], batches: Callable[[], Iterable[Roundings]]

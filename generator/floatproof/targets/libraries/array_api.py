@@ -42,9 +42,7 @@ def is_in_one_format(task: Task) -> bool:
 def notes_on(task: Task) -> tuple[str, ...]:
     if not isinstance(task, Extreme):
         return ()
-    return (
-        "Minima and maxima are held to IEEE 754-2019. A library may promise less of zeros and of signalling NaNs.",
-    )
+    return ("Minima and maxima are held to IEEE 754-2019. A library may promise less of zeros and NaNs.",)
 
 
 def functions_for(task: Task) -> Iterator[tuple[Setting, str]]:
