@@ -1,4 +1,4 @@
-"""Each operation's answer from fractions and a search through the format's values. It shares no code with the engine."""
+"""Each operation's answer, by a search through the format's values. It shares no code with the engine."""
 
 import math
 import operator

@@ -1,4 +1,4 @@
-"""A mutation test of softfloat.c. `python -m tests.operations.mutation` runs every mutant, and prints the counts.
+"""A mutation test of softfloat.c. `python -m tests.operations.mutation` runs every mutant.
 
 A mutant has one operator, constant or name changed. It is killed if it is wrong on an exported case. One that
 survives counts as wrong only where random operands show that it is.
@@ -28,9 +28,9 @@ CALLS = {
 }
 SWAPS = {
     "<": ["<=", ">"], ">": [">=", "<"], "<=": ["<"], ">=": [">"], "==": ["!=", ">="], "!=": ["=="],
-    "+": ["-", "|"], "-": ["+"], "&": ["|"], "|": ["&", "^"], "^": ["|"], "&&": ["||"], "||": ["&&"], "!": [""],
+    "+": ["-", "|"], "-": ["+"], "&": ["|"], "|": ["&", "^"], "^": ["|"], "&&": ["||"], "||": ["&&"],
     "<<": [">>"], ">>": ["<<"], "+=": ["-="], "-=": ["+="], "|=": ["=", "&="], "^=": ["|="], "<<=": [">>="],
-    "a": ["b"], "b": ["a"], "c": ["a"], "x": ["y"], "y": ["x"],
+    "!": [""], "a": ["b"], "b": ["a"], "c": ["a"], "x": ["y"], "y": ["x"],
 }  # fmt: skip
 TOKEN = re.compile(r"/\*.*?\*/|//[^\n]*|\w+|<<=|>>=|<<|>>|&&|\|\||\+\+|--|[-+|&^<>=!]=|\S", re.DOTALL)
 NAMED_CONSTANTS = {"M", "TOP", "BIAS", "HIDDEN", "INFINITE", "QUIET"}

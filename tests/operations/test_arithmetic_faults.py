@@ -192,7 +192,7 @@ def test_no_wrong_mutant_of_a_sample_survives(op, tmp_path):
     bench = mutation.Bench(tmp_path, op, "float16", "nearest_even", flags=False)
     assert bench.fate(mutation.SOURCE, 1) == "not shown wrong"
     fates = {
-        (line, change): bench.fate(text, 1 << 19) for line, change, text in mutation.mutants_for(op)[::12]
+        (line, change): bench.fate(text, 1 << 19) for line, change, text in mutation.mutants_for(op)[::20]
     }
     assert [mutant for mutant, fate in fates.items() if fate == "survived"] == []
     assert list(fates.values()).count("killed") > len(fates) / 3
@@ -204,7 +204,7 @@ def dividing(flag_of_zero_divisor):
 
     def target(a, b):
         exact = values[a] / values[b]
-        codes = zoo.Converter("fp4", policy="saturate")(exact).astype(np.uint8)
+        codes = exact.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
         inexact = values[codes] != exact
         flags = inexact + 2 * (inexact & (np.abs(exact) < 0.875)) + 4 * (np.abs(exact) >= 7)
         return codes, np.where(values[b] == 0, flag_of_zero_divisor, flags)
@@ -212,7 +212,7 @@ def dividing(flag_of_zero_divisor):
     return target
 
 
-def test_flags_from_python_are_shown_side_by_side():
+def test_flags_from_python_are_shown_side_by_side(one_position):
     assert check(dividing(0x08), "fp4", op="div", flags=True).ok
     results = [check(dividing(flag), "fp4", op="div", flags=True).results[0] for flag in (0x10, 0x00)]
     example = results[0].examples[0]

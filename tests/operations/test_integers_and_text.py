@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from fractions import Fraction
+from itertools import pairwise
 
 import ml_dtypes
 import numpy as np
@@ -48,7 +49,7 @@ def test_into_an_integer(name):
             assert [encode(value, name, rounding, policy) for value in values] == codes
 
 
-@pytest.mark.parametrize("name", quick_for(["int64"], ["int8", "int32", "int64", "uint64"]))
+@pytest.mark.parametrize("name", quick_for(["int32"], ["int8", "int32", "int64", "uint64"]))
 def test_from_an_integer(name):
     bits, to = np.iinfo(name).bits, get_format("bfloat16")
     rows = exported("--from", name, "--to", "bfloat16", "--rounding", "toward_negative")[::7]
@@ -129,7 +130,8 @@ def test_c_gets_native_integers_and_text(tmp_path):
     needs("cc")
     (tmp_path / "f.c").write_text(
         "#include <stdint.h>\n#include <stdlib.h>\n"
-        "float widen(int64_t x) { return x; }\nint16_t cut(float x) { return x > -32769 && x < 32768 ? x : 0; }\n"
+        "float widen(int64_t x) { return x; }\n"
+        "int16_t cut(float x) { return x > -32769 && x < 32768 ? x : 0; }\n"
         "float once(const char *text) { return strtof(text, 0); }\n"
         "float twice(const char *text) { return strtod(text, 0); }\n"
     )
@@ -144,7 +146,7 @@ def test_c_gets_native_integers_and_text(tmp_path):
     assert printed.strip() == twice["examples"][0]["got"]
 
 
-@pytest.mark.parametrize("name", quick_for(["e4m3fn"], ["e4m3fn", "fp4", "float16"]))
+@pytest.mark.parametrize("name", quick_for(["e4m3fn"], ["e4m3fn", "fp4", "binary10p6se"]))
 def test_the_texts_are_every_midpoint_and_just_off_it(name):
     format = get_format(name)
     listed, sizes = oracle.listed(format), []
@@ -154,7 +156,7 @@ def test_the_texts_are_every_midpoint_and_just_off_it(name):
             assert int(row["expected"], 16) == listed.encode(row["text"][0] == "-", sizes[-1]), row
     sizes.sort()
     place, grid = {size: index for index, size in enumerate(sizes)}, listed.grid[False]
-    for midpoint in ((low + high) / 2 for low, high in zip(grid, grid[1:], strict=False)):
+    for midpoint in ((low + high) / 2 for low, high in pairwise(grid)):
         below, at, above = sizes[place[midpoint] - 1 : place[midpoint] + 2]
         assert below < at < above and float(below) == float(above)
 

@@ -28,7 +28,8 @@ from floatproof.operations.task import Sources
 
 _FAR_DIGITS = 25
 """So far past a midpoint's last digit, float64 cannot tell that a text is off it."""
-_NEAR_DIGITS = 12
+_NEAR_DIGITS = (4, 6, 12)
+"""Off in these digits, texts tell the formats apart through which a reader may go."""
 _CONSTANTS = {
     "max": ("max", "the largest finite value"),
     "smallest_normal": ("min_normal", "the smallest value that has the hidden bit"),
@@ -144,7 +145,7 @@ def _around_midpoints(to: Format) -> Iterator[tuple[str, str]]:
         places = [_FAR_DIGITS]
         if chosen.get(rank):
             yield "exact", sign + _written(*_as_decimal(significand, exponent), is_scientific)
-            places.append(_NEAR_DIGITS - len(str(digits)))
+            places += [digit - len(str(digits)) for digit in _NEAR_DIGITS]
         for extra in places:
             more = max(extra, 0)
             for off in (-(10 ** (more - extra)), 10 ** (more - extra)):

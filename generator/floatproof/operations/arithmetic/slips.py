@@ -108,6 +108,7 @@ class ShiftsWithoutSticky(Slip):
     width: int
     by_fields: bool
     """Whether it aligns by the operands' exponent fields, and not by the terms' leading bits."""
+    is_fitted = True
 
     @property
     def cause(self) -> tuple[str, str]:

@@ -50,6 +50,8 @@ class Slip(ABC):
 
     is_occasional = False
     """Whether the right result may come out instead."""
+    is_fitted = False
+    """Whether it is one of so many alike that some fit by chance."""
 
     @property
     @abstractmethod
@@ -126,9 +128,10 @@ class RoundingModel:
 
     @property
     def vagueness(self) -> int:
-        """How much it leaves open. A lost NaN may be any code, and the other faults allow one of two."""
-        either = [self.loses_zero_sign == EITHER_SIGN, bool(self.slip and self.slip.is_occasional)]
-        return 2 * int(self.loses_nan) + sum(either)
+        """Of two models that fit with as many faults, the one that claims more is named."""
+        slip = self.slip
+        has_two_outputs = [self.loses_zero_sign == EITHER_SIGN, bool(slip and slip.is_occasional)]
+        return 3 * int(self.loses_nan) + 2 * sum(has_two_outputs) + int(bool(slip and slip.is_fitted))
 
     def reproduces(self, batch: Roundings) -> bool:
         return not self.wrong(batch).any()
