@@ -224,6 +224,26 @@ def commands():
             row(name, "{:.2f} s, {:.0f} MB".format(*command(*arguments, repeats=repeats)))
 
 
+def arithmetic():
+    for name, arguments in [
+        *(
+            (f"numpy, float16 {op}", ("numpy", "--op", op, "--from", "float16"))
+            for op in ("add", "div", "parse")
+        ),
+        ("a float16 FMA", (f"{EXAMPLES}/fma.py:through_float64", "--op", "fma", "--from", "float16")),
+        ("a wrong one", (f"{EXAMPLES}/fma.py:through_float32", "--op", "fma", "--from", "float16")),
+        ("an E5M2 FMA", ("tests.benchmarks.fp8_fma:fused", "--op", "fma", "--from", "e5m2")),
+    ]:
+        taken, _ = command("check", *arguments, repeats=3)
+        row(f"check, {name}", f"{taken:.1f} s", taken / 3, 1, at_most=True)
+    taken, peak = command("check", "numpy", "--op", "add", "--from", "float16", "--exhaustive", "--jobs", 2)
+    row("all 2^32 float16 additions of NumPy", f"{taken:.0f} s, {peak:.0f} MB", taken / 90, 1, at_most=True)
+    halves = VALUES.astype(np.float16).view(np.uint16)
+    for op in ("add", "mul", "div"):
+        taken = each(lambda: floatproof.compute(op, halves, halves[::-1], format="float16"))
+        row(f"compute, float16 {op}", f"{taken:.0f} ns")
+
+
 def checkpoints():
     """FP8 in tiles, in tensors of 62 million values, beside bfloat16 originals of twice the size."""
     dense = writers.weights(7808, 8000)
@@ -245,7 +265,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print(f"{cpu_info('model name')}, {os.cpu_count()} cores, NumPy {np.__version__}\n")
     print("| work | ours; theirs | ratio | target |\n|---|---|--:|---|")
-    every_part = (exhaustive, arrays, scalars, compiled_casts, growth, commands, checkpoints)
+    every_part = (exhaustive, arrays, scalars, compiled_casts, growth, commands, arithmetic, checkpoints)
     parts = {part.__name__: part for part in every_part}
     with np.errstate(all="ignore"):
         for name in sys.argv[1:] or parts:

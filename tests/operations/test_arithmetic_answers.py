@@ -178,6 +178,10 @@ def test_compute_broadcasts_and_keeps_masks():
     assert compute("lt", 1, [], format="fp4").shape == (0,)
     assert compute("div", np.ma.array([2, 0], mask=[0, 1]), [4, 0], format="fp4").tolist() == [1, None]
     assert compute("div", 0, 0, format="fp4", unspecified=7) == 7
+    assert compute("add", [0xBFF << 52, 0x3FF << 52], 0, format="float64").tolist() == [
+        0xBFF << 52,
+        0x3FF << 52,
+    ]
     halves = np.array([1.5, -2], np.float16)
     assert compute("mul", halves, halves[::-1], format="float16").view(np.float16).tolist() == [-3, -3]
 

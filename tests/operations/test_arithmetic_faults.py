@@ -45,6 +45,12 @@ def without_far_addend(a, b, c):
     return product + np.where(np.abs(wide(c)) < np.abs(product) * 2.0**-20, 0, c)
 
 
+def in_a_window(a, b, c):
+    terms = wide(a) * b, wide(c)
+    unit = np.ldexp(1.0, np.maximum(np.frexp(np.maximum(*np.abs(terms)))[1] - 1, -14) - 24)
+    return np.where(np.isfinite(terms[0] + c), np.add(*(np.trunc(terms / unit) * unit)), terms[0] + c)
+
+
 def without_subnormals(x):
     return np.where(np.abs(x) < 2**-14, x * np.float16(0), x)
 
@@ -61,6 +67,9 @@ def ieee_minimum(a, b):
     ("function", "op", "cause", "words"),
     [
         (lambda a, b, c: a * b + c, "fma", "not_fused", "to float16"),
+        (lambda a, b, c: to_11_bits(wide(a) * b) + c, "fma", "not_fused", "to 11 bits"),
+        (lambda a, b: a * to_11_bits(1 / wide(b)), "div", "division_by_reciprocal", "to 11 bits"),
+        (in_a_window, "fma", "far_operand_dropped", "keeps 24 places"),
         (without_far_addend, "fma", "far_operand_dropped", "larger term alone"),
         (lambda a, b: to_11_bits(wide(a) * b), "mul", "rounds_before_denormalising", "rounds it again"),
         (lambda a, b: a * (1 / b), "div", "division_by_reciprocal", "to float16"),
@@ -91,6 +100,17 @@ def test_an_fma_through_float32_is_named(name, one_position):
     fused = result_of(lambda a, b, c: wide(wide(a) * wide(b) + wide(c), "f4"), "fma", name)
     for result in (by_steps, fused):
         assert (result.cause, result.detail) == ("double_rounding", "it rounds twice, through float32")
+
+
+@pytest.mark.parametrize(
+    ("op", "names"), [("div", "f16,f32"), ("fma", "f16,f32,f16"), ("fma", "f32,f16,f16")]
+)
+def test_either_operand_may_be_the_wide_one(op, names, one_position):
+    def target(a, b, *c):
+        return wide(wide(a) * b + c[0] if c else wide(a) / b, "f4").astype(ml_dtypes.float8_e4m3fn)
+
+    (result,) = check(target, names, "e4m3fn", op=op).results
+    assert result.cause == "double_rounding" and result.mismatches > 100
 
 
 def test_float64_is_too_narrow_for_a_bfloat16_fma(one_position):
@@ -152,7 +172,7 @@ def softfloat(tmp_path):
 def test_a_c_softfloat_passes_with_its_flags(rounding, softfloat, monkeypatch):
     monkeypatch.setenv("CFLAGS", f"-DROUNDING={rounding.upper()} -DEXPONENT_BITS=8 -DMANTISSA_BITS=7")
     entries = "".join(
-        f"- {{op: {op}, from: bfloat16, flags: true, target: 'soft.c:{symbol}'}}\n"
+        f"- {{op: {op}, from: [bfloat16], flags: true, target: 'soft.c:{symbol}'}}\n"
         for op, symbol in [("add", "add"), ("fma", "fused")]
     )
     softfloat.with_name("p.yaml").write_text(f"conversions:\n{entries}")
@@ -168,7 +188,7 @@ def test_a_c_softfloat_passes_with_its_flags(rounding, softfloat, monkeypatch):
             "y = shift_right_jam(y << 3, gap);",
             "y = gap > 15 ? 0 : (y << 3) >> gap;",
             "far_operand_dropped",
-            "14 places",
+            "keeps 13 places",
         ),
         ("if (significand & 7) *flags", "if (significand & 6) *flags", None, "inexact is missing"),
         ("&& subtracts ? invalid(flags)", "&& subtracts ? INFINITE | QUIET", None, "invalid is missing"),
@@ -224,6 +244,12 @@ def test_flags_from_python_are_shown_side_by_side(one_position):
     assert results[0].fingerprint != results[1].fingerprint
     swept = check(dividing(0x10), "fp4", op="div", flags=True, exhaustive=True).results[0]
     assert (swept.mismatches, swept.fingerprint) == (28, results[0].fingerprint)
+
+
+def test_wrong_flags_do_not_hide_the_policy(one_position):
+    (result,) = check(lambda a, b: (a + b, np.zeros(len(a), int)), "float16", op="add", flags=True).results
+    assert (result.verdict, result.overflow) == ("fail", ["nonsaturating"])
+    assert "add --flags" in check(lambda a, b: (a + b, a), "float16", op="add").results[0].detail
 
 
 def test_flags_that_depend_on_the_lane_are_caught():

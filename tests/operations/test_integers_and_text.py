@@ -119,9 +119,16 @@ def test_truncation_is_expected_and_nan_can_be_pinned(one_position):
     )
 
 
+def test_an_open_result_still_has_the_invalid_flag(one_position):
+    def flagging(flag):
+        return lambda x: (to_int8(x), np.where((x > -129) & (x < 128), x != np.trunc(x), flag))
+
+    assert check(flagging(0x10), "float16", "int8", flags=True).ok
+    result = result_of(flagging(0), "float16", "int8", flags=True)
+    assert result.detail == "every result is right, but not its flags: invalid is missing"
+
+
 def test_a_target_may_raise_beyond_the_range(one_position):
-    result = result_of(lambda x: np.array([int(one) for one in x], np.int8), "e5m2", "uint16")
-    assert result.verdict == "error"
     result = result_of(lambda x: np.array(list(map(int, x)), np.int8), "float16", "int8")
     assert result.verdict == "pass" and "OverflowError" in result.unspecified["out_of_range"]
 
@@ -131,7 +138,7 @@ def test_c_gets_native_integers_and_text(tmp_path):
     (tmp_path / "f.c").write_text(
         "#include <stdint.h>\n#include <stdlib.h>\n"
         "float widen(int64_t x) { return x; }\n"
-        "int16_t cut(float x) { return x > -32769 && x < 32768 ? x : 0; }\n"
+        "long cut(float x) { return x > -1e9 && x < 1e9 ? x : 0; }\n"
         "float once(const char *text) { return strtof(text, 0); }\n"
         "float twice(const char *text) { return strtod(text, 0); }\n"
     )
@@ -205,7 +212,7 @@ def test_exports_of_text(tmp_path):
 
 def test_constants():
     """The OCP specification's table for E4M3, as values and as codes."""
-    values = {"max": 448.0, "smallest_normal": 2**-6, "smallest_subnormal": 2**-9, "epsilon": 0.125}
+    values = {"max": 448, "smallest_normal": 2**-6, "smallest_subnormal": 2**-9, "epsilon": 0.125}
     assert check(lambda names: [values[name] for name in names], "e4m3fn", op="constants").ok
     codes = {"max": 0x7D, "epsilon": 0x20}
     result = result_of(

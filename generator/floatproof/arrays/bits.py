@@ -1,5 +1,6 @@
 """Between NumPy's types and raw codes."""
 
+import numbers
 from functools import cache
 from typing import Any
 
@@ -70,6 +71,12 @@ def float_bits(values: ArrayLike) -> tuple[Array, Format]:
 
 def checked_codes(codes: ArrayLike, format: Format) -> Array:
     array = np.asarray(codes)
+    # NumPy makes floats of a list that has integers on both sides of 2^63.
+    if isinstance(codes, list | tuple) and array.size and array.dtype == np.float64:
+        items = np.asarray(codes, object)
+        if all(isinstance(item, numbers.Integral) for item in items.flat):
+            checked_code(items.min(), format)
+            array = items.astype(np.uint64)
     if is_type_of(array.dtype, format):
         array = raw_bits(array)
     if array.size:

@@ -235,7 +235,9 @@ def unspecified(parts: Parts, format: Format, mode: Mode) -> Array:
             return overflows(
                 parts, rounded_ranks(split_at(parts, format), parts.negative, mode), format, mode
             )
-        return {Policy.SATURATE: parts.nan, Policy.WRAP: ~parts.finite}.get(mode.overflow, where)
+        if mode.overflow == Policy.WRAP:
+            return ~parts.finite
+        return parts.nan if mode.overflow == Policy.SATURATE else where
     if not format.has_nan:
         where |= parts.nan
     if not format.sign_bits:

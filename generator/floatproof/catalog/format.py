@@ -178,6 +178,16 @@ class Format(Named):
         """The exponent of the first normal binade."""
         return 1 - self.bias if self.has_zero else -self.bias
 
+    @property
+    def lowest_exponent(self) -> int:
+        """That of the smallest positive value."""
+        return self.min_exponent - (self.mantissa_bits if self.has_zero else 0)
+
+    @property
+    def precision(self) -> int:
+        """The bits of a significand."""
+        return self.mantissa_bits + bool(self.exponent_bits)
+
     @cached_property
     def max_exponent(self) -> int:
         return floor_log2(self.max.numerator, self.max.denominator)
@@ -224,7 +234,7 @@ class Format(Named):
 
     @property
     def decimal_digits(self) -> float:
-        return (self.mantissa_bits + bool(self.exponent_bits)) * math.log10(2)
+        return self.precision * math.log10(2)
 
     @property
     def overflow_threshold(self) -> Fraction:

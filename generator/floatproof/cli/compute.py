@@ -6,8 +6,8 @@ from typer import Argument, Option
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.cli import options
-from floatproof.cli.convert import details, read_value, record_of
 from floatproof.cli.terminal import print_fields, say
+from floatproof.cli.values import details, read_value, record_of
 from floatproof.exact.text import exact_text, short_text
 
 _EXACT_DIGITS = 30
@@ -50,4 +50,5 @@ def compute(
         print(json.dumps({"op": task.op, "operands": read, "exact": exact} | record_of(result), indent=1))
         return
     say(f"{task.op} to {task.to.name}", "bold")
-    print_fields([*((name, one.label) for name, one in operands.items()), ("exact", exact), *details(result)])
+    shown = [(label, text) for label, text in details(result) if label != "mode" or not task.is_lossless]
+    print_fields([*((name, one.label) for name, one in operands.items()), ("exact", exact), *shown])

@@ -43,7 +43,7 @@ class Outputs:
         if self._markdown:
             write_file(self._markdown, summaries.markdown(report, missing | problems))
         if not report.ran:
-            complain(wording.NOTHING_CHECKED)
+            complain(wording.nothing_checked(report))
             return 2
         if self._write_baseline:
             write_file(

@@ -9,7 +9,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.judging.planning import Request, plan
 from floatproof.judging.runner import run
 from floatproof.reports.schema import Report
-from floatproof.reports.wording import NOTHING_CHECKED, findings
+from floatproof.reports.wording import findings, nothing_checked
 from floatproof.targets.base import DEFAULT_TIMEOUT
 
 AnyTarget = str | os.PathLike[str] | Callable[..., Any]
@@ -67,5 +67,5 @@ def assert_conforms(
     report = check(target, source, to, **options)
     if not report.ok:
         deviations = [f"{result.name}: {findings(result)}" for result in report.results if result.is_problem]
-        raise AssertionError("\n\n".join(deviations) or NOTHING_CHECKED)
+        raise AssertionError("\n\n".join(deviations) or nothing_checked(report))
     return report

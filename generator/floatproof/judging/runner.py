@@ -64,7 +64,7 @@ def _results(
     """One for each setting in which the target has the task."""
     bindings, entry = bind(worker, asked), worker.target.entry
     if not bindings:
-        detail = f"the target has no such {asked.noun}"
+        detail = f"the target has no such {asked.noun}" + (" that gives flags" if asked.gives_flags else "")
         yield result_of(about(asked, entry=entry, verdict="unsupported", detail=detail))
 
     def advance(index: int, share: float) -> None:
@@ -77,8 +77,6 @@ def _results(
         except TargetFailure as failure:
             # A target that has damaged its memory may die at any later step.
             detail = failure.message if failure.how == "located" else f"after its answers, {failure.message}"
-            if worker.target.keep_alive and "--timeout" in detail:
-                detail += "; with --keep-alive, a program must flush its output after each answer"
             evidence = Evidence(examples=failure.examples, facts={"verdict": "error", "detail": detail})
         yield result_of(evidence + Evidence(notes=binding.notes) + about(binding.task, entry=entry))
 

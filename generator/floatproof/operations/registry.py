@@ -19,12 +19,21 @@ _OPERATIONS = (
     "tensors.operation:QuantizeTensor",
     "quantize.operation:Quantize",
     "quantize.dequantize:Dequantize",
-    *(
-        f"arithmetic.computing:{name}"
-        for name in ("Add", "Sub", "Mul", "Div", "Sqrt", "Fma", "RoundToIntegral")
-    ),
-    *(f"arithmetic.choosing:{name}" for name in ("NextAfter", "Minimum", "Maximum", "MinimumNumber")),
-    *(f"arithmetic.choosing:{name}" for name in ("MaximumNumber", "Equal", "Less", "LessOrEqual")),
+    "arithmetic.computing:Add",
+    "arithmetic.computing:Sub",
+    "arithmetic.computing:Mul",
+    "arithmetic.computing:Div",
+    "arithmetic.computing:Sqrt",
+    "arithmetic.computing:Fma",
+    "arithmetic.computing:RoundToIntegral",
+    "arithmetic.choosing:NextAfter",
+    "arithmetic.choosing:Minimum",
+    "arithmetic.choosing:Maximum",
+    "arithmetic.choosing:MinimumNumber",
+    "arithmetic.choosing:MaximumNumber",
+    "arithmetic.choosing:Equal",
+    "arithmetic.choosing:Less",
+    "arithmetic.choosing:LessOrEqual",
     "text:Parse",
     "text:Constants",
 )

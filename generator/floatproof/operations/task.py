@@ -128,7 +128,9 @@ class Operation(ABC):
 
     def steps(self) -> list[tuple[int, int, str]]:
         """Ranges of inputs, each with the one answer that they share."""
-        raise InputError(f"steps has one input for each result, so it cannot hold {self.op}")
+        raise InputError(
+            "a step table has one input for each result, and is only for conversions between floats"
+        )
 
     def sweep_size(self) -> tuple[int, str]:
         """How many cases --exhaustive runs and, unless those are all, a note that says so."""
@@ -194,6 +196,11 @@ class Task(Operation):
     @property
     def gives_flags(self) -> bool:
         return bool(self.setting.flags)
+
+    @property
+    def gives_values(self) -> bool:
+        """Whether a Python function's results are numbers of any type, and never codes."""
+        return False
 
     def batch(self, origin: str = "", **arrays: Array) -> Any:
         return self.batch_type(self, arrays, origin)

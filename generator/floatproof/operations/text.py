@@ -4,19 +4,18 @@ import zlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator
 
-from floatproof.arrays.arithmetic import parts_of_table, table_of
 from floatproof.arrays.bits import Array
+from floatproof.arrays.numbers import parts_of_table, table_of
 from floatproof.arrays.shift import Parts
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format
-from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number, parse, to_number
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.convert.cases import tested_ranks
@@ -24,7 +23,8 @@ from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.operation import Case, RoundingParameters, RoundsOnce
-from floatproof.operations.task import Sources
+from floatproof.operations.task import Sources, Task
+from floatproof.reports.schema import Setting
 
 _FAR_DIGITS = 25
 """So far past a midpoint's last digit, float64 cannot tell that a text is off it."""
@@ -77,14 +77,8 @@ class OnText(RoundsOnce):
     def numbers(self, case: Case) -> list[Number]:
         return [self.number(case[0].decode())]
 
-    def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
-        return operands[0]
-
-    def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
-        return operands[0]
-
     def sweep_size(self) -> tuple[int, str]:
-        return 0, f"Not exhaustive: {self.op} is checked on its vectors."
+        return Task.sweep_size(self)
 
 
 @lru_cache(maxsize=1)
@@ -195,10 +189,7 @@ class Constants(OnText):
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
         source = sources[0]
         return (
-            super().accepts(sources, to)
-            and isinstance(to, Format)
-            and isinstance(source, Format)
-            and to.holds(source)
+            len(sources) == 1 and isinstance(source, Format) and isinstance(to, Format) and to.holds(source)
         )
 
     @classmethod
@@ -218,6 +209,10 @@ class Constants(OnText):
         asked = self.parameters.constants.split(",") if self.parameters.constants else _CONSTANTS
         return [name for name in asked if getattr(self.source, _CONSTANTS[name][0]) is not None]
 
+    @property
+    def gives_values(self) -> bool:
+        return self.to == builtin("float64")
+
     def number(self, text: str) -> Number:
         return to_number(getattr(self.source, _CONSTANTS[choose("constant", text, self.constants)][0]))
 
@@ -228,16 +223,14 @@ class Constants(OnText):
         meanings = (_CONSTANTS[name][1] for name in self.constants if self.number(name) == exact)
         return f"in {self.source.name}, that is {' and '.join(meanings)}"
 
-    def switched(self, offered: Any) -> "Constants | None":
+    def switched(self, offered: Setting) -> Self | None:
         """A library may have only some of them."""
         if not offered.constants:
             return super().switched(offered)
         shared = [name for name in self.constants if name in offered.constants.split(",")]
-        return (
-            self.of(self.sources, self.to, dict(self.parameters) | {"constants": shared})
-            if shared and not self.gives_flags
-            else None
-        )
+        if not shared or self.gives_flags:
+            return None
+        return self.of(self.sources, self.to, dict(self.parameters) | {"constants": shared})
 
     def possible_kinds(self) -> list[str]:
         return []

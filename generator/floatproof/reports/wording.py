@@ -4,10 +4,18 @@ from textwrap import indent
 
 from floatproof.reports.schema import Example, Report, Result
 
-NOTHING_CHECKED = "nothing was checked: the target has nothing of what was asked for"
 _SHOWN_RANGES = 5
 _SHOWN_EXAMPLES = 4
 _SHOWN_RULES = 5
+
+
+def nothing_checked(report: Report) -> str:
+    words = "nothing was checked: the target has nothing of what was asked for"
+    if any(result.setting.flags for result in report.results):
+        return f"{words}. No built-in library gives flags."
+    if any(result.setting.rounding for result in report.results):
+        return f"{words}. It may have no switch for that --rounding."
+    return words
 
 
 def headline(result: Result) -> str:

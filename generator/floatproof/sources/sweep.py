@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import CHUNK, Array, aligned_buffer, unsigned
+from floatproof.exact.flags import Flags
 from floatproof.operations.batch import Batch
 from floatproof.operations.evidence import MAX_FIRST_WRONG, MAX_RANGES, Evidence, Scope
 from floatproof.operations.reference import Model
@@ -112,9 +113,10 @@ def _sweep(
     evidence, refuted = Evidence(), set()
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
-        results = (
-            _specified_results(call, batch) if skips_free and batch.free.any() else call(*batch.operands)
-        )
+        if skips_free and batch.free.any():
+            results = _specified_results(call, batch)
+        else:
+            results = call(*batch.operands)
         if (wrong := wrong_under_reference(first, *results)).any():
             rows = np.flatnonzero(wrong)
             with_ranges = not _is_sampled(task) and len(evidence.ranges) <= MAX_RANGES
@@ -127,8 +129,10 @@ def _sweep(
 
 
 def _specified_results(call: Call, batch: Batch) -> list[Array]:
-    """Zeros stand for the others, on which the target would raise."""
+    """On the others the target would raise. That counts as a zero, with the invalid flag."""
     results, specified = np.zeros((len(batch.task.results), len(batch)), np.uint64), ~batch.free
+    if batch.task.gives_flags:
+        results[-1] = Flags.INVALID
     if specified.any():
         results[:, specified] = call(*batch[specified].operands)
     return list(results)

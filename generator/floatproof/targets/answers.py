@@ -110,8 +110,10 @@ def _codes(answer: Any, column: Column, rows: int) -> Array:
         answer = _as_array(answer, column)
     if answer.shape != column.shape(rows):
         if column.width or answer.shape != (rows, 1):
+            may_have_flags = answer.shape == (2, rows) and not column.width
+            hint = ". If the second array has flags, add --flags" if may_have_flags else ""
             raise TargetFailure(
-                "garbled", f"it returned shape {answer.shape} where {column.shape(rows)} was due"
+                "garbled", f"it returned shape {answer.shape} where {column.shape(rows)} was due{hint}"
             )
         answer = answer[:, 0]
     if not answer.dtype.isnative:

@@ -152,13 +152,12 @@ def _decimal(number: Number) -> str:
     """The shortest decimal that reads back as the same float64, or all of an integer that none holds."""
     if number.is_nan:
         return "nan"
-    size = (
-        repr(float(number.magnitude))
-        if number.denominator and number.magnitude <= sys.float_info.max
-        else "inf"
-    )
-    if number.denominator == 1 and 2**53 < number.numerator < 2**64 and int(float(size)) != number.numerator:
+    if not number.denominator or number.magnitude > sys.float_info.max:
+        size = "inf"
+    elif number.denominator == 1 and number.numerator < 2**64 and float(number.numerator) != number.numerator:
         size = str(number.numerator)
+    else:
+        size = repr(float(number.magnitude))
     return f"-{size}" if number.negative else size
 
 

@@ -17,6 +17,7 @@ from floatproof.workers.worker import Worker
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
+_FLUSH_HINT = "; with --keep-alive, a program must flush its output after each answer"
 
 
 class Binding(NamedTuple):
@@ -61,7 +62,8 @@ class Binding(NamedTuple):
             batch, where = item(index)
             words, snippet = batch.words(self.task.operands), self.snippet(batch)
             example = Example(input=words, input_value=batch.input_value, where=where, snippet=snippet)
-            return TargetFailure("located", alone.message, example)
+            may_buffer = alone.how == "hung" and self.worker.target.keep_alive
+            return TargetFailure("located", alone.message + (_FLUSH_HINT if may_buffer else ""), example)
         return TargetFailure("located", f"{failure.message}; no single input does that on its own")
 
     def _bisect(self, failure: TargetFailure, count: int, attempt: Callable[[int, int], object]) -> int:

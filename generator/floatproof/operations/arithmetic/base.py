@@ -20,8 +20,7 @@ from floatproof.operations.arithmetic.drawing import (
     Group,
     Groups,
     every_choice,
-    precision,
-    special_codes,
+    specials,
 )
 from floatproof.operations.arithmetic.slips import DenormalisesLate
 from floatproof.operations.arithmetic.sweep import screened
@@ -29,13 +28,13 @@ from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_lines, mix
 from floatproof.operations.reference import Model
 from floatproof.operations.rounding.models import Slip
-from floatproof.operations.rounding.operation import Case, RoundsOnce
+from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case, RoundsOnce
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.task import Sources, Test
 
 WHY = {
     "all": "Every code of each operand.",
-    "special": "Zeros, infinities, NaNs, and the ends of the subnormal and the normal range, in every way.",
+    "special": "Zeros, infinities, NaNs, and the ends of each range: with one another, and with other operands.",
     "boundary": "A result at or next to zero, the smallest normal value, or the overflow threshold.",
     "cancel": "Terms that cancel, wholly or down to a few bits.",
     "far_addend": "A product on a tie or on a value, and an addend at each distance below it.",
@@ -46,10 +45,10 @@ WHY = {
     "neighbour": "Operands that are equal, opposite, or apart by one bit.",
     "exponent": "Operands from every binade, with lone bits, runs of ones and random bits.",
 }
-MAX_LISTED_BITS = 16
 _MAX_BITS_SWEPT_UNASKED = 8
 _MAX_INTEGER_BITS = 32
-_FULL_EFFORT, _WIDE_EFFORT = 8, 1 / 8
+_FULL_EFFORT = 8
+_SHARE_IF_WIDE = 1 / 8
 
 
 class Arithmetic(RoundsOnce):
@@ -111,11 +110,9 @@ class Arithmetic(RoundsOnce):
         return None
 
     def quick_test(self, judge: Model) -> Test | None:
-        return (
-            screened(judge, self.on_floats)
-            if isinstance(judge, RoundingReference) and self.on_floats
-            else None
-        )
+        if isinstance(judge, RoundingReference) and self.on_floats:
+            return screened(judge, self.on_floats)
+        return None
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         idle = super().idle_options(export_kind)
@@ -142,9 +139,9 @@ def _groups(operation: type[Arithmetic], sources: tuple[Format, ...], to: Format
         groups = [Group("all", every_choice([range(1 << source.bits) for source in sources]))]
     else:
         # Wide formats are computed one case at a time.
-        is_wide = max(map(precision, (*sources, to))) > MAX_PRECISION
-        draws = Draws((_FULL_EFFORT if full else 1) * (_WIDE_EFFORT if is_wide else 1))
-        groups = [Group("special", every_choice(list(map(special_codes, sources)))), *task.hard_cases(draws)]
+        is_wide = max(one.precision for one in (*sources, to)) > MAX_PRECISION
+        draws = Draws((_FULL_EFFORT if full else 1) * (_SHARE_IF_WIDE if is_wide else 1))
+        groups = [*task.hard_cases(draws), *specials(draws, sources)]
     return _distinct(groups, [column.dtype for column in task.operands])
 
 

@@ -11,16 +11,17 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, normalised, parts_of
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import BOOL, Integer
+from floatproof.catalog.integer import BOOL
 from floatproof.exact import arithmetic as engine
 from floatproof.exact.flags import Flags, Quiet
 from floatproof.exact.mode import Rounding, policy_named
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import locate
 from floatproof.operations.arithmetic.base import Arithmetic
-from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, special_codes
+from floatproof.operations.arithmetic.drawing import Draws, Group, Groups
 from floatproof.operations.arithmetic.slips import OtherFamily
 from floatproof.operations.parameters import Options
+from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.operation import RoundingParameters
 from floatproof.operations.task import Sources
@@ -43,10 +44,7 @@ class ByOrder(Arithmetic):
         values = parts_of(first, a)
         signs = values.negative ^ draws.among([False, False, True], len(first))
         yield Group("neighbour", [first, draws.near(values._replace(negative=signs), b, walks=True)])
-        drawn = [draws.anywhere(one, count) for one in (a, b)]
-        special = [draws.among(np.array(special_codes(one), np.uint64), count) for one in (a, b)]
-        for operands in (drawn, [drawn[0], special[1]], [special[0], drawn[1]]):
-            yield Group("exponent", operands)
+        yield Group("exponent", [draws.anywhere(one, count) for one in (a, b)])
 
 
 class NextAfter(ByOrder):
@@ -130,7 +128,15 @@ class MaximumNumber(Extreme):
     op, larger, skips_nan = "maximum_number", True, True
 
 
+class _Compared(Roundings):
+    @property
+    def magnitudes(self) -> tuple[Array, Format]:
+        """Those of a, as a result has none to speak of."""
+        return self.operands[0], self.task.source
+
+
 class Comparison(ByOrder):
+    batch_type = _Compared
     takes = "--from is one scalar format or two, and the result is always bool"
     is_lossless = True
     exact_bits = 0
@@ -140,7 +146,7 @@ class Comparison(ByOrder):
     @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
         sources, to = super().completed(sources, to)
-        return sources, BOOL if to == sources[0] or isinstance(to, Integer) else to
+        return sources, BOOL if to == sources[0] else to
 
     @classmethod
     def can_give(cls, to: AnyFormat) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from floatproof.arrays import arithmetic as on_arrays
 from floatproof.arrays.bits import Array
+from floatproof.arrays.numbers import by_engine
 from floatproof.arrays.shift import Parts, parts_of
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -18,7 +19,7 @@ from floatproof.exact.number import Number
 from floatproof.exact.text import short_text
 from floatproof.operations.arithmetic import products, slips
 from floatproof.operations.arithmetic.base import Arithmetic
-from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, precision
+from floatproof.operations.arithmetic.drawing import Draws, Group, Groups
 from floatproof.operations.arithmetic.sums import Sums, negated
 from floatproof.operations.rounding.models import RULES, Slip
 
@@ -29,6 +30,11 @@ def _working_formats(task: Arithmetic) -> list[Format]:
     """Those in which a faulty implementation may hold a step."""
     usual = map(builtin, ("float32", "float16", "bfloat16", "float64"))
     return [one for one in dict.fromkeys([task.to, *task.sources, *usual]) if one.exponent_bits]
+
+
+def _registers(task: Arithmetic) -> list[slips.Register]:
+    choices = product((False, True), _working_formats(task), (Policy.NONSATURATING, Policy.SATURATE, None))
+    return [slips.Register(format, policy, truncates) for truncates, format, policy in choices]
 
 
 class Sum(Arithmetic):
@@ -58,10 +64,8 @@ class Sum(Arithmetic):
     def slips(self) -> Iterable[Slip]:
         yield from super().slips()
         yield slips.DropsFarTerm(self)
-        for width, by_fields in product(
-            range(_WIDEST_ALIGNMENT, self.to.mantissa_bits - 1, -1), (True, False)
-        ):
-            yield slips.ShiftsWithoutSticky(self, width, by_fields)
+        widths = range(_WIDEST_ALIGNMENT, self.to.mantissa_bits - 1, -1)
+        yield from (slips.ShiftsWithoutSticky(self, *choice) for choice in product(widths, slips.Alignment))
 
 
 class Add(Sum):
@@ -115,7 +119,7 @@ class Fma(Sum):
         if on_arrays.are_narrow(*operands[:2]):
             return super().exact_parts(operands, rule)
         rounding = Rounding.TOWARD_NEGATIVE if rule == Rounding.TOWARD_NEGATIVE else Rounding.NEAREST_EVEN
-        return on_arrays.by_engine(lambda *numbers: self.exact(numbers, rounding), *operands)
+        return by_engine(lambda *numbers: self.exact(numbers, rounding), *operands)
 
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
         a, b, _ = operands
@@ -124,18 +128,16 @@ class Fma(Sum):
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
         a, b, _ = operands
-        return (
-            {}
-            if self.optional_flag in quiet
-            else {Flags.INVALID: (a.zero & b.infinite) | (a.infinite & b.zero)}
-        )
+        if self.optional_flag in quiet:
+            return {}
+        return {Flags.INVALID: (a.zero & b.infinite) | (a.infinite & b.zero)}
 
     def slips(self) -> Iterable[Slip]:
+        yield from map(slips.NotFused, _registers(self))
         for format in _working_formats(self):
-            yield from (slips.NotFused(format, policy) for policy in (Policy.NONSATURATING, Policy.SATURATE))
-            if precision(format) > precision(self.to):
+            if format.precision > self.to.precision:
                 yield slips.StepsInWiderFormat(format, self.sources)
-        if max(map(precision, self.sources[:2])) <= on_arrays.MAX_PRECISION:
+        if max(one.precision for one in self.sources[:2]) <= on_arrays.MAX_PRECISION:
             yield from super().slips()
 
 
@@ -181,8 +183,7 @@ class Div(Arithmetic):
 
     def slips(self) -> Iterable[Slip]:
         yield from super().slips()
-        for format, rounds_product in product(_working_formats(self), (False, True)):
-            yield slips.ByReciprocal(format, rounds_product)
+        yield from (slips.ByReciprocal(*choice) for choice in product(_registers(self), (False, True)))
 
 
 class Sqrt(Arithmetic):
@@ -192,7 +193,7 @@ class Sqrt(Arithmetic):
         return engine.square_root(*operands)
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
-        return on_arrays.square_root(operands[0], precision(self.to))
+        return on_arrays.square_root(operands[0], max(self.source.precision, self.to.precision))
 
     def hard_cases(self, draws: Draws) -> Groups:
         return products.roots(draws, self.source, self.to)
@@ -200,7 +201,7 @@ class Sqrt(Arithmetic):
 
 class RoundToIntegral(Arithmetic):
     op, names = "round_to_integral", ("a",)
-    optional_flag, exports_optional_flag = Quiet.INEXACT, False
+    optional_flag, usual_inexact = Quiet.INEXACT, "quiet"
 
     def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
         return engine.round_to_integral(operands[0], rounding)
@@ -213,15 +214,13 @@ class RoundToIntegral(Arithmetic):
         return Flags.INEXACT if has_changed and Quiet.INEXACT not in quiet else Flags(0)
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
-        return (
-            {}
-            if Quiet.INEXACT in quiet
-            else {Flags.INEXACT: ~(exact.nan | on_arrays.equal(exact, operands[0]))}
-        )
+        if Quiet.INEXACT in quiet:
+            return {}
+        return {Flags.INEXACT: ~(exact.nan | on_arrays.equal(exact, operands[0]))}
 
     def hard_cases(self, draws: Draws) -> Groups:
         source, count = self.source, draws.count(16000)
-        values = parts_of(draws.codes(source, draws.between(-2, precision(source), count)), source)
+        values = parts_of(draws.codes(source, draws.between(-2, source.precision, count)), source)
         yield Group("tie", [draws.near(on_arrays.truncated_at(values, -1), source, walks=True)])
         yield Group("exponent", [draws.anywhere(source, count // 4)])
 

@@ -28,26 +28,14 @@ class Group(NamedTuple):
 Groups = Iterator[Group]
 
 
-def precision(format: Format) -> int:
-    return format.mantissa_bits + bool(format.exponent_bits)
-
-
-def lowest_exponent(format: Format) -> int:
-    """That of the smallest positive value."""
-    return format.min_exponent - (format.mantissa_bits if format.has_zero else 0)
-
-
 def codes_near(values: Parts, format: Format) -> Array:
     signed = values if format.sign_bits else values._replace(negative=np.zeros_like(values.negative))
     return shift.round_parts(signed, format, _INWARD)
 
 
-def special_codes(format: Format) -> list[int]:
-    normal, one, infinity = (
-        format.min_normal_rank,
-        locate(Number(False, 1, 1), format)[0],
-        format.max_rank + 1,
-    )
+def _special_codes(format: Format) -> list[int]:
+    normal, infinity = format.min_normal_rank, format.max_rank + 1
+    one = locate(Number(False, 1, 1), format)[0]
     nans = [infinity + 1, infinity + format.quiet_mask, format.rank_mask]
     ranks = [0, 1, normal - 1, normal, one, one + 1, format.max_rank, infinity, *nans]
     present = [rank for rank in ranks if 0 <= rank <= format.rank_mask]
@@ -106,13 +94,13 @@ class Draws:
     def codes(self, format: Format, exponents: Array, significands: Array | None = None) -> Array:
         """Values of either sign in these binades, as far as the format has room for them."""
         if significands is None:
-            width = precision(format) - 1
+            width = format.precision - 1
             significands = self.mantissas(width, len(exponents)) | (1 << width)
         values = shift.normalised(self.flips(len(exponents)), significands, 0)
         return codes_near(values._replace(exponent=exponents), format)
 
     def anywhere(self, format: Format, count: int) -> Array:
-        return self.codes(format, self.between(lowest_exponent(format), format.max_exponent, count))
+        return self.codes(format, self.between(format.lowest_exponent, format.max_exponent, count))
 
     def near(self, values: Parts, format: Format, walks: bool = False) -> Array:
         """The codes on both sides of some values. With `walks`, half are further off, by a single bit."""
@@ -133,7 +121,7 @@ class Draws:
 
     def binades(self, to: Format, count: int) -> Parts:
         """Values and midpoints of every binade, the subnormal ones included. Many need a carry."""
-        exponents = self.between(lowest_exponent(to), to.max_exponent, count)
+        exponents = self.between(to.lowest_exponent, to.max_exponent, count)
         ranks = (self.codes(to, exponents) & to.rank_mask).astype(np.int64)
         return self._points(to, ranks, self.among([0, 2, 2], count))
 
@@ -142,3 +130,14 @@ class Draws:
         significands = ranks - ((binade - 1) << to.mantissa_bits)
         unit = binade - to.bias - to.mantissa_bits
         return shift.normalised(self.flips(len(ranks)), 4 * significands + quarters, unit - 2)
+
+
+def specials(draws: Draws, sources: Sequence[Format]) -> Groups:
+    """With one another in every way, and in each place beside operands from every binade."""
+    listed = [np.array(_special_codes(source), np.uint64) for source in sources]
+    yield Group("special", every_choice(listed))
+    count = draws.count(6000)
+    for place, codes in enumerate(listed):
+        operands = [draws.anywhere(source, count) for source in sources]
+        operands[place] = draws.among(codes, count)
+        yield Group("special", operands)

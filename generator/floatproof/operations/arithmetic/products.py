@@ -15,8 +15,6 @@ from floatproof.operations.arithmetic.drawing import (
     Group,
     Groups,
     codes_near,
-    lowest_exponent,
-    precision,
 )
 from floatproof.operations.codes import mix
 from floatproof.operations.convert.cases import scatter
@@ -41,7 +39,7 @@ def _products(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
 
 def share_of(draws: Draws, a: Format, b: Format, exponents: Array) -> Array:
     """b's part of each product's exponent. It leaves a normal, where it can."""
-    low = np.maximum(lowest_exponent(b), exponents - a.max_exponent)
+    low = np.maximum(b.lowest_exponent, exponents - a.max_exponent)
     high = np.minimum(b.max_exponent, exponents - min(a.min_exponent, a.max_exponent))
     return np.minimum(draws.between(low, high, len(exponents)), b.max_exponent)
 
@@ -53,11 +51,11 @@ def factors_of(draws: Draws, a: Format, b: Format, values: Parts) -> list[Array]
 
 def _off_by_one_bit(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
     """With b normal or subnormal, for a normal result and for each shift of a subnormal one."""
-    for b_width in range(1, precision(b) + 1):
-        b_below = precision(b) - b_width
-        for below, carry in product(range(3 if b_below else precision(to) + 1), (0, 1)):
-            length = precision(a) + b_width - 1 + carry
-            first, second = hard_factors(precision(a), b_width, length, length - precision(to) + below)
+    for b_width in range(1, b.precision + 1):
+        b_below = b.precision - b_width
+        for below, carry in product(range(3 if b_below else to.precision + 1), (0, 1)):
+            length = a.precision + b_width - 1 + carry
+            first, second = hard_factors(a.precision, b_width, length, length - to.precision + below)
             exponent = to.min_exponent - below if below else min(to.min_exponent + 2, to.max_exponent)
             b_exponent = min(max(exponent // 2, b.min_exponent), b.max_exponent)
             if b_below:
@@ -108,21 +106,31 @@ def quotients(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
     ):
         divisors = draws.codes(b, _divisor_exponents(draws, a, b, results.exponent))
         yield Group(why, [draws.near(arithmetic.multiply(results, parts_of(divisors, b)), a), divisors])
-    if nearest := list(_nearest_quotients(draws, precision(a), precision(b), precision(to))):
+        if b.precision > a.precision:
+            yield Group(why, _by_solving_for_divisors(draws, a, b, results))
+    if nearest := list(_nearest_quotients(draws, a.precision, b.precision, to.precision)):
         dividends, divisors, below = np.array(nearest, np.int64).T
         normal = draws.between(to.min_exponent, to.max_exponent, len(below))
         exponents = np.where(below, to.min_exponent - below, normal)
         b_exponents = _divisor_exponents(draws, a, b, exponents)
-        is_smaller = (
-            normalised(below < 0, dividends, 0).significand < normalised(below < 0, divisors, 0).significand
-        )
+        is_smaller = _left_aligned(dividends) < _left_aligned(divisors)
         a_exponents = exponents + b_exponents + is_smaller
         yield Group("hard", [draws.codes(a, a_exponents, dividends), draws.codes(b, b_exponents, divisors)])
     yield Group("exponent", [draws.anywhere(one, draws.count(8000)) for one in (a, b)])
 
 
+def _left_aligned(significands: Array) -> Array:
+    return normalised(significands < 0, significands, 0).significand
+
+
+def _by_solving_for_divisors(draws: Draws, a: Format, b: Format, results: Parts) -> list[Array]:
+    """A divisor that is finer than the dividend gets nearer to a point."""
+    dividends = draws.codes(a, results.exponent + _divisor_exponents(draws, a, b, results.exponent))
+    return [dividends, draws.near(arithmetic.divide(parts_of(dividends, a), results), b)]
+
+
 def _divisor_exponents(draws: Draws, a: Format, b: Format, quotient_exponents: Array) -> Array:
-    low = np.maximum(lowest_exponent(b), min(a.min_exponent, a.max_exponent) - quotient_exponents)
+    low = np.maximum(b.lowest_exponent, min(a.min_exponent, a.max_exponent) - quotient_exponents)
     return draws.between(low, np.minimum(b.max_exponent, a.max_exponent - 1 - quotient_exponents), len(low))
 
 
@@ -154,7 +162,7 @@ def roots(draws: Draws, a: Format, to: Format) -> Groups:
         if why == "tie":
             results = results._replace(exponent=_root_exponents(draws, a, count))
         yield Group(why, [draws.near(arithmetic.multiply(results, results), a)])
-    if nearest := list(_nearest_squares(draws.count(1000), precision(a), precision(to) + 1)):
+    if nearest := list(_nearest_squares(draws.count(1000), a.precision, to.precision + 1)):
         significands, units = np.array(nearest, np.int64).T
         squares = normalised(units < 0, significands, units)
         exponents = (squares.exponent & 1) + 2 * _root_exponents(draws, a, len(units))
@@ -163,7 +171,7 @@ def roots(draws: Draws, a: Format, to: Format) -> Groups:
 
 
 def _root_exponents(draws: Draws, a: Format, count: int) -> Array:
-    return draws.between(lowest_exponent(a) // 2, a.max_exponent // 2, count)
+    return draws.between(a.lowest_exponent // 2, a.max_exponent // 2, count)
 
 
 def _nearest_squares(count: int, a_width: int, length: int) -> Iterator[tuple[int, int]]:

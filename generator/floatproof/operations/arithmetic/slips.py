@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from floatproof.arrays import arithmetic, shift
 from floatproof.arrays.bits import Array
-from floatproof.arrays.codec import WIDEN
+from floatproof.arrays.numbers import constant
 from floatproof.arrays.shift import Parts
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.number import Number
-from floatproof.operations.arithmetic.drawing import precision
-from floatproof.operations.rounding.models import RULES, Slip
+from floatproof.operations.rounding.models import Slip
 
 if TYPE_CHECKING:
     from floatproof.operations.arithmetic.base import Arithmetic
@@ -24,9 +24,26 @@ if TYPE_CHECKING:
 _FAR = "far_operand_dropped"
 
 
-def _rounded(values: Parts, format: Format, mode: Mode) -> Parts:
-    kept = shift.parts_of(shift.round_parts(values, format, mode), format)
-    return arithmetic.with_specials(kept, kept.infinite, kept.nan | values.nan)
+class Register(NamedTuple):
+    """Where an implementation holds one step's result. Without a policy, its exponent has no limit."""
+
+    format: Format
+    policy: Policy | None = Policy.NONSATURATING
+    truncates: bool = False
+
+    def __str__(self) -> str:
+        held = self.format.name if self.policy else f"{self.format.precision} bits"
+        return f"{held}, toward zero," if self.truncates else held
+
+    def holding(self, values: Parts, rule: str) -> Parts:
+        rounding = Rounding.TOWARD_ZERO if self.truncates else Rounding(rule)
+        if self.policy is None:
+            steps = arithmetic.step_exponents(values, self.format, subnormals=False)
+            return arithmetic.rounded_at(values, steps, shift.ROUNDS_UP[rounding])
+        held = shift.parts_of(
+            shift.round_parts(values, self.format, Mode(rounding, self.policy)), self.format
+        )
+        return arithmetic.with_specials(held, held.infinite, held.nan | values.nan)
 
 
 @dataclass(frozen=True)
@@ -37,36 +54,28 @@ class DenormalisesLate(Slip):
     @property
     def cause(self) -> tuple[str, str]:
         then = "cuts it short" if self.truncates else "rounds it again"
-        return (
-            "rounds_before_denormalising",
-            f"it rounds a subnormal result to full precision, and then {then}",
-        )
+        words = f"it rounds a subnormal result to full precision, and then {then}"
+        return "rounds_before_denormalising", words
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
-        exact, to = self.task.exact_parts(operands, rule), self.task.to
-        rounded = arithmetic.rounded_at(
-            exact, arithmetic.step_exponents(exact, to, subnormals=False), RULES[rule]
-        )
-        return (
-            arithmetic.truncated_at(rounded, arithmetic.step_exponents(rounded, to))
-            if self.truncates
-            else rounded
-        )
+        to = self.task.to
+        rounded = Register(to, policy=None).holding(self.task.exact_parts(operands, rule), rule)
+        if not self.truncates:
+            return rounded
+        return arithmetic.truncated_at(rounded, arithmetic.step_exponents(rounded, to))
 
 
 @dataclass(frozen=True)
 class NotFused(Slip):
-    format: Format
-    policy: Policy
+    held_in: Register
 
     @property
     def cause(self) -> tuple[str, str]:
-        return "not_fused", f"it rounds the product to {self.format.name} before it adds"
+        return "not_fused", f"it rounds the product to {self.held_in} before it adds"
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         a, b, c = operands
-        product = _rounded(arithmetic.multiply(a, b), self.format, Mode(Rounding(rule), self.policy))
-        return arithmetic.add(product, c, rule)
+        return arithmetic.add(self.held_in.holding(arithmetic.multiply(a, b), rule), c, rule)
 
 
 @dataclass(frozen=True)
@@ -78,13 +87,13 @@ class StepsInWiderFormat(Slip):
 
     @property
     def cause(self) -> tuple[str, str]:
-        if precision(self.sources[0]) + precision(self.sources[1]) <= precision(self.format):
+        if self.sources[0].precision + self.sources[1].precision <= self.format.precision:
             return "double_rounding", f"it rounds twice, through {self.format.name}"
         return "not_fused", f"it rounds the product, and then the sum, to {self.format.name}"
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
-        total = NotFused(self.format, WIDEN.overflow).exact_parts(operands, WIDEN.rounding)
-        return _rounded(total, self.format, WIDEN)
+        register, nearest = Register(self.format), Rounding.NEAREST_EVEN
+        return register.holding(NotFused(register).exact_parts(operands, nearest), nearest)
 
 
 @dataclass(frozen=True)
@@ -102,26 +111,36 @@ class DropsFarTerm(Slip):
         return arithmetic.add(first, last, rule)
 
 
+class Alignment(Enum):
+    BY_FIELDS = auto()
+    """The term with the lower exponent fields is shifted."""
+    BY_LEADING_BITS = auto()
+    IN_A_WINDOW = auto()
+    """Both terms are cut, and the window goes no lower than the smallest normal value."""
+
+
 @dataclass(frozen=True)
 class ShiftsWithoutSticky(Slip):
     task: "Sum"
     width: int
-    by_fields: bool
-    """Whether it aligns by the operands' exponent fields, and not by the terms' leading bits."""
+    alignment: Alignment
     is_fitted = True
 
     @property
     def cause(self) -> tuple[str, str]:
-        return _FAR, f"it drops the smaller term's bits from {self.width + 1} places below the larger one on"
+        return _FAR, f"it keeps {self.width} places after the larger term's first, and drops what lies below"
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
-        first, last = self.task.terms(operands)
-        first_at, last_at = self._fields(operands) if self.by_fields else (first.exponent, last.exponent)
-        first = arithmetic.where(
-            first_at < last_at, arithmetic.truncated_at(first, last_at - self.width), first
-        )
-        last = arithmetic.where(
-            last_at < first_at, arithmetic.truncated_at(last, first_at - self.width), last
+        terms = self.task.terms(operands)
+        by_fields = self.alignment == Alignment.BY_FIELDS
+        exponents = self._fields(operands) if by_fields else [term.exponent for term in terms]
+        top = np.maximum(*exponents)
+        if self.alignment == Alignment.IN_A_WINDOW:
+            top = np.maximum(top, self.task.to.min_exponent)
+        cuts_both, last_place = self.alignment == Alignment.IN_A_WINDOW, top - self.width
+        first, last = (
+            arithmetic.where((exponent < top) | cuts_both, arithmetic.truncated_at(term, last_place), term)
+            for term, exponent in zip(terms, exponents, strict=True)
         )
         return arithmetic.add(first, last, rule)
 
@@ -135,19 +154,20 @@ class ShiftsWithoutSticky(Slip):
 
 @dataclass(frozen=True)
 class ByReciprocal(Slip):
-    format: Format
-    rounds_product: bool
+    held_in: Register
+    holds_product: bool
+    """Whether all of it happens in that register's format, and so with its rounding to nearest."""
 
     @property
     def cause(self) -> tuple[str, str]:
-        return "division_by_reciprocal", f"it multiplies by 1/b, which it has rounded to {self.format.name}"
+        return "division_by_reciprocal", f"it rounds 1/b to {self.held_in} and multiplies by that"
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         a, b = operands
-        mode = WIDEN if self.rounds_product else WIDEN._replace(rounding=Rounding(rule))
-        one = arithmetic.constant(Number(False, 1, 1), len(b.negative))
-        product = arithmetic.multiply(a, _rounded(arithmetic.divide(one, b), self.format, mode))
-        return _rounded(product, self.format, mode) if self.rounds_product else product
+        rule = Rounding.NEAREST_EVEN if self.holds_product else rule
+        reciprocal = arithmetic.divide(constant(Number(False, 1, 1), len(b.negative)), b)
+        product = arithmetic.multiply(a, self.held_in.holding(reciprocal, rule))
+        return self.held_in.holding(product, rule) if self.holds_product else product
 
 
 @dataclass(frozen=True)
@@ -159,11 +179,10 @@ class OtherFamily(Slip):
     def cause(self) -> tuple[str, str]:
         op, beside = self.task.op, "some NaNs" if self.is_occasional else "a NaN"
         if self.task.skips_nan:
-            return (
-                "other_minimum_family",
-                f"beside {beside} it gives NaN, as {op.removesuffix('_number')} does",
-            )
-        return "other_minimum_family", f"beside {beside} it gives the other operand, as {op}_number does"
+            gives, other = "NaN", op.removesuffix("_number")
+        else:
+            gives, other = "the other operand", f"{op}_number"
+        return "other_minimum_family", f"beside {beside} it gives {gives}, as {other} does"
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         a, b = operands

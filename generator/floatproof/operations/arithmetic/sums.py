@@ -16,8 +16,6 @@ from floatproof.operations.arithmetic.drawing import (
     Group,
     Groups,
     codes_near,
-    lowest_exponent,
-    precision,
 )
 from floatproof.operations.arithmetic.products import factors_of, hard_factors, products, share_of
 
@@ -26,16 +24,16 @@ class Sums:
     def __init__(self, draws: Draws, sources: Sequence[Format], to: Format) -> None:
         *self._factors, self._last = sources
         self._draws, self._to = draws, to
-        self._lowest = sum(map(lowest_exponent, self._factors))
+        self._lowest = sum(one.lowest_exponent for one in self._factors)
         self._highest = sum(one.max_exponent for one in self._factors)
-        self._reach = sum(map(precision, self._factors)) + precision(to) + 3
+        self._reach = sum(one.precision for one in self._factors) + to.precision + 3
         """Beyond this gap, the smaller term is no more than a sticky bit."""
 
     def groups(self) -> Groups:
         draws, to = self._draws, self._to
         near = np.arange(-self._reach, self._reach + 1)
         every = np.arange(
-            self._lowest - self._last.max_exponent, self._highest - lowest_exponent(self._last) + 1
+            self._lowest - self._last.max_exponent, self._highest - self._last.lowest_exponent + 1
         )
         yield from self._reaching("boundary", draws.ends(to, draws.count(4000)))
         yield self._cancelling(draws.count(6000))
@@ -63,13 +61,16 @@ class Sums:
         if len(self._factors) == 1:
             return [self._draws.near(values, self._factors[0], walks=True)]
         a, b = self._factors
+        # The finer factor gets nearer.
+        if b.precision > a.precision:
+            return factors_of(self._draws, b, a, values)[::-1]
         return factors_of(self._draws, a, b, values)
 
     def _apart(
         self, gaps: Array, significands: Sequence[Array | None] = (None, None)
     ) -> tuple[list[Array], Array]:
         """Terms whose exponents differ so, and whose sum stays in range if it can."""
-        low = np.maximum(lowest_exponent(self._last), self._lowest - gaps)
+        low = np.maximum(self._last.lowest_exponent, self._lowest - gaps)
         high = np.minimum(self._last.max_exponent, self._highest - gaps)
         high = np.minimum(high, self._to.max_exponent + 1 - np.maximum(gaps, 0))
         exponents = self._draws.between(low, high, len(gaps))
@@ -85,11 +86,9 @@ class Sums:
     def _reaching(self, why: str, results: Parts) -> Groups:
         """One term is the result, or next to it, or some way off."""
         draws, count = self._draws, len(results.negative)
-        distances = draws.among([-2, -1, -1, 0, 0, 0, 1, 1, 2, 3, precision(self._to)], count)
-        exponents, is_next = (
-            np.maximum(results.exponent, lowest_exponent(self._to)) - distances,
-            draws.flips(count),
-        )
+        distances = draws.among([-2, -1, -1, 0, 0, 0, 1, 1, 2, 3, self._to.precision], count)
+        exponents = np.maximum(results.exponent, self._to.lowest_exponent) - distances
+        is_next = draws.flips(count)
         first = [
             np.where(is_next, *both)
             for both in zip(self._solved(results), self._drawn(exponents), strict=True)
@@ -112,13 +111,13 @@ class Sums:
         for why, factors in products(draws, a, b, to):
             # Next to zero, the smallest addend is as large as the product.
             count = len(factors[0])
-            tiny = draws.codes(last, lowest_exponent(last) + draws.among([-1, -1, 0, 1], count))
+            tiny = draws.codes(last, last.lowest_exponent + draws.among([-1, -1, 0, 1], count))
             yield Group(why, [column[:: 1 if why == "sticky" else 2] for column in (*factors, tiny)])
         for carry in (0, 1):
-            length = precision(a) + precision(b) - 1 + carry
-            ties = hard_factors(precision(a), precision(b), length, length - precision(to), walks=False)
+            length = a.precision + b.precision - 1 + carry
+            ties = hard_factors(a.precision, b.precision, length, length - to.precision, walks=False)
             if len(ties[0]):
-                below = every_gap[every_gap >= precision(to)]
+                below = every_gap[every_gap >= to.precision]
                 gaps = np.concatenate(
                     [np.resize(below[: self._reach], draws.count(3000)), np.repeat(below, draws.count(6))]
                 )
@@ -127,8 +126,8 @@ class Sums:
                 yield Group("far_addend", [*first, addend])
             for dropped, _ in product(range(1, length + 1), range(draws.count(3))):
                 # The addend is as large as it takes for the sum to drop so many bits of the product.
-                factors = hard_factors(precision(a), precision(b), length, dropped)
-                gap = length - precision(to) - dropped - carry
+                factors = hard_factors(a.precision, b.precision, length, dropped)
+                gap = length - to.precision - dropped - carry
                 if gap < 0:
                     first, addend = self._apart(np.full(len(factors[0]), gap), factors)
                     yield Group("sticky", [*first, addend])

@@ -21,11 +21,10 @@ from floatproof.operations.convert.cases import WHY, by_why, encode_inputs, scat
 from floatproof.operations.convert.operation import Cast
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.operation import Case
+from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.task import Sources
 
-_MAX_LISTED_BITS = 16
 _WORDS = {Policy.SATURATE: "saturates", Policy.WRAP: "wraps", Policy.INDEFINITE: "gives x86's indefinite"}
 
 
@@ -57,7 +56,7 @@ class _IntegerCast(Cast):
 
 @lru_cache(maxsize=2)
 def _chosen(source: Format, to: Format) -> list[tuple[str, Case]]:
-    if source.bits <= _MAX_LISTED_BITS:
+    if source.bits <= MAX_LISTED_BITS:
         return [("other", (code,)) for code in range(1 << source.bits)]
     groups = _integer_inputs(source, to) if isinstance(source, Integer) else encode_inputs(source, to)
     return [(why, (code,)) for why, codes in groups.items() for code in codes]
@@ -114,7 +113,12 @@ class _IntegerReference(RoundingReference):
 
     def has_right_output(self, batch: Roundings, expected: Array) -> Array:
         is_pinned = batch.parts.nan & bool(self.nan_codes)
-        return np.where(is_pinned, np.isin(batch.outputs, self.nan_codes), batch.outputs == expected)
+        is_right = np.where(is_pinned, np.isin(batch.outputs, self.nan_codes), batch.outputs == expected)
+        return np.asarray(is_right | batch.free)
+
+    def unjudged(self, batch: Roundings) -> Array:
+        """Even where it leaves the result open, IEEE 754 requires the invalid flag."""
+        return np.zeros(len(batch), bool)
 
     def behaviour(self, batch: Roundings, expected: Array) -> dict[str, set[str]]:
         return {"nan": outcomes_of(batch.outputs[batch.parts.nan & ~batch.free], self.task.to)}

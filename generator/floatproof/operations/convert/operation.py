@@ -11,8 +11,7 @@ from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import Quiet
-from floatproof.exact.mode import STOCHASTIC, Mode, Rounding
-from floatproof.exact.number import Number
+from floatproof.exact.mode import STOCHASTIC, Mode
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import decode
 from floatproof.operations import golden
@@ -44,12 +43,6 @@ class Cast(RoundsOnce):
     )
     names = ("input",)
     noun = "conversion"
-
-    def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
-        return operands[0]
-
-    def exact_parts(self, operands: Sequence[shift.Parts], rule: str) -> shift.Parts:
-        return operands[0]
 
     @property
     def exact_bits(self) -> int:

@@ -37,10 +37,8 @@ def _rows(
     for why, case in chosen:
         numbers, random = _operands(task, case)
         exact = task.exact(numbers, mode.rounding)
-        answer, flags = (
-            answer_for(exact, random),
-            task.flags_of(numbers, exact, mode, tininess, random, quiet),
-        )
+        answer = answer_for(exact, random)
+        flags = task.flags_of(numbers, exact, mode, tininess, random, quiet)
         values = [] if answer.kind == ANY else [number_of(answer.expected, task.to)]
         codes = list(case[: len(numbers)])
         rows.append(Row(why, codes, [answer], numbers, values, flags, random if mode.random_bits else None))

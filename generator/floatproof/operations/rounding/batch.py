@@ -47,11 +47,9 @@ class Roundings(Batch):
     def parts_by(self, slip: "Slip | None", rule: str, flushes: bool) -> shift.Parts:
         """The same as a faulty model has it. Many models share these three."""
         if (key := (slip, rule, flushes)) not in self._faulty_parts:
-            operands = (
-                list(map(zeroed, self.operand_parts, self.subnormal_operands))
-                if flushes
-                else self.operand_parts
-            )
+            operands = self.operand_parts
+            if flushes:
+                operands = list(map(zeroed, operands, self.subnormal_operands))
             self._faulty_parts[key] = (slip or self.task).exact_parts(operands, rule)
         return self._faulty_parts[key]
 

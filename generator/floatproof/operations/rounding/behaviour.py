@@ -5,6 +5,7 @@ import numpy as np
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import Flags
 from floatproof.operations.codes import is_code
 from floatproof.operations.rounding.batch import Roundings
@@ -30,7 +31,7 @@ def behaviour_in(batch: Roundings, expected: Array) -> dict[str, set[str]]:
         }
         for aspect, rows in disputed.items():
             seen[aspect] = set(map(flag_words, np.unique(batch.flags[rows & specified]).tolist()))
-    if to.has_zero:
+    if to.has_zero and not isinstance(to, Integer):
         small = batch.is_kind("subnormal_input", "subnormal_result") & ((expected & to.rank_mask) != 0)
         is_zero = (outputs[small & specified] & to.rank_mask) == 0
         seen["subnormals"] = {"flushed" if zero else "kept" for zero in np.unique(is_zero)}

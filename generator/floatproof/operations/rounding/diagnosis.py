@@ -40,10 +40,8 @@ def fit(batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
     """The models with the fewest faults that reproduce a batch: several, if it cannot tell them apart."""
     task, to = batch.task, batch.task.to
     right = RoundingModel(to, allowed[0], allowed[0].rounding)
-    loses_nan = (
-        to.has_nan
-        and not is_right_nan(batch.outputs[batch.parts.nan & ~batch.has_subnormal_operand], to).all()
-    )
+    nan_outputs = batch.outputs[batch.parts.nan & ~batch.has_subnormal_operand]
+    loses_nan = to.has_nan and not is_right_nan(nan_outputs, to).all()
     found: list[RoundingModel] = []
     for through in (None, *_intermediates(task.exact_bits, to)):
         bases = [
@@ -103,8 +101,8 @@ def explanations(models: list[RoundingModel], allowed: list[Mode]) -> list[Cause
 def _simplest(models: Iterable[RoundingModel], batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
     """Those with the fewest faults among the models that fit: the first for each set of faults."""
 
-    def weight(model: RoundingModel) -> tuple[int, int]:
-        return len(model.causes(allowed)), model.vagueness
+    def weight(model: RoundingModel) -> tuple[int, ...]:
+        return len(model.causes(allowed)), *model.vagueness
 
     fitting: dict[object, RoundingModel] = {}
     least = None

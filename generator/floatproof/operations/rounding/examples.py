@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.exact.mode import Leeway
 from floatproof.operations.codes import code_and_value, value_text
 from floatproof.operations.evidence import MAX_EXAMPLES
 from floatproof.operations.rounding.batch import KINDS, Roundings
@@ -33,10 +34,16 @@ def example_of(one: Roundings, reference: "RoundingReference") -> Example:
     random = 0 if one.random is None else int(one.random[0])
     numbers = task.numbers(tuple(operand[0].item() for operand in one.operands))
     pinned = reference.nan_codes[0] if reference.nan_codes else None
-    right = task.explained(numbers, reference.mode, random, pinned)
+    # Where only the flags are specified, what came out serves as the result.
+    right = task.explained(numbers, reference.mode, random, got % (1 << to.bits) if one.free[0] else pinned)
     expected, reason = right.code, right.reason
     if pinned is not None and reference.gives_nan(one)[0]:
         expected, reason = pinned, f"{reason}, and the check pins the code of NaN"
+    if (
+        reference.mode.leeway
+        and expected != task.explained(numbers, reference.mode._replace(leeway=Leeway(0)), random).code
+    ):
+        reason += "; a library may choose this answer if it keeps to it, and this one mostly does"
     where = "" if one.random is None else f"random number {random}"
     sides = [side.code for side in (right.lower, right.upper) if side]
     return Example(

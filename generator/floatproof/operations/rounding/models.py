@@ -37,7 +37,7 @@ TWINS_IF_UNSIGNED = (
 )
 """Without negative numbers, each of these is another rule over again."""
 FLUSHES = {
-    "before": "inputs below the smallest normal value give zero",
+    "before": "values below the smallest normal one give zero",
     "after": "subnormal results become zero",
     "tiny": "results that are tiny after rounding become zero",
 }
@@ -127,11 +127,11 @@ class RoundingModel:
         return np.asarray((~fits & ~free) | no_code)
 
     @property
-    def vagueness(self) -> int:
-        """Of two models that fit with as many faults, the one that claims more is named."""
-        slip = self.slip
-        has_two_outputs = [self.loses_zero_sign == EITHER_SIGN, bool(slip and slip.is_occasional)]
-        return 3 * int(self.loses_nan) + 2 * sum(has_two_outputs) + int(bool(slip and slip.is_fitted))
+    def vagueness(self) -> tuple[int, ...]:
+        """What it leaves open, the most first. Of two models that fit, the one that claims more is named."""
+        is_occasional = bool(self.slip and self.slip.is_occasional)
+        is_fitted = bool(self.slip and self.slip.is_fitted)
+        return self.loses_nan, is_occasional + (self.loses_zero_sign == EITHER_SIGN), is_fitted
 
     def reproduces(self, batch: Roundings) -> bool:
         return not self.wrong(batch).any()

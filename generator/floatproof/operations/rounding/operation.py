@@ -55,6 +55,8 @@ from floatproof.operations.table import Table
 from floatproof.operations.task import Sources, Task
 
 Case = tuple[Any, ...]
+MAX_LISTED_BITS = 16
+"""Operands of so many bits together are all among the cases."""
 MAX_SWEPT_BITS = 32
 ON_VECTORS_ONLY = "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
 
@@ -100,7 +102,8 @@ class RoundsOnce(Task):
     can_be_stochastic: ClassVar[bool] = False
     optional_flag: ClassVar[Quiet] = NONE_QUIET
     """One that a target may raise or not, if it keeps to its choice."""
-    exports_optional_flag: ClassVar[bool] = True
+    usual_inexact: ClassVar[str] = "raised"
+    """What an export does, where that flag is inexact and --inexact is not given."""
 
     @property
     @abstractmethod
@@ -111,15 +114,15 @@ class RoundsOnce(Task):
     def chosen(self, full: bool) -> Sequence[tuple[str, Case]]:
         """Each case's reason, and a code for each operand column."""
 
-    @abstractmethod
+    # An operation may leave these as they are.
+
     def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
         """The result before it is rounded to `to`."""
+        return operands[0]
 
-    @abstractmethod
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         """`exact` on arrays, in integer arithmetic. The rule is a rounding, or a faulty model's."""
-
-    # An operation may leave these as they are.
+        return operands[0]
 
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
         """Those beside the flags of rounding, of a signalling NaN, and of a NaN made from numbers."""
@@ -226,13 +229,15 @@ class RoundsOnce(Task):
         return quiet_as_fp8(self._signalling_source, self.to)
 
     @property
-    def _inexact(self) -> str:
-        return self.parameters.inexact or ("raised" if self.exports_optional_flag else "quiet")
+    def _quiet_by_choice(self) -> Quiet:
+        is_quiet = (self.parameters.inexact or self.usual_inexact) == "quiet"
+        return (self.optional_flag & Quiet.INEXACT) if is_quiet else NONE_QUIET
 
     @property
     def exported_quiet(self) -> Quiet:
-        quiet = self.fp8_quiet if self.parameters.fp8_flags == "quiet" else NONE_QUIET
-        return (quiet | (self.optional_flag & Quiet.INEXACT)) if self._inexact == "quiet" else quiet
+        return self._quiet_by_choice | (
+            self.fp8_quiet if self.parameters.fp8_flags == "quiet" else NONE_QUIET
+        )
 
     def references(self, flags: bool = False) -> list[RoundingReference]:
         asked, quiets = self.parameters, [NONE_QUIET]
@@ -266,7 +271,7 @@ class RoundsOnce(Task):
         """One case, worked out."""
         exact, tininess = self.exact(operands, mode.rounding), self.parameters.tininess
         rounded = explain_number(exact, self.to, mode, tininess, random, unspecified)
-        flags = self.flags_of(operands, exact, mode, tininess, random, self.exported_quiet & Quiet.INEXACT)
+        flags = self.flags_of(operands, exact, mode, tininess, random, self._quiet_by_choice)
         return replace(rounded, reason=self.reason(operands, exact, rounded.reason), flags=flags.words)
 
     def batch_with(self, operands: Iterable[Any]) -> Roundings:
@@ -311,7 +316,7 @@ class RoundsOnce(Task):
         if self.fp8_quiet:
             defaults["fp8_flags"] = asked.fp8_flags
         if self.optional_flag == Quiet.INEXACT:
-            defaults["inexact"] = self._inexact
+            defaults["inexact"] = asked.inexact or self.usual_inexact
         return defaults
 
     def possible_kinds(self) -> list[str]:

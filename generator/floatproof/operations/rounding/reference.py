@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 _ORDINARY = {"exact", "tie_after_even", "tie_after_odd", "near_tie", "carry", "inexact"}
 _WRONG_PROBES = 16
-_FLAG_FAULT = "flag: "
+_LACKING = {flag: f"{flag.words[0]} is missing" for flag in Flags}
+_NEEDLESS = {flag: f"{flag.words[0]} is raised needlessly" for flag in Flags}
 _OPTIONAL_FLAGS = {
     Quiet.INEXACT: "inexact_flag",
     Quiet.PRODUCT_BESIDE_NAN: "invalid_flag_for_zero_times_infinity_plus_nan",
@@ -76,12 +77,23 @@ class RoundingReference(Reference[Roundings]):
         wrong = ~self.has_right_output(batch, expected)
         if batch.flags is not None:
             wrong |= batch.flags != self.expected_flags(batch)
-        return np.asarray(wrong & ~batch.free)
+        return np.asarray(wrong & ~self.unjudged(batch))
+
+    def unjudged(self, batch: Roundings) -> Array:
+        return batch.free
+
+    def misfit(self, batch: Roundings) -> tuple[int, ...]:
+        """Where wrong flags make two policies look alike, the results decide."""
+        if batch.flags is None:
+            return super().misfit(batch)
+        expected = self.expected(batch)
+        wrong = self._wrong(batch, expected)
+        return int(wrong.sum()), int((wrong & ~self.has_right_output(batch, expected)).sum())
 
     def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
         batch = self.task.golden(mode, self.quiet)
-        yield RoundingReference(batch.task, mode, quiet=self.quiet), batch
+        yield type(self)(batch.task, mode, quiet=self.quiet), batch
 
     def behaviour(self, batch: Roundings, expected: Array) -> dict[str, set[str]]:
         return behaviour_in(batch, expected)
@@ -115,12 +127,8 @@ class RoundingReference(Reference[Roundings]):
         if batch.flags is None:
             return {}
         got, due = batch.flags, self.expected_flags(batch)
-        sides = {"missing": due & ~got, "raised needlessly": got & ~due}
-        return {
-            f"{_FLAG_FAULT}{flag.words[0]} is {how}": (bits & np.uint8(flag)) != 0
-            for how, bits in sides.items()
-            for flag in Flags
-        }
+        sides = (_LACKING, due & ~got), (_NEEDLESS, got & ~due)
+        return {words: (bits & np.uint8(flag)) != 0 for named, bits in sides for flag, words in named.items()}
 
     def telling_rows(self, batch: Roundings) -> Array:
         wrong = self.wrong(batch)
@@ -201,7 +209,7 @@ class RoundingReference(Reference[Roundings]):
                 return "different_tininess", words
         if "only flags wrong" not in marks:
             return self._cause_of_results(models, marks)
-        faults = sorted(mark.removeprefix(_FLAG_FAULT) for mark in marks if mark.startswith(_FLAG_FAULT))
+        faults = [words for words in (*_LACKING.values(), *_NEEDLESS.values()) if words in marks]
         about_flags = ", and ".join(faults) or "some bits are no flags"
         if "output wrong" not in marks:
             return None, f"every result is right, but not its flags: {about_flags}"

@@ -25,6 +25,10 @@ class LiteralCapture(Recording):
 
     def __init__(self, path: Path, task: OnText, options: Options) -> None:
         super().__init__(path, task)
+        if path.suffix.lower() == ".npz":
+            raise InputError(
+                f"{path}: for {task.op}, a capture is a text file, with a text and a code on each line"
+            )
         warn_unused(
             f"with --op {task.op}", **{key: options[key] for key in ("columns", "pattern", "decimal")}
         )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from floatproof.catalog.errors import InputError
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets import native
@@ -104,17 +105,19 @@ class Cuda(Intrinsics):
         elif source in _HALVES and to == "float":
             yield NO_SWITCH, f"__{_HALVES[source]}2float({_SOURCES[source][1]})"
 
-    def integer_expressions(self, task: Task) -> Iterator[tuple[Setting, str]]:
+    def integer_expressions(self, task: RoundsOnce) -> Iterator[tuple[Setting, str]]:
         source, to = task.source.names.get("cuda", ""), task.to.names.get("cuda", "")
         if self.device:
             return
         if source in _HALVES:
             call = f"__{_HALVES[source]}2{_INTEGERS[task.to.name]}_rz({_SOURCES[source][1]})"
             yield Setting(rounding="toward_zero"), call
-        elif to in _HALVES and "char" not in (integer := _INTEGERS[task.source.name]):
-            # On the host, bfloat16 has only the first.
-            for rounding, suffix in list(_SUFFIXES.items())[: None if to == "__half" else 1]:
-                yield Setting(rounding=rounding), f"{to}_raw(__{integer}2{_HALVES[to]}_{suffix}(x)).x"
+        elif to in _HALVES and task.source.bits > 8:
+            name = f"__{_INTEGERS[task.source.name]}2{_HALVES[to]}"
+            for rounding, suffix in _SUFFIXES.items():
+                # On the host, bfloat16 has only the one rounding.
+                if to == "__half" or rounding == "nearest_even":
+                    yield Setting(rounding=rounding), f"{to}_raw({name}_{suffix}(x)).x"
 
     def arithmetic_expressions(self, task: Task) -> Iterator[tuple[Setting, str]]:
         half = task.source.names.get("cuda", "")

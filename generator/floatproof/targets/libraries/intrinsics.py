@@ -10,6 +10,7 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.integer import Integer
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.registry import operations
+from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets import native
@@ -28,7 +29,7 @@ class Intrinsics(Implementation):
     def expressions(self, task: Convert) -> Iterable[tuple[Setting, str]]:
         raise NotImplementedError
 
-    def integer_expressions(self, task: Task) -> Iterable[tuple[Setting, str]]:
+    def integer_expressions(self, task: RoundsOnce) -> Iterable[tuple[Setting, str]]:
         return ()
 
     def arithmetic_expressions(self, task: Task) -> Iterable[tuple[Setting, str]]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.catalog.integer import INTEGERS
 from floatproof.operations.batch import Column
 from floatproof.operations.task import Task
 from floatproof.operations.tensors.operation import QuantizeTensor
@@ -66,11 +67,9 @@ class _Call(NamedTuple):
     def loop(self, head: str) -> str:
         """A function over arrays. It also notes a result that its wider return type would hide."""
         body, result = self.statement, c_type(self.task.results[0])
-        if not self.whole_arrays and result.endswith("_t"):
-            signed = result.removeprefix("u")
-            fits = " || ".join(
-                f"floatproof_code == ({kind})floatproof_code" for kind in (f"u{signed}", signed)
-            )
+        # Beyond an integer type's range, the low bits are what a cast would keep.
+        if not self.whole_arrays and result.endswith("_t") and self.task.to not in INTEGERS:
+            fits = " || ".join(f"floatproof_code == ({kind})floatproof_code" for kind in (result, result[1:]))
             keep = f"long long floatproof_code = {self.expression}; out0[i] = floatproof_code;"
             body = f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
         loop = f"void floatproof_loop({array_parameters(self.task)}) {{ floatproof_stray = 0; {body} }}"
@@ -190,8 +189,9 @@ def _holders(column: Column) -> list[str]:
     """A code may sit in any integer that is wide enough."""
     if not c_type(column).endswith("_t"):
         return [c_type(column)]
-    wide_enough = [
-        name for size, names in _INTEGERS.items() for name in names if size >= column.dtype.itemsize
-    ]
-    integers = [f"{sign} {name}" for name in wide_enough for sign in ("signed", "unsigned")]
-    return [*integers, "_Bool"] if column.bits == 1 else integers
+    size, holders = column.dtype.itemsize, ["_Bool"] if column.bits == 1 else []
+    for width, names in _INTEGERS.items():
+        # A negative number would become a large one in a wider unsigned type.
+        signs = ["signed"] if c_type(column).startswith("int") and width > size else ["signed", "unsigned"]
+        holders += [f"{sign} {name}" for name in names for sign in signs if width >= size]
+    return holders

@@ -55,9 +55,10 @@ def from_lines(answer: bytes, columns: Sequence[Column], rows: int) -> list[Arra
     good = re.match(rb"(?:%b)*+" % line, answer)
     assert good is not None
     if rest := answer[good.end() :].strip():
-        due = "one hex code" if sum(widths) == 1 else f"{sum(widths)} hex codes"
+        count = sum(widths)
+        due = "one hex code was due (or with --flags, two)" if count == 1 else f"{count} hex codes were due"
         shown = quoted(rest.splitlines()[0].decode(errors="replace"))
-        raise TargetFailure("garbled", f"it wrote {shown} where {due} was due")
+        raise TargetFailure("garbled", f"it wrote {shown} where {due}")
     table = np.array([int(code, 16) for code in answer.split()], np.uint64).reshape(-1, sum(widths))
     if len(table) != rows:
         raise TargetFailure("garbled", f"it wrote {len(table)} lines for {rows} inputs")

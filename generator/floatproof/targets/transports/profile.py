@@ -1,22 +1,28 @@
 """profile.yaml: all the conversions and operations of one library."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from floatproof.catalog.schema import SchemaVersion, Strict
 from floatproof.reports.schema import Setting
 
+Listed = Annotated[
+    str, BeforeValidator(lambda given: ",".join(map(str, given)) if isinstance(given, list) else given)
+]
+"""Names with commas between, or as a YAML list."""
+
 
 class Entry(Setting, Strict, validate_by_name=False):
     op: str | None = None
-    source: str | None = Field(None, alias="from")
+    source: Listed | None = Field(None, alias="from")
     to: str | None = None
     target: str = Field(description="Any target but a profile. Paths start from the profile's folder.")
     array: bool = False
     binary: bool = False
     keep_alive: bool = False
     tininess: str | None = None
+    constants: Listed | None = None
 
     @model_validator(mode="after")
     def _has_its_formats(self) -> Self:

@@ -47,7 +47,8 @@ class PythonFunction(Implementation):
         if self._torch_device(task):
             arguments = _ON_DEVICE.format(device=self.target.device, dtype=task.source.names["torch"])
             namespace["torch"], imports = import_module("torch"), f"import torch\n{imports}"
-        call = eval(f"lambda {', '.join(names)}: function({arguments})", namespace)
+        calling = f"np.array(function({arguments}), float)" if task.gives_values else f"function({arguments})"
+        call = eval(f"lambda {', '.join(names)}: {calling}", namespace)
         yield Offer(call, python_snippet(task, imports, f"print({self._name}({arguments}))"), task.setting)
 
     def _torch_device(self, task: Task) -> bool:

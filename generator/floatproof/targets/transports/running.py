@@ -4,11 +4,13 @@ import os
 import selectors
 import subprocess
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from floatproof.targets.failure import TargetFailure, exit_failure
 
 _READ_SIZE = 1 << 16
+_SECONDS_TO_EXIT = 5
 
 
 class Running:
@@ -49,8 +51,9 @@ class Running:
     def _read(self) -> bytes:
         if piece := os.read(self._stdout, _READ_SIZE):
             return piece
-        if status := self._process.wait():
-            raise exit_failure(status)
+        with suppress(subprocess.TimeoutExpired):
+            if status := self._process.wait(_SECONDS_TO_EXIT):
+                raise exit_failure(status)
         raise TargetFailure("garbled", "it ended before its input did, which --keep-alive does not allow")
 
     def close(self) -> None:
