@@ -34,7 +34,7 @@ from floatproof.operations.task import Sources, Test
 
 WHY = {
     "all": "Every code of each operand.",
-    "special": "Zeros, infinities, NaNs, and the ends of each range: with one another, and with other operands.",
+    "special": "Zeros, infinities, NaNs, and the ends of each range, with one another and with others.",
     "boundary": "A result at or next to zero, the smallest normal value, or the overflow threshold.",
     "cancel": "Terms that cancel, wholly or down to a few bits.",
     "far_addend": "A product on a tie or on a value, and an addend at each distance below it.",
