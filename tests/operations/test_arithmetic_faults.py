@@ -113,6 +113,7 @@ def test_either_operand_may_be_the_wide_one(op, names, one_position):
     assert result.cause == "double_rounding" and result.mismatches > 100
 
 
+@pytest.mark.slow
 def test_float64_is_too_narrow_for_a_bfloat16_fma(one_position):
     def target(*operands):
         a, b, c = (wide(one.view(ml_dtypes.bfloat16)) for one in operands)

@@ -133,6 +133,7 @@ def test_a_target_may_raise_beyond_the_range(one_position):
     assert result.verdict == "pass" and "OverflowError" in result.unspecified["out_of_range"]
 
 
+@pytest.mark.slow
 def test_c_gets_native_integers_and_text(tmp_path):
     needs("cc")
     (tmp_path / "f.c").write_text(
@@ -168,6 +169,7 @@ def test_the_texts_are_every_midpoint_and_just_off_it(name):
         assert below < at < above and float(below) == float(above)
 
 
+@pytest.mark.slow
 def test_a_reader_in_python_and_as_a_program(tmp_path):
     def through_float32(texts):
         return np.array([np.float32(text) for text in texts]).astype(ml_dtypes.float8_e5m2)

@@ -172,6 +172,7 @@ def test_a_c_function_and_its_snippet(examples):
     assert printed.strip() == result["examples"][0]["got"]
 
 
+@pytest.mark.slow
 def test_a_crash_names_both_operands(examples):
     edit(
         examples / "mul.c",

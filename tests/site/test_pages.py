@@ -129,6 +129,7 @@ def test_overflow_follows_the_ocp_table(site):
         ("guides/rounding", ["So 8.5 gives 8."]),
         ("guides/overflow", ["65519.99 gives 65504, and 65520 gives inf", "464 gives 448"]),
         ("guides/bfloat16", ["cannot hold is 257. In FP16 that is 2049", "is NaN, but its top half is inf"]),
+        ("guides/arithmetic", ["The product alone, 41040,", "410240x7902", "410560x7903"]),
         ("guides/blocks", ["code 126", "4.25 bits a value, or 17 bytes", "0, 0.5, 1, 1.5, 2, 3, 4, 6."]),
         ("guides/mistakes", ["1.003906250931322574615478515625", "squares overflow from 256", "(0x3dcc)"]),
         ("formats/float8_e8m0fnu", ["Smallest normal≈5.87747e-392^-127", "published tables give 2^-126"]),
@@ -157,7 +158,7 @@ def test_downloads_list_every_vector_file(site):
     page = read(site / "downloads.html")
     rows = {row[0]: row[1:] for table in page.tables.values() for row in table}
     for entry in MANIFEST["files"] + MANIFEST["pinned"]:
-        count, _, checksum = rows[entry["path"].split("/")[1]]
+        count, _, checksum = rows[entry["path"].split("/")[-1]]
         assert (count.replace(",", ""), checksum) == (str(entry.get("count", "")), entry["sha256"])
         assert hashlib.sha256((site / "vectors" / entry["path"]).read_bytes()).hexdigest() == checksum
     assert (site / "exports" / "float32_to_bfloat16.csv").read_text().startswith("input,expected")
