@@ -47,7 +47,7 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
     if full and isinstance(task.to, Format) and task.to.bits > MAX_TABLE_BITS:
         raise InputError(f"--full is for formats of up to 16 bits, and {task.to.name} has {task.to.bits}")
     about = [", ".join(f"{key} {value}" for key, value in (facts | task.table_facts()).items())]
-    about += [f"{side.name}: {side.title}" for side in (*dict.fromkeys(task.sources), task.to) if side.title]
+    about += [f"{side.name}: {side.title}" for side in dict.fromkeys([*task.sources, task.to]) if side.title]
     if task.is_draft:
         about.append(DRAFT_NOTICE)
     table, random_bits = cache(partial(task.table, full)), task.setting.random_bits
