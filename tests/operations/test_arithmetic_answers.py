@@ -148,6 +148,13 @@ def test_float16_is_as_in_softfloat(op, exported, one_position):
 
 
 @pytest.mark.slow
+def test_float32_products_are_as_in_softfloat(one_position):
+    target = by_softfloat("f32_mul", ["Float32"] * 2, "nearest_even")
+    (result,) = check(target, "float32", op="mul", flags=True).results
+    assert (result.verdict, result.mismatches) == ("pass", 0)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["Int32", "UInt32", "Int64", "UInt64"])
 def test_integers_are_as_in_softfloat(kind, one_position):
     short = kind.lower().replace("nt", "")

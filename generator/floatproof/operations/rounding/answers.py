@@ -21,7 +21,7 @@ from floatproof.operations.table import ANY, Answer, Row, Table, answerer
 if TYPE_CHECKING:
     from floatproof.operations.rounding.operation import Case, RoundsOnce
 
-_GOLDEN_SAMPLE = 2000
+_GOLDEN_SAMPLE = 4000
 
 
 def table(task: "RoundsOnce", full: bool) -> Table:
