@@ -8,7 +8,16 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.numbers import by_engine, constant
-from floatproof.arrays.shift import LEADING_BIT, ROUNDS_UP, ZERO_EXPONENT, Parts, RoundsUp, Split, normalised
+from floatproof.arrays.shift import (
+    LEADING_BIT,
+    ROUNDS_UP,
+    ZERO_EXPONENT,
+    Parts,
+    RoundsUp,
+    normalised,
+    split_off,
+    sticky_shift,
+)
 from floatproof.catalog.format import Format
 from floatproof.exact import arithmetic as engine
 from floatproof.exact.mode import Rounding
@@ -45,10 +54,9 @@ def _aligned(term: Parts, top: Array) -> Array:
     """Its significand with its sign, where the leading bit stands for 2**top."""
     distance = top - term.exponent
     np.minimum(distance, 63, out=distance)
-    kept = term.significand >> distance
-    kept |= (kept << distance) != term.significand
+    kept = sticky_shift(term.significand, distance)
     kept *= 1 - 2 * term.negative.view(np.int8)
-    return np.asarray(kept)
+    return kept
 
 
 def negate(a: Parts) -> Parts:
@@ -101,7 +109,7 @@ def rounded_at(a: Parts, unit: Array | int, rounds_up: RoundsUp) -> Parts:
     """To a multiple of 2**unit."""
     unit = np.maximum(unit, a.exponent - LEADING_BIT + 1)
     dropped = np.minimum(unit - (a.exponent - LEADING_BIT), 63)
-    split = Split(a.significand >> dropped, (a.significand << (64 - dropped)).view(np.uint64))
+    split = split_off(a.significand, dropped)
     multiples = split.rank + rounds_up(split, a.negative)
     return with_specials(normalised(a.negative, multiples, unit), a.infinite, a.nan)
 

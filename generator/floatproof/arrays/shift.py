@@ -82,13 +82,18 @@ def normalised(negative: Array, magnitudes: Array, unit: Array | int) -> Parts:
     return Parts(negative, exponent, significand, never, never)
 
 
+def sticky_shift(bits: Array, distance: Array) -> Array:
+    """To the right. The lowest bit is set if any that drops out was."""
+    kept = bits >> distance
+    kept |= (kept << distance) != bits
+    return np.asarray(kept)
+
+
 def _parts_of_integers(codes: Array, format: Integer) -> Parts:
     negative = (codes & format.sign_mask) != 0
     magnitudes = np.where(negative, -codes & ((1 << format.bits) - 1), codes).astype(np.uint64)
     excess = np.maximum(_leading_bits(magnitudes) - LEADING_BIT, 0)
-    kept = magnitudes >> excess.view(np.uint64)
-    kept |= (kept << excess.view(np.uint64)) != magnitudes
-    return normalised(negative, kept.view(np.int64), excess)
+    return normalised(negative, sticky_shift(magnitudes, excess.view(np.uint64)).view(np.int64), excess)
 
 
 def parts_of(codes: Array, format: Format) -> Parts:
@@ -114,22 +119,24 @@ def parts_of(codes: Array, format: Format) -> Parts:
     return Parts(negative, exponent, significand, infinite, format.is_nan(codes))
 
 
+def split_off(significand: Array, dropped: Array) -> Split:
+    """So many low bits become the fraction."""
+    return Split(significand >> dropped, (significand << (64 - dropped)).view(np.uint64))
+
+
 def split_at(parts: Parts, format: Format, subnormals: bool = True, whole_fraction: bool = False) -> Split:
     """Far below the range, a fraction is only known to be small, unless `whole_fraction` is set."""
     significand = parts.significand
     if isinstance(format, Integer):
         # Past the significand's width, the rank lacks the zeros at its end.
-        dropped = np.clip(LEADING_BIT - parts.exponent, 0, 63)
-        return Split(significand >> dropped, (significand << (64 - dropped)).view(np.uint64))
+        return split_off(significand, np.clip(LEADING_BIT - parts.exponent, 0, 63))
     binade = parts.exponent - format.min_exponent
     lowest = 0 if subnormals and format.has_zero else -2
     held = np.clip(binade, lowest, max(format.max_exponent - format.min_exponent, 0) + 1)
     dropped = np.subtract(held, binade, out=binade)
     dropped += LEADING_BIT - format.mantissa_bits
     if whole_fraction:
-        excess = np.clip(dropped - 63, 0, 62)
-        kept = significand >> excess
-        significand = kept | ((kept << excess) != significand)
+        significand = sticky_shift(significand, np.clip(dropped - 63, 0, 62))
     np.clip(dropped, LEADING_BIT - format.mantissa_bits, 63, out=dropped)
     if not format.has_zero:
         held -= 1

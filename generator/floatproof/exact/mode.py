@@ -80,15 +80,20 @@ def policy_named(name: str) -> Policy:
     return Policy(choose("overflow policy", name, Policy))
 
 
+_USUAL_WITH_INF = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
+_USUAL_WITHOUT_INF = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE)
+_USUAL_FOR_INTEGERS = Mode(Rounding.TOWARD_ZERO, Policy.UNSPECIFIED)
+
+
 def get_mode(
     format: Format, rounding: str | None = None, overflow: str | None = None, random_bits: int | None = None
 ) -> Mode:
     """The mode that a user's words ask for, with the format's defaults."""
     width = None if random_bits is None else whole_number(random_bits, "random_bits")
     if isinstance(format, Integer):
-        usual = Mode(Rounding.TOWARD_ZERO, Policy.UNSPECIFIED)
+        usual = _USUAL_FOR_INTEGERS
     else:
-        usual = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING if format.has_inf else Policy.SATURATE)
+        usual = _USUAL_WITH_INF if format.has_inf else _USUAL_WITHOUT_INF
     rounding = usual.rounding if rounding is None else str(rounding)
     mode = _named_mode(rounding, usual.overflow if overflow is None else str(overflow), width)
     if mode.overflow != usual.overflow and mode.overflow not in policies_of(format):

@@ -80,6 +80,9 @@ class OnText(RoundsOnce):
     def sweep_size(self) -> tuple[int, str]:
         return Task.sweep_size(self)
 
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        return super().idle_options(export_kind) | {"full": "for text"}
+
 
 @lru_cache(maxsize=1)
 def _cases(task: OnText) -> Batch:
@@ -113,9 +116,6 @@ class Parse(OnText):
 
     def document(self, full: bool) -> Document:
         return super().document(full) | {"from": {"name": "text"}}
-
-    def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        return super().idle_options(export_kind) | {"full": "for text"}
 
 
 def _decimals(to: Format) -> list[tuple[str, Case]]:
@@ -236,6 +236,6 @@ class Constants(OnText):
         return []
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        idle = super().idle_options(export_kind) | {"full": "for text"}
+        idle = super().idle_options(export_kind)
         del idle["constants"]
         return idle

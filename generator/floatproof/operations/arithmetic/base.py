@@ -15,18 +15,13 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.exact.number import Number
 from floatproof.exact.text import short_text
-from floatproof.operations.arithmetic.drawing import (
-    Draws,
-    Group,
-    Groups,
-    every_choice,
-    specials,
-)
+from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, every_choice, specials
 from floatproof.operations.arithmetic.slips import DenormalisesLate
 from floatproof.operations.arithmetic.sweep import screened
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_lines, mix
 from floatproof.operations.reference import Model
+from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case, RoundsOnce
 from floatproof.operations.rounding.reference import RoundingReference
@@ -165,7 +160,7 @@ def _distinct(groups: list[Group], dtypes: list[np.dtype[np.generic]]) -> list[G
 def _testfloat_text(task: Arithmetic) -> bytes:
     """What `export --as testfloat` writes. It comes from the array path, as the engine would take minutes."""
     (cases,) = task.cases()
-    batch = task.batch_with(cases[~cases.free].operands)
-    reference = task.reference_type(task, task.mode, quiet=task.exported_quiet)
+    assert isinstance(cases, Roundings)
+    batch, reference = cases[~cases.free], task.exported_reference
     columns = [*batch.operands, reference.expected(batch), reference.expected_flags(batch)]
     return hex_lines(columns, [*(source.bits for source in task.sources), task.to.bits, 8]).upper()

@@ -21,7 +21,7 @@ from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups
 from floatproof.operations.arithmetic.slips import OtherFamily
 from floatproof.operations.parameters import Options
-from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.batch import ShownByOperand
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.operation import RoundingParameters
 from floatproof.operations.task import Sources
@@ -128,15 +128,8 @@ class MaximumNumber(Extreme):
     op, larger, skips_nan = "maximum_number", True, True
 
 
-class _Compared(Roundings):
-    @property
-    def magnitudes(self) -> tuple[Array, Format]:
-        """Those of a, as a result has none to speak of."""
-        return self.operands[0], self.task.source
-
-
 class Comparison(ByOrder):
-    batch_type = _Compared
+    batch_type = ShownByOperand
     takes = "--from is one scalar format or two, and the result is always bool"
     is_lossless = True
     exact_bits = 0

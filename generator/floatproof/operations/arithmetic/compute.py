@@ -35,7 +35,7 @@ def compute(
     """
     options = {"rounding": rounding, "overflow": overflow}
     task = task_on_codes(op, len(operands), builtin_catalog(), format, to, options)
-    reference, result = task.reference_type(task, task.mode), task.to
+    reference, result = task.exported_reference, task.to
     fallback = result.nan_code() if unspecified is None else checked_code(unspecified, result)
     columns = [
         checked_codes(filled(one, 0), source) for one, source in zip(operands, task.sources, strict=True)

@@ -10,12 +10,7 @@ from floatproof.arrays import arithmetic
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, normalised, parts_of
 from floatproof.catalog.format import Format
-from floatproof.operations.arithmetic.drawing import (
-    Draws,
-    Group,
-    Groups,
-    codes_near,
-)
+from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, codes_near
 from floatproof.operations.codes import mix
 from floatproof.operations.convert.cases import scatter
 
@@ -23,8 +18,7 @@ _FACTORS_OF_AN_ENDING = 2
 
 
 def products(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
-    for why, operands in _products(draws, a, b, to):
-        yield Group(why, operands)
+    yield from _products(draws, a, b, to)
     for why, operands in _products(draws, b, a, to):
         yield Group(why, operands[::-1])
 
@@ -158,10 +152,10 @@ def _nearest_quotients(
 
 def roots(draws: Draws, a: Format, to: Format) -> Groups:
     count = draws.count(8000)
-    for why, results in (("boundary", draws.ends(to, count // 8)), ("tie", draws.binades(to, count))):
-        if why == "tie":
-            results = results._replace(exponent=_root_exponents(draws, a, count))
-        yield Group(why, [draws.near(arithmetic.multiply(results, results), a)])
+    ends, ties = draws.ends(to, count // 8), draws.binades(to, count)
+    yield Group("boundary", [draws.near(arithmetic.multiply(ends, ends), a)])
+    ties = ties._replace(exponent=_root_exponents(draws, a, count))
+    yield Group("tie", [draws.near(arithmetic.multiply(ties, ties), a)])
     if nearest := list(_nearest_squares(draws.count(1000), a.precision, to.precision + 1)):
         significands, units = np.array(nearest, np.int64).T
         squares = normalised(units < 0, significands, units)

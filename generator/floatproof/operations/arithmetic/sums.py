@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import product
 
 import numpy as np
 
@@ -11,12 +10,7 @@ from floatproof.arrays.arithmetic import add, negate
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, parts_of
 from floatproof.catalog.format import Format
-from floatproof.operations.arithmetic.drawing import (
-    Draws,
-    Group,
-    Groups,
-    codes_near,
-)
+from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, codes_near
 from floatproof.operations.arithmetic.products import factors_of, hard_factors, products, share_of
 
 
@@ -124,12 +118,12 @@ class Sums:
                 rows = draws.between(0, len(ties[0]) - 1, len(gaps))
                 first, addend = self._apart(gaps, [side[rows] for side in ties])
                 yield Group("far_addend", [*first, addend])
-            for dropped, _ in product(range(1, length + 1), range(draws.count(3))):
-                # The addend is as large as it takes for the sum to drop so many bits of the product.
+            # A sum drops more of the product than this only beside a larger addend.
+            usual = length - to.precision - carry
+            for dropped in range(max(usual, 0) + 1, length + 1):
                 factors = hard_factors(a.precision, b.precision, length, dropped)
-                gap = length - to.precision - dropped - carry
-                if gap < 0:
-                    first, addend = self._apart(np.full(len(factors[0]), gap), factors)
+                for _ in range(draws.count(3)):
+                    first, addend = self._apart(np.full(len(factors[0]), usual - dropped), factors)
                     yield Group("sticky", [*first, addend])
 
 

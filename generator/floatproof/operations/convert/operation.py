@@ -21,16 +21,10 @@ from floatproof.operations.convert import cases, sweep
 from floatproof.operations.golden import Document
 from floatproof.operations.reference import Model
 from floatproof.operations.rounding import answers
-from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.batch import Roundings, ShownByOperand
 from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundingParameters, RoundsOnce
 from floatproof.operations.task import Sources, Test
 from floatproof.reports.schema import CONVERT
-
-
-class Inputs(Roundings):
-    @property
-    def magnitudes(self) -> tuple[Array, Format]:
-        return self.arrays["input"], self.task.source
 
 
 class Cast(RoundsOnce):
@@ -55,7 +49,7 @@ class Cast(RoundsOnce):
 
 class Convert(Cast):
     method = CONVERT
-    batch_type = Inputs
+    batch_type = ShownByOperand
     can_be_stochastic = True
 
     @classmethod
@@ -135,7 +129,8 @@ class Convert(Cast):
             # The file has each code's value as a float64, so the way there goes through `to`.
             codes, values = _decoded(self.source)
             widened = shift.recode(codes, self.source, self.to, mode)
-            return Inputs(self.between(self.to, builtin("float64")), {"input": widened, "output": values})
+            onward = self.between(self.to, builtin("float64"))
+            return ShownByOperand(onward, {"input": widened, "output": values})
         document = self._file()
         rows = [row for one in document["groups"] if mode.overflow in one["overflow"] for row in one["cases"]]
         column = len(self.operands) + document["roundings"].index(mode.rounding)
@@ -148,7 +143,7 @@ class Convert(Cast):
 
     def _operands_of(self, rows: list[list[str]]) -> Roundings:
         columns = enumerate(self.operands)
-        return Inputs(self, {one.name: from_hex((row[at] for row in rows), one.bits) for at, one in columns})
+        return self.batch_with(from_hex((row[at] for row in rows), one.bits) for at, one in columns)
 
     def document(self, full: bool) -> Document:
         if self._widens and self.to == builtin("float64"):

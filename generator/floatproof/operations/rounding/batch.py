@@ -42,19 +42,19 @@ class Roundings(Batch):
     @cached_property
     def parts(self) -> shift.Parts:
         """Each row's result before it is rounded."""
-        return self.task.exact_parts(self.operand_parts, self.task.mode.rounding)
+        return self.parts_by(None, self.task.mode.rounding, flushes=False)
 
     def parts_by(self, slip: "Slip | None", rule: str, flushes: bool) -> shift.Parts:
-        """The same as a faulty model has it. Many models share these three."""
-        if (key := (slip, rule, flushes)) not in self._faulty_parts:
+        """The same as a model has it. Many models share these three, with one another and with `parts`."""
+        if (key := (slip, rule, flushes)) not in self._known_parts:
             operands = self.operand_parts
             if flushes:
                 operands = list(map(zeroed, operands, self.subnormal_operands))
-            self._faulty_parts[key] = (slip or self.task).exact_parts(operands, rule)
-        return self._faulty_parts[key]
+            self._known_parts[key] = (slip or self.task).exact_parts(operands, rule)
+        return self._known_parts[key]
 
     @cached_property
-    def _faulty_parts(self) -> dict[object, shift.Parts]:
+    def _known_parts(self) -> dict[object, shift.Parts]:
         return {}
 
     @cached_property
@@ -168,6 +168,14 @@ class Roundings(Batch):
 
     def is_kind(self, *names: str) -> Array:
         return np.isin(self.kinds, [KINDS.index(name) for name in names])
+
+
+class ShownByOperand(Roundings):
+    """Its ranges are those of the first operand: a cast's exact value, or a comparison's stand-in for one."""
+
+    @property
+    def magnitudes(self) -> tuple[Array, Format]:
+        return self.arrays[self.task.names[0]], self.task.source
 
 
 def distance_from_tie(split: shift.Split) -> Array:

@@ -235,9 +235,13 @@ class RoundsOnce(Task):
 
     @property
     def exported_quiet(self) -> Quiet:
-        return self._quiet_by_choice | (
-            self.fp8_quiet if self.parameters.fp8_flags == "quiet" else NONE_QUIET
-        )
+        as_fp8 = self.fp8_quiet if self.parameters.fp8_flags == "quiet" else NONE_QUIET
+        return self._quiet_by_choice | as_fp8
+
+    @property
+    def exported_reference(self) -> RoundingReference:
+        """An export's results and flags, on arrays."""
+        return self.reference_type(self, self.mode, (), self.parameters.tininess, self.exported_quiet)
 
     def references(self, flags: bool = False) -> list[RoundingReference]:
         asked, quiets = self.parameters, [NONE_QUIET]
@@ -260,9 +264,8 @@ class RoundsOnce(Task):
     def flags_of(
         self, operands: Sequence[Number], exact: Number, mode: Mode, tininess: str, random: int, quiet: Quiet
     ) -> Flags:
-        raised = self.own_flags(operands, exact, quiet) | flags_of(
-            exact, self.to, mode, tininess, random, quiet
-        )
+        of_rounding = flags_of(exact, self.to, mode, tininess, random, quiet)
+        raised = of_rounding | self.own_flags(operands, exact, quiet)
         return flags_of_operation(operands, exact, raised, quiet)
 
     def explained(

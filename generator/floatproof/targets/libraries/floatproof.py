@@ -21,7 +21,7 @@ class OwnArrayPath(Implementation):
             yield Offer(encoder(task.source, task.to, task.mode, 0), lambda operands: "", task.setting)
 
     def arithmetic(self, task: RoundsOnce) -> Iterator[Offer]:
-        reference = task.reference_type(task, task.mode, (), task.parameters.tininess, task.exported_quiet)
+        reference = task.exported_reference
 
         def results(*operands: Array) -> Array | tuple[Array, Array]:
             batch = task.batch_with(operands)
