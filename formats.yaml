@@ -644,6 +644,168 @@ recipes:
     transformers_ue8m0: *transformers_ue8m0
     deepgemm_ue8m0: *deepgemm_ue8m0
 
+# How matrix units add. A path inherits its unit's keys, which are described in site/docs/manual/units.md.
+# One with `captures` gives every result that was recorded on those devices. The others only follow their source.
+units:
+  exact:
+    title: The exact sum, rounded once
+  fma:
+    title: A chain of float32 FMAs
+    result: float32
+    group: 1
+  pairwise:
+    title: A pairwise tree in float32
+    result: float32
+    tree: true
+
+  volta:
+    <<: &nvidia
+      source: Khattak and Mikaitis, Accurate Models of NVIDIA Tensor Cores; MMA-Sim 2.1.1
+      result: float32
+      rounding: toward_zero
+      zero: positive
+      nan_all_ones: true
+    title: NVIDIA Volta
+    instruction: mma.sync
+    inputs: float16
+    group: 4
+    fraction_bits: 23
+    captures: V100
+    paths:
+      - {exponent_floor: -131}
+      - {result: float16, rounding: nearest_even, exponent_floor: -19}
+  turing:
+    <<: &ampere {<<: *nvidia, instruction: mma.sync, group: 8, fraction_bits: 24, exponent_floor: -132}
+    title: NVIDIA Turing
+    source: &mmasim MMA-Sim 2.1.1
+    paths:
+      - &float16 {inputs: float16}
+      - &ampere_float16 {inputs: float16, result: float16, rounding: nearest_even, exponent_floor: -20}
+  ampere:
+    <<: *ampere
+    title: NVIDIA Ampere
+    captures: A100, A2
+    paths:
+      - &halves {inputs: [float16, bfloat16], mixed: false}
+      - *ampere_float16
+      - {inputs: tf32, group: 4}
+  ada:
+    <<: *ampere
+    title: NVIDIA Ada Lovelace
+    captures: Ada, L40S
+    paths:
+      - *halves
+      - *ampere_float16
+      - {inputs: tf32, group: 4}
+      - {inputs: &ocp_fp8 [float8_e4m3fn, float8_e5m2], group: 16, fraction_bits: 13, mantissa_bits: 13}
+      - {<<: *ampere_float16, inputs: *ocp_fp8, group: 16, fraction_bits: 13, captures: Ada}
+  hopper:
+    <<: &hopper {<<: *nvidia, group: 16, fraction_bits: 25, exponent_floor: -133}
+    title: NVIDIA Hopper
+    instruction: wgmma
+    paths:
+      - {<<: *halves, captures: &h100 "H100, H200"}
+      - {<<: &hopper_float16 {<<: *ampere_float16, exponent_floor: -21}, captures: *h100}
+      - {inputs: tf32, group: 8, captures: *h100, note: &four_terms The captures have 4 products.}
+      - {inputs: *ocp_fp8, group: 32, fraction_bits: 13, mantissa_bits: 13, captures: *h100,
+         note: The captures have c = 0.}
+      - {<<: *hopper_float16, inputs: *ocp_fp8, group: 32, fraction_bits: 13}
+  hopper_mma_sync:
+    <<: &mma_sync
+      <<: *hopper
+      source: Khattak and Mikaitis, Accurate Models of NVIDIA Tensor Cores
+      instruction: mma.sync
+      inputs: *ocp_fp8
+      widens_to: float16
+      order: [0, 1, 4, 5, 8, 9, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29,
+              2, 3, 6, 7, 10, 11, 14, 15, 18, 19, 22, 23, 26, 27, 30, 31]
+      promotion: 32
+    title: NVIDIA Hopper, FP8 through its float16 unit
+    paths:
+      - {note: It is taken to be as on a B200.}
+      - {<<: *hopper_float16, inputs: *ocp_fp8, captures: *h100}
+  blackwell:
+    <<: *hopper
+    title: NVIDIA Blackwell
+    instruction: tcgen05.mma
+    paths:
+      - {<<: *halves, captures: B200}
+      - {<<: *hopper_float16, captures: B200}
+      - {inputs: tf32, group: 8, captures: B200, note: *four_terms}
+      - {inputs: &f8f6f4 [float8_e4m3fn, float8_e5m2, float6_e2m3fn, float6_e3m2fn, float4_e2m1fn], group: 32}
+      - {<<: *hopper_float16, inputs: *f8f6f4, group: 32}
+      - {inputs: [mxfp4, nvfp4], mixed: false, group: 64, fraction_bits: 35, exponents: scales,
+         exponent_floor: -139, stages: {terms: 16, fraction_bits: 35}}
+      - {inputs: [mxfp8_e4m3, mxfp8_e5m2, mxfp6_e2m3, mxfp6_e3m2, mxfp4], group: 32}
+  blackwell_mma_sync:
+    <<: *mma_sync
+    title: NVIDIA Blackwell, FP8 through its float16 unit
+    captures: B200
+    paths:
+      - {result: float32}
+      - {<<: *hopper_float16, inputs: *ocp_fp8}
+  blackwell_mxf8f6f4:
+    <<: *hopper
+    title: NVIDIA Blackwell, MXFP4 through its FP8 unit
+    source: *mmasim
+    instruction: tcgen05.mma.kind::mxf8f6f4
+    inputs: mxfp4
+    group: 32
+
+  cdna1:
+    <<: &amd {source: *mmasim, instruction: v_mfma, result: float32}
+    title: AMD CDNA 1
+    paths:
+      - {<<: *float16, group: 4, zero: positive_if_exact}
+      - {inputs: bfloat16, group: 2, zero: positive_if_exact}
+      - &chain {inputs: float32, group: 1}
+  cdna2:
+    <<: *amd
+    title: AMD CDNA 2
+    paths:
+      - {<<: [*halves, &pairs {tree: true, flushes: true, zero: positive_operands}], group: 4}
+      - *chain
+  cdna2_legacy:
+    <<: [*amd, *pairs]
+    title: AMD CDNA 2, bfloat16 through CDNA 1's instructions
+    inputs: bfloat16
+    group: 2
+  cdna3:
+    <<: *amd
+    title: AMD CDNA 3
+    paths:
+      - &cdna3
+        <<: *halves
+        group: 8
+        stages: {terms: 8, fraction_bits: 24}
+        fraction_bits: 24
+        stage_bits: 32
+        sum_bits: 31
+        cut: toward_negative
+        exponent_floor: -126
+        products_overflow: true
+        zero: positive_if_exact
+        nan_all_ones: true
+      - {<<: *cdna3, inputs: tf32, group: 4, stages: {terms: 4, fraction_bits: 24}}
+      - <<: *cdna3
+        inputs: [float8_e4m3fnuz, float8_e5m2fnuz]
+        mixed: true
+        group: 16
+        order: [0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15]
+        stages: [{terms: 8, fraction_bits: 24}, {terms: 2, fraction_bits: 24, cut: toward_negative}]
+        reach: 25
+      - *chain
+
+  avx512_bf16:
+    title: x86's AVX512-BF16
+    source: Intel's description of the instruction
+    instruction: vdpbf16ps
+    inputs: bfloat16
+    result: float32
+    group: 1
+    order: [1, 0]
+    flushes: true
+
 ambiguous:
   e4m3: [float8_e4m3fn, float8_e4m3, float8_e4m3fnuz]
   fp8_e4m3: [float8_e4m3fn, float8_e4m3, float8_e4m3fnuz]

@@ -18,6 +18,7 @@ __all__ = [
     "encode_array",
     "explain",
     "get_format",
+    "matmul",
     "pack",
     "quantize",
     "unpack",
@@ -26,6 +27,7 @@ __all__ = [
 if TYPE_CHECKING:
     from floatproof.arrays.blocks import quantize
     from floatproof.arrays.codec import decode_array, encode_array
+    from floatproof.arrays.matmul import matmul
     from floatproof.arrays.packing import pack, unpack
     from floatproof.auditing.audit import audit
     from floatproof.catalog.catalog import get_format
@@ -40,6 +42,7 @@ else:
     _MODULES = {
         "arrays.blocks": ("quantize",),
         "arrays.codec": ("decode_array", "encode_array"),
+        "arrays.matmul": ("matmul",),
         "arrays.packing": ("pack", "unpack"),
         "auditing.audit": ("audit",),
         "catalog.catalog": ("get_format",),

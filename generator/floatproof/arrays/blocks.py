@@ -31,9 +31,14 @@ class Quantized:
 
     def dequantize(self) -> Array:
         """Each element times its scales, as float64, which is exact."""
+        elements = np.asarray(decode_array(self.codes, self.format.element))
+        with np.errstate(invalid="ignore"):
+            return masked_like(self.codes, elements * self.spread_scales())
+
+    def spread_scales(self) -> Array:
+        """For each element, the product of its scales."""
         format = self.format
-        elements = np.moveaxis(np.asarray(decode_array(self.codes, format.element)), self.axis, -1)
-        tiling = Tiling(elements.shape, format.extent)
+        tiling = Tiling(np.moveaxis(self.codes, self.axis, -1).shape, format.extent)
 
         def of_runs(scales: Array, extent: Extent) -> Array:
             return tiling.spread(np.moveaxis(scales.astype(np.float64), self.axis, -1), extent)
@@ -46,8 +51,7 @@ class Quantized:
                 )
             else:
                 factors = of_runs(scales, format.extent) * (self.tensor_scale or 1.0)
-            values = tiling.joined(tiling.runs(elements) * factors[:, None])
-        return masked_like(self.codes, np.moveaxis(values, -1, self.axis))
+        return np.moveaxis(tiling.joined(np.repeat(factors, tiling.width)), -1, self.axis)
 
 
 def quantize(

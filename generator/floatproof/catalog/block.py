@@ -13,7 +13,7 @@ Size = int | tuple[int, int] | Literal["row", "tensor"]
 _MAX_BLOCK = 256
 MAX_SIDE = 1 << 16
 _MAX_EXPONENT = 256
-_FLOAT32 = Format("float32", exponent_bits=8, mantissa_bits=23, specials="ieee")
+FLOAT32 = Format("float32", exponent_bits=8, mantissa_bits=23, specials="ieee")
 
 
 class Extent(NamedTuple):
@@ -79,13 +79,13 @@ class ScaledFormat(Named):
         for part in (self.element, self.scale):
             if max(part.max_exponent, -part.min_exponent) > _MAX_EXPONENT:
                 raise InputError(f"{part.name} must have exponents within ±{_MAX_EXPONENT}")
-        if self.has_wide_scale and not _FLOAT32.holds(self.scale):
+        if self.has_wide_scale and not FLOAT32.holds(self.scale):
             raise InputError(f"the scale {self.scale.name} must have at most 8 bits, or else fit in float32")
         extent = self.extent
         if outer := self.tensor_scale:
             if not self.scale.has_zero or self.scale.bits > 16:
                 raise InputError("under a tensor scale, the scale needs a zero and at most 16 bits")
-            if outer.format.bits <= 8 or not (outer.format.has_nan and _FLOAT32.holds(outer.format)):
+            if outer.format.bits <= 8 or not (outer.format.has_nan and FLOAT32.holds(outer.format)):
                 raise InputError("a tensor scale must be float32, or a narrower float of over 8 bits")
             if not outer.extent.is_made_of(extent):
                 raise InputError(f"a tensor scale's size, {outer.extent}, must be whole blocks of {extent}")
@@ -149,7 +149,7 @@ def scaled_format(**fields: Any) -> ScaledFormat:
     is_short = isinstance(format.size, int) and 2 <= format.size <= _MAX_BLOCK
     has_bytes = format.element.bits <= 8 and not format.has_wide_scale and not format.scale.sign_bits
     outer = format.tensor_scale
-    is_usual = format.is_mx or (outer and outer.extent == WHOLE and outer.format.holds(_FLOAT32))
+    is_usual = format.is_mx or (outer and outer.extent == WHOLE and outer.format.holds(FLOAT32))
     return BlockFormat(**fields) if is_short and has_bytes and is_usual else format
 
 

@@ -10,11 +10,12 @@ from floatproof.catalog import integer, p3109
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.convention import Convention, conventions_in
 from floatproof.catalog.data import data_root
-from floatproof.catalog.entries import at, recipe_of, scaled_format_of
-from floatproof.catalog.errors import InputError, normal_name, quoted
+from floatproof.catalog.entries import at, recipe_of, scaled_format_of, unit_of
+from floatproof.catalog.errors import InputError, choose, normal_name, quoted
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Precision, Recipe
 from floatproof.catalog.schema import BlockEntry, CatalogFile, LayersEntry
+from floatproof.catalog.unit import Unit
 from floatproof.catalog.yamlfile import YamlFile
 
 SOURCES = ("float64", "float32", "float16", "bfloat16")
@@ -29,6 +30,7 @@ class Catalog:
         self.scaled: dict[str, ScaledFormat] = {}
         """The other scaled formats, which are checked on whole tensors."""
         self.recipes: list[Recipe] = []
+        self.units: dict[str, Unit] = {}
         self.conventions: dict[str, Convention] = {}
         self.layers: list[LayersEntry] = []
         """These two are the user's. The built-in ones are loaded only for a checkpoint."""
@@ -36,7 +38,13 @@ class Catalog:
         self._ambiguous: dict[str, tuple[str, ...]] = {}
         files = [(file, file.parse(CatalogFile)) for file in map(YamlFile, paths)]
         # Every scaled format gets the recipes of all the files.
-        for add in (self._add_formats, self._add_recipes, self._add_scaled_formats, self._add_conventions):
+        for add in (
+            self._add_formats,
+            self._add_recipes,
+            self._add_scaled_formats,
+            self._add_units,
+            self._add_conventions,
+        ):
             for file, content in files:
                 add(file, content)
 
@@ -83,6 +91,9 @@ class Catalog:
             raise InputError(f"{found.name} is not a block format. Those are {listed}, and their like.")
         return found
 
+    def unit(self, name: str) -> Unit:
+        return self.units[choose("unit", name, self.units)]
+
     def _named_by_its_parts(self, key: str) -> ScaledFormat | None:
         """ELEMENT_SIZE or ELEMENT_SIZE_SCALE, as in e4m3fn_row and e5m2_128x128_e8m0."""
         parts = _SCALED_NAME.fullmatch(key[:200])
@@ -95,10 +106,9 @@ class Catalog:
         return self.scaled[name] if self.scaled.get(name) == made else made
 
     def _add_formats(self, file: YamlFile, content: CatalogFile) -> None:
-        if not (
-            content.formats or content.blocks or content.recipes or content.conventions or content.layers
-        ):
-            raise file.error(("formats",), "the catalog declares no format, recipe or convention")
+        sections = ("formats", "blocks", "recipes", "units", "conventions", "layers")
+        if not any(getattr(content, section) for section in sections):
+            raise file.error(("formats",), "the catalog declares no format, recipe, unit or convention")
         for name, candidates in content.ambiguous.items():
             if normal_name(name) in self._spellings:
                 raise file.error(("ambiguous", name), "this name already resolves")
@@ -140,6 +150,12 @@ class Catalog:
         for name, candidates in content.ambiguous.items():
             if unknown := [one for one in candidates if normal_name(one) not in self._spellings]:
                 raise file.error(("ambiguous", name), f"unknown format {quoted(unknown[0])}")
+
+    def _add_units(self, file: YamlFile, content: CatalogFile) -> None:
+        for name, entry in content.units.items():
+            if normal_name(name) in self.units:
+                raise file.error(("units", name), "there is a unit of this name already")
+            self.units[normal_name(name)] = unit_of(file, name, entry, self.find, self.scalar)
 
     def _add_conventions(self, file: YamlFile, content: CatalogFile) -> None:
         self.conventions |= conventions_in(file, content, self.find)

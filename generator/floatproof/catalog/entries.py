@@ -1,4 +1,4 @@
-"""From the entries of a catalog file to its scaled formats and its recipes."""
+"""From the entries of a catalog file to its scaled formats, its recipes and its units."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,13 +6,14 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from floatproof.catalog.block import Extent, Level, ScaledFormat, scaled_format
+from floatproof.catalog.block import FLOAT32, AnyFormat, Extent, Level, ScaledFormat, scaled_format
 from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.expression import CONSTANTS, Expression, parse_expression
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.catalog.recipe import Family, Fault, Recipe
-from floatproof.catalog.schema import BlockEntry, LevelEntry, RecipeEntry
+from floatproof.catalog.schema import BlockEntry, LevelEntry, PathEntry, RecipeEntry, UnitEntry
+from floatproof.catalog.unit import Accumulator, Path, Stage, Unit
 from floatproof.catalog.yamlfile import Place, YamlFile
 
 Finder = Callable[[str], Format]
@@ -95,3 +96,29 @@ def _largest(element: Format, value: Fraction) -> tuple[str, Fraction]:
     if value > element.max:
         raise InputError(f"{element.name} ends at {float(element.max):g}")
     return element.name, value
+
+
+def unit_of(
+    file: YamlFile, name: str, entry: UnitEntry, find: Callable[[str], AnyFormat], scalar: Finder
+) -> Unit:
+    def path_of(own: PathEntry) -> Path:
+        keys = {
+            key: getattr(own if key in own.model_fields_set else entry, key) for key in PathEntry.model_fields
+        }
+        about = {key: keys.pop(key) for key in ("instruction", "captures", "note", "mixed")}
+        inputs, result = tuple(map(find, keys.pop("inputs"))), keys.pop("result")
+        for format in inputs:
+            if isinstance(format, Integer):
+                raise InputError(f"{format.name} is an integer type, and a unit adds floats")
+        keys["widens_to"] = keys["widens_to"] and scalar(keys["widens_to"])
+        keys["stages"] = tuple(Stage(**dict(stage)) for stage in keys["stages"])
+        accumulator = Accumulator(format=scalar(result) if result else FLOAT32, **keys)
+        return Path(
+            inputs=inputs, result=accumulator.format if result else None, accumulator=accumulator, **about
+        )
+
+    paths = []
+    for index, own in enumerate(entry.paths or [entry]):
+        with at(file, ("units", name, "paths", index) if entry.paths else ("units", name)):
+            paths.append(path_of(own))
+    return Unit(name=normal_name(name), paths=tuple(paths), title=entry.title, source=entry.source)

@@ -17,6 +17,7 @@ from pydantic import (
 from floatproof.catalog.block import Size
 from floatproof.catalog.errors import normal_name
 from floatproof.catalog.recipe import Family, Precision, Ties, Zeros
+from floatproof.catalog.unit import ALL, MAX_FRACTION_BITS, MAX_STAGED, Exponents, Zero
 
 
 def known_version(version: int) -> int:
@@ -130,6 +131,63 @@ class RecipeEntry(Strict):
     formerly: Spelling | None = None
 
 
+_Count = Annotated[
+    int,
+    Field(ge=1, le=ALL),
+    BeforeValidator(
+        lambda given: ALL if normal_name(str(given)) == "all" else given,
+        json_schema_input_type=int | Literal["all"],
+    ),
+]
+_Bits = Annotated[int, Field(ge=1, le=MAX_FRACTION_BITS)]
+_Rounding = Annotated[
+    Literal["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative", "to_odd"],
+    _AnyCase,
+]
+
+
+class StageEntry(Strict):
+    terms: int = Field(ge=2, le=MAX_STAGED)
+    fraction_bits: _Bits
+    cut: _Rounding = "toward_zero"
+
+
+class PathEntry(Strict):
+    instruction: str = Field("", max_length=200)
+    captures: str = Field("", max_length=200)
+    note: str = Field("", max_length=5000)
+    inputs: Texts = ()
+    mixed: bool = True
+    result: str | None = None
+    group: _Count = ALL
+    fraction_bits: _Bits | None = None
+    cut: _Rounding = "toward_zero"
+    rounding: _Rounding = "nearest_even"
+    mantissa_bits: int | None = Field(None, ge=1, le=23)
+    exponents: Annotated[Exponents, _AnyCase] = Exponents.OPERANDS
+    exponent_floor: int | None = Field(None, ge=-300, le=0)
+    widens_to: str | None = None
+    order: tuple[int, ...] = Field((0,), min_length=1, max_length=256)
+    promotion: _Count | None = None
+    tree: bool = False
+    stages: Annotated[tuple[StageEntry, ...], _OneOrMore] = ()
+    stage_bits: _Bits | None = None
+    sum_bits: _Bits | None = None
+    reach: int | None = Field(None, ge=0, le=600)
+    products_overflow: bool = False
+    flushes: bool = False
+    zero: Annotated[Zero, _AnyCase] = Zero.SIGNED
+    nan_all_ones: bool = False
+
+
+class UnitEntry(PathEntry):
+    """Its paths inherit its keys. Without any, it is its one path."""
+
+    title: str = Field("", max_length=200)
+    source: str = Field("", max_length=1000)
+    paths: tuple[PathEntry, ...] = Field((), max_length=50)
+
+
 class ClaimEntry(Strict):
     what: Annotated[Literal["format", "size", "scale_layout"], _AnyCase]
     at: Texts
@@ -175,6 +233,7 @@ class CatalogFile(Strict):
     recipes: dict[
         Annotated[Family, _AnyCase], Annotated[dict[Spelling, RecipeEntry], Field(max_length=100)]
     ] = {}
+    units: Annotated[dict[Spelling, UnitEntry], Field(max_length=100)] = {}
     ambiguous: dict[Spelling, Spellings] = {}
     conventions: Annotated[dict[Spelling, ConventionEntry], Field(max_length=100)] = {}
     layers: LayersEntry | None = None

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from floatproof.catalog.errors import InputError, OptionWarning, SelfCheckError
-from floatproof.cli import building, checking, checkpoints, compute, convert, export, formats
+from floatproof.cli import building, checking, checkpoints, compute, convert, export, formats, units
 from floatproof.cli.terminal import complain, whole_output
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,6 +21,7 @@ for on_values in (convert.convert, compute.compute):
     app.command(context_settings={"ignore_unknown_options": True})(on_values)
 for command in (
     formats.formats,
+    units.units,
     building.build,
     building.vectors,
     export.export,

@@ -58,6 +58,8 @@ def check(
     flags: options.Flags = False,
     tininess: options.Tininess = None,
     constants: options.Constants = None,
+    length: options.Length = None,
+    unit: options.Unit = None,
     array: Annotated[bool, Option("--array", help="The C function converts a whole array.")] = False,
     binary: Annotated[bool, Option("--binary", help="The exec: program reads and writes raw bytes.")] = False,
     keep_alive: Annotated[
@@ -121,6 +123,8 @@ def verify(
     scale_layout: options.ScaleLayout = None,
     scales_divide: options.ScalesDivide = False,
     strict_blocks: options.StrictBlocks = False,
+    length: options.Length = None,
+    unit: options.Unit = None,
     columns: Annotated[
         str | None,
         Option(metavar="ROLES", help="Each column's role: input (or a, b, c), output, flags, random, skip."),

@@ -42,6 +42,8 @@ def export(
     tensors: options.Tensors = False,
     scale_layout: options.ScaleLayout = None,
     scales_divide: options.ScalesDivide = False,
+    length: options.Length = None,
+    unit: options.Unit = None,
     shape: Annotated[
         str | None, Option(metavar="RxC", help="With --tensors: the rows and columns of every tensor.")
     ] = None,

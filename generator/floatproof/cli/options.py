@@ -65,6 +65,14 @@ Flags = Annotated[
 Constants = Annotated[
     str | None, Option(metavar="NAMES", help="With --op constants: only these, with commas between.")
 ]
+Length = Annotated[
+    int | None,
+    Option(metavar="K", help="With --op dot: the products in each case. By default 64, or a capture's."),
+]
+Unit = Annotated[
+    str | None,
+    Option(metavar="NAME", help="With --op dot: the unit whose bits are due. See `floatproof units`."),
+]
 Tininess = Annotated[
     str | None,
     Option(metavar="WHEN", help="Judge the underflow flag after (the default) or before rounding."),

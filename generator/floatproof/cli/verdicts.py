@@ -63,6 +63,9 @@ def _print(report: Report, problems: dict[int, str], against_baseline: bool) -> 
     say(wording.title(report), "bold")
     headers = ["op", "from", "to", "setting", "verdict", "checked", "wrong", "policy", "cause"]
     print_used_columns(headers, [_row(result) for result in report.ran])
+    for result in report.ran:
+        if result.verdict == "pass" and result.setting.length:
+            say(f"\n{result.name}: {result.detail}")
     for result in report.ran if len(report.ran) <= _OBSERVED_IN_FULL else []:
         seen = wording.observations(result)
         if result.not_covered:

@@ -36,6 +36,8 @@ def check(
     flags: bool = False,
     tininess: str | None = None,
     constants: str | Iterable[str] | None = None,
+    length: int | None = None,
+    unit: str | None = None,
     array: bool = False,
     binary: bool = False,
     keep_alive: bool = False,

@@ -34,6 +34,7 @@ _OPERATIONS = (
     "arithmetic.choosing:Equal",
     "arithmetic.choosing:Less",
     "arithmetic.choosing:LessOrEqual",
+    "dot.operation:Dot",
     "text:Parse",
     "text:Constants",
 )

@@ -1,7 +1,8 @@
 """The exact engine's answers, as the golden files and every export hold them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from floatproof.catalog.format import Format
@@ -9,6 +10,7 @@ from floatproof.exact.flags import Flags
 from floatproof.exact.mode import Mode, leeways
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import convert
+from floatproof.operations.batch import Column
 from floatproof.operations.codes import hex_code
 
 CODE, NAN, ANY = range(3)
@@ -49,6 +51,12 @@ class Table(NamedTuple):
     rows: list[Row]
     names: tuple[str, ...] = ("input",)
     """One for all the inputs, or one for each."""
+    columns: tuple[Column, ...] = ()
+    """In place of names, where the inputs are several rows of codes."""
+
+    def by_column(self, row: Row) -> Iterator[tuple[Column, list[int]]]:
+        inputs = iter(row.inputs)
+        return ((column, list(islice(inputs, column.width or 1))) for column in self.columns)
 
 
 def answer_of(code: int | None, other: int | None, to: Format) -> Answer:

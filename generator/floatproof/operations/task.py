@@ -32,6 +32,8 @@ class Operation(ABC):
     takes: ClassVar[str]
     """Which formats it accepts, in words."""
     noun: ClassVar[str] = "operation"
+    row_noun: ClassVar[str] = "block"
+    """What one case is called, where it has many codes."""
     batch_type: ClassVar[type[Batch]] = Batch
     takes_tensors: ClassVar[bool] = False
     """Whether a case is an array of any shape, and not a row of fixed columns."""
@@ -112,7 +114,7 @@ class Operation(ABC):
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         """The options that do nothing for it, each with the reason."""
-        return {"constants": "without --op constants"}
+        return {"constants": "without --op constants"} | dict.fromkeys(("length", "unit"), "without --op dot")
 
     def defaults(self) -> dict[str, str]:
         """What an export is made with, where a check would leave the choice open."""

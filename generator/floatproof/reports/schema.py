@@ -42,6 +42,8 @@ class Setting(Record):
     scales_divide: bool | None = Field(default=None, exclude_if=operator.not_)
     flags: bool | None = Field(default=None, exclude_if=operator.not_)
     constants: Text | None = Field(default=None, exclude_if=operator.not_)
+    length: int | None = Field(default=None, exclude_if=operator.not_)
+    unit: Text | None = Field(default=None, exclude_if=operator.not_)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -69,10 +71,9 @@ class TaskKey(Record):
 
     @model_serializer(mode="wrap")
     def _as_stored(self, serialize: Any) -> Any:
-        """A file without `op` is written back as it was."""
-        return {
-            key: one for key, one in serialize(self).items() if key != "op" or key in self.model_fields_set
-        }
+        """A file without `op` is written back as it was, and only a dot product has the others."""
+        absent = {"op", "units", "accumulator"} - self.model_fields_set
+        return {key: one for key, one in serialize(self).items() if key not in absent}
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -147,12 +148,24 @@ class Sweep(Record):
     ranges_capped: bool = False
 
 
+class Accumulator(Record):
+    """How a dot product adds."""
+
+    group: int = Field(description="The products that it adds at a time.")
+    fraction_bits: int | None = Field(description="Those kept below the largest exponent, or null for all.")
+    rounding: Text = Field(description="That of each group's sum.")
+
+
 class Result(TaskKey):
     rounding: Text | None = Field(default=None, description="The rounding that the outputs were judged by.")
     overflow: list[Text] = Field(
         [], description="Every policy that fits best, or the one that was asked for."
     )
     scale_rule: list[Text] = Field(default=[], description="Likewise, for a block format.")
+    units: list[Text] = Field(
+        default=[], description="For a dot product: all the declared ones that give every output."
+    )
+    accumulator: Accumulator | None = Field(default=None, description="One that gives its finite results.")
     verdict: Verdict
     checked: int = 0
     mismatches: int = 0

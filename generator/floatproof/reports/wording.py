@@ -45,10 +45,12 @@ def causes(result: Result) -> str:
 
 
 def policy(result: Result) -> str:
-    if len(rules := result.scale_rule) > _SHOWN_RULES:
+    if len(rules := result.scale_rule or result.units) > _SHOWN_RULES:
         return f"{', '.join(rules[: _SHOWN_RULES - 1])} or {len(rules) - _SHOWN_RULES + 1} more"
     if rules:
         return " or ".join(rules)
+    if result.setting.length and result.verdict == "pass":
+        return "a fitted unit" if result.accumulator else "within the bound"
     if "judged" in result.behaviour:
         return "" if result.deviates else "no recipe"
     return "any" if len(result.overflow) == 3 else " or ".join(result.overflow)

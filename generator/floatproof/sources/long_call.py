@@ -41,11 +41,11 @@ def run_long_call(binding: Binding, probes: Batch) -> Evidence:
         got_value=got_words,
         expected_value=right_words,
         kind="position",
-        where=f"block {places[0]} of {length}",
+        where=f"{task.row_noun} {places[0]} of {length}",
     )
     return Evidence(
         mismatches=len(np.unique(rows[wrong])),
         fingerprint=int(mix(places.astype(np.uint64)).sum(dtype=np.uint64)),
         examples=(example,),
-        position=("the same block is right in a short array and wrong in a long one", True),
+        position=(f"the same {task.row_noun} is right in a short array and wrong in a long one", True),
     )

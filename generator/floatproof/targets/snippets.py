@@ -27,7 +27,7 @@ def hex_list(codes: Array, brackets: str = "[]") -> str:
 
 
 def variable(column: Column) -> str:
-    return {"input": "x", "output": "y"}.get(column.name, column.name)
+    return {"input": "x", "output": "y", "d": "y"}.get(column.name, column.name)
 
 
 def dtype_of(format: AnyFormat, ml_dtypes: ModuleType | None = None) -> str | None:

@@ -52,8 +52,10 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         about.append(DRAFT_NOTICE)
     table, random_bits = cache(partial(task.table, full)), task.setting.random_bits
 
+    has_one_result = not task.takes_tensors and not any(one.width for one in task.results)
+
     def file_of(kind: str) -> bytes:
-        if kind in ("testfloat", "steps") and (task.has_wide_rows or random_bits):
+        if kind in ("testfloat", "steps") and (not has_one_result or random_bits):
             raise InputError(
                 f"{kind} has one input for each result, so it cannot hold blocks or stochastic rounding"
             )
@@ -68,11 +70,12 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         context = {
             "name": name,
             "text": task.takes_text,
+            "flags": not task.has_wide_rows,
             "tensors": task.takes_tensors,
             "random_bits": random_bits,
             "nan_test": _c_nan_test(table().nan_format),
         }
-        return _render(kind, about=about, table=table(), scalar=not task.has_wide_rows, **context)
+        return _render(kind, about=about, table=table(), scalar=has_one_result, **context)
 
     return list(map(file_of, kinds))
 
@@ -89,7 +92,7 @@ def warn_of_unused(task: Task, kind: str, options: Options) -> None:
         )
     idle |= task.idle_options(kind)
     if task.has_wide_rows:
-        idle["flags"] = "for block formats"
+        idle["flags"] = "for block formats and dot products"
     if not task.takes_tensors:
         idle["shape"] = "without --tensors"
     if kind == "json" and not task.takes_tensors:
@@ -104,7 +107,13 @@ def _columns(rows: Table) -> dict[str, Any]:
         array = np.array(list(values), unsigned(max(bits)) if max(bits) else str)
         return array[:, 0] if len(bits) == 1 else array
 
-    if len(rows.names) == 1:
+    if rows.columns:
+        parts = zip(*(rows.by_column(row) for row in rows.rows), strict=True)
+        arrays = {
+            one.name: np.array([codes for _, codes in part], one.dtype).reshape(one.shape(-1))
+            for one, part in zip(rows.columns, parts, strict=True)
+        }
+    elif len(rows.names) == 1:
         arrays = {rows.names[0]: column((row.inputs for row in rows.rows), rows.input_bits)}
     else:
         arrays = {

@@ -68,11 +68,14 @@ def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
     return numbers
 
 
+NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
+
+
 class RoundingParameters(Parameters):
     rounding: Annotated[Rounding, BeforeValidator(rounding_named)] | None = None
     overflow: Annotated[Policy, BeforeValidator(policy_named)] | None = None
     random_bits: int | None = None
-    strict_nan: Annotated[tuple[int, ...], BeforeValidator(_nan_codes)] = ()
+    strict_nan: NanCodes = ()
     tininess: Annotated[str, BeforeValidator(tininess_named)] = "after"
     fp8_flags: Annotated[
         str, BeforeValidator(lambda name: choose("FP8 flags", name, ("quiet", "invalid")))

@@ -1,4 +1,4 @@
-"""What the captures of blocks and of whole tensors share: their roles, and the way from arrays to batches."""
+"""What the captures of wide rows and of whole tensors share: roles, and the way from arrays to batches."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.batch import Batch
+from floatproof.operations.dot.operation import Dot
 from floatproof.operations.parameters import Options
 from floatproof.operations.quantize.operation import Quantizing
 from floatproof.operations.task import Task
@@ -31,6 +32,8 @@ class ScaledCapture(Recording):
     def __init__(self, path: Path, task: Task, options: Options) -> None:
         if isinstance(task, Quantizing) and not task.takes_tensors and self.has_tensors(path, task, options):
             task = QuantizeTensor.of(task.sources, task.to, options)
+        if isinstance(task, Dot):
+            task = Dot.of(task.sources, task.to, {**options, "length": self.length_in(path, task, options)})
         super().__init__(path, task)
         self.columns = {column.name: column for column in task.operands + task.results}
         self.required = [name for name in self.columns if name != OPTIONAL]
@@ -43,6 +46,15 @@ class ScaledCapture(Recording):
     @abstractmethod
     def has_tensors(self, path: Path, task: Quantizing, options: Options) -> bool:
         """Where --tensors was not given: whether the file is plainly not one of single blocks."""
+
+    @abstractmethod
+    def length_in(self, path: Path, task: Dot, options: Options) -> int:
+        """The products in each of its rows."""
+
+    @property
+    def most_rows(self) -> int:
+        """In one batch."""
+        return _VALUES_A_BATCH // max(column.width or 1 for column in self.columns.values())
 
     @abstractmethod
     def blocks(self) -> Iterator[Arrays]:

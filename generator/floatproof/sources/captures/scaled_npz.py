@@ -1,9 +1,9 @@
-"""Blocks and whole tensors in NumPy's .npz files. The arrays `NAME/input`, `NAME/scales`... go together."""
+"""Wide rows and whole tensors in .npz files. The arrays `NAME/input`, `NAME/scales`... go together."""
 
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,8 +11,10 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, normal_name, quoted
+from floatproof.operations.dot.operation import Dot
 from floatproof.operations.parameters import Options
 from floatproof.operations.quantize.operation import Quantizing
+from floatproof.operations.task import Task
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.outputs import codes_in
 from floatproof.sources.captures.base import ROWS, roles_in
@@ -27,17 +29,26 @@ _ROLES = {
     "tensor_scale": ("tensor_scale", "global_scale"),
     "output": ("output", "outputs", "out", "y"),
 }
+_DOT_ROLES = {
+    **{name: (name,) for name in "abc"},
+    **{f"{name}_scales": (f"{name}_scales", f"{name}_scale", f"scale_{name}") for name in "ab"},
+    "d": ("d", "result", *_ROLES["output"]),
+}
 _OF_AN_EXPORT = ("about", "schema_version", "swizzled_scales")
 
 
 class ScaledNpz(ScaledCapture):
-    origin = "block"
+    def __init__(self, path: Path, task: Task, options: Options) -> None:
+        super().__init__(path, task, options)
+        self.origin = task.row_noun
 
     def has_tensors(self, path: Path, task: Quantizing, options: Options) -> bool:
         roles = roles_in(options["columns"], (*_ROLES, "skip"))
         with _opened(path) as archive:
             for members in _groups(archive).values():
-                shapes = {role: _shape(archive, name) for role, name in _by_role(members, roles).items()}
+                shapes = {
+                    role: _shape(archive, name) for role, name in _by_role(members, roles, _ROLES).items()
+                }
                 is_a_block_a_row = shapes.get("input", ())[-1:] in ((), (task.to.size,))
                 counts = (
                     {math.prod(shapes["input"][:-1]), math.prod(shapes["scales"])}
@@ -48,21 +59,38 @@ class ScaledNpz(ScaledCapture):
                     return True
         return False
 
+    def length_in(self, path: Path, task: Dot, options: Options) -> int:
+        roles = roles_in(options["columns"], (*_DOT_ROLES, "skip"))
+        length: int | None = options["length"]
+        with _opened(path) as archive:
+            for members in _groups(archive).values():
+                for role, member in _by_role(members, roles, _DOT_ROLES).items():
+                    if role in ("a", "b"):
+                        shape = _shape(archive, member)
+                        length = shape[-1] if length is None and shape else length
+                        if shape[-1:] != (length,):
+                            raise InputError(
+                                f"{path}: {role} has the shape {shape}, and a row for each case, "
+                                f"of {length or 'all its'} codes, was due"
+                            )
+        return task.length if length is None else length
+
     def blocks(self) -> Iterator[Arrays]:
         done = 0
         for name, arrays in self._records():
-            count = arrays["scales"].size
+            counted = next(role for role, column in self.columns.items() if column.width is None)
+            count = arrays[counted].size
             for role, codes in arrays.items():
                 if codes.size != math.prod(due := self.columns[role].shape(count)):
                     found = f"the {role} of {name} has the shape {codes.shape}"
-                    raise InputError(
-                        f"{self.path}: {found}, where {due} goes with its scales. Check --layout."
-                    )
+                    hint = "" if isinstance(self.task, Dot) else " Check --layout."
+                    raise InputError(f"{self.path}: {found}, where {due} goes with its {counted}.{hint}")
             rows: Arrays = {role: codes.reshape(count, -1) for role, codes in arrays.items() if count}
             rows["place"] = done + np.arange(count)
             done += count
-            for start in range(0, count, ROWS):
-                yield {role: codes[start : start + ROWS] for role, codes in rows.items()}
+            step = min(ROWS, self.most_rows)
+            for start in range(0, count, step):
+                yield {role: codes[start : start + step] for role, codes in rows.items()}
 
     def tensors(self) -> Iterator[tuple[str, Arrays]]:
         assert isinstance(self.task, QuantizeTensor)
@@ -78,7 +106,8 @@ class ScaledNpz(ScaledCapture):
         left_out: list[str] = []
         with _opened(self.path) as archive:
             for prefix, members in _groups(archive).items():
-                chosen, name = _by_role(members, self.roles), quoted(prefix) if prefix else "the file"
+                chosen = _by_role(members, self.roles, _DOT_ROLES if isinstance(self.task, Dot) else _ROLES)
+                name = quoted(prefix) if prefix else "the file"
                 if set(self.required) - set(chosen) or set(chosen) - set(self.columns):
                     raise InputError(
                         f"{self.path}: expected arrays named {listed(self.required)}, not "
@@ -127,12 +156,14 @@ def _groups(archive: zipfile.ZipFile) -> dict[str, dict[str, str]]:
     return groups
 
 
-def _by_role(members: dict[str, str], roles: list[str]) -> dict[str, str]:
+def _by_role(
+    members: dict[str, str], roles: list[str], known: Mapping[str, tuple[str, ...]]
+) -> dict[str, str]:
     """By --columns, or else by name. A role that two arrays could have goes to neither."""
     if roles:
         return {role: member for role, member in zip(roles, members.values(), strict=False) if role != "skip"}
     found = {
         role: [member for short, member in members.items() if normal_name(short) in names]
-        for role, names in _ROLES.items()
+        for role, names in known.items()
     }
     return {role: candidates[0] for role, candidates in found.items() if len(candidates) == 1}

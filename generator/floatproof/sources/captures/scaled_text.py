@@ -1,4 +1,4 @@
-"""Blocks and whole tensors as text. A block is one line, and a tensor runs from its shape up to the next."""
+"""Wide rows and whole tensors as text. A row is one line, and a tensor runs from its shape up to the next."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.dot.operation import Dot
 from floatproof.operations.parameters import Options
 from floatproof.operations.quantize.operation import Quantizing
 from floatproof.operations.task import Task
@@ -26,6 +27,8 @@ _BLOCKS_A_BATCH = 1 << 14
 _BAR = "|"
 _WORD = re.compile(r"""[^\s,;|"]+|\|""")
 _SHAPE = re.compile(r"([1-9][0-9]{0,8})[xX×]([1-9][0-9]{0,8})")
+_DOT_HEADER = re.compile(r"\ba_?[01]?\b.*\bb_?[0-9]* c d\b", re.IGNORECASE)
+"""Its names are hex too."""
 _LONG_CODE = re.compile(r"0[xX].+|.*'[hbd].+|[0-9a-fA-FxXzZ_]{4,}")
 
 
@@ -38,17 +41,21 @@ class ScaledText(ScaledCapture):
     def __init__(self, path: Path, task: Task, options: Options) -> None:
         super().__init__(path, task, options)
         if options["pattern"] is not None:
-            raise InputError(
-                "--pattern finds rows of single codes. For blocks and tensors, filter the log first."
-            )
+            raise InputError("--pattern finds rows of single codes. For longer rows, filter the log first.")
         self._decimal = roles_in(options["decimal"], list(self.columns))
 
     def has_tensors(self, path: Path, task: Quantizing, options: Options) -> bool:
         return any(_SHAPE.fullmatch(line.words[0]) for line in islice(_lines(path, []), 1))
 
+    def length_in(self, path: Path, task: Dot, options: Options) -> int:
+        """A further column would pass for a longer row, so it is not guessed."""
+        if options["length"] is None:
+            raise InputError(f"{path}: say how many products each line has, with --length")
+        return task.length
+
     def blocks(self) -> Iterator[Arrays]:
         lines = _lines(self.path, self.notes)
-        while rows := [self._block(line) for line in islice(lines, _BLOCKS_A_BATCH)]:
+        while rows := [self._block(line) for line in islice(lines, min(_BLOCKS_A_BATCH, self.most_rows))]:
             yield {role: np.array([row[role] for row in rows]) for role in rows[0]}
 
     def tensors(self) -> Iterator[tuple[str, Arrays]]:
@@ -99,7 +106,8 @@ class ScaledText(ScaledCapture):
         ends = list(accumulate(widths.get(role, 1) for role in roles))
         if len(line.words) != ends[-1]:
             due = ", ".join(f"{widths.get(role, 1):,} for {role}" for role in roles)
-            hint = "Check --layout, and give any further column as skip in --columns."
+            option = "--length" if isinstance(self.task, Dot) else "--layout"
+            hint = f"Check {option}, and give any further column as skip in --columns."
             raise self.error(
                 line.number, f"expected {ends[-1]:,} codes ({due}), and found {len(line.words):,}. {hint}"
             )
@@ -145,6 +153,8 @@ def _lines(path: Path, notes: list[str]) -> Iterator[_Line]:
 
 def _is_data(words: list[str]) -> bool:
     """A damaged row must not pass for a title, nor a header such as `x0,x1,scale,c0,c1` for a row."""
+    if _DOT_HEADER.search(" ".join(words)):
+        return False
     codes = [code_in(word) for word in words if word != _BAR]
     if _SHAPE.fullmatch(words[0]) or (codes and None not in codes):
         return True

@@ -34,6 +34,14 @@ CONSTANTS = 'y = np.array([float(getattr(info, one.replace("epsilon", "eps"))) f
 """From `info`, which is a finfo."""
 
 
+IN_TILES = (
+    "rows = np.resize(np.arange(len(c)), len(c) + -len(c) % 64)",
+    "left, right, addends = (one[rows].reshape(-1, 64, *one.shape[1:]) for one in (a, b, c))",
+)
+"""A library's matrix kernel wants matrices. So 64 dot products are the diagonal of one 64 by 64 product."""
+DIAGONALS = "y = np.ascontiguousarray(y.diagonal(axis1=1, axis2=2)).ravel()[: len(c)]"
+
+
 def is_in_one_format(task: Task) -> bool:
     """With mixed formats, a library would follow its own rules of promotion."""
     return {*task.sources, task.to} - {BOOL} == {task.source} and not isinstance(task.source, Integer)

@@ -4,12 +4,14 @@ from importlib.metadata import version
 from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import encoder
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.dot.batch import Dots
+from floatproof.operations.dot.operation import Dot
 from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.targets.base import Implementation, Offer
 
 
 class OwnArrayPath(Implementation):
-    """What `encode_array` and `compute` run."""
+    """What `encode_array`, `compute` and `matmul` run."""
 
     version = version("floatproof")
     chunk = 1 << 16
@@ -31,3 +33,10 @@ class OwnArrayPath(Implementation):
         yield Offer(results, lambda operands: "", task.setting, "none")
 
     convert_integer = arithmetic
+
+    def dot(self, task: Dot) -> Iterator[Offer]:
+        def results(*operands: Array) -> Array:
+            named = {column.name: codes for column, codes in zip(task.operands, operands, strict=True)}
+            return Dots(task, named).codes_from(task.accumulator)
+
+        yield Offer(results, lambda operands: "", task.setting, "none")

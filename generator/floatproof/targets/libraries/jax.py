@@ -6,10 +6,11 @@ import ml_dtypes
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH, Implementation, Offer
-from floatproof.targets.libraries.array_api import CONSTANTS, functions_for, notes_on
+from floatproof.targets.libraries.array_api import CONSTANTS, DIAGONALS, IN_TILES, functions_for, notes_on
 from floatproof.targets.snippets import dtype_of, python_offer, variable
 
 _IMPORTS = 'import jax, ml_dtypes\njax.config.update("jax_enable_x64", True)'
@@ -31,6 +32,14 @@ class Jax(Implementation):
         if _dtype_of(task.source):
             for setting, function in functions_for(task):
                 yield _in_few_lengths(_compiled(task, f"jax.numpy.{function}", setting))
+
+    def dot(self, task: Dot) -> Iterator[Offer]:
+        first, second, to = map(_dtype_of, (*task.sources, task.to))
+        if first and first == second and to and (task.to == task.source or task.to.c_type):
+            product = f"jax.numpy.matmul(a, b.mT, precision='highest', preferred_element_type={to})"
+            setup = f"compiled = jax.jit(lambda a, b, c: {product} + c[:, :, None])"
+            line = f"y = np.asarray(compiled(left.view({first}), right.view({first}), addends.view({to})))"
+            yield python_offer(task, _IMPORTS, *IN_TILES, line, DIAGONALS, setup=setup)
 
     def constants(self, task: Task) -> Iterator[Offer]:
         if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":

@@ -6,7 +6,14 @@ import numpy as np
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.array_api import CONSTANTS, functions_for, notes_on
+from floatproof.targets.libraries.array_api import (
+    CONSTANTS,
+    DIAGONALS,
+    IN_TILES,
+    functions_for,
+    is_in_one_format,
+    notes_on,
+)
 from floatproof.targets.snippets import dtype_of, python_offer
 
 
@@ -36,6 +43,11 @@ class NumPy(Implementation):
                     setting=setting,
                     notes=notes_on(task),
                 )
+
+    def dot(self, task: Task) -> Iterator[Offer]:
+        if is_in_one_format(task) and (dtype := dtype_of(task.source)):
+            line = f"y = left.view({dtype}) @ right.view({dtype}).mT + addends.view({dtype})[:, :, None]"
+            yield python_offer(task, "", *IN_TILES, line, DIAGONALS)
 
     def parse(self, task: Task) -> Iterator[Offer]:
         if dtype := dtype_of(task.to, self.extension):

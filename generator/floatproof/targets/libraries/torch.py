@@ -1,16 +1,19 @@
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import torch
 
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer, Target
-from floatproof.targets.libraries.array_api import CONSTANTS, functions_for, notes_on
+from floatproof.targets.libraries.array_api import CONSTANTS, DIAGONALS, IN_TILES, functions_for, notes_on
 from floatproof.targets.snippets import dtype_of, python_offer
 
 _AS_BYTES = "y = y.cpu().view(torch.uint8).numpy()"
@@ -64,6 +67,38 @@ class Torch(Implementation):
         except NotImplementedError:
             return False
         return True
+
+    def dot(self, task: Dot) -> Iterator[Offer]:
+        """FP8 goes through the scaled matmul, with scales of 1. TF32 is float32 with a switch."""
+        is_tf32 = self.device is not None and {one.names.get("ptx") for one in task.sources} == {"tf32"}
+        first, second, to = (_dtype_of(one) for one in (*task.sources, task.to))
+        if is_tf32:
+            first = second = torch.float32
+        if None in (first, second, to):
+            return
+        shift = " << 13" if is_tf32 else ""
+        tensors = [
+            f"{name} = torch.from_numpy({name}{shifted}).view({dtype}).to({self._where!r})"
+            for name, shifted, dtype in [
+                ("left", shift, first),
+                ("right", shift, second),
+                ("addends", "", to),
+            ]
+        ]
+        if first.itemsize == 1:
+            one = f"torch.ones((), device={self._where!r})"
+            product = f"torch._scaled_mm(x, w.T, {one}, {one}, out_dtype={to})"
+            line = f"y = torch.stack([{product} for x, w in zip(left, right)]) + addends[:, :, None]"
+        else:
+            wider = "" if to == first else f", out_dtype={to}"
+            line = f"y = torch.baddbmm(addends[:, :, None].repeat(1, 1, 64), left, right.mT{wider})"
+        switch = [f"torch.backends.cuda.matmul.allow_tf32 = {is_tf32}"] if self.device else []
+        as_codes = f"y = y.cpu().view(torch.int{8 * to.itemsize}).numpy()"
+        offer = python_offer(task, "import torch", *IN_TILES, *tensors, *switch, line, as_codes, DIAGONALS)
+        # Which types and lengths have a kernel depends on the device.
+        with suppress(RuntimeError, ValueError):
+            offer.call(*(np.zeros(column.shape(1), column.dtype) for column in task.operands))
+            yield offer
 
     def constants(self, task: Task) -> Iterator[Offer]:
         if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":

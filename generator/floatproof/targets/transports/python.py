@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import reduce
 from importlib import import_module, util
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +38,7 @@ class PythonFunction(Implementation):
     def offers(self, task: Task) -> Iterator[Offer]:
         # The arguments are written once, for the call and for the snippet.
         names = list(map(variable, task.operands))
-        typed = zip_longest(names, map(dtype_of, task.sources))
+        typed = zip(names, (one.format and dtype_of(one.format) for one in task.operands), strict=True)
         arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
         if task.takes_text:
             arguments = f"{names[0]}.astype(str)"

@@ -1,0 +1,225 @@
+"""`matmul`: a whole product, bit for bit as a unit gives it."""
+
+import os
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from floatproof.arrays.bits import Array, checked_codes
+from floatproof.arrays.blocks import Quantized
+from floatproof.arrays.codec import decode_array, encode_array
+from floatproof.arrays.dot import Factors, dot, lanes_of, nearest_in, result_codes
+from floatproof.arrays.masks import refuse_mask
+from floatproof.arrays.sums import cut, nearest_sum, odd_sum, require_nearest
+from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
+from floatproof.catalog.catalog import Catalog, builtin, load_catalog
+from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
+from floatproof.catalog.unit import ALL, OPERANDS, RESULTS, Accumulator, can_be_operand, can_be_result
+from floatproof.exact.mode import Rounding, whole_number
+
+Formats = str | AnyFormat | tuple[str | AnyFormat, str | AnyFormat] | list[str | AnyFormat] | None
+_PRODUCTS_AT_ONCE = 1 << 17
+_TILE_WIDTH = 256
+_HALF_OF_THE_BITS = 26
+
+
+class _Matrix(NamedTuple):
+    """An operand, with a row for each of the K lanes."""
+
+    inner: Factors
+    """What the unit gets."""
+    outer: Array | None = None
+    """For each element, the scale that a kernel applies to the unit's sums."""
+    span: int = ALL
+    """The lanes that share one of those."""
+
+
+def matmul(
+    a: ArrayLike | Quantized,
+    b: ArrayLike | Quantized,
+    format: Formats = None,
+    *,
+    unit: str = "exact",
+    c: ArrayLike | None = None,
+    to: str | Format = "float32",
+    a_scales: ArrayLike | None = None,
+    b_scales: ArrayLike | None = None,
+    promotion: int | None = None,
+    catalog: str | os.PathLike[str] | None = None,
+) -> Array:
+    """The codes of a @ b + c, where a is (M, K) codes, b is (K, N) codes, and c is codes of `to`.
+
+    `format` serves both operands, or lists one for each. A scaled operand is what `quantize` returns, or
+    codes beside their scales. With `promotion`, the unit starts from 0 every so many products, and its sums
+    are added in float32. Raises ValueError if the unit does not take the formats.
+    """
+    require_nearest()
+    known = load_catalog(catalog)
+    chosen, result = known.unit(unit), known.scalar(to)
+    a_format, b_format = _formats(known, format)
+    left, right = _matrix("a", a, a_format, a_scales), _matrix("b", b, b_format, b_scales)
+    (length, rows), (other_length, columns) = left.inner.elements.shape, right.inner.elements.shape
+    if length != other_length:
+        raise InputError(f"a is {rows} by {length}, so b must have {length} rows, and it has {other_length}")
+    if promotion is not None and whole_number(promotion, "promotion") < 1:
+        raise InputError("promotion is a number of products, so it must be 1 or more")
+
+    is_promoted = promotion is not None or left.outer is not None or right.outer is not None
+    adds = chosen.accumulator(left.inner.format, right.inner.format, FLOAT32 if is_promoted else result)
+    rounds_once = adds.is_exact and promotion is None and chosen.paths[0].result is None
+    if not (can_be_result(result) or (rounds_once and result == builtin("float64"))):
+        raise InputError(f"`to` is {RESULTS}, or float64 for the unit exact")
+    values = _addends(c, result, (rows, columns))
+    for tile in _tiles(rows, columns, min(adds.group, length)) if length else ():
+        pair = _part(left, tile[0], None), _part(right, None, tile[1])
+        with np.errstate(all="ignore"):
+            if rounds_once:
+                values[tile] = _exact(*pair, values[tile], result)
+            elif is_promoted:
+                values[tile] = _promoted(adds, *pair, values[tile], promotion or ALL)
+            else:
+                values[tile] = dot(adds, *lanes_of(adds, pair[0].inner, pair[1].inner), values[tile])
+    return result_codes(adds, values, result)
+
+
+def _formats(known: Catalog, format: Formats) -> list[AnyFormat | None]:
+    names = format.split(",") if isinstance(format, str) else format
+    listed = list(names) if isinstance(names, list | tuple) else [names]
+    if len(listed) not in (1, 2):
+        raise InputError("give one format, or one for a and one for b")
+    return [None if name is None else known.find(name) for name in (listed[0], listed[-1])]
+
+
+def _matrix(
+    name: str, given: ArrayLike | Quantized, format: AnyFormat | None, scales: ArrayLike | None
+) -> _Matrix:
+    axis = 1 if name == "a" else 0
+    if isinstance(given, Quantized):
+        if scales is not None or format not in (None, given.format):
+            raise InputError(
+                f"{name} is quantized to {given.format.name}, so it takes no other format or scales"
+            )
+        return _scaled_matrix(name, given, axis)
+    if format is None:
+        raise InputError(f"say which format the codes of {name} have")
+    if isinstance(format, ScaledFormat):
+        if scales is None:
+            raise InputError(f"{format.name} has scales: give {name}_scales, or pass what quantize returns")
+        codes = _codes(name, given, format.element)
+        return _scaled_matrix(
+            name, Quantized(format, _scales(name, scales, format, codes, axis), codes, axis), axis
+        )
+    if scales is not None:
+        raise InputError(f"{format.name} has no scales. Name a scaled format, such as {format.name}_row.")
+    return _Matrix(_factors(format, np.moveaxis(_codes(name, given, format), axis, 0)))
+
+
+def _codes(name: str, given: ArrayLike, format: Format) -> Array:
+    refuse_mask(given, "the operands of a matrix product")
+    codes = checked_codes(given, format)
+    if codes.ndim != 2:
+        raise InputError(f"{name} must have two axes, and its shape is {codes.shape}")
+    return codes
+
+
+def _scales(name: str, given: ArrayLike, format: ScaledFormat, codes: Array, axis: int) -> Array:
+    """As `quantize` gives them."""
+    refuse_mask(given, "scales")
+    counts = format.extent.counts(np.moveaxis(codes, axis, 1).shape)
+    shape = counts if axis else counts[::-1]
+    scales = np.asarray(given) if format.has_wide_scale else checked_codes(given, format.scale)
+    if np.squeeze(scales).shape != tuple(side for side in shape if side != 1):
+        raise InputError(f"{name}_scales must have the shape {shape}, not {scales.shape}")
+    if not format.has_wide_scale:
+        return scales.reshape(shape)
+    if scales.dtype.kind not in "fV":
+        raise InputError(f"the scales of {format.name} are floats, not {scales.dtype}")
+    return decode_array(encode_array(scales.reshape(shape), format.scale), format.scale)
+
+
+def _scaled_matrix(name: str, given: Quantized, axis: int) -> _Matrix:
+    format, codes = given.format, _codes(name, given.codes, given.format.element)
+    if given.axis % 2 != axis and format.extent.rows != format.extent.columns:
+        raise InputError(f"the blocks of {name} must run along K: quantize it with axis={axis}")
+    lanes = np.moveaxis(codes, axis, 0)
+    if isinstance(format, BlockFormat):
+        outer = None if given.tensor_scale is None else np.broadcast_to(given.tensor_scale, lanes.shape)
+        return _Matrix(_factors(format, lanes, np.moveaxis(given.scales, axis, 0)), outer)
+    outer = np.moveaxis(given.spread_scales(), axis, 0)
+    return _Matrix(_factors(format.element, lanes), outer, format.extent.columns or ALL)
+
+
+def _factors(format: AnyFormat, codes: Array, scales: Array | None = None) -> Factors:
+    if not can_be_operand(format):
+        raise InputError(f"an operand is {OPERANDS}, which {format.name} is not")
+    return Factors.of(format, codes, scales)
+
+
+def _addends(c: ArrayLike | None, to: Format, shape: tuple[int, int]) -> Array:
+    if c is None:
+        return np.zeros(shape)
+    refuse_mask(c, "c")
+    values = decode_array(c, to)
+    try:
+        return np.broadcast_to(values, shape).copy()
+    except ValueError:
+        raise InputError(f"c has the shape {values.shape}, and the product has {shape}") from None
+
+
+def _tiles(rows: int, columns: int, group: int) -> Iterator[tuple[slice, slice]]:
+    size = max(_PRODUCTS_AT_ONCE // group, 1)
+    width = max(min(columns, size, _TILE_WIDTH), 1)
+    height = max(size // width, 1)
+    for top in range(0, rows, height):
+        for first in range(0, columns, width):
+            yield slice(top, top + height), slice(first, first + width)
+
+
+def _part(matrix: _Matrix, *index: slice | None) -> _Matrix:
+    outer = None if matrix.outer is None else matrix.outer[:, *index]
+    return _Matrix(matrix.inner.part(slice(None), *index), outer, matrix.span)
+
+
+def _promoted(adds: Accumulator, a: _Matrix, b: _Matrix, total: Array, interval: int) -> Array:
+    """One float32 FMA scales and adds each interval's sum. An interval also ends where a scale does."""
+    length = len(a.inner.elements)
+    ends = {end for step in (interval, a.span, b.span) for end in range(0, length, step)}
+    for start, end in pairwise([*sorted(ends), length]):
+        lanes = lanes_of(adds, a.inner.part(slice(start, end)), b.inner.part(slice(start, end)))
+        scale = np.ones(total.shape)
+        for outer in (a.outer, b.outer):
+            scale = scale if outer is None else scale * nearest_in(FLOAT32, outer[start])
+        product = dot(adds, *lanes, np.zeros(total.shape)) * nearest_in(FLOAT32, scale)
+        total = nearest_in(FLOAT32, odd_sum(np.stack([total, product])))
+    return total
+
+
+def _exact(a: _Matrix, b: _Matrix, c: Array, to: Format) -> Array:
+    terms = np.concatenate([c[None], *(one * other for one in _halves(a) for other in _halves(b))])
+    if a.outer is not None or b.outer is not None:
+        whole = np.concatenate([c[None], _values(a) * _values(b)])
+        # The halves would spoil an infinity, and the sign of a zero.
+        is_plain = np.isfinite(whole).all(axis=0) & whole.any(axis=0)
+        return np.where(is_plain, _sum_for(to, terms), _sum_for(to, whole))
+    return _sum_for(to, terms)
+
+
+def _sum_for(to: Format, terms: Array) -> Array:
+    return odd_sum(terms) if can_be_result(to) else nearest_sum(terms)[0]
+
+
+def _values(matrix: _Matrix) -> Array:
+    return matrix.inner.values if matrix.outer is None else np.asarray(matrix.inner.values * matrix.outer)
+
+
+def _halves(matrix: _Matrix) -> list[Array]:
+    """With a float scale, a value is too wide for an exact product. Its upper and lower bits are not."""
+    values = _values(matrix)
+    if matrix.outer is None:
+        return [values]
+    upper = cut(values, np.frexp(values)[1] - _HALF_OF_THE_BITS, Rounding.TOWARD_ZERO)
+    return [upper, values - upper]

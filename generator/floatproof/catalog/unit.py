@@ -1,0 +1,173 @@
+"""A matrix unit: for each kind of operand and result, exactly how it adds the products."""
+
+import math
+from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
+from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
+
+ALL = 1 << 30
+"""As a number of products: however many there are."""
+MIN_FRACTION_BITS, MAX_FRACTION_BITS = 10, 40
+MAX_STAGED = 32
+"""The products that stages may gather into one term, which is then still exact in float64."""
+
+
+class Exponents(StrEnum):
+    """Which exponent a product has, when terms are aligned."""
+
+    OPERANDS = auto()
+    """The sum of its factors'. A subnormal has that of its format's smallest normal value."""
+    PRODUCT = auto()
+    SCALES = auto()
+
+
+class Zero(StrEnum):
+    """When a zero is negative."""
+
+    SIGNED = auto()
+    """As in IEEE 754."""
+    POSITIVE = auto()
+    POSITIVE_IF_EXACT = auto()
+    """Only a negative sum that underflows is -0."""
+    POSITIVE_OPERANDS = auto()
+    """An operand that is zero, or is flushed, counts as +0."""
+
+
+class Stage(NamedTuple):
+    """It aligns and adds so many neighbouring terms. Their sum keeps their largest exponent."""
+
+    terms: int
+    fraction_bits: int
+    cut: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accumulator:
+    """One way to compute a dot product. `exact/dot.py` gives each field its meaning."""
+
+    format: Format
+    """That of the running sum."""
+    group: int = ALL
+    fraction_bits: int | None = None
+    cut: str = "toward_zero"
+    rounding: str = "nearest_even"
+    mantissa_bits: int | None = None
+    exponents: Exponents = Exponents.OPERANDS
+    exponent_floor: int | None = None
+    widens_to: Format | None = None
+    order: tuple[int, ...] = (0,)
+    promotion: int | None = None
+    tree: bool = False
+    stages: tuple[Stage, ...] = ()
+    stage_bits: int | None = None
+    sum_bits: int | None = None
+    reach: int | None = None
+    products_overflow: bool = False
+    flushes: bool = False
+    zero: Zero = Zero.SIGNED
+    nan_all_ones: bool = False
+
+    @property
+    def is_exact(self) -> bool:
+        return self == Accumulator(format=self.format)
+
+    @property
+    def kept_bits(self) -> int:
+        """Those of the running sum's mantissa."""
+        return min(self.mantissa_bits or self.format.mantissa_bits, self.format.mantissa_bits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Path:
+    """What a unit does with some formats."""
+
+    inputs: tuple[AnyFormat, ...]
+    """Without any, it takes all."""
+    mixed: bool
+    """Whether a and b may be of two different ones."""
+    result: Format | None
+    """Without one, it sums in whichever is asked for."""
+    accumulator: Accumulator
+    instruction: str = field(compare=False)
+    captures: str = field(compare=False)
+    """The devices whose recorded results it gives."""
+    note: str = field(compare=False)
+
+    def __post_init__(self) -> None:
+        adds = self.accumulator
+        if sorted(adds.order) != list(range(len(adds.order))):
+            raise InputError("order must list each of 0, 1, 2 and so on once")
+        if adds.fraction_bits is None:
+            for key in ("stages", "stage_bits", "sum_bits", "reach", "exponent_floor"):
+                if getattr(adds, key) not in (None, ()):
+                    raise InputError(f"{key} is about aligned terms, so it needs fraction_bits")
+        elif adds.tree:
+            raise InputError("a tree rounds each of its sums, so it has no fraction_bits")
+        if math.prod(stage.terms for stage in adds.stages) > MAX_STAGED:
+            raise InputError(f"the stages may gather at most {MAX_STAGED} products into one term")
+        are_small_blocks = all(isinstance(one, BlockFormat) and one.element.max < 8 for one in self.inputs)
+        if adds.exponents == Exponents.SCALES and not (self.inputs and are_small_blocks):
+            raise InputError("exponents: scales needs inputs that are blocks of elements below 8, as FP4's")
+        if self.result and not can_be_result(self.result):
+            raise InputError(f"a result is {RESULTS}, which {self.result.name} is not")
+        for format in self.inputs:
+            if not can_be_operand(format):
+                raise InputError(f"an input is {OPERANDS}, which {format.name} is not")
+
+    def takes(self, a: AnyFormat, b: AnyFormat) -> bool:
+        return (not self.inputs or {a, b} <= set(self.inputs)) and (self.mixed or a == b)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unit:
+    name: str
+    paths: tuple[Path, ...]
+    title: str = field(compare=False)
+    source: str = field(compare=False)
+
+    def path(self, a: AnyFormat, b: AnyFormat, to: Format) -> Path | None:
+        """Without one into `to`, that into float32 serves, and its result is rounded once more."""
+        paths = [path for path in self.paths if path.takes(a, b)]
+        for path in paths:
+            if path.result in (to, None):
+                return replace(path, accumulator=replace(path.accumulator, format=to))
+        return next((path for path in paths if path.result and path.result.holds(FLOAT32)), None)
+
+    def accumulator(self, a: AnyFormat, b: AnyFormat, to: Format) -> Accumulator:
+        """Raises InputError if it has no such path."""
+        if path := self.path(a, b, to):
+            return path.accumulator
+        inputs = dict.fromkeys(format.name for path in self.paths for format in path.inputs)
+        raise InputError(
+            f"the unit {self.name} has no path for {a.name} times {b.name} into {to.name}. "
+            f"It takes {', '.join(inputs) or 'any operands'}; `floatproof units {self.name}` says how."
+        )
+
+
+OPERANDS = "a signed float within float32's range and precision, or a block format of such, as MX and NVFP4"
+RESULTS = "a signed float with a NaN, within float32's range and precision"
+
+
+def element_of(format: AnyFormat) -> Format:
+    return format.element if isinstance(format, ScaledFormat) else format
+
+
+def _is_within_float32(format: Format) -> bool:
+    is_in_range = format.max <= FLOAT32.max and format.lowest_exponent >= FLOAT32.lowest_exponent
+    return is_in_range and format.precision <= FLOAT32.precision
+
+
+def can_be_operand(format: AnyFormat) -> bool:
+    """The product of any two such, with their scales, is exact in float64."""
+    if isinstance(format, ScaledFormat):
+        is_short = isinstance(format, BlockFormat)
+        return is_short and _is_within_float32(format.element) and _is_within_float32(format.scale)
+    return bool(format.sign_bits) and _is_within_float32(format)
+
+
+def can_be_result(format: AnyFormat) -> bool:
+    return isinstance(format, Format) and format.has_nan and can_be_operand(format)

@@ -1,0 +1,158 @@
+"""A dot product, exactly as an accumulator computes it."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
+
+from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.format import Format, floor_log2
+from floatproof.catalog.unit import Accumulator, Exponents, Stage, Zero, element_of
+from floatproof.exact.arithmetic import add, multiply
+from floatproof.exact.mode import Mode, Policy, Rounding
+from floatproof.exact.number import Number, scaled
+from floatproof.exact.rounding import convert, number_of, whole_magnitude
+
+NO_EXPONENT = -2000
+"""That of a zero, which therefore never decides where the other terms are cut."""
+LAST_ROUNDING = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
+_ZERO, _MINUS_ZERO = Number(False, 0, 1), Number(True, 0, 1)
+T = TypeVar("T")
+
+
+class Term(NamedTuple):
+    value: Number
+    exponent: int
+
+
+class Operand(NamedTuple):
+    format: AnyFormat
+    codes: Sequence[int]
+    scales: Sequence[int] = ()
+    """The code of each block's, if the format has any."""
+
+
+def dot(adds: Accumulator, a: Operand, b: Operand, c: int, to: Format) -> int:
+    """The code of a · b + c, where c is a code of `to`."""
+    products = [_product(adds, *pair) for pair in zip(_factors(adds, a), _factors(adds, b), strict=True)]
+    total = _read(adds, number_of(c, to), adds.format)
+    if adds.promotion is None:
+        total = _accumulated(adds, products, total)
+    else:
+        for part in _in_sets(products, adds.promotion):
+            total = _rounded(Accumulator(format=adds.format), _sum([total, _accumulated(adds, part, _ZERO)]))
+    code = convert(total, to, LAST_ROUNDING)
+    assert code is not None
+    return nan_code(adds, to) if to.is_nan(code) else code
+
+
+def nan_code(adds: Accumulator, to: Format) -> int:
+    usual = to.nan_code()
+    assert usual is not None
+    return to.rank_mask if adds.nan_all_ones and to.is_nan(to.rank_mask) else usual
+
+
+def _factors(adds: Accumulator, operand: Operand) -> Iterable[Term]:
+    format, element = operand.format, element_of(operand.format)
+    for lane, code in enumerate(operand.codes):
+        value = _read(adds, number_of(code, element), element)
+        exponent = 0 if adds.exponents == Exponents.SCALES else _exponent(value, adds.widens_to or element)
+        if isinstance(format, BlockFormat):
+            scale = number_of(operand.scales[lane // format.size], format.scale)
+            value, exponent = multiply(value, scale), exponent + _exponent(scale, format.scale)
+        yield Term(value, exponent)
+
+
+def _read(adds: Accumulator, value: Number, format: Format) -> Number:
+    if adds.flushes and _exponent(value) < format.min_exponent:
+        value = Number(value.negative, 0, 1)
+    return _ZERO if value.is_zero and adds.zero == Zero.POSITIVE_OPERANDS else value
+
+
+def _product(adds: Accumulator, a: Term, b: Term) -> Term:
+    value = multiply(a.value, b.value)
+    if adds.products_overflow and _exponent(value) > adds.format.max_exponent:
+        value = Number(value.negative, 1, 0)
+    if value.is_zero or adds.exponents == Exponents.PRODUCT:
+        return Term(value, _exponent(value))
+    return Term(value, a.exponent + b.exponent)
+
+
+def _accumulated(adds: Accumulator, products: list[Term], total: Number) -> Number:
+    # -0 fills the last lanes, as it changes no sum.
+    padded = products + [Term(_MINUS_ZERO, NO_EXPONENT)] * (-len(products) % len(adds.order))
+    ordered = [run[lane] for run in _in_sets(padded, len(adds.order)) for lane in adds.order]
+    for group in _in_sets(ordered, adds.group):
+        if adds.fraction_bits is not None:
+            unrounded = _aligned_sum(adds, adds.fraction_bits, group, total)
+        elif adds.tree:
+            unrounded = _sum([total, _tree(adds, [term.value for term in group])])
+        else:
+            unrounded = _sum([total, *(term.value for term in group)])
+        total = _rounded(adds, unrounded)
+    return total
+
+
+def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: list[Term], total: Number) -> Number:
+    """Every term is cut so many bits below the largest exponent. What is left adds up exactly."""
+    for stage in adds.stages:
+        terms = [_staged(stage, neighbours) for neighbours in _in_sets(terms, stage.terms)]
+    own = _exponent(total, adds.format)
+    floor = NO_EXPONENT if adds.exponent_floor is None else adds.exponent_floor
+    top = max(floor, own, *(term.exponent for term in terms))
+    if adds.reach is not None and total.denominator and own < top - adds.reach:
+        total = _ZERO
+    kept = [_cut(term.value, top - (adds.stage_bits or fraction_bits), adds.cut) for term in terms]
+    result = _sum([_cut(total, top - fraction_bits, adds.cut), *kept])
+    return _cut(result, _exponent(result, adds.format) - adds.sum_bits, adds.cut) if adds.sum_bits else result
+
+
+def _staged(stage: Stage, terms: list[Term]) -> Term:
+    top = max(term.exponent for term in terms)
+    return Term(_sum(_cut(term.value, top - stage.fraction_bits, stage.cut) for term in terms), top)
+
+
+def _tree(adds: Accumulator, values: list[Number]) -> Number:
+    values = [_rounded(adds, value) for value in values]
+    while len(values) > 1:
+        values = [_rounded(adds, _sum(pair)) for pair in _in_sets(values, 2)]
+    return values[0]
+
+
+def _rounded(adds: Accumulator, value: Number) -> Number:
+    """To a running sum. Past the format's largest value it is infinite, whatever the rounding."""
+    format = adds.format
+    binade = _exponent(value, None if adds.flushes else format)
+    result = _cut(value, binade - adds.kept_bits, adds.rounding)
+    if result.denominator and result.numerator > format.max * result.denominator:
+        return Number(result.negative, 1, 0)
+    if adds.flushes and _exponent(result) < format.min_exponent:
+        result = Number(result.negative, 0, 1)
+    if (adds.zero == Zero.POSITIVE and result.is_zero) or (
+        adds.zero == Zero.POSITIVE_IF_EXACT and value.is_zero
+    ):
+        return _ZERO
+    return result
+
+
+def _cut(value: Number, place: int, rounding: str) -> Number:
+    """To a multiple of 2**place."""
+    if not (value.numerator and value.denominator):
+        return value
+    steps = whole_magnitude(multiply(value, scaled(False, 1, -place)), Rounding(rounding))
+    return scaled(value.negative, steps, place if steps else 0)
+
+
+def _exponent(value: Number, format: Format | None = None) -> int:
+    """In a format, a subnormal has that of the smallest normal value."""
+    if value.is_zero:
+        return NO_EXPONENT
+    exponent = floor_log2(value.numerator, value.denominator) if value.denominator else 0
+    return max(exponent, format.min_exponent) if format else exponent
+
+
+def _sum(values: Iterable[Number]) -> Number:
+    return reduce(partial(add, rounding=Rounding.NEAREST_EVEN), values)
+
+
+def _in_sets(items: list[T], size: int) -> list[list[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]

@@ -1,0 +1,93 @@
+"""What a dot product's result can be held to: a unit's bits, a fitted accumulator's values, or a bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.catalog.format import Format
+from floatproof.catalog.unit import MIN_FRACTION_BITS, Accumulator
+from floatproof.operations.dot.sums import Sums
+
+
+@dataclass(frozen=True)
+class Bits:
+    """Every result is a declared unit's, with the sign of its zero. Any NaN serves for another."""
+
+    adds: Accumulator
+
+    def accepts(self, sums: Sums) -> Array:
+        due, got = sums.given_by(self.adds), sums.got
+        if not sums.to.has_inf:
+            due = np.where(np.isinf(due), np.nan, due)
+        has_its_sign = (np.signbit(due) == np.signbit(got)) | (not sums.to.has_negative_zero)
+        return np.asarray(((due == got) & has_its_sign) | (np.isnan(due) & np.isnan(got)))
+
+
+@dataclass(frozen=True)
+class Values:
+    """The ordinary results are an accumulator's, but for the sign of zero."""
+
+    adds: Accumulator
+
+    def accepts(self, sums: Sums) -> Array:
+        return np.asarray((sums.given_by(self.adds) == sums.got) | (~sums.is_ordinary & is_sane(sums)))
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The ordinary results are those of some order of summing in a format, with any rounding.
+
+    Each of n terms goes through at most n roundings, and each of those errs by less than one step. So the
+    error is below ((1 + epsilon)**n - 1) times the sum of the terms' magnitudes, and is 0 where nothing can
+    round. See Higham, Accuracy and Stability of Numerical Algorithms, section 3.1.
+    """
+
+    format: Format
+
+    def tolerance(self, sums: Sums) -> Array:
+        error = _rounding_error(sums, float(self.format.epsilon), self.format)
+        if not sums.to.holds(self.format):
+            # The products' sum may be rounded to the result's format before c is added, and again after.
+            rounded = np.abs(sums.exact - sums.c) + np.abs(sums.exact) + 2 * error
+            error += (2 * float(sums.to.min_positive)) + (float(sums.to.epsilon) * rounded)
+        return np.where(sums.cannot_round(self.format), 0, error)
+
+    def accepts(self, sums: Sums) -> Array:
+        is_within = np.abs(sums.got - sums.exact) <= self.tolerance(sums)
+        return np.where(sums.is_ordinary, is_within, is_sane(sums))
+
+
+Standard = Bits | Values | Bound
+
+
+def _rounding_error(sums: Sums, epsilon: float, format: Format) -> Array:
+    growth = (1 + epsilon) ** sums.count
+    return np.asarray(((growth - 1) * sums.size) + (growth * sums.count * float(format.min_positive)))
+
+
+def coarsest_error(sums: Sums) -> Array:
+    """The most by which any sane unit can miss an ordinary sum."""
+    return _rounding_error(sums, max(2.0 ** (1 - MIN_FRACTION_BITS), float(sums.to.epsilon)), sums.to)
+
+
+def is_sane(sums: Sums) -> Array:
+    """For the cases that are not ordinary. Units differ on those, but none makes up a number."""
+    if sums.is_ordinary.all():
+        return np.ones(len(sums), bool)
+    got, largest = sums.got, float(sums.to.max)
+    is_beyond = np.isnan(got) | ((np.abs(got) > largest / 2) & np.where(got > 0, *sums.can_overflow))
+    lost_by_saturating = np.maximum(sums.by_sign - largest, 0).sum(axis=0)
+    is_near = np.abs(got - sums.exact) <= lost_by_saturating + coarsest_error(sums)
+    # A unit may pass over a zero, and so over a NaN or an infinity that it multiplies.
+    has_no_zero = np.logical_and.reduce([factor != 0 for factor in sums.factors])
+    counted = np.concatenate([np.where(has_no_zero, sums.terms[:-1], 0), sums.c[None]])
+    return np.select(
+        [
+            np.isnan(counted).any(axis=0),
+            np.isinf(counted).any(axis=0),
+            sums.is_special | sums.has_extreme_scales,
+        ],
+        [~np.isfinite(got), is_beyond, True],
+        is_beyond | is_near,
+    )

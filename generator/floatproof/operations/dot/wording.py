@@ -1,0 +1,126 @@
+"""An accumulator in words."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from floatproof.catalog.format import Format
+from floatproof.catalog.unit import ALL, Accumulator, Exponents, Path, Unit
+
+_ROUNDINGS = {
+    "toward_zero": "toward zero",
+    "nearest_even": "to nearest even",
+    "nearest_away": "to nearest away",
+    "toward_negative": "down",
+    "toward_positive": "up",
+    "to_odd": "to odd",
+}
+_SHOWN = 8
+
+
+def sentence(adds: Accumulator, to: Format) -> str:
+    parts = [f"adds {group_text(adds)}"]
+    if adds.fraction_bits:
+        cut = "" if adds.cut == "toward_zero" else f" (cut {_ROUNDINGS[adds.cut]})"
+        parts.append(f"keeps {adds.fraction_bits} fraction bits{cut}")
+    elif not adds.tree:
+        parts.append("keeps every bit")
+    parts.append(
+        f"rounds {_ROUNDINGS[adds.rounding]}" + ("" if adds.format == to else f" in {adds.format.name}")
+    )
+    return ", ".join(parts)
+
+
+def group_text(adds: Accumulator) -> str:
+    count = {ALL: "all products", 1: "one product"}.get(adds.group, f"{adds.group} products")
+    if adds.tree:
+        return f"{count}, rounded, at a time" if adds.group == 1 else f"{count} in a tree of pairs"
+    return f"{count} at once" if adds.group == ALL else f"{count} at a time"
+
+
+def rounding_text(adds: Accumulator) -> str:
+    bits = f"{adds.kept_bits} mantissa bits of " if adds.kept_bits < adds.format.mantissa_bits else ""
+    return f"{_ROUNDINGS[adds.rounding]}, to {bits}{adds.format.name}"
+
+
+def addend_text(adds: Accumulator) -> str:
+    if adds.promotion is None:
+        return "starts the running sum"
+    return "is added last" if adds.promotion == ALL else f"takes in the sum of each {adds.promotion} products"
+
+
+def order_text(adds: Accumulator) -> str:
+    if len(adds.order) == 1:
+        return "from the first lane to the last"
+    lanes = ", ".join(map(str, adds.order[:_SHOWN])) + (" and so on" if len(adds.order) > _SHOWN else "")
+    return f"in each {len(adds.order)} lanes: {lanes}"
+
+
+def particulars(adds: Accumulator) -> list[str]:
+    """What is unusual in it, beside its group, its fraction bits and its rounding."""
+    stages = (
+        f"first adds each {one.terms} terms with {one.fraction_bits} fraction bits" for one in adds.stages
+    )
+    phrases = {
+        f"widens the operands to {adds.widens_to and adds.widens_to.name}": adds.widens_to,
+        "aligns by the products' own exponents": adds.exponents == Exponents.PRODUCT,
+        "aligns by the scales' exponents alone": adds.exponents == Exponents.SCALES,
+        f"takes the products {order_text(adds)}": len(adds.order) > 1,
+        ", and ".join(stages): adds.stages,
+        f"cuts terms {_ROUNDINGS[adds.cut]}": adds.cut != "toward_zero",
+        f"rounds to {adds.kept_bits} mantissa bits": adds.kept_bits < adds.format.mantissa_bits,
+        f"c {addend_text(adds)}": adds.promotion,
+        "flushes subnormals": adds.flushes,
+    }
+    return [phrase for phrase, holds in phrases.items() if holds]
+
+
+def inputs_text(path: Path) -> str:
+    return ", ".join(format.name for format in path.inputs) or "any operands"
+
+
+def evidence_text(unit: Unit, path: Path) -> str:
+    if path.captures:
+        return f"Confirmed on captures: {path.captures}. {path.note}".strip()
+    return f"Follows {unit.source} only. {path.note}".strip() if unit.source else path.note
+
+
+def measured(adds: Accumulator) -> dict[str, str]:
+    """As a result's behaviour."""
+    bits = f"{adds.fraction_bits}, cut {_ROUNDINGS[adds.cut]}" if adds.fraction_bits else "all"
+    if adds.fraction_bits and (adds.widens_to or adds.exponents != Exponents.OPERANDS):
+        bits += f"; it {particulars(adds)[0]}"
+    return {
+        "group": group_text(adds),
+        "fraction_bits": bits,
+        "rounding": rounding_text(adds),
+        "c": addend_text(adds),
+        "order": order_text(adds),
+    }
+
+
+def doubts(rivals: dict[str, list[Accumulator]], length: int) -> str:
+    """The parameters of which more than one value fits."""
+    found = []
+    groups = [one.group for one in rivals["group"]]
+    if length in groups:
+        found.append(f"a group of {ranges_text(groups)} or more products")
+    elif len(groups) > 1:
+        found.append(f"a group of {ranges_text(groups)} products")
+    if len(widths := [one.fraction_bits for one in rivals["fraction_bits"]]) > 1:
+        every = " or all" if None in widths else ""
+        found.append(f"{ranges_text([width for width in widths if width])}{every} fraction bits")
+    for key, verb in (("cut", "cutting"), ("rounding", "rounding")):
+        if len(ways := [_ROUNDINGS[getattr(one, key)] for one in rivals[key]]) > 1:
+            found.append(f"{verb} {'in any way' if len(ways) == len(_ROUNDINGS) else ' or '.join(ways)}")
+    if len(rivals["promotion"]) > 1:
+        found.append("c first or last")
+    return "; ".join(found)
+
+
+def ranges_text(numbers: Sequence[int]) -> str:
+    runs = [
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ]
+    texts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return ", ".join(texts[:_SHOWN]) + (" and others" if len(texts) > _SHOWN else "")
