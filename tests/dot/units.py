@@ -1,6 +1,7 @@
 """Dot products as a user would write them, from the published model. They share no code with the product."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -27,6 +28,15 @@ def values(codes, format):
 def exponents(numbers, format):
     least = ml_dtypes.finfo(TYPES[format]).minexp
     return np.maximum(np.frexp(numbers)[1] - 1, least)
+
+
+def nearest(exact, dtype):
+    """A fraction rounded to nearest even, as a float. Past the largest value it is infinite."""
+    info = ml_dtypes.finfo(dtype)
+    exponent = abs(exact.numerator).bit_length() - exact.denominator.bit_length()
+    step = Fraction(2) ** (max(exponent - (abs(exact) < Fraction(2) ** exponent), info.minexp) - info.nmant)
+    rounded = round(exact / step) * step
+    return float(rounded) if abs(rounded) <= float(info.max) else np.copysign(np.inf, float(rounded))
 
 
 @dataclass
@@ -77,6 +87,8 @@ def on_blocks(format, products=lambda a, b: a * b, change=lambda a_scales, b_sca
     def dot(a_scales, a, b_scales, b, c):
         sums = products(values(a, element), values(b, element)).reshape(len(c), -1, size).sum(axis=2)
         first, second = change(values(a_scales, scale), values(b_scales, scale))
-        return (sums.astype(np.float32) * first.astype(np.float32) * second.astype(np.float32)).sum(axis=1) + c
+        return (sums.astype(np.float32) * first.astype(np.float32) * second.astype(np.float32)).sum(
+            axis=1
+        ) + c
 
     return dot

@@ -202,4 +202,4 @@ def _in_sets(items: Array, size: int, padding: float) -> Array:
     """The first axis runs through a set of neighbours, and the second through the sets."""
     if missing := -len(items) % size:
         items = np.concatenate([items, np.full((missing, *items.shape[1:]), padding, items.dtype)])
-    return items.reshape(-1, size, *items.shape[1:]).swapaxes(0, 1)
+    return items.reshape(len(items) // size, size, *items.shape[1:]).swapaxes(0, 1)

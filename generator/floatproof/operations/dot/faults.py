@@ -112,7 +112,10 @@ def _flushed_sums(sums: Sums) -> Array:
                 np.minimum(factors.scales, np.abs(factors.values)) < 2.0 ** builtin("float32").min_exponent
             )
             lost += np.abs(sums.terms[:-1]).sum(axis=0, where=is_subnormal)
-    return np.asarray((lost > 0) & (np.abs(sums.got - sums.exact) <= lost + coarsest_error(sums)))
+    is_flushed = (sums.got == 0) | (np.abs(sums.got) >= normal)
+    return np.asarray(
+        is_flushed & (lost > 0) & (np.abs(sums.got - sums.exact) <= lost + coarsest_error(sums))
+    )
 
 
 def _misplaced_scales(sums: Sums) -> Iterator[Fault]:

@@ -8,24 +8,14 @@ from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, Accumulator
 from floatproof.operations.dot import fitting
-from floatproof.operations.dot.fitting import Stream
-from floatproof.operations.dot.standards import Bits, Bound, Standard, Values
-from floatproof.operations.dot.sums import Sums
-
-_FIRST_TRY = 64
+from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
+from floatproof.operations.dot.sums import Stream, Sums
 
 
 class Finding(NamedTuple):
     standard: Standard
     units: tuple[str, ...] = ()
     """The declared ones that give every result or, unless the standard is their bits, every ordinary one."""
-
-
-def meets(stream: Stream, standard: Standard) -> bool:
-    """A few cases refute most standards."""
-    return all(
-        standard.accepts(sums.spread(_FIRST_TRY)).all() and standard.accepts(sums).all() for sums in stream()
-    )
 
 
 def find(stream: Stream, declared: Mapping[str, Accumulator], to: Format) -> Finding:
@@ -42,7 +32,7 @@ def find(stream: Stream, declared: Mapping[str, Accumulator], to: Format) -> Fin
     if alike := tuple(name for name, adds in declared.items() if meets(ordinary, Values(adds))):
         return Finding(Values(declared[alike[0]]), alike)
     if fitted := fitting.fit(ordinary):
-        return Finding(Values(fitted))
+        return Finding(fitted)
     return Finding(Bound(FLOAT32) if meets(ordinary, Bound(FLOAT32)) else Bound(to))
 
 

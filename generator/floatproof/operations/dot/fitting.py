@@ -2,97 +2,126 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.sums import TO_INTEGER
-from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, MAX_FRACTION_BITS, MIN_FRACTION_BITS, Accumulator, Exponents
-from floatproof.operations.dot.sums import Sums
+from floatproof.operations.dot.standards import Values, is_near_by_underflow, meets
+from floatproof.operations.dot.sums import Stream, Sums
 
-Stream = Callable[[], Iterable[Sums]]
 Change = dict[str, Any]
+Aspect = Callable[[Sums, Accumulator], Iterable[Change]]
 
 MAX_GROUP = 64
 """Every size up to this one is tried. So are the larger powers of two, and all the products at once."""
-_FIRST_LANES = 3
-_SHORT_SAMPLE, _SAMPLE, _ADDED = 1200, 500, 40
-_MAX_PRODUCTS = 1 << 16
+_SHORT = 3
+_SHORT_SAMPLE, _SAMPLE, _ADDED = 1200, 160, 40
 _MAX_STEPS = 256
-_ROUNDS = 5
-_STARTS_FOLLOWED = 2
+_FOLLOWED, _ROUNDS = 2, 8
 _FLOOR_DEPTH = 16
 
 
-def fit(stream: Stream) -> Accumulator | None:
-    """One that gives the value of every result. The stream has ordinary cases only."""
+class _Fit(NamedTuple):
+    cost: float
+    misses: int
+    adds: Accumulator
+
+
+def fit(stream: Stream) -> Values | None:
+    """A standard that every result meets. The stream has ordinary cases only."""
     first = next((sums for sums in stream() if len(sums)), None)
     if first is None:
         return None
-    # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
-    is_short = first.extent <= _FIRST_LANES
-    rows = min(_SAMPLE, _MAX_PRODUCTS // min(first.length, _MAX_STEPS))
     is_within_reach = first.extent <= _MAX_STEPS
-    sample = (first[is_within_reach] if is_within_reach.sum() > rows else first).spread(rows)
+    sample = (first[is_within_reach] if is_within_reach.sum() > _SAMPLE else first).spread(_SAMPLE)
+    # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
+    is_short = first.extent <= _SHORT
     short = (
-        first[is_short].spread(_SHORT_SAMPLE) if is_short.sum() > _SAMPLE / 2 else sample.spread(rows // 4)
+        first[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT) if is_short.sum() > _SAMPLE else sample
     )
-    starts = sorted((_descend(short, start, _LOCAL) for start in _starts(short)), key=lambda found: found[0])
-    for _, adds in starts[:_STARTS_FOLLOWED]:
-        if found := _confirmed(stream, sample, adds):
-            return found
-    return None
+    return next(filter(None, (_confirmed(stream, sample, adds) for adds in _local_fits(short))), None)
 
 
-def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Accumulator | None:
+def _local_fits(short: Sums) -> Iterator[Accumulator]:
+    """The first few that miss nothing, or else the nearest."""
+    tried, followed = [], set[Accumulator]()
+    for start in _starts(short):
+        tried.append(one := _descend(short, start, _LOCAL))
+        if not one.misses and replace(one.adds, group=ALL) not in followed:
+            followed.add(replace(one.adds, group=ALL))
+            yield one.adds
+        if len(followed) == _FOLLOWED:
+            return
+    if not followed:
+        yield _descend(short, min(tried, key=lambda one: one.cost).adds, (_bits_with_cuts, *_LOCAL)).adds
+
+
+def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Values | None:
     """The cases that refute a fit join the sample, and it is fitted again."""
     for _ in range(_ROUNDS):
-        cost, adds = _descend(sample, adds, (_layouts, _promotions, *_LOCAL))
-        if cost:
+        cost, misses, adds = _descend(sample, adds, (_layouts, _promotions, *_LOCAL))
+        if misses:
             return None
-        refuting = (sums[sums.given_by(adds) != sums.got] for sums in stream())
+        standard = Values(adds, is_loose=cost > 0)
+        refuting = (sums[~standard.accepts(sums)] for sums in stream())
         if (wrong := next((sums for sums in refuting if len(sums)), None)) is None:
-            return adds
+            return _simplest(stream, standard)
         sample += wrong.spread(_ADDED)
     return None
 
 
+def _simplest(stream: Stream, standard: Values) -> Values:
+    """A parameter that the results do not show goes back to its usual value."""
+    usual = _start(standard.adds.format, ALL, None)
+    for key in ("tree", "order", "promotion", "widens_to", "exponents", "mantissa_bits", "cut", "rounding"):
+        simpler = replace(standard, adds=replace(standard.adds, **{key: getattr(usual, key)}))
+        if simpler != standard and meets(stream, simpler):
+            standard = simpler
+    return standard
+
+
+def _start(format: Format, group: int, promotion: int | None) -> Accumulator:
+    rounding = "toward_zero" if format == builtin("float32") else "nearest_even"
+    return Accumulator(format=format, group=group, promotion=promotion, rounding=rounding)
+
+
 def _starts(sums: Sums) -> Iterator[Accumulator]:
+    """Groups with none after them come last."""
     extent = int(sums.extent.max())
-    groups = [size for size in _powers_of_two(extent) if extent / size <= _MAX_STEPS]
-    formats = dict.fromkeys([sums.to, FLOAT32])
-    for format, promotion, group in product(formats, (None, ALL), [*groups, min(sums.length, MAX_GROUP)]):
-        rounding = "toward_zero" if format == FLOAT32 else "nearest_even"
-        yield Accumulator(format=format, group=group, promotion=promotion, rounding=rounding)
+    groups = [size for size in _powers_of_two(min(2 * extent, sums.length)) if extent / size <= _MAX_STEPS]
+    formats = dict.fromkeys([sums.to, builtin("float32")])
+    for format, promotion, group in product(formats, (None, ALL), [*reversed(groups), sums.length]):
+        yield _start(format, group, promotion)
 
 
-def _descend(
-    sums: Sums, adds: Accumulator, aspects: Sequence[Callable[[Sums, Accumulator], Iterable[Change]]]
-) -> tuple[float, Accumulator]:
-    costs = {adds: _cost(sums, adds)}
+def _descend(sums: Sums, adds: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
+    tried = cache(partial(_tried, sums))
+    best = tried(adds)
     while True:
-        before = adds
+        before = best
         for aspect in aspects:
-            for other in [replace(adds, **change) for change in aspect(sums, adds)]:
-                if not costs[adds]:
-                    return 0, adds
-                if other not in costs:
-                    costs[other] = _cost(sums, other)
-                if costs[other] < costs[adds]:
-                    adds = other
-        if adds == before:
-            return costs[adds], adds
+            for other in [replace(best.adds, **change) for change in aspect(sums, best.adds)]:
+                if not best.cost:
+                    return best
+                best = min(best, tried(other), key=lambda one: one.cost)
+        if best == before:
+            return best
 
 
-def _cost(sums: Sums, adds: Accumulator) -> float:
-    """The wrong results. A nearly right one counts for less, which shows the way where none is right."""
+def _tried(sums: Sums, adds: Accumulator) -> _Fit:
+    """A nearly right result costs less than another, which shows the way where none is right."""
     given = sums.given_by(adds)
-    misses = (np.abs(given - sums.got) / sums.size)[given != sums.got]
-    wrong_bits = np.clip(np.log2(np.nan_to_num(misses, nan=1)) + MAX_FRACTION_BITS, 0, MAX_FRACTION_BITS)
-    return float(np.sum(1 + wrong_bits / 8))
+    differs = given != sums.got
+    is_missed = differs & ~is_near_by_underflow(sums, given)
+    errors = (np.abs(given - sums.got) / sums.size)[is_missed]
+    wrong_bits = np.clip(np.log2(np.nan_to_num(errors, nan=1)) + MAX_FRACTION_BITS, 0, MAX_FRACTION_BITS)
+    return _Fit(float(np.sum(1 + wrong_bits / 8) + differs.sum() / 16), len(errors), adds)
 
 
 def _powers_of_two(limit: int) -> list[int]:
@@ -136,8 +165,18 @@ def roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
     return ({"rounding": rounding} for rounding in TO_INTEGER)
 
 
+def _plain_roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+    """A floor, or fewer mantissa bits, can stand in for the right rounding, and must go when that comes."""
+    return (change | {"mantissa_bits": None, "exponent_floor": None} for change in roundings(sums, adds))
+
+
 def cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
     return ({"cut": rounding} for rounding in TO_INTEGER if adds.fraction_bits)
+
+
+def _bits_with_cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+    """Another cut can look like a bit more or less, so that neither is right until both are."""
+    return (change | {"cut": cut} for change in fraction_bits(sums, adds) for cut in TO_INTEGER)
 
 
 def _mantissa_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:
@@ -159,4 +198,4 @@ def _floors(sums: Sums, adds: Accumulator) -> Iterator[Change]:
         yield from ({"exponent_floor": floor} for floor in (None, *range(lowest, lowest - _FLOOR_DEPTH, -1)))
 
 
-_LOCAL = (fraction_bits, roundings, cuts, _mantissa_bits, _alignments, _floors)
+_LOCAL = (fraction_bits, roundings, _plain_roundings, cuts, _mantissa_bits, _alignments, _floors)

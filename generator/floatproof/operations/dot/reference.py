@@ -15,7 +15,7 @@ from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.behaviour import behaviour_of
 from floatproof.operations.dot.faults import Fault, faults
 from floatproof.operations.dot.finding import Finding, find, rivals
-from floatproof.operations.dot.standards import Bits, Bound, Standard, is_sane
+from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, is_sane
 from floatproof.operations.dot.sums import Sums
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.reference import Reference
@@ -228,7 +228,9 @@ class DotReference(Reference[Dots]):
             )
         how = wording.sentence(standard.adds, self.task.to)
         if not units:
-            return f"{how}: as no declared unit"
+            is_loose = isinstance(standard, Values) and standard.is_loose
+            apart = ", but for the last bits of subnormal sums" if is_loose else ""
+            return f"{how}{apart}: no declared unit fits"
         apart = "" if isinstance(standard, Bits) else ", but for overflow, NaN, infinity or the sign of zero"
         return f"{how}: as {' or '.join(units)}{apart}"
 

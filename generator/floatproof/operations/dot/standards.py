@@ -7,7 +7,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import MIN_FRACTION_BITS, Accumulator
-from floatproof.operations.dot.sums import Sums
+from floatproof.operations.dot.sums import Stream, Sums
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,13 @@ class Values:
     """The ordinary results are an accumulator's, but for the sign of zero."""
 
     adds: Accumulator
+    is_loose: bool = False
+    """Whether they may differ in the last bits of subnormal sums."""
 
     def accepts(self, sums: Sums) -> Array:
-        return np.asarray((sums.given_by(self.adds) == sums.got) | (~sums.is_ordinary & is_sane(sums)))
+        given = sums.given_by(self.adds)
+        is_right = (given == sums.got) | (~sums.is_ordinary & is_sane(sums))
+        return np.asarray(is_right | (self.is_loose and is_near_by_underflow(sums, given)))
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,18 @@ class Bound:
 
 
 Standard = Bits | Values | Bound
+
+
+def meets(stream: Stream, standard: Standard) -> bool:
+    """A few cases refute most standards."""
+    return all(standard.accepts(sums.few).all() and standard.accepts(sums).all() for sums in stream())
+
+
+def is_near_by_underflow(sums: Sums, given: Array) -> Array:
+    """Whether a result differs from the given one only as two ways of cutting a subnormal can."""
+    normal = 2.0**sums.to.min_exponent
+    is_near = np.abs(given - sums.got) <= sums.count * normal * 2.0**-MIN_FRACTION_BITS
+    return np.asarray(is_near & (sums.quantum < normal) & ~sums.is_certain)
 
 
 def _rounding_error(sums: Sums, epsilon: float, format: Format) -> Array:

@@ -1,6 +1,6 @@
 """Dot products as values: their terms, their exact sums, and what can be asked of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -16,6 +16,7 @@ from floatproof.catalog.unit import MIN_FRACTION_BITS, Accumulator, element_of
 
 _NEAR_MAX = 7 / 8
 """A partial sum within this share of the largest value may be rounded past it."""
+_FEW = 64
 _LEAST_SCALE = 2.0**-127
 
 
@@ -34,7 +35,12 @@ class Sums:
         return len(self.c)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        a, b = (factors.part(slice(None), rows) for factors in (self.a, self.b))
+        # Each lane's values stay side by side in memory, which plain indexing would undo.
+        chosen = np.arange(len(self))[rows]
+        a, b = (
+            Factors(one.format, *(part.take(chosen, axis=1) for part in one[1:] if part is not None))
+            for one in (self.a, self.b)
+        )
         return replace(self, a=a, b=b, c=self.c[rows], got=self.got[rows])
 
     def __add__(self, other: Self) -> Self:
@@ -48,6 +54,13 @@ class Sums:
     def spread(self, count: int) -> Self:
         """At most so many, from all over."""
         return self[:: len(self) // count + 1]
+
+    @cached_property
+    def few(self) -> "Sums":
+        return self.spread(_FEW)
+
+    def first_lanes(self, count: int) -> Self:
+        return self.with_operands("ab", lambda factors: factors.part(slice(count)))
 
     def with_operands(self, names: str, change: Callable[[Factors], Factors]) -> Self:
         """`names` is "a", "b" or both."""
@@ -151,9 +164,8 @@ class Sums:
     @cached_property
     def is_certain(self) -> Array:
         """Whether every sane unit gives the exact sum."""
-        return np.asarray(
-            self.cannot_round(self.to) & (self.size < self.quantum * 2.0 ** (MIN_FRACTION_BITS + 1))
-        )
+        top = np.maximum(self.size, 2.0**self.to.min_exponent)
+        return np.asarray(self.cannot_round(self.to) & (top < self.quantum * 2.0 ** (MIN_FRACTION_BITS + 1)))
 
     @cached_property
     def ordinary(self) -> "Sums":
@@ -177,6 +189,9 @@ class Sums:
     @cached_property
     def has_subnormal_sum(self) -> Array:
         return _is_subnormal(self.exact, self.to)
+
+
+Stream = Callable[[], Iterable[Sums]]
 
 
 def _is_subnormal(values: Array, format: Format) -> Array:

@@ -27,6 +27,10 @@ def sentence(adds: Accumulator, to: Format) -> str:
     parts.append(
         f"rounds {_ROUNDINGS[adds.rounding]}" + ("" if adds.format == to else f" in {adds.format.name}")
     )
+    if adds.promotion:
+        parts.append(
+            "adds c last" if adds.promotion == ALL else f"adds to c after each {adds.promotion} products"
+        )
     return ", ".join(parts)
 
 
@@ -68,7 +72,6 @@ def particulars(adds: Accumulator) -> list[str]:
         ", and ".join(stages): adds.stages,
         f"cuts terms {_ROUNDINGS[adds.cut]}": adds.cut != "toward_zero",
         f"rounds to {adds.kept_bits} mantissa bits": adds.kept_bits < adds.format.mantissa_bits,
-        f"c {addend_text(adds)}": adds.promotion,
         "flushes subnormals": adds.flushes,
     }
     return [phrase for phrase, holds in phrases.items() if holds]

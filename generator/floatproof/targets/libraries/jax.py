@@ -35,7 +35,9 @@ class Jax(Implementation):
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         first, second, to = map(_dtype_of, (*task.sources, task.to))
-        if first and first == second and to and (task.to == task.source or task.to.c_type):
+        # XLA has no matmul for types of under a byte.
+        is_possible = first and first == second and task.operands[0].bits >= 8
+        if is_possible and to and (task.to == task.source or task.to.c_type):
             product = f"jax.numpy.matmul(a, b.mT, precision='highest', preferred_element_type={to})"
             setup = f"compiled = jax.jit(lambda a, b, c: {product} + c[:, :, None])"
             line = f"y = np.asarray(compiled(left.view({first}), right.view({first}), addends.view({to})))"
