@@ -61,6 +61,10 @@ def test_faults_in_a_capture(tmp_path):
     arrays["d"][123] ^= 1 << 12
     status, result = verified(tmp_path, arrays)
     assert (status, result["mismatches"], result["examples"][0]["where"]) == (1, 1, "row 123")
+    arrays = recorded(Unit("e4m3fn", 32, 13, mantissa_bits=13), "e4m3fn", length=32)
+    arrays["d"][7] ^= 1 << 22
+    status, result = verified(tmp_path, arrays, "--op", "dot", "--from", "e4m3fn")
+    assert (status, result["mismatches"], result["detail"]) == (1, 1, "the other results are those of hopper")
 
 
 @pytest.mark.slow
@@ -145,9 +149,9 @@ int main(void) {
         const cases_case *one = &cases_cases[i];
         float sum; uint32_t got;
         memcpy(&sum, &one->c, 4);
-        /* float64 has over twice float32's bits, and a product has four, so these two roundings are one. */
+        /* float64 has over twice float32's bits, so rounding a sum to both is as rounding it once. */
         for (int k = 0; k < 32; k++)
-            sum += element(one->a[k]) * element(one->b[k]) * scale(one->a_scales[0]) * scale(one->b_scales[0]);
+            sum += element(one->a[k]) * element(one->b[k]) * scale(*one->a_scales) * scale(*one->b_scales);
         memcpy(&got, &sum, 4);
         wrong += !cases_accepts(i, got);
     }

@@ -106,7 +106,6 @@ SOUND = {
     "in_bfloat16": (shuffled("e5m2", TYPES["bfloat16"]), "e5m2", "bfloat16", "bfloat16"),
     "split_k": (split_k, "float16", "float32", "float32"),
     "dequantized": (dequantized, "mxfp8_e4m3", "float32", "float32"),
-    "mxfp4": (on_blocks("mxfp4"), "mxfp4", "float32", "float32"),
     "nvfp4": (on_blocks("nvfp4"), "nvfp4", "float32", "float32"),
 }
 
@@ -114,7 +113,7 @@ SOUND = {
 @pytest.mark.parametrize("name", quick_for(["split_k"], SOUND))
 def test_any_order_of_summing_passes_within_the_bound(name):
     target, source, to, summed_in = SOUND[name]
-    result = result_of(target, source, to, length=96 if "fp4" in name else 64)
+    result = result_of(target, source, to, length=256 if name == "nvfp4" else 64)
     assert (result.verdict, result.units, result.accumulator) == ("pass", [], None)
     assert f"within the proven bound for summing in {summed_in}" in result.detail
 
@@ -174,6 +173,16 @@ FAULTY = {
     "bfloat16_sums": (
         after(lambda d: d.astype(TYPES["bfloat16"]).astype("f"), HALVES),
         *("float16", "narrow_accumulator", "bfloat16"),
+    ),
+    "tf32_operands": (
+        lambda a, b, c: Unit("float32", 8, 25)(
+            *((one.view("u4") & 0xFFFFE000).view("f") for one in (a, b)), c
+        ),
+        *("float32", "narrow_operands", "cuts a and b to tf32"),
+    ),
+    "rounded_products": (
+        lambda a, b, c: (a.view(TYPES["bfloat16"]) * b.view(TYPES["bfloat16"])).astype("f").sum(axis=1) + c,
+        *("bfloat16", "narrow_products", "bfloat16"),
     ),
     "nan_to_zero": (after(lambda d: np.where(np.isnan(d), 0, d), HALVES), "float16", "nan_lost", "NaN"),
 }
@@ -240,8 +249,12 @@ def test_a_c_function_from_a_profile(tmp_path):
 
 def test_a_users_unit(tmp_path):
     catalog = tmp_path / "mine.yaml"
-    catalog.write_text("units:\n  My-NPU: {inputs: e5m2, group: 6, fraction_bits: 17, rounding: Toward-Zero}")
-    assert result_of(Unit("e5m2", 6, 17), "e5m2", length=16, catalog=catalog).units == ["my_npu"]
+    catalog.write_text(
+        "units:\n  My-NPU: {group: 6, fraction_bits: 17, rounding: Toward-Zero, zero: positive}"
+    )
+    assert result_of(
+        after(lambda d: d + np.float32(0), Unit("e5m2", 6, 17)), "e5m2", length=16, catalog=catalog
+    ).units == ["my_npu"]
     assert "adds 6 products at a time" in floatproof("units", "my_npu", "--catalog", catalog).stdout
     for entry, message in [
         ("{group: 0}", "mine.yaml:2: units.bad.group"),

@@ -97,7 +97,7 @@ def result_codes(adds: Accumulator, values: Array, to: Format) -> Array:
 
 
 def nearest_in(format: Format, values: Array) -> Array:
-    return _rounded(Accumulator(format=format), values)
+    return rounded(Accumulator(format=format), values)
 
 
 def exponents_of(values: Array, format: Format | None = None) -> Array:
@@ -146,7 +146,7 @@ def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Arr
             unrounded = odd_sum(np.stack([total, _tree(adds, products.values)]))
         else:
             unrounded = odd_sum(np.concatenate([total[None], products.values]))
-        total = _rounded(adds, unrounded)
+        total = rounded(adds, unrounded)
     return total
 
 
@@ -178,13 +178,14 @@ def _staged(stage: Stage, terms: Terms) -> Terms:
 
 
 def _tree(adds: Accumulator, values: Array) -> Array:
-    values = _rounded(adds, values)
+    values = rounded(adds, values)
     while len(values) > 1:
-        values = _rounded(adds, odd_sum(_in_sets(values, 2, -0.0)))
+        values = rounded(adds, odd_sum(_in_sets(values, 2, -0.0)))
     return np.asarray(values[0])
 
 
-def _rounded(adds: Accumulator, values: Array) -> Array:
+def rounded(adds: Accumulator, values: Array) -> Array:
+    """As a running sum is."""
     format = adds.format
     binades = exponents_of(values, None if adds.flushes else format)
     result = cut(values, binades - adds.kept_bits, adds.rounding)

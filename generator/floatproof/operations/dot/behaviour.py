@@ -3,7 +3,6 @@
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.operations.dot.standards import coarsest_error
 from floatproof.operations.dot.sums import Sums
 
 
@@ -19,7 +18,7 @@ def behaviour_of(sums: Sums) -> dict[str, set[str]]:
     }
     small = {"kept": got == exact, "flushed": got == 0, "changed": got != exact}
     zeros = {"-0": (got == 0) & np.signbit(got), "+0": got == 0}
-    near = {"kept": np.abs(got - exact) <= coarsest_error(sums), "lost": sums.has_extreme_scales}
+    near = {"kept": np.abs(got - exact) <= sums.coarsest_error, "lost": sums.has_extreme_scales}
     return {
         "subnormal_operands": _seen(is_alone & sums.has_subnormal_operand & ~sums.has_subnormal_sum, small),
         "subnormal_sums": _seen(is_alone & sums.has_subnormal_sum & ~sums.has_subnormal_operand, small),

@@ -307,6 +307,26 @@ def _scales(subject: Subject) -> Iterator[Sheet]:
             scales[:] = values if other == name else np.ldexp(1.0, 1 - np.frexp(values)[1])
         yield sheet
     yield subject.with_scales(subject.filled(rows, -2, 2, subject.few(rows)), 70)
+    yield from _across_blocks(subject)
+
+
+def _across_blocks(subject: Subject) -> Iterator[Sheet]:
+    """Narrow elements cannot lie far apart, but blocks can: one is at each distance below the others."""
+    size = max(format.size for format in subject.sheet(0).blocks.values())
+    gaps, places = _grid(_GAPS, range(3))
+    sheet, top = subject.sheet(len(gaps)), min(_MAX_TOP, subject.to.max_exponent - 6) // 4 * 2
+    count = subject.length // size
+    small, large, opposite = ((places + step) % min(count, 3) for step in range(3))
+    sheet.put(large * size, 0, 1)
+    sheet.put(np.where(opposite == small, C, opposite * size + 1), 0, -1)
+    for lane in (2, size - 1):
+        subject.put_any(sheet, small * size + lane, 0)
+    sheet.c *= 2.0**top
+    for index, (name, format) in enumerate(sheet.blocks.items()):
+        lanes = np.arange(0, subject.length, format.size)[:, None]
+        lowered = (lanes // size == small) * ((gaps + index) // len(sheet.blocks))
+        sheet.scales[name] = 2.0 ** (top // len(sheet.blocks) - lowered)
+    yield sheet
 
 
 def _specials(subject: Subject) -> Iterator[Sheet]:

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.dot import Factors, flushed
+from floatproof.arrays.dot import Factors, flushed, nearest_in, rounded
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
-from floatproof.catalog.unit import element_of
-from floatproof.operations.dot.standards import Bound, coarsest_error
+from floatproof.catalog.unit import Accumulator, element_of
+from floatproof.operations.dot.standards import Bound
 from floatproof.operations.dot.sums import Sums
 from floatproof.operations.dot.wording import ranges_text
 
 _MAX_REGRESSED = 512
+_ENOUGH = 100
 
 
 def _unchanged(sums: Sums) -> Sums:
@@ -113,9 +114,7 @@ def _flushed_sums(sums: Sums) -> Array:
             )
             lost += np.abs(sums.terms[:-1]).sum(axis=0, where=is_subnormal)
     is_flushed = (sums.got == 0) | (np.abs(sums.got) >= normal)
-    return np.asarray(
-        is_flushed & (lost > 0) & (np.abs(sums.got - sums.exact) <= lost + coarsest_error(sums))
-    )
+    return np.asarray(is_flushed & (lost > 0) & (np.abs(sums.got - sums.exact) <= lost + sums.coarsest_error))
 
 
 def _misplaced_scales(sums: Sums) -> Iterator[Fault]:
@@ -150,7 +149,10 @@ def _scale_sources(sums: Sums, names: str, size: int) -> Array:
     is_refuted = np.zeros((sums.length, -(-sums.length // size)), bool)
     np.logical_or.at(is_refuted, lanes, (alone.exact / scales[lanes, cases] * scales[::size] != alone.got).T)
     own = np.arange(sums.length)
-    return np.where(is_refuted[own, own // size], is_refuted.argmin(axis=1) * size, own)
+    # Of the blocks that fit a lane, the one that fits most of its neighbours.
+    in_block = np.add.reduceat(is_refuted, own[::size], dtype=int)[own // size]
+    best = (is_refuted * (size + 1) + in_block).argmin(axis=1)
+    return np.where(best == own // size, own, best * size)
 
 
 def _with_scales_from(sources: Array | None, names: str, sums: Sums) -> Sums:
@@ -165,34 +167,62 @@ def _with_scales_from(sources: Array | None, names: str, sums: Sums) -> Sums:
 
 def _narrow_arithmetic(sums: Sums) -> Iterator[Fault]:
     elements = [element_of(factors.format) for factors in (sums.a, sums.b)]
-    formats = dict.fromkeys([*map(builtin, ("tf32", "float16", "bfloat16")), *elements])
-    overflowed = sums.is_ordinary & ~np.isfinite(sums.got)
-    keeps_c = (sums.got == sums.c)[sums.is_ordinary & (sums.extent == 0)].all()
-    is_scaled = len(sums.factors) > 2
-    for format in formats:
-        if overflowed.any() and keeps_c:
-            when = " before the scales apply" if is_scaled else ""
-            cause, words = "product_overflow", f"its products or their sums overflow {format.name}{when}"
+    usual = [builtin(name) for name in ("bfloat16", "float16", "tf32")]
+    ordinary = sums.ordinary
+    for format in usual:
+        if not all(map(format.holds, elements)):
+            for rounding, verb in [("nearest_even", "rounds"), ("toward_zero", "cuts")]:
+                adds = Accumulator(format=format, rounding=rounding)
+                yield Fault(
+                    "narrow_operands", f"it {verb} a and b to {format.name}", partial(_with_rounded, adds)
+                )
+    for format in dict.fromkeys([*usual, *(one for one in elements if one.has_nan)]):
+        computed_in = partial(_is_computed_in, format)
+        at_risk = ordinary.got[_can_overflow(format, ordinary)]
+        overflows = (~np.isfinite(at_risk)).sum() > len(at_risk) / 4
+        keeps_c = (ordinary.got == ordinary.c)[ordinary.extent == 0].all()
+        if overflows and keeps_c:
+            when = " before the scales apply" if len(sums.factors) > 2 else ""
+            words = f"its products or their sums overflow {format.name}{when}"
+            yield Fault("product_overflow", words, explains=computed_in)
+        elif _are_values_of(format, ordinary):
+            yield Fault("narrow_accumulator", f"it holds its sums in {format.name}", explains=computed_in)
         else:
-            cause, words = "narrow_accumulator", f"its errors are those of sums in {format.name}"
-        if format.has_nan:
-            yield Fault(cause, words, explains=partial(_is_computed_in, format))
+            words = f"it rounds each product to {format.name}"
+            yield Fault("narrow_products", words, partial(_with_rounded_products, format))
+
+
+def _with_rounded(adds: Accumulator, sums: Sums) -> Sums:
+    return sums.with_operands(
+        "ab", lambda factors: factors._replace(elements=rounded(adds, factors.elements))
+    )
+
+
+def _with_rounded_products(format: Format, sums: Sums) -> Sums:
+    products = nearest_in(format, sums.a.elements * sums.b.elements)
+    return replace(
+        sums, a=sums.a._replace(elements=products), b=sums.b._replace(elements=np.ones_like(products))
+    )
+
+
+def _are_values_of(format: Format, sums: Sums) -> bool:
+    """Of the results. A target may add c in a wider format, so where some have none, only of those."""
+    got = sums.got[sums.c == 0] if (sums.c == 0).sum() > _ENOUGH else sums.got
+    return bool((nearest_in(format, got) == got)[np.isfinite(got)].all())
+
+
+def _can_overflow(format: Format, sums: Sums) -> Array:
+    """The elements, or their products, may be held in it with or without their scales."""
+    unscaled = np.abs(sums.a.elements * sums.b.elements).sum(axis=0)
+    operands = np.maximum(np.abs(sums.a.values), np.abs(sums.b.values)).max(axis=0)
+    return np.asarray(np.maximum.reduce([unscaled, operands, *sums.by_sign]) > float(format.max))
 
 
 def _is_computed_in(format: Format, sums: Sums) -> Array:
-    """The elements, or their products, may be held in it with or without their scales."""
-    unscaled = np.abs(sums.a.elements * sums.b.elements).sum(axis=0)
-    operands = np.maximum(np.abs(sums.a.values), np.abs(sums.b.values))
-    can_overflow = np.maximum.reduce([unscaled, operands.max(axis=0), sums.by_sign.max(axis=0)]) > float(
-        format.max
-    )
-    scales = np.prod(
-        [np.maximum(one.scales, 1) for one in (sums.a, sums.b) if one.scales is not None], axis=0
-    )
-    underflow = float(format.min_positive) * np.sum(scales + operands, axis=0, where=sums.terms[:-1] != 0)
-    finest = np.min(
-        [np.abs(one) for one in (sums.a.values, sums.b.values, sums.a.elements * sums.b.elements)], 0
-    )
-    can_underflow = ((finest > 0) & (finest < 2.0**format.min_exponent)).any(axis=0)
-    is_near = np.abs(sums.got - sums.exact) <= Bound(format).tolerance(sums) + (can_underflow * underflow)
-    return np.asarray(is_near | (can_overflow & ~np.isfinite(sums.got)))
+    held = np.abs([sums.a.values, sums.b.values, sums.a.elements * sums.b.elements])
+    can_underflow = (held.min(axis=0) < 2.0**format.min_exponent) & (sums.terms[:-1] != 0)
+    # What underflows is then multiplied by the other operand, or by the scales.
+    multiplier = np.abs(sums.terms[:-1]) / held.min(axis=0)
+    underflow = float(format.min_positive) * multiplier.sum(axis=0, where=can_underflow)
+    is_near = np.abs(sums.got - sums.exact) <= Bound(format).tolerance(sums) + underflow
+    return np.asarray(is_near | (_can_overflow(format, sums) & ~np.isfinite(sums.got)))

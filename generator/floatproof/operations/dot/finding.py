@@ -7,7 +7,7 @@ from typing import NamedTuple
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, Accumulator
-from floatproof.operations.dot import fitting
+from floatproof.operations.dot import fitting, wording
 from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
 from floatproof.operations.dot.sums import Stream, Sums
 
@@ -15,25 +15,56 @@ from floatproof.operations.dot.sums import Stream, Sums
 class Finding(NamedTuple):
     standard: Standard
     units: tuple[str, ...] = ()
-    """The declared ones that give every result or, unless the standard is their bits, every ordinary one."""
+    """The declared ones whose standard it is."""
+    is_met: bool = True
+    """By the ordinary results. If none is, the standard is the one that they miss least often."""
+
+    @property
+    def adds(self) -> Accumulator | None:
+        return self.standard.adds if self.is_met and not isinstance(self.standard, Bound) else None
+
+    def description(self, to: Format) -> str:
+        standard, names = self.standard, " or ".join(self.units)
+        if not self.is_met:
+            return names and f"the other results are those of {names}"
+        if isinstance(standard, Bound):
+            return (
+                "no declared or fitted unit gives every result, but each is within the proven bound for "
+                f"summing in {standard.format.name} in any order"
+            )
+        how = wording.sentence(standard.adds, to)
+        if isinstance(standard, Bits):
+            return f"{how}: as {names}"
+        if names:
+            return f"{how}: as {names}, but for overflow, NaN, infinity or the sign of zero"
+        apart = ", but for the last bits of subnormal sums" if standard.is_loose else ""
+        return f"{how}{apart}: no declared unit fits"
 
 
 def find(stream: Stream, declared: Mapping[str, Accumulator], to: Format) -> Finding:
     """Where several of `declared` fit, the first describes the target."""
-    fitting_bits = {adds for adds in set(declared.values()) if meets(stream, Bits(adds))}
-    if units := tuple(name for name, adds in declared.items() if adds in fitting_bits):
-        return Finding(Bits(declared[units[0]]), units)
 
     def ordinary() -> Iterator[Sums]:
         return (sums.ordinary for sums in stream())
 
-    if not all(sums.has_certain_sums for sums in stream()):
-        return Finding(Bound(to))
-    if alike := tuple(name for name, adds in declared.items() if meets(ordinary, Values(adds))):
-        return Finding(Values(declared[alike[0]]), alike)
-    if fitted := fitting.fit(ordinary):
+    for kind, cases in ((Bits, stream), (Values, ordinary)):
+        met = {adds for adds in set(declared.values()) if meets(cases, kind(adds))}
+        if units := tuple(name for name, adds in declared.items() if adds in met):
+            return Finding(kind(declared[units[0]]), units)
+    if all(sums.seems_sane for sums in ordinary()) and (fitted := fitting.fit(ordinary)):
         return Finding(fitted)
-    return Finding(Bound(FLOAT32) if meets(ordinary, Bound(FLOAT32)) else Bound(to))
+    for bound in (Bound(FLOAT32), Bound(to)):
+        if meets(ordinary, bound):
+            return Finding(bound)
+    return _nearest(ordinary, declared, Bound(to))
+
+
+def _nearest(stream: Stream, declared: Mapping[str, Accumulator], bound: Bound) -> Finding:
+    """A unit that keeps few bits is beyond the bound in most results, which would bury its one fault."""
+    sample = next(sums for sums in stream() if len(sums)).spread(1000)
+    standards: list[Standard] = [bound, *map(Values, dict.fromkeys(declared.values()))]
+    nearest = max(standards, key=lambda standard: int(standard.accepts(sample).sum()))
+    return Finding(nearest, tuple(name for name, adds in declared.items() if Values(adds) == nearest), False)
 
 
 def rivals(stream: Stream, adds: Accumulator) -> dict[str, list[Accumulator]]:
@@ -44,7 +75,7 @@ def rivals(stream: Stream, adds: Accumulator) -> dict[str, list[Accumulator]]:
         "fraction_bits": list(fitting.fraction_bits(first, adds)),
         "cut": list(fitting.cuts(first, adds)),
         "rounding": list(fitting.roundings(first, adds)),
-        "promotion": [{"promotion": interval} for interval in dict.fromkeys([None, adds.promotion or ALL])],
+        "promotion": [{"promotion": interval} for interval in (None, adds.promotion or ALL)],
     }
     others = {key: [replace(adds, **change) for change in listed] for key, listed in changes.items()}
     return {key: [one for one in listed if meets(stream, Values(one))] for key, listed in others.items()}

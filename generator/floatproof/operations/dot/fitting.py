@@ -22,7 +22,8 @@ MAX_GROUP = 64
 """Every size up to this one is tried. So are the larger powers of two, and all the products at once."""
 _SHORT = 3
 _SHORT_SAMPLE, _SAMPLE, _ADDED = 1200, 160, 40
-_MAX_STEPS = 256
+_FIRST_STEPS, _MAX_STEPS = 4, 256
+_SAMPLED_PRODUCTS = 1 << 13
 _FOLLOWED, _ROUNDS = 2, 8
 _FLOOR_DEPTH = 16
 
@@ -42,9 +43,10 @@ def fit(stream: Stream) -> Values | None:
     sample = (first[is_within_reach] if is_within_reach.sum() > _SAMPLE else first).spread(_SAMPLE)
     # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
     is_short = first.extent <= _SHORT
-    short = (
-        first[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT) if is_short.sum() > _SAMPLE else sample
-    )
+    if is_short.sum() > _SAMPLE:
+        short = first[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT)
+    else:
+        short = sample = sample.spread(max(_SAMPLED_PRODUCTS // sample.length, _ADDED))
     return next(filter(None, (_confirmed(stream, sample, adds) for adds in _local_fits(short))), None)
 
 
@@ -59,7 +61,21 @@ def _local_fits(short: Sums) -> Iterator[Accumulator]:
         if len(followed) == _FOLLOWED:
             return
     if not followed:
-        yield _descend(short, min(tried, key=lambda one: one.cost).adds, (_bits_with_cuts, *_LOCAL)).adds
+        nearest = min(tried, key=lambda one: one.cost).adds
+        yield _descend(short, nearest, (_bits_with_cuts, *_LOCAL)).adds
+        if short.extent.max() > _SHORT:
+            yield min(
+                map(partial(_tried, short), _plain_ones_near(short, nearest)), key=lambda one: one.cost
+            ).adds
+
+
+def _plain_ones_near(sums: Sums, adds: Accumulator) -> Iterator[Accumulator]:
+    """In long rows, a wrong group hides the right bits, and wrong bits hide the right group."""
+    middle = min(adds.fraction_bits or MAX_FRACTION_BITS, adds.format.precision)
+    widths = [None, *range(max(middle - 3, MIN_FRACTION_BITS), middle + 5)]
+    groups = [size for size in group_sizes(sums.length) if sums.length / size <= _MAX_STEPS]
+    for group, bits, rounding in product(groups, widths, ("toward_zero", "nearest_even")):
+        yield Accumulator(format=adds.format, group=group, fraction_bits=bits, rounding=rounding)
 
 
 def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Values | None:
@@ -92,9 +108,9 @@ def _start(format: Format, group: int, promotion: int | None) -> Accumulator:
 
 
 def _starts(sums: Sums) -> Iterator[Accumulator]:
-    """Groups with none after them come last."""
+    """Groups with none after them come last. Long rows start with a few groups, which is quicker."""
     extent = int(sums.extent.max())
-    groups = [size for size in _powers_of_two(min(2 * extent, sums.length)) if extent / size <= _MAX_STEPS]
+    groups = [size for size in _powers_of_two(min(2 * extent, sums.length)) if extent / size <= _FIRST_STEPS]
     formats = dict.fromkeys([sums.to, builtin("float32")])
     for format, promotion, group in product(formats, (None, ALL), [*reversed(groups), sums.length]):
         yield _start(format, group, promotion)

@@ -30,7 +30,9 @@ from floatproof.operations.batch import Batch, Column
 from floatproof.operations.codes import hex_lines
 from floatproof.operations.dot import cases
 from floatproof.operations.dot.batch import KINDS, Dots
+from floatproof.operations.dot.finding import Finding
 from floatproof.operations.dot.reference import DotReference
+from floatproof.operations.dot.standards import Bound
 from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options, Parameters
@@ -159,7 +161,7 @@ class Dot(Task):
         return [self.chosen()[1]]
 
     def references(self, flags: bool = False) -> list[DotReference]:
-        return [DotReference(self)]
+        return [DotReference(self, Finding(Bound(self.to)))]
 
     def table(self, full: bool) -> Table:
         if self.length > _MAX_EXPORTED_LENGTH:

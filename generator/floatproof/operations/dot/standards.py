@@ -50,7 +50,7 @@ class Bound:
     format: Format
 
     def tolerance(self, sums: Sums) -> Array:
-        error = _rounding_error(sums, float(self.format.epsilon), self.format)
+        error = sums.rounding_error(float(self.format.epsilon), self.format)
         if not sums.to.holds(self.format):
             # The products' sum may be rounded to the result's format before c is added, and again after.
             rounded = np.abs(sums.exact - sums.c) + np.abs(sums.exact) + 2 * error
@@ -77,16 +77,6 @@ def is_near_by_underflow(sums: Sums, given: Array) -> Array:
     return np.asarray(is_near & (sums.quantum < normal) & ~sums.is_certain)
 
 
-def _rounding_error(sums: Sums, epsilon: float, format: Format) -> Array:
-    growth = (1 + epsilon) ** sums.count
-    return np.asarray(((growth - 1) * sums.size) + (growth * sums.count * float(format.min_positive)))
-
-
-def coarsest_error(sums: Sums) -> Array:
-    """The most by which any sane unit can miss an ordinary sum."""
-    return _rounding_error(sums, max(2.0 ** (1 - MIN_FRACTION_BITS), float(sums.to.epsilon)), sums.to)
-
-
 def is_sane(sums: Sums) -> Array:
     """For the cases that are not ordinary. Units differ on those, but none makes up a number."""
     if sums.is_ordinary.all():
@@ -94,7 +84,7 @@ def is_sane(sums: Sums) -> Array:
     got, largest = sums.got, float(sums.to.max)
     is_beyond = np.isnan(got) | ((np.abs(got) > largest / 2) & np.where(got > 0, *sums.can_overflow))
     lost_by_saturating = np.maximum(sums.by_sign - largest, 0).sum(axis=0)
-    is_near = np.abs(got - sums.exact) <= lost_by_saturating + coarsest_error(sums)
+    is_near = np.abs(got - sums.exact) <= lost_by_saturating + sums.coarsest_error
     # A unit may pass over a zero, and so over a NaN or an infinity that it multiplies.
     has_no_zero = np.logical_and.reduce([factor != 0 for factor in sums.factors])
     counted = np.concatenate([np.where(has_no_zero, sums.terms[:-1], 0), sums.c[None]])

@@ -16,13 +16,15 @@ from floatproof.catalog.unit import MIN_FRACTION_BITS, Accumulator, element_of
 
 _NEAR_MAX = 7 / 8
 """A partial sum within this share of the largest value may be rounded past it."""
+quietly = np.errstate(all="ignore")
+"""For the functions through which the judge reaches a Sums, in which NaN and infinity are at home."""
 _FEW = 64
 _LEAST_SCALE = 2.0**-127
 
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """The last axis of each array runs through the cases. Call its methods with NumPy's warnings off."""
+    """The last axis of each array runs through the cases."""
 
     a: Factors
     b: Factors
@@ -176,9 +178,23 @@ class Sums:
         return self[self.is_certain]
 
     @property
-    def has_certain_sums(self) -> bool:
-        """Whether the results are right where every sane unit's are."""
-        return bool((self.got == self.exact)[self.is_certain].all())
+    def seems_sane(self) -> bool:
+        """Of ordinary cases: whether some unit might give their results."""
+        is_near = np.abs(self.got - self.exact) <= np.where(self.is_certain, 0, self.coarsest_error)
+        return bool(is_near.all())
+
+    def rounding_error(self, epsilon: float, format: Format) -> Array:
+        """The most, if each term goes through one rounding for each term that there is."""
+        growth = (1 + epsilon) ** self.count
+        return np.asarray(((growth - 1) * self.size) + (growth * self.count * float(format.min_positive)))
+
+    @property
+    def coarsest_error(self) -> Array:
+        """The most by which any sane unit can miss an ordinary sum."""
+        epsilon = max(2.0 ** (1 - MIN_FRACTION_BITS), float(self.to.epsilon))
+        return np.asarray(
+            self.rounding_error(epsilon, self.to) + self.count * epsilon * 2.0**self.to.min_exponent
+        )
 
     @cached_property
     def has_subnormal_operand(self) -> Array:
