@@ -660,7 +660,7 @@ units:
 
   volta:
     <<: &nvidia
-      source: Khattak and Mikaitis, Accurate Models of NVIDIA Tensor Cores; MMA-Sim 2.1.1
+      source: &both Khattak and Mikaitis, Accurate Models of NVIDIA Tensor Cores; MMA-Sim 2.1.1
       result: float32
       rounding: toward_zero
       zero: positive
@@ -702,18 +702,18 @@ units:
   hopper:
     <<: &hopper {<<: *nvidia, group: 16, fraction_bits: 25, exponent_floor: -133}
     title: NVIDIA Hopper
-    instruction: wgmma
+    instruction: mma.sync, wgmma
     paths:
       - {<<: *halves, captures: &h100 "H100, H200"}
       - {<<: &hopper_float16 {<<: *ampere_float16, exponent_floor: -21}, captures: *h100}
       - {inputs: tf32, group: 8, captures: *h100, note: &four_terms The captures have 4 products.}
-      - {inputs: *ocp_fp8, group: 32, fraction_bits: 13, mantissa_bits: 13, captures: *h100,
-         note: The captures have c = 0.}
-      - {<<: *hopper_float16, inputs: *ocp_fp8, group: 32, fraction_bits: 13}
+      - {inputs: *ocp_fp8, group: 32, fraction_bits: 13, mantissa_bits: 13, instruction: wgmma,
+         captures: *h100, note: The captures have c = 0.}
+      - {<<: *hopper_float16, inputs: *ocp_fp8, group: 32, fraction_bits: 13, instruction: wgmma, source: *mmasim}
   hopper_mma_sync:
     <<: &mma_sync
       <<: *hopper
-      source: Khattak and Mikaitis, Accurate Models of NVIDIA Tensor Cores
+      source: Khattak and Mikaitis's captures
       instruction: mma.sync
       inputs: *ocp_fp8
       widens_to: float16
@@ -722,16 +722,17 @@ units:
       promotion: 32
     title: NVIDIA Hopper, FP8 through its float16 unit
     paths:
-      - {note: It is taken to be as on a B200.}
+      - {source: the same instruction on a B200}
       - {<<: *hopper_float16, inputs: *ocp_fp8, captures: *h100}
   blackwell:
     <<: *hopper
     title: NVIDIA Blackwell
+    source: *mmasim
     instruction: tcgen05.mma
     paths:
-      - {<<: *halves, captures: B200}
-      - {<<: *hopper_float16, captures: B200}
-      - {inputs: tf32, group: 8, captures: B200, note: *four_terms}
+      - {<<: [*halves, &b200 {source: *both, instruction: "mma.sync, tcgen05.mma", captures: B200}]}
+      - {<<: [*hopper_float16, *b200]}
+      - {<<: *b200, inputs: tf32, group: 8, note: *four_terms}
       - {inputs: &f8f6f4 [float8_e4m3fn, float8_e5m2, float6_e2m3fn, float6_e3m2fn, float4_e2m1fn], group: 32}
       - {<<: *hopper_float16, inputs: *f8f6f4, group: 32}
       - {inputs: [mxfp4, nvfp4], mixed: false, group: 64, fraction_bits: 35, exponents: scales,
@@ -746,9 +747,9 @@ units:
       - {<<: *hopper_float16, inputs: *ocp_fp8}
   blackwell_mxf8f6f4:
     <<: *hopper
-    title: NVIDIA Blackwell, MXFP4 through its FP8 unit
+    title: NVIDIA Blackwell, MXFP4 through kind::mxf8f6f4
     source: *mmasim
-    instruction: tcgen05.mma.kind::mxf8f6f4
+    instruction: tcgen05.mma
     inputs: mxfp4
     group: 32
 
@@ -800,6 +801,7 @@ units:
     title: x86's AVX512-BF16
     source: Intel's description of the instruction
     instruction: vdpbf16ps
+    captures: AMD EPYC (Zen 4)
     inputs: bfloat16
     result: float32
     group: 1

@@ -244,6 +244,24 @@ def arithmetic():
         row(f"compute, float16 {op}", f"{taken:.0f} ns")
 
 
+def dot_products():
+    kernels = f"{EXAMPLES}/kernels.py"
+    for function, length in [("in_groups", 64), ("in_float32", 64), ("in_groups", 1024), ("in_groups", 4096)]:
+        arguments = ("--op", "dot", "--from", "float16", "--length", length)
+        measured = command("check", f"{kernels}:{function}", *arguments, repeats=2)
+        row(f"check, {function}, {length} products", "{:.1f} s, {:.0f} MB".format(*measured))
+    values = VALUES[: 2 * 128 * 512].reshape(2, 128, 512)
+    for unit, format in [
+        ("hopper", "e4m3fn"),
+        ("ampere", "float16"),
+        ("exact", "float16"),
+        ("fma", "float16"),
+    ]:
+        a, b = floatproof.encode_array(values, format)
+        taken = seconds(lambda: floatproof.matmul(a, b.T, format, unit=unit), 3) / (128 * 512 * 128) * 1e9
+        row(f"matmul, 128×512×128, {format} on {unit}", f"{taken:.1f} ns a product")
+
+
 def checkpoints():
     """FP8 in tiles, in tensors of 62 million values, beside bfloat16 originals of twice the size."""
     dense = writers.weights(7808, 8000)
@@ -265,7 +283,17 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     print(f"{cpu_info('model name')}, {os.cpu_count()} cores, NumPy {np.__version__}\n")
     print("| work | ours; theirs | ratio | target |\n|---|---|--:|---|")
-    every_part = (exhaustive, arrays, scalars, compiled_casts, growth, commands, arithmetic, checkpoints)
+    every_part = (
+        exhaustive,
+        arrays,
+        scalars,
+        compiled_casts,
+        growth,
+        commands,
+        arithmetic,
+        dot_products,
+        checkpoints,
+    )
     parts = {part.__name__: part for part in every_part}
     with np.errstate(all="ignore"):
         for name in sys.argv[1:] or parts:

@@ -105,7 +105,7 @@ def unit_of(
         keys = {
             key: getattr(own if key in own.model_fields_set else entry, key) for key in PathEntry.model_fields
         }
-        about = {key: keys.pop(key) for key in ("instruction", "captures", "note", "mixed")}
+        about = {key: keys.pop(key) for key in ("source", "instruction", "captures", "note", "mixed")}
         inputs, result = tuple(map(find, keys.pop("inputs"))), keys.pop("result")
         for format in inputs:
             if isinstance(format, Integer):
@@ -121,4 +121,4 @@ def unit_of(
     for index, own in enumerate(entry.paths or [entry]):
         with at(file, ("units", name, "paths", index) if entry.paths else ("units", name)):
             paths.append(path_of(own))
-    return Unit(name=normal_name(name), paths=tuple(paths), title=entry.title, source=entry.source)
+    return Unit(name=normal_name(name), paths=tuple(paths), title=entry.title)

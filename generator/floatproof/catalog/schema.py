@@ -153,6 +153,7 @@ class StageEntry(Strict):
 
 
 class PathEntry(Strict):
+    source: str = Field("", max_length=1000)
     instruction: str = Field("", max_length=200)
     captures: str = Field("", max_length=200)
     note: str = Field("", max_length=5000)
@@ -184,7 +185,6 @@ class UnitEntry(PathEntry):
     """Its paths inherit its keys. Without any, it is its one path."""
 
     title: str = Field("", max_length=200)
-    source: str = Field("", max_length=1000)
     paths: tuple[PathEntry, ...] = Field((), max_length=50)
 
 

@@ -92,6 +92,7 @@ class Path:
     result: Format | None
     """Without one, it sums in whichever is asked for."""
     accumulator: Accumulator
+    source: str = field(compare=False)
     instruction: str = field(compare=False)
     captures: str = field(compare=False)
     """The devices whose recorded results it gives."""
@@ -127,7 +128,6 @@ class Unit:
     name: str
     paths: tuple[Path, ...]
     title: str = field(compare=False)
-    source: str = field(compare=False)
 
     def path(self, a: AnyFormat, b: AnyFormat, to: Format) -> Path | None:
         """Without one into `to`, that into float32 serves, and its result is rounded once more."""

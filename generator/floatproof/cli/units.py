@@ -25,8 +25,9 @@ def units(
         print_fields(
             [
                 ("it", wording.sentence(adds, adds.format)),
+                ("rounds", wording.rounding_text(adds) if adds.mantissa_bits else ""),
                 ("also", "; ".join(wording.particulars(adds))),
                 ("instruction", path.instruction),
-                ("evidence", wording.evidence_text(unit, path)),
+                ("evidence", wording.evidence_text(path)),
             ]
         )

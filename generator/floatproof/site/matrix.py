@@ -120,7 +120,7 @@ def summary_of(report: Report) -> tuple[str, str]:
 
 def policy_of(result: Result) -> str:
     """Nothing where the policy makes no difference. Of two that fit alike, the first."""
-    fitting = result.scale_rule or result.overflow
+    fitting = result.scale_rule or result.overflow or result.units
     return "" if not fitting or set(fitting) >= set(POLICIES) else fitting[0]
 
 

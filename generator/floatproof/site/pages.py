@@ -8,7 +8,17 @@ from floatproof.site.matrix import Matrix
 from floatproof.site.project import GUIDES, page_of
 from floatproof.site.templating import environment
 
-_SINGLE_PAGES = ("index", "converter", "compatibility", "downloads", "names", "p3109", "scaled", "recipes")
+_SINGLE_PAGES = (
+    "index",
+    "converter",
+    "compatibility",
+    "downloads",
+    "names",
+    "p3109",
+    "scaled",
+    "recipes",
+    "units",
+)
 
 
 def render_pages(catalog: Catalog, libraries: list[Library], downloads: Downloads) -> dict[str, str]:

@@ -16,8 +16,9 @@ from floatproof.catalog.format import Format
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes")
 _MANUAL = (
     *("quick-start", "checking", "blocks", "tensors", "arithmetic", "integers", "hardware"),
+    *("dot", "matmul"),
     *("exhaustive", "captures", "checkpoints"),
-    *("ci", "exports", "files", "catalog", "recipes", "conventions"),
+    *("ci", "exports", "files", "catalog", "recipes", "units", "conventions"),
     *("cli", "api", "performance", "limits", "architecture"),
 )
 
@@ -69,6 +70,7 @@ def _navigation(catalog: Catalog, docs: Path) -> list[object]:
             {"Drafts": ["p3109.md"]},
             {"Names": ["names.md"]},
         ],
+        "Matrix units": "units.md",
         "Guides": [f"guides/{name}.md" for name in GUIDES],
         "Compatibility": "compatibility.md",
         "Downloads": "downloads.md",

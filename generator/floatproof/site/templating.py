@@ -7,12 +7,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, places
 from floatproof.catalog.data import data_root
+from floatproof.catalog.unit import ALL
 from floatproof.exact.explain import explain
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.scalar import decode
 from floatproof.exact.text import field_widths
 from floatproof.operations import golden
-from floatproof.site import markup, names, plots, recipes, tables, worked
+from floatproof.operations.dot import wording as dot_wording
+from floatproof.site import markup, names, plots, recipes, tables, units, worked
 from floatproof.site.downloads import size_text
 from floatproof.site.matrix import shown_verdict, summary_of
 from floatproof.site.project import page_of
@@ -41,6 +43,7 @@ def environment() -> Environment:
     )
     jinja.globals.update(
         Fraction=Fraction,
+        ALL=ALL,
         POLICIES=POLICIES,
         ROUNDINGS=ROUNDINGS,
         SCALE_LAYOUTS=SCALE_LAYOUTS,
@@ -57,6 +60,8 @@ def environment() -> Environment:
         names=names,
         plots=plots,
         tables=tables,
+        units=units,
+        dot_wording=dot_wording,
         worked=worked,
     )
     return jinja

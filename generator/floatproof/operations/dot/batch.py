@@ -78,9 +78,7 @@ class Dots(Batch):
 
     @property
     def keys(self) -> Array:
-        codes = np.column_stack(self.operands).astype(np.uint64)
-        places = np.arange(codes.shape[1], dtype=np.uint64) << 32
-        return np.asarray(mix(codes | places).sum(axis=1, dtype=np.uint64))
+        return row_keys(self.operands)
 
     @property
     def fingerprint(self) -> int:
@@ -119,3 +117,10 @@ class Dots(Batch):
 
         cases = zip(operands("a", 0), operands("b", 1), self.arrays["c"].tolist(), strict=True)
         return [engine.dot(adds, a, b, c, self.task.to) for a, b, c in cases]
+
+
+def row_keys(columns: list[Array]) -> Array:
+    """A hash of each row's codes."""
+    codes = np.column_stack(columns).astype(np.uint64)
+    places = np.arange(codes.shape[1], dtype=np.uint64) << 32
+    return np.asarray(mix(codes | places).sum(axis=1, dtype=np.uint64))

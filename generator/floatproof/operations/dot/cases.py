@@ -98,7 +98,7 @@ class Subject(NamedTuple):
             shape = sheet.scales[name].shape
             exponents = self.between(-np.asarray(spread), spread, shape)
             sheet.scales[name] = np.ldexp(
-                1 if plain else np.abs(self.significands(format.scale, shape)), exponents
+                1.0 if plain else np.abs(self.significands(format.scale, shape)), exponents
             )
         return sheet
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import groupby
 from typing import Any, ClassVar
 
@@ -29,7 +29,7 @@ from floatproof.operations.arithmetic.drawing import Draws
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.codes import hex_lines
 from floatproof.operations.dot import cases
-from floatproof.operations.dot.batch import KINDS, Dots
+from floatproof.operations.dot.batch import KINDS, Dots, row_keys
 from floatproof.operations.dot.finding import Finding
 from floatproof.operations.dot.reference import DotReference
 from floatproof.operations.dot.standards import Bound
@@ -146,16 +146,8 @@ class Dot(Task):
 
     def chosen(self, full: bool = False) -> tuple[list[str], Dots]:
         """The cases, and the reason for each."""
-        a, b = self.sources
-        subject = cases.Subject(a, b, self.to, self.length, Draws(_FULL_EFFORT if full else 1))
-        whys, parts = zip(*cases.cases(subject), strict=True)
-        arrays = {
-            column.name: np.concatenate([part[column.name] for part in parts]) for column in self.operands
-        }
-        reasons = np.repeat(whys, [len(part["c"]) for part in parts])
-        batch = Dots(self, arrays)
-        distinct = np.sort(np.unique(batch.keys, return_index=True)[1])
-        return reasons[distinct].tolist(), batch[distinct]
+        whys, arrays = _chosen(self.sources, self.to, self.length, full)
+        return whys, Dots(self, arrays)
 
     def cases(self) -> list[Batch]:
         return [self.chosen()[1]]
@@ -225,13 +217,25 @@ class Dot(Task):
         return dict.fromkeys((*unused, *unused_too), "for a dot product")
 
 
+@lru_cache(maxsize=8)
+def _chosen(sources: Sources, to: Format, length: int, full: bool) -> tuple[list[str], dict[str, Array]]:
+    """They are the same for every unit."""
+    subject = cases.Subject(sources[0], sources[1], to, length, Draws(_FULL_EFFORT if full else 1))
+    whys, parts = zip(*cases.cases(subject), strict=True)
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    reasons = np.repeat(whys, [len(part["c"]) for part in parts])
+    distinct = np.sort(np.unique(row_keys(list(arrays.values())), return_index=True)[1])
+    return reasons[distinct].tolist(), {name: codes[distinct] for name, codes in arrays.items()}
+
+
 def pinned_tasks(catalog: Catalog) -> dict[str, Dot]:
     """By their file. Each path of each unit has one, for the first of its inputs."""
     tasks = {}
     for unit in catalog.units.values():
         for path in unit.paths:
             source, to = (*path.inputs, builtin("float16"))[0], path.result or builtin("float32")
-            length = USUAL_LENGTH if isinstance(source, BlockFormat) else USUAL_LENGTH // 2
+            size = source.size if isinstance(source, BlockFormat) else 0
+            length = size * max(USUAL_LENGTH // size, 2) if size else USUAL_LENGTH // 2
             parameters = DotParameters(length=length, unit=unit.name, units=(unit,))
             tasks[f"dot/{unit.name}/{source.name}_to_{to.name}.txt"] = Dot((source, source), to, parameters)
     return tasks

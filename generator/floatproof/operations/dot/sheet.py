@@ -3,11 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, unsigned
-from floatproof.arrays.codec import encode_array
+from floatproof.arrays.bits import Array, raw_bits, unsigned
+from floatproof.arrays.codec import encoder
 from floatproof.catalog.block import AnyFormat, BlockFormat
+from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import element_of
+from floatproof.exact.mode import Mode, Policy, Rounding
 
 C = -1
 """As a lane: the place of c."""
@@ -69,16 +71,17 @@ class Sheet:
 
     def codes(self) -> dict[str, Array]:
         """By column, with a row for each case."""
-        columns = {"a": _codes(self.a.T, self._elements[0]), "b": _codes(self.b.T, self._elements[1])}
+        columns = {"a": codes_near(self.a.T, self._elements[0]), "b": codes_near(self.b.T, self._elements[1])}
         scales = {
-            f"{name}_scales": _codes(self.scales[name].T, one.scale) for name, one in self.blocks.items()
+            f"{name}_scales": codes_near(self.scales[name].T, one.scale) for name, one in self.blocks.items()
         }
-        return columns | scales | {"c": _codes(self.c, self._to)}
+        return columns | scales | {"c": codes_near(self.c, self._to)}
 
 
-def _codes(values: Array, format: Format) -> Array:
+def codes_near(values: Array, format: Format) -> Array:
     """A value that the format lacks becomes one that it has."""
     codes, is_used = np.zeros(values.shape, unsigned(format.bits)), (values != 0) | np.signbit(values)
-    policy = "saturate_keep_inf" if format.has_inf else "saturate"
-    codes[is_used] = encode_array(values[is_used], format, overflow=policy, unspecified=format.max_rank)
+    mode = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE_KEEP_INF if format.has_inf else Policy.SATURATE)
+    encode = encoder(builtin("float64"), format, mode, format.max_rank, may_look_up=False)
+    codes[is_used] = encode(raw_bits(values[is_used]))
     return codes

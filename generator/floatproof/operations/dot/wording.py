@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from floatproof.catalog.format import Format
-from floatproof.catalog.unit import ALL, Accumulator, Exponents, Path, Unit
+from floatproof.catalog.unit import ALL, Accumulator, Exponents, Path
 
 _ROUNDINGS = {
     "toward_zero": "toward zero",
@@ -41,9 +41,9 @@ def group_text(adds: Accumulator) -> str:
     return f"{count} at once" if adds.group == ALL else f"{count} at a time"
 
 
-def rounding_text(adds: Accumulator) -> str:
+def rounding_text(adds: Accumulator, in_any_format: bool = False) -> str:
     bits = f"{adds.kept_bits} mantissa bits of " if adds.kept_bits < adds.format.mantissa_bits else ""
-    return f"{_ROUNDINGS[adds.rounding]}, to {bits}{adds.format.name}"
+    return f"{_ROUNDINGS[adds.rounding]}, to {bits}{'any format' if in_any_format else adds.format.name}"
 
 
 def addend_text(adds: Accumulator) -> str:
@@ -71,7 +71,6 @@ def particulars(adds: Accumulator) -> list[str]:
         f"takes the products {order_text(adds)}": len(adds.order) > 1,
         ", and ".join(stages): adds.stages,
         f"cuts terms {_ROUNDINGS[adds.cut]}": adds.cut != "toward_zero",
-        f"rounds to {adds.kept_bits} mantissa bits": adds.kept_bits < adds.format.mantissa_bits,
         "flushes subnormals": adds.flushes,
     }
     return [phrase for phrase, holds in phrases.items() if holds]
@@ -81,10 +80,10 @@ def inputs_text(path: Path) -> str:
     return ", ".join(format.name for format in path.inputs) or "any operands"
 
 
-def evidence_text(unit: Unit, path: Path) -> str:
+def evidence_text(path: Path) -> str:
     if path.captures:
         return f"Confirmed on captures: {path.captures}. {path.note}".strip()
-    return f"Follows {unit.source} only. {path.note}".strip() if unit.source else path.note
+    return f"Follows {path.source} only. {path.note}".strip() if path.source else path.note
 
 
 def measured(adds: Accumulator) -> dict[str, str]:
