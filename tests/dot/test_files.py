@@ -72,8 +72,27 @@ def test_a_bound_that_zeros_would_meet_is_no_pass(tmp_path):
     options = ("--op", "dot", "--from", "bfloat16", "--to", "bfloat16")
     arrays = recorded(in_float32("bfloat16", "bfloat16"), "bfloat16", "bfloat16", 256, 100)
     assert verified(tmp_path, arrays, *options)[0] == 0
-    np.savez(tmp_path / "zeros.npz", **(arrays | {"d": 0 * arrays["d"]}))
+    # One row that zeros would not pass does not make the others tell.
+    arrays["a"][0], arrays["d"][0], arrays["d"][1:] = 0, arrays["c"][0], 0
+    np.savez(tmp_path / "zeros.npz", **arrays)
     assert "zeros would pass" in refusal("verify", tmp_path / "zeros.npz", *options)
+
+
+@pytest.mark.slow
+def test_a_known_fault_does_not_hide_in_a_wide_bound(tmp_path):
+    sound = in_float32("float16", "float16")
+    arrays = recorded(lambda a, b, c: sound(a, b, 0 * c), to="float16", length=64)
+    status, result = verified(tmp_path, arrays, *DOT, "--to", "float16")
+    assert (status, result["cause"]) == (1, "wrong_addend")
+
+
+@pytest.mark.slow
+def test_a_capture_in_parts_is_judged_as_a_whole(tmp_path):
+    arrays = recorded(Unit("float16", 4, 16))
+    parts = {f"first/{name}": 0 * codes[:4] for name, codes in arrays.items()}
+    parts |= {f"second/{name}": codes for name, codes in arrays.items()}
+    status, result = verified(tmp_path, parts)
+    assert (status, result["checked"], result["accumulator"]["fraction_bits"]) == (0, 604, 16)
 
 
 def test_a_capture_as_text_with_a_header_that_is_hex_too(tmp_path):
@@ -86,6 +105,12 @@ def test_a_capture_as_text_with_a_header_that_is_hex_too(tmp_path):
         "log.csv", *DOT, "--length", 4, "--unit", "ampere", cwd=tmp_path, command="verify"
     )
     assert (status, result["checked"]) == (0, 50)
+    (tmp_path / "other.csv").write_text("\n".join(["a0,b0,a1,b1,a2,b2,a3,b3,c,d", *lines]))
+    assert "in that order" in refusal("verify", tmp_path / "other.csv", *DOT, "--length", 4)
+    # FP4's codes are single digits, and these are -1 times -1.5, twice, with -2 times -3.
+    (tmp_path / "fp4.txt").write_text("a a c b b d 00000000 41100000")
+    arguments = ("fp4.txt", "--op", "dot", "--from", "fp4", "--length", 3)
+    assert checked(*arguments, cwd=tmp_path, command="verify")[0] == 0
     assert "with --length" in refusal("verify", tmp_path / "log.csv", *DOT)
     assert "expected 12 codes" in refusal("verify", tmp_path / "log.csv", *DOT, "--length", 5)
 

@@ -107,6 +107,17 @@ def test_mixed_formats_specials_and_empty_shapes():
         )
 
 
+def test_a_users_unit_by_each_of_its_paths(tmp_path):
+    catalog = tmp_path / "mine.yaml"
+    catalog.write_text(
+        "units: {mine: {paths: [{inputs: e4m3fn, group: 4}, {inputs: float16, result: float32}]}}"
+    )
+    a, b = np.float16([[1, 2**-11, 2**-14]]), np.float16([[1], [1], [2**-14]])
+    # In float32 the last product is lost, and what is left is a tie.
+    assert matmul(a, b, "float16", unit="mine", to="float16", catalog=catalog).item() == 0x3C00
+    assert matmul(a, b, "float16", to="float16").item() == 0x3C01
+
+
 A, B = operands("float16", 2, 64, 2)
 
 

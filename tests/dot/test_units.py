@@ -12,6 +12,7 @@ import pytest
 
 from floatproof import get_format, matmul
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.unit import Accumulator
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.registry import task_for
 from tests.dot.units import TYPES, nearest, values
@@ -214,6 +215,22 @@ def test_the_chain_and_the_tree_are_numpys_float32(length):
         while len(terms) > 1:
             terms = [sum(terms[start + 1 : start + 2], terms[start]) for start in range(0, len(terms), 2)]
         assert_same(both_engines(cases, "pairwise"), c + terms[0])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"group": 1, "mantissa_bits": 13, "rounding": "toward_zero"},
+        {"group": 4, "fraction_bits": 24, "reach": 2},
+        {"fraction_bits": 40, "stage_bits": 10, "rounding": "to_odd", "cut": "nearest_away"},
+        {"group": 3, "tree": True, "order": (2, 0, 1), "promotion": 7, "c_last": True, "flushes": True},
+    ],
+)
+def test_the_engines_agree_on_units_that_users_may_declare(keys):
+    cases = hard_cases("bfloat16", "e5m2", "float32", 12)
+    adds = Accumulator(format=cases.task.to, **keys)
+    for some in (cases[::5], cases[(cases.arrays["b"] == 0).all(axis=1)]):
+        assert some.engine_codes_from(adds) == some.codes_from(adds).tolist()
 
 
 def test_on_volta_a_smaller_c_can_give_a_larger_sum():

@@ -138,6 +138,11 @@ def after(change, target):
     return lambda *operands: change(target(*operands))
 
 
+def with_finite_scales(a_scales, a, b_scales, b, c):
+    sums = (values(a, "fp4") * values(b, "fp4")).reshape(len(c), -1, 32).sum(axis=2)
+    return (np.ldexp(sums, a_scales.astype(int) + b_scales - 254).sum(axis=1) + c).astype(np.float32)
+
+
 HALVES = in_float32("float16")
 FAULTY = {
     "last_lane": (without(63, HALVES), "float16", "dropped_lane", "lane 63"),
@@ -184,6 +189,12 @@ FAULTY = {
         lambda a, b, c: (a.view(TYPES["bfloat16"]) * b.view(TYPES["bfloat16"])).astype("f").sum(axis=1) + c,
         *("bfloat16", "narrow_products", "bfloat16"),
     ),
+    "doubled": (on_blocks("mxfp4", change=lambda a, b: (2 * a, b)), "mxfp4", "wrong_factor", "2 times"),
+    "scale_code_0": (
+        on_blocks("mxfp4", change=lambda a, b: (flush(a, 2.0**-126), flush(b, 2.0**-126))),
+        *("mxfp4", "flushes_subnormals", "a scale"),
+    ),
+    "nan_scale_as_a_number": (with_finite_scales, "mxfp4", "nan_lost", "NaN"),
     "nan_to_zero": (after(lambda d: np.where(np.isnan(d), 0, d), HALVES), "float16", "nan_lost", "NaN"),
 }
 
@@ -197,7 +208,7 @@ def test_a_fault_is_named(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("to, length", [("bfloat16", 512), ("float16", 33)])
+@pytest.mark.parametrize("to, length", [("bfloat16", 160), ("float16", 33)])
 def test_no_tolerance_hides_a_lane_and_the_simplest_input_shows_it(to, length):
     result = result_of(without(length - 2, in_float32(to, to)), to, to, length)
     assert (result.verdict, result.cause) == ("fail", "dropped_lane")
@@ -211,6 +222,57 @@ def test_no_tolerance_hides_a_lane_and_the_simplest_input_shows_it(to, length):
 def test_other_errors_fail_without_a_cause(change):
     result = result_of(after(change, Unit("float16", 8, 24)), "float16", length=16)
     assert (result.verdict, result.cause, result.accumulator) == ("fail", None, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda column: np.where(np.isnan(column), 0, column),
+        lambda column: flush(column, 2.0**-126),
+        lambda column: (column.astype("f").view("u4") & 0xFFFE0000).view("f"),
+    ],
+    ids=["nan", "subnormal", "last_bit"],
+)
+def test_a_fault_in_one_lane_fails(change):
+    def changed(a, b, c):
+        b[:, 21] = change(b[:, 21])
+        return a, b, c
+
+    assert result_of(in_float32("bfloat16", "bfloat16", changed), "bfloat16", "bfloat16").verdict == "fail"
+
+
+@pytest.mark.slow
+def test_full_rows_are_judged():
+    sound = in_float32("bfloat16", "bfloat16")
+
+    def empty_if_full(a, b, c):
+        results = sound(a, b, c)
+        results[((a != 0).sum(axis=1) > 200) & np.isfinite(results)] = 0
+        return results
+
+    assert result_of(empty_if_full, "bfloat16", "bfloat16", 256).verdict == "fail"
+
+
+def test_large_terms_of_one_sign_fill_the_adder():
+    def one_carry_bit_short(a, b, c):
+        sums = Unit("float16", 16, 25)(a, b, c) + np.float32(0)
+        largest = np.maximum(np.abs(a.astype(float) * b).max(axis=1), np.abs(c))
+        return np.where(np.isfinite(sums) & (np.abs(sums) > 15.9 * largest), sums / 2, sums)
+
+    assert result_of(one_carry_bit_short, "float16", length=16, unit="hopper").verdict == "fail"
+    assert result_of(Unit("float16", 8, 20, "nearest_even"), "float16").accumulator.rounding == "nearest_even"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interval, length", [(128, 256), (96, 192), (64, 128)])
+def test_a_promoting_kernel_that_adds_c_last_passes(interval, length):
+    def kernel(a, b, c):
+        parts = zip(*(np.split(one, length // interval, axis=1) for one in (a, b)), strict=True)
+        return sum(HOPPER_FP8(*part, np.zeros_like(c)) for part in parts) + c
+
+    result = result_of(kernel, "e4m3fn", length=length)
+    assert result.verdict == "pass" and f"promotes every {interval} products, adds c last" in result.detail
 
 
 def test_a_target_may_refuse_what_is_not_finite():

@@ -18,6 +18,7 @@ KINDS_OF_PAGE = [
     "formats/mxfp4.html",
     "guides/blocks.html",
     "recipes.html",
+    "units.html",
     "p3109.html",
     "names.html",
     "downloads.html",

@@ -206,6 +206,19 @@ def test_the_recipes_differ_on_their_worked_block(site):
     assert rows["deepgemm_ue8m0"] == ["0.0078125", "384", "-72", "192", "8", "-0"]
 
 
+def test_units_agree_on_the_worked_sum_only_if_they_add_alike(site):
+    page = read(site / "units.html")
+    rows = page.by_name("One dot product on each unit")
+    # Hopper's FP8 unit takes all six products at once, and keeps no small one beside 2^24.
+    assert (rows["exact"][1:], rows["hopper"][2]) == (["-4", "-4"], "0")
+    for column, twins in [(1, ("turing", "ada", "blackwell")), (2, ("blackwell_mma_sync",))]:
+        answers = [row[column] for name, row in rows.items() if row[column] and name not in twins]
+        assert len(set(answers)) == len(answers) > 7
+    errors = page.by_name("Errors of float8_e4m3fn")
+    assert float(errors["hopper"][-1]) > 5 * float(errors["hopper, promoted every 128"][-1])
+    assert "Khattak" in page.text and "MMA-Sim" in page.text
+
+
 def test_the_scaled_formats_have_a_page(site):
     page = read(site / "scaled.html")
     assert page.by_name("Scaled formats")["float8_e4m3fn_128x128"][:3] == [

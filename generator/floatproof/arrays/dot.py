@@ -7,7 +7,7 @@ import numpy as np
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, any_in_row, raw_bits
 from floatproof.arrays.codec import decode_array
-from floatproof.arrays.sums import cut, odd_sum, plain_sum
+from floatproof.arrays.summing import cut, odd_sum, plain_sum
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -81,13 +81,20 @@ def dot(adds: Accumulator, a: Lanes, b: Lanes, c: Array) -> Array:
     """a · b + c, in the accumulator's format. The other axes of a and b broadcast to the shape of c."""
     lanes = np.arange(len(a.values) - 1)
     with np.errstate(all="ignore"):
-        total = _read(adds, c, adds.format)
+        addend, zeros = _read(adds, c, adds.format), np.zeros_like(c)
+        total = zeros if adds.c_last else addend
         if adds.promotion is None:
-            return _accumulated(adds, a, b, lanes, total)
-        for start in range(0, len(lanes), adds.promotion):
-            part = _accumulated(adds, a, b, lanes[start : start + adds.promotion], np.zeros_like(c))
-            total = nearest_in(adds.format, odd_sum(np.stack([total, part])))
-        return total
+            total = _accumulated(adds, a, b, lanes, total)
+        else:
+            for start in range(0, len(lanes), adds.promotion):
+                part = _accumulated(adds, a, b, lanes[start : start + adds.promotion], zeros)
+                total = plus(total, part, adds.format)
+        return plus(total, addend, adds.format) if adds.c_last else total
+
+
+def plus(a: Array, b: Array, format: Format) -> Array:
+    """Outside the unit, as IEEE 754 adds."""
+    return nearest_in(format, odd_sum(np.stack([a, b])))
 
 
 def result_codes(adds: Accumulator, values: Array, to: Format) -> Array:
@@ -129,12 +136,13 @@ def _products(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array) -> Terms:
 
 
 def _groups(adds: Accumulator, lanes: Array, is_used: Array) -> Array:
-    """The lanes of each group. After one group of nothing but +0, more such would change nothing."""
+    """The lanes of each group. After two groups of nothing but +0, more such would change nothing."""
     padding = len(is_used) - 1
     ordered = _in_sets(lanes, len(adds.order), padding).T[:, adds.order].ravel()
     groups = _in_sets(ordered, min(adds.group, len(ordered)), padding).T
     is_busy = any_in_row(is_used[groups])
-    return np.asarray(groups[is_busy | np.concatenate([[True], is_busy[:-1]])])
+    with_the_start = np.concatenate([[True, True], is_busy])
+    return np.asarray(groups[is_busy | with_the_start[1:-1] | with_the_start[:-2]])
 
 
 def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Array) -> Array:
@@ -151,7 +159,7 @@ def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Arr
 
 
 def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: Terms, total: Array) -> Array:
-    is_narrow = (adds.stage_bits or fraction_bits) + len(terms.values).bit_length() <= _EXACT_BITS
+    is_narrow = max(adds.stage_bits or 0, fraction_bits) + len(terms.values).bit_length() <= _EXACT_BITS
     for stage in adds.stages:
         terms = _staged(stage, terms)
     own = exponents_of(total, adds.format)
@@ -159,7 +167,7 @@ def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: Terms, total: Arr
     if adds.exponent_floor is not None:
         np.maximum(top, adds.exponent_floor, out=top)
     if adds.reach is not None:
-        total = np.where(np.isfinite(total) & (own < top - adds.reach), 0, total)
+        total = np.where(np.isfinite(total) & (total != 0) & (own < top - adds.reach), 0, total)
     kept = cut(terms.values, top - (adds.stage_bits or fraction_bits), adds.cut)
     total = cut(total, top - fraction_bits, adds.cut)
     if is_narrow and adds.exponents != Exponents.SCALES:

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from floatproof.arrays.bits import Array, checked_codes
 from floatproof.arrays.blocks import Quantized
 from floatproof.arrays.codec import decode_array, encode_array
-from floatproof.arrays.dot import Factors, dot, lanes_of, nearest_in, result_codes
+from floatproof.arrays.dot import Factors, dot, lanes_of, nearest_in, plus, result_codes
 from floatproof.arrays.masks import refuse_mask
-from floatproof.arrays.sums import cut, nearest_sum, odd_sum, require_nearest
+from floatproof.arrays.summing import cut, nearest_sum, odd_sum, require_nearest
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
@@ -69,8 +69,9 @@ def matmul(
         raise InputError("promotion is a number of products, so it must be 1 or more")
 
     is_promoted = promotion is not None or left.outer is not None or right.outer is not None
-    adds = chosen.accumulator(left.inner.format, right.inner.format, FLOAT32 if is_promoted else result)
-    rounds_once = adds.is_exact and promotion is None and chosen.paths[0].result is None
+    path = chosen.required_path(left.inner.format, right.inner.format, FLOAT32 if is_promoted else result)
+    adds = path.accumulator
+    rounds_once = adds.is_exact and path.result is None and promotion is None
     if not (can_be_result(result) or (rounds_once and result == builtin("float64"))):
         raise InputError(f"`to` is {RESULTS}, or float64 for the unit exact")
     values = _addends(c, result, (rows, columns))
@@ -118,9 +119,16 @@ def _matrix(
     return _Matrix(_factors(format, np.moveaxis(_codes(name, given, format), axis, 0)))
 
 
+def _checked(name: str, given: ArrayLike, format: Format) -> Array:
+    refuse_mask(given, name)
+    try:
+        return checked_codes(given, format)
+    except InputError as error:
+        raise InputError(f"{name}: {error}. encode_array gives the codes of values.") from None
+
+
 def _codes(name: str, given: ArrayLike, format: Format) -> Array:
-    refuse_mask(given, "the operands of a matrix product")
-    codes = checked_codes(given, format)
+    codes = _checked(name, given, format)
     if codes.ndim != 2:
         raise InputError(f"{name} must have two axes, and its shape is {codes.shape}")
     return codes
@@ -131,7 +139,7 @@ def _scales(name: str, given: ArrayLike, format: ScaledFormat, codes: Array, axi
     refuse_mask(given, "scales")
     counts = format.extent.counts(np.moveaxis(codes, axis, 1).shape)
     shape = counts if axis else counts[::-1]
-    scales = np.asarray(given) if format.has_wide_scale else checked_codes(given, format.scale)
+    scales = np.asarray(given) if format.has_wide_scale else _checked(f"{name}_scales", given, format.scale)
     if np.squeeze(scales).shape != tuple(side for side in shape if side != 1):
         raise InputError(f"{name}_scales must have the shape {shape}, not {scales.shape}")
     if not format.has_wide_scale:
@@ -162,8 +170,7 @@ def _factors(format: AnyFormat, codes: Array, scales: Array | None = None) -> Fa
 def _addends(c: ArrayLike | None, to: Format, shape: tuple[int, int]) -> Array:
     if c is None:
         return np.zeros(shape)
-    refuse_mask(c, "c")
-    values = decode_array(c, to)
+    values = decode_array(_checked("c", c, to), to)
     try:
         return np.broadcast_to(values, shape).copy()
     except ValueError:
@@ -194,7 +201,7 @@ def _promoted(adds: Accumulator, a: _Matrix, b: _Matrix, total: Array, interval:
         for outer in (a.outer, b.outer):
             scale = scale if outer is None else scale * nearest_in(FLOAT32, outer[start])
         product = dot(adds, *lanes, np.zeros(total.shape)) * nearest_in(FLOAT32, scale)
-        total = nearest_in(FLOAT32, odd_sum(np.stack([total, product])))
+        total = plus(total, product, FLOAT32)
     return total
 
 

@@ -169,7 +169,8 @@ class PathEntry(Strict):
     exponent_floor: int | None = Field(None, ge=-300, le=0)
     widens_to: str | None = None
     order: tuple[int, ...] = Field((0,), min_length=1, max_length=256)
-    promotion: _Count | None = None
+    promotion: int | None = Field(None, ge=1, le=ALL)
+    c_last: bool = False
     tree: bool = False
     stages: Annotated[tuple[StageEntry, ...], _OneOrMore] = ()
     stage_bits: _Bits | None = None

@@ -61,6 +61,7 @@ class Accumulator:
     widens_to: Format | None = None
     order: tuple[int, ...] = (0,)
     promotion: int | None = None
+    c_last: bool = False
     tree: bool = False
     stages: tuple[Stage, ...] = ()
     stage_bits: int | None = None
@@ -137,10 +138,9 @@ class Unit:
                 return replace(path, accumulator=replace(path.accumulator, format=to))
         return next((path for path in paths if path.result and path.result.holds(FLOAT32)), None)
 
-    def accumulator(self, a: AnyFormat, b: AnyFormat, to: Format) -> Accumulator:
-        """Raises InputError if it has no such path."""
+    def required_path(self, a: AnyFormat, b: AnyFormat, to: Format) -> Path:
         if path := self.path(a, b, to):
-            return path.accumulator
+            return path
         inputs = dict.fromkeys(format.name for path in self.paths for format in path.inputs)
         raise InputError(
             f"the unit {self.name} has no path for {a.name} times {b.name} into {to.name}. "

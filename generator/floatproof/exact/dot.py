@@ -34,12 +34,15 @@ class Operand(NamedTuple):
 def dot(adds: Accumulator, a: Operand, b: Operand, c: int, to: Format) -> int:
     """The code of a · b + c, where c is a code of `to`."""
     products = [_product(adds, *pair) for pair in zip(_factors(adds, a), _factors(adds, b), strict=True)]
-    total = _read(adds, number_of(c, to), adds.format)
+    addend = _read(adds, number_of(c, to), adds.format)
+    total = _ZERO if adds.c_last else addend
     if adds.promotion is None:
         total = _accumulated(adds, products, total)
     else:
         for part in _in_sets(products, adds.promotion):
-            total = _rounded(Accumulator(format=adds.format), _sum([total, _accumulated(adds, part, _ZERO)]))
+            total = _plus(total, _accumulated(adds, part, _ZERO), adds.format)
+    if adds.c_last:
+        total = _plus(total, addend, adds.format)
     code = convert(total, to, LAST_ROUNDING)
     assert code is not None
     return nan_code(adds, to) if to.is_nan(code) else code
@@ -132,6 +135,11 @@ def _rounded(adds: Accumulator, value: Number) -> Number:
     ):
         return _ZERO
     return result
+
+
+def _plus(a: Number, b: Number, format: Format) -> Number:
+    """Outside the unit, as IEEE 754 adds."""
+    return _rounded(Accumulator(format=format), _sum([a, b]))
 
 
 def _cut(value: Number, place: int, rounding: str) -> Number:

@@ -55,7 +55,7 @@ def errors(name: str, runs: tuple[tuple[str, int | None], ...]) -> tuple[Plot, l
     by_length = [whole.first_lanes(length) for length in LENGTHS]
     found = {}
     for unit, promotion in runs:
-        adds = builtin_catalog().unit(unit).accumulator(format, format, to)
+        adds = builtin_catalog().unit(unit).required_path(format, format, to).accumulator
         adds = replace(adds, promotion=promotion or adds.promotion)
         label = f"{unit}, promoted every {promotion}" if promotion else unit
         found[label] = [

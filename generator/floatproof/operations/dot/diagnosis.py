@@ -1,6 +1,6 @@
 """Tries each fault on a target's results."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.unit import Accumulator
 from floatproof.operations.dot.batch import Dots
-from floatproof.operations.dot.faults import Fault, faults
+from floatproof.operations.dot.fault import Fault
+from floatproof.operations.dot.faults import faults
 from floatproof.operations.dot.finding import find
 from floatproof.operations.dot.standards import Standard, is_sane
 from floatproof.operations.dot.sums import Sums, quietly
@@ -28,10 +29,12 @@ class Faulty:
         return np.asarray(~is_sound | batch.is_no_result)
 
 
-def diagnose(sample: Dots, missed: Standard) -> Faulty | None:
+def diagnose(
+    sample: Dots, missed: Standard, candidates: Callable[[Sums], Iterable[Fault]] = faults
+) -> Faulty | None:
     """The first that accounts for every result."""
     is_wrong = ~missed.accepts(sample.sums)
-    for fault in faults(sample.sums) if is_wrong.any() else ():
+    for fault in candidates(sample.sums) if is_wrong.any() else ():
         model = _model_of(fault, sample.sums, is_wrong, sample.task.declared)
         if model and not model.wrong(sample).any():
             return model

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from floatproof.arrays.sums import TO_INTEGER
+from floatproof.arrays.summing import TO_INTEGER
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, MAX_FRACTION_BITS, MIN_FRACTION_BITS, Accumulator, Exponents
 from floatproof.operations.dot.standards import Values, is_near_by_underflow, meets
-from floatproof.operations.dot.sums import Stream, Sums
+from floatproof.operations.dot.sums import Stream, Sums, gathered
 
 Change = dict[str, Any]
 Aspect = Callable[[Sums, Accumulator], Iterable[Change]]
@@ -26,6 +26,8 @@ _FIRST_STEPS, _MAX_STEPS = 4, 256
 _SAMPLED_PRODUCTS = 1 << 13
 _FOLLOWED, _ROUNDS = 2, 8
 _FLOOR_DEPTH = 16
+_COST_OF_A_BIT, _COST_OF_UNDERFLOW = 1 / 8, 1 / 16
+"""Where a missed result costs 1."""
 
 
 class _Fit(NamedTuple):
@@ -34,20 +36,28 @@ class _Fit(NamedTuple):
     adds: Accumulator
 
 
-def fit(stream: Stream) -> Values | None:
+def fit(stream: Stream, declared: Iterable[Accumulator]) -> Values | None:
     """A standard that every result meets. The stream has ordinary cases only."""
-    first = next((sums for sums in stream() if len(sums)), None)
-    if first is None:
-        return None
-    is_within_reach = first.extent <= _MAX_STEPS
-    sample = (first[is_within_reach] if is_within_reach.sum() > _SAMPLE else first).spread(_SAMPLE)
+    cases = gathered(stream)
+    is_within_reach = cases.extent <= _MAX_STEPS
+    sample = (cases[is_within_reach] if is_within_reach.sum() > _SAMPLE else cases).spread(_SAMPLE)
+    for adds in _promoting(sample, declared):
+        if meets(stream, Values(adds)):
+            return Values(adds)
     # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
-    is_short = first.extent <= _SHORT
+    is_short = cases.extent <= _SHORT
     if is_short.sum() > _SAMPLE:
-        short = first[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT)
+        short = cases[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT)
     else:
         short = sample = sample.spread(max(_SAMPLED_PRODUCTS // sample.length, _ADDED))
     return next(filter(None, (_confirmed(stream, sample, adds) for adds in _local_fits(short))), None)
+
+
+def _promoting(sums: Sums, declared: Iterable[Accumulator]) -> Iterator[Accumulator]:
+    """The usual kernels around a unit that keeps few bits. The bound fails them, so none may be missed."""
+    for adds in dict.fromkeys(declared):
+        if adds.kept_bits < adds.format.mantissa_bits:
+            yield from (replace(adds, **change) for change in _promotions(sums, adds))
 
 
 def _local_fits(short: Sums) -> Iterator[Accumulator]:
@@ -64,9 +74,8 @@ def _local_fits(short: Sums) -> Iterator[Accumulator]:
         nearest = min(tried, key=lambda one: one.cost).adds
         yield _descend(short, nearest, (_bits_with_cuts, *_LOCAL)).adds
         if short.extent.max() > _SHORT:
-            yield min(
-                map(partial(_tried, short), _plain_ones_near(short, nearest)), key=lambda one: one.cost
-            ).adds
+            plain_ones = (_tried(short, adds) for adds in _plain_ones_near(short, nearest))
+            yield min(plain_ones, key=lambda one: one.cost).adds
 
 
 def _plain_ones_near(sums: Sums, adds: Accumulator) -> Iterator[Accumulator]:
@@ -81,7 +90,7 @@ def _plain_ones_near(sums: Sums, adds: Accumulator) -> Iterator[Accumulator]:
 def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Values | None:
     """The cases that refute a fit join the sample, and it is fitted again."""
     for _ in range(_ROUNDS):
-        cost, misses, adds = _descend(sample, adds, (_layouts, _promotions, *_LOCAL))
+        cost, misses, adds = _descend(sample, adds, (_layouts, _promotions, *_LOCAL, _promotions_with_groups))
         if misses:
             return None
         standard = Values(adds, is_loose=cost > 0)
@@ -94,17 +103,27 @@ def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Values | None
 
 def _simplest(stream: Stream, standard: Values) -> Values:
     """A parameter that the results do not show goes back to its usual value."""
-    usual = _start(standard.adds.format, ALL, None)
-    for key in ("tree", "order", "promotion", "widens_to", "exponents", "mantissa_bits", "cut", "rounding"):
+    usual = _start(standard.adds.format, ALL, c_last=False)
+    for key in (
+        "tree",
+        "order",
+        "promotion",
+        "c_last",
+        "widens_to",
+        "exponents",
+        "mantissa_bits",
+        "cut",
+        "rounding",
+    ):
         simpler = replace(standard, adds=replace(standard.adds, **{key: getattr(usual, key)}))
         if simpler != standard and meets(stream, simpler):
             standard = simpler
     return standard
 
 
-def _start(format: Format, group: int, promotion: int | None) -> Accumulator:
+def _start(format: Format, group: int, c_last: bool) -> Accumulator:
     rounding = "toward_zero" if format == builtin("float32") else "nearest_even"
-    return Accumulator(format=format, group=group, promotion=promotion, rounding=rounding)
+    return Accumulator(format=format, group=group, c_last=c_last, rounding=rounding)
 
 
 def _starts(sums: Sums) -> Iterator[Accumulator]:
@@ -112,22 +131,23 @@ def _starts(sums: Sums) -> Iterator[Accumulator]:
     extent = int(sums.extent.max())
     groups = [size for size in _powers_of_two(min(2 * extent, sums.length)) if extent / size <= _FIRST_STEPS]
     formats = dict.fromkeys([sums.to, builtin("float32")])
-    for format, promotion, group in product(formats, (None, ALL), [*reversed(groups), sums.length]):
-        yield _start(format, group, promotion)
+    for format, c_last, group in product(formats, (False, True), [*reversed(groups), sums.length]):
+        yield _start(format, group, c_last)
 
 
 def _descend(sums: Sums, adds: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
+    """Each gain starts it again from the first aspect, so that no rare one stands in for a usual one."""
     tried = cache(partial(_tried, sums))
-    best = tried(adds)
-    while True:
+    best, remaining = tried(adds), list(aspects)
+    while best.cost and remaining:
         before = best
-        for aspect in aspects:
-            for other in [replace(best.adds, **change) for change in aspect(sums, best.adds)]:
-                if not best.cost:
-                    return best
-                best = min(best, tried(other), key=lambda one: one.cost)
-        if best == before:
-            return best
+        for change in remaining.pop(0)(sums, before.adds):
+            best = min(best, tried(replace(before.adds, **change)), key=lambda one: one.cost)
+            if not best.cost:
+                break
+        if best != before:
+            remaining = list(aspects)
+    return best
 
 
 def _tried(sums: Sums, adds: Accumulator) -> _Fit:
@@ -137,7 +157,8 @@ def _tried(sums: Sums, adds: Accumulator) -> _Fit:
     is_missed = differs & ~is_near_by_underflow(sums, given)
     errors = (np.abs(given - sums.got) / sums.size)[is_missed]
     wrong_bits = np.clip(np.log2(np.nan_to_num(errors, nan=1)) + MAX_FRACTION_BITS, 0, MAX_FRACTION_BITS)
-    return _Fit(float(np.sum(1 + wrong_bits / 8) + differs.sum() / 16), len(errors), adds)
+    cost = len(errors) + (_COST_OF_A_BIT * wrong_bits.sum()) + (_COST_OF_UNDERFLOW * differs.sum())
+    return _Fit(float(cost), len(errors), adds)
 
 
 def _powers_of_two(limit: int) -> list[int]:
@@ -165,9 +186,20 @@ def _layouts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
 
 
 def _promotions(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    intervals = [adds.group * count for count in _powers_of_two(-(-sums.length // adds.group))]
-    few = [interval for interval in intervals if sums.length / interval <= _MAX_STEPS]
-    return ({"promotion": interval} for interval in (None, ALL, *few))
+    """Among them is K split in two, three or four, whose parts are added in order."""
+    groups = -(-sums.length // adds.group)
+    counts = {*_powers_of_two(groups), *range(1, 9), *(-(-groups // parts) for parts in (2, 3, 4))}
+    intervals = [adds.group * count for count in sorted(counts) if groups / _MAX_STEPS <= count < groups]
+    for interval, c_last in product([None, *intervals], (False, True)):
+        yield {"promotion": interval, "c_last": c_last}
+
+
+def _promotions_with_groups(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+    """Without the right interval, some odd group fits better than the right one."""
+    for size in (4, 8, 16, 32):
+        usual = {"group": size, "order": (0,), "exponents": Exponents.OPERANDS, "widens_to": None}
+        for change in _promotions(sums, replace(adds, group=size)) if adds.c_last else ():
+            yield change | usual
 
 
 def fraction_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:

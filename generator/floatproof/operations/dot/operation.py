@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.sums import require_nearest
+from floatproof.arrays.summing import require_nearest
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
@@ -33,6 +33,7 @@ from floatproof.operations.dot.batch import KINDS, Dots, row_keys
 from floatproof.operations.dot.finding import Finding
 from floatproof.operations.dot.reference import DotReference
 from floatproof.operations.dot.standards import Bound
+from floatproof.operations.dot.subject import Subject
 from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options, Parameters
@@ -83,7 +84,7 @@ class Dot(Task):
         catalog, name = load_catalog(options.get("catalog")), options.get("unit")
         if name is not None:
             unit = catalog.unit(name)
-            unit.accumulator(sources[0], sources[1], to)
+            unit.required_path(sources[0], sources[1], to)
             name = unit.name
         step = math.lcm(*(format.size for format in sources if isinstance(format, BlockFormat)))
         length = USUAL_LENGTH + (-USUAL_LENGTH % step) if options.get("length") is None else options["length"]
@@ -220,7 +221,7 @@ class Dot(Task):
 @lru_cache(maxsize=8)
 def _chosen(sources: Sources, to: Format, length: int, full: bool) -> tuple[list[str], dict[str, Array]]:
     """They are the same for every unit."""
-    subject = cases.Subject(sources[0], sources[1], to, length, Draws(_FULL_EFFORT if full else 1))
+    subject = Subject(sources[0], sources[1], to, length, Draws(_FULL_EFFORT if full else 1))
     whys, parts = zip(*cases.cases(subject), strict=True)
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     reasons = np.repeat(whys, [len(part["c"]) for part in parts])

@@ -1,23 +1,26 @@
 """The judge of dot products. It learns its standard from the results themselves."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.summing import TO_INTEGER
+from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.errors import InputError
-from floatproof.catalog.unit import ALL
+from floatproof.catalog.unit import ALL, Accumulator
 from floatproof.operations.dot import wording
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.behaviour import behaviour_of
 from floatproof.operations.dot.diagnosis import Faulty, diagnose
 from floatproof.operations.dot.examples import example_of, expecting, simplest
+from floatproof.operations.dot.faults import miscounts
 from floatproof.operations.dot.finding import Finding, find, rivals
-from floatproof.operations.dot.standards import Bits, Bound, Standard
-from floatproof.operations.dot.sums import Sums, quietly
+from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
+from floatproof.operations.dot.sums import Stream, Sums, quietly
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.reference import Reference
 from floatproof.reports.schema import Example
@@ -33,9 +36,9 @@ _MAX_LENGTH_RUN_AGAIN = 256
 class DotReference(Reference[Dots]):
     task: "Dot"
     finding: Finding
-    doubts: str = ""
     cases: Dots | None = None
     """A few, on which the array path is confirmed. None until it has seen the results."""
+    rivals: dict[str, list[Accumulator]] = field(default_factory=dict, compare=False)
 
     @property
     def standard(self) -> Standard:
@@ -58,14 +61,13 @@ class DotReference(Reference[Dots]):
             yield first.sums
             yield from (batch.sums for batch in islice(batches(), 1, None))
 
-        finding, doubts = find(stream, task.declared, task.to), ""
+        finding, others = find(stream, task.declared, task.to), {}
         if finding.adds:
             others = rivals(lambda: (sums.ordinary for sums in stream()), finding.adds)
-            doubts = wording.doubts(others, task.length)
-        elif finding.is_met and not task.parameters.unit:
-            _refuse_if_zeros_would_pass(finding.standard, stream())
+        if first.origin and finding.is_met and not task.parameters.unit:
+            finding = _doubted(finding, first, stream)
         cases = first[:: len(first) * task.length // _CONFIRMED_PRODUCTS + 1]
-        return [DotReference(task, finding, doubts, cases)]
+        return [DotReference(task, finding, cases, others)]
 
     def golden(self) -> Iterator[tuple["DotReference", Dots]]:
         assert self.cases is not None
@@ -103,13 +105,13 @@ class DotReference(Reference[Dots]):
         return batch[is_telling & (self.task.length <= _MAX_LENGTH_RUN_AGAIN)]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        finding = self.finding
+        finding, shows_rounding = self.finding, len(self.rivals.get("rounding", ())) < len(TO_INTEGER)
         fields: dict[str, Any] = {
             "groups": [span.group(kind) for kind, span in evidence.groups.items()],
             "units": list(finding.units) if isinstance(finding.standard, Bits) else [],
             "accumulator": None,
             "cause": None,
-            "detail": finding.description(self.task.to),
+            "detail": finding.description(self.task.to, shows_rounding),
         }
         if adds := finding.adds:
             group = self.task.length if adds.group == ALL else adds.group
@@ -119,10 +121,10 @@ class DotReference(Reference[Dots]):
                 "rounding": adds.rounding,
             }
             fields["behaviour"] = wording.measured(adds)
-        if self.doubts:
-            fields["behaviour"]["cannot_tell_apart"] = self.doubts
-        for model in evidence.survivors:
-            assert isinstance(model, Faulty)
+            if doubts := wording.doubts(self.rivals, self.task.length):
+                fields["behaviour"]["cannot_tell_apart"] = doubts
+        model = next(iter(evidence.survivors), None)
+        if isinstance(model, Faulty):
             return fields | {"cause": model.fault.cause, "detail": model.fault.words}
         if evidence.groups and adds:
             fields["detail"] = f"it {fields['detail']}"
@@ -131,12 +133,27 @@ class DotReference(Reference[Dots]):
         return fields
 
 
-def _refuse_if_zeros_would_pass(bound: Standard, stream: Iterable[Sums]) -> None:
-    """A check has cases that no bound can hide. A capture may have none."""
-    assert isinstance(bound, Bound)
-    if all(bound.accepts(replace(sums, got=np.zeros(len(sums))).ordinary).all() for sums in stream):
+def _doubted(finding: Finding, first: Dots, stream: Stream) -> Finding:
+    """A capture may have none of the cases that leave no room for error, and a narrow bound hides much."""
+    standard, narrow = finding.standard, Bound(first.task.to)
+    if standard == narrow and not narrow.format.holds(FLOAT32):
+        model = diagnose(first, Bound(FLOAT32), miscounts)
+        if model and model.standard != narrow:
+            return Finding(Bound(FLOAT32), is_met=False)
+    if not isinstance(standard, Bits) and meets(stream, standard) and _zeros_would_pass(standard, stream):
         raise InputError(
-            f"nothing was checked: no unit gives these results, and the bound for summing in "
-            f"{bound.format.name} is so wide here that zeros would pass. Record the cases of "
-            "`floatproof export --op dot`, or name a --unit."
+            "nothing was checked: no declared unit gives these results, and for most of them the bound is so "
+            "wide that zeros would pass. Record the cases of `floatproof export --op dot`, or name a --unit."
         )
+    return finding
+
+
+def _zeros_would_pass(standard: Standard, stream: Stream) -> bool:
+    passing, count = 0, 0
+    for sums in stream():
+        telling = sums[sums.exact != 0]
+        passes = standard.accepts(replace(telling, got=np.zeros(len(telling))))
+        if isinstance(standard, Values):
+            passes &= ~telling.is_ordinary
+        passing, count = passing + int(passes.sum()), count + len(telling)
+    return passing > count / 2

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.dot import Factors, Lanes, dot, exponents_of, lanes_of, nearest_in
-from floatproof.arrays.sums import nearest_sum
+from floatproof.arrays.summing import nearest_sum
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import MIN_FRACTION_BITS, Accumulator, element_of
@@ -18,7 +18,7 @@ _NEAR_MAX = 7 / 8
 """A partial sum within this share of the largest value may be rounded past it."""
 quietly = np.errstate(all="ignore")
 """For the functions through which the judge reaches a Sums, in which NaN and infinity are at home."""
-_FEW = 64
+_FEW, _GATHERED = 64, 2000
 _LEAST_SCALE = 2.0**-127
 
 
@@ -100,10 +100,19 @@ class Sums:
         return np.where(is_used.any(axis=0), self.length - is_used.argmax(axis=0), 0)
 
     @cached_property
+    def _nominal_sizes(self) -> tuple[Array, Array]:
+        """The sum and the largest of the terms' magnitudes. A subnormal counts as normal, as in a unit."""
+        products, c = _nominal(self.a) * _nominal(self.b), _at_least_normal(self.c, self.to)
+        return products.sum(axis=0) + c, np.maximum(products.max(axis=0), c)
+
+    @property
     def size(self) -> Array:
-        """The sum of the terms' magnitudes, where a subnormal counts as normal: so a unit aligns it."""
-        products = _nominal(self.a) * _nominal(self.b)
-        return np.asarray(products.sum(axis=0) + _at_least_normal(self.c, self.to))
+        return self._nominal_sizes[0]
+
+    @cached_property
+    def peak(self) -> Array:
+        """No term and no partial sum is larger."""
+        return np.asarray(np.maximum(self._nominal_sizes[1], self.by_sign.max(axis=0)))
 
     @cached_property
     def quantum(self) -> Array:
@@ -160,13 +169,13 @@ class Sums:
         precision = min(format.precision, self.to.precision)
         least = float(max(format.min_positive, self.to.min_positive))
         return np.asarray(
-            self.is_ordinary & (self.size < self.quantum * 2.0**precision) & (self.quantum >= least)
+            self.is_ordinary & (self.peak < self.quantum * 2.0**precision) & (self.quantum >= least)
         )
 
     @cached_property
     def is_certain(self) -> Array:
         """Whether every sane unit gives the exact sum."""
-        top = np.maximum(self.size, 2.0**self.to.min_exponent)
+        top = np.maximum(self.peak, 2.0**self.to.min_exponent)
         return np.asarray(self.cannot_round(self.to) & (top < self.quantum * 2.0 ** (MIN_FRACTION_BITS + 1)))
 
     @cached_property
@@ -208,6 +217,11 @@ class Sums:
 
 
 Stream = Callable[[], Iterable[Sums]]
+
+
+def gathered(stream: Stream) -> Sums:
+    """One batch whole, or some cases from each of several."""
+    return reduce(lambda so_far, sums: so_far.spread(_GATHERED) + sums.spread(_GATHERED), stream())
 
 
 def _is_subnormal(values: Array, format: Format) -> Array:

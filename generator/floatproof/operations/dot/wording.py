@@ -17,27 +17,33 @@ _ROUNDINGS = {
 _SHOWN = 8
 
 
-def sentence(adds: Accumulator, to: Format) -> str:
+def sentence(adds: Accumulator, to: Format, with_rounding: bool = True) -> str:
     parts = [f"adds {group_text(adds)}"]
     if adds.fraction_bits:
         cut = "" if adds.cut == "toward_zero" else f" (cut {_ROUNDINGS[adds.cut]})"
         parts.append(f"keeps {adds.fraction_bits} fraction bits{cut}")
     elif not adds.tree:
         parts.append("keeps every bit")
-    parts.append(
-        f"rounds {_ROUNDINGS[adds.rounding]}" + ("" if adds.format == to else f" in {adds.format.name}")
-    )
+    if with_rounding:
+        where = "" if adds.format == to else f" in {adds.format.name}"
+        parts.append(f"rounds {_ROUNDINGS[adds.rounding]}{where}")
     if adds.promotion:
-        parts.append(
-            "adds c last" if adds.promotion == ALL else f"adds to c after each {adds.promotion} products"
-        )
+        parts.append(f"promotes {_every(adds.promotion)}")
+    if adds.c_last:
+        parts.append("adds c last")
     return ", ".join(parts)
 
 
+def _every(count: int) -> str:
+    return "each product" if count == 1 else f"every {count} products"
+
+
 def group_text(adds: Accumulator) -> str:
-    count = {ALL: "all products", 1: "one product"}.get(adds.group, f"{adds.group} products")
+    if adds.group == 1:
+        return f"one {'rounded ' if adds.tree else ''}product at a time"
+    count = "all products" if adds.group == ALL else f"{adds.group} products"
     if adds.tree:
-        return f"{count}, rounded, at a time" if adds.group == 1 else f"{count} in a tree of pairs"
+        return f"{count} in a tree of pairs"
     return f"{count} at once" if adds.group == ALL else f"{count} at a time"
 
 
@@ -47,9 +53,9 @@ def rounding_text(adds: Accumulator, in_any_format: bool = False) -> str:
 
 
 def addend_text(adds: Accumulator) -> str:
-    if adds.promotion is None:
-        return "starts the running sum"
-    return "is added last" if adds.promotion == ALL else f"takes in the sum of each {adds.promotion} products"
+    if adds.c_last:
+        return "is added last"
+    return f"takes in the sum of {_every(adds.promotion)}" if adds.promotion else "starts the running sum"
 
 
 def order_text(adds: Accumulator) -> str:
@@ -114,7 +120,7 @@ def doubts(rivals: dict[str, list[Accumulator]], length: int) -> str:
     for key, verb in (("cut", "cutting"), ("rounding", "rounding")):
         if len(ways := [_ROUNDINGS[getattr(one, key)] for one in rivals[key]]) > 1:
             found.append(f"{verb} {'in any way' if len(ways) == len(_ROUNDINGS) else ' or '.join(ways)}")
-    if len(rivals["promotion"]) > 1:
+    if len(rivals["c_last"]) > 1:
         found.append("c first or last")
     return "; ".join(found)
 

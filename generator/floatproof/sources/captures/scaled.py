@@ -9,7 +9,6 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.batch import Batch
-from floatproof.operations.dot.operation import Dot
 from floatproof.operations.parameters import Options
 from floatproof.operations.quantize.operation import Quantizing
 from floatproof.operations.task import Task
@@ -32,8 +31,8 @@ class ScaledCapture(Recording):
     def __init__(self, path: Path, task: Task, options: Options) -> None:
         if isinstance(task, Quantizing) and not task.takes_tensors and self.has_tensors(path, task, options):
             task = QuantizeTensor.of(task.sources, task.to, options)
-        if isinstance(task, Dot):
-            task = Dot.of(task.sources, task.to, {**options, "length": self.length_in(path, task, options)})
+        if task.setting.length:
+            task = task.of(task.sources, task.to, {**options, "length": self.length_in(path, task, options)})
         super().__init__(path, task)
         self.columns = {column.name: column for column in task.operands + task.results}
         self.required = [name for name in self.columns if name != OPTIONAL]
@@ -48,8 +47,13 @@ class ScaledCapture(Recording):
         """Where --tensors was not given: whether the file is plainly not one of single blocks."""
 
     @abstractmethod
-    def length_in(self, path: Path, task: Dot, options: Options) -> int:
-        """The products in each of its rows."""
+    def length_in(self, path: Path, task: Task, options: Options) -> int | None:
+        """For a task whose rows may have any length: that of the file's."""
+
+    @property
+    def width_option(self) -> str:
+        """The one that decides how many codes a row has."""
+        return "--length" if self.task.setting.length else "--layout"
 
     @property
     def most_rows(self) -> int:

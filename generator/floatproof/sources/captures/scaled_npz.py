@@ -11,7 +11,6 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, normal_name, quoted
-from floatproof.operations.dot.operation import Dot
 from floatproof.operations.parameters import Options
 from floatproof.operations.quantize.operation import Quantizing
 from floatproof.operations.task import Task
@@ -59,7 +58,7 @@ class ScaledNpz(ScaledCapture):
                     return True
         return False
 
-    def length_in(self, path: Path, task: Dot, options: Options) -> int:
+    def length_in(self, path: Path, task: Task, options: Options) -> int | None:
         roles = roles_in(options["columns"], (*_DOT_ROLES, "skip"))
         length: int | None = options["length"]
         with _opened(path) as archive:
@@ -73,7 +72,7 @@ class ScaledNpz(ScaledCapture):
                                 f"{path}: {role} has the shape {shape}, and a row for each case, "
                                 f"of {length or 'all its'} codes, was due"
                             )
-        return task.length if length is None else length
+        return length
 
     def blocks(self) -> Iterator[Arrays]:
         done = 0
@@ -83,8 +82,10 @@ class ScaledNpz(ScaledCapture):
             for role, codes in arrays.items():
                 if codes.size != math.prod(due := self.columns[role].shape(count)):
                     found = f"the {role} of {name} has the shape {codes.shape}"
-                    hint = "" if isinstance(self.task, Dot) else " Check --layout."
-                    raise InputError(f"{self.path}: {found}, where {due} goes with its {counted}.{hint}")
+                    raise InputError(
+                        f"{self.path}: {found}, where {due} goes with its {counted}. "
+                        f"Check {self.width_option}."
+                    )
             rows: Arrays = {role: codes.reshape(count, -1) for role, codes in arrays.items() if count}
             rows["place"] = done + np.arange(count)
             done += count
@@ -104,9 +105,10 @@ class ScaledNpz(ScaledCapture):
 
     def _records(self) -> Iterator[tuple[str, Arrays]]:
         left_out: list[str] = []
+        known = next(roles for roles in (_ROLES, _DOT_ROLES) if set(self.columns) <= set(roles))
         with _opened(self.path) as archive:
             for prefix, members in _groups(archive).items():
-                chosen = _by_role(members, self.roles, _DOT_ROLES if isinstance(self.task, Dot) else _ROLES)
+                chosen = _by_role(members, self.roles, known)
                 name = quoted(prefix) if prefix else "the file"
                 if set(self.required) - set(chosen) or set(chosen) - set(self.columns):
                     raise InputError(

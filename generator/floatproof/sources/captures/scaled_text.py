@@ -1,15 +1,14 @@
 """Wide rows and whole tensors as text. A row is one line, and a tensor runs from its shape up to the next."""
 
 import re
-from collections.abc import Iterator
-from itertools import accumulate, islice
+from collections.abc import Callable, Iterator
+from itertools import accumulate, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.dot.operation import Dot
 from floatproof.operations.parameters import Options
 from floatproof.operations.quantize.operation import Quantizing
 from floatproof.operations.task import Task
@@ -27,8 +26,7 @@ _BLOCKS_A_BATCH = 1 << 14
 _BAR = "|"
 _WORD = re.compile(r"""[^\s,;|"]+|\|""")
 _SHAPE = re.compile(r"([1-9][0-9]{0,8})[xX×]([1-9][0-9]{0,8})")
-_DOT_HEADER = re.compile(r"\ba_?[01]?\b.*\bb_?[0-9]* c d\b", re.IGNORECASE)
-"""Its names are hex too."""
+_INDEX = re.compile(r"_?\[?[0-9]+\]?$")
 _LONG_CODE = re.compile(r"0[xX].+|.*'[hbd].+|[0-9a-fA-FxXzZ_]{4,}")
 
 
@@ -47,14 +45,14 @@ class ScaledText(ScaledCapture):
     def has_tensors(self, path: Path, task: Quantizing, options: Options) -> bool:
         return any(_SHAPE.fullmatch(line.words[0]) for line in islice(_lines(path, []), 1))
 
-    def length_in(self, path: Path, task: Dot, options: Options) -> int:
+    def length_in(self, path: Path, task: Task, options: Options) -> int | None:
         """A further column would pass for a longer row, so it is not guessed."""
         if options["length"] is None:
             raise InputError(f"{path}: say how many products each line has, with --length")
-        return task.length
+        return task.setting.length
 
     def blocks(self) -> Iterator[Arrays]:
-        lines = _lines(self.path, self.notes)
+        lines = _lines(self.path, self.notes, self._is_header)
         while rows := [self._block(line) for line in islice(lines, min(_BLOCKS_A_BATCH, self.most_rows))]:
             yield {role: np.array([row[role] for row in rows]) for role in rows[0]}
 
@@ -75,6 +73,31 @@ class ScaledText(ScaledCapture):
                 record.words.extend(line.words)
         if record:
             yield self._tensor_in(record)
+
+    def _is_header(self, line: _Line) -> bool:
+        """Whether it names every column, as `a0,a1,b0,b1,c,d` does, although those are hex too."""
+        names = [_INDEX.sub("", word.lower()) for word in line.words]
+        others = (word for word, name in zip(line.words, names, strict=True) if name not in self.columns)
+        lone = (name for name, column in self.columns.items() if column.width is None)
+        spelt = [word.lower() for word in line.words]
+        if (
+            not self.task.setting.length
+            or any(map(code_in, others))
+            or any(spelt.count(name) != 1 for name in lone)
+        ):
+            return False
+        order = [name for name, _ in groupby(name for name in names if name in self.columns)]
+        due = [role for role in self.roles or self.required if role != "skip"]
+        if not set(self.required) <= set(order):
+            return False
+        if order != due:
+            hint = (
+                "Give their order in --columns."
+                if len(order) == len(due)
+                else "Keep each one's codes together."
+            )
+            raise self.error(line.number, f"the header does not have {', '.join(due)} in that order. {hint}")
+        return True
 
     def _block(self, line: _Line) -> Arrays:
         widths = {name: column.width or 1 for name, column in self.columns.items()}
@@ -106,8 +129,7 @@ class ScaledText(ScaledCapture):
         ends = list(accumulate(widths.get(role, 1) for role in roles))
         if len(line.words) != ends[-1]:
             due = ", ".join(f"{widths.get(role, 1):,} for {role}" for role in roles)
-            option = "--length" if isinstance(self.task, Dot) else "--layout"
-            hint = f"Check {option}, and give any further column as skip in --columns."
+            hint = f"Check {self.width_option}, and give any further column as skip in --columns."
             raise self.error(
                 line.number, f"expected {ends[-1]:,} codes ({due}), and found {len(line.words):,}. {hint}"
             )
@@ -127,7 +149,9 @@ class ScaledText(ScaledCapture):
         return code
 
 
-def _lines(path: Path, notes: list[str]) -> Iterator[_Line]:
+def _lines(
+    path: Path, notes: list[str], is_header: Callable[[_Line], bool] = lambda line: False
+) -> Iterator[_Line]:
     """Those that hold codes. Titles and a header may come before them, and a simulator's last words after."""
     titles, closing, has_begun = LineNumbers(), LineNumbers(), False
     with opened(path) as file:
@@ -139,6 +163,8 @@ def _lines(path: Path, notes: list[str]) -> Iterator[_Line]:
                 continue
             if END_OF_SIMULATION.search(text) or (closing.count and not _is_data(words)):
                 closing.add(number)
+            elif not has_begun and is_header(_Line(number, words)):
+                titles.add(number)
             elif has_begun or _is_data(words) or titles.count == _MAX_TITLE_LINES:
                 has_begun = True
                 yield _Line(number, words)
@@ -153,8 +179,6 @@ def _lines(path: Path, notes: list[str]) -> Iterator[_Line]:
 
 def _is_data(words: list[str]) -> bool:
     """A damaged row must not pass for a title, nor a header such as `x0,x1,scale,c0,c1` for a row."""
-    if _DOT_HEADER.search(" ".join(words)):
-        return False
     codes = [code_in(word) for word in words if word != _BAR]
     if _SHAPE.fullmatch(words[0]) or (codes and None not in codes):
         return True
