@@ -28,6 +28,10 @@ _FOLLOWED, _ROUNDS = 2, 8
 _FLOOR_DEPTH = 16
 _COST_OF_A_BIT, _COST_OF_UNDERFLOW = 1 / 8, 1 / 16
 """Where a missed result costs 1."""
+_SIMPLIFIED = (
+    *("tree", "order", "promotion", "c_last", "group"),
+    *("widens_to", "exponents", "mantissa_bits", "cut", "rounding"),
+)
 
 
 class _Fit(NamedTuple):
@@ -96,25 +100,15 @@ def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Values | None
         standard = Values(adds, is_loose=cost > 0)
         refuting = (sums[~standard.accepts(sums)] for sums in stream())
         if (wrong := next((sums for sums in refuting if len(sums)), None)) is None:
-            return _simplest(stream, standard)
+            return _simplest(stream, standard, sample.length)
         sample += wrong.spread(_ADDED)
     return None
 
 
-def _simplest(stream: Stream, standard: Values) -> Values:
+def _simplest(stream: Stream, standard: Values, length: int) -> Values:
     """A parameter that the results do not show goes back to its usual value."""
-    usual = _start(standard.adds.format, ALL, c_last=False)
-    for key in (
-        "tree",
-        "order",
-        "promotion",
-        "c_last",
-        "widens_to",
-        "exponents",
-        "mantissa_bits",
-        "cut",
-        "rounding",
-    ):
+    usual = _start(standard.adds.format, length, c_last=False)
+    for key in _SIMPLIFIED:
         simpler = replace(standard, adds=replace(standard.adds, **{key: getattr(usual, key)}))
         if simpler != standard and meets(stream, simpler):
             standard = simpler

@@ -126,7 +126,9 @@ class DotReference(Reference[Dots]):
         model = next(iter(evidence.survivors), None)
         if isinstance(model, Faulty):
             return fields | {"cause": model.fault.cause, "detail": model.fault.words}
-        if evidence.groups and adds:
+        if evidence.groups and finding.is_met and isinstance(finding.standard, Bound):
+            fields["detail"] = f"its finite sums are within the bound for {finding.standard.format.name}"
+        elif evidence.groups and adds:
             fields["detail"] = f"it {fields['detail']}"
             if self.task.parameters.unit not in (None, *finding.units):
                 fields["cause"] = "other_unit"
