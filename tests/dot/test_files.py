@@ -219,7 +219,7 @@ def test_mx_vectors_in_a_c_bench_and_a_verilog_one(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "path", ["dot/cdna3/float8_e4m3fnuz_to_float32.txt", "dot/blackwell/mxfp4_to_float32.txt"]
+    "path", ["dot/cdna3/cdna3_float8_e4m3fnuz_to_float32.txt", "dot/blackwell/blackwell_mxfp4_to_float32.txt"]
 )
 def test_the_sites_files_are_the_engines(path):
     catalog = builtin_catalog()

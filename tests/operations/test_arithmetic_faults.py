@@ -340,7 +340,7 @@ def test_a_library_runs_its_arithmetic_only_when_asked(tmp_path):
     assert {one["op"] for one in checked("numpy", cwd=tmp_path)[1]} == {"convert"}
     _, results = checked("numpy", "--op", "all", *HALF, cwd=tmp_path)
     verdicts = {one["op"]: one["verdict"] for one in results if one["op"] != "convert"}
-    assert set(verdicts) == {*OPS, "parse", "constants"} and verdicts["fma"] == "unsupported"
+    assert set(verdicts) == {*OPS, "dot", "parse", "constants"} and verdicts["fma"] == "unsupported"
     assert {verdicts[op] for op in ("add", "sub", "mul", "div", "sqrt", "eq", "lt", "le", "constants")} == {
         "pass"
     }

@@ -204,18 +204,9 @@ class Dot(Task):
         return [kind for kind in KINDS if kind != "extreme_scales" or is_scaled]
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        unused = (
-            "rounding",
-            "overflow",
-            "random_bits",
-            "tininess",
-            "fp8_flags",
-            "inexact",
-            "jobs",
-            "constants",
-        )
-        unused_too = ("scale_rule", "tensor_scale", "layout", "strict_blocks")
-        return dict.fromkeys((*unused, *unused_too), "for a dot product")
+        of_scalars = ("rounding", "overflow", "random_bits", "tininess", "fp8_flags", "inexact", "constants")
+        of_blocks = ("scale_rule", "tensor_scale", "layout", "strict_blocks")
+        return dict.fromkeys((*of_scalars, *of_blocks, "jobs"), "for a dot product")
 
 
 @lru_cache(maxsize=8)
@@ -234,11 +225,12 @@ def pinned_tasks(catalog: Catalog) -> dict[str, Dot]:
     tasks = {}
     for unit in catalog.units.values():
         for path in unit.paths:
-            source, to = (*path.inputs, builtin("float16"))[0], path.result or builtin("float32")
+            source, to = next(iter(path.inputs), builtin("float16")), path.result or builtin("float32")
             size = source.size if isinstance(source, BlockFormat) else 0
             length = size * max(USUAL_LENGTH // size, 2) if size else USUAL_LENGTH // 2
             parameters = DotParameters(length=length, unit=unit.name, units=(unit,))
-            tasks[f"dot/{unit.name}/{source.name}_to_{to.name}.txt"] = Dot((source, source), to, parameters)
+            name = f"{unit.name}_{source.name}_to_{to.name}.txt"
+            tasks[f"dot/{unit.name}/{name}"] = Dot((source, source), to, parameters)
     return tasks
 
 

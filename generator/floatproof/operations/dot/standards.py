@@ -44,7 +44,7 @@ class Bound:
 
     Each of n terms goes through at most n roundings, and each of those errs by less than one step. So the
     error is below ((1 + epsilon)**n - 1) times the sum of the terms' magnitudes, and is 0 where nothing can
-    round. See Higham, Accuracy and Stability of Numerical Algorithms, section 3.1.
+    round.
     """
 
     format: Format
