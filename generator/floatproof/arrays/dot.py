@@ -12,7 +12,8 @@ from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import Accumulator, Exponents, Stage, Zero, element_of
-from floatproof.exact.dot import LAST_ROUNDING, NO_EXPONENT, nan_code
+from floatproof.exact.dot import NO_EXPONENT, nan_code
+from floatproof.exact.recipes import IEEE
 
 _EXACT_BITS = 48
 """Aligned terms add up exactly in float64, if their fraction bits and their count's bits are within it."""
@@ -98,7 +99,7 @@ def plus(a: Array, b: Array, format: Format) -> Array:
 
 
 def result_codes(adds: Accumulator, values: Array, to: Format) -> Array:
-    codes = shift.recode(raw_bits(np.ascontiguousarray(values)), builtin("float64"), to, LAST_ROUNDING)
+    codes = shift.recode(raw_bits(np.ascontiguousarray(values)), builtin("float64"), to, IEEE)
     codes[to.is_nan(codes)] = nan_code(adds, to)
     return codes
 

@@ -8,13 +8,13 @@ from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.format import Format, floor_log2
 from floatproof.catalog.unit import Accumulator, Exponents, Stage, Zero, element_of
 from floatproof.exact.arithmetic import add, multiply
-from floatproof.exact.mode import Mode, Policy, Rounding
+from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number, scaled
+from floatproof.exact.recipes import IEEE
 from floatproof.exact.rounding import convert, number_of, whole_magnitude
 
 NO_EXPONENT = -2000
 """That of a zero, which therefore never decides where the other terms are cut."""
-LAST_ROUNDING = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
 _ZERO, _MINUS_ZERO = Number(False, 0, 1), Number(True, 0, 1)
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ def dot(adds: Accumulator, a: Operand, b: Operand, c: int, to: Format) -> int:
             total = _plus(total, _accumulated(adds, part, _ZERO), adds.format)
     if adds.c_last:
         total = _plus(total, addend, adds.format)
-    code = convert(total, to, LAST_ROUNDING)
+    code = convert(total, to, IEEE)
     assert code is not None
     return nan_code(adds, to) if to.is_nan(code) else code
 

@@ -1,16 +1,27 @@
 """An operation's options. The command line, the API and profiles all hand theirs to `Parameters.read`."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from floatproof.catalog.errors import InputError
+from floatproof.exact.mode import whole_number
 from floatproof.reports.schema import Setting
 
 Options = Mapping[str, Any]
 """What a user has said, unchecked, by the names of the API's keywords."""
 TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide", "shape")
+
+
+def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
+    numbers = tuple(whole_number(code, "a NaN code") for code in codes)
+    if any(number < 0 for number in numbers):
+        raise InputError("--strict-nan: a code cannot be negative")
+    return numbers
+
+
+NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
 
 
 class Parameters(BaseModel):

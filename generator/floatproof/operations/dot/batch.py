@@ -17,7 +17,7 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.unit import Accumulator, element_of
 from floatproof.exact import dot as engine
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import fingerprint, is_code, mix, value_text
+from floatproof.operations.codes import fingerprint, is_code, is_right_nan, mix, value_text
 from floatproof.operations.dot.sums import Sums
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Dots(Batch):
     def is_no_result(self) -> Array:
         """Bits that are no code, or a NaN that is not among those asked for."""
         codes, to, listed = self.results[0], self.task.to, self.task.parameters.strict_nan
-        is_unlisted_nan = to.is_nan(codes) & bool(listed) & ~np.isin(codes, listed)
+        is_unlisted_nan = to.is_nan(codes) & ~is_right_nan(codes, to, listed)
         return np.asarray(~is_code(codes, to) | is_unlisted_nan)
 
     @property

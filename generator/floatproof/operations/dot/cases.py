@@ -9,7 +9,7 @@ from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.drawing import Draws
 from floatproof.operations.dot import probes
 from floatproof.operations.dot.sheet import C, Sheet
-from floatproof.operations.dot.subject import Subject, grid
+from floatproof.operations.dot.subject import Subject, all_ones, grid
 
 WHY = {
     "lane": "One product, in each lane, or c alone.",
@@ -42,8 +42,8 @@ def _lanes(subject: Subject) -> Iterator[Sheet]:
     lanes, (a, b) = subject.probed_lanes, subject.elements
     # Every bit of each operand, in a normal value and in a subnormal one.
     for first, second in [
-        (_all_ones(a), -1),
-        (-1, _all_ones(b)),
+        (all_ones(a), -1),
+        (-1, all_ones(b)),
         _beside_subnormal(a, b),
         _beside_subnormal(b, a)[::-1],
     ]:
@@ -58,10 +58,6 @@ def _alone(subject: Subject, lanes: Array, first: float, second: float) -> Sheet
     sheet = subject.sheet(len(lanes))
     sheet.a[lanes, np.arange(len(lanes))], sheet.b[lanes, np.arange(len(lanes))] = first, second
     return sheet
-
-
-def _all_ones(format: Format) -> float:
-    return 2 - 2.0 ** (1 - format.precision)
 
 
 def _beside_subnormal(format: Format, other: Format) -> tuple[float, float]:
@@ -102,7 +98,7 @@ def bell_shaped(draws: Draws, shape: tuple[int, int]) -> Array:
 
 def _wide(subject: Subject) -> Iterator[Sheet]:
     rows = subject.draws.count(200)
-    highest = min(sum(one.max_exponent for one in subject.elements), subject.to.max_exponent - 6)
+    highest = min(subject.highest, subject.to.max_exponent - 6)
     high = subject.between(min(0, highest), highest, rows)
     sheet = subject.filled(
         rows, high - subject.draws.among([4, 12, 24, 40, 200], rows), high, subject.few(rows)
@@ -167,14 +163,14 @@ def _overflows(subject: Subject) -> Iterator[Sheet]:
     large = subject.sheet(8)
     large.put(
         np.arange(8) % subject.length,
-        sum(one.max_exponent for one in subject.elements) - np.arange(8) // 2,
+        subject.highest - np.arange(8) // 2,
         1,
     )
     yield from (at_max, large)
 
 
 def _scales(subject: Subject) -> Iterator[Sheet]:
-    rows, highest = subject.draws.count(64), sum(one.max_exponent for one in subject.elements)
+    rows, highest = subject.draws.count(64), subject.highest
     if not subject.sheet(0).blocks:
         return
     for share in (0, subject.few(rows)):
@@ -204,7 +200,7 @@ def _specials(subject: Subject) -> Iterator[Sheet]:
     lanes = subject.between(0, subject.length - 1, len(c))
     sheet.a[lanes, cases], sheet.b[lanes, cases], sheet.c = first, second, c
     yield sheet
-    (c,) = grid([*values, np.nan, -np.inf, 0.0, 0.0])
+    c = np.array([*values, np.nan, -np.inf, 0.0, 0.0])
     among = subject.filled(len(c), -2, 2)
     among.c = c
     among.a[0, -2:], among.a[-1, -2:] = np.inf, (np.inf, -np.inf)

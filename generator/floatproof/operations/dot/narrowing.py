@@ -35,10 +35,10 @@ def _computing_in(format: Format, sums: Sums) -> Fault:
     name, explains, overflowed = format.name, partial(_is_computed_in, format), ~np.isfinite(sums.got)
     keeps_c = (sums.got == sums.c)[sums.extent == 0].all()
     if keeps_c and overflowed.sum() > _can_overflow(format, sums).sum() / 4:
-        if (_unscaled_size(sums) < float(format.max))[overflowed].any() and len(sums.factors) > 2:
+        if (_unscaled_size(sums) < float(format.max))[overflowed].any() and sums.is_scaled:
             words = f"it applies the scales in {name}, which they overflow"
             return Fault("product_overflow", words, explains=explains)
-        when = " before the scales apply" if len(sums.factors) > 2 else ""
+        when = " before the scales apply" if sums.is_scaled else ""
         return Fault(
             "product_overflow", f"its products or their sums overflow {name}{when}", explains=explains
         )

@@ -36,8 +36,7 @@ from floatproof.operations.dot.standards import Bound
 from floatproof.operations.dot.subject import Subject
 from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document
-from floatproof.operations.parameters import TENSOR_OPTIONS, Options, Parameters
-from floatproof.operations.rounding.operation import NanCodes
+from floatproof.operations.parameters import TENSOR_OPTIONS, NanCodes, Options, Parameters
 from floatproof.operations.table import Row, Table, answer_of
 from floatproof.operations.task import Sources, Task
 

@@ -7,7 +7,7 @@ import numpy as np
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.unit import MAX_FRACTION_BITS
 from floatproof.operations.dot.sheet import C, Sheet
-from floatproof.operations.dot.subject import Subject, grid
+from floatproof.operations.dot.subject import Subject, all_ones, grid
 
 _GAPS = range(MAX_FRACTION_BITS + 2)
 
@@ -98,7 +98,7 @@ def across_blocks(subject: Subject) -> Iterator[Sheet]:
 
 def carries(subject: Subject) -> Iterator[Sheet]:
     """Large terms of one sign need an adder's top bits, and make even a short sum long enough to round."""
-    largest = [2 - 2.0 ** (1 - one.precision) for one in subject.elements]
+    largest = map(all_ones, subject.elements)
     sizes = sorted({min(count, subject.length) for count in (2, 4, 8, 16, 32, 64, subject.length)})
     counts, form, signs = grid(sizes, range(6), [1, -1])
     shape = (subject.length, len(counts))

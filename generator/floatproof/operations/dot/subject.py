@@ -31,9 +31,14 @@ class Subject(NamedTuple):
         return element_of(self.a), element_of(self.b)
 
     @property
+    def highest(self) -> int:
+        """The largest exponent that a product of two elements can have."""
+        return sum(one.max_exponent for one in self.elements)
+
+    @property
     def top(self) -> int:
         """The exponent of a large product. It leaves room below it, and two such cannot overflow."""
-        return min(sum(one.max_exponent for one in self.elements), self.to.max_exponent - 3, _MAX_TOP)
+        return min(self.highest, self.to.max_exponent - 3, _MAX_TOP)
 
     @property
     def probed_lanes(self) -> Array:
@@ -91,6 +96,11 @@ class Subject(NamedTuple):
                 1.0 if plain else np.abs(self.significands(format.scale, shape)), exponents
             )
         return sheet
+
+
+def all_ones(format: Format) -> float:
+    """The largest significand."""
+    return 2 - 2.0 ** (1 - format.precision)
 
 
 def grid(*choices: ArrayLike) -> list[Array]:

@@ -53,6 +53,10 @@ class Sums:
     def length(self) -> int:
         return len(self.a.elements)
 
+    @property
+    def is_scaled(self) -> bool:
+        return self.a.scales is not None or self.b.scales is not None
+
     def spread(self, count: int) -> Self:
         """At most so many, from all over."""
         return self[:: len(self) // count + 1]
@@ -143,7 +147,7 @@ class Sums:
     @cached_property
     def has_extreme_scales(self) -> Array:
         """Whether some order of multiplying the elements and their scales leaves float32's range."""
-        if self.a.scales is None and self.b.scales is None:
+        if not self.is_scaled:
             return np.zeros(len(self), bool)
         factors = [np.abs(one) for one in self.factors]
         counts = self.terms[:-1] != 0

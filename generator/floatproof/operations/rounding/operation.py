@@ -38,7 +38,6 @@ from floatproof.exact.mode import (
     leeways,
     policy_named,
     rounding_named,
-    whole_number,
     without_policy,
 )
 from floatproof.exact.number import Number
@@ -46,7 +45,7 @@ from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import checked_code
 from floatproof.operations.batch import FLAGS, Batch, Column
 from floatproof.operations.golden import Document
-from floatproof.operations.parameters import TENSOR_OPTIONS, Options, Parameters
+from floatproof.operations.parameters import TENSOR_OPTIONS, NanCodes, Options, Parameters
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import KINDS, Roundings
 from floatproof.operations.rounding.models import Slip
@@ -59,16 +58,6 @@ MAX_LISTED_BITS = 16
 """Operands of so many bits together are all among the cases."""
 MAX_SWEPT_BITS = 32
 ON_VECTORS_ONLY = "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
-
-
-def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
-    numbers = tuple(whole_number(code, "a NaN code") for code in codes)
-    if any(number < 0 for number in numbers):
-        raise InputError("--strict-nan: a code cannot be negative")
-    return numbers
-
-
-NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
 
 
 class RoundingParameters(Parameters):
