@@ -37,7 +37,7 @@ def converted(codes: Array, source: Format, to: Format) -> Array:
 
 
 def task_for(source: Format, format: ScaledFormat, divides: bool = False) -> QuantizeTensor:
-    return QuantizeTensor((source,), format, TensorParameters(scales_divide=divides))
+    return QuantizeTensor((source,), format, TensorParameters(scales_divide=divides, fits_parameters=False))
 
 
 def input_runs(task: QuantizeTensor, inputs: Inputs, largest: Largest, has_tensor_scale: bool) -> Runs:

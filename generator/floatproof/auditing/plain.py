@@ -89,7 +89,7 @@ def _judged(pair: Pair, wrong: Blamed) -> Finding | None:
     assert pair.original is not None and isinstance(pair.weight.format, Format)
     if pair.weight.format.holds(pair.original.format):
         return None
-    task = Convert.of((pair.original.format,), pair.weight.format, {})
+    task = Convert.of((pair.original.format,), pair.weight.format, {"fits_parameters": False})
 
     def batches() -> Iterator[Batch]:
         for band in pair.bands():

@@ -33,6 +33,14 @@ WriteBaseline = Annotated[
 StrictNan = Annotated[
     str | None, Option(metavar="CODES", help="Accept only these NaN codes, in hex, with commas between.")
 ]
+Allow = Annotated[
+    list[str] | None,
+    Option(metavar="CAUSE", help="Accept the results that this cause explains. May be given again."),
+]
+Verbose = Annotated[
+    bool,
+    Option("--verbose", help="Print all examples, and code that reproduces them.", rich_help_panel=_FILES),
+]
 _SWEEP = "Exhaustive checks"
 
 
@@ -54,6 +62,7 @@ def check(
     scale_layout: options.ScaleLayout = None,
     scales_divide: options.ScalesDivide = False,
     strict_nan: StrictNan = None,
+    allow: Allow = None,
     strict_blocks: options.StrictBlocks = False,
     flags: options.Flags = False,
     tininess: options.Tininess = None,
@@ -87,6 +96,7 @@ def check(
     markdown: Markdown = None,
     baseline: Baseline = None,
     write_baseline: WriteBaseline = None,
+    verbose: Verbose = False,
     catalog: options.CatalogFile = None,
 ) -> None:
     """Check a converter, or any other operation, against the golden vectors."""
@@ -100,7 +110,9 @@ def check(
     part = None if shard is None else Shard(**_shard(shard))
     request = Request.of(target, arguments | {"strict_nan": _nan_codes(strict_nan), "shard": part})
     agenda = plan(request)
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files])
+    outputs = Outputs(
+        json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files], verbose=verbose
+    )
     with progress_bar() as progress:
         report = run(request, agenda, progress)
     raise Exit(outputs.deliver(report))
@@ -138,11 +150,13 @@ def verify(
         Option(metavar="ROLES", help="The columns whose codes are in decimal, as in input,output."),
     ] = None,
     strict_nan: StrictNan = None,
+    allow: Allow = None,
     json: Json = None,
     junit: Junit = None,
     markdown: Markdown = None,
     baseline: Baseline = None,
     write_baseline: WriteBaseline = None,
+    verbose: Verbose = False,
     catalog: options.CatalogFile = None,
 ) -> None:
     """Judge inputs and outputs that were recorded elsewhere."""
@@ -150,7 +164,9 @@ def verify(
     from floatproof.cli.verdicts import Outputs
     from floatproof.judging import verify as verifying
 
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, capture])
+    outputs = Outputs(
+        json, junit, markdown, baseline, write_baseline, reads=[catalog, capture], verbose=verbose
+    )
     raise Exit(outputs.deliver(verifying.verify(capture, options.task_in(arguments), arguments)))
 
 
@@ -161,6 +177,7 @@ def merge(
     markdown: Markdown = None,
     baseline: Baseline = None,
     write_baseline: WriteBaseline = None,
+    verbose: Verbose = False,
     catalog: options.CatalogFile = None,
 ) -> None:
     """Join the shards of an exhaustive check into one verdict."""
@@ -168,7 +185,9 @@ def merge(
     from floatproof.judging import merge as merging
     from floatproof.reports.schema import Report, load
 
-    outputs = Outputs(json, junit, markdown, baseline, write_baseline, reads=[catalog, *shards])
+    outputs = Outputs(
+        json, junit, markdown, baseline, write_baseline, reads=[catalog, *shards], verbose=verbose
+    )
     _ignore(catalog)
     raise Exit(outputs.deliver(merging.merge([(path, load(path, Report)) for path in shards])))
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from floatproof.catalog.errors import printable
 
-_STYLES = {"pass": "green", "fail": "bold red", "error": "bold magenta"}
+_STYLES = {"pass": "green", "pass (allowed)": "yellow", "fail": "bold red", "error": "bold magenta"}
 
 
 class _Stdout(io.FileIO):
@@ -50,7 +50,7 @@ def complain(message: str) -> None:
     print(f"floatproof: {printable(message)}", file=sys.stderr)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], widest: int | None = None) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, safe_box=True)
     for header in headers:
         table.add_column(header, overflow="fold")
@@ -58,13 +58,17 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_row(*(Text(printable(str(cell)), style=_STYLES.get(str(cell), "")) for cell in row))
     out = console()
     with out.capture() as captured:
-        out.print(table)
+        out.print(table, width=widest)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
-def print_used_columns(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+def print_used_columns(
+    headers: Sequence[str], rows: Sequence[Sequence[str]], widest: int | None = None
+) -> None:
     used = [column for column in range(len(headers)) if any(row[column] for row in rows)]
-    print_table([headers[column] for column in used], ([row[column] for column in used] for row in rows))
+    print_table(
+        [headers[column] for column in used], ([row[column] for column in used] for row in rows), widest
+    )
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

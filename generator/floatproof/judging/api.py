@@ -32,6 +32,7 @@ def check(
     scale_layout: str | None = None,
     scales_divide: bool = False,
     strict_nan: int | Iterable[int] = (),
+    allow: str | Iterable[str] | None = None,
     strict_blocks: bool = False,
     flags: bool = False,
     tininess: str | None = None,
@@ -54,6 +55,7 @@ def check(
     if not isinstance(target, str | os.PathLike) and not callable(target):
         raise InputError(f"a target is a function or a name, not {type(target).__name__}")
     strict_nan = tuple(strict_nan) if isinstance(strict_nan, Iterable) else (strict_nan,)
+    allow = allow if allow is None or isinstance(allow, str) else tuple(allow)
     request = Request.of(target if callable(target) else os.fspath(target), dict(locals()))
     return run(request, plan(request))
 

@@ -1,6 +1,7 @@
 """The one judge. It takes answered cases, live or recorded, of any operation, in bounded memory."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from floatproof.catalog.errors import SelfCheckError
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import fingerprint_text
+from floatproof.operations.diagnosis import Diagnosis
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.reference import Reference
 
@@ -26,31 +28,45 @@ def judge(
     best = as_good[0]
     _confirm(best)
 
-    has_faults = any(misfits.get(best) or _misfits([best], stream)[best])
-    evidence, rows = Evidence(references=tuple(as_good), facts={"former_fingerprints": former}), 0
-    sample: Batch | None = None
-    for batch in stream():
-        evidence, rows = evidence + best.examine(batch), rows + len(batch)
-        if has_faults:
-            sample = batch if sample is None else _thinned(sample + batch, best)
-    if sample is None:
-        return evidence
+    evidence = Evidence(references=tuple(as_good), facts={"former_fingerprints": former})
+    if not any(misfits.get(best) or _misfits([best], stream)[best]):
+        return sum(map(best.examine, stream()), evidence)
 
-    models = list(best.models(sample))
-    if len(sample) < rows:
-        for batch in stream():
-            models = [model for model in models if not model.wrong(batch).any()]
-    examples = best.examples_with(snippet, sample)
-    return evidence + Evidence(fingerprint=best.salt, examples=examples, models=tuple(models))
+    sample, diagnosis = _diagnosed(best, stream)
+    evidence = sum((_examined(diagnosis, batch) for batch in stream()), evidence)
+    examples = best.examples_with(snippet, sample[~diagnosis.excused(sample)]) if evidence.mismatches else ()
+    found = Evidence(fingerprint=best.salt, examples=examples, diagnosis=diagnosis)
+    return evidence + found + diagnosis.illustrated(sample)
+
+
+def _diagnosed(reference: Reference[Any], stream: Stream) -> tuple[Batch, Diagnosis]:
+    """Models are fitted to a sample of a long stream, and must then hold for all of it."""
+    batches = iter(stream())
+    sample, is_thinned = next(batches), False
+    for batch in batches:
+        joined, is_thinned = sample + batch, True
+        sample = joined[reference.telling_rows(joined)]
+    models = list(reference.models(sample))
+    for batch in stream() if is_thinned else ():
+        models = [model for model in models if not model.wrong(batch).any()]
+    return sample, Diagnosis.among(models, reference, sample)
+
+
+def _examined(diagnosis: Diagnosis, batch: Batch) -> Evidence:
+    """An excused row counts as checked, and tells of the target's behaviour, but is no mismatch."""
+    reference, excused = diagnosis.reference, diagnosis.excused(batch)
+    evidence = reference.examine(batch)
+    if excused.any():
+        rest = Evidence() if excused.all() else reference.examine(batch[~excused])
+        evidence = replace(
+            evidence, mismatches=rest.mismatches, fingerprint=rest.fingerprint, groups=rest.groups
+        )
+    return evidence + diagnosis.tally(batch)
 
 
 def _misfits(references: Sequence[Reference[Any]], stream: Stream) -> dict[Reference[Any], list[int]]:
     totals = np.sum([[one.misfit(batch) for one in references] for batch in stream()], axis=0)
     return dict(zip(references, totals.tolist(), strict=True))
-
-
-def _thinned(batch: Batch, reference: Reference[Any]) -> Batch:
-    return batch[reference.telling_rows(batch)]
 
 
 def _confirm(reference: Reference[Any]) -> None:

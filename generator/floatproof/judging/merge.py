@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
+from floatproof.judging.findings import merged
 from floatproof.judging.result import result_of
 from floatproof.operations.evidence import Evidence, Scope
 from floatproof.reports.schema import Report, Result
@@ -57,9 +58,6 @@ def _joined(parts: Sequence[Result]) -> Result:
     if first.sweep is None:
         return next((part for part in parts if part.deviates), first)
     facts = first.model_dump(exclude=_COUNTED)
-    # Each shard has put the vectors' models to its own cases, and a cause must survive them all.
-    if any(part.cause != first.cause for part in parts):
-        facts |= {"cause": None, "detail": ""}
     fingerprint = int(first.sweep.vector_fingerprint or "0", 16)
     vectors = Evidence(mismatches=first.sweep.vector_mismatches, fingerprint=fingerprint, facts=facts)
     # One operand's width is not stored: that of its hex digits serves.
@@ -67,7 +65,11 @@ def _joined(parts: Sequence[Result]) -> Result:
     scope = Scope(
         first.sweep.sampled, first.sweep.mode, tuple(first.sweep.operand_bits or [4 * digits]), False
     )
-    return result_of(sum((_swept(part, scope) for part in parts), vectors))
+    joined = result_of(sum((_swept(part, scope) for part in parts), vectors))
+    # The shards share the vectors' models, and each may have found outputs that those do not explain.
+    least_explained = min(parts, key=lambda part: (part.cause is not None, -len(part.findings)))
+    found = {"cause": least_explained.cause, "detail": least_explained.detail, "findings": merged(parts)}
+    return joined.model_copy(update=found)
 
 
 def _swept(shard: Result, scope: Scope) -> Evidence:

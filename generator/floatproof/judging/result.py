@@ -3,12 +3,12 @@
 from typing import Any
 
 from floatproof.catalog.p3109 import DRAFT_NOTICE
+from floatproof.judging.findings import findings_of
 from floatproof.operations.codes import either, fingerprint_text, hex_code
-from floatproof.operations.evidence import MAX_RANGES, Evidence, Scope
+from floatproof.operations.evidence import MAX_RANGES, RAISED, Evidence, Scope
 from floatproof.operations.task import Task
+from floatproof.reports.causes import POSITION, joined
 from floatproof.reports.schema import Range, Result, Sweep
-
-_POSITION = "position_dependent"
 
 
 def about(task: Task, **facts: Any) -> Evidence:
@@ -27,22 +27,42 @@ def result_of(evidence: Evidence) -> Result:
         fields |= evidence.references[0].conclusions(evidence)
         seen = {aspect: " or ".join(sorted(found)) for aspect, found in evidence.behaviour.items() if found}
         fields["behaviour"] = fields.get("behaviour", {}) | seen
-    fields |= evidence.facts
-    if evidence.position:
-        # No earlier release knew of this fault, so no fingerprint of theirs may excuse it.
-        fields |= _with_position(fields["cause"], fields["detail"], *evidence.position) | {
-            "former_fingerprints": []
-        }
     counted, swept = evidence, evidence.swept
     if swept and (scope := swept.scope):
-        fields |= {"checked": swept.checked, "exhaustive": not (scope.is_shard or scope.sampled)}
+        fields |= {"checked": swept.checked}
         fields["sweep"] = _sweep(evidence, swept, scope)
         # A sample, and a fault that depends on position, can miss what the vectors have found.
-        if swept.mismatches or scope.is_shard:
+        if swept.mismatches or scope.is_shard or (swept.charges and not evidence.mismatches):
             counted = swept
-    verdict = "fail" if evidence.mismatches or counted.mismatches else "pass"
+    has_failed = bool(evidence.mismatches or counted.mismatches)
+    fields |= {"findings": findings_of(evidence, counted)} | evidence.facts
+    if evidence.position and has_failed:
+        fields |= _with_position(fields["cause"], fields["detail"], *evidence.position)
+        # No earlier release knew of this fault, so no fingerprint of theirs may excuse it.
+        fields["former_fingerprints"] = []
+    if swept and swept.scope:
+        fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or RAISED in evidence.marks)
+    if allowed := joined(str(one.cause) for one in evidence.all_charges if one.is_allowed):
+        note = f"Allowed, and so not counted as wrong: {allowed.replace('+', ', ')}."
+        fields["notes"] = (*fields["notes"], note)
+    verdict = "fail" if has_failed else "pass"
     counts = {"verdict": verdict, "mismatches": counted.mismatches, "fingerprint": _fingerprint(counted)}
-    return Result.model_validate(counts | fields)
+    return Result.model_validate(counts | fields | _of_errors(evidence, fields.get("cause")))
+
+
+def _of_errors(evidence: Evidence, cause: str | None) -> dict[str, Any]:
+    if not evidence.error:
+        return {}
+    message, own_cause = evidence.error
+    is_explained = own_cause and (cause or not evidence.mismatches)
+    causes = joined(filter(None, [cause, own_cause])) if is_explained else None
+    return {
+        "verdict": "error",
+        "detail": message,
+        "cause": causes,
+        "exhaustive": False,
+        "former_fingerprints": [],
+    }
 
 
 def _fingerprint(evidence: Evidence) -> str | None:
@@ -51,9 +71,9 @@ def _fingerprint(evidence: Evidence) -> str | None:
 
 def _with_position(cause: str | None, detail: str, words: str, is_the_only_fault: bool) -> dict[str, Any]:
     if is_the_only_fault:
-        return {"cause": _POSITION, "detail": f"{words}; in one long array, {detail}" if cause else words}
+        return {"cause": POSITION, "detail": f"{words}; in one long array, {detail}" if cause else words}
     if cause:
-        return {"cause": f"{cause}+{_POSITION}", "detail": f"{detail}; {words}"}
+        return {"cause": f"{cause}+{POSITION}", "detail": f"{detail}; {words}"}
     return {"detail": f"{words}, and some inputs are wrong in every position that was tried"}
 
 

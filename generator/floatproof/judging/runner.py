@@ -15,6 +15,7 @@ from floatproof.operations.task import Task
 from floatproof.reports.schema import Report, Result, Shard, TargetInfo, TaskKey, current_environment
 from floatproof.sources.long_call import run_long_call
 from floatproof.sources.positions import run_positions
+from floatproof.sources.salvage import error_of
 from floatproof.sources.shapes import run_shapes, run_shrinking
 from floatproof.sources.sweep import run_sweep
 from floatproof.sources.vectors import run_cases
@@ -72,30 +73,33 @@ def _results(
 
     for index, binding in enumerate(bindings):
         advance(index, 0)
-        try:
-            evidence = _check(binding, pool, shard, partial(advance, index))
-        except TargetFailure as failure:
-            # A target that has damaged its memory may die at any later step.
-            detail = failure.message if failure.how == "located" else f"after its answers, {failure.message}"
-            evidence = Evidence(examples=failure.examples, facts={"verdict": "error", "detail": detail})
+        evidence = _check(binding, pool, shard, partial(advance, index))
         yield result_of(evidence + Evidence(notes=binding.notes) + about(binding.task, entry=entry))
 
 
 def _check(
     binding: Binding, pool: Pool | None, shard: Shard | None, advance: Callable[[float], None]
 ) -> Evidence:
-    task, references = binding.task, binding.task.references()
-    batch, unjudged = run_shapes(binding) if task.takes_tensors else run_cases(binding)
-    evidence = judge(references, lambda: [batch], binding.snippet) + unjudged + Evidence(notes=task.caveats)
-    best = evidence.references[0]
-    # These go first, so that their examples lead.
-    if task.takes_tensors:
-        evidence = run_shrinking(binding, batch, best) + evidence
-    elif not task.has_wide_rows:
-        evidence = run_positions(binding, batch, best, references) + evidence
-    elif not evidence.mismatches:
-        evidence += run_long_call(binding, best.probes(batch))
-    return evidence + run_sweep(binding, evidence, pool, shard, advance) if pool else evidence
+    """An error ends the check, and what was found until then stays."""
+    task, references, evidence = binding.task, binding.task.references(), Evidence()
+    try:
+        batch, evidence = run_shapes(binding) if task.takes_tensors else run_cases(binding)
+        if batch is None:
+            return evidence
+        evidence += judge(references, lambda: [batch], binding.snippet) + Evidence(notes=task.caveats)
+        if evidence.error:
+            return evidence
+        best = evidence.references[0]
+        # These go first, so that their examples lead.
+        if task.takes_tensors:
+            evidence = run_shrinking(binding, evidence.unexcused(batch), best) + evidence
+        elif not task.has_wide_rows:
+            evidence = run_positions(binding, batch, best, references) + evidence
+        elif not evidence.mismatches:
+            evidence += run_long_call(binding, best.probes(batch))
+        return evidence + run_sweep(binding, evidence, pool, shard, advance) if pool else evidence
+    except TargetFailure as failure:
+        return evidence if evidence.error else error_of(failure) + evidence
 
 
 def _warn_of_unused(request: Request, agenda: Agenda) -> None:

@@ -95,6 +95,16 @@ class Batch:
         return np.asarray(np.logical_or.reduce([np.zeros(len(self), bool), *self.unspecified.values()]))
 
     @property
+    def overflows(self) -> Array:
+        """The rows whose right result is finite before it is rounded, and past the largest value after."""
+        return np.zeros(len(self), bool)
+
+    @property
+    def classes(self) -> Array:
+        """A number for each row. A target that fails on one is likely to fail on the others like it."""
+        return np.zeros(len(self), np.uint8)
+
+    @property
     def magnitudes(self) -> tuple[Array, Format]:
         """For each row, the code whose magnitude says where in the range it lies, and that code's format."""
         format = self.task.operands[0].format

@@ -8,14 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import value_text
+from floatproof.reports.causes import POSITION
 from floatproof.reports.schema import Example, Group
 
 if TYPE_CHECKING:
-    from floatproof.operations.reference import Model, Reference
+    from floatproof.operations.diagnosis import Diagnosis
+    from floatproof.operations.reference import Reference
 
 MAX_EXAMPLES = 8
 MAX_RANGES = 200
 MAX_FIRST_WRONG = 64
+RAISED = "raised on overflow"
+"""The mark of a target that did, where that is allowed. No further overflow is put to it."""
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -41,6 +46,29 @@ class Span(NamedTuple):
         return Group(kind=kind, count=self.rows, smallest=smallest, largest=largest, cause=cause)
 
 
+class Charge(NamedTuple):
+    """What some wrong results of one part are laid to."""
+
+    cause: str | None
+    words: str
+    unit: str
+    """What is counted, such as "scales"."""
+    part: str
+    is_allowed: bool = False
+
+
+def of_position(words: str, count: int, is_the_only_fault: bool, *examples: Example) -> "Evidence":
+    """Of `count` cases that were right at first, and wrong in another place."""
+    charge = Charge(POSITION, words, "results", "position")
+    return Evidence(
+        mismatches=count,
+        charges={charge: count},
+        instances={charge: examples[0]} if examples else {},
+        examples=examples,
+        position=(words, is_the_only_fault),
+    )
+
+
 class Scope(NamedTuple):
     """What a sweep covers."""
 
@@ -54,8 +82,8 @@ class Scope(NamedTuple):
 class Evidence:
     """`earlier + later` is the evidence of both, and the sum is associative.
 
-    One term at most comes from the judge, which settles the references and the models. Any other is examined
-    under that reference, and may refute those models.
+    One term at most comes from the judge, which settles the references and the diagnosis. Any other is
+    examined under those.
     """
 
     checked: int = 0
@@ -64,6 +92,10 @@ class Evidence:
     groups: dict[str, Span] = field(default_factory=dict)
     """The mismatches by kind of case."""
     examples: tuple[Example, ...] = ()
+    charges: dict[Charge, int] = field(default_factory=dict)
+    instances: dict[Charge, Example] = field(default_factory=dict)
+    totals: dict[str, int] = field(default_factory=dict)
+    """How many were judged of each unit that is not a row."""
     behaviour: dict[str, set[str]] = field(default_factory=dict)
     unspecified: dict[str, set[str]] = field(default_factory=dict)
     tallies: dict[str, int] = field(default_factory=dict)
@@ -76,10 +108,11 @@ class Evidence:
 
     references: tuple["Reference[Any]", ...] = ()
     """Those that fit best. The outputs were judged by the first."""
-    models: tuple["Model", ...] = ()
-    """The faulty models that give every output, a sweep's aside."""
+    diagnosis: "Diagnosis | None" = None
     position: tuple[str, bool] | None = None
     """How results vary with their place in an array, and whether that accounts for every mismatch."""
+    error: tuple[str, str | None] | None = None
+    """The first way in which the target gave no answer, and the cause of that."""
 
     swept: "Evidence | None" = None
     """A sweep repeats the vectors' cases, so it is counted apart. The fields below are its own."""
@@ -87,8 +120,6 @@ class Evidence:
     ranges: tuple[tuple[int, int], ...] = ()
     """The first runs of wrong cases: one more than a report lists, to show that there are more."""
     first_wrong: Batch | None = None
-    refuted: frozenset[int] = frozenset()
-    """The indices of the models that some output contradicts."""
 
     def __add__(self, later: "Evidence") -> "Evidence":
         assert not (self.references and later.references), "the models of one may not fit the other"
@@ -99,6 +130,9 @@ class Evidence:
             fingerprint=self.fingerprint + later.fingerprint,
             groups=_merged(self.groups, later.groups, Span.joined),
             examples=(*self.examples, *new_examples)[:MAX_EXAMPLES],
+            charges=_merged(self.charges, later.charges, add),
+            instances=_merged(self.instances, later.instances, lambda first, _: first),
+            totals=_merged(self.totals, later.totals, add),
             behaviour=_merged(self.behaviour, later.behaviour, or_),
             unspecified=_merged(self.unspecified, later.unspecified, or_),
             tallies=_merged(self.tallies, later.tallies, add),
@@ -106,19 +140,23 @@ class Evidence:
             notes=tuple(dict.fromkeys(self.notes + later.notes)),
             facts=self.facts | later.facts,
             references=self.references + later.references,
-            models=self.models + later.models,
+            diagnosis=self.diagnosis or later.diagnosis,
             position=self.position or later.position,
+            error=self.error or later.error,
             swept=_both(self.swept, later.swept, add),
             scope=self.scope or later.scope,
             ranges=_chained(self.ranges, later.ranges)[: MAX_RANGES + 1],
             first_wrong=_both(self.first_wrong, later.first_wrong, lambda a, b: (a + b)[:MAX_FIRST_WRONG]),
-            refuted=self.refuted | later.refuted,
         )
 
+    def unexcused(self, batch: Batch) -> Batch:
+        """Without the rows whose only faults are allowed."""
+        is_lenient = self.diagnosis and self.diagnosis.allowed
+        return batch[~self.diagnosis.excused(batch)] if self.diagnosis and is_lenient else batch
+
     @property
-    def survivors(self) -> list["Model"]:
-        refuted = self.swept.refuted if self.swept else frozenset()
-        return [model for index, model in enumerate(self.models) if index not in refuted]
+    def all_charges(self) -> list[Charge]:
+        return list(self.charges | (self.swept.charges if self.swept else {}))
 
 
 def _both(earlier: T | None, later: T | None, join: Callable[[T, T], T]) -> T | None:
@@ -127,7 +165,7 @@ def _both(earlier: T | None, later: T | None, join: Callable[[T, T], T]) -> T | 
     return join(earlier, later)
 
 
-def _merged(earlier: dict[str, T], later: dict[str, T], join: Callable[[T, T], T]) -> dict[str, T]:
+def _merged(earlier: dict[K, T], later: dict[K, T], join: Callable[[T, T], T]) -> dict[K, T]:
     return earlier | {key: join(earlier[key], one) if key in earlier else one for key, one in later.items()}
 
 

@@ -1,12 +1,14 @@
 """An operation's options. The command line, the API and profiles all hand theirs to `Parameters.read`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, choose
 from floatproof.exact.mode import whole_number
+from floatproof.reports.causes import CAUSES, POSITION
 from floatproof.reports.schema import Setting
 
 Options = Mapping[str, Any]
@@ -21,6 +23,14 @@ def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
     return numbers
 
 
+def _allowed_causes(given: str | Iterable[str]) -> tuple[str, ...]:
+    listed = given if isinstance(given, str) else ",".join(map(str, given))
+    names = [choose("cause", name, CAUSES) for name in re.split(r"[\s,+]+", listed) if name]
+    if POSITION in names:
+        raise InputError(f"{POSITION} cannot be allowed: no model says which results it would excuse")
+    return tuple(dict.fromkeys(names))
+
+
 NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
 
 
@@ -28,6 +38,10 @@ class Parameters(BaseModel):
     """A subclass declares an operation's options, with their types. It passes over all the others."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    allow: Annotated[tuple[str, ...], BeforeValidator(_allowed_causes)] = ()
+    fits_parameters: bool = True
+    """Whether to look for faults with parameters too. An audit has its own models of changed values."""
 
     @classmethod
     def read(cls, options: Options) -> Self:

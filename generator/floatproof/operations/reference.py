@@ -1,26 +1,19 @@
 """What the judge asks of an operation: its right answers, and its models of wrong ones."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.operations.batch import Batch
+from floatproof.operations.diagnosis import NO_MODEL, Model, rows_of
 from floatproof.operations.evidence import Evidence
 from floatproof.reports.schema import Example
 
 B = TypeVar("B", bound=Batch)
-Causes = dict[str, str]
-"""Each fault of a model: its name, and the same in words."""
 _SAMPLE_PER_STRATUM = 400
-
-
-class Model(Hashable, Protocol):
-    """A faulty implementation in full. It is named as a cause only if it gives every output."""
-
-    def wrong(self, batch: Any, /) -> Array: ...
 
 
 class Reference(ABC, Generic[B]):
@@ -32,6 +25,16 @@ class Reference(ABC, Generic[B]):
     @abstractmethod
     def wrong(self, batch: B, /) -> Array:
         """For each row, whether its results are wrong."""
+
+    def wrong_parts(self, batch: B, /) -> dict[str, Array]:
+        """The wrong results of each part that has its own models: masks of rows or lanes, or counts."""
+        return {"results": self.wrong(batch)}
+
+    def unit_of(self, part: str) -> str:
+        return "results"
+
+    def unexplained(self, part: str) -> str:
+        return NO_MODEL
 
     def misfit(self, batch: B) -> tuple[int, ...]:
         """Counts of faults, the gravest first. The reference with the least judges."""
@@ -59,6 +62,10 @@ class Reference(ABC, Generic[B]):
     def examples(self, sample: B) -> Iterator[tuple[B, Example]]:
         """The clearest wrong rows, each as a batch of its own and in words."""
 
+    def instance(self, batch: B, part: str, wrong: Array) -> Example:
+        """The clearest of some wrong results of one part."""
+        return next(self.examples(batch[rows_of(wrong)]))[1]
+
     def examples_with(self, snippet: Callable[[B], str], sample: B) -> tuple[Example, ...]:
         return tuple(
             found.model_copy(update={"snippet": snippet(one)}) for one, found in self.examples(sample)
@@ -66,7 +73,7 @@ class Reference(ABC, Generic[B]):
 
     @abstractmethod
     def models(self, sample: B) -> Iterable[Model]:
-        """The simplest that give all of a sample."""
+        """The simplest that give all of some part of a sample."""
 
     @abstractmethod
     def probes(self, batch: B) -> B:

@@ -13,7 +13,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options, Parameters
-from floatproof.operations.reference import Model, Reference
+from floatproof.operations.reference import Reference
 from floatproof.operations.table import Table
 from floatproof.reports.schema import CONVERT, Setting
 
@@ -147,7 +147,7 @@ class Operation(ABC):
         """The cases of a sweep that have these numbers."""
         raise NotImplementedError
 
-    def quick_test(self, judge: Model) -> Test | None:
+    def quick_test(self, judge: Reference[Any]) -> Test | None:
         """A faster way than `judge.wrong` through a sweep, if there is one."""
         return None
 

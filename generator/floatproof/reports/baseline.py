@@ -1,6 +1,7 @@
 """Known deviations, and what has changed between two runs."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from pydantic import Field
 
@@ -18,6 +19,10 @@ class Deviation(TaskKey):
     swept: bool = Field(default=False, description="Whether it was found with --exhaustive.")
     mismatches: int
     fingerprint: Text | None = Field(default=None, description="For an error, the input that causes it.")
+    other_results: Text | None = Field(
+        default=None, description="For an error, the fingerprint of the wrong results beside it."
+    )
+    reason: Text | None = Field(default=None, description="Yours to write: why it is accepted.")
 
 
 class Baseline(Record):
@@ -25,22 +30,42 @@ class Baseline(Record):
     target: Text
     vectors_digest: Text
     knows_tensors: bool = Field(default=False, description="Whether its release could check whole tensors.")
+    knows_regions: bool = Field(
+        default=False, description="Whether its release named causes by region, and went on after an error."
+    )
     deviations: list[Deviation]
 
 
 def _deviation(result: Result) -> Deviation:
     fields = result.model_dump() | {"swept": result.sweep is not None}
-    if result.verdict == "error" and result.examples:
-        fields["fingerprint"] = result.examples[0].input
+    if result.verdict == "error":
+        culprit = result.culprit
+        fields |= {"fingerprint": culprit and culprit.input, "other_results": result.fingerprint}
     return Deviation.model_validate(fields)
 
 
-def baseline_of(report: Report) -> Baseline:
-    deviations = [_deviation(result) for result in report.results if result.deviates]
+def baseline_of(report: Report, earlier: Baseline | None = None) -> Baseline:
+    """The reasons of an earlier one are kept."""
+    written = reasons(report, earlier) if earlier else {}
+    deviations = [
+        _deviation(result).model_copy(update={"reason": written.get(index)})
+        for index, result in enumerate(report.results)
+        if result.deviates
+    ]
     digest = report.environment.vectors_digest
     return Baseline(
-        target=report.target.name, vectors_digest=digest, knows_tensors=True, deviations=deviations
+        target=report.target.name,
+        vectors_digest=digest,
+        knows_tensors=True,
+        knows_regions=True,
+        deviations=deviations,
     )
+
+
+def reasons(report: Report, baseline: Baseline) -> dict[int, str]:
+    """Those that the baseline gives for a report's deviations, by their index."""
+    known = {one.key: one.reason for one in baseline.deviations if one.reason}
+    return {at: known[one.key] for at, one in enumerate(report.results) if one.deviates and one.key in known}
 
 
 def has_same_inputs(digest: str, report: Report) -> bool:
@@ -71,13 +96,16 @@ def _was_beyond(baseline: Baseline, report: Report, result: Result) -> bool:
     return was_right or (bool(result.setting.tensors) and is_among_all)
 
 
-def _has_changed(old: Deviation, new: Deviation, same_vectors: bool) -> bool:
+def _has_changed(old: Deviation, new: Deviation, same_vectors: bool, knows_regions: bool) -> bool:
     """A cause is only our name for some outputs, and a later release may find a better one."""
     if old.verdict != new.verdict:
         return True
+    if new.verdict == "error" and not knows_regions:
+        return same_vectors and old.fingerprint != new.fingerprint
     if same_vectors and old.swept == new.swept:
-        return (old.mismatches, old.fingerprint) != (new.mismatches, new.fingerprint)
-    newly_named = old.cause is None and not same_vectors
+        outputs = attrgetter("mismatches", "fingerprint", "other_results")
+        return bool(outputs(old) != outputs(new))
+    newly_named = old.cause is None and not (same_vectors and knows_regions)
     return old.cause != new.cause and not newly_named
 
 
@@ -97,7 +125,7 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
             continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
-        elif _has_changed(old, _deviation(result), same_vectors):
+        elif _has_changed(old, _deviation(result), same_vectors, baseline.knows_regions):
             was = f"{old.verdict}, {old.mismatches:,} wrong, cause {old.cause or 'unknown'}"
             found[index] = f"the deviation has changed; the baseline has {was}"
     return found
@@ -106,7 +134,10 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
 def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
     if errors := [result.name for result in report.results if result.verdict == "error"]:
         names = ", ".join(errors)
-        yield f"an error stops a conversion's check, so new wrong results would not show in {names}"
+        if baseline.knows_regions:
+            yield f"an error leaves some inputs unchecked, so new wrong results might not show in {names}"
+        else:
+            yield f"the baseline has no record of the results beside the error in {names}: write it again"
     swept = {result.key: result.sweep is not None for result in report.results if result.verdict == "fail"}
     other_inputs = any(swept.get(old.key, old.swept) != old.swept for old in baseline.deviations)
     if other_inputs or (baseline.deviations and not has_same_inputs(baseline.vectors_digest, report)):

@@ -129,6 +129,22 @@ class Group(Record):
     )
 
 
+class Finding(Record):
+    """Wrong results that one cause explains or, without a cause, that none does."""
+
+    cause: Text | None = Field(description="Several that cannot be counted apart are joined by +.")
+    detail: Text
+    count: int
+    unit: Text = Field(description="What is counted: results, a block's scales or elements, or flags.")
+    out_of: int = Field(description="How many of that unit were judged.")
+    vector_count: int | None = Field(
+        default=None, exclude_if=lambda count: count is None, description="After a sweep, that before it."
+    )
+    where: list[Text] = Field(description="The regions of the inputs, or the parts of a block.")
+    allowed: bool = Field(default=False, description="Whether `--allow` names its cause.")
+    example: Example | None = None
+
+
 class Range(Record):
     first: Text
     last: Text
@@ -171,9 +187,10 @@ class Result(TaskKey):
     mismatches: int = 0
     exhaustive: bool = Field(default=False, description="Whether every possible input ran.")
     cause: Text | None = Field(
-        default=None, description="A model that gives every output. Several are joined by +."
+        default=None, description="The causes, joined by +, if they explain every wrong result."
     )
     detail: Text = Field(default="", description="The cause, the error or what is unsupported, in words.")
+    findings: list[Finding] = Field(default=[], exclude_if=operator.not_, description="The largest first.")
     behaviour: dict[Text, Text] = {}
     unspecified: dict[Text, Text] = Field(default={}, description="What came out where nothing is required.")
     groups: list[Group] = []
@@ -196,6 +213,17 @@ class Result(TaskKey):
     @property
     def deviates(self) -> bool:
         return self.verdict in ("fail", "error")
+
+    @property
+    def culprit(self) -> Example | None:
+        """For an error, the case that causes it, if one does."""
+        first = self.examples[0] if self.verdict == "error" and self.examples else None
+        return first if first and not first.kind else None
+
+    @property
+    def allowed(self) -> list[str]:
+        """The causes that were found, and that `--allow` has excused."""
+        return list(dict.fromkeys(str(one.cause) for one in self.findings if one.allowed))
 
     @property
     def is_missing(self) -> bool:

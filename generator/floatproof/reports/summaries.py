@@ -9,7 +9,7 @@ from floatproof.reports.audit import AuditReport
 from floatproof.reports.schema import Report, Result
 
 
-def junit(report: Report, problems: Mapping[int, str]) -> str:
+def junit(report: Report, problems: Mapping[int, str], reasons: Mapping[int, str]) -> str:
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name=f"floatproof {wording.title(report)}")
     for index, result in enumerate(report.results):
@@ -19,7 +19,8 @@ def junit(report: Report, problems: Mapping[int, str]) -> str:
             ElementTree.SubElement(case, tag, message=problems[index]).text = wording.findings(result)
         elif result.verdict != "pass":
             known = "in the baseline: " if result.deviates else ""
-            ElementTree.SubElement(case, "skipped", message=known + wording.headline(result))
+            reason = f"; {reasons[index]}" if index in reasons else ""
+            ElementTree.SubElement(case, "skipped", message=known + wording.headline(result) + reason)
         if result.notes:
             ElementTree.SubElement(case, "system-out").text = "\n".join(result.notes)
     return _junit_text(suites, suite)
@@ -48,13 +49,13 @@ def _junit_text(suites: ElementTree.Element, suite: ElementTree.Element) -> str:
     return ElementTree.tostring(suites, "unicode", xml_declaration=True) + "\n"
 
 
-def markdown(report: Report, problems: Mapping[int, str]) -> str:
+def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, str]) -> str:
     lines = [f"## Floatproof: {_text(wording.title(report))}", "", wording.totals(report) + ".", ""]
     lines += ["| conversion | verdict | policy | checked | wrong | cause |", "|---|---|---|--:|--:|---|"]
     for index, result in enumerate(report.results):
         if result.verdict != "unsupported":
             is_known = result.deviates and index not in problems
-            verdict = f"{result.verdict} (known)" if is_known else result.verdict
+            verdict = f"{result.verdict} (known)" if is_known else wording.verdict(result)
             cells = (
                 result.name,
                 verdict,
@@ -65,7 +66,8 @@ def markdown(report: Report, problems: Mapping[int, str]) -> str:
             lines.append("| " + " | ".join(map(_text, (*cells, wording.causes(result)))) + " |")
     for index, problem in problems.items():
         lines += _section(report.results[index], problem)
-    notes = dict.fromkeys(note for result in report.results for note in result.notes)
+    notes = [f"{report.results[index].name} is known: {reason}" for index, reason in reasons.items()]
+    notes += dict.fromkeys(note for result in report.results for note in result.notes)
     return "\n".join([*lines, *(f"\n{_text(note)}" for note in notes)]) + "\n"
 
 

@@ -1,9 +1,22 @@
 """A result in plain text, for the terminal, JUnit, Markdown and assertion messages alike."""
 
-from textwrap import indent
+import re
+from textwrap import fill, indent
 
-from floatproof.reports.schema import Example, Report, Result
+from floatproof.reports.schema import Example, Finding, Group, Report, Result
 
+WIDTH = 100
+_KINDS = {
+    "exact": "where no rounding is needed",
+    "inexact": "between two values",
+    "tie_after_even": "on a tie above an even code",
+    "tie_after_odd": "on a tie above an odd code",
+    "near_tie": "near a tie",
+    "carry": "where rounding up carries into the exponent",
+    "above_max": "just above the largest value",
+    "scale": "with a wrong scale",
+    "elements": "with some wrong elements",
+}
 _SHOWN_RANGES = 5
 _SHOWN_EXAMPLES = 4
 _SHOWN_RULES = 5
@@ -19,29 +32,57 @@ def nothing_checked(report: Report) -> str:
 
 
 def headline(result: Result) -> str:
+    if result.verdict == "pass" and result.allowed:
+        return f"pass, allowing {', '.join(result.allowed)}"
     if result.verdict != "fail":
-        return f"{result.verdict}: {result.detail}" if result.detail else result.verdict
+        words = f"{result.verdict}: {result.detail}" if result.detail else result.verdict
+        return f"{words}; of the results that it gave, {_counted(result)}" if result.mismatches else words
+    return _counted(result)
+
+
+def _counted(result: Result) -> str:
     cause = f"cause {named}" if (named := causes(result)) else "no cause found"
     if not result.mismatches and result.sweep:
         return (
             f"{result.sweep.vector_mismatches:,} wrong among the vectors, none in this shard's sweep, {cause}"
         )
-    return f"{result.mismatches:,} of {result.checked:,} wrong, {cause}"
+    counts = [f"{count:,} of {total:,} {unit}" for unit, (count, total) in _in_blocks(result).items()]
+    return f"{' and '.join(counts) or f'{result.mismatches:,} of {result.checked:,}'} wrong, {cause}"
+
+
+def _in_blocks(result: Result) -> dict[str, tuple[int, int]]:
+    """Where a case is a block: how many of each unit are wrong, and of how many."""
+    counts: dict[str, tuple[int, int]] = {}
+    for one in result.findings:
+        if not (one.allowed or one.unit in ("results", "flags") or result.setting.tensors):
+            counts[one.unit] = counts.get(one.unit, (0,))[0] + one.count, one.out_of
+    return counts
 
 
 def wrong(result: Result) -> str:
     """A shard fails on the vectors even where its own range has no mismatch."""
     if not result.mismatches and result.sweep and result.sweep.vector_mismatches:
         return f"{result.sweep.vector_mismatches:,} (vectors)"
-    return f"{result.mismatches:,}"
+    counts = [f"{count:,} {unit}" for unit, (count, _) in _in_blocks(result).items()]
+    return ", ".join(counts) or f"{result.mismatches:,}"
 
 
 def causes(result: Result) -> str:
-    """The cause, or failing that, those of the parts of a block that have one."""
+    """The largest first. What no cause explains has its place among them."""
+    found = [one.cause for one in result.findings if not one.allowed]
+    if result.cause:
+        return "+".join(dict.fromkeys("+".join(filter(None, [*found, result.cause])).split("+")))
+    if any(found):
+        return ", ".join(dict.fromkeys(cause or "unexplained" for cause in found))
+    # A report of an earlier release has no findings.
     parts = {group.kind: group.cause for group in result.groups if group.cause}
-    return result.cause or ", ".join(
+    return ", ".join(
         f"{cause} (in part)" if part == cause else f"{cause} ({part} only)" for part, cause in parts.items()
     )
+
+
+def verdict(result: Result) -> str:
+    return "pass (allowed)" if result.verdict == "pass" and result.allowed else result.verdict
 
 
 def policy(result: Result) -> str:
@@ -59,7 +100,9 @@ def policy(result: Result) -> str:
 def totals(report: Report) -> str:
     verdicts = [result.verdict for result in report.results]
     counts = {verdict: verdicts.count(verdict) for verdict in ("pass", "fail", "error", "unsupported")}
-    return ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
+    words = ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
+    allowed = dict.fromkeys(cause for result in report.results for cause in result.allowed)
+    return f"{words}, allowing {', '.join(allowed)}" if allowed else words
 
 
 def title(report: Report) -> str:
@@ -77,28 +120,62 @@ def observations(result: Result) -> list[tuple[str, str]]:
     ]
 
 
+def sentence(finding: Finding) -> str:
+    if finding.cause:
+        return f"{finding.cause}{' (allowed)' * finding.allowed}: {finding.detail}"
+    return f"unexplained: {finding.detail}"
+
+
+def extent(finding: Finding) -> str:
+    """How many results it is about and, if it has no cause, where they lie."""
+    unit = "results" if finding.unit == "flags" else finding.unit
+    count = f"{finding.count:,} of {finding.out_of:,} {unit}"
+    if not finding.count:
+        count = f"{finding.vector_count:,} of the vectors" if finding.vector_count else "some results"
+    is_told = finding.cause or finding.unit not in ("results", "flags") or finding.where == ["results"]
+    return count if is_told else f"{count} ({', '.join(finding.where)})"
+
+
 def findings(result: Result) -> str:
-    """Everything about a deviation: its cause, where it shows, and how to see it again."""
-    lines = [result.detail] if result.detail and result.verdict == "fail" else []
-    if result.verdict == "error":
-        lines.append("no other input was judged")
+    """Everything about a deviation: its causes, where they show, and how to see one again."""
+    lines = [f"{sentence(one)}: {extent(one)}" for one in result.findings]
+    if result.verdict == "fail" and not any(one.cause for one in result.findings) and result.detail:
+        lines.append(result.detail)
     if result.sweep and result.sweep.ranges:
         shown = [
             one.first if one.first == one.last else f"{one.first}-{one.last}" for one in result.sweep.ranges
         ]
         more = ", ..." if len(shown) > _SHOWN_RANGES else ""
         lines.append(f"wrong inputs: {', '.join(shown[:_SHOWN_RANGES])}{more}")
-    if not result.cause:
-        lines += [
-            f"{group.count:,} {group.kind}, magnitudes {group.smallest} to {group.largest}"
-            for group in result.groups
-        ]
+    lines += map(_group, result.groups)
+    snippet = []
     if result.examples:
         first, *others = result.examples[:_SHOWN_EXAMPLES]
-        lines += _in_full(first)
+        lines += in_full(first)
         lines += map(_in_brief, others)
-        lines += ["to reproduce:", indent(first.snippet, "    ")] if first.snippet else []
-    return "\n".join([headline(result), *(indent(line, "  ") for line in lines)])
+        snippet = ["  to reproduce:", indent(first.snippet, "      ")] if first.snippet else []
+    return "\n".join([headline(result), *(wrapped(line, "  ") for line in lines), *snippet])
+
+
+def wrapped(line: str, margin: str = "") -> str:
+    """A line with a label, which two spaces end, goes on under its text."""
+    label = re.match(r".{1,40}?  +", line)
+    hanging = margin + " " * (label.end() if label else len(margin))
+    return "\n".join(
+        fill(part, WIDTH, initial_indent=margin, subsequent_indent=hanging, break_on_hyphens=False)
+        for part in line.split("\n")
+    )
+
+
+def _group(group: Group) -> str:
+    words = f"{group.count:,} wrong case{'s' * (group.count != 1)} "
+    words += _KINDS.get(group.kind) or f"of the kind {group.kind}"
+    ends = {group.smallest, group.largest}
+    if "nan" in ends or ends in ({"0"}, {"inf"}):
+        return words
+    if len(ends) == 1:
+        return f"{words}, of magnitude {group.smallest}"
+    return f"{words}, of magnitudes {group.smallest} to {group.largest}"
 
 
 def _result(codes: str | None, value: str) -> str:
@@ -120,7 +197,7 @@ def _in_brief(example: Example) -> str:
     return f"also      {_input(example)}: got {got}, expected {expected}"
 
 
-def _in_full(example: Example) -> list[str]:
+def in_full(example: Example) -> list[str]:
     fields = {
         "input": _input(example),
         "between": " and ".join(example.neighbours) if len(example.neighbours) == 2 else "",

@@ -4,7 +4,7 @@ import numpy as np
 
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import agrees, mix
-from floatproof.operations.evidence import Evidence
+from floatproof.operations.evidence import Evidence, of_position
 from floatproof.reports.schema import Example
 from floatproof.sources.placements import INDEX_LIMIT, length_limit
 from floatproof.targets.failure import TargetFailure
@@ -43,9 +43,6 @@ def run_long_call(binding: Binding, probes: Batch) -> Evidence:
         kind="position",
         where=f"{task.row_noun} {places[0]} of {length}",
     )
-    return Evidence(
-        mismatches=len(np.unique(rows[wrong])),
-        fingerprint=int(mix(places.astype(np.uint64)).sum(dtype=np.uint64)),
-        examples=(example,),
-        position=(f"the same {task.row_noun} is right in a short array and wrong in a long one", True),
-    )
+    words = f"the same {task.row_noun} is right in a short array and wrong in a long one"
+    fingerprint = int(mix(places.astype(np.uint64)).sum(dtype=np.uint64))
+    return of_position(words, len(np.unique(rows[wrong])), True, example) + Evidence(fingerprint=fingerprint)

@@ -8,7 +8,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import code_and_value
-from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.evidence import Evidence, Span, of_position
 from floatproof.operations.reference import Reference
 from floatproof.reports.schema import Example
 from floatproof.sources import placements
@@ -95,14 +95,10 @@ def run_positions(
     )
     varying, newly = wrong & (newly_wrong | cured)[run.members], probes[newly_wrong]
     distinct = newly[np.unique(newly.keys, return_index=True)[1]]
-    return Evidence(
-        mismatches=len(distinct),
-        fingerprint=newly.fingerprint,
-        groups={"position": Span.of(distinct)} if len(distinct) else {},
-        examples=(_example(binding, run, reference, allowed, varying),) if varying.any() else (),
-        notes=run.notes,
-        position=(_WORDS, is_the_only_fault),
-    )
+    examples = [_example(binding, run, reference, allowed, varying)] if varying.any() else []
+    groups = {"position": Span.of(distinct)} if len(distinct) else {}
+    found = of_position(_WORDS, len(distinct), is_the_only_fault, *examples)
+    return found + Evidence(fingerprint=newly.fingerprint, groups=groups, notes=run.notes)
 
 
 def _cures_all(

@@ -19,6 +19,7 @@ from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.reference import MAX_SHOWN, TensorReference
 from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, in_groups, shape_text
 from floatproof.reports.schema import Example
+from floatproof.sources.salvage import error_of
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.binding import Binding
 
@@ -40,16 +41,16 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
         tensor, failure = next(one for one in refused if one[0].shape == cases.roomy_shape(task.to.extent))
         raise _located(binding, task, tensor, f"it takes no shape: {failure.message}")
     extreme, raised = _answered(binding, task, cases.value_cases(task, _roomiest(task, shapes)))
-    unspecified = {}
+    unspecified, error = {}, Evidence()
     for tensor, failure in raised:
-        if tensor.why not in ("nan", "infinity"):
-            raise _located(
-                binding, task, tensor, f"{failure.message}, though it takes other values of this shape"
-            )
-        unspecified[tensor.why] = {failure.message}
+        if tensor.why in ("nan", "infinity"):
+            unspecified[tensor.why] = {failure.message}
+        elif not error.error:
+            words = f"{failure.message}, though it takes other values of this shape"
+            error = error_of(_located(binding, task, tensor, words))
     blocks, too_large = _answered(binding, task, cases.block_cases(task))
     refused += [one for one in too_large if one[0].why == "blocks"]
-    seen = Evidence(unspecified=unspecified, behaviour=_support(ran + blocks, refused))
+    seen = error + Evidence(unspecified=unspecified, behaviour=_support(ran + blocks, refused))
     if task.to.extent != WHOLE and all(task.to.extent.counts(shape) == (1, 1) for shape in shapes):
         seen += Evidence(
             notes=("It refused every tensor of more than one block, so a mix-up would not show.",)

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import CHUNK, Array, aligned_buffer, unsigned
-from floatproof.exact.flags import Flags
 from floatproof.operations.batch import Batch
-from floatproof.operations.evidence import MAX_FIRST_WRONG, MAX_RANGES, Evidence, Scope
-from floatproof.operations.reference import Model
+from floatproof.operations.diagnosis import Diagnosis
+from floatproof.operations.evidence import MAX_FIRST_WRONG, MAX_RANGES, RAISED, Evidence, Scope
+from floatproof.operations.reference import Reference
 from floatproof.operations.task import Task, Test
 from floatproof.reports.schema import Example, Shard
 from floatproof.sources.vectors import RAISES_ON_UNSPECIFIED
@@ -24,8 +24,19 @@ from floatproof.workers.worker import Worker
 
 _PIECES, _FEWEST_PIECES = 256, 32
 _ROW = 1 << 13
-Judges = tuple[Model, ...]
-"""The reference, and then the models that the sweep may refute."""
+_NO_ROWS = np.zeros(0, np.intp)
+
+
+class _Judges(NamedTuple):
+    reference: Reference[Any]
+    diagnosis: Diagnosis
+    skips_free: bool
+    skips_overflows: bool
+    """The target would raise on those."""
+
+    def skipped(self, batch: Batch) -> Array:
+        rows = batch.free & self.skips_free
+        return np.asarray((rows | batch.overflows) if self.skips_overflows else rows)
 
 
 def run_sweep(
@@ -41,9 +52,9 @@ def run_sweep(
     index, count = (shard.index, shard.count) if shard else (1, 1)
     start, stop = size * (index - 1) // count, size * index // count
     step = max(size // _PIECES, min(binding.chunk, size // _FEWEST_PIECES), 1 << 16)
-    # Where position matters, one long array says nothing about the models.
-    judges = (reference,) if so_far.position else (reference, *so_far.models)
-    piece = partial(_piece, task, judges, binding.chunk, RAISES_ON_UNSPECIFIED in so_far.marks)
+    diagnosis = so_far.diagnosis or Diagnosis(reference, (), frozenset(), {})
+    judges = _Judges(reference, diagnosis, RAISES_ON_UNSPECIFIED in so_far.marks, RAISED in so_far.marks)
+    piece = partial(_piece, task, judges, binding.chunk)
     found = pool.map(
         (partial(piece, low, min(low + step, stop)) for low in range(start, stop, step)), advance
     )
@@ -58,14 +69,12 @@ def run_sweep(
     return Evidence(swept=swept, examples=examples, notes=tuple(notes))
 
 
-def _piece(
-    task: Task, judges: Judges, chunk: int, skips_free: bool, start: int, stop: int, worker: Worker
-) -> Evidence:
+def _piece(task: Task, judges: _Judges, chunk: int, start: int, stop: int, worker: Worker) -> Evidence:
     binding = Binding(worker, task)
-    worker.load(_prepare, task, judges)
+    worker.load(_prepare, task, judges.reference)
 
     def attempt(low: int, high: int) -> Evidence:
-        return binding.run(_sweep, task, judges, chunk, skips_free, start + low, start + high)
+        return binding.run(_sweep, task, judges, chunk, start + low, start + high)
 
     try:
         return attempt(0, stop - start)
@@ -86,17 +95,17 @@ def _cases(task: Task, first: int, count: int) -> Any:
 # These run beside the target.
 
 
-def _prepare(implementation: Implementation, task: Task, judges: Judges) -> None:
+def _prepare(implementation: Implementation, task: Task, reference: Reference[Any]) -> None:
     """Build the tables now, so that their time does not count against the target."""
-    _tests(task, judges)
+    _test(task, reference)
 
 
 @lru_cache(maxsize=2)
-def _tests(task: Task, judges: Judges) -> list[Test]:
-    return [task.quick_test(judge) or partial(_by_computing, task, judge) for judge in judges]
+def _test(task: Task, reference: Reference[Any]) -> Test:
+    return task.quick_test(reference) or partial(_by_computing, task, reference)
 
 
-def _by_computing(task: Task, judge: Model, first: int, *results: Array) -> Array:
+def _by_computing(task: Task, judge: Reference[Any], first: int, *results: Array) -> Array:
     wrong = []
     for row in range(0, len(results[0]), CHUNK):
         answers = [column[row : row + CHUNK] for column in results]
@@ -105,47 +114,52 @@ def _by_computing(task: Task, judge: Model, first: int, *results: Array) -> Arra
     return np.concatenate(wrong)
 
 
-def _sweep(
-    call: Call, task: Task, judges: Judges, chunk: int, skips_free: bool, start: int, stop: int
-) -> Evidence:
-    wrong_under_reference, *wrong_under_models = _tests(task, judges)
-    counter = _Counter(chunk, unsigned(min(task.operand_bits, 64)))
-    evidence, refuted = Evidence(), set()
+def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop: int) -> Evidence:
+    test, counter = _test(task, judges.reference), _Counter(chunk, unsigned(min(task.operand_bits, 64)))
+    evidence = Evidence()
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
-        if skips_free and batch.free.any():
-            results = _specified_results(call, batch)
+        if (judges.skips_free or judges.skips_overflows) and (skipped := judges.skipped(batch)).any():
+            results = _results_without(skipped, call, batch)
+            rows = np.flatnonzero(test(first, *results))
+            rows = rows[~skipped[rows]]
         else:
             results = call(*batch.operands)
-        if (wrong := wrong_under_reference(first, *results)).any():
-            rows = np.flatnonzero(wrong)
-            with_ranges = not _is_sampled(task) and len(evidence.ranges) <= MAX_RANGES
-            numbers = (rows + first).view(np.uint64)
-            evidence += _evidence_of(task, numbers, [column[rows] for column in results], with_ranges)
-        for index, wrong_under_model in enumerate(wrong_under_models):
-            if index not in refuted and wrong_under_model(first, *results).any():
-                refuted.add(index)
-    return replace(evidence, checked=stop - start, refuted=frozenset(refuted))
+            wrong = test(first, *results)
+            rows = np.flatnonzero(wrong) if wrong.any() else _NO_ROWS
+        for at in range(0, len(rows), CHUNK):
+            some = rows[at : at + CHUNK]
+            numbers, answers = (some + first).view(np.uint64), [column[some] for column in results]
+            evidence += _evidence_of(task, judges.diagnosis, numbers, answers, evidence)
+    return replace(evidence, checked=stop - start)
 
 
-def _specified_results(call: Call, batch: Batch) -> list[Array]:
-    """On the others the target would raise. That counts as a zero, with the invalid flag."""
-    results, specified = np.zeros((len(batch.task.results), len(batch)), np.uint64), ~batch.free
-    if batch.task.gives_flags:
-        results[-1] = Flags.INVALID
-    if specified.any():
-        results[:, specified] = call(*batch[specified].operands)
+def _results_without(skipped: Array, call: Call, batch: Batch) -> list[Array]:
+    results = np.zeros((len(batch.task.results), len(batch)), np.uint64)
+    if not skipped.all():
+        results[:, ~skipped] = call(*batch[~skipped].operands)
     return list(results)
 
 
-def _evidence_of(task: Task, numbers: Array, results: list[Array], with_ranges: bool) -> Evidence:
-    wrong, ranges = task.numbered(numbers).answered(results), []
-    if with_ranges:
+def _evidence_of(
+    task: Task, diagnosis: Diagnosis, numbers: Array, results: list[Array], so_far: Evidence
+) -> Evidence:
+    """Of some wrong rows."""
+    wrong = task.numbered(numbers).answered(results)
+    evidence = diagnosis.tally(wrong)
+    if any(one.cause is None and one not in so_far.charges for one in evidence.charges):
+        evidence += diagnosis.illustrated(wrong)
+    if (excused := diagnosis.excused(wrong)).all():
+        return evidence
+    if excused.any():
+        wrong, numbers = wrong[~excused], numbers[~excused]
+    ranges = []
+    if not _is_sampled(task) and len(so_far.ranges) <= MAX_RANGES:
         gaps = np.flatnonzero(np.diff(numbers) != 1)[: MAX_RANGES + 1]
         firsts, lasts = numbers[np.append(0, gaps + 1)], numbers[np.append(gaps, -1)]
         ranges = list(zip(firsts.tolist(), lasts.tolist(), strict=True))
     first_wrong = wrong[np.arange(min(len(wrong), MAX_FIRST_WRONG))]
-    return Evidence(
+    return evidence + Evidence(
         mismatches=len(wrong), fingerprint=wrong.fingerprint, ranges=tuple(ranges), first_wrong=first_wrong
     )
 

@@ -14,6 +14,11 @@ class TargetFailure(Exception):
         super().__init__(how, message, *examples)
         self.how, self.message, self.examples = how, message, examples
 
+    @property
+    def is_exception(self) -> bool:
+        """Whether it is Python's, which leaves the target running."""
+        return self.how == "raised" and self.message.startswith("it raised")
+
 
 def exit_failure(status: int) -> TargetFailure:
     """A failed assertion and an exit with a status are how C and programs raise."""

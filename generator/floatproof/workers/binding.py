@@ -1,6 +1,7 @@
 """A task on a worker: it calls the target, finds the case that breaks it, and writes snippets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
@@ -67,11 +68,9 @@ class Binding(NamedTuple):
         return TargetFailure("located", f"{failure.message}; no single input does that on its own")
 
     def _bisect(self, failure: TargetFailure, count: int, attempt: Callable[[int, int], object]) -> int:
-        low, high, patience = 0, count, self.worker.timeout
-        if failure.how == "hung":
-            # Every other step hangs again. A wrong guess is caught afterwards, with the full timeout.
-            self.worker.timeout = min(patience, max(patience / 10, 0.5))
-        try:
+        low, high = 0, count
+        # A wrong guess is caught afterwards, with the full timeout.
+        with self.impatient(failure):
             while high - low > 1:
                 middle = (low + high) // 2
                 try:
@@ -79,9 +78,18 @@ class Binding(NamedTuple):
                     low = middle
                 except TargetFailure:
                     high = middle
+        return low
+
+    @contextmanager
+    def impatient(self, failure: TargetFailure) -> Iterator[None]:
+        """A target that has hung will hang again, so the timeout is shortened."""
+        patience = self.worker.timeout
+        if failure.how == "hung":
+            self.worker.timeout = min(patience, max(patience / 10, 0.5))
+        try:
+            yield
         finally:
             self.worker.timeout = patience
-        return low
 
     def _ready(self) -> Worker:
         """A child that has been restarted, or has done another task since, is bound again."""

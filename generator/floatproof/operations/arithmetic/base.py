@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from floatproof.operations.arithmetic.slips import DenormalisesLate
 from floatproof.operations.arithmetic.sweep import screened
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_lines, mix
-from floatproof.operations.reference import Model
+from floatproof.operations.reference import Reference
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case, RoundsOnce
@@ -104,7 +104,7 @@ class Arithmetic(RoundsOnce):
         """The operation on arrays of float64, if it is exact there for all these operands, or as good."""
         return None
 
-    def quick_test(self, judge: Model) -> Test | None:
+    def quick_test(self, judge: Reference[Any]) -> Test | None:
         if isinstance(judge, RoundingReference) and self.on_floats:
             return screened(judge, self.on_floats)
         return None

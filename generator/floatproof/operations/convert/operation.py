@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from floatproof.operations.batch import Batch
 from floatproof.operations.codes import from_hex
 from floatproof.operations.convert import cases, sweep
 from floatproof.operations.golden import Document
-from floatproof.operations.reference import Model
+from floatproof.operations.reference import Reference
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import Roundings, ShownByOperand
 from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundingParameters, RoundsOnce
@@ -170,7 +171,7 @@ class Convert(Cast):
             numbers = sweep.near_steps(numbers.astype(np.uint64), self.source, self.to)
         return super().numbered(numbers)
 
-    def quick_test(self, judge: Model) -> Test | None:
+    def quick_test(self, judge: Reference[Any]) -> Test | None:
         has_a_table = self.source.bits <= MAX_SWEPT_BITS and not self.gives_flags
         return sweep.test_by_table(self, judge) if has_a_table else None
 

@@ -2,18 +2,18 @@
 
 from bisect import bisect_right
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from floatproof.arrays import shift
-from floatproof.arrays.bits import Array, unsigned
+from floatproof.arrays.bits import Array
 from floatproof.arrays.steps import MAX_TABLE_BITS, Steps, step_table
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding, between, leeways
 from floatproof.operations.codes import is_right_nan, mix
-from floatproof.operations.reference import Model
-from floatproof.operations.rounding.models import RoundingModel
+from floatproof.operations.reference import Reference
 from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.table import answer_of
@@ -36,14 +36,12 @@ def answers_by_step(source: Format, to: Format, mode: Mode) -> list[tuple[int, i
     return [(start, end, token) for (start, token), end in zip(starts, ends, strict=True)]
 
 
-def test_by_table(task: RoundsOnce, judge: Model) -> Test | None:
+def test_by_table(task: RoundsOnce, judge: Reference[Any]) -> Test | None:
     source, to = task.source, task.to
     if to.bits > MAX_TABLE_BITS or source.bits <= MAX_TABLE_BITS:
         return None
-    if isinstance(judge, RoundingReference):
-        return _by_table(step_table(source, to, judge.mode), to, judge.nan_codes)
-    assert isinstance(judge, RoundingModel)
-    return _by_table(_model_steps(judge, task), to, ())
+    assert isinstance(judge, RoundingReference)
+    return _by_table(step_table(source, to, judge.mode), to, judge.nan_codes)
 
 
 def _by_table(steps: Steps, to: Format, nan_codes: tuple[int, ...]) -> Test:
@@ -72,28 +70,6 @@ def _by_table(steps: Steps, to: Format, nan_codes: tuple[int, ...]) -> Test:
         return wrong
 
     return test
-
-
-def _model_steps(model: RoundingModel, task: RoundsOnce) -> Steps:
-    """A model is monotonic within a binade, so bisection finds every one of its steps."""
-    source = task.source
-
-    def results(inputs: Array) -> Array:
-        batch = task.batch(input=inputs.astype(unsigned(source.bits)))
-        return np.where(model.free(batch), -1, model.outputs(batch).astype(np.int64))
-
-    binades = np.arange(0, 1 << source.bits, 1 << source.mantissa_bits)
-    edges = np.concatenate([binades, binades + 1, binades + (1 << source.mantissa_bits) - 1])
-    points = np.unique(edges[edges < (1 << source.bits)])
-    values = results(points)
-    while (open_gaps := np.flatnonzero((np.diff(values) != 0) & (np.diff(points) > 1))).size:
-        middles = (points[open_gaps] + points[open_gaps + 1]) // 2
-        points, values = (
-            np.insert(points, open_gaps + 1, middles),
-            np.insert(values, open_gaps + 1, results(middles)),
-        )
-    starts = np.append(True, np.diff(values) != 0)
-    return Steps(points[starts].astype(np.uint64), np.maximum(values[starts], 0), values[starts] < 0)
 
 
 def near_steps(numbers: Array, source: Format, to: Format) -> Array:

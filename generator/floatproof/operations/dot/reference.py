@@ -12,10 +12,11 @@ from floatproof.arrays.summing import TO_INTEGER
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.unit import ALL, Accumulator
+from floatproof.operations.diagnosis import WHOLE, Model, named
 from floatproof.operations.dot import wording
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.behaviour import behaviour_of
-from floatproof.operations.dot.diagnosis import Faulty, diagnose
+from floatproof.operations.dot.diagnosis import diagnose
 from floatproof.operations.dot.examples import example_of, expecting, simplest
 from floatproof.operations.dot.faults import miscounts
 from floatproof.operations.dot.finding import Finding, find, rivals
@@ -95,8 +96,23 @@ class DotReference(Reference[Dots]):
         return iter([(one, example_of(one, self.standard)) for one in simplest(sample[self.wrong(sample)])])
 
     @quietly
-    def models(self, sample: Dots) -> list[Faulty]:
-        return list(filter(None, [diagnose(sample, self.finding.standard)]))
+    def models(self, sample: Dots) -> Iterable[Model]:
+        finding = self.finding
+        if faulty := diagnose(sample, finding.standard):
+            return [Model(WHOLE, {faulty.fault.cause: faulty.fault.words}, faulty.wrong)]
+        is_bounded = finding.is_met and isinstance(finding.standard, Bound)
+        if finding.adds and not is_bounded and self.task.parameters.unit not in (None, *finding.units):
+            return [
+                Model(
+                    WHOLE, {"other_unit": f"it {self._description}"}, lambda batch: np.zeros(len(batch), bool)
+                )
+            ]
+        return []
+
+    @property
+    def _description(self) -> str:
+        shows_rounding = len(self.rivals.get("rounding", ())) < len(TO_INTEGER)
+        return self.finding.description(self.task.to, shows_rounding)
 
     @quietly
     def probes(self, batch: Dots) -> Dots:
@@ -105,13 +121,13 @@ class DotReference(Reference[Dots]):
         return batch[is_telling & (self.task.length <= _MAX_LENGTH_RUN_AGAIN)]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        finding, shows_rounding = self.finding, len(self.rivals.get("rounding", ())) < len(TO_INTEGER)
+        finding = self.finding
         fields: dict[str, Any] = {
             "groups": [span.group(kind) for kind, span in evidence.groups.items()],
             "units": list(finding.units) if isinstance(finding.standard, Bits) else [],
             "accumulator": None,
             "cause": None,
-            "detail": finding.description(self.task.to, shows_rounding),
+            "detail": self._description,
         }
         if adds := finding.adds:
             group = self.task.length if adds.group == ALL else adds.group
@@ -123,15 +139,12 @@ class DotReference(Reference[Dots]):
             fields["behaviour"] = wording.measured(adds)
             if doubts := wording.doubts(self.rivals, self.task.length):
                 fields["behaviour"]["cannot_tell_apart"] = doubts
-        model = next(iter(evidence.survivors), None)
-        if isinstance(model, Faulty):
-            return fields | {"cause": model.fault.cause, "detail": model.fault.words}
+        if (found := named(evidence))["cause"]:
+            return fields | found
         if evidence.groups and finding.is_met and isinstance(finding.standard, Bound):
             fields["detail"] = f"its finite sums are within the bound for {finding.standard.format.name}"
         elif evidence.groups and adds:
             fields["detail"] = f"it {fields['detail']}"
-            if self.task.parameters.unit not in (None, *finding.units):
-                fields["cause"] = "other_unit"
         return fields
 
 

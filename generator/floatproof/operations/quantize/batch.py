@@ -36,6 +36,11 @@ class Blocks(Batch):
         return values_of(self.inputs, self.task.source)
 
     @property
+    def flushed_values(self) -> Array:
+        is_subnormal = (self.inputs & self.task.source.rank_mask) < self.task.source.min_normal_rank
+        return np.where(is_subnormal, np.copysign(0, self.values), self.values)
+
+    @property
     def present(self) -> Array:
         """The lanes that hold a value."""
         return np.broadcast_to(True, self.inputs.shape)
@@ -43,6 +48,10 @@ class Blocks(Batch):
     @cached_property
     def amax(self) -> Array:
         return np.asarray(np.abs(self.values).max(axis=1))
+
+    @property
+    def classes(self) -> Array:
+        return np.select([self.amax == 0, self.amax < 1], [0, 1], 2)
 
     @cached_property
     def tensor_scale(self) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,19 @@ from floatproof.operations.codes import (
     fingerprint,
     from_hex,
     hex_words,
+    low_bit_values,
     outcomes_of,
     value_text,
 )
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.diagnosis import Diagnosis, Model, named, rows_of
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.golden import FLOAT64_NAN, Document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.quantize import answers
 from floatproof.operations.quantize.base import BlockParameters, BlockTask, factor
-from floatproof.operations.quantize.models import cast_models, fewest, lane_orders
-from floatproof.operations.reference import Model, Reference
+from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
+from floatproof.operations.reference import Reference
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.table import Table
@@ -104,13 +106,19 @@ class DequantizerReference(Reference[Batch]):
 
     @cached_property
     def _cast(self) -> RoundingReference:
-        return RoundingReference(Convert.between(builtin("float64"), self.task.to), WIDEN)
+        options = {"allow": self.task.parameters.allow}
+        return RoundingReference(Convert.of((builtin("float64"),), self.task.to, options), WIDEN)
 
-    def _lanes(self, batch: Batch, order: Array | slice = slice(None)) -> tuple[Roundings, Array]:
-        """Every lane as a cast, and which are free. The elements are read in the given `order`."""
-        block, to = self.task.block, self.task.to
-        elements = decode_array(self.task.unpacked(batch.arrays["codes"])[:, order], block.element)
+    def _lanes(
+        self, batch: Batch, order: Array | None = None, at_smallest: float = 1, table: Array | None = None
+    ) -> tuple[Roundings, Array]:
+        """Every lane as a cast, and which are free. The rest is for twists: `table` has each code's value."""
+        block, to, codes = self.task.block, self.task.to, self.task.unpacked(batch.arrays["codes"])
+        # A target that reads the lanes in the wrong order undoes what a quantizer's fault would do.
+        codes = codes if order is None else codes[:, np.argsort(order)]
+        elements = decode_array(codes, block.element) if table is None else table[codes]
         scales = decode_array(batch.arrays["scales"], block.scale)[:, None] * float(factor(self.task.tensor))
+        scales[batch.arrays["scales"] == 0] *= at_smallest
         dtype = np.float32 if self.in_float32 else np.float64
         with np.errstate(all="ignore"):
             values = (elements.astype(dtype) * scales.astype(dtype)).astype(np.float64).ravel()
@@ -127,6 +135,12 @@ class DequantizerReference(Reference[Batch]):
 
     def wrong(self, batch: Batch) -> Array:
         return _in_any_lane(self._wrong_lanes(batch), batch)
+
+    def wrong_parts(self, batch: Batch) -> dict[str, Array]:
+        return {"values": self._wrong_lanes(batch).reshape(len(batch), -1)}
+
+    def unit_of(self, part: str) -> str:
+        return "values"
 
     def misfit(self, batch: Batch) -> tuple[int, ...]:
         return (int(self._wrong_lanes(batch).sum()),)
@@ -145,52 +159,76 @@ class DequantizerReference(Reference[Batch]):
             mismatches=len(wrong),
             fingerprint=fingerprint(keys.ravel()[lanes], casts.outputs[lanes], to),
             groups={"values, by scale": Span.of(wrong)} if len(wrong) else {},
+            totals={"values": len(lanes)},
             unspecified={"beyond_range": outcomes_of(casts.outputs[free], to)} if free.any() else {},
         )
 
     def examples(self, sample: Batch) -> Iterator[tuple[Batch, Example]]:
         """The two wrong blocks whose scale is nearest to 1, and the farthest."""
-        block, to, rows = self.task.block, self.task.to, np.flatnonzero(self.wrong(sample))
+        block, rows = self.task.block, np.flatnonzero(self.wrong(sample))
         distance = np.abs(sample.arrays["scales"][rows].astype(int) - block.scale.bias)
         ordered = rows[np.argsort(distance, kind="stable")].tolist()
         for row in dict.fromkeys([*ordered[:2], ordered[-1]]):
             one = sample[row : row + 1]
-            lane, expected = int(self._wrong_lanes(one).argmax()), self._cast.expected(self._lanes(one)[0])
-            scale = code_and_value(one.arrays["scales"][0], block.scale)
-            element = code_and_value(self.task.unpacked(one.arrays["codes"])[0, lane], block.element)
-            example = Example(
-                input=one.words(self.task.operands),
-                got=one.words(self.task.results),
-                expected=hex_words(expected, to.bits),
-                kind="values",
-                input_value=f"scale {scale}, element {element}",
-                got_value=value_text(one.arrays["output"][0, lane], to),
-                expected_value=value_text(expected[lane], to),
-                reason="a value is its scale times its element",
-                where=one.located(f"lane {lane}"),
-            )
-            yield one, example
+            yield one, self._example(one, int(self._wrong_lanes(one).argmax()))
 
-    def models(self, sample: Batch) -> Iterator[Model]:
-        def as_casts(order: Array, batch: Batch) -> Roundings:
-            casts, free = self._lanes(batch, order)
-            return casts[~free]
+    def instance(self, batch: Batch, part: str, wrong: Array) -> Example:
+        rows = np.flatnonzero(rows_of(wrong))
+        row = rows[np.abs(batch.arrays["scales"][rows].astype(int) - self.task.block.scale.bias).argmin()]
+        return self._example(batch[row : row + 1], int(wrong[row].argmax()))
 
-        for order, order_fault in lane_orders(self.task.block, self.task.parameters.layout):
-            # The target reads the lanes in the wrong order, which undoes what a quantizer's fault would do.
-            yield from cast_models(
-                "values", order_fault, partial(as_casts, np.argsort(order)), sample, [WIDEN]
-            )
+    def _example(self, one: Batch, lane: int) -> Example:
+        block, to, expected = self.task.block, self.task.to, self._cast.expected(self._lanes(one)[0])
+        scale = code_and_value(one.arrays["scales"][0], block.scale)
+        element = code_and_value(self.task.unpacked(one.arrays["codes"])[0, lane], block.element)
+        return Example(
+            input=one.words(self.task.operands),
+            got=one.words(self.task.results),
+            expected=hex_words(expected, to.bits),
+            kind="values",
+            input_value=f"scale {scale}, element {element}",
+            got_value=value_text(one.arrays["output"][0, lane], to),
+            expected_value=value_text(expected[lane], to),
+            reason="a value is its scale times its element",
+            where=one.located(f"lane {lane}"),
+        )
+
+    def models(self, sample: Batch) -> list[Model]:
+        def as_casts(batch: Batch, **twists: Any) -> tuple[Roundings, Array]:
+            casts, free = self._lanes(batch, **twists)
+            judged = ~(free | self._lanes(batch)[1]) if "order" in twists else ~self._lanes(batch)[1]
+            return casts[judged], judged.reshape(len(batch), -1)
+
+        block = self.task.block
+        twists = [list(lane_orders(block, self.task.parameters.layout)), self._misread_elements(sample)]
+        twists += [smallest_scales("multiplies", 1)] if block.is_mx else []
+        return lane_models("values", self._cast, as_casts, twists, sample)
+
+    def _misread_elements(self, sample: Batch) -> list[Twist]:
+        """Under a scale of 1, a dequantizer only decodes. Its faults there may be all that is wrong."""
+        block, to = self.task.block, self.task.to
+        unscaled = sample[decode_array(sample.arrays["scales"], block.scale) == 1]
+        if self.task.tensor or not len(unscaled) or not to.holds(block.element):
+            return []
+        codes, outputs = (
+            self.task.unpacked(unscaled.arrays["codes"]).ravel(),
+            unscaled.arrays["output"].ravel(),
+        )
+        decoder = RoundingReference(Convert.of((block.element,), to, {}), WIDEN)
+        casts = decoder.task.batch(input=codes, output=outputs)
+        charges = Diagnosis.among(list(decoder.models(casts)), decoder, casts).tally(casts).charges
+        causes = {str(charge.cause): charge.words for charge in charges}
+        table = decode_array(np.arange(1 << block.element.bits), block.element)
+        table[codes] = low_bit_values(outputs, to)
+        return [Twist(causes, "table", table)] if charges and all(one.cause for one in charges) else []
 
     def probes(self, batch: Batch) -> Batch:
         return batch[~_in_any_lane(self._lanes(batch)[1], batch)]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        causes = fewest(evidence.survivors, "values")
         return {
             "rounding": WIDEN.rounding,
-            "cause": "+".join(causes) or None,
-            "detail": "; ".join(causes.values()),
+            **named(evidence),
             "groups": [span.group(kind) for kind, span in evidence.groups.items()],
         }
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from floatproof.arrays.bits import Array
 from floatproof.exact.explain import explain_number
 from floatproof.exact.number import to_number
 from floatproof.exact.text import short_text
@@ -17,19 +18,27 @@ if TYPE_CHECKING:
     from floatproof.operations.quantize.reference import QuantizerReference
 
 
-def examples(reference: "QuantizerReference", sample: Blocks) -> Iterator[tuple[Blocks, int, Example]]:
-    """For each part, the wrong blocks whose amax is nearest to 1 and farthest from it, each with a lane."""
+def examples(
+    reference: "QuantizerReference", sample: Blocks, only: str = "", lanes: Array | None = None
+) -> Iterator[tuple[Blocks, int, Example]]:
+    """For each part, or `only` one, the wrong blocks whose amax is nearest to 1 and farthest from it.
+
+    Each comes with a lane. Wrong elements are taken from `lanes`, if that is given.
+    """
     compared = reference.compare(sample)
     only_sign = ((compared.codes | sample.codes) & sample.task.to.element.rank_mask) == 0
-    for part, where in reference.wrong_parts(sample).items():
+    for part, where in reference.wrong_blocks(sample).items():
+        if only not in ("", part):
+            continue
+        shown = lanes if lanes is not None and lanes.ndim > 1 else compared.wrong_lanes
         # A wrong value says more than a wrong sign of zero.
-        telling = np.where(compared.wrong_lanes & where[:, None], np.where(only_sign, 1, 2), 0)
+        telling = np.where(shown & where[:, None], np.where(only_sign, 1, 2), 0)
         rows = np.flatnonzero(telling.max(axis=1) == telling.max() if part == "elements" else where)
         ordered = rows[np.argsort(np.abs(np.frexp(sample.amax[rows])[1] - 2), kind="stable")].tolist()
         for row in dict.fromkeys([ordered[0], ordered[-1]]):
             one = sample[row : row + 1]
-            lanes = {"elements": telling[row], SPOILT: one.spoilt[0]}
-            lane = int(lanes.get(part, one.inputs[0] & one.task.source.rank_mask).argmax())
+            by_part = {"elements": telling[row], SPOILT: one.spoilt[0]}
+            lane = int(by_part.get(part, one.inputs[0] & one.task.source.rank_mask).argmax())
             fields = {
                 "input": one.words(one.task.operands),
                 "kind": part,

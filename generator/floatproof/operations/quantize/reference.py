@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,25 +12,22 @@ from floatproof.arrays.scaling import Scaling
 from floatproof.exact.mode import Mode
 from floatproof.exact.recipes import CAST
 from floatproof.operations.convert.operation import Convert
-from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Model, named, rows_of
+from floatproof.operations.evidence import Charge, Evidence, Span
 from floatproof.operations.quantize import rivals
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.behaviour import behaviour_in
 from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
 from floatproof.operations.quantize.examples import examples
 from floatproof.operations.quantize.former import first_release_fingerprints
-from floatproof.operations.quantize.models import (
-    WHOLE,
-    PartModel,
-    cast_models,
-    fewest,
-    lane_orders,
-    plain_scale_models,
-    scale_models,
-)
+from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
+from floatproof.operations.quantize.scale_faults import scale_faults
+from floatproof.operations.quantize.scales import ScaleFault, plain_scale_models, scale_models
 from floatproof.operations.quantize.slack import Slack
-from floatproof.operations.reference import Causes, Reference, spread
+from floatproof.operations.reference import Reference, spread
 from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.task import Task
 from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
@@ -60,8 +56,18 @@ class QuantizerReference(Reference[Blocks]):
             blocks.comparisons[key] = compare(blocks, self.scaling, self.mode)
         return blocks.comparisons[key]
 
-    def wrong_parts(self, blocks: Blocks) -> dict[str, Array]:
+    def wrong_blocks(self, blocks: Blocks) -> dict[str, Array]:
+        """Those of each part that has any."""
         return {part: rows for part, rows in self.compare(blocks).wrong_parts(blocks).items() if rows.any()}
+
+    def wrong_parts(self, blocks: Blocks) -> dict[str, Array]:
+        parts = self.wrong_blocks(blocks)
+        if "elements" in parts:
+            parts["elements"] = self.compare(blocks).wrong_lanes & parts["elements"][:, None]
+        return parts
+
+    def unit_of(self, part: str) -> str:
+        return {"scale": "scales", "elements": "elements"}.get(part, "blocks")
 
     def wrong(self, blocks: Blocks) -> Array:
         return np.asarray(np.logical_or.reduce(list(self.compare(blocks).wrong_parts(blocks).values())))
@@ -80,8 +86,9 @@ class QuantizerReference(Reference[Blocks]):
 
     def examine(self, blocks: Blocks) -> Evidence:
         wrong = blocks[self.wrong(blocks)]
-        groups = {part: Span.of(blocks[rows]) for part, rows in self.wrong_parts(blocks).items()}
-        counts = Evidence(len(blocks), len(wrong), wrong.fingerprint, groups)
+        groups = {part: Span.of(blocks[rows]) for part, rows in self.wrong_blocks(blocks).items()}
+        totals = {"elements": int(blocks.present.sum())}
+        counts = Evidence(len(blocks), len(wrong), wrong.fingerprint, groups, totals=totals)
         if self.slack:
             excused = self._strictly(blocks).wrong_lanes & ~self.compare(blocks).wrong_lanes
             counts += Evidence(tallies={"near_ties": self.slack.near_ties(blocks, excused)})
@@ -94,70 +101,113 @@ class QuantizerReference(Reference[Blocks]):
     def examples(self, sample: Blocks) -> Iterator[tuple[Blocks, Example]]:
         return ((one, example) for one, _, example in examples(self, sample))
 
-    def models(self, sample: Blocks) -> Iterator[PartModel]:
-        def fitting(*models: PartModel) -> list[PartModel]:
+    def instance(self, batch: Blocks, part: str, wrong: Array) -> Example:
+        rows = rows_of(wrong)
+        return next(examples(self, batch[rows], part, wrong[rows]))[2]
+
+    def models(self, sample: Blocks) -> Iterator[Model]:
+        def fitting(*models: Model) -> list[Model]:
             return [model for model in models if not model.wrong(sample).any()]
 
-        task, parts = self.task, self.wrong_parts(sample)
+        task, parts = self.task, self.wrong_blocks(sample)
         nan_lost = {"nan_lost": "a NaN dequantizes to a number"}
         spoilt = {SPOILT: "finite values come out as NaN or Inf"}
-        yield from fitting(
-            PartModel("nan_or_infinity", nan_lost, lambda blocks: blocks.lost & ~np.isnan(blocks.amax)),
-            PartModel(SPOILT, spoilt, lambda blocks: np.zeros(len(blocks), bool)),
-            *rivals.recipe_models(task, sample),
+        recipes = fitting(*rivals.recipe_models(task, sample))
+        yield from recipes + fitting(
+            Model("nan_or_infinity", nan_lost, lambda blocks: blocks.lost & ~np.isnan(blocks.amax)),
+            Model(SPOILT, spoilt, lambda blocks: np.zeros(len(blocks), bool)),
         )
+        # A declared recipe that gives every bit says more than anything that is fitted.
+        fits = task.parameters.fits_parameters and not recipes
         if {"scale", "tensor_scale"} & set(parts):
-            scalings = task.scalings(task.to.golden_recipes)
-            rules = fitting(*scale_models(scalings, task.parameters.scale_rule)) if "scale" in parts else []
-            yield from rules or fitting(*plain_scale_models(self.compare, task.takes_tensors))
-        if "elements" not in parts:
-            return
-        cast = Convert.of((self.scaling.format,), task.to.element, {"overflow": CAST.overflow})
-        lifted = {"smallest_scale": "under the smallest scale, it divides by the next one"}
-        orders: list[tuple[Array | slice, Causes]] = [(slice(None), {})]
-        if not task.takes_tensors:
-            orders = list(lane_orders(task.block, task.parameters.layout))
-        scale_faults = [(0, {}), (1, lifted)] if task.to.is_mx else [(0, {})]
-        for (floor, scale_fault), (order, order_fault) in product(scale_faults, orders):
-            as_casts = partial(self._as_casts, cast, floor, order)
-            yield from cast_models("elements", scale_fault | order_fault, as_casts, sample, cast.modes)
+            plain = fitting(*plain_scale_models(self.compare, task.takes_tensors))
+            yield from self._scale_models(sample, parts.get("scale"), plain, fits)
+        if "elements" in parts:
+            options = {"overflow": CAST.overflow, "allow": task.parameters.allow, "fits_parameters": fits}
+            cast = RoundingReference(Convert.of((self.scaling.format,), task.to.element, options), self.mode)
+            yield from lane_models(
+                "elements", cast, partial(self._as_casts, cast.task), self._twists(), sample
+            )
 
-    def _as_casts(self, cast: Convert, floor: int, order: Array | slice, blocks: Blocks) -> Roundings:
+    def _scale_models(
+        self, sample: Blocks, wrong: Array | None, plain: list[Model], fits: bool
+    ) -> list[Model]:
+        if wrong is None:
+            return plain
+        scalings = self.task.scalings(self.task.to.golden_recipes)
+        of_rules = [one for one in scale_models(scalings, [ScaleFault({})], sample, wrong) if not one.scope]
+        if of_rules or not fits or any(model.part == "scale" for model in plain):
+            return of_rules or plain
+        faults = [ScaleFault({}), *scale_faults(sample[wrong], self.compare(sample).scales[wrong])]
+        return plain + scale_models(scalings, faults, sample, wrong)
+
+    def _twists(self) -> Iterator[list[Twist]]:
+        task = self.task
+        if not task.takes_tensors:
+            yield list(lane_orders(task.block, task.parameters.layout))
+        if task.to.is_mx:
+            yield smallest_scales("divides", -1)
+        yield [
+            Twist(
+                {"flushes_subnormals": "it flushes its input: subnormal inputs count as zero"},
+                "flushes",
+                True,
+            )
+        ]
+
+    def _as_casts(
+        self,
+        cast: Task,
+        blocks: Blocks,
+        order: Array | slice = slice(None),
+        at_smallest: float = 1,
+        flushes: bool = False,
+    ) -> tuple[Roundings, Array]:
         compared, lanes = self.compare(blocks), blocks.has_scale[:, None] & blocks.present
         if self.task.takes_tensors:
             lanes &= ~blocks.spoilt
         if self.slack and self.slack.precision:
             lanes &= self.slack.is_certain(blocks)
-        scaled = self.scaling.scaled(
-            blocks.values, blocks.amax, np.maximum(compared.chosen, floor), compared.held
-        )
-        return Roundings(cast, {"input": raw_bits(scaled)[:, order][lanes], "output": blocks.codes[lanes]})
+        values = blocks.flushed_values if flushes else blocks.values
+        scaled = self.scaling.scaled(values, blocks.amax, compared.chosen, compared.held)
+        with np.errstate(all="ignore"):
+            scaled[compared.chosen == 0] *= at_smallest
+        casts = Roundings(cast, {"input": raw_bits(scaled)[:, order][lanes], "output": blocks.codes[lanes]})
+        return casts, lanes
 
     def probes(self, blocks: Blocks) -> Blocks:
         return blocks[blocks.has_scale & (blocks.amax > 0)]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        """There is a cause only if each part that is wrong has one, or if one model covers them all."""
-        causes = {part: fewest(evidence.survivors, part) for part in evidence.groups}
-        names = list(dict.fromkeys(name for found in causes.values() for name in found))
-        words = [f"{part}: {'; '.join(found.values()) or 'no model fits'}" for part, found in causes.items()]
-        wholes = [
-            one.causes for one in evidence.survivors if isinstance(one, PartModel) and one.part == WHOLE
-        ]
-        if not all(causes.values()):
-            names, words = (list(wholes[0]), []) if wholes else ([], words)
+        by_part = {
+            part: [one for one in evidence.charges if one.part == part and not one.is_allowed]
+            for part in evidence.groups
+        }
         references = (one for one in evidence.references if isinstance(one, QuantizerReference))
         fields = {
             "rounding": CAST.rounding,
             "overflow": [CAST.overflow],
             "scale_rule": list(dict.fromkeys(one.scaling.recipe.name for one in references)),
-            "cause": "+".join(names) or None,
-            "detail": "; ".join(filter(None, [". ".join(words), *(wholes[0].values() if wholes else ())])),
-            "groups": [
-                span.group(part, "+".join(causes[part]) or None) for part, span in evidence.groups.items()
-            ],
+            "cause": named(evidence)["cause"],
+            "detail": _detail(by_part, evidence),
+            "groups": [span.group(part, _cause_of(by_part[part])) for part, span in evidence.groups.items()],
         }
         return fields | self.slack.conclusions(evidence) if self.slack else fields
 
     def former_fingerprints(self, ranked: Sequence[Self], batches: rivals.Batches) -> list[int]:
         return first_release_fingerprints(self, next(iter(batches())))
+
+
+def _cause_of(charges: list[Charge]) -> str | None:
+    return named(Evidence(charges=dict.fromkeys(charges, 1)))["cause"] or None
+
+
+def _detail(by_part: dict[str, list[Charge]], evidence: Evidence) -> str:
+    """Part by part, unless one model covers them all."""
+    if not evidence.diagnosis or any(model.part == WHOLE for model in evidence.diagnosis.models):
+        return str(named(evidence)["detail"])
+    words = {
+        part: named(Evidence(charges=dict.fromkeys(found, 1)))["detail"] for part, found in by_part.items()
+    }
+    of_parts = ". ".join(f"{part}: {words[part] or NO_MODEL}" for part, found in by_part.items() if found)
+    return "; ".join(filter(None, [of_parts, of_parts and evidence.diagnosis.remark]))

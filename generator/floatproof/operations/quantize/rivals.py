@@ -13,8 +13,8 @@ from floatproof.catalog.block import BlockFormat, Extent
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.expression import parse_expression
 from floatproof.catalog.recipe import Family
+from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.models import WHOLE, PartModel
 from floatproof.operations.quantize.slack import Slack
 
 if TYPE_CHECKING:
@@ -118,19 +118,19 @@ def with_slack(task: "Quantizing", batches: Batches) -> Iterator["QuantizerRefer
             yield replace(one, slack=Slack(one.scaling, None).fitted(batches))
 
 
-def recipe_models(task: "Quantizing", sample: Blocks) -> Iterator[PartModel]:
+def recipe_models(task: "Quantizing", sample: Blocks) -> Iterator[Model]:
     """The recipes that may give every bit of a quantizer that has failed all the same."""
     pinned = task.parameters.scale_rule
     for one in task.references_to(task.to.recipes.values()):
         recipe, differs = one.scaling.recipe, partial(_differs, one)
         if recipe.fault and at_fault(one, sample).any():
             words = f"it follows the recipe {recipe.name}, in which {recipe.fault.note}"
-            yield PartModel(WHOLE, {recipe.fault.cause: words}, differs)
+            yield Model(WHOLE, {recipe.fault.cause: words}, differs)
         elif pinned not in (None, recipe.name) and not sample.spoilt.any():
-            yield PartModel(WHOLE, {"different_scale_rule": f"it follows the recipe {recipe.name}"}, differs)
+            yield Model(WHOLE, {"different_scale_rule": f"it follows the recipe {recipe.name}"}, differs)
     for one in with_slack(task, lambda: [sample]) if pinned else ():
         words = f"it follows no declared recipe, but would pass without --scale-rule {pinned}"
-        yield PartModel(WHOLE, {"different_scale_rule": words}, one.wrong)
+        yield Model(WHOLE, {"different_scale_rule": words}, one.wrong)
 
 
 def _differs(reference: "QuantizerReference", blocks: Blocks) -> Array:

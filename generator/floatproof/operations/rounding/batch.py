@@ -27,6 +27,7 @@ KINDS = (
     *("subnormal_input", "underflow", "subnormal_result", "exact", "tie_after_even", "tie_after_odd"),
     *("near_tie", "carry", "inexact"),
 )
+REGIONS = ("NaNs", "infinities", "zeros", "overflows", "underflows", "subnormals", "normal values")
 _SHOWN = Mode(Rounding.TOWARD_ZERO, Policy.NONSATURATING)
 
 
@@ -114,6 +115,12 @@ class Roundings(Batch):
         wide = builtin("float64")
         return shift.round_parts(self.parts, wide, _SHOWN), wide
 
+    @cached_property
+    def sizes(self) -> Array:
+        """Each exact value's magnitude, as the bits of a float64. They sort as the magnitudes do."""
+        wide = builtin("float64")
+        return np.asarray(shift.round_parts(self.parts, wide, _SHOWN) & wide.rank_mask)
+
     @property
     def input_value(self) -> str:
         if len(self) > 1:
@@ -130,11 +137,16 @@ class Roundings(Batch):
         return super().fingerprint + int(mix(mix(self.keys) ^ self.arrays["flags"]).sum(dtype=np.uint64))
 
     @property
+    def overflows(self) -> Array:
+        parts, mode = self.parts, self.task.mode
+        ranks = shift.rounded_ranks(self.split, parts.negative, mode, self.random)
+        return np.asarray(shift.overflows(parts, ranks, self.task.to, mode) & parts.finite)
+
+    @property
     def _is_past_max(self) -> Array:
         to, parts = self.task.to, self.parts
         if isinstance(to, Integer):
-            mode = self.task.mode
-            return shift.overflows(parts, shift.rounded_ranks(self.split, parts.negative, mode), to, mode)
+            return self.overflows
         rank = self.split.rank + shift.ROUNDS_UP[Rounding.NEAREST_EVEN](self.split, parts.negative)
         return np.asarray(rank > to.max_rank)
 
@@ -165,6 +177,26 @@ class Roundings(Batch):
         ]
         indices = np.arange(len(KINDS), dtype=np.uint8)
         return np.select(conditions, list(indices[:-1]), indices[-1])
+
+    @cached_property
+    def regions(self) -> Array:
+        """For each row, the index in REGIONS of the first region that applies."""
+        to, parts, (rank, fraction) = self.task.to, self.parts, self.split
+        is_above = self.overflows if isinstance(to, Integer) else (rank + (fraction != 0) > to.max_rank)
+        conditions = [
+            self.has_nan_operand | parts.nan,
+            parts.infinite,
+            parts.zero,
+            is_above,
+            rank < int(to.has_zero),
+            self.has_subnormal_operand | ((rank < to.min_normal_rank) & (to.exponent_bits > 0)),
+        ]
+        indices = np.arange(len(REGIONS), dtype=np.uint8)
+        return np.select(conditions, list(indices[:-1]), indices[-1])
+
+    @property
+    def classes(self) -> Array:
+        return np.asarray(2 * self.kinds + self.parts.negative)
 
     def is_kind(self, *names: str) -> Array:
         return np.isin(self.kinds, [KINDS.index(name) for name in names])

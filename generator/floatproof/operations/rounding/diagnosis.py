@@ -1,174 +1,228 @@
-"""Searches for the simplest models that give every output of a target.
+"""Finds the faults of a rounding, one region of the inputs at a time.
 
-The faults act on separate ranges of inputs: rounding in the middle, flushing and zeros at the bottom,
-overflow at the top. So each range is fitted on its own, and the parts are then tested together.
+A model is named only if it gives every output in its scope: a region, or failing that one sign or some
+binades of it. Faults that have explained one scope are tried first in the next, so that the findings merge.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import product
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain, product
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from floatproof.arrays.shift import split_at
-from floatproof.catalog.catalog import builtin_catalog
-from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
-from floatproof.exact.mode import ROUNDINGS, STOCHASTIC, Leeway, Mode, Policy, Rounding, leeways, policies_of
-from floatproof.operations.codes import is_right_nan
-from floatproof.operations.reference import Causes
-from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.models import (
-    EITHER_SIGN,
-    FLUSHES,
-    RULES,
-    TWINS_IF_UNSIGNED,
-    ZERO_SIGNS,
-    RoundingModel,
-)
+from floatproof.arrays.bits import Array
+from floatproof.operations.diagnosis import Model, Shares
+from floatproof.operations.rounding import textbook
+from floatproof.operations.rounding.batch import REGIONS, Roundings
+from floatproof.operations.rounding.fitting import fitted_faults
+from floatproof.operations.rounding.models import Fault, RoundingModel
+from floatproof.operations.rounding.regions import Scope, listed
 
 if TYPE_CHECKING:
-    from floatproof.operations.rounding.operation import RoundsOnce
+    from floatproof.operations.rounding.reference import RoundingReference
 
-_QUICK_SAMPLE = 512
-_SLIPS_OF_A_CAUSE = 3
-_LOW_LEEWAY = Leeway.NAN_IF_UNDER | Leeway.NAN_IF_ROUNDED_UNDER
-
-
-def fit(batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
-    """The models with the fewest faults that reproduce a batch: several, if it cannot tell them apart."""
-    task, to = batch.task, batch.task.to
-    right = RoundingModel(to, allowed[0], allowed[0].rounding)
-    nan_outputs = batch.outputs[batch.parts.nan & ~batch.has_subnormal_operand]
-    loses_nan = to.has_nan and not is_right_nan(nan_outputs, to).all()
-    found: list[RoundingModel] = []
-    for through in (None, *_intermediates(task.exact_bits, to)):
-        bases = [
-            replace(right, rule=rule, through=through, loses_nan=loses_nan)
-            for rule in _rules(batch, right.rule)
-        ]
-        if through is None:
-            bases += _likeliest_slips(batch, right)
-        low, middle, high = _ranges(batch, [through, to] if through else [to])
-        quick = _telling(middle, right)
-        for base in bases:
-            if base.reproduces(quick) and base.reproduces(middle):
-                for top in _simplest(_top_variants(base, task, allowed), high, allowed):
-                    found += _simplest(_bottom_variants(top, task), low, allowed)
-    return _simplest(found, batch, allowed)
+_SPECIAL = ("infinities", "zeros", "NaNs")
+_PROBED = 128
+"""The wrong rows, and as many right ones, on which a model is tried before it is tried on all."""
+_FOLLOWED = 3
+"""The models that explain most, to which a further fault is added."""
 
 
-def _rules(batch: Roundings, wanted: str) -> list[str]:
-    task = batch.task
-    if task.is_lossless:
-        return [wanted]
-    rules = [*RULES] if batch.random is None else [*RULES, *STOCHASTIC]
-    if task.to.sign_bits and any(source.sign_bits for source in task.sources):
-        return rules
-    return [rule for rule in rules if rule not in TWINS_IF_UNSIGNED or rule == wanted]
+class Tier(NamedTuple):
+    faults: Callable[[RoundingModel], Iterable[Fault]]
+    """Those that may be added to a model."""
+    depth: int = 3
+    """The most that are added."""
+    has_rivals: bool = False
+    """Whether causes that fit equally are in doubt. Otherwise the earlier is the better."""
 
 
-def _telling(batch: Roundings, right: RoundingModel) -> Roundings:
-    """A few rows, as many wrong as right."""
-    wrong = right.wrong(batch)
-    sides = (np.flatnonzero(wrong), np.flatnonzero(~wrong))
-    return batch[np.concatenate([rows[:: len(rows) // _QUICK_SAMPLE + 1] for rows in sides])]
-
-
-def _likeliest_slips(batch: Roundings, right: RoundingModel) -> list[RoundingModel]:
-    """For each cause, the few that explain the most. Fitting all the others in full would take long."""
-    models = [replace(right, slip=slip) for slip in batch.task.slips()]
-    if not models:
-        return []
-    sample = _telling(batch, right)
-    unexplained = {model: int(model.wrong(sample).sum()) for model in (right, *models)}
-    by_cause: dict[str, list[RoundingModel]] = {}
-    for model in sorted(models, key=unexplained.__getitem__):
-        if model.slip and unexplained[model] < unexplained[right]:
-            by_cause.setdefault(model.slip.cause[0], []).append(model)
-    return [model for alike in by_cause.values() for model in alike[:_SLIPS_OF_A_CAUSE]]
-
-
-def explanations(models: list[RoundingModel], allowed: list[Mode]) -> list[Causes]:
-    """One for each set of causes among the models."""
-    alike: dict[tuple[str, ...], list[RoundingModel]] = {}
-    for model in models:
-        alike.setdefault(tuple(model.causes(allowed)), []).append(model)
-    return [first.causes(allowed, others) for first, *others in alike.values()]
-
-
-def _simplest(models: Iterable[RoundingModel], batch: Roundings, allowed: list[Mode]) -> list[RoundingModel]:
-    """Those with the fewest faults among the models that fit: the first for each set of faults."""
-
-    def weight(model: RoundingModel) -> tuple[int, ...]:
-        return len(model.causes(allowed)), *model.vagueness
-
-    fitting: dict[object, RoundingModel] = {}
-    least = None
-    for model in sorted(models, key=weight):
-        if least is not None and weight(model) > least:
-            break
-        key = (*model.causes(allowed), model.through, model.slip, model.rule, model.mode.overflow)
-        if key not in fitting and model.reproduces(batch):
-            fitting[key], least = model, weight(model)
-    return list(fitting.values())
-
-
-def _intermediates(exact_bits: int, to: Format) -> list[Format]:
-    least = 0 if isinstance(to, Integer) else to.mantissa_bits
+def fit(reference: "RoundingReference", batch: Roundings) -> list[Model]:
+    search, allowed = _Search(reference, batch), batch.task.parameters.allow
+    found = search.explanations()
+    words = search.wording(found)
     return [
-        format
-        for format in builtin_catalog().formats.values()
-        if format.has_inf and format.bits >= 16 and least < format.mantissa_bits < exact_bits
+        Model(
+            scope.region,
+            {fault.cause: words[fault] for fault in model.faults},
+            partial(_wrong_in, scope, model),
+            str(scope),
+            partial(_shares_in, scope, model, words, allowed),
+            _rounding_of(model, batch)
+            if scope == Scope("normal values") and search.is_textbook(model)
+            else "",
+        )
+        for scope, rivals in found.items()
+        for model in rivals
     ]
 
 
-def _ranges(batch: Roundings, formats: list[Format]) -> tuple[Roundings, Roundings, Roundings]:
-    parts, may_be_flushed = batch.parts, batch.has_subnormal_operand
-    # Fixed point has no normal range, so its bottom ends with its first step.
-    bottom = max(
-        format.min_exponent - (0 if format.exponent_bits else format.mantissa_bits) for format in formats
+def _rounding_of(model: RoundingModel, batch: Roundings) -> str:
+    formats = [fault.parameters[0].name for fault in model.faults if fault.change is textbook.through]
+    return ", after rounding to ".join([model.work(batch[:1]).rule, *formats])
+
+
+def _wrong_in(scope: Scope, model: RoundingModel, batch: Roundings) -> Array:
+    return np.asarray(scope.rows(batch) & model.wrong(batch))
+
+
+def _shares_in(
+    scope: Scope, model: RoundingModel, words: dict[Fault, str], allowed: Sequence[str], batch: Roundings
+) -> Shares:
+    """The faults are added one by one, the allowed ones first. Each gets the outputs that it makes fit."""
+    left, added = scope.rows(batch), []
+    for fault in sorted(model.faults, key=lambda one: one.cause not in allowed):
+        added.append(fault)
+        so_far = RoundingModel(model.reference, tuple(one for one in model.faults if one in added))
+        wrong = so_far.wrong(batch)
+        yield {fault.cause: words[fault]}, left & ~wrong
+        left = left & wrong
+
+
+class _Search:
+    def __init__(self, reference: "RoundingReference", batch: Roundings) -> None:
+        self.batch, self.right = batch, RoundingModel(reference)
+        self.wrong = self.right.wrong(batch)
+        self.known: list[Fault] = []
+        self.exact = list(textbook.exact_faults(reference))
+
+    def is_textbook(self, model: RoundingModel) -> bool:
+        return all(fault in self.exact for fault in model.faults)
+
+    def explanations(self) -> dict[Scope, list[RoundingModel]]:
+        """The widest regions come first, as they say most about a fault."""
+        found: dict[Scope, list[RoundingModel]] = {}
+        for region in ("normal values", "subnormals", "overflows", "underflows", *_SPECIAL):
+            if not self._explain(Scope(region), found):
+                for negative in (False, True):
+                    self._explain(Scope(region, negative), found)
+        return found
+
+    def _explain(self, whole: Scope, found: dict[Scope, list[RoundingModel]]) -> bool:
+        rows = whole.rows(self.batch)
+        if not (rows & self.wrong).any():
+            return True
+        if whole.negative is not None and np.array_equal(rows, Scope(whole.region).rows(self.batch)):
+            return False
+        scopes = dict.fromkeys([whole, whole.narrowed(self.batch, self.wrong)])
+        for search, scope in product((self._known_in, self._best_in), scopes):
+            rows = scope.rows(self.batch)
+            part = self.batch[rows]
+            if models := search(part, part[_spread(self.wrong[rows])]):
+                found[scope] = models
+                self.known += [one for model in models for one in model.faults if one not in self.known]
+                return True
+        return False
+
+    def _known_in(self, part: Roundings, probe: Roundings) -> list[RoundingModel]:
+        return self._fitting(Tier(lambda _: self.known, has_rivals=True), part, probe)
+
+    def _best_in(self, part: Roundings, probe: Roundings) -> list[RoundingModel]:
+        """A model that holds outside the part too is better than a likelier one that does not."""
+        local: list[RoundingModel] = []
+        for tier in self._tiers(part):
+            models = self._fitting(tier, part, probe)
+            if models and not self._breaks_right_rows(models[0]):
+                return models
+            local = local or [one for one in models if _may_be_local(one, part)]
+        return local
+
+    def _tiers(self, part: Roundings) -> Iterator[Tier]:
+        plain = list(dict.fromkeys([*self.known, *self.exact]))
+        yield Tier(lambda _: plain, has_rivals=True)
+        if loose := list(textbook.loose_faults(part)):
+            yield Tier(lambda _: [*plain, *loose])
+        if part.task.parameters.fits_parameters:
+            yield Tier(lambda model: chain(plain, fitted_faults(model, part, self.batch)), depth=2)
+
+    def _fitting(self, tier: Tier, part: Roundings, probe: Roundings) -> list[RoundingModel]:
+        """Those with the fewest faults that give all of a part."""
+        followed = {self.right: int(self.right.wrong(probe).sum())}
+        for _ in range(tier.depth):
+            misses: dict[RoundingModel, int] = {}
+            for model, before in followed.items():
+                causes = {fault.cause for fault in model.faults}
+                for fault in tier.faults(model):
+                    if fault.cause not in causes:
+                        count = int(model.plus(fault).wrong(probe).sum())
+                        misses |= {model.plus(fault): count} if count < before or not count else {}
+            if fitting := [one for one, count in misses.items() if not count and not one.wrong(part).any()]:
+                return self._ranked(fitting, tier)
+            by_causes: dict[frozenset[str], RoundingModel] = {}
+            for model in sorted(misses, key=misses.__getitem__):
+                by_causes.setdefault(_causes(model), model)
+            followed = {model: misses[model] for model in list(by_causes.values())[:_FOLLOWED]}
+        return []
+
+    def _ranked(self, models: list[RoundingModel], tier: Tier) -> list[RoundingModel]:
+        """Those that explain the most in all regions."""
+        misses = [int(model.wrong(self._overview).sum()) for model in models]
+        best = [model for model, count in zip(models, misses, strict=True) if count == min(misses)]
+        return best if tier.has_rivals else [one for one in best if _causes(one) == _causes(best[0])]
+
+    @cached_property
+    def _overview(self) -> Roundings:
+        """Some wrong and some right rows of each region."""
+        members = (np.flatnonzero(self.batch.regions == region) for region in range(len(REGIONS)))
+        return self.batch[np.concatenate([rows[_spread(self.wrong[rows])] for rows in members])]
+
+    def _breaks_right_rows(self, model: RoundingModel) -> bool:
+        return bool((model.wrong(self._overview) & ~self.right.wrong(self._overview)).any())
+
+    def wording(self, found: dict[Scope, list[RoundingModel]]) -> dict[Fault, str]:
+        """Each fault in words, which say where it holds unless that is everywhere."""
+        scopes_of: dict[Fault, dict[Scope, None]] = {}
+        for scope, rivals in found.items():
+            for fault in chain.from_iterable(model.faults for model in rivals):
+                scopes_of.setdefault(fault, {})[scope] = None
+        words = {}
+        for fault, scopes in scopes_of.items():
+            words[fault] = fault.words + _other_intermediates(fault, found)
+            if self._is_contradicted(fault, scopes, found):
+                words[fault] += f", but only for {listed(list(scopes))}"
+        return words
+
+    def _is_contradicted(
+        self, fault: Fault, scopes: Iterable[Scope], found: dict[Scope, list[RoundingModel]]
+    ) -> bool:
+        """Whether it would spoil the model of another scope, or an output that is right."""
+        # A fault of finite values is not expected of the special ones, which have branches of their own.
+        is_of_finite = any(scope.region not in _SPECIAL for scope in scopes)
+        ignored = np.isin(self.batch.regions, [REGIONS.index(one) for one in _SPECIAL if is_of_finite])
+        is_right, all_found = ~self.wrong & ~ignored, {fault: None}
+        for scope, rivals in found.items():
+            rows = scope.rows(self.batch) & ~ignored
+            is_right, all_found = is_right & ~rows, all_found | dict.fromkeys(rivals[0].faults)
+            is_its_own = any(fault in model.faults for model in rivals)
+            if not is_its_own and self.right.plus(fault, *rivals[0].faults).wrong(self.batch[rows]).any():
+                return True
+        right = self.batch[is_right]
+        return bool((self.right.plus(fault).wrong(right) & self.right.plus(*all_found).wrong(right)).any())
+
+
+def _other_intermediates(fault: Fault, found: dict[Scope, list[RoundingModel]]) -> str:
+    """The formats that fit wherever the one that it rounds through does."""
+    if fault.change is not textbook.through:
+        return ""
+    by_scope = [{one for model in rivals for one in model.faults} for rivals in found.values()]
+    everywhere = set.intersection(*(faults for faults in by_scope if fault in faults)) - {fault}
+    return "".join(
+        sorted(f" or {one.parameters[0].name}" for one in everywhere if one.change is fault.change)
     )
-    high = ~parts.finite | batch.is_kind("overflow")
-    for format in formats:
-        high |= split_at(parts, format).rank >= format.max_rank
-    low = may_be_flushed | (~high & (parts.exponent < bottom))
-    return batch[low], batch[~low & ~high], batch[high & ~low]
 
 
-def _top_variants(base: RoundingModel, task: "RoundsOnce", allowed: list[Mode]) -> Iterator[RoundingModel]:
-    # A converter that truncates may overflow as toward_zero does, or as the rounding that it meant to do.
-    meant = allowed[0]
-    roundings = dict.fromkeys(
-        [Rounding(base.rule) if base.rule in ROUNDINGS else meant.rounding, meant.rounding]
-    )
-    policies = [meant.overflow] if meant.overflow == Policy.UNSPECIFIED else policies_of(base.to)
-    earliness = [False] if isinstance(base.to, Integer) else [False, True]
-    for rounding, policy, early in product(roundings, policies, earliness):
-        for leeway in leeways(base.to, policy):
-            mode = task.in_effect(Mode(rounding, policy, meant.random_bits, leeway))
-            yield replace(base, mode=mode, overflows_early=early)
+def _may_be_local(model: RoundingModel, part: Roundings) -> bool:
+    """Beyond the range there are so few outputs that these fit by chance."""
+    is_in_range = REGIONS[part.regions[0]] in ("normal values", "subnormals")
+    return is_in_range or not _causes(model) & {"different_format", "double_rounding", "inexact_log2"}
 
 
-def _sides_flushed(variant: tuple[str | None, bool, str | None]) -> int:
-    output, flushes_input, _ = variant
-    return int(output is not None) + int(flushes_input)
+def _causes(model: RoundingModel) -> frozenset[str]:
+    return frozenset(fault.cause for fault in model.faults)
 
 
-def _bottom_variants(top: RoundingModel, task: "RoundsOnce") -> Iterator[RoundingModel]:
-    to = top.to
-    inputs = (False, True) if any(one.min_subnormal for one in task.operand_formats.values()) else (False,)
-    outputs = (None, *FLUSHES) if to.min_subnormal else (None,)
-    signs: list[str | None] = [None, *ZERO_SIGNS] if to.has_negative_zero else [None]
-    if to.has_negative_zero and len(task.names) > 1:
-        signs.append(EITHER_SIGN)
-    variants = sorted(product(outputs, inputs, signs), key=_sides_flushed)
-    for (output, flushes_input, sign), leeway in product(variants, leeways(to, top.mode.overflow)):
-        mode = top.mode._replace(leeway=leeway)
-        variant = replace(
-            top, mode=mode, flushes_input=flushes_input, flushes_output=output, loses_zero_sign=sign
-        )
-        # The top range has settled its own part of the leeway.
-        if (leeway & ~_LOW_LEEWAY) == (top.mode.leeway & ~_LOW_LEEWAY):
-            yield variant
+def _spread(wrong: Array) -> Array:
+    # An odd stride, as the cases come in runs of two signs.
+    sides = (np.flatnonzero(wrong), np.flatnonzero(~wrong))
+    return np.concatenate([rows[:: (len(rows) // _PROBED) | 1] for rows in sides])

@@ -1,21 +1,24 @@
-"""Whole models of faulty rounding. Each gives an output for every input."""
+"""A model of a faulty rounding: the right steps, and faults that each change the outcome of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
-from floatproof.arrays.codec import WIDEN
 from floatproof.arrays.shift import HALF, Parts, Split
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import STOCHASTIC, Mode, Policy, Rounding
-from floatproof.operations.codes import agrees, is_code
-from floatproof.operations.reference import Causes
+from floatproof.operations.codes import agrees
 from floatproof.operations.rounding.batch import Roundings
+
+if TYPE_CHECKING:
+    from floatproof.operations.rounding.reference import RoundingReference
 
 
 def _tie_goes_up_if(split: Split, up: Array) -> Array:
@@ -29,20 +32,6 @@ RULES: dict[str, shift.RoundsUp] = shift.ROUNDS_UP | {
     "nearest, ties toward negative": lambda split, negative: _tie_goes_up_if(split, negative),
     "away from zero": lambda split, negative: split.fraction != 0,
 }
-TWINS_IF_UNSIGNED = (
-    Rounding.TOWARD_NEGATIVE,
-    "away from zero",
-    "nearest, ties toward positive",
-    "nearest, ties toward negative",
-)
-"""Without negative numbers, each of these is another rule over again."""
-FLUSHES = {
-    "before": "values below the smallest normal one give zero",
-    "after": "subnormal results become zero",
-    "tiny": "results that are tiny after rounding become zero",
-}
-ZERO_SIGNS = {"all": "every zero is +0", "input": "-0 gives +0", "underflow": "a negative underflow gives +0"}
-EITHER_SIGN = "either"
 
 
 class Slip(ABC):
@@ -62,115 +51,111 @@ class Slip(ABC):
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts: ...
 
 
-@dataclass(frozen=True)
-class RoundingModel:
+class Step(Enum):
+    """In order. Each is named for the field of `Work` that it leaves to a fault."""
+
+    SETTINGS = auto()
+    PARTS = auto()
+    SPLIT = auto()
+    RANK = auto()
+    CODES = auto()
+
+
+class Fault(NamedTuple):
+    cause: str
+    words: str
+    step: Step
+    change: Callable[..., None]
+    """Gets the `Work` after that step, and the parameters. It may replace an array, but not write to one."""
+    parameters: tuple[Any, ...] = ()
+
+
+@dataclass
+class Work:
+    """A batch on its way through a model."""
+
+    batch: Roundings
     to: Format
     mode: Mode
     """Decides what an overflow gives."""
     rule: str
     """Decides between two neighbours."""
-    through: Format | None = None
+    slip: Slip | None = None
     flushes_input: bool = False
     flushes_output: str | None = None
-    overflows_early: bool = False
-    loses_zero_sign: str | None = None
-    loses_nan: bool = False
-    slip: Slip | None = None
+    parts: Parts = field(init=False)
+    split: Split = field(init=False)
+    rank: Array = field(init=False)
+    codes: Array = field(init=False)
+    tolerated: Array = field(init=False)
+    """The rows whose outputs the model accepts, though they are not its codes."""
 
-    def outputs(self, batch: Roundings) -> Array:
-        return self._applied(batch)[0]
-
-    def _applied(self, batch: Roundings) -> tuple[Array, Array]:
-        """The outputs, and the rows in which they mean nothing."""
-        parts, to, free = batch.parts_by(self.slip, self.rule, self.flushes_input), self.to, self.free(batch)
-        if self.through:
-            parts = shift.parts_of(shift.round_parts(parts, self.through, WIDEN), self.through)
-        split = shift.split_at(parts, to, whole_fraction=batch.random is not None)
-        rank = self._rounded(split, parts, batch)
-        if self.flushes_output:
-            judged = {"before": split.rank, "after": rank}.get(self.flushes_output)
-            if judged is None:
-                judged = self._rounded(shift.split_at(parts, to, subnormals=False), parts, batch)
-            rank = np.where(judged < to.min_normal_rank, 0, rank)
-        if self.overflows_early:
-            rank = np.where(split.rank + (split.fraction != 0) > to.max_rank, to.max_rank + 1, rank)
-        codes = shift.codes_of(parts, split, rank, to, self.mode)
-        if self.loses_zero_sign in ZERO_SIGNS:
-            losing = {"input": batch.parts.zero, "underflow": ~batch.parts.zero}.get(
-                self.loses_zero_sign, True
-            )
-            codes[(codes == to.sign_mask) & losing] = 0
-        if isinstance(to, Integer):
-            is_open = self.mode.overflow == Policy.UNSPECIFIED
-            free = free | parts.nan | (shift.overflows(parts, rank, to, self.mode) & is_open)
-        return codes, free
-
-    def _rounded(self, split: Split, parts: Parts, batch: Roundings) -> Array:
+    def rounded(self, split: Split) -> Array:
+        negative = self.parts.negative
         if self.rule in STOCHASTIC:
-            return shift.rounded_ranks(
-                split, parts.negative, self.mode._replace(rounding=Rounding(self.rule)), batch.random
-            )
-        return np.asarray(split.rank + RULES[self.rule](split, parts.negative))
+            mode = self.mode._replace(rounding=Rounding(self.rule))
+            return shift.rounded_ranks(split, negative, mode, self.batch.random)
+        return np.asarray(split.rank + RULES[self.rule](split, negative))
 
-    def free(self, batch: Roundings) -> Array:
-        """The inputs whose outputs the model leaves open."""
-        return np.asarray(batch.free | (batch.parts.nan & self.loses_nan))
+    def flushed(self, rank: Array) -> Array:
+        if not self.flushes_output:
+            return rank
+        judged = {"before": self.split.rank, "after": rank}.get(self.flushes_output)
+        if judged is None:
+            judged = self.rounded(shift.split_at(self.parts, self.to, subnormals=False))
+        return np.where(judged < self.to.min_normal_rank, 0, rank)
 
-    def wrong(self, batch: Roundings) -> Array:
-        no_code = batch.parts.nan & self.loses_nan & ~is_code(batch.outputs, self.to)
-        codes, free = self._applied(batch)
-        fits = agrees(batch.outputs, codes, self.to)
-        if self.loses_zero_sign == EITHER_SIGN:
-            fits |= ((codes & self.to.rank_mask) == 0) & (batch.outputs == (codes ^ self.to.sign_mask))
-        if self.slip and self.slip.is_occasional:
-            fits |= ~replace(self, slip=None).wrong(batch)
-        return np.asarray((~fits & ~free) | no_code)
+    def set_codes(self, rows: Array, codes: Array | int) -> None:
+        self.codes = np.where(rows, np.asarray(codes).astype(np.uint64), self.codes)
 
     @property
-    def vagueness(self) -> tuple[int, ...]:
-        """What it leaves open, the most first. Of two models that fit, the one that claims more is named."""
-        is_occasional = bool(self.slip and self.slip.is_occasional)
-        is_fitted = bool(self.slip and self.slip.is_fitted)
-        return self.loses_nan, is_occasional + (self.loses_zero_sign == EITHER_SIGN), is_fitted
+    def signs(self) -> Array:
+        """The sign bit that each code should have."""
+        return np.asarray(self.parts.negative * np.uint64(self.to.sign_mask))
 
-    def reproduces(self, batch: Roundings) -> bool:
-        return not self.wrong(batch).any()
 
-    def causes(self, allowed: list[Mode], others: Iterable["RoundingModel"] = ()) -> Causes:
-        """Each way in which it departs from the allowed modes. `others` have the same faults, and fit too."""
-        return dict(self._causes(allowed, others))
+def setting(work: Work, *pairs: tuple[str, Any]) -> None:
+    """The change of a fault that is only other settings."""
+    vars(work).update(pairs)
 
-    def _causes(self, allowed: list[Mode], others: Iterable["RoundingModel"]) -> Iterator[tuple[str, str]]:
-        wanted = allowed[0].rounding
-        if self.through:
-            names = dict.fromkeys(model.through.name for model in (self, *others) if model.through)
-            yield "double_rounding", f"it rounds twice, through {' or '.join(names)}"
-        if self.slip:
-            yield self.slip.cause
-        if all(mode.rounding != self.rule for mode in allowed):
-            if self.rule == Rounding.TOWARD_ZERO:
-                yield "truncation", "it drops the extra bits instead of rounding"
-            else:
-                ties = self.rule.startswith("nearest") and wanted.startswith("nearest")
-                yield (
-                    "wrong_tie_rule" if ties else "wrong_rounding",
-                    f"its rounding is {self.rule}, not {wanted}",
-                )
-        if self.flushes_input or self.flushes_output:
-            sides = ["input: subnormal inputs count as zero"] if self.flushes_input else []
-            if self.flushes_output:
-                sides.append(f"output: {FLUSHES[self.flushes_output]}")
-            yield "flushes_subnormals", "it flushes its " + ", and its ".join(sides)
-        if self.overflows_early:
-            yield "overflow_before_rounding", "anything above max overflows, even if it would round to max"
-        if all(mode.overflow != self.mode.overflow for mode in allowed):
-            yield (
-                "different_policy",
-                f"it keeps to {self.mode.overflow}, a legitimate policy, but not {allowed[0].overflow}",
-            )
-        if self.loses_nan:
-            yield "nan_lost", "a NaN can become a number or an infinity"
-        if self.loses_zero_sign == EITHER_SIGN:
-            yield "wrong_zero_sign", "it gives a zero where one is due, but not always with the right sign"
-        elif self.loses_zero_sign:
-            yield "zero_sign_lost", ZERO_SIGNS[self.loses_zero_sign]
+
+@dataclass(frozen=True)
+class RoundingModel:
+    reference: "RoundingReference"
+    faults: tuple[Fault, ...] = ()
+
+    def plus(self, *faults: Fault) -> "RoundingModel":
+        return RoundingModel(self.reference, (*self.faults, *faults))
+
+    def work(self, batch: Roundings) -> Work:
+        meant = self.reference.mode
+        work = Work(batch, batch.task.to, meant, meant.rounding)
+        work.tolerated = batch.free
+        self._after(Step.SETTINGS, work)
+        work.parts = batch.parts_by(work.slip, meant.rounding if work.slip else work.rule, work.flushes_input)
+        self._after(Step.PARTS, work)
+        work.split = shift.split_at(work.parts, work.to, whole_fraction=batch.random is not None)
+        self._after(Step.SPLIT, work)
+        work.rank = work.flushed(work.rounded(work.split))
+        self._after(Step.RANK, work)
+        work.codes = shift.codes_of(work.parts, work.split, work.rank, work.to, work.mode)
+        self._after(Step.CODES, work)
+        return work
+
+    def _after(self, step: Step, work: Work) -> None:
+        for fault in self.faults:
+            if fault.step is step:
+                fault.change(work, *fault.parameters)
+
+    def wrong(self, batch: Roundings) -> Array:
+        work = self.work(batch)
+        if work.to == batch.task.to:
+            fits = self.reference.has_right_output(batch, work.codes)
+        else:
+            fits = agrees(batch.outputs, work.codes, work.to)
+        if isinstance(work.to, Integer) and work.mode.overflow == Policy.UNSPECIFIED:
+            fits |= shift.overflows(work.parts, work.rank, work.to, work.mode) & ~work.parts.nan
+        if work.slip and work.slip.is_occasional:
+            others = tuple(one for one in self.faults if ("slip", work.slip) not in one.parameters)
+            fits |= ~RoundingModel(self.reference, others).wrong(batch)
+        return np.asarray(~(fits | work.tolerated))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,14 +11,14 @@ from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
-from floatproof.operations.codes import agrees, is_right_nan, outcomes_of
+from floatproof.operations.codes import agrees, outcomes_of
+from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Causes, Model, Shares, named
 from floatproof.operations.evidence import MAX_EXAMPLES, Evidence, Span
-from floatproof.operations.reference import Model, Reference, spread
+from floatproof.operations.reference import Reference, spread
 from floatproof.operations.rounding import diagnosis
-from floatproof.operations.rounding.batch import KINDS, Roundings, distance_from_tie
+from floatproof.operations.rounding.batch import KINDS, REGIONS, Roundings, distance_from_tie
 from floatproof.operations.rounding.behaviour import behaviour_in
 from floatproof.operations.rounding.examples import example_of, simplest
-from floatproof.operations.rounding.models import RoundingModel
 from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ _ORDINARY = {"exact", "tie_after_even", "tie_after_odd", "near_tie", "carry", "i
 _WRONG_PROBES = 16
 _LACKING = {flag: f"{flag.words[0]} is missing" for flag in Flags}
 _NEEDLESS = {flag: f"{flag.words[0]} is raised needlessly" for flag in Flags}
+_NO_FLAGS = "some bits are no flags"
 _OPTIONAL_FLAGS = {
     Quiet.INEXACT: "inexact_flag",
     Quiet.PRODUCT_BESIDE_NAN: "invalid_flag_for_zero_times_infinity_plus_nan",
@@ -90,6 +92,19 @@ class RoundingReference(Reference[Roundings]):
         wrong = self._wrong(batch, expected)
         return int(wrong.sum()), int((wrong & ~self.has_right_output(batch, expected)).sum())
 
+    def reconsidered(self, as_good: Sequence[Self], batches: Callable[[], Iterable[Roundings]]) -> list[Self]:
+        """Of policies that fault the same outputs, those that are finite where the outputs are."""
+        unlike = dict.fromkeys(as_good, 0)
+        for batch in batches() if len(as_good) > 1 else ():
+            if len(wrong := batch[self.wrong(batch)]):
+                is_finite = shift.parts_of(
+                    wrong.outputs & ((1 << self.task.to.bits) - 1), self.task.to
+                ).finite
+                for one in as_good:
+                    differs = shift.parts_of(one.expected(wrong), self.task.to).finite != is_finite
+                    unlike[one] += int(differs.sum()) if one.wrong(wrong).all() else len(wrong)
+        return [one for one in as_good if unlike[one] == min(unlike.values())]
+
     def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
         batch = self.task.golden(mode, self.quiet)
@@ -102,12 +117,10 @@ class RoundingReference(Reference[Roundings]):
         to, expected = self.task.to, self.expected(batch)
         wrong = batch[self._wrong(batch, expected)]
         only_flags = self.has_right_output(wrong, self.expected(wrong))
-        is_some_nan = is_right_nan(wrong.outputs, to) | (not to.has_nan)
         occurs = {
             "negative": batch.parts.negative & batch.parts.finite,
             "only flags wrong": only_flags,
             "output wrong": ~only_flags,
-            "other NaN": self.gives_nan(wrong) & is_some_nan & ~only_flags & bool(self.nan_codes),
             **self._flag_faults(wrong[only_flags]),
         }
         marks = [KINDS[kind] for kind in np.flatnonzero(np.bincount(batch.kinds))]
@@ -142,11 +155,28 @@ class RoundingReference(Reference[Roundings]):
             one = sample[row : row + 1]
             yield one, example_of(one, self)
 
+    def wrong_parts(self, batch: Roundings) -> dict[str, Array]:
+        expected = self.expected(batch)
+        wrong, is_right = self._wrong(batch, expected), self.has_right_output(batch, expected)
+        parts = {region: wrong & ~is_right & (batch.regions == index) for index, region in enumerate(REGIONS)}
+        only_flags = wrong & is_right
+        for words, rows in self._flag_faults(batch).items() if only_flags.any() else ():
+            parts[words], only_flags = only_flags & rows, only_flags & ~rows
+        return {part: rows for part, rows in (parts | {_NO_FLAGS: only_flags}).items() if rows.any()}
+
+    def unit_of(self, part: str) -> str:
+        return "results" if part in REGIONS else "flags"
+
+    def unexplained(self, part: str) -> str:
+        return NO_MODEL if part in REGIONS else "the result is right, but not its flags"
+
     def models(self, sample: Roundings) -> Iterator[Model]:
-        yield from diagnosis.fit(sample, self.task.modes)
+        yield from diagnosis.fit(self, sample)
         other = replace(self, tininess="before" if self.tininess == "after" else "after")
         if sample.flags is not None and not other.wrong(sample).any():
-            yield other
+            words = f"it judges underflow {other.tininess} rounding, as IEEE 754 allows: see --tininess"
+            causes = {"different_tininess": words}
+            yield Model(WHOLE, causes, other.wrong, shares=partial(_where_right, other, causes))
 
     def probes(self, batch: Roundings) -> Roundings:
         """The hardest case of each kind, sign, parity and side of a tie, and some that came out wrong."""
@@ -170,18 +200,20 @@ class RoundingReference(Reference[Roundings]):
         rounding = " or ".join(dict.fromkeys(mode.rounding for mode in best))
         if self.task.is_lossless:
             rounding = "none needed"
-        elif _ORDINARY.intersection(evidence.groups):
-            rounding = self._rounding_seen(evidence)
-        cause, detail = self._cause(evidence.survivors, evidence.marks)
+        elif "output wrong" in evidence.marks and (
+            _ORDINARY.intersection(evidence.groups) or 2 * evidence.mismatches > evidence.checked
+        ):
+            rounding = _rounding_seen(evidence)
+        found = named(evidence)
         largest_first = sorted(
             evidence.groups.items(), key=lambda item: (item[0] == "position", -item[1].rows)
         )
         return {
             "rounding": self.mode.rounding,
             "overflow": list(POLICIES if self.task.is_lossless else policies),
-            "cause": cause,
-            "detail": detail,
-            "behaviour": {"rounding": rounding} | self._optional_flag(evidence),
+            "cause": found["cause"],
+            "detail": self._with_flags(found["detail"], evidence),
+            "behaviour": ({"rounding": rounding} if rounding else {}) | self._optional_flag(evidence),
             "groups": [span.group(kind) for kind, span in largest_first],
         }
 
@@ -193,39 +225,15 @@ class RoundingReference(Reference[Roundings]):
             return {}
         return {_OPTIONAL_FLAGS[optional]: "not raised" if choices == {optional} else "raised"}
 
-    def _rounding_seen(self, evidence: Evidence) -> str:
-        models = [model for model in evidence.models if isinstance(model, RoundingModel)]
-        if "output wrong" not in evidence.marks:
-            return self.mode.rounding
-        if not self._cause_of_results(models, evidence.marks)[0]:
-            return "irregular"
-        first = models[0]
-        return f"{first.rule}, after rounding to {first.through.name}" if first.through else first.rule
-
-    def _cause(self, models: Sequence[Model], marks: frozenset[str]) -> tuple[str | None, str]:
-        for model in models:
-            if isinstance(model, RoundingReference):
-                words = f"it judges underflow {model.tininess} rounding, as IEEE 754 allows: see --tininess"
-                return "different_tininess", words
-        if "only flags wrong" not in marks:
-            return self._cause_of_results(models, marks)
-        faults = [words for words in (*_LACKING.values(), *_NEEDLESS.values()) if words in marks]
-        about_flags = ", and ".join(faults) or "some bits are no flags"
+    def _with_flags(self, detail: str, evidence: Evidence) -> str:
+        faults = {one.part for one in evidence.all_charges if one.unit == "flags" and not one.cause}
+        if not faults:
+            return detail
+        marks = evidence.marks | faults
+        listed = ", and ".join(words for words in (*_LACKING.values(), *_NEEDLESS.values()) if words in marks)
         if "output wrong" not in marks:
-            return None, f"every result is right, but not its flags: {about_flags}"
-        cause, detail = self._cause_of_results(models, marks)
-        return cause, "; ".join(filter(None, [detail, f"beside some right results, {about_flags}"]))
-
-    def _cause_of_results(self, models: Sequence[Model], marks: frozenset[str]) -> tuple[str | None, str]:
-        found = diagnosis.explanations(
-            [one for one in models if isinstance(one, RoundingModel)], self.task.modes
-        )
-        if len(found) > 1:
-            return None, f"the inputs cannot tell these causes apart: {', '.join(map('+'.join, found))}"
-        causes = found[0] if found else {}
-        if found and "other NaN" in marks:
-            causes["different_nan_code"] = "it gives a NaN other than the pinned one"
-        return "+".join(causes) or None, "; ".join(causes.values())
+            return f"every result is right, but not its flags: {listed or _NO_FLAGS}"
+        return "; ".join(filter(None, [detail, f"beside some right results, {listed or _NO_FLAGS}"]))
 
     def former_fingerprints(
         self, ranked: Sequence[Self], batches: Callable[[], Iterable[Roundings]]
@@ -235,3 +243,12 @@ class RoundingReference(Reference[Roundings]):
             return []
         former = next(one for one in ranked if one.quiet == NONE_QUIET)
         return [sum(batch[former.wrong(batch)].fingerprint for batch in batches())]
+
+
+def _rounding_seen(evidence: Evidence) -> str:
+    models = evidence.diagnosis.models if evidence.diagnosis else ()
+    return next(filter(None, (model.rounding for model in models)), "")
+
+
+def _where_right(reference: RoundingReference, causes: Causes, batch: Roundings) -> Shares:
+    return [(causes, ~reference.wrong(batch))]

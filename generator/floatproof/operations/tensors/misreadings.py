@@ -20,7 +20,7 @@ from floatproof.catalog.block import MAX_SIDE, ScaledFormat, Size
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.operations.codes import low_bit_values
-from floatproof.operations.quantize.models import WHOLE, PartModel
+from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.quantize.rivals import is_acceptable
 from floatproof.operations.tensors.batch import Runs, Tensors, flaw_of, scales_of
@@ -38,10 +38,10 @@ _SHIFTS = {"one place": None, "one row": 0, "one column": 1}
 _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on contiguous copies of them"
 
 
-def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[PartModel]:
+def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[Model]:
     """The likelier and the more exact come first."""
     task = sample.task
-    yield PartModel(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
+    yield Model(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
     yield from _other_scale_layouts(task)
     yield from _other_packings(task)
     if task.to.extent.rows == 1 and task.to.extent.columns:
@@ -59,15 +59,15 @@ def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[Part
             yield _model({"scales_misplaced": words}, task, partial(_put_in_place, one))
 
 
-def _model(causes: dict[str, str], task: "QuantizeTensor", reading: Reading | None = None) -> PartModel:
-    return PartModel(WHOLE, causes, partial(_wrong, task, reading or _trimmed))
+def _model(causes: dict[str, str], task: "QuantizeTensor", reading: Reading | None = None) -> Model:
+    return Model(WHOLE, causes, partial(_wrong, task, reading or _trimmed))
 
 
 def _declaring(task: "QuantizeTensor", **changes: Any) -> "QuantizeTensor":
     return replace(task, parameters=task.parameters.model_copy(update=changes))
 
 
-def _other_scale_layouts(task: "QuantizeTensor") -> Iterator[PartModel]:
+def _other_scale_layouts(task: "QuantizeTensor") -> Iterator[Model]:
     declared = task.parameters
     if declared.scale_layout == "swizzled":
         yield _model({"padding_not_zero": "the padding between its swizzled scales is not zero"}, task)
@@ -79,7 +79,7 @@ def _other_scale_layouts(task: "QuantizeTensor") -> Iterator[PartModel]:
             yield _model(causes, changed)
 
 
-def _other_packings(task: "QuantizeTensor") -> Iterator[PartModel]:
+def _other_packings(task: "QuantizeTensor") -> Iterator[Model]:
     declared, has_odd_blocks = task.parameters.layout, (task.to.extent.columns or 0) % 2
     for packing in (None, *layouts_for(task.to.element)):
         if packing == declared or (packing == "split_halves" and has_odd_blocks):
@@ -91,7 +91,7 @@ def _other_packings(task: "QuantizeTensor") -> Iterator[PartModel]:
         yield _model({cause: words}, _declaring(task, layout=packing))
 
 
-def _other_formats(task: "QuantizeTensor") -> Iterator[PartModel]:
+def _other_formats(task: "QuantizeTensor") -> Iterator[Model]:
     block = task.to
     for other in _other_elements(block):
         words = f"its codes are those of {other.element.name}, not of {block.element.name}"

@@ -10,10 +10,10 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.arrays.tiling import run_width
 from floatproof.operations.codes import hex_words, mix, value_text
+from floatproof.operations.diagnosis import Model, Shares, rows_of
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.quantize.comparison import SPOILT
 from floatproof.operations.quantize.examples import examples
-from floatproof.operations.quantize.models import PartModel
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.reference import Reference
 from floatproof.operations.tensors.batch import Runs, Tensors
@@ -43,6 +43,22 @@ class TensorReference(Reference[Tensors]):
     def wrong(self, batch: Tensors) -> Array:
         return np.logical_or(_in_any_run(self.of_runs.wrong, batch), [bool(flaw) for flaw in batch.flaws])
 
+    def wrong_parts(self, batch: Tensors) -> dict[str, Array]:
+        counts: dict[str, Array] = {}
+        for runs in batch.runs():
+            for part, lanes in self._wrong_lanes(runs).items():
+                counts[part] = counts.get(part, 0) + _by_tensor(lanes, runs, batch)
+        if any(batch.flaws):
+            sizes = (
+                tensor.inputs.size * bool(flaw)
+                for tensor, flaw in zip(batch.tensors, batch.flaws, strict=True)
+            )
+            counts["layout"] = np.fromiter(sizes, np.int64)
+        return counts
+
+    def unit_of(self, part: str) -> str:
+        return {"scale": "values' scales", "tensor_scale": "values' tensor scales"}.get(part, "values")
+
     def misfit(self, batch: Tensors) -> tuple[int, ...]:
         totals = np.sum([(0, 0), *(self.of_runs.misfit(runs) for runs in batch.runs())], axis=0)
         return *totals.tolist(), sum(map(bool, batch.flaws))
@@ -66,7 +82,9 @@ class TensorReference(Reference[Tensors]):
             counts = {part: int(wrong.sum()) for part, wrong in lanes.items()}
             groups = {part: span._replace(rows=counts[part]) for part, span in found.groups.items()}
             wrong = int(np.logical_or.reduce([runs.present & False, *lanes.values()]).sum())
-            evidence += replace(found, checked=int(runs.present.sum()), mismatches=wrong, groups=groups)
+            evidence += replace(
+                found, checked=int(runs.present.sum()), mismatches=wrong, groups=groups, totals={}
+            )
         for tensor, flaw in zip(batch.tensors, batch.flaws, strict=True):
             if flaw:
                 size, ranks = tensor.inputs.size, tensor.inputs & source.rank_mask
@@ -88,7 +106,7 @@ class TensorReference(Reference[Tensors]):
     def _wrong_lanes(self, runs: Runs) -> dict[str, Array]:
         """Under a wrong scale, every value is wrong."""
         own = {"elements": self.of_runs.compare(runs).wrong_lanes, SPOILT: runs.spoilt}
-        parts = self.of_runs.wrong_parts(runs)
+        parts = self.of_runs.wrong_blocks(runs)
         return {part: rows[:, None] & own.get(part, runs.present) for part, rows in parts.items()}
 
     def smallest_wrong(self, batch: Tensors) -> list[int]:
@@ -118,8 +136,12 @@ class TensorReference(Reference[Tensors]):
             one = sample[index : index + 1]
             yield one, self.example_of(one, part)[0]
 
+    def instance(self, batch: Tensors, part: str, wrong: Array) -> Example:
+        index = min(np.flatnonzero(wrong), key=lambda index: batch.tensors[index].inputs.size)
+        return self.example_of(batch[index : index + 1], part)[0]
+
     def _wrong_parts(self, sample: Tensors) -> set[str]:
-        return {part for runs in sample.runs() for part in self.of_runs.wrong_parts(runs)}
+        return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}
 
     def _wrong_in(self, part: str, runs: Runs) -> Array:
         return self.of_runs.compare(runs).wrong_parts(runs)[part]
@@ -148,13 +170,13 @@ class TensorReference(Reference[Tensors]):
         size = tensor.inputs.size
         return f"{size:,} values" if size > 1 else value_text(tensor.inputs.item(), self.task.source)
 
-    def models(self, sample: Tensors) -> Iterator[PartModel]:
+    def models(self, sample: Tensors) -> Iterator[Model]:
         """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
         is_only_spoilt = self._wrong_parts(sample) == {SPOILT} and not any(sample.flaws)
         misreading = None if is_only_spoilt else self._misreading(sample)
         return iter([misreading]) if misreading else self._models_of_blocks(sample)
 
-    def _misreading(self, sample: Tensors) -> PartModel | None:
+    def _misreading(self, sample: Tensors) -> Model | None:
         wrong = self.smallest_wrong(sample)
         # A few small tensors refute most models, if some block is whole and some tensor contiguous.
         smaller_half = wrong[: len(wrong) // 2 + 1]
@@ -165,7 +187,7 @@ class TensorReference(Reference[Tensors]):
                 return model
         return None
 
-    def _models_of_blocks(self, sample: Tensors) -> Iterator[PartModel]:
+    def _models_of_blocks(self, sample: Tensors) -> Iterator[Model]:
         thinned = None
         for runs in sample.runs():
             joined = runs if thinned is None else thinned + runs[self.of_runs.telling_rows(runs)]
@@ -174,7 +196,15 @@ class TensorReference(Reference[Tensors]):
             return
         for model in self.of_runs.models(thinned):
             if not any(model.wrong(runs).any() for runs in sample.runs()):
-                yield replace(model, wrong=partial(_in_any_run, model.wrong))
+                shares = model.shares and partial(self._shares, model)
+                yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares)
+
+    def _shares(self, model: Model, batch: Tensors) -> Shares:
+        assert model.shares is not None
+        for runs in batch.runs():
+            if (wrong := self._wrong_lanes(runs).get(model.part)) is not None:
+                for causes, predicted in model.shares(runs):
+                    yield causes, _by_tensor(wrong & predicted.reshape(len(runs), -1), runs, batch)
 
     def _anchors(self, sample: Tensors, chosen: list[int]) -> Iterator[int]:
         """The twins of the chosen tensors, and the smallest that has several whole blocks."""
@@ -202,9 +232,9 @@ class TensorReference(Reference[Tensors]):
 def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:
     found = np.zeros(len(batch), bool)
     for runs in batch.runs():
-        rows = wrong(runs)
-        # A model of the elements answers for each lane, in an order of its own.
-        if rows.shape != (len(runs),):
-            rows = np.full(len(runs), rows.any())
-        found[runs.arrays["tensor"][rows]] = True
+        found[runs.arrays["tensor"][rows_of(wrong(runs))]] = True
     return found
+
+
+def _by_tensor(lanes: Array, runs: Runs, batch: Tensors) -> Array:
+    return np.bincount(runs.arrays["tensor"], lanes.sum(axis=1), len(batch)).astype(np.int64)

@@ -1,0 +1,57 @@
+"""A result's findings: its wrong results by cause, the largest first."""
+
+from collections.abc import Iterable, Sequence
+
+from floatproof.operations.evidence import Charge, Evidence
+from floatproof.reports.causes import POSITION
+from floatproof.reports.schema import Finding, Result
+
+
+def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
+    """`counted` is that of the sweep, where the result has its counts."""
+    instances = (evidence.swept.instances if evidence.swept else {}) | evidence.instances
+
+    def finding(charge: Charge) -> Finding:
+        return Finding(
+            cause=charge.cause,
+            detail=charge.words,
+            count=counted.charges.get(charge, 0),
+            unit=charge.unit,
+            out_of=counted.totals.get(charge.unit, counted.checked),
+            vector_count=evidence.charges.get(charge, 0) if evidence.swept else None,
+            where=[charge.part],
+            allowed=charge.is_allowed,
+            example=instances.get(charge),
+        )
+
+    found = list(map(finding, evidence.all_charges))
+    if evidence.position and evidence.position[1]:
+        # One long array is then only one of the positions, and its models say nothing of the others.
+        (position,) = (one for one in found if one.cause == POSITION)
+        alone = position.model_copy(update={"count": counted.mismatches})
+        found = [alone, *(one for one in found if one.allowed)] if evidence.mismatches else found
+    return _joined(found, across_shards=False)
+
+
+def merged(shards: Sequence[Result]) -> list[Finding]:
+    findings = _joined((one for shard in shards for one in shard.findings), across_shards=True)
+    total = sum(shard.checked for shard in shards)
+    return [one.model_copy(update={"out_of": total}) for one in findings]
+
+
+def _joined(findings: Iterable[Finding], across_shards: bool) -> list[Finding]:
+    """Those that differ only in where they lie become one, with the example of the largest."""
+    alike: dict[object, list[Finding]] = {}
+    for one in findings:
+        alike.setdefault((one.cause, one.detail, one.unit), []).append(one)
+    joined = []
+    for several in alike.values():
+        on_vectors = [one.vector_count for one in several if one.vector_count is not None]
+        largest = max(several, key=lambda one: one.count if one.vector_count is None else one.vector_count)
+        sums = {
+            "count": sum(one.count for one in several),
+            "vector_count": (max if across_shards else sum)(on_vectors) if on_vectors else None,
+            "where": sorted({part for one in several for part in one.where}),
+        }
+        joined.append(largest.model_copy(update=sums))
+    return sorted(joined, key=lambda one: (one.allowed, -one.count, -(one.vector_count or 0), one.detail))

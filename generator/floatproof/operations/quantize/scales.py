@@ -1,0 +1,151 @@
+"""Models of a faulty block scale."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import Magnitudes, rounded, values_of
+from floatproof.arrays.scaling import Scaling
+from floatproof.catalog.catalog import builtin
+from floatproof.catalog.format import Format
+from floatproof.operations.diagnosis import Causes, Model, Shares
+from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.quantize.comparison import SPOILT, Comparison, tensor_scales
+
+_PROBED = 256
+
+
+class ScaleFault(NamedTuple):
+    causes: Causes
+    amax_of: Callable[[Blocks], Array] = lambda blocks: blocks.amax
+    stored: Callable[[Array, Blocks], Array] = lambda codes, blocks: codes
+    """What becomes of the rule's codes."""
+
+
+def scale_models(
+    scalings: list[Scaling], faults: list[ScaleFault], sample: Blocks, wrong: Array
+) -> list[Model]:
+    """Those that give all the scales or, failing that, those of the least, largest or other blocks."""
+    candidates = list(_candidates(scalings, faults, sample.task.parameters.scale_rule))
+
+    def fitting(scope: str) -> list[Model]:
+        rows = _in_scope(scope, sample)
+        if not (rows & wrong).any():
+            return []
+        part, sides = sample[rows], (np.flatnonzero(rows & wrong), np.flatnonzero(rows & ~wrong))
+        probe = sample[np.concatenate([side[:: len(side) // _PROBED + 1] for side in sides])]
+        found = [(causes, test) for causes, test in candidates if not (test(probe).any() or test(part).any())]
+        # Of those that are as simple, the one that explains the most elsewhere.
+        best = sorted(found, key=lambda one: (len(one[0]), int(one[1](sample).sum())))[: 1 if scope else None]
+        return [
+            Model("scale", causes, partial(_within, scope, test), scope, partial(_share, scope, causes))
+            for causes, test in best
+        ]
+
+    scopes = ("least", "largest", "other") if sample.task.parameters.fits_parameters else ()
+    return fitting("") or [model for scope in scopes for model in fitting(scope)]
+
+
+def _in_scope(scope: str, blocks: Blocks) -> Array:
+    source, block = blocks.task.source, blocks.task.to
+    assert source.min_normal is not None
+    with np.errstate(all="ignore"):
+        wanted = blocks.amax / (blocks.multiplier * float(block.element.max))
+    least = (wanted < 2 * float(block.scale.min_normal or 0)) | (blocks.amax < float(source.min_normal))
+    largest = ~least & ((wanted > float(block.scale.max) / 2) | (blocks.amax > float(source.max) / 2))
+    return {"least": least, "largest": largest, "other": ~least & ~largest}.get(scope, least | ~least)
+
+
+def _within(scope: str, test: Callable[[Blocks], Array], blocks: Blocks) -> Array:
+    return np.asarray(test(blocks) & _in_scope(scope, blocks))
+
+
+def _share(scope: str, causes: Causes, blocks: Blocks) -> Shares:
+    return [(causes, _in_scope(scope, blocks))]
+
+
+def _candidates(
+    scalings: Iterable[Scaling], faults: list[ScaleFault], pinned: str | None
+) -> Iterator[tuple[Causes, Callable[[Blocks], Array]]]:
+    for scaling in scalings:
+        block, recipe, source = scaling.block, scaling.recipe, scaling.source
+        logarithms = dict.fromkeys([None, source, builtin("float32")] if block.is_mx else [None])
+        for log2_format, wraps in product(logarithms, (False, True) if block.is_mx else (False,)):
+            causes = {}
+            if pinned not in (None, recipe.name):
+                causes["different_scale_rule"] = f"its scale rule is {recipe.name}"
+            if log2_format:
+                causes["inexact_log2"] = f"its log2 of amax is rounded to {log2_format.name}"
+            if wraps:
+                causes["scale_wraps"] = "a scale beyond the range wraps round instead of clamping"
+            arithmetics = [_Logarithmic(log2_format, side) for side in (-1, 1)] if log2_format else [None]
+            faulty = replace(recipe, scale_wraps=wraps or recipe.scale_wraps)
+            options = [Scaling(block, faulty, source, arithmetic) for arithmetic in arithmetics]
+            for fault in faults:
+                if causes or fault.causes:
+                    own = {cause: words.format(rule=recipe.name) for cause, words in fault.causes.items()}
+                    yield causes | own, partial(_wrong_scales, options, fault)
+
+
+def _wrong_scales(options: list[Scaling], fault: ScaleFault, blocks: Blocks) -> Array:
+    with np.errstate(all="ignore"):
+        first, amax = options[0], fault.amax_of(blocks)
+    held = tensor_scales(blocks, first)[1]
+    due = (fault.stored(option.scales(amax, held), blocks) for option in options)
+    differs = np.logical_and.reduce([blocks.scales != codes for codes in due])
+    if first.recipe.scale_wraps:
+        # Past float64's range, there is no telling where a scale wraps to.
+        wanted = first.evaluate(first.recipe.scale, a=amax, g=held)
+        differs &= (wanted > 0) & np.isfinite(wanted)
+    is_wrong = np.where(amax == 0, ~blocks.has_valid_scale, differs & np.isfinite(amax))
+    return np.asarray(is_wrong & np.isfinite(blocks.amax))
+
+
+class _Logarithmic(Magnitudes):
+    """Takes exponents from a log2 in `format`, which a library may round to either side near a tie."""
+
+    def __init__(self, format: Format, side: int) -> None:
+        super().__init__(builtin("float64"))
+        self._log2_format, self._nudge = format, 1 + side * float(format.epsilon) / 8
+
+    def floor2(self, a: Array) -> Array:
+        return np.asarray(np.exp2(np.floor(self._log2(a))))
+
+    def ceil2(self, a: Array) -> Array:
+        return np.asarray(np.exp2(np.ceil(self._log2(a))))
+
+    def _log2(self, a: Array) -> Array:
+        return rounded(
+            np.log2(rounded(a, self._log2_format), dtype=np.float64) * self._nudge, self._log2_format
+        )
+
+
+def plain_scale_models(compare: Callable[[Blocks], Comparison], of_tensors: bool) -> Iterator[Model]:
+    """Those that say only which way every wrong scale errs. They serve where no other fits."""
+
+    def wrong_scales(errs_so: Callable[[Array, Array], Array], blocks: Blocks) -> Array:
+        compared = compare(blocks)
+        right = values_of(compared.scales, blocks.task.to.scale)
+        return np.asarray(compared.wrong_parts(blocks)["scale"] & ~errs_so(blocks.scale_values, right))
+
+    def wrong_tensor_scales(errs_so: Callable[[Array, Array], Array], blocks: Blocks) -> Array:
+        compared = compare(blocks)
+        got, right = blocks.tensor_scale, compared.tensor_scale
+        fits = errs_so(right, got) if blocks.task.tensor_scale_divides else errs_so(got, right)
+        return np.asarray(compared.wrong_parts(blocks)["tensor_scale"] & ~fits)
+
+    is_nan = {SPOILT: "a block of finite values gets a NaN scale"}
+    yield Model("scale", is_nan, partial(wrong_scales, lambda got, right: np.isnan(got)))
+    if not of_tensors:
+        return
+    for errs_so, causes in (
+        (np.less, {"scale_clips": "it is too small, so the largest values are clipped"}),
+        (np.greater, {"scale_wastes_range": "it is too large, so the largest codes go unused"}),
+    ):
+        yield Model("scale", causes, partial(wrong_scales, errs_so))
+        yield Model("tensor_scale", causes, partial(wrong_tensor_scales, errs_so))

@@ -1,0 +1,43 @@
+"""Faults whose parameters are read from the wrong outputs. Each is only a guess, which the search tests."""
+
+from collections.abc import Iterator
+
+from floatproof.operations.rounding.batch import REGIONS, Roundings
+from floatproof.operations.rounding.fitting import bits, ends, steps, values
+from floatproof.operations.rounding.fitting.clues import Clues
+from floatproof.operations.rounding.models import Fault, RoundingModel
+
+_FEWEST_IN_A_CAPTURE = 4
+_OF_ONE_INPUT = (values.other_formats, bits.signs, ends.zeros_as_nan, ends.plateaus, ends.constants)
+_OF_THE_ENDS = (values.logarithms, steps.lost_sticky_bits, ends.wraps)
+_OF_THE_RANGE = (
+    values.scaled,
+    values.hidden_bits,
+    values.logarithms,
+    steps.lost_sticky_bits,
+    steps.lost_carries,
+    steps.other_ties,
+    steps.thresholds,
+    steps.increments,
+    ends.wraps,
+    bits.misplaced_fields,
+    bits.stuck_output_bits,
+    bits.stuck_input_bits,
+    bits.stray_bits,
+    bits.offsets,
+)
+
+
+def fitted_faults(model: RoundingModel, part: Roundings, whole: Roundings) -> Iterator[Fault]:
+    """For what a model leaves wrong in a part. Of two that explain as much, the earlier is named."""
+    clues = Clues(model, part, whole)
+    # A capture may lack the cases that would refute a guess.
+    if clues.distinct < (_FEWEST_IN_A_CAPTURE if part.origin else 1):
+        return
+    guesses = [] if clues.to.twos_complement else [*_OF_ONE_INPUT]
+    # Some guess fits any one input, and many do where all the right outputs are alike.
+    if clues.distinct > 1:
+        is_in_range = REGIONS[part.regions[0]] in ("subnormals", "normal values")
+        guesses += _OF_THE_RANGE if is_in_range else _OF_THE_ENDS
+    for guess in guesses:
+        yield from guess(clues)

@@ -1,0 +1,55 @@
+"""The name of every cause that a check can find, in the order in which several are joined."""
+
+from collections.abc import Iterable
+
+POSITION = "position_dependent"
+RAISES = "raises_on_overflow"
+
+_OF_TENSORS = (
+    *("inverted_scale", "scales_transposed", "different_scale_layout", "padding_not_zero", "scales_shifted"),
+    *("scales_misplaced", "different_extent", "blocks_span_rows", "ignores_strides", "wrong_tail"),
+)
+_OF_BLOCKS = (
+    *("nan_from_finite", "different_scale_rule", "inexact_log2", "scale_wraps", "scale_off_by_constant"),
+    *("amax_divided_first", "wrong_amax", "scale_clamped", "amax_overflows", "scale_clips"),
+    *("scale_wastes_range", "smallest_scale", "swapped_nibbles", "different_layout", "wrong_element_format"),
+)
+_OF_DOT_PRODUCTS = (
+    *("dropped_lane", "repeated_lane", "wrong_factor", "wrong_addend", "product_overflow", "scale_ignored"),
+    *("wrong_scale_block", "narrow_operands", "narrow_products", "narrow_accumulator", "other_unit"),
+)
+_OF_ARITHMETIC = (
+    *("not_fused", "rounds_before_denormalising", "far_operand_dropped", "division_by_reciprocal"),
+    "other_minimum_family",
+)
+_OF_CASTS = (
+    *("different_format", "wrong_bias", "code_offset", "lost_sticky_bits", "truncation", "wrong_tie_rule"),
+    *("wrong_rounding", "rounding_threshold", "wrong_increment", "lost_carry", "hidden_bit_lost"),
+    *("misplaced_field", "stuck_bits", "stray_bit", "sign_lost", "wrong_sign", "subnormals_as_normals"),
+    *("subnormals_misscaled", "flushes_subnormals", "underflow_threshold", "shift_wraps", "exponent_wraps"),
+    *("overflow_before_rounding", "overflow_threshold", "different_clamp", "different_policy"),
+    *("mixed_policies", "constant_output", "top_binade_as_special", "specials_as_numbers"),
+    *("special_to_constant", "nan_lost", "zero_sign_lost", "wrong_zero_sign", "negative_zero_as_nan"),
+    *("different_nan_code", "different_tininess"),
+)
+CAUSES = (
+    *_OF_TENSORS,
+    *_OF_BLOCKS,
+    *_OF_DOT_PRODUCTS,
+    "double_rounding",
+    *_OF_ARITHMETIC,
+    *_OF_CASTS,
+    RAISES,
+    POSITION,
+)
+
+
+def joined(causes: Iterable[str]) -> str | None:
+    """Each may be several, already joined. One that a user's catalog has named comes first."""
+    names = dict.fromkeys(name for cause in causes for name in cause.split("+"))
+    return "+".join(sorted(names, key=place_of)) or None
+
+
+def place_of(cause: str) -> int:
+    first = cause.partition("+")[0]
+    return CAUSES.index(first) if first in CAUSES else -1

@@ -1,0 +1,79 @@
+"""The answers of a target that fails on some of its cases, for the others."""
+
+from collections import deque
+
+import numpy as np
+
+from floatproof.operations.batch import Batch
+from floatproof.operations.evidence import RAISED, Charge, Evidence
+from floatproof.reports.causes import RAISES
+from floatproof.reports.schema import Example
+from floatproof.targets.failure import TargetFailure
+from floatproof.workers.binding import Binding
+
+_PATIENCE = 400
+"""What a target's failures may cost. A count, unlike a time, gives the same result on every machine."""
+
+
+def _cost(failure: TargetFailure) -> int:
+    if failure.how == "hung":
+        return _PATIENCE // 2
+    return 1 if failure.is_exception else 16
+
+
+def error_of(failure: TargetFailure) -> Evidence:
+    # A target that has damaged its memory may die at any later step.
+    detail = failure.message if failure.how == "located" else f"after its answers, {failure.message}"
+    return Evidence(examples=failure.examples, error=(detail, None))
+
+
+def salvaged(binding: Binding, batch: Batch, failure: TargetFailure) -> tuple[list[Batch], Batch]:
+    """The rows that get an answer, and those that do not. A piece that fails is split, and tried again."""
+    classes = 2 * batch.classes.astype(np.int64) + batch.overflows
+    pieces = deque(np.flatnonzero(classes == one) for one in np.unique(classes))
+    answered, is_lost, patience = [], np.ones(len(batch), bool), _PATIENCE
+    with binding.impatient(failure):
+        while pieces and patience > 0:
+            rows = pieces.popleft()
+            try:
+                answered.append(binding.call(batch[rows]))
+                is_lost[rows] = False
+            except TargetFailure as again:
+                patience -= _cost(again)
+                pieces += np.array_split(rows, 2) if len(rows) > 1 else []
+    return answered, batch[is_lost]
+
+
+def answered_overflows(binding: Binding, overflows: Batch) -> tuple[list[Batch], Evidence]:
+    """Where the target is allowed to raise on them. Any answer that it gives all the same is judged."""
+    try:
+        return [binding.call(overflows)], Evidence()
+    except TargetFailure as failure:
+        tries = _PATIENCE // _cost(failure)
+    order = np.argsort(overflows.magnitudes[0] & overflows.magnitudes[1].rank_mask, kind="stable")
+    spaced = np.linspace(0, len(order) - 1, tries // 2).astype(int)
+    answered, raised = [], []
+    for row in order[np.union1d(np.arange(min(tries // 2, len(order))), spaced)]:
+        one = overflows[row : row + 1]
+        try:
+            answered.append(binding.call(one))
+        except TargetFailure as failure:
+            example = Example(
+                input=one.words(one.task.operands), input_value=one.input_value, reason=failure.message
+            )
+            if failure.how != "raised":
+                return answered, error_of(TargetFailure("located", failure.message, example))
+            raised.append(example)
+    if not raised:
+        return answered, error_of(
+            TargetFailure("located", "it raises on many overflows at once, and on none alone")
+        )
+    charge = Charge(RAISES, "it raises on overflow", "results", "overflows", is_allowed=True)
+    return answered, Evidence(
+        checked=len(raised),
+        charges={charge: len(raised)},
+        instances={charge: raised[0]},
+        behaviour={"finite_overflow": {"raises"}},
+        marks=frozenset([RAISED]),
+        facts={"overflow": ["raises"], "exhaustive": False},
+    )
