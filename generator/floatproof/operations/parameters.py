@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import InputError, normal_name, quoted
 from floatproof.exact.mode import whole_number
 from floatproof.reports.causes import CAUSES, POSITION
 from floatproof.reports.schema import Setting
@@ -25,7 +26,11 @@ def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
 
 def _allowed_causes(given: str | Iterable[str]) -> tuple[str, ...]:
     listed = given if isinstance(given, str) else ",".join(map(str, given))
-    names = [choose("cause", name, CAUSES) for name in re.split(r"[\s,+]+", listed) if name]
+    names = [normal_name(name) for name in re.split(r"[\s,+]+", listed) if name]
+    if unknown := [name for name in names if name not in CAUSES]:
+        nearest = get_close_matches(unknown[0][:100], CAUSES, n=1)
+        hint = f"Did you mean {nearest[0]}?" if nearest else "Give it as a failing check names it."
+        raise InputError(f"cannot allow {quoted(unknown[0])}: there is no such cause. {hint}")
     if POSITION in names:
         raise InputError(f"{POSITION} cannot be allowed: no model says which results it would excuse")
     return tuple(dict.fromkeys(names))

@@ -201,7 +201,7 @@ class DequantizerReference(Reference[Batch]):
 
         block = self.task.block
         twists = [list(lane_orders(block, self.task.parameters.layout)), self._misread_elements(sample)]
-        twists += [smallest_scales("multiplies", 1)] if block.is_mx else []
+        twists += [smallest_scales(block.scale.bias, "multiplies", 1)] if block.is_mx else []
         return lane_models("values", self._cast, as_casts, twists, sample)
 
     def _misread_elements(self, sample: Batch) -> list[Twist]:

@@ -139,10 +139,14 @@ def lane_orders(block: BlockFormat, layout: str | None) -> Iterator[Twist]:
             yield Twist(causes, "order", read_as_declared(other, False))
 
 
-def smallest_scales(verb: str, sign: int) -> list[Twist]:
+def smallest_scales(bias: int, verb: str, sign: int) -> list[Twist]:
     """What a value comes to, where the scale has code 0. `sign` is -1 if a value is divided by it."""
-    taken_for = {"the next one": 2.0, "1": 2.0**127, "half of it": 0.5}
-    factors = {f"{verb} by {words}": ratio**sign for words, ratio in taken_for.items()} | {"gives zeros": 0.0}
+    factors = {
+        f"{verb} by the next one": 2.0**sign,
+        f"{verb} by half of it": 0.5**sign,
+        "does not scale at all: its multiplier is 1": 2.0 ** (bias * sign),
+        "gives zeros": 0.0,
+    }
     return [
         Twist({"smallest_scale": f"under the smallest scale, it {words}"}, "at_smallest", factor)
         for words, factor in factors.items()

@@ -2,32 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.bits import Array
 from floatproof.arrays.scaling import Scaling
 from floatproof.exact.mode import Mode
 from floatproof.exact.recipes import CAST
-from floatproof.operations.convert.operation import Convert
 from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Model, named, rows_of
 from floatproof.operations.evidence import Charge, Evidence, Span
 from floatproof.operations.quantize import rivals
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.behaviour import behaviour_in
 from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
+from floatproof.operations.quantize.elements import element_models
 from floatproof.operations.quantize.examples import examples
 from floatproof.operations.quantize.former import first_release_fingerprints
-from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
 from floatproof.operations.quantize.scale_faults import scale_faults
 from floatproof.operations.quantize.scales import ScaleFault, plain_scale_models, scale_models
 from floatproof.operations.quantize.slack import Slack
 from floatproof.operations.reference import Reference, spread
-from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.reference import RoundingReference
-from floatproof.operations.task import Task
 from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
@@ -123,11 +118,7 @@ class QuantizerReference(Reference[Blocks]):
             plain = fitting(*plain_scale_models(self.compare, task.takes_tensors))
             yield from self._scale_models(sample, parts.get("scale"), plain, fits)
         if "elements" in parts:
-            options = {"overflow": CAST.overflow, "allow": task.parameters.allow, "fits_parameters": fits}
-            cast = RoundingReference(Convert.of((self.scaling.format,), task.to.element, options), self.mode)
-            yield from lane_models(
-                "elements", cast, partial(self._as_casts, cast.task), self._twists(), sample
-            )
+            yield from element_models(self, sample, fits)
 
     def _scale_models(
         self, sample: Blocks, wrong: Array | None, plain: list[Model], fits: bool
@@ -140,40 +131,6 @@ class QuantizerReference(Reference[Blocks]):
             return of_rules or plain
         faults = [ScaleFault({}), *scale_faults(sample[wrong], self.compare(sample).scales[wrong])]
         return plain + scale_models(scalings, faults, sample, wrong)
-
-    def _twists(self) -> Iterator[list[Twist]]:
-        task = self.task
-        if not task.takes_tensors:
-            yield list(lane_orders(task.block, task.parameters.layout))
-        if task.to.is_mx:
-            yield smallest_scales("divides", -1)
-        yield [
-            Twist(
-                {"flushes_subnormals": "it flushes its input: subnormal inputs count as zero"},
-                "flushes",
-                True,
-            )
-        ]
-
-    def _as_casts(
-        self,
-        cast: Task,
-        blocks: Blocks,
-        order: Array | slice = slice(None),
-        at_smallest: float = 1,
-        flushes: bool = False,
-    ) -> tuple[Roundings, Array]:
-        compared, lanes = self.compare(blocks), blocks.has_scale[:, None] & blocks.present
-        if self.task.takes_tensors:
-            lanes &= ~blocks.spoilt
-        if self.slack and self.slack.precision:
-            lanes &= self.slack.is_certain(blocks)
-        values = blocks.flushed_values if flushes else blocks.values
-        scaled = self.scaling.scaled(values, blocks.amax, compared.chosen, compared.held)
-        with np.errstate(all="ignore"):
-            scaled[compared.chosen == 0] *= at_smallest
-        casts = Roundings(cast, {"input": raw_bits(scaled)[:, order][lanes], "output": blocks.codes[lanes]})
-        return casts, lanes
 
     def probes(self, blocks: Blocks) -> Blocks:
         return blocks[blocks.has_scale & (blocks.amax > 0)]

@@ -117,9 +117,7 @@ class Roundings(Batch):
 
     @cached_property
     def sizes(self) -> Array:
-        """Each exact value's magnitude, as the bits of a float64. They sort as the magnitudes do."""
-        wide = builtin("float64")
-        return np.asarray(shift.round_parts(self.parts, wide, _SHOWN) & wide.rank_mask)
+        return sizes_of(self.parts)
 
     @property
     def input_value(self) -> str:
@@ -208,6 +206,12 @@ class ShownByOperand(Roundings):
     @property
     def magnitudes(self) -> tuple[Array, Format]:
         return self.arrays[self.task.names[0]], self.task.source
+
+
+def sizes_of(parts: shift.Parts) -> Array:
+    """Each magnitude, as the bits of a float64. They sort as the magnitudes do."""
+    wide = builtin("float64")
+    return np.asarray(shift.round_parts(parts, wide, _SHOWN) & wide.rank_mask)
 
 
 def distance_from_tie(split: shift.Split) -> Array:

@@ -36,6 +36,8 @@ class Tier(NamedTuple):
     """The most that are added."""
     has_rivals: bool = False
     """Whether causes that fit equally are in doubt. Otherwise the earlier is the better."""
+    given: tuple[Fault, ...] = ()
+    """Those that every model has."""
 
 
 def fit(reference: "RoundingReference", batch: Roundings) -> list[Model]:
@@ -133,12 +135,31 @@ class _Search:
         yield Tier(lambda _: plain, has_rivals=True)
         if loose := list(textbook.loose_faults(part)):
             yield Tier(lambda _: [*plain, *loose])
-        if part.task.parameters.fits_parameters:
-            yield Tier(lambda model: chain(plain, fitted_faults(model, part, self.batch)), depth=2)
+        if not part.task.parameters.fits_parameters:
+            return
+
+        def any_fault(model: RoundingModel) -> Iterable[Fault]:
+            return chain(plain, fitted_faults(model, part, self.batch))
+
+        # Parameters are fitted to what the known faults leave, or they would bend to cover those too.
+        if given := self._known_to_apply(part):
+            yield Tier(any_fault, depth=1, given=given)
+        yield Tier(any_fault, depth=2)
+
+    def _known_to_apply(self, part: Roundings) -> tuple[Fault, ...]:
+        model = self.right
+        for fault in self.known:
+            tried = model.plus(fault)
+            matters = (tried.work(part).codes != model.work(part).codes).any()
+            spoils = (tried.wrong(part) & ~model.wrong(part)).any()
+            if matters and not spoils and fault.cause not in _causes(model):
+                model = tried
+        return model.faults
 
     def _fitting(self, tier: Tier, part: Roundings, probe: Roundings) -> list[RoundingModel]:
         """Those with the fewest faults that give all of a part."""
-        followed = {self.right: int(self.right.wrong(probe).sum())}
+        start = self.right.plus(*tier.given)
+        followed = {start: int(start.wrong(probe).sum())}
         for _ in range(tier.depth):
             misses: dict[RoundingModel, int] = {}
             for model, before in followed.items():

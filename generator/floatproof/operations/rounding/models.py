@@ -14,7 +14,7 @@ from floatproof.arrays.shift import HALF, Parts, Split
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import STOCHASTIC, Mode, Policy, Rounding
-from floatproof.operations.codes import agrees
+from floatproof.operations.codes import agrees, is_code
 from floatproof.operations.rounding.batch import Roundings
 
 if TYPE_CHECKING:
@@ -153,6 +153,7 @@ class RoundingModel:
             fits = self.reference.has_right_output(batch, work.codes)
         else:
             fits = agrees(batch.outputs, work.codes, work.to)
+        fits |= (batch.outputs == work.codes) & ~is_code(batch.outputs, work.to)
         if isinstance(work.to, Integer) and work.mode.overflow == Policy.UNSPECIFIED:
             fits |= shift.overflows(work.parts, work.rank, work.to, work.mode) & ~work.parts.nan
         if work.slip and work.slip.is_occasional:

@@ -71,5 +71,5 @@ def simplest_edge(below: int, above: int) -> tuple[int, bool]:
     """Where a run starts that has `above` and not `below`: the roundest number, and whether it has that."""
     shared = (below ^ above).bit_length() - 1
     edge = (above >> shared) << shared
-    is_rounder = below == 0 or (below & -below) > (edge & -edge)
-    return (below, False) if is_rounder else (edge, True)
+    is_just_above = below == 0 or 8 * (above - below) <= (below & -below)
+    return (below, False) if is_just_above else (edge, True)

@@ -11,13 +11,13 @@ from floatproof.arrays.shift import LEADING_BIT
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.operations.codes import agrees, is_right_nan, value_text
-from floatproof.operations.rounding.batch import REGIONS
+from floatproof.operations.rounding.batch import REGIONS, sizes_of
 from floatproof.operations.rounding.fitting.clues import Clues, inputs_of, only, simplest_edge
 from floatproof.operations.rounding.models import Fault, Step, Work
 
 _FEWEST_CODES = 4
-_NO_END = 1 << 63
-"""Above every size, Inf's too."""
+_INFINITY, _NO_END = 0x7FF << 52, 1 << 63
+"""As sizes."""
 
 
 class _Constant(NamedTuple):
@@ -67,58 +67,60 @@ def _keep_sign_of_zero(work: Work) -> None:
 
 def plateaus(clues: Clues) -> Iterator[Fault]:
     """One output for all the sizes in a range. That is a cause where the range is wide, or at an end."""
-    parts = clues.wrong.parts
+    parts, whole = clues.work.parts, clues.whole
     if not (parts.finite & ~parts.zero).all() or not (constant := _constant_in(clues)):
         return
-    whole = clues.whole
-    same_signs = np.isin(whole.parts.negative, clues.part.parts.negative)
+    same_signs = np.isin(whole.parts.negative, np.unique(clues.part.parts.negative))
     whole = whole[same_signs & ~whole.parts.nan & ~whole.parts.zero & ~whole.free]
-    others = whole.sizes[~agrees(whole.outputs, constant.codes(clues.model.work(whole)), clues.to)]
-    first, last = int(clues.wrong.sizes.min()), int(clues.wrong.sizes.max())
-    below, above = others[others < first], others[others > last]
-    low, high, reach = 1, _NO_END, []
-    if len(below):
-        edge, is_included = simplest_edge(int(below.max()), int(whole.sizes[whole.sizes > below.max()].min()))
+    work, wrong = clues.model.work(whole), sizes_of(parts)
+    sizes, first, last = sizes_of(work.parts), int(wrong.min()), int(wrong.max())
+    others = sizes[~agrees(whole.outputs, constant.codes(work), clues.to)]
+    run = int(others[others < first].max(initial=0)), int(others[others > last].min(initial=_NO_END))
+    if not (cause := _plateau_cause(clues, constant, *run, sizes)):
+        return
+    # It claims no more than the wrong outputs show, unless the output stays the same to the very end.
+    low, high, reach = 1, _NO_END if run[1] == _NO_END else _INFINITY, []
+    if run[0]:
+        edge, is_included = simplest_edge(int(sizes[sizes < first].max()), first)
         low = edge + (not is_included)
-        reach.append(f"{'from' if is_included else 'above'} {_size_text(edge)}")
-    if len(above):
-        inside, high = int(whole.sizes[whole.sizes < above.min()].max()), int(above.min())
-        if whole.parts.finite[whole.sizes == high].all():
-            edge, is_outside = simplest_edge(inside, high)
-            high = edge + (not is_outside)
-            reach.append(f"{'below' if is_outside else 'up to'} {_size_text(edge)}")
-    if cause := _plateau_cause(clues, constant, low, high):
-        value = constant.text(clues.to)
-        words = f"it gives {value} for magnitudes {' and '.join(reach) or 'of any size'}"
-        words += " up" if words.split()[-2] == "from" else ""
-        words = f"it clamps at {value}" if cause == "different_clamp" else words
-        yield Fault(cause, words, Step.CODES, _give_between, (constant, low, high))
+        reach.append(f"{'of at least' if is_included else 'above'} {_size_text(edge)}")
+    if run[1] < _INFINITY:
+        edge, is_outside = simplest_edge(last, int(sizes[sizes > last].min()))
+        high = edge + (not is_outside)
+        reach.append(f"{'below' if is_outside else 'up to'} {_size_text(edge)}")
+    value = constant.text(clues.to)
+    words = f"it gives {value} for magnitudes {' and '.join(reach) or 'of any size'}"
+    words = f"it clamps at {value}" if cause == "different_clamp" else words
+    yield Fault(cause, words, Step.CODES, _give_between, (constant, low, high))
 
 
-def _plateau_cause(clues: Clues, constant: _Constant, low: int, high: int) -> str | None:
-    to, whole = clues.to, clues.whole
-    rank, start, end = constant.code & ~to.sign_mask, _size(low), _size(high - 1)
+def _plateau_cause(clues: Clues, constant: _Constant, below: int, above: int, sizes: Array) -> str | None:
+    """`below` and `above` are the nearest sizes with other outputs."""
+    to, run = clues.to, sizes[(sizes > below) & (sizes < above)]
+    if not len(run):
+        return None
+    rank, start, end = constant.code & ~to.sign_mask, _size(int(run.min())), _size(int(run.max()))
     is_special = constant.code < (1 << to.bits) and (rank > to.max_rank or to.is_nan(constant.code))
-    is_endless = high > whole.sizes[whole.parts.finite].max()
-    is_top = low > 1 and (is_endless or end >= to.max)
+    is_endless = above >= _INFINITY
+    is_top = below > 0 and (is_endless or end >= to.max)
     if clues.task.is_lossless:
         if is_top and is_special:
             return "top_binade_as_special"
-    elif is_top and start <= to.magnitude(to.max_rank + 2):
+    elif is_top and _size(below) < to.magnitude(to.max_rank + 2):
         is_beyond = is_special and not (to.has_inf and to.is_nan(constant.code))
         if rank == to.max_rank or is_beyond:
             return "overflow_threshold"
-    if is_top and is_endless and 0 < rank < to.max_rank and start <= to.magnitude(rank):
+    if is_top and is_endless and 0 < rank < to.max_rank and _size(below) < to.magnitude(rank):
         return "different_clamp"
     if (
         rank <= 1
         and not is_special
-        and start <= to.magnitude(1)
+        and _size(below) <= to.magnitude(1)
         and end < to.magnitude(to.min_normal_rank + 2)
     ):
         return "underflow_threshold"
     # Elsewhere, one wrong entry of a table would look the same.
-    is_an_end = clues.distinct > 1 and (low == 1 or start >= to.max)
+    is_an_end = clues.distinct > 1 and (not below or start >= to.max)
     is_wide = len(np.unique(clues.due & to.rank_mask)) >= _FEWEST_CODES
     return "constant_output" if is_an_end or is_wide else None
 
@@ -132,7 +134,7 @@ def _size_text(bits: int) -> str:
 
 
 def _give_between(work: Work, constant: _Constant, low: int, high: int) -> None:
-    sizes = work.batch.sizes
+    sizes = sizes_of(work.parts)
     work.set_codes((sizes >= low) & (sizes < high) & ~work.batch.parts.nan, constant.codes(work))
 
 

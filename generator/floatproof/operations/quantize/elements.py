@@ -1,0 +1,80 @@
+"""A quantizer's elements as casts, and the twists by which other values than the right ones reach those."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.magnitudes import rounded
+from floatproof.exact.mode import Mode, Policy, Rounding
+from floatproof.exact.recipes import CAST
+from floatproof.operations.convert.operation import Convert
+from floatproof.operations.diagnosis import Model
+from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
+from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.task import Task
+
+if TYPE_CHECKING:
+    from floatproof.operations.quantize.operation import Quantizing
+    from floatproof.operations.quantize.reference import QuantizerReference
+
+_DOWN = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
+
+
+def element_models(reference: "QuantizerReference", sample: Blocks, fits_parameters: bool) -> list[Model]:
+    task = reference.task
+    options = {"overflow": CAST.overflow, "allow": task.parameters.allow, "fits_parameters": fits_parameters}
+    cast = Convert.of((reference.scaling.format,), task.to.element, options)
+    as_casts, twists = partial(_as_casts, reference, cast), _twists(task, fits_parameters)
+    return lane_models("elements", RoundingReference(cast, reference.mode), as_casts, twists, sample)
+
+
+def _twists(task: "Quantizing", fits_parameters: bool) -> Iterator[list[Twist]]:
+    source = task.source.name
+    if not task.takes_tensors:
+        yield list(lane_orders(task.block, task.parameters.layout))
+    if task.to.is_mx:
+        yield smallest_scales(task.to.scale.bias, "divides", -1)
+    if fits_parameters:
+        words = "it flushes its input: subnormal inputs count as zero"
+        yield [Twist({"flushes_subnormals": words}, "flushes", True)]
+        words = f"where rounding amax overflows {source}, its elements are zeros"
+        yield [
+            Twist({"amax_overflows": words}, "clears_the_largest", zero) for zero in ("positive", "signed")
+        ]
+        words = f"it never picks an element whose product with the scale overflows {source}"
+        yield [Twist({"product_overflow": words}, "limits_products", True)]
+
+
+def _as_casts(
+    reference: "QuantizerReference",
+    cast: Task,
+    blocks: Blocks,
+    order: Array | slice = slice(None),
+    at_smallest: float = 1,
+    flushes: bool = False,
+    clears_the_largest: str = "",
+    limits_products: bool = False,
+) -> tuple[Roundings, Array]:
+    task, slack, compared = reference.task, reference.slack, reference.compare(blocks)
+    lanes, largest = blocks.has_scale[:, None] & blocks.present, float(task.source.max)
+    if task.takes_tensors:
+        lanes &= ~blocks.spoilt
+    if slack and slack.precision:
+        lanes &= slack.is_certain(blocks)
+    values = blocks.flushed_values if flushes else blocks.values
+    scaled = reference.scaling.scaled(values, blocks.amax, compared.chosen, compared.held)
+    with np.errstate(all="ignore"):
+        scaled[compared.chosen == 0] *= at_smallest
+        if clears_the_largest:
+            rows = compared.wrong_scales & (blocks.amax > largest / 2)
+            scaled[rows] = np.copysign(0, scaled[rows]) if clears_the_largest == "signed" else 0
+        if limits_products:
+            limits = rounded(largest / (blocks.scale_values * blocks.multiplier), task.to.element, _DOWN)
+            limits = np.where(limits < float(task.to.element.max), limits, np.inf)[:, None]
+            scaled = np.clip(scaled, -limits, limits).astype(scaled.dtype)
+    return Roundings(cast, {"input": raw_bits(scaled)[:, order][lanes], "output": blocks.codes[lanes]}), lanes
