@@ -16,6 +16,7 @@ from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import Setting, Shard, TargetInfo
 from floatproof.targets.base import Target
 from floatproof.targets.registry import BUILT_IN, module_for
+from floatproof.targets.transports.c_planning import extended, is_source, linked_files, sharing_builds
 from floatproof.targets.transports.profile import Entry, Profile
 from floatproof.targets.transports.reads import files_of
 from floatproof.workers.pool import check_jobs
@@ -87,7 +88,7 @@ def plan(request: Request) -> Agenda:
     if module in BUILT_IN:
         return Agenda(TargetInfo(name=module), [(target, _library_tasks(request))])
     name = what if isinstance(what, str) else getattr(what, "__name__", type(what).__name__)
-    return Agenda(TargetInfo(name=name), [(target, [_only_task(request)])], files_of(target))
+    return Agenda(TargetInfo(name=name), sharing_builds([(target, [_only_task(request)])]), files_of(target))
 
 
 def _checked_module(target: Target) -> str:
@@ -143,18 +144,25 @@ def _from_profile(request: Request, path: Path) -> Agenda:
     file, folder, asked = YamlFile(path), path.parent.resolve(), op_named(request.op or ALL)
     profile = file.parse(Profile)
     tasks, files = [], [path]
+    common = extended(request.target.build, profile, file, ())
     for index, entry in enumerate(profile.conversions):
+        build = extended(common, entry, file, ("conversions", index))
         target = replace(request.target, what=entry.target, folder=folder, entry=entry.target)
         target = replace(target, array=entry.array, binary=entry.binary, keep_alive=entry.keep_alive)
         try:
             _checked_module(target)
-            files += files_of(target)
+            if is_source(target):
+                target = replace(target, build=build)
+            elif build != common:
+                warn(f"the compiler's options do nothing unless the target is a source file: {entry.target}")
+            files += [*files_of(target), *linked_files(target.build)]
             sources, to = _formats_of(entry, request.catalog)
             if asked in (op_named(entry.op), ALL) and request.asks_for(sources, to):
                 tasks.append((target, [_entry_task(entry, sources, to, request.options)]))
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
-    return Agenda(TargetInfo(name=profile.name or path.name, version=profile.version), tasks, files)
+    info = TargetInfo(name=profile.name or path.name, version=profile.version)
+    return Agenda(info, sharing_builds(tasks), files)
 
 
 def _formats_of(entry: Entry, catalog: Catalog) -> tuple[Sources, AnyFormat]:

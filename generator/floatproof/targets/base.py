@@ -1,16 +1,44 @@
 """What every target is: for each task, some functions from arrays of codes to arrays of codes."""
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 
+if TYPE_CHECKING:
+    from floatproof.targets.transports.c_call import Call
+
 DEFAULT_TIMEOUT = 60.0
 NO_SWITCH = Setting()
+
+
+class Shelf:
+    """Where the first process to compile leaves its library for the later ones.
+
+    The folder goes with this object, and not with its copies in other processes.
+    """
+
+    def __init__(self) -> None:
+        self.library = Path(tempfile.mkdtemp(prefix="floatproof-"), "loop.so")
+        weakref.finalize(self, shutil.rmtree, self.library.parent, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Build:
+    """How a C or C++ file is compiled, and for which calls."""
+
+    flags: tuple[str, ...] = ()
+    linking: tuple[str, ...] = ()
+    """The arguments that follow the source."""
+    calls: tuple["Call", ...] = ()
+    shelf: Shelf | None = None
 
 
 @dataclass(frozen=True)
@@ -26,6 +54,7 @@ class Target:
     timeout: float = DEFAULT_TIMEOUT
     entry: str | None = None
     """Its name in a profile, if it comes from one."""
+    build: Build = Build()
 
 
 class Offer(NamedTuple):

@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,8 @@ from floatproof.targets.failure import TargetFailure
 from floatproof.targets.snippets import hex_list
 
 HEADERS = "#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n"
+OwnTypes = Mapping[str, str]
+"""A function's own type for each of the arrays in0... and out0... where that is not the `c_type`."""
 _GUARD = 256
 _SIGNED_WRAP = 1 << 15
 """How far before an array a signed 16-bit index lands, once it has wrapped."""
@@ -47,20 +51,36 @@ def compiler(variable: str, default: str, flags: str) -> list[str]:
     return [*command, "-O2", *shlex.split(os.environ.get(flags, ""))]
 
 
-def build(
-    command: Sequence[str], code: str, suffix: str, what: str, folder: Path | None = None
-) -> ctypes.CDLL:
+class CompileError(Exception):
+    """Its argument is all that the compiler said."""
+
+    def blamed_on(self, what: str) -> InputError:
+        lines = str(self).splitlines()
+        errors = [line for line in lines if re.search("error|cannot find|undefined|multiple def", line)]
+        return InputError(f"{what} does not compile:\n" + "\n".join([*dict.fromkeys(errors or lines)][:5]))
+
+
+def run_compiler(command: Sequence[str], code: str, suffix: str, after: Sequence[str], folder: Path) -> str:
+    """What it prints, run in `folder`. `after` follows the source, as libraries must. Raises CompileError."""
     with tempfile.TemporaryDirectory(prefix="floatproof-") as scratch:
-        source, library = Path(scratch, "loop" + suffix), Path(scratch, "loop.so")
+        source = Path(scratch, "loop" + suffix)
         source.write_text(code)
-        arguments = [*command, "-shared", str(source), "-o", str(library), "-lm"]
+        arguments = [*command, str(source), *after]
         done = subprocess.run(
             arguments, capture_output=True, text=True, errors="replace", cwd=folder, check=False
         )
-        if done.returncode:
-            lines = done.stderr.replace(f"{scratch}/", "").splitlines()
-            errors = [line for line in lines if "error" in line] or lines
-            raise InputError(f"{what} does not compile:\n" + "\n".join(errors[:5]))
+    if done.returncode:
+        raise CompileError(done.stderr.replace(f"{scratch}/", ""))
+    return done.stdout
+
+
+def build(command: Sequence[str], code: str, suffix: str, what: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory(prefix="floatproof-") as scratch:
+        library = Path(scratch, "loop.so")
+        try:
+            run_compiler([*command, "-shared"], code, suffix, ["-o", str(library), "-lm"], Path.cwd())
+        except CompileError as error:
+            raise error.blamed_on(what) from None
         return load(library, what)
 
 
@@ -135,7 +155,20 @@ def from_top_bits(words: Array, column: Column) -> Array:
     return (words >> padding) | (words << column.bits) if padding else words
 
 
-def c_snippet(task: Task, preamble: str, statement: str, inputs: Sequence[Array]) -> str:
+def declared(name: str, column: Column, size: int, own_types: OwnTypes) -> str:
+    """An array of zeros. A type of the user's own may have no default constructor."""
+    if own := own_types.get(name):
+        return f"{own} *{name} = ({own} *)__builtin_calloc({size}, sizeof *{name});"
+    return f"static {c_type(column)} {name}[{size}];"
+
+
+def c_snippet(
+    task: Task,
+    preamble: str,
+    statement: str,
+    inputs: Sequence[Array],
+    own_types: OwnTypes = MappingProxyType({}),
+) -> str:
     """A program in which `statement` turns the arrays in0... of n rows into out0..."""
     rows = len(inputs[0])
     lines = [f"size_t n = {rows};"]
@@ -145,19 +178,20 @@ def c_snippet(task: Task, preamble: str, statement: str, inputs: Sequence[Array]
             continue
         words = hex_list(codes.ravel() << padding_of(column), "{}")
         lines.append(f"{column.dtype}_t bits{index}[] = {words};")
-        lines.append(
-            f"{c_type(column)} in{index}[{codes.size}]; memcpy(in{index}, bits{index}, sizeof in{index});"
-        )
+        array = declared(f"in{index}", column, codes.size, own_types)
+        lines.append(f"{array} memcpy((void *)in{index}, bits{index}, sizeof bits{index});")
     sizes = [rows * (column.width or 1) for column in task.results]
-    return c_program(preamble, lines, statement, list(zip(task.results, sizes, strict=True)))
+    return c_program(preamble, lines, statement, list(zip(task.results, sizes, strict=True)), own_types)
 
 
-def c_program(preamble: str, setup: list[str], statement: str, outputs: list[tuple[Column, int]]) -> str:
+def c_program(
+    preamble: str, setup: list[str], statement: str, outputs: list[tuple[Column, int]], own_types: OwnTypes
+) -> str:
     """It prints out0..., each of which has a column and a size."""
     declarations, printing = [], []
     for index, (column, size) in enumerate(outputs):
         shift = f" >> {padding_of(column)}" if padding_of(column) else ""
-        declarations.append(f"static {c_type(column)} out{index}[{size}];")
+        declarations.append(declared(f"out{index}", column, size, own_types))
         printing.append(
             f"for (int i = 0; i < {size}; i++) {{ {unsigned(column.bits)}_t y; "
             f'memcpy(&y, &out{index}[i], sizeof y); printf("%0{column.digits}llx ", '

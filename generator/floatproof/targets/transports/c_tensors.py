@@ -11,29 +11,19 @@ from floatproof.arrays.scale_layouts import stored_count
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.tensor import filler, memory_of
 from floatproof.targets.failure import TargetFailure
-from floatproof.targets.native import Guarded, c_program, c_type, padding_of
+from floatproof.targets.native import Guarded, OwnTypes, c_program, declared, padding_of
 from floatproof.targets.snippets import hex_list, spelt_out
+from floatproof.targets.transports.c_call import SHAPE
 
-_SHAPE = {"rows": "size_t", "columns": "size_t", "row_stride": "ptrdiff_t", "column_stride": "ptrdiff_t"}
 _MARGIN = 1 << 16
 """The values on each side of a tensor, so that reading past it gives the same wrong answer each time."""
 
 
-def parameters(task: QuantizeTensor) -> str:
-    shape = [f"{kind} {name}" for name, kind in _SHAPE.items()]
-    outputs = [f"{c_type(column)} *{column.name}" for column in task.results]
-    return ", ".join([f"const {c_type(task.operands[0])} *x", *shape, *outputs])
-
-
-def arguments(task: QuantizeTensor) -> str:
-    return ", ".join(["x", *_SHAPE, *(column.name for column in task.results)])
-
-
 def over_tensors(function: Any, task: QuantizeTensor) -> Callable[[Array], list[Array]]:
-    """Wrap a C function with these `parameters`. It returns 0, or else it does not support the tensor."""
+    """Wrap a C function of a tensor. It returns 0, or else it does not support the tensor."""
     function.argtypes = [
         ctypes.c_void_p,
-        *[ctypes.c_ssize_t] * len(_SHAPE),
+        *[ctypes.c_ssize_t] * len(SHAPE),
         *[ctypes.c_void_p] * len(task.results),
     ]
     function.restype = ctypes.c_int
@@ -58,7 +48,9 @@ def over_tensors(function: Any, task: QuantizeTensor) -> Callable[[Array], list[
     return quantize
 
 
-def snippet(task: QuantizeTensor, preamble: str, symbol: str, operands: Sequence[Array]) -> str:
+def snippet(
+    task: QuantizeTensor, preamble: str, symbol: str, operands: Sequence[Array], own_types: OwnTypes
+) -> str:
     (tensor,), (column,) = operands, task.operands
     listed, (buffer, start, strides) = spelt_out(tensor), memory_of(tensor)
     if listed is None:
@@ -67,13 +59,12 @@ def snippet(task: QuantizeTensor, preamble: str, symbol: str, operands: Sequence
     place = f"{start} + i / {columns} * {strides[0]} + i % {columns} * {strides[1]}"
     setup = [
         f"{column.dtype}_t values[] = {hex_list(listed.ravel() << padding_of(column), '{}')};",
-        f"static {column.dtype}_t bits[{size}]; static {c_type(column)} memory[{size}];",
+        f"static {column.dtype}_t bits[{size}]; {declared('in0', column, size, own_types)}",
         f"for (int i = 0; i < {size}; i++) bits[i] = {filler(task.source) << padding_of(column):#x};",
         f"for (int i = 0; i < {tensor.size}; i++) bits[{place}] = values[i % {listed.size}];",
-        "memcpy(memory, bits, sizeof memory);",
+        "memcpy((void *)in0, bits, sizeof bits);",
     ]
     outputs = ", ".join(f"out{index}" for index in range(len(task.results)))
-    statement = f"{symbol}(memory + {start}, {rows}, {columns}, {strides[0]}, {strides[1]}, {outputs});"
-    return c_program(
-        preamble, setup, statement, list(zip(task.results, task.counts((rows, columns)), strict=True))
-    )
+    statement = f"{symbol}(in0 + {start}, {rows}, {columns}, {strides[0]}, {strides[1]}, {outputs});"
+    sizes = list(zip(task.results, task.counts((rows, columns)), strict=True))
+    return c_program(preamble, setup, statement, sizes, own_types)

@@ -1,10 +1,11 @@
 """profile.yaml: all the conversions and operations of one library."""
 
+import shlex
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from floatproof.catalog.schema import SchemaVersion, Strict
+from floatproof.catalog.schema import SchemaVersion, Strict, Texts
 from floatproof.reports.schema import Setting
 
 Listed = Annotated[
@@ -13,7 +14,22 @@ Listed = Annotated[
 """Names with commas between, or as a YAML list."""
 
 
-class Entry(Setting, Strict, validate_by_name=False):
+Flags = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: shlex.split(given) if isinstance(given, str) else given)
+]
+"""As on a command line, or as a YAML list."""
+
+
+class Compiling(Strict):
+    """For C and C++ sources. An entry's own come after the profile's."""
+
+    compiler_flags: Flags = ()
+    include_paths: Texts = Field((), description="Folders of headers.")
+    library_paths: Texts = Field((), description="Folders in which libraries are looked up by name.")
+    libraries: Texts = Field((), description="Names, as after -l, or files.")
+
+
+class Entry(Compiling, Setting, validate_by_name=False):
     op: str | None = None
     source: Listed | None = Field(None, alias="from")
     to: str | None = None
@@ -37,7 +53,7 @@ class Entry(Setting, Strict, validate_by_name=False):
         return super().given | ({"tininess": self.tininess} if self.tininess else {})
 
 
-class Profile(Strict):
+class Profile(Compiling):
     schema_version: SchemaVersion = 1
     name: str | None = None
     version: str | None = None

@@ -1,0 +1,129 @@
+"""One way in which a user's C function is called: its parameters, and the loop that is compiled around it."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Self
+
+from floatproof.catalog.integer import INTEGERS, Integer
+from floatproof.operations.batch import Column
+from floatproof.operations.task import Task
+from floatproof.targets.native import c_type
+
+SHAPE = {"rows": "size_t", "columns": "size_t", "row_stride": "ptrdiff_t", "column_stride": "ptrdiff_t"}
+"""The parameters that follow a tensor."""
+_EACH = "for (size_t i = 0; i < n; i++)"
+
+
+class Form(Enum):
+    SCALAR = auto()
+    ARRAYS = auto()
+    TENSOR = auto()
+
+
+class Slot(NamedTuple):
+    """A parameter or the result, as the protocol has it."""
+
+    name: str
+    """The loop's own parameter: an array such as in0 or out0, or a size."""
+    type: str
+    """For a pointer, that of an item."""
+    column: Column | None = None
+    """None for sizes and text, which are handed over as they are."""
+    is_pointer: bool = False
+
+    @property
+    def is_output(self) -> bool:
+        return self.name.startswith("out")
+
+    @property
+    def kind(self) -> str:
+        """What the slot holds, as own_types.h and own_types.hpp call it."""
+        assert self.column
+        if self.is_pointer:
+            return "Outputs" if self.is_output else "Inputs"
+        if isinstance(self.column.format, Integer):
+            return "Integer"
+        return "Code" if self.type.endswith("_t") else "Float"
+
+    @property
+    def pointer_type(self) -> str:
+        if self.is_output:
+            return f"{self.type} *"
+        return f"const {self.type} *" if self.column else f"{self.type}const *"
+
+    @property
+    def declared_type(self) -> str:
+        return self.pointer_type if self.is_pointer else self.type
+
+
+class Call(NamedTuple):
+    symbol: str
+    form: Form
+    operands: tuple[Column, ...]
+    results: tuple[Column, ...]
+
+    @classmethod
+    def of(cls, symbol: str, task: Task, array: bool) -> Self:
+        form = Form.ARRAYS if array or task.has_wide_rows else Form.SCALAR
+        return cls(symbol, Form.TENSOR if task.takes_tensors else form, (*task.operands,), (*task.results,))
+
+    @property
+    def returned(self) -> Slot | None:
+        """A function of one case returns its first result, and writes the others."""
+        return Slot("out0", c_type(self.results[0]), self.results[0]) if self.form is Form.SCALAR else None
+
+    @property
+    def parameters(self) -> list[Slot]:
+        inputs = [
+            Slot(f"in{index}", c_type(one), None if one.is_text else one, self.form is not Form.SCALAR)
+            for index, one in enumerate(self.operands)
+        ]
+        outputs = [Slot(f"out{index}", c_type(one), one, True) for index, one in enumerate(self.results)]
+        if self.form is Form.TENSOR:
+            return [*inputs, *(Slot(name, type) for name, type in SHAPE.items()), *outputs]
+        return [*inputs, *outputs[1:]] if self.returned else [*inputs, *outputs, Slot("n", "size_t")]
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [*self.parameters, *filter(None, [self.returned])]
+
+    @property
+    def prototype(self) -> str:
+        result = self.returned.type if self.returned else "int" if self.form is Form.TENSOR else "void"
+        return f"{result} {self.symbol}({', '.join(slot.declared_type for slot in self.parameters)})"
+
+    @property
+    def arguments(self) -> list[str]:
+        if not self.returned:
+            return [slot.name for slot in self.parameters]
+        return [f"{'&' if slot.is_pointer else ''}{slot.name}[i]" for slot in self.parameters]
+
+    def expression(self, arguments: Sequence[str]) -> str:
+        return f"{self.symbol}({', '.join(arguments)})"
+
+    @property
+    def statement(self) -> str:
+        expression = self.expression(self.arguments)
+        return f"{_EACH} out0[i] = {expression};" if self.returned else f"{expression};"
+
+    def loop(self, name: str, expression: str) -> str:
+        """A function over arrays. It also notes a result that a wider return type would hide."""
+        if self.returned:
+            parameters, body = self._replace(form=Form.ARRAYS).parameters, self._keeping(expression)
+        else:
+            parameters, body = self.parameters, f"{expression};"
+        listed = ", ".join(f"{slot.declared_type} {slot.name}" for slot in parameters)
+        if self.form is Form.TENSOR:
+            return f"int {name}({listed}) {{ return {body} }}"
+        return f"void {name}({listed}) {{ floatproof_stray = 0; {body} }}"
+
+    def _keeping(self, expression: str) -> str:
+        result = c_type(self.results[0])
+        # Beyond an integer type's range, the low bits are what a cast would keep.
+        if not result.endswith("_t") or self.results[0].format in INTEGERS:
+            return f"{_EACH} out0[i] = {expression};"
+        fits = " || ".join(
+            f"floatproof_code == (long long)({kind})floatproof_code" for kind in (result, result[1:])
+        )
+        keep = f"long long floatproof_code = {expression}; out0[i] = floatproof_code;"
+        return f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
