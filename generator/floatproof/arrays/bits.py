@@ -2,11 +2,13 @@
 
 import numbers
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
@@ -54,7 +56,9 @@ def _raw_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def float_bits(values: ArrayLike) -> tuple[Array, Format]:
     """The bit patterns of an array of floats, without a copy, and their format."""
-    array = np.asarray(values)
+    if (held := torch_only_format(values)) and held.bits >= 8:
+        return tensor_bits(values), held
+    array = as_numpy(values)
     # NumPy has already rounded a large integer that stands in a list beside floats.
     if isinstance(values, list | tuple) and array.dtype.kind == "f":
         exact = np.asarray(values, object)
@@ -69,15 +73,24 @@ def float_bits(values: ArrayLike) -> tuple[Array, Format]:
     return raw_bits(array), format
 
 
+def _has_codes_of(held: Format, format: Format) -> bool:
+    """NVFP4's unsigned scales are held in the signed E4M3. A negative one is out of range."""
+    layout = attrgetter("exponent_bits", "mantissa_bits", "bias", "specials", "has_zero")
+    return held == format or (held.sign_bits > format.sign_bits and layout(held) == layout(format))
+
+
 def checked_codes(codes: ArrayLike, format: Format) -> Array:
-    array = np.asarray(codes)
+    held = torch_only_format(codes)
+    if held and held.bits >= 8 and not _has_codes_of(held, format):
+        raise InputError(f"codes of {format.name} must be integers, or of that type, not {held.name}")
+    array = tensor_bits(codes) if held and held.bits >= 8 else as_numpy(codes)
     # NumPy makes floats of a list that has integers on both sides of 2^63.
     if isinstance(codes, list | tuple) and array.size and array.dtype == np.float64:
         items = np.asarray(codes, object)
         if all(isinstance(item, numbers.Integral) for item in items.flat):
             checked_code(items.min(), format)
             array = items.astype(np.uint64)
-    if is_type_of(array.dtype, format):
+    if is_type_of(array.dtype, format) or ((held := _format_of(array.dtype)) and _has_codes_of(held, format)):
         array = raw_bits(array)
     if array.size:
         if array.dtype.kind not in "iu":

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import CHUNK, Array, float_bits, unsigned
 from floatproof.arrays.codec import decode_array
+from floatproof.arrays.foreign import as_numpy
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
 from floatproof.arrays.scaling import Scaling
@@ -70,7 +71,7 @@ def quantize(
     """
     block = builtin_catalog().block(block_format)
     recipe, plain = block.recipe(scale_rule), filled(values, 0)
-    source, array = float_bits(plain)[1], np.asarray(plain)
+    source, array = float_bits(plain)[1], as_numpy(plain)
     if not -array.ndim <= whole_number(axis, "axis") < array.ndim:
         raise InputError(f"an array of shape {array.shape} has no axis {axis} to make blocks along")
     rows = np.moveaxis(array, axis, -1)

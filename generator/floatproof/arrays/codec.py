@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import CHUNK, Array, checked_codes, float_bits, unsigned
+from floatproof.arrays.foreign import as_numpy
 from floatproof.arrays.lookup import lookup_for
 from floatproof.arrays.masks import filled, masked_like, refuse_mask
 from floatproof.arrays.steps import MAX_TABLE_BITS
@@ -107,7 +108,7 @@ def _random_column(random: ArrayLike | None, mode: Mode, shape: tuple[int, ...])
         checked_random(None, mode)
         return []
     refuse_mask(random, "random numbers")
-    drawn = np.asarray(random)
+    drawn = as_numpy(random)
     for extreme in (drawn.min(), drawn.max()) if drawn.size else (0,):
         checked_random(extreme, mode)
     try:

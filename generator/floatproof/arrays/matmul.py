@@ -12,6 +12,7 @@ from floatproof.arrays.bits import Array, checked_codes
 from floatproof.arrays.blocks import Quantized
 from floatproof.arrays.codec import decode_array, encode_array
 from floatproof.arrays.dot import Factors, dot, lanes_of, nearest_in, plus, result_codes
+from floatproof.arrays.foreign import as_numpy
 from floatproof.arrays.masks import refuse_mask
 from floatproof.arrays.summing import cut, nearest_sum, odd_sum, require_nearest
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
@@ -139,7 +140,7 @@ def _scales(name: str, given: ArrayLike, format: ScaledFormat, codes: Array, axi
     refuse_mask(given, "scales")
     counts = format.extent.counts(np.moveaxis(codes, axis, 1).shape)
     shape = counts if axis else counts[::-1]
-    scales = np.asarray(given) if format.has_wide_scale else _checked(f"{name}_scales", given, format.scale)
+    scales = as_numpy(given) if format.has_wide_scale else _checked(f"{name}_scales", given, format.scale)
     if np.squeeze(scales).shape != tuple(side for side in shape if side != 1):
         raise InputError(f"{name}_scales must have the shape {shape}, not {scales.shape}")
     if not format.has_wide_scale:

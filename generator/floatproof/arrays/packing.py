@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
 from floatproof.arrays.codec import decode_array
+from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
 from floatproof.arrays.magnitudes import rounded
 from floatproof.arrays.masks import refuse_mask
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
@@ -84,7 +85,7 @@ def unpack(
         return gathered(_scales(data, format), sides, layout)
     element, layout, group = _resolve(format, layout)
     refuse_mask(data, "packed bytes")
-    rows = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.atleast_1d(data)
+    rows = np.atleast_1d(_packed_bytes(data, element))
     if rows.size and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() > 255):
         raise InputError("packed data must be bytes: integers from 0 to 255")
     room = rows.shape[-1] * 8 // element.bits
@@ -95,6 +96,12 @@ def unpack(
     if group > 1:
         codes = codes.take(np.argsort(_order(room, layout, group)), axis=-1)
     return codes[..., :count]
+
+
+def _packed_bytes(data: ArrayLike | bytes, element: Format) -> Array:
+    if isinstance(data, bytes | bytearray):
+        return np.frombuffer(data, np.uint8)
+    return tensor_bits(data) if torch_only_format(data) == element else as_numpy(data)
 
 
 def _from_stream(rows: Array, bits: int, count: int) -> Array:
@@ -146,7 +153,8 @@ def _scales(given: ArrayLike | bytes, name: str | AnyFormat) -> Array:
             raise InputError(f"{len(given)} bytes are no whole number of {format.name} scales")
         codes = np.frombuffer(given, item)
         given = decode_array(codes, format).astype(np.float32) if format.bits > 8 else codes
-    scales = np.asarray(given)
+    held = torch_only_format(given)
+    scales = tensor_bits(given) if held and held.bits == 8 else as_numpy(given)
     if _is_float(scales) and format.bits > 8:
         return scales
     # NVFP4's scales often come as the signed E4M3.

@@ -1,0 +1,51 @@
+"""Other libraries' arrays, as NumPy's. No library is imported: whoever has its arrays has done that."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
+
+
+def as_numpy(given: Any) -> NDArray[Any]:
+    """A torch type that NumPy lacks becomes float32, which holds its values exactly. Raises InputError."""
+    format = torch_only_format(given)
+    if format and format.bits < 8:
+        raise InputError(f"{given.dtype} has several codes in each item: unpack gives them one by one")
+    return _converted(given, "float32" if format else None)
+
+
+def torch_only_format(given: Any) -> Format | None:
+    """That of a torch tensor whose type NumPy lacks, such as bfloat16."""
+    if not _is_tensor(given):
+        return None
+    formats = builtin_catalog().formats.values()
+    format = next((one for one in formats if f"torch.{one.names.get('torch')}" == str(given.dtype)), None)
+    return None if format is None or "numpy" in format.names else format
+
+
+def tensor_bits(tensor: Any) -> NDArray[Any]:
+    return _converted(tensor, f"uint{8 * tensor.element_size()}", by_bits=True)
+
+
+def _is_tensor(given: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(given, torch.Tensor)
+
+
+def _converted(given: Any, torch_type: str | None, by_bits: bool = False) -> NDArray[Any]:
+    try:
+        if not _is_tensor(given):
+            return np.asarray(given)
+        tensor = given.detach().cpu().resolve_neg()
+        dtype = getattr(sys.modules["torch"], torch_type) if torch_type else tensor.dtype
+        return np.asarray((tensor.view(dtype) if by_bits else tensor.to(dtype)).numpy())
+    except (TypeError, ValueError, RuntimeError) as error:
+        reason = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"cannot read this {type(given).__name__} as one dense array of numbers: {reason}"
+        ) from None
