@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 from floatproof.catalog.errors import warn_unused
 from floatproof.judging.judge import judge
@@ -65,7 +65,7 @@ def _results(
     """One for each setting in which the target has the task."""
     bindings, entry = bind(worker, asked), worker.target.entry
     if not bindings:
-        detail = f"the target has no such {asked.noun}" + (" that gives flags" if asked.gives_flags else "")
+        detail = worker.load(methodcaller("why_unsupported", asked))
         yield result_of(about(asked, entry=entry, verdict="unsupported", detail=detail))
 
     def advance(index: int, share: float) -> None:

@@ -20,15 +20,13 @@ _KINDS = {
 _SHOWN_RANGES = 5
 _SHOWN_EXAMPLES = 4
 _SHOWN_RULES = 5
+_SHOWN_REASONS = 5
 
 
 def nothing_checked(report: Report) -> str:
-    words = "nothing was checked: the target has nothing of what was asked for"
-    if any(result.setting.flags for result in report.results):
-        return f"{words}. No built-in library gives flags."
-    if any(result.setting.rounding for result in report.results):
-        return f"{words}. It may have no switch for that --rounding."
-    return words
+    reasons = [*dict.fromkeys(result.detail for result in report.results if result.detail)]
+    shown = "\n  ".join(reasons[:_SHOWN_REASONS]) or "the target has nothing of what was asked for"
+    return f"nothing was checked: {shown}"
 
 
 def headline(result: Result) -> str:

@@ -88,3 +88,16 @@ class Implementation:
         """One for each position of the library's switches, from the method named after the operation."""
         method = getattr(self, task.method, None)
         return method(task) if method else ()
+
+    def lack(self, task: Task) -> str | None:
+        """What the library is known to lack, for a task that got no offer. If in doubt, None."""
+        return None
+
+    def why_unsupported(self, task: Task) -> str:
+        if lack := self.lack(task):
+            return f"the library lacks it: {lack}"
+        if task.gives_flags:
+            return "Floatproof does not drive it: it reads no library's exception flags"
+        if any(True for _ in self.offers(task)):
+            return f"Floatproof does not drive it with this setting ({task.setting}); the library may have it"
+        return f"Floatproof does not drive this {task.noun}; the library may have it"

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.operations.task import Task
@@ -18,6 +19,7 @@ from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Target
 from floatproof.targets.libraries.array_api import is_in_one_format
 from floatproof.targets.libraries.intrinsics import Intrinsics
+from floatproof.targets.libraries.lacks import missing_type
 
 _HEADERS = ("cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "cuda_fp6.h", "cuda_fp4.h")
 # For each wide type: its word in the names of functions, and `x` as that type.
@@ -84,6 +86,13 @@ class Cuda(Intrinsics):
         if target.device not in (None, "cpu"):
             self.device, self._capabilities = _find_gpus()
             self.chunk = 1 << 22
+
+    def lack(self, task: Task) -> str | None:
+        def may_have(format: Format) -> bool:
+            """PTX has types that the headers leave out, and each release brings further unsigned scales."""
+            return "cuda" in format.names or "ptx" in format.names or not format.sign_bits
+
+        return missing_type(task, "CUDA", may_have)
 
     def notes(self, task: Task, setting: Setting) -> tuple[str, ...]:
         if not self.device or not _runs_in_software(task, setting, self._capabilities[0]):

@@ -6,11 +6,13 @@ import ml_dtypes
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH, Implementation, Offer
 from floatproof.targets.libraries.array_api import CONSTANTS, DIAGONALS, IN_TILES, functions_for, notes_on
+from floatproof.targets.libraries.lacks import missing_rounding, missing_type
 from floatproof.targets.snippets import dtype_of, python_offer, variable
 
 _IMPORTS = 'import jax, ml_dtypes\njax.config.update("jax_enable_x64", True)'
@@ -20,6 +22,18 @@ class Jax(Implementation):
     version = jax.__version__
     device = None if jax.default_backend() == "cpu" else jax.devices()[0].device_kind
     chunk = 1 << 20
+
+    def lack(self, task: Task) -> str | None:
+        if lack := missing_type(task, "jax", _has_type):
+            return lack
+        sides = task.source, task.to
+        if isinstance(task, Convert) and all(map(_has_type, sides)) and not all(map(_dtype_of, sides)):
+            return (
+                None
+                if self.device or task.source == task.to
+                else "XLA cannot compile a cast of a 6-bit type for the CPU"
+            )
+        return missing_rounding(task, "astype")
 
     def convert(self, task: Task) -> Iterator[Offer]:
         if _dtype_of(task.source) and (to := _dtype_of(task.to)):
@@ -48,12 +62,15 @@ class Jax(Implementation):
             yield python_offer(task, _IMPORTS, CONSTANTS, setup=f"info = jax.numpy.finfo({dtype})")
 
 
-def _dtype_of(format: AnyFormat) -> str | None:
+def _has_type(format: AnyFormat) -> bool:
     dtype = dtype_of(format, ml_dtypes)
+    return dtype is not None and hasattr(jax.numpy, dtype.partition(".")[2])
+
+
+def _dtype_of(format: AnyFormat) -> str | None:
     # XLA computes nothing in 6-bit types.
-    if not dtype or (isinstance(format, Format) and format.bits == 6):
-        return None
-    return dtype if hasattr(jax.numpy, dtype.partition(".")[2]) else None
+    has_6_bits = isinstance(format, Format) and format.bits == 6
+    return dtype_of(format, ml_dtypes) if _has_type(format) and not has_6_bits else None
 
 
 def _in_few_lengths(offer: Offer) -> Offer:

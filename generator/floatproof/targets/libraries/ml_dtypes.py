@@ -5,6 +5,7 @@ import ml_dtypes
 from floatproof.operations.task import Task
 from floatproof.targets.base import Offer
 from floatproof.targets.libraries.numpy import NumPy
+from floatproof.targets.snippets import dtype_of
 
 
 class MlDtypes(NumPy):
@@ -14,3 +15,8 @@ class MlDtypes(NumPy):
     def offers(self, task: Task) -> Iterable[Offer]:
         is_its_own = any("ml_dtypes" in format.names for format in (*task.sources, task.to))
         return super().offers(task) if is_its_own else ()
+
+    def why_unsupported(self, task: Task) -> str:
+        if all(map(dtype_of, (*task.sources, task.to))):
+            return "Floatproof does not drive it here: the target numpy checks NumPy's own types"
+        return super().why_unsupported(task)

@@ -14,6 +14,7 @@ from floatproof.targets.libraries.array_api import (
     is_in_one_format,
     notes_on,
 )
+from floatproof.targets.libraries.lacks import missing_blocks, missing_rounding, missing_type
 from floatproof.targets.snippets import dtype_of, python_offer
 
 
@@ -24,6 +25,16 @@ class NumPy(Implementation):
     @property
     def _imports(self) -> str:
         return f"import {self.extension.__name__}" if self.extension else ""
+
+    def lack(self, task: Task) -> str | None:
+        library = self.extension.__name__ if self.extension else "NumPy"
+        if task.op == "fma":
+            return f"{library} has no fused multiply-add"
+        return (
+            missing_type(task, library, lambda format: dtype_of(format, self.extension))
+            or missing_blocks(task, library)
+            or missing_rounding(task, "astype")
+        )
 
     def convert(self, task: Task) -> Iterator[Offer]:
         source, to = dtype_of(task.source, self.extension), dtype_of(task.to, self.extension)

@@ -3,13 +3,18 @@ from collections.abc import Iterator
 import onnx
 
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.onnx_cast import casts
+from floatproof.targets.libraries.lacks import missing_type
+from floatproof.targets.libraries.onnx_cast import casts, has_type
 from floatproof.targets.snippets import python_offer
 
 
 class OnnxReference(Implementation):
     version = onnx.__version__
+
+    def lack(self, task: Task) -> str | None:
+        return missing_type(task, "ONNX", has_type)
 
     def convert(self, task: Convert) -> Iterator[Offer]:
         for cast in casts(task):

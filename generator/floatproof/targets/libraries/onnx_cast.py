@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import onnx
 
+from floatproof.catalog.format import Format
 from floatproof.operations.convert.operation import Convert
 from floatproof.reports.schema import Setting
 
@@ -20,9 +21,13 @@ class Cast(NamedTuple):
     model_line: str
 
 
+def has_type(format: Format) -> bool:
+    return format.names.get("onnx") in onnx.TensorProto.DataType.keys()  # noqa: SIM118
+
+
 def casts(task: Convert) -> Iterator[Cast]:
     names = [side.names.get("onnx", "") for side in (task.source, task.to)]
-    if not all(name in onnx.TensorProto.DataType.keys() for name in names):  # noqa: SIM118
+    if not (has_type(task.source) and has_type(task.to)):
         return
     source, to = task.source, task.to
     if source == to:

@@ -5,8 +5,10 @@ import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, NotImplemented
 
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.onnx_cast import casts
+from floatproof.targets.libraries.lacks import missing_type
+from floatproof.targets.libraries.onnx_cast import casts, has_type
 from floatproof.targets.snippets import python_offer
 
 _SESSION = """options = onnxruntime.SessionOptions()
@@ -17,6 +19,11 @@ session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPU
 
 class OnnxRuntime(Implementation):
     version = onnxruntime.__version__
+
+    def lack(self, task: Task) -> str | None:
+        if isinstance(task, Convert) and any(casts(task)) and not any(self.convert(task)):
+            return "onnxruntime's CPU provider refuses a model with this Cast"
+        return missing_type(task, "ONNX", has_type)
 
     def convert(self, task: Convert) -> Iterator[Offer]:
         for cast in casts(task):

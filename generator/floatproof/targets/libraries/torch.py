@@ -9,11 +9,13 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.libraries.array_api import CONSTANTS, DIAGONALS, IN_TILES, functions_for, notes_on
+from floatproof.targets.libraries.lacks import missing_rounding, missing_type
 from floatproof.targets.snippets import dtype_of, python_offer
 
 _AS_BYTES = "y = y.cpu().view(torch.uint8).numpy()"
@@ -30,6 +32,20 @@ class Torch(Implementation):
         self.device = device_name(self._where)
         if self.device:
             self.chunk = 1 << 22
+
+    def lack(self, task: Task) -> str | None:
+        if lack := missing_type(task, "torch", lambda format: hasattr(torch, format.names.get("torch", ""))):
+            return lack
+        source, to = (getattr(torch, one.names.get("torch", ""), None) for one in (task.source, task.to))
+        # On a GPU, a missing kernel may be a failed assertion, after which nothing runs.
+        if isinstance(task, Convert) and source and to and not self.device and not _casts(source, to):
+            return f"torch has no kernel that casts {source} to {to} on the CPU"
+        if isinstance(task, Arithmetic) and (dtype := _dtype_of(task.source)):
+            for setting, name in functions_for(task):
+                function = _OWN_NAMES.get(name, name)
+                if task.switched(setting) and not self._has(function, dtype, len(task.names)):
+                    return f"torch.{function} has no kernel for {dtype} on this device"
+        return missing_rounding(task, "Tensor.to")
 
     def convert(self, task: Task) -> Iterator[Offer]:
         source, to = _dtype_of(task.source), _dtype_of(task.to)
@@ -112,6 +128,14 @@ def _dtype_of(format: AnyFormat) -> Any:
     """None for its packed types too, in which it computes nothing."""
     is_packed = isinstance(format, Format) and format.bits < 8
     return None if is_packed else getattr(torch, format.names.get("torch", ""), None)
+
+
+def _casts(source: Any, to: Any) -> bool:
+    try:
+        torch.zeros(source.itemsize, dtype=torch.uint8).view(source).to(to)
+    except NotImplementedError:
+        return False
+    return True
 
 
 def device_name(device: str) -> str | None:

@@ -6,12 +6,18 @@ from functools import partial
 
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
+from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting, cpu_info
 from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Offer, Target
 from floatproof.targets.libraries.intrinsics import Intrinsics
 
 _FEATURES = {"f16c": ["f16c"], "avx512_bf16": ["avx512bf16", "avx512vl"]}
+_NEEDS: dict[tuple[str | None, str | None], str] = {
+    ("f32", "f16"): "f16c",
+    ("f16", "f32"): "f16c",
+    ("f32", "bf16"): "avx512_bf16",
+}
 _ROUNDINGS = {
     "nearest_even": "_MM_FROUND_TO_NEAREST_INT",
     "toward_zero": "_MM_FROUND_TO_ZERO",
@@ -32,6 +38,11 @@ class X86(Intrinsics):
         self._has = [feature for feature in _FEATURES if feature in cpu_info("flags").split()]
         self._flags = [f"-m{flag}" for feature in self._has for flag in _FEATURES[feature]]
         self.version = ", ".join(feature.upper().replace("_", "-") for feature in self._has) or None
+
+    def lack(self, task: Task) -> str | None:
+        types = (task.source.names.get("mlir"), task.to.names.get("mlir"))
+        feature = _NEEDS.get(types) if isinstance(task, Convert) else None
+        return f"this CPU does not report {feature}" if feature and feature not in self._has else None
 
     def expressions(self, task: Convert) -> Iterator[tuple[Setting, str]]:
         types = (task.source.names.get("mlir"), task.to.names.get("mlir"))
