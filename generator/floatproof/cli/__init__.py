@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from floatproof.catalog.errors import InputError, OptionWarning, SelfCheckError
-from floatproof.cli import building, checking, checkpoints, compute, convert, export, formats, units
+from floatproof.cli import building, checking, checkpoints, compute, convert, export, formats, init, units
 from floatproof.cli.terminal import complain, whole_output
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -25,6 +25,7 @@ for command in (
     building.build,
     building.vectors,
     export.export,
+    init.init,
     checking.check,
     checking.verify,
     checking.merge,

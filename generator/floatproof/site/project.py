@@ -15,7 +15,7 @@ from floatproof.catalog.format import Format
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes")
 _MANUAL = (
-    *("quick-start", "checking", "blocks", "tensors", "arithmetic", "integers", "hardware"),
+    *("quick-start", "checking", "profiles", "blocks", "tensors", "arithmetic", "integers", "hardware"),
     *("dot", "matmul"),
     *("exhaustive", "captures", "checkpoints"),
     *("ci", "exports", "files", "catalog", "recipes", "units", "conventions"),
