@@ -26,6 +26,8 @@ PAGES = [page for page in [ROOT / "README.md", *sorted(MANUAL.iterdir())] if BLO
 def run(command, folder):
     for program in re.findall(r"\b(?:cc|node|iverilog)\b", command):
         needs(program)
+    if ".cpp:" in command:
+        needs("c++")
     if "check torch" in command:
         pytest.importorskip("torch")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

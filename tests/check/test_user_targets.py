@@ -32,6 +32,7 @@ def test_c_converters(examples, target):
         status, (result,) = checked(*target, *BF16, cwd=examples)
         assert (status, result["verdict"], result["cause"]) == expected
         (examples / "bf16.c").write_text((examples / "bf16.c").read_text().replace(ROUNDING_TERM, ""))
+    assert any("codes went as integers" in note for note in result["notes"]) == (target == ["lib.so:to_bf16"])
     (examples / "again.c").write_text(result["examples"][0]["snippet"])
     subprocess.run(["cc", "again.c", *["./lib.so"] * ("lib.so" in target[0])], cwd=examples, check=True)
     assert (

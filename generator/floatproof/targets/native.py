@@ -25,6 +25,7 @@ from floatproof.targets.snippets import hex_list
 HEADERS = "#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n"
 OwnTypes = Mapping[str, str]
 """A function's own type for each of the arrays in0... and out0... where that is not the `c_type`."""
+_PLAIN: OwnTypes = MappingProxyType({})
 _GUARD = 256
 _SIGNED_WRAP = 1 << 15
 """How far before an array a signed 16-bit index lands, once it has wrapped."""
@@ -123,7 +124,7 @@ def array_parameters(task: Task) -> str:
     return ", ".join([*inputs, *outputs, "size_t n"])
 
 
-def over_arrays(function: Any, task: Task) -> Callable[..., Any]:
+def over_arrays(function: Any, task: Task, own_types: OwnTypes = _PLAIN) -> Callable[..., Any]:
     """Wrap a C function with the parameters of `array_parameters`."""
     function.argtypes = [ctypes.c_void_p] * len(task.operands + task.results) + [ctypes.c_size_t]
     function.restype = None
@@ -144,6 +145,9 @@ def over_arrays(function: Any, task: Task) -> Callable[..., Any]:
         buffers = [Guarded(column, size, lead) for size, column in zip(sizes, task.results, strict=True)]
         function(*(array.ctypes.data for array in held), *(one.items.ctypes.data for one in buffers), rows)
         outputs = [one.codes().reshape(one.column.shape(rows)) for one in buffers]
+        # A type of its own for TF32, such as CUTLASS's, may leave anything in the unused bits.
+        if "out0" in own_types and padding_of(task.results[0]):
+            outputs[0] &= (1 << task.results[0].bits) - 1
         return outputs if len(outputs) > 1 else outputs[0]
 
     return convert
@@ -167,7 +171,7 @@ def c_snippet(
     preamble: str,
     statement: str,
     inputs: Sequence[Array],
-    own_types: OwnTypes = MappingProxyType({}),
+    own_types: OwnTypes = _PLAIN,
 ) -> str:
     """A program in which `statement` turns the arrays in0... of n rows into out0..."""
     rows = len(inputs[0])

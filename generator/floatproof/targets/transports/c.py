@@ -20,6 +20,11 @@ from floatproof.targets.transports import c_glue, c_tensors
 from floatproof.targets.transports.c_build import SOURCES, loops_around
 from floatproof.targets.transports.c_call import Call, Form
 
+_UNCHECKED = (
+    "A shared object's types cannot be seen, so codes went as integers. If the function takes or returns "
+    "_Float16 or __bf16, declare it in a source file, and name the library in a profile."
+)
+
 
 class CFunction(Implementation):
     def __init__(self, target: Target) -> None:
@@ -43,7 +48,20 @@ class CFunction(Implementation):
             return
         snippet = partial(native.c_snippet, task, self._preamble(call), call.statement, own_types=own_types)
         placements = "none" if call.form is Form.SCALAR else "contiguous"
-        yield Offer(_over_arrays(function, stray, task), snippet, task.setting, placements)
+        yield Offer(
+            _over_arrays(function, stray, task, own_types),
+            snippet,
+            task.setting,
+            placements,
+            self._notes(call),
+        )
+
+    def _notes(self, call: Call) -> tuple[str, ...]:
+        """The 16-bit floats of C travel in other registers than integers, and a shared object hides which."""
+        by_value = [slot.column for slot in call.slots if slot.column and slot.kind == "Code"]
+        if self._is_source or not any(column.format and column.bits == 16 for column in by_value):
+            return ()
+        return (_UNCHECKED,)
 
     def _preamble(self, call: Call) -> str:
         if not self._is_source:
@@ -84,8 +102,8 @@ def is_symbol(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
 
 
-def _over_arrays(function: Any, stray: ctypes.c_int, task: Task) -> Callable[..., Any]:
-    loop = native.over_arrays(function, task)
+def _over_arrays(function: Any, stray: ctypes.c_int, task: Task, own_types: OwnTypes) -> Callable[..., Any]:
+    loop = native.over_arrays(function, task, own_types)
 
     def convert(*inputs: Array) -> Any:
         outputs = loop(*inputs)

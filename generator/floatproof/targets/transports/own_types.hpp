@@ -45,11 +45,11 @@ template <Kind kind, class Plain, class T, bool is_result> struct AsItIs {
         is_result ? std::is_convertible<T, Plain>::value : std::is_convertible<Plain, T>::value;
     static constexpr bool acts_as_integer =
         !decltype(gives_float<T>(0))::value && (is_result || decltype(takes_integer<T, Plain>(0))::value);
-    static constexpr bool as_wider_class =
-        sizeof(T) > sizeof(Plain) && converts &&
-        (kind == Kind::Float ? std::is_class<T>::value : acts_as_integer);
+    static constexpr bool as_class = converts && (kind == Kind::Float
+        ? std::is_class<T>::value && (sizeof(T) > sizeof(Plain) || (sizeof(T) == sizeof(Plain) && is_result))
+        : sizeof(T) > sizeof(Plain) && acts_as_integer);
     static constexpr bool value =
-        is_number ? kind != Kind::Code : std::is_integral<T>::value ? as_integer : as_wider_class;
+        is_number ? kind != Kind::Code : std::is_integral<T>::value ? as_integer : as_class;
 };
 
 template <class Slot, class T, bool is_result> constexpr bool as_it_is() {
@@ -101,7 +101,8 @@ template <class Slot, class T> struct Argument<Slot, T *, If<Slot::is_array && !
 template <class Slot> struct Argument<Slot, Overloaded, If<Slot::kind == Kind::Code>> {
     const typename Slot::Plain &value;
     static Argument of(const typename Slot::Plain &value) { return {value}; }
-    template <class T, class = If<sizeof(T) == sizeof(value) && !std::is_integral<T>::value>>
+    template <class T, class = If<(std::is_integral<T>::value ? sizeof(T) >= sizeof(value)
+                                                              : sizeof(T) == sizeof(value))>>
     operator T() const { return Argument<Slot, T>::of(value); }
 };
 
@@ -125,8 +126,6 @@ template <class Slot, class T> If<!as_it_is<Slot, T, true>(), typename Slot::Pla
 
 // The parameters of what a name stands for: a List if it is one function, else AsWritten or Overloaded
 
-struct Macro {};
-template <class Tag> AsWritten parameters(Tag, void (*)(Macro));
 template <class Tag, class R, class... P> List<P...> parameters(Tag, R (*)(P...));
 template <class Tag, class R, class F, class... P> List<P...> parameters(Tag, R (F::*)(P...));
 template <class Tag, class R, class F, class... P> List<P...> parameters(Tag, R (F::*)(P...) const);
@@ -166,7 +165,9 @@ template <class Probe> using Declared = decltype(Probe::template floatproof_decl
 template <class Probe, class Integers, class... A> struct Parameters
     : Choice<yes<Declared<Probe>>(), Just<Declared<Probe>>, ByPlainTypes<Probe, Integers, A...>> {};
 
+struct Macro {};
 template <int index, class Found> struct Nth : Just<Found> {};
+template <int index> struct Nth<index, List<Macro>> : Just<AsWritten> {};
 template <int index> struct Nth<index, List<>> : Just<AsWritten> {};
 template <int index, class P, class... Rest>
 struct Nth<index, List<P, Rest...>> : Choice<index == 0, Just<P>, Nth<index - 1, List<Rest...>>> {};
