@@ -104,6 +104,7 @@ def carry_lost_into(binade):
     def index(self, index, below, size):
         size = 2**self.f.mantissa_bits
         carries = (index > below) & (index % size == 0) & (binade is None or index // size == binade)
+        carries &= index < len(self.grid) - 1
         return np.where(carries, index - size, index)
 
     return {"index": index}

@@ -39,10 +39,10 @@ def float32_log2(self, amax):
         ({"exponents": float32_log2}, "inexact_log2"),
         ({"scales": lambda self, amax: (self.exponents(amax) + 127) % 256}, "scale_wraps"),
         ({"exponents": lambda self, amax: Quantizer.exponents(self, amax) - (amax == 2.0**70)}, None),
-        ({"scales": lambda self, amax: np.maximum(Quantizer.scales(self, amax), 1)}, None),
-        ({"amax": lambda self, x: np.abs(x[:, :-1]).max(axis=1)}, None),
+        ({"scales": lambda self, amax: np.maximum(Quantizer.scales(self, amax), 1)}, "scale_clamped"),
+        ({"amax": lambda self, x: np.abs(x[:, :-1]).max(axis=1)}, "wrong_amax"),
         ({"amax": lambda self, x: np.maximum(x.max(axis=1), -x.min(axis=1) * (1 + 2**-23))}, None),
-        ({"amax": lambda self, x: np.maximum(x.max(axis=1), 0)}, None),
+        ({"amax": lambda self, x: np.maximum(x.max(axis=1), 0)}, "wrong_amax"),
         (
             {"scales": lambda self, amax: np.where(amax == 0, 255, Quantizer.scales(self, amax))},
             "nan_from_finite",
@@ -163,7 +163,7 @@ def test_dequantizers():
     assert (
         outcome(lambda scales, codes: right(scales[np.arange(len(scales)) & ~1], codes), *pair)[0] == "fail"
     )
-    assert outcome(by_shifting, *pair)[:2] == ("fail", None)
+    assert outcome(by_shifting, *pair)[:2] == ("fail", "smallest_scale")
     assert outcome(lambda scales, codes: right(np.minimum(scales, 254), codes), *pair)[:2] == (
         "fail",
         "nan_lost",

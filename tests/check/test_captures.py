@@ -234,7 +234,7 @@ def test_bad_ways_to_read(tmp_path, options, message):
 )
 def test_the_output_says_what_was_judged_and_left_out(tmp_path, content, note):
     assert_the_four_rows(judged(saved(tmp_path, content)))
-    assert note in floatproof("verify", "log.txt", *PAIR, cwd=tmp_path).stdout
+    assert note in floatproof("verify", "log.txt", *PAIR, cwd=tmp_path).stdout.replace("\n", " ")
 
 
 @pytest.mark.parametrize(

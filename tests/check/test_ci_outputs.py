@@ -29,7 +29,7 @@ def test_a_report_has_the_contracted_shape(examples):
         "1.00390625",
         "3f80 (1) and 3f81 (1.0078125)",
         "a tie goes to the even code",
-        "to reproduce",
+        "add --verbose",
     ):
         assert words in done.stdout
 

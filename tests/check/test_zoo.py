@@ -74,15 +74,18 @@ def test_double_rounding(target):
 def test_each_lost_sticky_bit(target):
     for source, width in (("float32", 23), ("float64", 52)):
         for bit in range(width - get_format(target).mantissa_bits - 2, -1, -5):
-            assert_fault(faulty(target, **zoo.without_bit(bit)), source, target, None)
+            result = assert_fault(faulty(target, **zoo.without_bit(bit)), source, target, "lost_sticky_bits")
+            assert f"bit {bit} of its input" in result.detail
     assert_fault(
         faulty(target, "toward_positive", **zoo.without_bit(3)),
         "float32",
         target,
-        None,
+        "lost_sticky_bits",
         rounding="toward_positive",
     )
-    assert_fault(faulty(target, fraction=zoo.sticky_lost_in_subnormals), "float32", target, None)
+    assert_fault(
+        faulty(target, fraction=zoo.sticky_lost_in_subnormals), "float32", target, "lost_sticky_bits"
+    )
 
 
 @pytest.mark.parametrize("target", COMMON)
@@ -96,7 +99,7 @@ def test_wrong_rounding(target):
 @pytest.mark.parametrize("target", COMMON)
 def test_lost_carry(target):
     for binade in (None, 1, 2, get_format(target).max_rank >> get_format(target).mantissa_bits):
-        assert_fault(faulty(target, **zoo.carry_lost_into(binade)), "float32", target, None)
+        assert_fault(faulty(target, **zoo.carry_lost_into(binade)), "float32", target, "lost_carry")
 
 
 @pytest.mark.parametrize("target", COMMON)
@@ -128,8 +131,8 @@ def test_shifts_that_wrap(source, exponent):
 @pytest.mark.parametrize("target", WITH_BEYOND)
 def test_overflow(target):
     assert_fault(faulty(target, **zoo.EARLY_OVERFLOW), "float32", target, "overflow_before_rounding")
-    assert_fault(faulty(target, **zoo.TOP_BINADE_SATURATES), "float32", target, None)
-    assert_fault(faulty(target, **zoo.LATE_OVERFLOW), "float64", target, None)
+    assert_fault(faulty(target, **zoo.TOP_BINADE_SATURATES), "float32", target, "overflow_threshold")
+    assert_fault(faulty(target, **zoo.LATE_OVERFLOW), "float64", target, "overflow_threshold")
     assert_fault(
         Converter(target, policy="saturate"), "float32", target, "different_policy", overflow="nonsaturating"
     )
@@ -159,7 +162,9 @@ def test_lost_sign_of_zero(target):
 
 
 def test_a_negative_zero_that_becomes_nan():
-    result = assert_fault(faulty("e4m3fnuz", **zoo.ZERO_KEEPS_SIGN_BIT), "float32", "e4m3fnuz", None)
+    result = assert_fault(
+        faulty("e4m3fnuz", **zoo.ZERO_KEEPS_SIGN_BIT), "float32", "e4m3fnuz", "negative_zero_as_nan"
+    )
     assert {group.kind for group in result.groups} == {"negative_zero", "underflow", "subnormal_input"}
 
 
@@ -239,8 +244,8 @@ def test_unsigned_formats_and_malformed_codes():
     narrow, wide = Converter("e4m3fn"), Converter("bfloat16")
     assert_fault(Converter("ue4m3", "toward_zero"), "float32", "ue4m3", "truncation")
     assert_fault(Converter("ue5m3", "nearest_away"), "float32", "ue5m3", "wrong_tie_rule")
-    assert_fault(lambda x: narrow(x) + 256 * np.isnan(x), "float32", "e4m3fn", None)
-    assert_fault(lambda x: wide(x).astype(np.uint8), "float32", "bfloat16", None)
+    assert_fault(lambda x: narrow(x) + 256 * np.isnan(x), "float32", "e4m3fn", "special_to_constant")
+    assert_fault(lambda x: wide(x).astype(np.uint8), "float32", "bfloat16", "stuck_bits+nan_lost")
 
 
 def test_any_nan_is_right_unless_it_is_pinned():

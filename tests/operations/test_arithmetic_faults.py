@@ -127,7 +127,12 @@ def test_a_comparison_that_is_wrong_on_nan(one_position):
     assert check(np.less_equal, "float16", op="le").ok
     (result,) = check(lambda a, b: ~(a > b), "float16", op="le").results
     example = result.examples[0]
-    assert (result.to, result.cause, example.got, example.expected) == ("bool", None, "1", "0")
+    assert (result.to, result.cause, example.got, example.expected) == (
+        "bool",
+        "special_to_constant",
+        "1",
+        "0",
+    )
     assert "nan" in example.input_value
 
 

@@ -139,7 +139,8 @@ def test_a_format_that_holds_every_product_is_not_blamed_for_rounding_twice(one_
     saturating = zoo.Converter("e4m3fn", policy="saturate_keep_inf")
     through_half = multiplier("e5m2", lambda x: saturating(x.astype(np.float16)))
     result = result_of(through_half, "e5m2", "e4m3fn")
-    assert (result.verdict, result.cause) == ("fail", None)
+    assert (result.verdict, result.cause) == ("fail", "constant_output")
+    assert "NaN for magnitudes of at least 65536" in result.detail
 
 
 def test_zero_times_infinity(one_position):

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from floatproof import check, get_format
 from floatproof.judging.judge import judge
 from floatproof.judging.result import about, result_of
-from floatproof.operations.evidence import MAX_RANGES, Evidence
+from floatproof.operations.evidence import MAX_RANGES, Charge, Evidence
 from floatproof.operations.registry import task_for
 from floatproof.reports.schema import Example
 from floatproof.targets.snippets import python_offer
@@ -30,13 +30,19 @@ def test_evidence_adds_up_alike_however_it_is_grouped():
             ranges=(*runs, (300 * index + 299, 300 * index + 299)),
             examples=tuple(Example(input=f"{index + step:x}") for step in range(4)),
             behaviour={"nan": {"NaN" if index else "max"}},
-            refuted=frozenset([index % 2]),
+            charges={Charge("truncation" if index else None, "", "results", "zeros"): 199},
         )
 
     a, b, c, d = map(piece, range(4))
     whole = ((a + b) + c) + d
     assert whole == a + (b + (c + d)) == (a + b) + (Evidence() + c + d)
-    assert (whole.checked, whole.mismatches, whole.fingerprint, whole.refuted) == (1200, 796, 6, {0, 1})
+    assert (whole.checked, whole.mismatches, whole.fingerprint, *whole.charges.values()) == (
+        1200,
+        796,
+        6,
+        199,
+        597,
+    )
     assert len(whole.ranges) == MAX_RANGES + 1 and whole.ranges[98:101] == (
         (294, 295),
         (299, 301),
@@ -65,7 +71,8 @@ def test_recorded_blocks_are_judged_without_a_target():
     away = zoo.Quantizer("mxfp4", element=zoo.Converter("fp4", "nearest_away"))
     whole, in_pieces = recorded_blocks(away, 1), recorded_blocks(away, 5)
     assert (whole.verdict, whole.cause, whole.scale_rule) == ("fail", "wrong_tie_rule", ["floor"])
-    assert in_pieces.model_dump(exclude={"examples"}) == whole.model_dump(exclude={"examples"})
+    examples = {"examples": True, "findings": {"__all__": {"example"}}}
+    assert in_pieces.model_dump(exclude=examples) == whole.model_dump(exclude=examples)
 
 
 def test_a_model_must_give_the_blocks_that_the_sample_left_out():

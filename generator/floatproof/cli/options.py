@@ -88,6 +88,7 @@ def hex_code(text: str) -> int:
 
 def task_in(arguments: dict[str, Any]) -> "Task":
     """The one task that a command's arguments name."""
+    from floatproof.operations.parameters import check_allowed
     from floatproof.operations.registry import find_sources, op_named, task_for
     from floatproof.reports.schema import CONVERT
 
@@ -96,6 +97,7 @@ def task_in(arguments: dict[str, Any]) -> "Task":
         raise InputError("say which format to convert to, with --to")
     if arguments["source"] is None and (to is None or op_named(arguments["op"]) == CONVERT):
         raise InputError("say which format the inputs have, with --from")
+    check_allowed(arguments.get("allow"), known)
     sources = find_sources(known, arguments["source"])
     # A capture and an export have flags whenever they can, so they are no part of the task.
     return task_for(

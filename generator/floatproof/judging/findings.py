@@ -30,7 +30,9 @@ def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
         (position,) = (one for one in found if one.cause == POSITION)
         alone = position.model_copy(update={"count": counted.mismatches})
         found = [alone, *(one for one in found if one.allowed)] if evidence.mismatches else found
-    return _joined(found, across_shards=False)
+    found = _joined(found, across_shards=False)
+    has_failed = evidence.mismatches or counted.mismatches
+    return [one for one in found if one.count or one.vector_count or (has_failed and not one.allowed)]
 
 
 def merged(shards: Sequence[Result]) -> list[Finding]:
@@ -47,7 +49,7 @@ def _joined(findings: Iterable[Finding], across_shards: bool) -> list[Finding]:
     joined = []
     for several in alike.values():
         on_vectors = [one.vector_count for one in several if one.vector_count is not None]
-        largest = max(several, key=lambda one: one.count if one.vector_count is None else one.vector_count)
+        largest = max(several, key=lambda one: (one.example is not None, one.vector_count or 0, one.count))
         sums = {
             "count": sum(one.count for one in several),
             "vector_count": (max if across_shards else sum)(on_vectors) if on_vectors else None,

@@ -10,7 +10,7 @@ from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
 from floatproof.catalog.integer import Integer
 from floatproof.catalog.yamlfile import YamlFile
-from floatproof.operations.parameters import Options
+from floatproof.operations.parameters import Options, cause_names, check_allowed
 from floatproof.operations.registry import ALL, find_sources, op_named, operations_named, task_for
 from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import Setting, Shard, TargetInfo
@@ -59,6 +59,7 @@ class Request:
         if not isinstance(self.target.timeout, int | float) or not 0 < self.target.timeout <= 10**6:
             raise InputError("the timeout must be a positive number of seconds, up to a million")
         check_jobs(self.jobs)
+        check_allowed(self.options.get("allow"), self.catalog)
         if (self.shard or self.scheduler) and not self.exhaustive:
             raise InputError("--shard and --scheduler need --exhaustive")
 
@@ -144,6 +145,10 @@ def _from_profile(request: Request, path: Path) -> Agenda:
     file, folder, asked = YamlFile(path), path.parent.resolve(), op_named(request.op or ALL)
     profile = file.parse(Profile)
     tasks, files = [], [path]
+    try:
+        check_allowed(profile.allow, request.catalog)
+    except InputError as error:
+        raise file.error(("allow",), str(error)) from None
     common = extended(request.target.build, profile, file, ())
     for index, entry in enumerate(profile.conversions):
         build = extended(common, entry, file, ("conversions", index))
@@ -157,8 +162,12 @@ def _from_profile(request: Request, path: Path) -> Agenda:
                 warn(f"the compiler's options do nothing unless the target is a source file: {entry.target}")
             files += [*files_of(target), *linked_files(target.build)]
             sources, to = _formats_of(entry, request.catalog)
+            check_allowed(entry.allow, request.catalog)
+            allowed = [*cause_names(request.options.get("allow") or ()), profile.allow, entry.allow]
             if asked in (op_named(entry.op), ALL) and request.asks_for(sources, to):
-                tasks.append((target, [_entry_task(entry, sources, to, request.options)]))
+                tasks.append(
+                    (target, [_entry_task(entry, sources, to, {**request.options, "allow": allowed})])
+                )
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
     info = TargetInfo(name=profile.name or path.name, version=profile.version)

@@ -42,7 +42,7 @@ def result_of(evidence: Evidence) -> Result:
         fields["former_fingerprints"] = []
     if swept and swept.scope:
         fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or RAISED in evidence.marks)
-    if allowed := joined(str(one.cause) for one in evidence.all_charges if one.is_allowed):
+    if allowed := joined(str(one.cause) for one in fields["findings"] if one.allowed):
         note = f"Allowed, and so not counted as wrong: {allowed.replace('+', ', ')}."
         fields["notes"] = (*fields["notes"], note)
     verdict = "fail" if has_failed else "pass"

@@ -76,11 +76,11 @@ class Diagnosis:
         for part, wrong in self.reference.wrong_parts(batch).items():
             unit = self.reference.unit_of(part)
             for causes, predicted in self._shares(part, batch, wrong):
-                if (share := np.minimum(wrong, predicted)).any():
-                    words = "; ".join(causes[name] for name in sorted(causes, key=place_of))
-                    is_allowed = self.allowed.issuperset(str(joined(causes)).split("+"))
-                    yield Charge(joined(causes), words, unit, part, is_allowed), share
-                    wrong = (wrong ^ share) if wrong.dtype == bool else (wrong - share)
+                # A fault that only ever sets right what another spoils has an empty share, and is named too.
+                share, cause = np.minimum(wrong, predicted), str(joined(causes))
+                words = "; ".join(causes[name] for name in sorted(causes, key=place_of))
+                yield Charge(cause, words, unit, part, self.allowed.issuperset(cause.split("+"))), share
+                wrong = (wrong ^ share) if wrong.dtype == bool else (wrong - share)
             if wrong.any():
                 yield (
                     Charge(None, self.doubts.get(part) or self.reference.unexplained(part), unit, part),
@@ -106,7 +106,7 @@ class Diagnosis:
 
     def illustrated(self, batch: Batch) -> Evidence:
         """An example of each charge."""
-        found = self.charges(batch)
+        found = ((charge, share) for charge, share in self.charges(batch) if share.any())
         return Evidence(
             instances={one: self.reference.instance(batch, one.part, share) for one, share in found}
         )
@@ -126,6 +126,8 @@ def _is_against(charge: Charge) -> bool:
 def named(evidence: Evidence) -> dict[str, Any]:
     """The `cause` and `detail` of a result. There is a cause only if it explains every wrong result."""
     counted = [one for one in evidence.all_charges if _is_against(one)]
+    if not any(evidence.count_of(one) for one in counted):
+        return {"cause": None, "detail": ""}
     charges = sorted(counted, key=lambda one: (one.cause is None, place_of(one.cause or ""), one.words))
     causes = [one.cause for one in charges if one.cause]
     words = [one.words for one in charges if one.words != NO_MODEL]

@@ -154,6 +154,9 @@ class Evidence:
         is_lenient = self.diagnosis and self.diagnosis.allowed
         return batch[~self.diagnosis.excused(batch)] if self.diagnosis and is_lenient else batch
 
+    def count_of(self, charge: Charge) -> int:
+        return self.charges.get(charge, 0) + (self.swept.count_of(charge) if self.swept else 0)
+
     @property
     def all_charges(self) -> list[Charge]:
         return list(self.charges | (self.swept.charges if self.swept else {}))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, normal_name, quoted
 from floatproof.exact.mode import whole_number
 from floatproof.reports.causes import CAUSES, POSITION
@@ -24,16 +25,20 @@ def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
     return numbers
 
 
-def _allowed_causes(given: str | Iterable[str]) -> tuple[str, ...]:
+def cause_names(given: str | Iterable[str]) -> tuple[str, ...]:
     listed = given if isinstance(given, str) else ",".join(map(str, given))
-    names = [normal_name(name) for name in re.split(r"[\s,+]+", listed) if name]
-    if unknown := [name for name in names if name not in CAUSES]:
-        nearest = get_close_matches(unknown[0][:100], CAUSES, n=1)
-        hint = f"Did you mean {nearest[0]}?" if nearest else "Give it as a failing check names it."
-        raise InputError(f"cannot allow {quoted(unknown[0])}: there is no such cause. {hint}")
-    if POSITION in names:
-        raise InputError(f"{POSITION} cannot be allowed: no model says which results it would excuse")
-    return tuple(dict.fromkeys(names))
+    return tuple(dict.fromkeys(normal_name(name) for name in re.split(r"[\s,+]+", listed) if name))
+
+
+def check_allowed(given: str | Iterable[str] | None, catalog: Catalog) -> None:
+    known = [*CAUSES, *(recipe.fault.cause for recipe in catalog.recipes if recipe.fault)]
+    for name in cause_names(given or ()):
+        if name == POSITION:
+            raise InputError(f"cannot allow {POSITION}: no model says which results it would excuse")
+        if name not in known:
+            nearest = get_close_matches(name[:100], known, n=1)
+            hint = f"Did you mean {nearest[0]}?" if nearest else "Give it as a failing check names it."
+            raise InputError(f"cannot allow {quoted(name)}: there is no such cause. {hint}")
 
 
 NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
@@ -44,7 +49,7 @@ class Parameters(BaseModel):
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
-    allow: Annotated[tuple[str, ...], BeforeValidator(_allowed_causes)] = ()
+    allow: Annotated[tuple[str, ...], BeforeValidator(cause_names)] = ()
     fits_parameters: bool = True
     """Whether to look for faults with parameters too. An audit has its own models of changed values."""
 

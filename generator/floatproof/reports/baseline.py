@@ -80,6 +80,12 @@ def _is_former(old: Result | Deviation, new: Result) -> bool:
     return old.fingerprint in new.former_fingerprints
 
 
+def _had_another_policy(baseline: Baseline, old: Deviation, new: Result) -> bool:
+    """Whether `old` is of a sweep, judged by a policy that the target does not plainly follow."""
+    is_rejudged = bool(new.former_fingerprints and new.sweep and not new.setting.flags)
+    return is_rejudged and old.swept and not baseline.knows_regions and old.cause in (None, new.cause)
+
+
 def _passes_since_fed_float64(new: Result, target: str) -> bool:
     """The first release fed gfloat's quantizers narrow floats, and blamed gfloat for what came of that."""
     is_narrow_quantizer = bool(new.scale_rule) and new.source != "float64"
@@ -121,7 +127,11 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
         elif old is None:
             if result.deviates and not _was_beyond(baseline, report, result):
                 found[index] = "a new deviation"
-        elif _is_former(old, result) or _passes_since_fed_float64(result, report.target.name):
+        elif (
+            _is_former(old, result)
+            or _had_another_policy(baseline, old, result)
+            or _passes_since_fed_float64(result, report.target.name)
+        ):
             continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
@@ -147,7 +157,7 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
         old = known.get(result.key)
         if old and _passes_since_fed_float64(result, report.target.name):
             yield f"{result.name} passes, now that gfloat is fed float64: write the baseline again"
-        elif old and _is_former(old, result):
+        elif old and (_is_former(old, result) or _had_another_policy(baseline, old, result)):
             yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
         elif not old and _was_beyond(baseline, report, result):
             yield f"{result.name} deviates in a way that the baseline's release could not see: write it again"
@@ -163,7 +173,7 @@ def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]
             assert only is not None
             yield only.name, [f"{'added' if b else 'removed'}: {headline(only)}"]
             continue
-        if _is_former(a, b) and a.verdict == b.verdict:
+        if (_is_former(a, b) or _is_only_named_anew(a, b)) and a.verdict == b.verdict:
             continue
         was, now = _facts(a), _facts(b)
         changes = [
@@ -175,6 +185,12 @@ def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]
             changes = ["the inputs that go wrong, or their results, are not the same ones"]
         if changes:
             yield a.name, changes
+
+
+def _is_only_named_anew(old: Result, new: Result) -> bool:
+    """A report without findings is of a release that knew fewer causes, and stopped at an error."""
+    was, now = _deviation(old).fingerprint, _deviation(new).fingerprint
+    return not old.findings and not old.cause and was is not None and was == now
 
 
 def _facts(result: Result) -> dict[str, str]:

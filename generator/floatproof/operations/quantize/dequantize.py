@@ -196,8 +196,10 @@ class DequantizerReference(Reference[Batch]):
     def models(self, sample: Batch) -> list[Model]:
         def as_casts(batch: Batch, **twists: Any) -> tuple[Roundings, Array]:
             casts, free = self._lanes(batch, **twists)
-            judged = ~(free | self._lanes(batch)[1]) if "order" in twists else ~self._lanes(batch)[1]
-            return casts[judged], judged.reshape(len(batch), -1)
+            # A value that only the twists take beyond the range may come out as anything.
+            outputs = np.where(free, self._cast.expected(casts), casts.outputs)
+            judged = ~self._lanes(batch)[1]
+            return casts.answered([outputs])[judged], judged.reshape(len(batch), -1)
 
         block = self.task.block
         twists = [list(lane_orders(block, self.task.parameters.layout)), self._misread_elements(sample)]

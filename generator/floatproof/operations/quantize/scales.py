@@ -40,6 +40,10 @@ def scale_models(
         part, sides = sample[rows], (np.flatnonzero(rows & wrong), np.flatnonzero(rows & ~wrong))
         probe = sample[np.concatenate([side[:: len(side) // _PROBED + 1] for side in sides])]
         found = [(causes, test) for causes, test in candidates if not (test(probe).any() or test(part).any())]
+        if scope in ("least", "largest"):
+            # So few scales fit many a fault by chance.
+            ordinary = sample[_in_scope("other", sample) & ~wrong]
+            found = [(causes, test) for causes, test in found if not test(ordinary).any()]
         # Of those that are as simple, the one that explains the most elsewhere.
         best = sorted(found, key=lambda one: (len(one[0]), int(one[1](sample).sum())))[: 1 if scope else None]
         return [

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _SPECIAL = ("infinities", "zeros", "NaNs")
 _PROBED = 128
 """The wrong rows, and as many right ones, on which a model is tried before it is tried on all."""
+_FEWEST_IN_A_CAPTURE = 8
 _FOLLOWED = 3
 """The models that explain most, to which a further fault is added."""
 
@@ -47,7 +48,7 @@ def fit(reference: "RoundingReference", batch: Roundings) -> list[Model]:
     return [
         Model(
             scope.region,
-            {fault.cause: words[fault] for fault in model.faults},
+            {fault.cause: words[fault] for fault in model.faults if fault in words},
             partial(_wrong_in, scope, model),
             str(scope),
             partial(_shares_in, scope, model, words, allowed),
@@ -73,8 +74,10 @@ def _shares_in(
     scope: Scope, model: RoundingModel, words: dict[Fault, str], allowed: Sequence[str], batch: Roundings
 ) -> Shares:
     """The faults are added one by one, the allowed ones first. Each gets the outputs that it makes fit."""
-    left, added = scope.rows(batch), []
-    for fault in sorted(model.faults, key=lambda one: one.cause not in allowed):
+    left, added = scope.rows(batch), [fault for fault in model.faults if fault not in words]
+    for fault in sorted(
+        [one for one in model.faults if one in words], key=lambda one: one.cause not in allowed
+    ):
         added.append(fault)
         so_far = RoundingModel(model.reference, tuple(one for one in model.faults if one in added))
         wrong = so_far.wrong(batch)
@@ -111,24 +114,38 @@ class _Search:
         for search, scope in product((self._known_in, self._best_in), scopes):
             rows = scope.rows(self.batch)
             part = self.batch[rows]
-            if models := search(part, part[_spread(self.wrong[rows])]):
+            if models := search(scope, part, part[_spread(self.wrong[rows])]):
                 found[scope] = models
                 self.known += [one for model in models for one in model.faults if one not in self.known]
                 return True
         return False
 
-    def _known_in(self, part: Roundings, probe: Roundings) -> list[RoundingModel]:
+    def _known_in(self, scope: Scope, part: Roundings, probe: Roundings) -> list[RoundingModel]:
         return self._fitting(Tier(lambda _: self.known, has_rivals=True), part, probe)
 
-    def _best_in(self, part: Roundings, probe: Roundings) -> list[RoundingModel]:
+    def _best_in(self, scope: Scope, part: Roundings, probe: Roundings) -> list[RoundingModel]:
         """A model that holds outside the part too is better than a likelier one that does not."""
         local: list[RoundingModel] = []
         for tier in self._tiers(part):
             models = self._fitting(tier, part, probe)
             if models and not self._breaks_right_rows(models[0]):
                 return models
-            local = local or [one for one in models if _may_be_local(one, part)]
+            local = local or [one for one in models if self._may_be_local(one, scope)]
         return local
+
+    def _may_be_local(self, model: RoundingModel, scope: Scope) -> bool:
+        """Whether it is more than chance that it fits here, though it does not elsewhere."""
+        is_whole, is_in_range = scope == Scope(scope.region), scope.region in ("normal values", "subnormals")
+        distinct = len(np.unique(self.batch.sizes[scope.rows(self.batch) & self.wrong]))
+        if distinct < (
+            _FEWEST_IN_A_CAPTURE if self.batch.origin else 1 if is_whole or not is_in_range else 3
+        ):
+            return False
+        new = {fault.cause for fault in model.faults if fault not in self.known}
+        # Beyond the range there are so few outputs that many a fault gives them.
+        if scope.exponents and not is_in_range:
+            return new <= {"exponent_wraps", "shift_wraps", "constant_output", "overflow_threshold"}
+        return is_in_range or not new & {"different_format", "double_rounding", "inexact_log2"}
 
     def _tiers(self, part: Roundings) -> Iterator[Tier]:
         plain = list(dict.fromkeys([*self.known, *self.exact]))
@@ -199,9 +216,12 @@ class _Search:
                 scopes_of.setdefault(fault, {})[scope] = None
         words = {}
         for fault, scopes in scopes_of.items():
-            words[fault] = fault.words + _other_intermediates(fault, found)
-            if self._is_contradicted(fault, scopes, found):
-                words[fault] += f", but only for {listed(list(scopes))}"
+            is_local = self._is_contradicted(fault, scopes, found)
+            is_alone = any(model.faults == (fault,) for scope in scopes for model in found[scope])
+            # Where another fault hid the policy that a target follows throughout, that policy is no fault.
+            if is_local or is_alone or fault.cause != "mixed_policies":
+                only = f", but only for {listed(list(scopes))}" if is_local else ""
+                words[fault] = fault.words + _other_intermediates(fault, found) + only
         return words
 
     def _is_contradicted(
@@ -231,12 +251,6 @@ def _other_intermediates(fault: Fault, found: dict[Scope, list[RoundingModel]]) 
     return "".join(
         sorted(f" or {one.parameters[0].name}" for one in everywhere if one.change is fault.change)
     )
-
-
-def _may_be_local(model: RoundingModel, part: Roundings) -> bool:
-    """Beyond the range there are so few outputs that these fit by chance."""
-    is_in_range = REGIONS[part.regions[0]] in ("normal values", "subnormals")
-    return is_in_range or not _causes(model) & {"different_format", "double_rounding", "inexact_log2"}
 
 
 def _causes(model: RoundingModel) -> frozenset[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
+from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
 from floatproof.operations.codes import agrees, outcomes_of
@@ -24,6 +25,7 @@ from floatproof.reports.schema import Example
 if TYPE_CHECKING:
     from floatproof.operations.rounding.operation import RoundsOnce
 
+Batches = Callable[[], Iterable[Roundings]]
 _ORDINARY = {"exact", "tie_after_even", "tie_after_odd", "near_tie", "carry", "inexact"}
 _WRONG_PROBES = 16
 _LACKING = {flag: f"{flag.words[0]} is missing" for flag in Flags}
@@ -92,18 +94,30 @@ class RoundingReference(Reference[Roundings]):
         wrong = self._wrong(batch, expected)
         return int(wrong.sum()), int((wrong & ~self.has_right_output(batch, expected)).sum())
 
-    def reconsidered(self, as_good: Sequence[Self], batches: Callable[[], Iterable[Roundings]]) -> list[Self]:
-        """Of policies that fault the same outputs, those that are finite where the outputs are."""
-        unlike = dict.fromkeys(as_good, 0)
-        for batch in batches() if len(as_good) > 1 else ():
-            if len(wrong := batch[self.wrong(batch)]):
-                is_finite = shift.parts_of(
-                    wrong.outputs & ((1 << self.task.to.bits) - 1), self.task.to
-                ).finite
-                for one in as_good:
-                    differs = shift.parts_of(one.expected(wrong), self.task.to).finite != is_finite
-                    unlike[one] += int(differs.sum()) if one.wrong(wrong).all() else len(wrong)
-        return [one for one in as_good if unlike[one] == min(unlike.values())]
+    def reconsidered(self, as_good: Sequence[Self], batches: Batches) -> Sequence[Self]:
+        """A fault may make another policy fit better than the one that a target plainly follows."""
+        modes = [mode for mode in self.task.modes if mode.rounding == self.mode.rounding]
+        if len(modes) == 1 or isinstance(self.task.to, Integer):
+            return as_good
+        if not any(self.wrong(batch).any() for batch in batches()):
+            return as_good
+        rivals = dict.fromkeys([*as_good, *(replace(self, mode=mode) for mode in modes)])
+        counts = [[(one._contradictions(batch), *one.misfit(batch)) for one in rivals] for batch in batches()]
+        misfits = np.sum(counts, axis=0).tolist()
+        return [one for one, misfit in zip(rivals, misfits, strict=True) if misfit == min(misfits)]
+
+    def _contradictions(self, batch: Roundings) -> int:
+        """The overflows that are finite, or are not, where its policy forbids that under any rounding."""
+        to = self.task.to
+        beyond = batch[
+            np.isin(batch.regions, [REGIONS.index("overflows"), REGIONS.index("infinities")]) & ~batch.free
+        ]
+        far = shift.codes_of(beyond.parts, beyond.split, np.full(len(beyond), to.max_rank + 1), to, self.mode)
+        is_finite, is_due = (
+            shift.parts_of(codes & ((1 << to.bits) - 1), to).finite for codes in (beyond.outputs, far)
+        )
+        may_round_down = beyond.parts.finite & (beyond.split.rank <= to.max_rank)
+        return int(((is_finite != is_due) & ~(is_finite & may_round_down)).sum())
 
     def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
@@ -235,14 +249,22 @@ class RoundingReference(Reference[Roundings]):
             return f"every result is right, but not its flags: {listed or _NO_FLAGS}"
         return "; ".join(filter(None, [detail, f"beside some right results, {listed or _NO_FLAGS}"]))
 
-    def former_fingerprints(
-        self, ranked: Sequence[Self], batches: Callable[[], Iterable[Roundings]]
-    ) -> list[int]:
-        """The first release let no input be quiet."""
-        if self.quiet == NONE_QUIET:
-            return []
-        former = next(one for one in ranked if one.quiet == NONE_QUIET)
-        return [sum(batch[former.wrong(batch)].fingerprint for batch in batches())]
+    def former_fingerprints(self, ranked: Sequence[Self], batches: Batches) -> list[int]:
+        """Earlier releases took the policy with the fewest mismatches. The first let no input be quiet."""
+
+        def fingerprint(reference: RoundingReference) -> int:
+            return sum(batch[reference.wrong(batch)].fingerprint for batch in batches())
+
+        former = (
+            []
+            if self.quiet == NONE_QUIET
+            else [fingerprint(next(one for one in ranked if one.quiet == NONE_QUIET))]
+        )
+        if (chosen := self.reconsidered([self], batches)[0]) != self and fingerprint(chosen) != fingerprint(
+            self
+        ):
+            former.append(fingerprint(self))
+        return former
 
 
 def _rounding_seen(evidence: Evidence) -> str:

@@ -39,6 +39,7 @@ class Entry(Compiling, Setting, validate_by_name=False):
     keep_alive: bool = False
     tininess: str | None = None
     constants: Listed | None = None
+    allow: Listed = Field("", description="Causes to accept, beside those of the profile.")
 
     @model_validator(mode="after")
     def _has_its_formats(self) -> Self:
@@ -57,4 +58,5 @@ class Profile(Compiling):
     schema_version: SchemaVersion = 1
     name: str | None = None
     version: str | None = None
+    allow: Listed = Field("", description="Causes to accept in every entry.")
     conversions: list[Entry] = Field(min_length=1)

@@ -84,7 +84,9 @@ def plateaus(clues: Clues) -> Iterator[Fault]:
         edge, is_included = simplest_edge(int(sizes[sizes < first].max()), first)
         low = edge + (not is_included)
         reach.append(f"{'of at least' if is_included else 'above'} {_size_text(edge)}")
-    if run[1] < _INFINITY:
+    if run[1] < _INFINITY and cause == "overflow_threshold" and _size(last) < clues.to.max:
+        high, reach[-1] = run[1], f"{reach[-1]}, short of an overflow"
+    elif run[1] < _INFINITY:
         edge, is_outside = simplest_edge(last, int(sizes[sizes > last].min()))
         high = edge + (not is_outside)
         reach.append(f"{'below' if is_outside else 'up to'} {_size_text(edge)}")
@@ -112,12 +114,8 @@ def _plateau_cause(clues: Clues, constant: _Constant, below: int, above: int, si
             return "overflow_threshold"
     if is_top and is_endless and 0 < rank < to.max_rank and _size(below) < to.magnitude(rank):
         return "different_clamp"
-    if (
-        rank <= 1
-        and not is_special
-        and _size(below) <= to.magnitude(1)
-        and end < to.magnitude(to.min_normal_rank + 2)
-    ):
+    is_low = _size(below) <= to.magnitude(1) and end < to.magnitude(to.min_normal_rank + 2)
+    if rank <= 1 and not is_special and is_low and (not below or end >= to.magnitude(1)):
         return "underflow_threshold"
     # Elsewhere, one wrong entry of a table would look the same.
     is_an_end = clues.distinct > 1 and (not below or start >= to.max)
