@@ -205,7 +205,7 @@ WRONG = [
     case(
         "ties-away",
         *fp8(ROW, divide=lambda self, x, s, a: np.nextafter(x / s, np.copysign(F32(np.inf), x))),
-        None,
+        "wrong_tie_rule+rounding_threshold",
     ),
     case(
         "mx-has-no-slack",

@@ -83,9 +83,9 @@ def test_each_lost_sticky_bit(target):
         "lost_sticky_bits",
         rounding="toward_positive",
     )
-    assert_fault(
-        faulty(target, fraction=zoo.sticky_lost_in_subnormals), "float32", target, "lost_sticky_bits"
-    )
+    # FP4 has one tie below its normal values that goes down, and that is its threshold of underflow.
+    cause = "underflow_threshold" if target == "fp4" else "lost_sticky_bits"
+    assert_fault(faulty(target, fraction=zoo.sticky_lost_in_subnormals), "float32", target, cause)
 
 
 @pytest.mark.parametrize("target", COMMON)

@@ -9,7 +9,7 @@ from floatproof.judging.result import result_of
 from floatproof.operations.evidence import Evidence, Scope
 from floatproof.reports.schema import Report, Result
 
-_COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep"}
+_COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep", "findings"}
 _UNLISTED_RANGE = (-2, -2)
 """Stands for those that a capped list left out."""
 

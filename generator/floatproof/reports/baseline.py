@@ -102,8 +102,9 @@ def _was_beyond(baseline: Baseline, report: Report, result: Result) -> bool:
     return was_right or (bool(result.setting.tensors) and is_among_all)
 
 
-def _has_changed(old: Deviation, new: Deviation, same_vectors: bool, knows_regions: bool) -> bool:
+def _has_changed(old: Deviation, result: Result, same_vectors: bool, knows_regions: bool) -> bool:
     """A cause is only our name for some outputs, and a later release may find a better one."""
+    new = _deviation(result)
     if old.verdict != new.verdict:
         return True
     if new.verdict == "error" and not knows_regions:
@@ -111,8 +112,14 @@ def _has_changed(old: Deviation, new: Deviation, same_vectors: bool, knows_regio
     if same_vectors and old.swept == new.swept:
         outputs = attrgetter("mismatches", "fingerprint", "other_results")
         return bool(outputs(old) != outputs(new))
-    newly_named = old.cause is None and not (same_vectors and knows_regions)
-    return old.cause != new.cause and not newly_named
+    if old.cause is not None or new.cause is None:
+        return old.cause != new.cause
+    if not same_vectors:
+        return False
+    # Only one of the two has swept, and a cause has been named since. The vectors must show no more.
+    on_vectors = result.sweep.vector_fingerprint if result.sweep else None
+    is_the_same = (on_vectors == old.fingerprint) if result.sweep else (new.mismatches <= old.mismatches)
+    return knows_regions or not is_the_same
 
 
 def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
@@ -135,7 +142,7 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
             continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
-        elif _has_changed(old, _deviation(result), same_vectors, baseline.knows_regions):
+        elif _has_changed(old, result, same_vectors, baseline.knows_regions):
             was = f"{old.verdict}, {old.mismatches:,} wrong, cause {old.cause or 'unknown'}"
             found[index] = f"the deviation has changed; the baseline has {was}"
     return found

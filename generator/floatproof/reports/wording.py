@@ -121,7 +121,7 @@ def observations(result: Result) -> list[tuple[str, str]]:
 def sentence(finding: Finding) -> str:
     if finding.cause:
         return f"{finding.cause}{' (allowed)' * finding.allowed}: {finding.detail}"
-    return f"unexplained: {finding.detail}"
+    return f"{'wrong flags' if finding.unit == 'flags' else 'unexplained'}: {finding.detail}"
 
 
 def extent(finding: Finding) -> str:
@@ -132,7 +132,7 @@ def extent(finding: Finding) -> str:
         count = (
             f"{finding.vector_count:,} wrong among the vectors" if finding.vector_count else "with the others"
         )
-    is_told = finding.cause or finding.unit not in ("results", "flags") or finding.where == ["results"]
+    is_told = finding.cause or finding.unit != "results" or finding.where == ["results"]
     return count if is_told else f"{count} ({', '.join(finding.where)})"
 
 

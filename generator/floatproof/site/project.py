@@ -15,8 +15,8 @@ from floatproof.catalog.format import Format
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes")
 _MANUAL = (
-    *("quick-start", "checking", "profiles", "blocks", "tensors", "arithmetic", "integers", "hardware"),
-    *("dot", "matmul"),
+    *("quick-start", "checking", "causes", "profiles", "blocks", "tensors", "arithmetic", "integers"),
+    *("hardware", "dot", "matmul"),
     *("exhaustive", "captures", "checkpoints"),
     *("ci", "exports", "files", "catalog", "recipes", "units", "conventions"),
     *("cli", "api", "performance", "limits", "architecture"),

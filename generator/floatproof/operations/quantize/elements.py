@@ -1,6 +1,7 @@
 """A quantizer's elements as casts, and the twists by which other values than the right ones reach those."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from floatproof.arrays.magnitudes import rounded
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST
 from floatproof.operations.convert.operation import Convert
-from floatproof.operations.diagnosis import Model
+from floatproof.operations.diagnosis import Causes, Model, Shares
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
 from floatproof.operations.rounding.batch import Roundings
@@ -30,7 +31,21 @@ def element_models(reference: "QuantizerReference", sample: Blocks, fits_paramet
     options = {"overflow": CAST.overflow, "allow": task.parameters.allow, "fits_parameters": fits_parameters}
     cast = Convert.of((reference.scaling.format,), task.to.element, options)
     as_casts, twists = partial(_as_casts, reference, cast), _twists(task, fits_parameters)
-    return lane_models("elements", RoundingReference(cast, reference.mode), as_casts, twists, sample)
+    models = lane_models("elements", RoundingReference(cast, reference.mode), as_casts, twists, sample)
+    if reference.slack and reference.slack.precision:
+        of_normals = [model for model in models if model.scope == "normal values"]
+        models += [
+            replace(model, scope="uncertain", shares=partial(_uncertain, reference, model.causes))
+            for model in of_normals
+        ]
+    return models
+
+
+def _uncertain(reference: "QuantizerReference", causes: Causes, blocks: Blocks) -> Shares:
+    """Where the order of operations decides the quotient, a model can only say that it gives a neighbour."""
+    assert reference.slack is not None
+    is_neighbour = np.abs(blocks.codes.astype(np.int64) - reference.compare(blocks).codes) <= 1
+    return [(causes, is_neighbour & ~reference.slack.is_certain(blocks))]
 
 
 def _twists(task: "Quantizing", fits_parameters: bool) -> Iterator[list[Twist]]:
@@ -68,6 +83,9 @@ def _as_casts(
         lanes &= slack.is_certain(blocks)
     values = blocks.flushed_values if flushes else blocks.values
     scaled = reference.scaling.scaled(values, blocks.amax, compared.chosen, compared.held)
+    # A quotient that is too small for the host is still an underflow, and no zero.
+    is_lost = (scaled == 0) & (values != 0)
+    scaled[is_lost] = np.copysign(np.finfo(scaled.dtype).tiny, scaled[is_lost])
     with np.errstate(all="ignore"):
         scaled[compared.chosen == 0] *= at_smallest
         if clears_the_largest:

@@ -1,68 +1,42 @@
-"""Finds the faults of a rounding, one region of the inputs at a time.
+"""The faults that a search has found, as models in words."""
 
-A model is named only if it gives every output in its scope: a region, or failing that one sign or some
-binades of it. Faults that have explained one scope are tried first in the next, so that the findings merge.
-"""
-
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from itertools import chain, product
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.operations.diagnosis import Model, Shares
-from floatproof.operations.rounding import textbook
 from floatproof.operations.rounding.batch import REGIONS, Roundings
-from floatproof.operations.rounding.fitting import fitted_faults
 from floatproof.operations.rounding.models import Fault, RoundingModel
-from floatproof.operations.rounding.regions import Scope, listed
+from floatproof.operations.rounding.regions import SPECIAL, Scope, listed
+from floatproof.operations.rounding.search import Found, Search
+from floatproof.operations.rounding.textbook import through
 
 if TYPE_CHECKING:
     from floatproof.operations.rounding.reference import RoundingReference
 
-_SPECIAL = ("infinities", "zeros", "NaNs")
-_PROBED = 128
-"""The wrong rows, and as many right ones, on which a model is tried before it is tried on all."""
-_FEWEST_IN_A_CAPTURE = 8
-_FOLLOWED = 3
-"""The models that explain most, to which a further fault is added."""
-
-
-class Tier(NamedTuple):
-    faults: Callable[[RoundingModel], Iterable[Fault]]
-    """Those that may be added to a model."""
-    depth: int = 3
-    """The most that are added."""
-    has_rivals: bool = False
-    """Whether causes that fit equally are in doubt. Otherwise the earlier is the better."""
-    given: tuple[Fault, ...] = ()
-    """Those that every model has."""
-
 
 def fit(reference: "RoundingReference", batch: Roundings) -> list[Model]:
-    search, allowed = _Search(reference, batch), batch.task.parameters.allow
+    search, models = Search(reference, batch), []
     found = search.explanations()
-    words = search.wording(found)
-    return [
-        Model(
-            scope.region,
-            {fault.cause: words[fault] for fault in model.faults if fault in words},
-            partial(_wrong_in, scope, model),
-            str(scope),
-            partial(_shares_in, scope, model, words, allowed),
-            _rounding_of(model, batch)
-            if scope == Scope("normal values") and search.is_textbook(model)
-            else "",
-        )
-        for scope, rivals in found.items()
-        for model in rivals
-    ]
+    words = _wording(search)
+    for scope, rivals in found.items():
+        for model in rivals:
+            causes = {fault.cause: words[fault] for fault in model.faults if fault in words}
+            shares = partial(_shares_in, scope, model, words, batch.task.parameters.allow)
+            has_a_rule = scope == Scope("normal values") and set(model.faults) <= set(search.exact)
+            rounding = _rounding_of(model, batch) if has_a_rule else ""
+            models.append(
+                Model(scope.region, causes, partial(_wrong_in, scope, model), str(scope), shares, rounding)
+            )
+    return models
 
 
 def _rounding_of(model: RoundingModel, batch: Roundings) -> str:
-    formats = [fault.parameters[0].name for fault in model.faults if fault.change is textbook.through]
+    formats = [fault.parameters[0].name for fault in model.faults if fault.change is through]
     return ", after rounding to ".join([model.work(batch[:1]).rule, *formats])
 
 
@@ -74,190 +48,56 @@ def _shares_in(
     scope: Scope, model: RoundingModel, words: dict[Fault, str], allowed: Sequence[str], batch: Roundings
 ) -> Shares:
     """The faults are added one by one, the allowed ones first. Each gets the outputs that it makes fit."""
-    left, added = scope.rows(batch), [fault for fault in model.faults if fault not in words]
-    for fault in sorted(
-        [one for one in model.faults if one in words], key=lambda one: one.cause not in allowed
-    ):
-        added.append(fault)
-        so_far = RoundingModel(model.reference, tuple(one for one in model.faults if one in added))
+    left, absent = scope.rows(batch), [fault for fault in model.faults if fault in words]
+    for fault in sorted(absent, key=lambda one: one.cause not in allowed):
+        absent.remove(fault)
+        so_far = RoundingModel(model.reference, tuple(one for one in model.faults if one not in absent))
         wrong = so_far.wrong(batch)
         yield {fault.cause: words[fault]}, left & ~wrong
         left = left & wrong
 
 
-class _Search:
-    def __init__(self, reference: "RoundingReference", batch: Roundings) -> None:
-        self.batch, self.right = batch, RoundingModel(reference)
-        self.wrong = self.right.wrong(batch)
-        self.known: list[Fault] = []
-        self.exact = list(textbook.exact_faults(reference))
+def _wording(search: Search) -> dict[Fault, str]:
+    """Each fault in words, which say where it holds unless that is everywhere."""
+    scopes_of: dict[Fault, dict[Scope, None]] = {}
+    for scope, rivals in search.found.items():
+        for fault in chain.from_iterable(model.faults for model in rivals):
+            scopes_of.setdefault(fault, {})[scope] = None
+    words = {}
+    for fault, scopes in scopes_of.items():
+        is_local = _is_contradicted(fault, scopes, search)
+        is_alone = any(model.faults == (fault,) for scope in scopes for model in search.found[scope])
+        # Where another fault hid the policy that a target follows throughout, that policy is no fault.
+        if is_local or is_alone or fault.cause != "mixed_policies":
+            only = f", but only for {listed(list(scopes))}" if is_local else ""
+            words[fault] = fault.words + _other_intermediates(fault, search.found) + only
+    return words
 
-    def is_textbook(self, model: RoundingModel) -> bool:
-        return all(fault in self.exact for fault in model.faults)
 
-    def explanations(self) -> dict[Scope, list[RoundingModel]]:
-        """The widest regions come first, as they say most about a fault."""
-        found: dict[Scope, list[RoundingModel]] = {}
-        for region in ("normal values", "subnormals", "overflows", "underflows", *_SPECIAL):
-            if not self._explain(Scope(region), found):
-                for negative in (False, True):
-                    self._explain(Scope(region, negative), found)
-        return found
-
-    def _explain(self, whole: Scope, found: dict[Scope, list[RoundingModel]]) -> bool:
-        rows = whole.rows(self.batch)
-        if not (rows & self.wrong).any():
+def _is_contradicted(fault: Fault, scopes: Iterable[Scope], search: Search) -> bool:
+    """Whether it would spoil the model of another scope, or an output that is right."""
+    batch, right = search.batch, search.right
+    # A fault of finite values is not expected of the special ones, which have branches of their own.
+    is_of_finite = any(scope.region not in SPECIAL for scope in scopes)
+    ignored = np.isin(batch.regions, [REGIONS.index(one) for one in SPECIAL if is_of_finite])
+    is_right = ~search.wrong & ~ignored
+    for scope, rivals in search.found.items():
+        rows = scope.rows(batch) & ~ignored
+        is_right &= ~rows
+        is_its_own = any(fault in model.faults for model in rivals)
+        if not is_its_own and right.plus(fault, *rivals[0].faults).wrong(batch[rows]).any():
             return True
-        if whole.negative is not None and np.array_equal(rows, Scope(whole.region).rows(self.batch)):
-            return False
-        scopes = dict.fromkeys([whole, whole.narrowed(self.batch, self.wrong)])
-        for search, scope in product((self._known_in, self._best_in), scopes):
-            rows = scope.rows(self.batch)
-            part = self.batch[rows]
-            if models := search(scope, part, part[_spread(self.wrong[rows])]):
-                found[scope] = models
-                self.known += [one for model in models for one in model.faults if one not in self.known]
-                return True
-        return False
-
-    def _known_in(self, scope: Scope, part: Roundings, probe: Roundings) -> list[RoundingModel]:
-        return self._fitting(Tier(lambda _: self.known, has_rivals=True), part, probe)
-
-    def _best_in(self, scope: Scope, part: Roundings, probe: Roundings) -> list[RoundingModel]:
-        """A model that holds outside the part too is better than a likelier one that does not."""
-        local: list[RoundingModel] = []
-        for tier in self._tiers(part):
-            models = self._fitting(tier, part, probe)
-            if models and not self._breaks_right_rows(models[0]):
-                return models
-            local = local or [one for one in models if self._may_be_local(one, scope)]
-        return local
-
-    def _may_be_local(self, model: RoundingModel, scope: Scope) -> bool:
-        """Whether it is more than chance that it fits here, though it does not elsewhere."""
-        is_whole, is_in_range = scope == Scope(scope.region), scope.region in ("normal values", "subnormals")
-        distinct = len(np.unique(self.batch.sizes[scope.rows(self.batch) & self.wrong]))
-        if distinct < (
-            _FEWEST_IN_A_CAPTURE if self.batch.origin else 1 if is_whole or not is_in_range else 3
-        ):
-            return False
-        new = {fault.cause for fault in model.faults if fault not in self.known}
-        # Beyond the range there are so few outputs that many a fault gives them.
-        if scope.exponents and not is_in_range:
-            return new <= {"exponent_wraps", "shift_wraps", "constant_output", "overflow_threshold"}
-        return is_in_range or not new & {"different_format", "double_rounding", "inexact_log2"}
-
-    def _tiers(self, part: Roundings) -> Iterator[Tier]:
-        plain = list(dict.fromkeys([*self.known, *self.exact]))
-        yield Tier(lambda _: plain, has_rivals=True)
-        if loose := list(textbook.loose_faults(part)):
-            yield Tier(lambda _: [*plain, *loose])
-        if not part.task.parameters.fits_parameters:
-            return
-
-        def any_fault(model: RoundingModel) -> Iterable[Fault]:
-            return chain(plain, fitted_faults(model, part, self.batch))
-
-        # Parameters are fitted to what the known faults leave, or they would bend to cover those too.
-        if given := self._known_to_apply(part):
-            yield Tier(any_fault, depth=1, given=given)
-        yield Tier(any_fault, depth=2)
-
-    def _known_to_apply(self, part: Roundings) -> tuple[Fault, ...]:
-        model = self.right
-        for fault in self.known:
-            tried = model.plus(fault)
-            matters = (tried.work(part).codes != model.work(part).codes).any()
-            spoils = (tried.wrong(part) & ~model.wrong(part)).any()
-            if matters and not spoils and fault.cause not in _causes(model):
-                model = tried
-        return model.faults
-
-    def _fitting(self, tier: Tier, part: Roundings, probe: Roundings) -> list[RoundingModel]:
-        """Those with the fewest faults that give all of a part."""
-        start = self.right.plus(*tier.given)
-        followed = {start: int(start.wrong(probe).sum())}
-        for _ in range(tier.depth):
-            misses: dict[RoundingModel, int] = {}
-            for model, before in followed.items():
-                causes = {fault.cause for fault in model.faults}
-                for fault in tier.faults(model):
-                    if fault.cause not in causes:
-                        count = int(model.plus(fault).wrong(probe).sum())
-                        misses |= {model.plus(fault): count} if count < before or not count else {}
-            if fitting := [one for one, count in misses.items() if not count and not one.wrong(part).any()]:
-                return self._ranked(fitting, tier)
-            by_causes: dict[frozenset[str], RoundingModel] = {}
-            for model in sorted(misses, key=misses.__getitem__):
-                by_causes.setdefault(_causes(model), model)
-            followed = {model: misses[model] for model in list(by_causes.values())[:_FOLLOWED]}
-        return []
-
-    def _ranked(self, models: list[RoundingModel], tier: Tier) -> list[RoundingModel]:
-        """Those that explain the most in all regions."""
-        misses = [int(model.wrong(self._overview).sum()) for model in models]
-        best = [model for model, count in zip(models, misses, strict=True) if count == min(misses)]
-        return best if tier.has_rivals else [one for one in best if _causes(one) == _causes(best[0])]
-
-    @cached_property
-    def _overview(self) -> Roundings:
-        """Some wrong and some right rows of each region."""
-        members = (np.flatnonzero(self.batch.regions == region) for region in range(len(REGIONS)))
-        return self.batch[np.concatenate([rows[_spread(self.wrong[rows])] for rows in members])]
-
-    def _breaks_right_rows(self, model: RoundingModel) -> bool:
-        return bool((model.wrong(self._overview) & ~self.right.wrong(self._overview)).any())
-
-    def wording(self, found: dict[Scope, list[RoundingModel]]) -> dict[Fault, str]:
-        """Each fault in words, which say where it holds unless that is everywhere."""
-        scopes_of: dict[Fault, dict[Scope, None]] = {}
-        for scope, rivals in found.items():
-            for fault in chain.from_iterable(model.faults for model in rivals):
-                scopes_of.setdefault(fault, {})[scope] = None
-        words = {}
-        for fault, scopes in scopes_of.items():
-            is_local = self._is_contradicted(fault, scopes, found)
-            is_alone = any(model.faults == (fault,) for scope in scopes for model in found[scope])
-            # Where another fault hid the policy that a target follows throughout, that policy is no fault.
-            if is_local or is_alone or fault.cause != "mixed_policies":
-                only = f", but only for {listed(list(scopes))}" if is_local else ""
-                words[fault] = fault.words + _other_intermediates(fault, found) + only
-        return words
-
-    def _is_contradicted(
-        self, fault: Fault, scopes: Iterable[Scope], found: dict[Scope, list[RoundingModel]]
-    ) -> bool:
-        """Whether it would spoil the model of another scope, or an output that is right."""
-        # A fault of finite values is not expected of the special ones, which have branches of their own.
-        is_of_finite = any(scope.region not in _SPECIAL for scope in scopes)
-        ignored = np.isin(self.batch.regions, [REGIONS.index(one) for one in _SPECIAL if is_of_finite])
-        is_right, all_found = ~self.wrong & ~ignored, {fault: None}
-        for scope, rivals in found.items():
-            rows = scope.rows(self.batch) & ~ignored
-            is_right, all_found = is_right & ~rows, all_found | dict.fromkeys(rivals[0].faults)
-            is_its_own = any(fault in model.faults for model in rivals)
-            if not is_its_own and self.right.plus(fault, *rivals[0].faults).wrong(self.batch[rows]).any():
-                return True
-        right = self.batch[is_right]
-        return bool((self.right.plus(fault).wrong(right) & self.right.plus(*all_found).wrong(right)).any())
+    # One fault may undo another.
+    others = batch[is_right]
+    return bool((right.plus(fault).wrong(others) & right.plus(*search.known).wrong(others)).any())
 
 
-def _other_intermediates(fault: Fault, found: dict[Scope, list[RoundingModel]]) -> str:
+def _other_intermediates(fault: Fault, found: Found) -> str:
     """The formats that fit wherever the one that it rounds through does."""
-    if fault.change is not textbook.through:
+    if fault.change is not through:
         return ""
     by_scope = [{one for model in rivals for one in model.faults} for rivals in found.values()]
     everywhere = set.intersection(*(faults for faults in by_scope if fault in faults)) - {fault}
     return "".join(
         sorted(f" or {one.parameters[0].name}" for one in everywhere if one.change is fault.change)
     )
-
-
-def _causes(model: RoundingModel) -> frozenset[str]:
-    return frozenset(fault.cause for fault in model.faults)
-
-
-def _spread(wrong: Array) -> Array:
-    # An odd stride, as the cases come in runs of two signs.
-    sides = (np.flatnonzero(wrong), np.flatnonzero(~wrong))
-    return np.concatenate([rows[:: (len(rows) // _PROBED) | 1] for rows in sides])

@@ -12,7 +12,7 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
-from floatproof.operations.codes import agrees, outcomes_of
+from floatproof.operations.codes import agrees, is_code, outcomes_of
 from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Causes, Model, Shares, named
 from floatproof.operations.evidence import MAX_EXAMPLES, Evidence, Span
 from floatproof.operations.reference import Reference, spread
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from floatproof.operations.rounding.operation import RoundsOnce
 
 Batches = Callable[[], Iterable[Roundings]]
-_ORDINARY = {"exact", "tie_after_even", "tie_after_odd", "near_tie", "carry", "inexact"}
 _WRONG_PROBES = 16
 _LACKING = {flag: f"{flag.words[0]} is missing" for flag in Flags}
 _NEEDLESS = {flag: f"{flag.words[0]} is raised needlessly" for flag in Flags}
@@ -107,17 +106,14 @@ class RoundingReference(Reference[Roundings]):
         return [one for one, misfit in zip(rivals, misfits, strict=True) if misfit == min(misfits)]
 
     def _contradictions(self, batch: Roundings) -> int:
-        """The overflows that are finite, or are not, where its policy forbids that under any rounding."""
-        to = self.task.to
-        beyond = batch[
-            np.isin(batch.regions, [REGIONS.index("overflows"), REGIONS.index("infinities")]) & ~batch.free
-        ]
-        far = shift.codes_of(beyond.parts, beyond.split, np.full(len(beyond), to.max_rank + 1), to, self.mode)
-        is_finite, is_due = (
-            shift.parts_of(codes & ((1 << to.bits) - 1), to).finite for codes in (beyond.outputs, far)
-        )
+        """The overflows that plainly saturate where its policy does not, or the reverse."""
+        to, regions = self.task.to, [REGIONS.index("overflows"), REGIONS.index("infinities")]
+        beyond = batch[np.isin(batch.regions, regions) & ~batch.free & is_code(batch.outputs, to)]
+        due = shift.codes_of(beyond.parts, beyond.split, np.full(len(beyond), to.max_rank + 1), to, self.mode)
+        is_finite, should_be = (shift.parts_of(codes, to).finite for codes in (beyond.outputs, due))
+        is_clamped = is_finite & ((beyond.outputs & to.rank_mask) >= to.max_rank - (1 << to.mantissa_bits))
         may_round_down = beyond.parts.finite & (beyond.split.rank <= to.max_rank)
-        return int(((is_finite != is_due) & ~(is_finite & may_round_down)).sum())
+        return int(np.where(should_be, ~is_finite, is_clamped & ~may_round_down).sum())
 
     def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
@@ -182,7 +178,7 @@ class RoundingReference(Reference[Roundings]):
         return "results" if part in REGIONS else "flags"
 
     def unexplained(self, part: str) -> str:
-        return NO_MODEL if part in REGIONS else "the result is right, but not its flags"
+        return NO_MODEL if part in REGIONS else f"the result is right, but {part}"
 
     def models(self, sample: Roundings) -> Iterator[Model]:
         yield from diagnosis.fit(self, sample)
@@ -214,9 +210,7 @@ class RoundingReference(Reference[Roundings]):
         rounding = " or ".join(dict.fromkeys(mode.rounding for mode in best))
         if self.task.is_lossless:
             rounding = "none needed"
-        elif "output wrong" in evidence.marks and (
-            _ORDINARY.intersection(evidence.groups) or 2 * evidence.mismatches > evidence.checked
-        ):
+        elif _is_unlike_a_rounding(evidence):
             rounding = _rounding_seen(evidence)
         found = named(evidence)
         largest_first = sorted(
@@ -265,6 +259,15 @@ class RoundingReference(Reference[Roundings]):
         ):
             former.append(fingerprint(self))
         return former
+
+
+def _is_unlike_a_rounding(evidence: Evidence) -> bool:
+    """Whether normal values are wrong, or most of all values."""
+    counts = [(one.part, count) for one, count in evidence.charges.items() if one.part in REGIONS]
+    return (
+        any(part == "normal values" for part, _ in counts)
+        or 2 * sum(count for _, count in counts) > evidence.checked
+    )
 
 
 def _rounding_seen(evidence: Evidence) -> str:

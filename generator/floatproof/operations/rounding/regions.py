@@ -7,6 +7,8 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.operations.rounding.batch import REGIONS, Roundings
 
+IN_RANGE = ("normal values", "subnormals")
+SPECIAL = ("infinities", "zeros", "NaNs")
 _ADJECTIVES = {None: "", False: "positive ", True: "negative "}
 
 

@@ -6,9 +6,10 @@ from floatproof.operations.rounding.batch import REGIONS, Roundings
 from floatproof.operations.rounding.fitting import bits, ends, steps, values
 from floatproof.operations.rounding.fitting.clues import Clues
 from floatproof.operations.rounding.models import Fault, RoundingModel
+from floatproof.operations.rounding.regions import IN_RANGE
 
 _FEWEST_IN_A_CAPTURE = 4
-_OF_ONE_INPUT = (values.other_formats, bits.signs, ends.zeros_as_nan, ends.plateaus, ends.constants)
+_OF_ONE_INPUT = (bits.signs, ends.zeros_as_nan, ends.plateaus, values.other_formats, ends.constants)
 _OF_THE_ENDS = (values.logarithms, steps.lost_sticky_bits, ends.wraps)
 _OF_THE_RANGE = (
     values.scaled,
@@ -37,7 +38,7 @@ def fitted_faults(model: RoundingModel, part: Roundings, whole: Roundings) -> It
     guesses = [] if clues.to.twos_complement else [*_OF_ONE_INPUT]
     # Some guess fits any one input, and many do where all the right outputs are alike.
     if clues.distinct > 1:
-        is_in_range = REGIONS[part.regions[0]] in ("subnormals", "normal values")
+        is_in_range = REGIONS[part.regions[0]] in IN_RANGE
         guesses += _OF_THE_RANGE if is_in_range else _OF_THE_ENDS
     for guess in guesses:
         yield from guess(clues)
