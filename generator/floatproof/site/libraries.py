@@ -37,7 +37,9 @@ class Note(Strict):
 
 
 def _causes_of(result: Result) -> list[str]:
-    joined = filter(None, [result.cause, *(group.cause for group in result.groups)])
+    joined = filter(
+        None, [result.cause, *(one.cause for one in result.findings), *(one.cause for one in result.groups)]
+    )
     return list(dict.fromkeys(cause.strip() for several in joined for cause in several.split("+")))
 
 
