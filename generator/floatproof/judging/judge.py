@@ -23,12 +23,11 @@ def judge(
     """Choose the reference that fits best, gather what is wrong under it, and find models of that."""
     misfits = _misfits(references, stream)
     ranked = sorted(references, key=misfits.__getitem__)
-    former = list(map(fingerprint_text, ranked[0].former_fingerprints(ranked, stream)))
     as_good = ranked[0].reconsidered([one for one in ranked if misfits[one] == misfits[ranked[0]]], stream)
     best = as_good[0]
     _confirm(best)
 
-    evidence = Evidence(references=tuple(as_good), facts={"former_fingerprints": former})
+    evidence = Evidence(references=tuple(as_good)) + _as_formerly(ranked, best, stream)
     if not any(misfits.get(best) or _misfits([best], stream)[best]):
         return sum(map(best.examine, stream()), evidence)
 
@@ -39,6 +38,14 @@ def judge(
     return evidence + found + diagnosis.illustrated(sample)
 
 
+def _as_formerly(ranked: Sequence[Reference[Any]], best: Reference[Any], stream: Stream) -> Evidence:
+    """What a baseline from an earlier release has of the same outputs."""
+    fingerprints, former = ranked[0].former_fingerprints(ranked, stream), best.displaced(ranked[0])
+    if former and (fingerprint := former.fingerprint_of(stream())) != best.fingerprint_of(stream()):
+        fingerprints.append(fingerprint)
+    return Evidence(former=former, facts={"former_fingerprints": list(map(fingerprint_text, fingerprints))})
+
+
 def _diagnosed(reference: Reference[Any], stream: Stream) -> tuple[Batch, Diagnosis]:
     """Models are fitted to a sample of a long stream, and must then hold for all of it."""
     batches = iter(stream())
@@ -47,8 +54,9 @@ def _diagnosed(reference: Reference[Any], stream: Stream) -> tuple[Batch, Diagno
         joined, is_thinned = sample + batch, True
         sample = joined[reference.telling_rows(joined)]
     models = list(reference.models(sample))
-    for batch in stream() if is_thinned else ():
-        models = [model for model in models if not model.wrong(batch).any()]
+    if is_thinned:
+        for batch in stream():
+            models = [model for model in models if not model.wrong(batch).any()]
     return sample, Diagnosis.among(models, reference, sample)
 
 

@@ -10,6 +10,7 @@ from floatproof.operations.evidence import Evidence, Scope
 from floatproof.reports.schema import Report, Result
 
 _COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep", "findings"}
+_OF_EACH_SHARD = {"ranges", "ranges_capped", "former_fingerprint"}
 _UNLISTED_RANGE = (-2, -2)
 """Stands for those that a capped list left out."""
 
@@ -50,7 +51,7 @@ def _joined(parts: Sequence[Result]) -> Result:
     if errors := [part for part in parts if part.verdict == "error"]:
         return errors[0]
     first = parts[0]
-    bases = [part.sweep and part.sweep.model_dump(exclude={"ranges", "ranges_capped"}) for part in parts]
+    bases = [part.sweep and part.sweep.model_dump(exclude=_OF_EACH_SHARD) for part in parts]
     if any(basis != bases[0] for basis in bases):
         raise InputError(
             f"the shards of {first.name} do not match: the target or the options differed between them"
@@ -85,4 +86,5 @@ def _swept(shard: Result, scope: Scope) -> Evidence:
         ranges.append(_UNLISTED_RANGE)
     fingerprint = int(shard.fingerprint or "0", 16)
     swept = Evidence(shard.checked, shard.mismatches, fingerprint, scope=scope, ranges=tuple(ranges))
+    swept += Evidence(former_fingerprint=int(shard.sweep.former_fingerprint or "0", 16))
     return Evidence(examples=tuple(shard.examples), swept=swept)

@@ -5,7 +5,7 @@ from typing import Any
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.judging.findings import findings_of
 from floatproof.operations.codes import either, fingerprint_text, hex_code
-from floatproof.operations.evidence import MAX_RANGES, RAISED, Evidence, Scope
+from floatproof.operations.evidence import MAX_RANGES, Evidence, Scope
 from floatproof.operations.task import Task
 from floatproof.reports.causes import POSITION, joined
 from floatproof.reports.schema import Range, Result, Sweep
@@ -40,8 +40,11 @@ def result_of(evidence: Evidence) -> Result:
         fields |= _with_position(fields["cause"], fields["detail"], *evidence.position)
         # No earlier release knew of this fault, so no fingerprint of theirs may excuse it.
         fields["former_fingerprints"] = []
+        if "sweep" in fields:
+            fields["sweep"].former_fingerprint = None
     if swept and swept.scope:
-        fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or RAISED in evidence.marks)
+        skips_overflows = fields.get("overflow") == ["raises"]
+        fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or skips_overflows)
     if allowed := joined(str(one.cause) for one in fields["findings"] if one.allowed):
         note = f"Allowed, and so not counted as wrong: {allowed.replace('+', ', ')}."
         fields["notes"] = (*fields["notes"], note)
@@ -90,6 +93,7 @@ def _sweep(vectors: Evidence, swept: Evidence, scope: Scope) -> Sweep:
         mode=scope.mode,
         vector_mismatches=vectors.mismatches,
         vector_fingerprint=_fingerprint(vectors),
+        former_fingerprint=fingerprint_text(swept.former_fingerprint) if swept.former_fingerprint else None,
         operand_bits=list(scope.operand_bits),
         ranges=[
             Range(first=operands(first), last=operands(last)) for first, last in swept.ranges[:MAX_RANGES]

@@ -92,9 +92,9 @@ def _check(
         best = evidence.references[0]
         # These go first, so that their examples lead.
         if task.takes_tensors:
-            evidence = run_shrinking(binding, evidence.unexcused(batch), best) + evidence
+            evidence = run_shrinking(binding, batch[~evidence.excused(batch)], best) + evidence
         elif not task.has_wide_rows:
-            evidence = run_positions(binding, batch, best, references) + evidence
+            evidence = run_positions(binding, batch, evidence, references) + evidence
         elif not evidence.mismatches:
             evidence += run_long_call(binding, best.probes(batch))
         return evidence + run_sweep(binding, evidence, pool, shard, advance) if pool else evidence

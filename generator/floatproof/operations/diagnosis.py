@@ -94,10 +94,15 @@ class Diagnosis:
 
     def excused(self, batch: Batch) -> Array:
         """The wrong rows in which nothing is wrong but what is allowed."""
-        rows = {True: np.zeros(len(batch), bool), False: np.zeros(len(batch), bool)}
-        for charge, share in self.charges(batch) if self.allowed else ():
-            rows[charge.is_allowed] |= rows_of(share)
-        return np.asarray(rows[True] & ~rows[False])
+        if not (self.allowed and len(batch)):
+            return np.zeros(len(batch), bool)
+        has_allowed, has_other = np.zeros((2, len(batch)), bool)
+        for charge, share in self.charges(batch):
+            if charge.is_allowed:
+                has_allowed |= rows_of(share)
+            else:
+                has_other |= rows_of(share)
+        return np.asarray(has_allowed & ~has_other)
 
     def tally(self, batch: Batch) -> Evidence:
         return sum(

@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from operator import add, or_
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
+import numpy as np
+
+from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import value_text
@@ -108,6 +111,8 @@ class Evidence:
 
     references: tuple["Reference[Any]", ...] = ()
     """Those that fit best. The outputs were judged by the first."""
+    former: "Reference[Any] | None" = None
+    """The one by which earlier releases judged, if it is another."""
     diagnosis: "Diagnosis | None" = None
     position: tuple[str, bool] | None = None
     """How results vary with their place in an array, and whether that accounts for every mismatch."""
@@ -120,6 +125,7 @@ class Evidence:
     ranges: tuple[tuple[int, int], ...] = ()
     """The first runs of wrong cases: one more than a report lists, to show that there are more."""
     first_wrong: Batch | None = None
+    former_fingerprint: int = 0
 
     def __add__(self, later: "Evidence") -> "Evidence":
         assert not (self.references and later.references), "the models of one may not fit the other"
@@ -140,6 +146,7 @@ class Evidence:
             notes=tuple(dict.fromkeys(self.notes + later.notes)),
             facts=self.facts | later.facts,
             references=self.references + later.references,
+            former=self.former or later.former,
             diagnosis=self.diagnosis or later.diagnosis,
             position=self.position or later.position,
             error=self.error or later.error,
@@ -147,12 +154,15 @@ class Evidence:
             scope=self.scope or later.scope,
             ranges=_chained(self.ranges, later.ranges)[: MAX_RANGES + 1],
             first_wrong=_both(self.first_wrong, later.first_wrong, lambda a, b: (a + b)[:MAX_FIRST_WRONG]),
+            former_fingerprint=self.former_fingerprint + later.former_fingerprint,
         )
 
-    def unexcused(self, batch: Batch) -> Batch:
-        """Without the rows whose only faults are allowed."""
-        is_lenient = self.diagnosis and self.diagnosis.allowed
-        return batch[~self.diagnosis.excused(batch)] if self.diagnosis and is_lenient else batch
+    def excused(self, batch: Batch) -> Array:
+        """The rows whose only faults are allowed."""
+        return self.diagnosis.excused(batch) if self.diagnosis else np.zeros(len(batch), bool)
+
+    def mismatching(self, batch: Batch) -> Array:
+        return np.asarray(self.references[0].wrong(batch) & ~self.excused(batch))
 
     def count_of(self, charge: Charge) -> int:
         return self.charges.get(charge, 0) + (self.swept.count_of(charge) if self.swept else 0)

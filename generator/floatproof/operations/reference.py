@@ -83,9 +83,16 @@ class Reference(ABC, Generic[B]):
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         """The fields of a result that depend on the operation, such as `cause` and `groups`."""
 
+    def fingerprint_of(self, batches: Iterable[B]) -> int:
+        return sum(batch[self.wrong(batch)].fingerprint for batch in batches)
+
     def former_fingerprints(self, ranked: Sequence[Self], batches: Callable[[], Iterable[B]]) -> list[int]:
         """Those that earlier releases gave the same outputs. `ranked` has all references, the best first."""
         return []
+
+    def displaced(self, fittest: "Reference[B]") -> "Reference[B] | None":
+        """The reference with the fewest mismatches, if earlier releases judged by that and not by this."""
+        return None
 
 
 def spread(strata: Array) -> Array:

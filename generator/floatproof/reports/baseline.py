@@ -77,13 +77,9 @@ def _is_former(old: Result | Deviation, new: Result) -> bool:
     # If a cause no longer gives every output, the newer cases have found another fault.
     if new.deviates and old.cause not in (None, new.cause):
         return False
+    if new.sweep and new.sweep.former_fingerprint and old.fingerprint == new.sweep.former_fingerprint:
+        return True
     return old.fingerprint in new.former_fingerprints
-
-
-def _had_another_policy(baseline: Baseline, old: Deviation, new: Result) -> bool:
-    """Whether `old` is of a sweep, judged by a policy that the target does not plainly follow."""
-    is_rejudged = bool(new.former_fingerprints and new.sweep and not new.setting.flags)
-    return is_rejudged and old.swept and not baseline.knows_regions and old.cause in (None, new.cause)
 
 
 def _passes_since_fed_float64(new: Result, target: str) -> bool:
@@ -134,11 +130,7 @@ def surprises(report: Report, baseline: Baseline) -> dict[int, str]:
         elif old is None:
             if result.deviates and not _was_beyond(baseline, report, result):
                 found[index] = "a new deviation"
-        elif (
-            _is_former(old, result)
-            or _had_another_policy(baseline, old, result)
-            or _passes_since_fed_float64(result, report.target.name)
-        ):
+        elif _is_former(old, result) or _passes_since_fed_float64(result, report.target.name):
             continue
         elif not result.deviates:
             found[index] = "fixed, but still listed in the baseline"
@@ -164,7 +156,7 @@ def caveats(report: Report, baseline: Baseline) -> Iterator[str]:
         old = known.get(result.key)
         if old and _passes_since_fed_float64(result, report.target.name):
             yield f"{result.name} passes, now that gfloat is fed float64: write the baseline again"
-        elif old and (_is_former(old, result) or _had_another_policy(baseline, old, result)):
+        elif old and _is_former(old, result):
             yield f"{result.name} matches the baseline only on an earlier release's cases: write it again"
         elif not old and _was_beyond(baseline, report, result):
             yield f"{result.name} deviates in a way that the baseline's release could not see: write it again"
@@ -197,7 +189,9 @@ def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]
 def _is_only_named_anew(old: Result, new: Result) -> bool:
     """A report without findings is of a release that knew fewer causes, and stopped at an error."""
     was, now = _deviation(old).fingerprint, _deviation(new).fingerprint
-    return not old.findings and not old.cause and was is not None and was == now
+    if old.findings or old.cause or was is None or was != now:
+        return False
+    return old.verdict != "error" or not old.checked
 
 
 def _facts(result: Result) -> dict[str, str]:

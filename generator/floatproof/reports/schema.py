@@ -157,6 +157,11 @@ class Sweep(Record):
     mode: Text = Field(description="What the outputs were judged by. Shards must agree on it.")
     vector_mismatches: int = Field(description="The count on the vectors, before the sweep.")
     vector_fingerprint: Text | None = None
+    former_fingerprint: Text | None = Field(
+        default=None,
+        exclude_if=lambda text: text is None,
+        description="The sweep's, under the policy by which earlier releases judged, if that is another.",
+    )
     operand_bits: list[int] = Field(
         default=[], exclude_if=lambda bits: len(bits) < 2, description="The widths of several operands."
     )

@@ -1,6 +1,6 @@
 """Runs some cases again in other positions, to find those that are right in one and wrong in another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from floatproof.sources.placements import INDEX_LIMIT, MAX_LENGTH, Placement
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.binding import Binding
 
+Wrong = Callable[[Batch], Array]
 _WORDS = "the same input is right in one position of an array and wrong in another"
 
 
@@ -57,12 +58,12 @@ class _Run:
     def batch(self, rows: Array) -> Batch:
         return self.probes[self.members[rows]].answered(list(self.outputs[:, rows]))
 
-    def wrong(self, reference: Reference[Any]) -> Array:
+    def wrong(self, is_wrong: Wrong) -> Array:
         # Only the rows that differ from their probe's first result need judging again.
-        wrong = reference.wrong(self.probes)[self.members]
+        wrong = is_wrong(self.probes)[self.members]
         at_first = np.array(self.probes.results, np.uint64)[:, self.members]
         changed = np.flatnonzero((self.outputs != at_first).any(axis=0))
-        wrong[changed] = reference.wrong(self.batch(changed))
+        wrong[changed] = is_wrong(self.batch(changed))
         return np.asarray(wrong)
 
     def ever(self, rows: Array) -> Array:
@@ -75,23 +76,24 @@ class _Run:
 
 
 def run_positions(
-    binding: Binding, batch: Batch, reference: Reference[Any], allowed: Sequence[Reference[Any]]
+    binding: Binding, batch: Batch, so_far: Evidence, allowed: Sequence[Reference[Any]]
 ) -> Evidence:
-    """`batch` has the target's first answers, which fit `reference` best of the `allowed` ones."""
+    """`batch` has the target's first answers, judged in `so_far` by one of the `allowed` references."""
+    reference, is_wrong = so_far.references[0], so_far.mismatching
     probes = reference.probes(batch)
     # An odd count, so that in a long array each probe comes round to every lane.
     probes = probes[np.arange(len(probes) | 1) % len(probes)]
     # A text is read on its own, wherever it stands.
     told_apart = "none" if binding.task.takes_text else binding.placements
     run = _Run(binding, probes, placements.placements(len(probes), told_apart))
-    wrong, at_first = run.wrong(reference), reference.wrong(probes)
+    wrong, at_first = run.wrong(is_wrong), is_wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
     if not (newly_wrong | cured).any():
         return Evidence(notes=run.notes)
 
     is_the_only_fault = not at_first.any() or (
         bool((cured == at_first).all())
-        and _cures_all(binding, run, batch, reference, ~wrong & cured[run.members])
+        and _cures_all(binding, run, batch, is_wrong, ~wrong & cured[run.members])
     )
     varying, newly = wrong & (newly_wrong | cured)[run.members], probes[newly_wrong]
     distinct = newly[np.unique(newly.keys, return_index=True)[1]]
@@ -101,16 +103,14 @@ def run_positions(
     return found + Evidence(fingerprint=newly.fingerprint, groups=groups, notes=run.notes)
 
 
-def _cures_all(
-    binding: Binding, run: _Run, batch: Batch, reference: Reference[Any], curing_rows: Array
-) -> bool:
+def _cures_all(binding: Binding, run: _Run, batch: Batch, is_wrong: Wrong, curing_rows: Array) -> bool:
     """Whether every mismatch comes out right in the first kind of array that cured one."""
     cure, _ = run.place_of(int(curing_rows.argmax()))
     if cure.in_pairs or cure.length > MAX_LENGTH:
         return False
-    mismatches = batch[reference.wrong(batch)]
+    mismatches = batch[is_wrong(batch)]
     again = _Run(binding, mismatches, [cure._replace(first=first) for first in range(len(mismatches))])
-    return bool(again.ever(~again.wrong(reference)).all())
+    return bool(again.ever(~again.wrong(is_wrong)).all())
 
 
 def _example(
@@ -118,7 +118,7 @@ def _example(
 ) -> Example:
     # The reference was chosen on one long array, which may be the faulty path. So blame, where there is one,
     # a result that no allowed reference would give.
-    never_right = np.logical_and.reduce([rows, *map(run.wrong, allowed)])
+    never_right = np.logical_and.reduce([rows, *(run.wrong(one.wrong) for one in allowed)])
     row = int((never_right if never_right.any() else rows).argmax())
     ((_, example),) = reference.examples(run.batch(np.array([row])))
     placement, lane = run.place_of(row)

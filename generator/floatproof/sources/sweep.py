@@ -1,6 +1,6 @@
 """Every case of a task, by number. They are judged beside the target, and only evidence comes back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -24,19 +24,23 @@ from floatproof.workers.worker import Worker
 
 _PIECES, _FEWEST_PIECES = 256, 32
 _ROW = 1 << 13
-_NO_ROWS = np.zeros(0, np.intp)
 
 
 class _Judges(NamedTuple):
     reference: Reference[Any]
+    former: Reference[Any] | None
     diagnosis: Diagnosis
     skips_free: bool
     skips_overflows: bool
     """The target would raise on those."""
 
-    def skipped(self, batch: Batch) -> Array:
+    def skipped(self, batch: Batch) -> Array | None:
+        if not (self.skips_free or self.skips_overflows):
+            return None
         rows = batch.free & self.skips_free
-        return np.asarray((rows | batch.overflows) if self.skips_overflows else rows)
+        if self.skips_overflows:
+            rows |= batch.overflows
+        return rows if rows.any() else None
 
 
 def run_sweep(
@@ -53,7 +57,9 @@ def run_sweep(
     start, stop = size * (index - 1) // count, size * index // count
     step = max(size // _PIECES, min(binding.chunk, size // _FEWEST_PIECES), 1 << 16)
     diagnosis = so_far.diagnosis or Diagnosis(reference, (), frozenset(), {})
-    judges = _Judges(reference, diagnosis, RAISES_ON_UNSPECIFIED in so_far.marks, RAISED in so_far.marks)
+    judges = _Judges(
+        reference, so_far.former, diagnosis, RAISES_ON_UNSPECIFIED in so_far.marks, RAISED in so_far.marks
+    )
     piece = partial(_piece, task, judges, binding.chunk)
     found = pool.map(
         (partial(piece, low, min(low + step, stop)) for low in range(start, stop, step)), advance
@@ -71,7 +77,7 @@ def run_sweep(
 
 def _piece(task: Task, judges: _Judges, chunk: int, start: int, stop: int, worker: Worker) -> Evidence:
     binding = Binding(worker, task)
-    worker.load(_prepare, task, judges.reference)
+    worker.load(_prepare, task, judges)
 
     def attempt(low: int, high: int) -> Evidence:
         return binding.run(_sweep, task, judges, chunk, start + low, start + high)
@@ -95,9 +101,10 @@ def _cases(task: Task, first: int, count: int) -> Any:
 # These run beside the target.
 
 
-def _prepare(implementation: Implementation, task: Task, reference: Reference[Any]) -> None:
+def _prepare(implementation: Implementation, task: Task, judges: _Judges) -> None:
     """Build the tables now, so that their time does not count against the target."""
-    _test(task, reference)
+    for reference in filter(None, [judges.reference, judges.former]):
+        _test(task, reference)
 
 
 @lru_cache(maxsize=2)
@@ -115,23 +122,20 @@ def _by_computing(task: Task, judge: Reference[Any], first: int, *results: Array
 
 
 def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop: int) -> Evidence:
-    test, counter = _test(task, judges.reference), _Counter(chunk, unsigned(min(task.operand_bits, 64)))
-    evidence = Evidence()
+    counter = _Counter(chunk, unsigned(min(task.operand_bits, 64)))
+    evidence, unasked, former_fingerprint = Evidence(), 0, 0
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
-        if (judges.skips_free or judges.skips_overflows) and (skipped := judges.skipped(batch)).any():
-            results = _results_without(skipped, call, batch)
-            rows = np.flatnonzero(test(first, *results))
-            rows = rows[~skipped[rows]]
-        else:
-            results = call(*batch.operands)
-            wrong = test(first, *results)
-            rows = np.flatnonzero(wrong) if wrong.any() else _NO_ROWS
-        for at in range(0, len(rows), CHUNK):
-            some = rows[at : at + CHUNK]
-            numbers, answers = (some + first).view(np.uint64), [column[some] for column in results]
+        if judges.skips_overflows:
+            unasked += int(batch.overflows.sum())
+        skipped = judges.skipped(batch)
+        results = call(*batch.operands) if skipped is None else _results_without(skipped, call, batch)
+        for numbers, answers in _wrong_cases(_test(task, judges.reference), first, results, skipped):
             evidence += _evidence_of(task, judges.diagnosis, numbers, answers, evidence)
-    return replace(evidence, checked=stop - start)
+        if judges.former:
+            for numbers, answers in _wrong_cases(_test(task, judges.former), first, results, skipped):
+                former_fingerprint += task.numbered(numbers).answered(answers).fingerprint
+    return replace(evidence, checked=stop - start - unasked, former_fingerprint=former_fingerprint)
 
 
 def _results_without(skipped: Array, call: Call, batch: Batch) -> list[Array]:
@@ -139,6 +143,21 @@ def _results_without(skipped: Array, call: Call, batch: Batch) -> list[Array]:
     if not skipped.all():
         results[:, ~skipped] = call(*batch[~skipped].operands)
     return list(results)
+
+
+def _wrong_cases(
+    test: Test, first: int, results: Sequence[Array], skipped: Array | None
+) -> Iterator[tuple[Array, list[Array]]]:
+    """Their numbers and results, some at a time."""
+    wrong = test(first, *results)
+    if not wrong.any():
+        return
+    rows = np.flatnonzero(wrong)
+    if skipped is not None:
+        rows = rows[~skipped[rows]]
+    for at in range(0, len(rows), CHUNK):
+        some = rows[at : at + CHUNK]
+        yield (some + first).view(np.uint64), [column[some] for column in results]
 
 
 def _evidence_of(

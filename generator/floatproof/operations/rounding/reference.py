@@ -29,6 +29,7 @@ Batches = Callable[[], Iterable[Roundings]]
 _WRONG_PROBES = 16
 _LACKING = {flag: f"{flag.words[0]} is missing" for flag in Flags}
 _NEEDLESS = {flag: f"{flag.words[0]} is raised needlessly" for flag in Flags}
+_FLAGS_OF_SIZE = Flags.INEXACT | Flags.UNDERFLOW | Flags.OVERFLOW
 _NO_FLAGS = "some bits are no flags"
 _OPTIONAL_FLAGS = {
     Quiet.INEXACT: "inexact_flag",
@@ -170,15 +171,27 @@ class RoundingReference(Reference[Roundings]):
         wrong, is_right = self._wrong(batch, expected), self.has_right_output(batch, expected)
         parts = {region: wrong & ~is_right & (batch.regions == index) for index, region in enumerate(REGIONS)}
         only_flags = wrong & is_right
-        for words, rows in self._flag_faults(batch).items() if only_flags.any() else ():
-            parts[words], only_flags = only_flags & rows, only_flags & ~rows
-        return {part: rows for part, rows in (parts | {_NO_FLAGS: only_flags}).items() if rows.any()}
+        if batch.flags is not None:
+            if self.task.parameters.allow:
+                only_flags |= wrong & self._has_stray_flags(batch, batch.flags, expected)
+            for words, rows in self._flag_faults(batch).items():
+                parts[words], only_flags = only_flags & rows, only_flags & ~rows
+            parts[_NO_FLAGS] = only_flags
+        return {part: rows for part, rows in parts.items() if rows.any()}
+
+    def _has_stray_flags(self, batch: Roundings, flags: Array, expected: Array) -> Array:
+        """A result that is allowed excuses only the flags that go with a result of another size."""
+        has_other_size = ((batch.outputs ^ expected) & self.task.to.rank_mask) != 0
+        may_differ = np.where(has_other_size, np.uint8(_FLAGS_OF_SIZE), np.uint8(0))
+        return np.asarray(((flags ^ self.expected_flags(batch)) & ~may_differ) != 0)
 
     def unit_of(self, part: str) -> str:
         return "results" if part in REGIONS else "flags"
 
     def unexplained(self, part: str) -> str:
-        return NO_MODEL if part in REGIONS else f"the result is right, but {part}"
+        if part in REGIONS:
+            return NO_MODEL
+        return f"the result is right{' or allowed' if self.task.parameters.allow else ''}, but {part}"
 
     def models(self, sample: Roundings) -> Iterator[Model]:
         yield from diagnosis.fit(self, sample)
@@ -244,21 +257,13 @@ class RoundingReference(Reference[Roundings]):
         return "; ".join(filter(None, [detail, f"beside some right results, {listed or _NO_FLAGS}"]))
 
     def former_fingerprints(self, ranked: Sequence[Self], batches: Batches) -> list[int]:
-        """Earlier releases took the policy with the fewest mismatches. The first let no input be quiet."""
+        """The first release let no input be quiet."""
+        if self.quiet == NONE_QUIET:
+            return []
+        return [next(one for one in ranked if one.quiet == NONE_QUIET).fingerprint_of(batches())]
 
-        def fingerprint(reference: RoundingReference) -> int:
-            return sum(batch[reference.wrong(batch)].fingerprint for batch in batches())
-
-        former = (
-            []
-            if self.quiet == NONE_QUIET
-            else [fingerprint(next(one for one in ranked if one.quiet == NONE_QUIET))]
-        )
-        if (chosen := self.reconsidered([self], batches)[0]) != self and fingerprint(chosen) != fingerprint(
-            self
-        ):
-            former.append(fingerprint(self))
-        return former
+    def displaced(self, fittest: Reference[Roundings]) -> Reference[Roundings] | None:
+        return None if fittest == self else fittest
 
 
 def _is_unlike_a_rounding(evidence: Evidence) -> bool:
