@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from floatproof import assert_conforms, check
+from floatproof import Flags, assert_conforms, check, encode_array
 from tests import zoo
 from tests.support import checked, floatproof, refusal
 from tests.zoo import Converter, Quantizer, faulty
@@ -25,6 +25,16 @@ def failing(x):
         raise ValueError("not three")
     return WRAPPED(x)
 WRAPPED = chopping
+"""
+RIGHT = """
+import ml_dtypes
+WRAPPED = lambda x: x.astype(ml_dtypes.float8_e5m2).view("u1")
+"""
+RAISING = """
+def strict(x):
+    if (np.isfinite(x) & (abs(x) >= 61440)).any():
+        raise OverflowError
+    return chopping(x)
 """
 PAIR = ("--from", "float16", "--to", "e5m2")
 
@@ -57,6 +67,31 @@ def test_everything_else_is_judged_in_full(one_position):
         "e5m2", write=lambda self, codes, values, x: np.where(values == 2**-15, 9, codes), **zoo.FLUSH_AFTER
     )
     assert not check(stray, "float32", "e5m2", allow="flushes_subnormals")
+
+
+def test_an_allowed_result_hides_no_other_in_another_position():
+    def converter(x):
+        codes = FLUSHING(x)
+        is_flushed = codes != Converter("e5m2")(x)
+        return np.where(is_flushed & (len(x) < 64), 0x7B, codes)
+
+    result = result_of(converter, "float32", "e5m2", allow="flushes_subnormals")
+    assert (result.verdict, result.cause) == ("fail", "position_dependent")
+
+
+def test_an_allowed_result_excuses_only_the_flags_of_its_size(one_position):
+    def result_with(flag_of_a_flush):
+        def converter(x):
+            exact = x.view("u2") >> 8
+            is_flushed = ((exact & 0x7C) == 0) & (x != 0)
+            _, flags = encode_array(x, "e5m2", flags=True)
+            codes = np.where(is_flushed, exact & 0x80, Converter("e5m2")(x))
+            return codes, np.where(is_flushed, flag_of_a_flush, flags)
+
+        return result_of(converter, "float16", "e5m2", flags=True, allow="flushes_subnormals")
+
+    assert result_with(int(Flags.INEXACT | Flags.UNDERFLOW)).verdict == "pass"
+    assert result_with(int(Flags.INVALID)).verdict == "fail"
 
 
 def test_an_allowed_cause_in_blocks():
@@ -113,6 +148,25 @@ def test_raising_excuses_neither_other_inputs_nor_answers(one_position):
     options = {"source": "float64", "to": "float16", "allow": "raises_on_overflow"}
     assert result_of(lambda x: by_struct(x * 2), **options).verdict == "error"
     assert result_of(lambda x: by_struct(np.where(x == 65520, 1, x)), **options).verdict == "fail"
+
+
+@pytest.mark.slow
+def test_shards_that_skip_overflows_do_not_add_up_to_all(folder):
+    (folder / "strict.py").write_text(LIBRARY + RAISING)
+    options = ("strict.py:strict", *PAIR, "--allow", "raises_on_overflow,truncation", "--exhaustive")
+    for index in "12":
+        floatproof("check", *options, "--shard", f"{index}/2", "--json", f"{index}.json", cwd=folder)
+    assert floatproof("merge", "1.json", "2.json", "--json", "all.json", cwd=folder).returncode == 0
+    (result,) = json.loads((folder / "all.json").read_text())["results"]
+    assert not result["exhaustive"] and result["checked"] < 2**16
+
+
+def test_diff_shows_new_wrong_results_beside_an_error(folder):
+    (folder / "lib.py").write_text(LIBRARY + RIGHT)
+    floatproof("check", "lib.py:failing", *PAIR, "--json", "old.json", cwd=folder)
+    (folder / "lib.py").write_text(LIBRARY)
+    floatproof("check", "lib.py:failing", *PAIR, "--json", "new.json", cwd=folder)
+    assert "mismatches: 0 ->" in floatproof("diff", "old.json", "new.json", cwd=folder).stdout
 
 
 def test_an_error_hides_no_wrong_result(one_position):

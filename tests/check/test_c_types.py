@@ -37,7 +37,6 @@ void widen_array(const Wrapped *in, float out[], size_t n) { while (n--) out[n] 
 void narrow_array(const float *in, _Float16 *out, int n) { while (n--) out[n] = (_Float16)in[n]; }
 float as_number(float x) { return x; }
 float too_small(uint8_t x) { return x; }
-_Float16 small_result(_Float16 h) { return h; }
 float by_pointer(const _Float16 *h) { return *h; }
 void wide_array(const float *in, float *out, size_t n) {}
 void swapped_array(uint16_t *out, const float *in, size_t n) {}
@@ -60,17 +59,17 @@ template <class T> auto widen_template(T bits) { return value(bits >> 0); }
 auto widen_lambda = [](_Float16 h) -> double { return h; };
 float widen_register(Register r) { return value(r); }
 Half narrow_class(const double &x) { return x; }
+_Float16 small_result(_Float16 h) { return h; }
 float wide_class(Single x) { return x; }
 """
 SOURCES = {"own.c": IN_BOTH, "own.cpp": IN_BOTH + IN_CPP}
 RIGHT = ["widen_builtin", "widen_struct", "widen_wide", "widen_to_bits", "widen_alias", "widen_in_a_header"]
 RIGHT += ["narrow_builtin", "narrow_struct", "narrow_signed", "widen_array", "narrow_array"]
 RIGHT_IN_CPP = ["widen_reference", "widen_overloaded", "widen_by_integer", "widen_template", "widen_macro"]
-RIGHT_IN_CPP += ["widen_lambda", "widen_register", "narrow_class"]
+RIGHT_IN_CPP += ["widen_lambda", "widen_register", "narrow_class", "small_result"]
 WRONG = {
     "as_number": "parameter 1 is `float` of 4 bytes, but float16 needs a type of 2 bytes",
     "too_small": "of 1 byte, but float16 needs",
-    "small_result": "of 2 bytes, but float32 needs a type of 4 bytes",
     "by_pointer": "cannot hold float16",
     "wide_array": "parameter 1 points to `float` of 4 bytes",
     "swapped_array": "cannot receive float32",

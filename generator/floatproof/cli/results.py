@@ -22,12 +22,14 @@ def print_report(
     failed = [report.results[index] for index in problems if report.results[index].deviates]
     _print_errors([one for one in failed if one.verdict == "error"])
     _print_faults([one for index, one in enumerate(report.results) if index in problems or one.allowed])
-    for index, problem in problems.items() if reasons is not None else ():
-        _paragraph(f"{report.results[index].name}: {problem}")
-    for result in failed if verbose else ():
-        headline, _, rest = wording.findings(result).partition("\n")
-        _paragraph(f"{result.name}: {headline}")
-        say(rest)
+    if reasons is not None:
+        for index, problem in problems.items():
+            _paragraph(f"{report.results[index].name}: {problem}")
+    if verbose:
+        for result in failed:
+            headline, _, rest = wording.findings(result).partition("\n")
+            _paragraph(f"{result.name}: {headline}")
+            say(rest)
     if problems or any(one.allowed for one in report.results):
         say()
     _print_table(report.ran)
@@ -122,7 +124,9 @@ def _print_observations(results: Sequence[Result]) -> None:
     for result in results:
         if result.verdict == "pass" and result.setting.length:
             say("\n" + wrapped(f"{result.name}: {result.detail}"))
-    for result in results if len(results) <= _OBSERVED_IN_FULL else []:
+    if len(results) > _OBSERVED_IN_FULL:
+        return
+    for result in results:
         seen = wording.observations(result)
         if result.not_covered:
             seen.append(("never covered", ", ".join(result.not_covered)))

@@ -8,7 +8,7 @@ from floatproof.operations.batch import Batch
 from floatproof.operations.evidence import RAISED, Charge, Evidence
 from floatproof.reports.causes import RAISES
 from floatproof.reports.schema import Example
-from floatproof.targets.failure import TargetFailure
+from floatproof.targets.failure import TargetException, TargetFailure
 from floatproof.workers.binding import Binding
 
 _PATIENCE = 400
@@ -18,7 +18,7 @@ _PATIENCE = 400
 def _cost(failure: TargetFailure) -> int:
     if failure.how == "hung":
         return _PATIENCE // 2
-    return 1 if failure.is_exception else 16
+    return 1 if isinstance(failure, TargetException) else 16
 
 
 def error_of(failure: TargetFailure) -> Evidence:
@@ -40,7 +40,8 @@ def salvaged(binding: Binding, batch: Batch, failure: TargetFailure) -> tuple[li
                 is_lost[rows] = False
             except TargetFailure as again:
                 patience -= _cost(again)
-                pieces += np.array_split(rows, 2) if len(rows) > 1 else []
+                if len(rows) > 1:
+                    pieces += np.array_split(rows, 2)
     return answered, batch[is_lost]
 
 

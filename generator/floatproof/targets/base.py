@@ -56,6 +56,15 @@ class Target:
     """Its name in a profile, if it comes from one."""
     build: Build = Build()
 
+    @property
+    def file(self) -> str:
+        """Of `file:symbol`. It may be a module."""
+        return str(self.what).rpartition(":")[0]
+
+    @property
+    def symbol(self) -> str:
+        return str(self.what).rpartition(":")[2]
+
 
 class Offer(NamedTuple):
     call: Callable[..., Any]

@@ -14,10 +14,9 @@ class TargetFailure(Exception):
         super().__init__(how, message, *examples)
         self.how, self.message, self.examples = how, message, examples
 
-    @property
-    def is_exception(self) -> bool:
-        """Whether it is Python's, which leaves the target running."""
-        return self.how == "raised" and self.message.startswith("it raised")
+
+class TargetException(TargetFailure):
+    """One of Python's, which leaves the target running."""
 
 
 def exit_failure(status: int) -> TargetFailure:

@@ -35,7 +35,7 @@ def module_for(target: Target) -> str:
     if target.what.startswith("exec:"):
         return "program"
     if ":" in target.what:
-        file = target.what.rpartition(":")[0]
+        file = target.file
         return "c" if file.endswith(_COMPILED) or ".so." in file else "python"
     name = _ALIASES.get(normal_name(target.what), normal_name(target.what))
     if name in BUILT_IN:

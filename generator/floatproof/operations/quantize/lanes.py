@@ -38,7 +38,9 @@ def lane_models(
     kept: list[Twist] = []
     fewest = misses()
     for alternatives in twists:
-        counts = [misses(*kept, twist) for twist in alternatives] if fewest else []
+        if not fewest:
+            break
+        counts = [misses(*kept, twist) for twist in alternatives]
         if min(counts, default=fewest) < fewest:
             fewest = min(counts)
             kept.append(alternatives[counts.index(fewest)])
@@ -97,10 +99,15 @@ class _Lanes:
         """The lanes that the twists change, and that no model of the casts then gives."""
         casts, judged = self.casts_of(batch)
         wrong = _scattered(self.cast.wrong(casts) & (casts.regions == region), judged)
-        for model in self.of_casts if wrong.any() else ():
+        if not wrong.any():
+            return wrong
+        for model in self.of_casts:
             for _, lanes in self._shares(model, batch):
                 wrong &= ~lanes
-        plain, twisted = (self._in_lanes(batch, self.cast.expected, *count) for count in ((0,), ()))
+        plain, twisted = (
+            self._in_lanes(batch, self.cast.expected, 0),
+            self._in_lanes(batch, self.cast.expected),
+        )
         return np.asarray(wrong & (plain != twisted))
 
     def _set_right(self, region: int, batch: Batch) -> Shares:
@@ -133,7 +140,9 @@ def lane_orders(block: BlockFormat, layout: str | None) -> Iterator[Twist]:
 
     causes = {"swapped_nibbles": "the two elements in each byte are swapped"}
     yield Twist(causes, "order", read_as_declared(declared, True))
-    for other in layouts_for(block.element) if layout else ():
+    if not layout:
+        return
+    for other in layouts_for(block.element):
         if "split_halves" in (other, layout) and other != layout:
             causes = {"different_layout": f"its layout is {other}, not {layout}"}
             yield Twist(causes, "order", read_as_declared(other, False))

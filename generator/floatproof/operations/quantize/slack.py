@@ -112,7 +112,7 @@ class Slack:
         if self.largest < self.scaling.block.element.max:
             behaviour["largest_element"] = f"{self.largest:g}"
         fields = {"scale_rule": [], "behaviour": {"judged": f"by what {allowed} allows"} | behaviour}
-        if evidence.mismatches:
+        if evidence.mismatches or any(evidence.charges.values()):
             return fields
         passed = (
             f"no declared recipe gives every bit, but every scale and element is within what {allowed} allows"

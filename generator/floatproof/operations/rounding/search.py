@@ -27,6 +27,14 @@ _PROBED = 128
 """The wrong rows, and as many right ones, on which a model is tried before it is tried on all."""
 _FEWEST_IN_A_PART, _FEWEST_IN_A_CAPTURE = 3, 8
 """The wrong inputs that a fault must explain, if it holds in only some scopes."""
+_SHOWN_IN_RANGE = {
+    "different_format",
+    "double_rounding",
+    "inexact_log2",
+    "lost_sticky_bits",
+    "wrong_rounding",
+}
+"""Faults that no converter has beyond the range alone."""
 _FOLLOWED = 3
 """The models that explain most, to which a further fault is added."""
 
@@ -100,7 +108,7 @@ class Search:
         # Beyond the range there are so few outputs that many a fault gives them.
         if scope.exponents and not is_in_range:
             return new <= {"exponent_wraps", "shift_wraps", "constant_output", "overflow_threshold"}
-        return is_in_range or not new & {"different_format", "double_rounding", "inexact_log2"}
+        return is_in_range or not new & _SHOWN_IN_RANGE
 
     def _tiers(self, part: Roundings) -> Iterator[Tier]:
         plain = list(dict.fromkeys([*self.known, *self.exact]))

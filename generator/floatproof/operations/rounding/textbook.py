@@ -53,8 +53,9 @@ def exact_faults(reference: "RoundingReference") -> Iterator[Fault]:
         words = "anything above max overflows, even if it would round to max"
         yield Fault("overflow_before_rounding", words, Step.RANK, _overflow_early)
     yield from _other_policies(reference)
-    for which, words in _ZERO_SIGNS.items() if to.has_negative_zero else ():
-        yield Fault("zero_sign_lost", words, Step.CODES, _lose_zero_sign, (which,))
+    if to.has_negative_zero:
+        for which, words in _ZERO_SIGNS.items():
+            yield Fault("zero_sign_lost", words, Step.CODES, _lose_zero_sign, (which,))
     if reference.nan_codes:
         yield Fault("different_nan_code", "it gives a NaN other than the pinned one", Step.CODES, _any_nan)
 
@@ -94,8 +95,11 @@ def through(work: Work, format: Format) -> None:
 
 def _other_rules(reference: "RoundingReference") -> Iterator[Fault]:
     task, meant = reference.task, reference.mode
+    if task.is_lossless:
+        return
     is_signed = task.to.sign_bits and any(source.sign_bits for source in task.sources)
-    for rule in () if task.is_lossless else [*RULES, *(STOCHASTIC if meant.random_bits else ())]:
+    rules = [*RULES, *STOCHASTIC] if meant.random_bits else RULES
+    for rule in rules:
         if rule == meant.rounding or (rule in _TWINS_IF_UNSIGNED and not is_signed):
             continue
         cause, words = "wrong_rounding", f"its rounding is {rule}, not {meant.rounding}"
@@ -135,8 +139,9 @@ def _other_policies(reference: "RoundingReference") -> Iterator[Fault]:
         cause, words = "different_policy", f"it keeps to {policy}, a legitimate policy, but not {meant}"
         if any(mode.overflow == policy for mode in task.modes):
             cause, words = "mixed_policies", f"it follows {policy}, where otherwise it follows {meant}"
-        for leeway in leeways(task.to, policy) if policy != meant else ():
-            yield Fault(cause, words, Step.SETTINGS, _keep_to, (policy, leeway))
+        if policy != meant:
+            for leeway in leeways(task.to, policy):
+                yield Fault(cause, words, Step.SETTINGS, _keep_to, (policy, leeway))
 
 
 def _keep_to(work: Work, policy: Policy, leeway: Leeway) -> None:

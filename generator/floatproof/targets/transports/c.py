@@ -29,7 +29,7 @@ _UNCHECKED = (
 class CFunction(Implementation):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._name, _, self._symbol = str(target.what).rpartition(":")
+        self._name, self._symbol = target.file, target.symbol
         self._file = (target.folder / self._name).resolve()
         if not self._file.is_file():
             raise InputError(f"{self._name}: no such file")

@@ -19,7 +19,7 @@ _FILES = (".so", ".dylib", ".a", ".o")
 
 
 def is_source(target: Target) -> bool:
-    return module_for(target) == "c" and str(target.what).rpartition(":")[0].endswith(SOURCES)
+    return module_for(target) == "c" and target.file.endswith(SOURCES)
 
 
 def extended(build: Build, keys: Compiling, file: YamlFile, place: Place) -> Build:
@@ -58,8 +58,10 @@ def sharing_builds(agenda: list[tuple[Target, list[Task]]]) -> list[tuple[Target
     calls: dict[tuple[Path, Build] | None, dict[Call, None]] = defaultdict(dict)
     keys = [_key(target) for target, _ in agenda]
     for key, (target, tasks) in zip(keys, agenda, strict=True):
-        for task in tasks if key else ():
-            call = Call.of(str(target.what).rpartition(":")[2], task, target.array)
+        if not key:
+            continue
+        for task in tasks:
+            call = Call.of(target.symbol, task, target.array)
             if call.form is Form.SCALAR or is_source(target):
                 calls[key][call] = None
     builds = {key: replace(key[1], calls=tuple(its), shelf=Shelf()) for key, its in calls.items() if key}
@@ -70,6 +72,6 @@ def sharing_builds(agenda: list[tuple[Target, list[Task]]]) -> list[tuple[Target
 
 
 def _key(target: Target) -> tuple[Path, Build] | None:
-    name, _, symbol = str(target.what).rpartition(":")
+    name, symbol = target.file, target.symbol
     is_valid = module_for(target) == "c" and is_symbol(symbol)
     return (Path(os.path.normpath(target.folder / name)), target.build) if is_valid else None

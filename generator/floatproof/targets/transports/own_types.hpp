@@ -48,8 +48,11 @@ template <Kind kind, class Plain, class T, bool is_result> struct AsItIs {
     static constexpr bool as_class = converts && (kind == Kind::Float
         ? std::is_class<T>::value && (sizeof(T) > sizeof(Plain) || (sizeof(T) == sizeof(Plain) && is_result))
         : sizeof(T) > sizeof(Plain) && acts_as_integer);
-    static constexpr bool value =
-        is_number ? kind != Kind::Code : std::is_integral<T>::value ? as_integer : as_class;
+    // A narrower float has no other meaning as a result than its value.
+    static constexpr bool is_widened =
+        kind == Kind::Float && is_result && converts && sizeof(T) < sizeof(Plain);
+    static constexpr bool value = is_number ? kind != Kind::Code
+        : std::is_integral<T>::value ? as_integer : as_class || is_widened;
 };
 
 template <class Slot, class T, bool is_result> constexpr bool as_it_is() {

@@ -25,7 +25,7 @@ class PythonFunction(Implementation):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         if isinstance(target.what, str):
-            where, _, self._name = target.what.rpartition(":")
+            where, self._name = target.file, target.symbol
             self._function, module = _load(where, self._name, target.folder)
             self.version = str(module.__version__) if hasattr(module, "__version__") else None
             first = self._name.partition(".")[0]

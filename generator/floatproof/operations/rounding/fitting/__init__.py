@@ -8,7 +8,7 @@ from floatproof.operations.rounding.fitting.clues import Clues
 from floatproof.operations.rounding.models import Fault, RoundingModel
 from floatproof.operations.rounding.regions import IN_RANGE
 
-_FEWEST_IN_A_CAPTURE = 4
+_FEWEST_CAPTURED_TO_FIT = 4
 _OF_ONE_INPUT = (bits.signs, ends.zeros_as_nan, ends.plateaus, values.other_formats, ends.constants)
 _OF_THE_ENDS = (values.logarithms, steps.lost_sticky_bits, ends.wraps)
 _OF_THE_RANGE = (
@@ -33,7 +33,7 @@ def fitted_faults(model: RoundingModel, part: Roundings, whole: Roundings) -> It
     """For what a model leaves wrong in a part. Of two that explain as much, the earlier is named."""
     clues = Clues(model, part, whole)
     # A capture may lack the cases that would refute a guess.
-    if clues.distinct < (_FEWEST_IN_A_CAPTURE if part.origin else 1):
+    if clues.distinct < (_FEWEST_CAPTURED_TO_FIT if part.origin else 1):
         return
     guesses = [] if clues.to.twos_complement else [*_OF_ONE_INPUT]
     # Some guess fits any one input, and many do where all the right outputs are alike.

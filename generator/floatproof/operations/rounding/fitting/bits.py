@@ -40,9 +40,11 @@ def misplaced_fields(clues: Clues) -> Iterator[Fault]:
     to = clues.to
     mantissa = (1 << to.mantissa_bits) - 1
     for name, mask in (("mantissa", mantissa), ("exponent", to.rank_mask ^ mantissa)):
-        for distance in (1, -1, 2, -2) if mask and clues.has_fields else ():
-            words = f"its {name} is {abs(distance)} bit{'s' * (abs(distance) > 1)} too far to the "
-            words += "left" if distance > 0 else "right"
+        if not (mask and clues.has_fields):
+            continue
+        for distance in (1, -1, 2, -2):
+            steps, side = ("1 bit" if abs(distance) == 1 else "2 bits"), ("left" if distance > 0 else "right")
+            words = f"its {name} is {steps} too far to the {side}"
             for spills in (False, True):
                 yield Fault("misplaced_field", words, Step.CODES, _move_field, (mask, distance, spills))
 

@@ -25,7 +25,8 @@ class _Constant(NamedTuple):
     keeps_sign: bool
 
     def codes(self, work: Work) -> Array:
-        return np.asarray(np.uint64(self.code) | (work.signs * self.keeps_sign))
+        signs = work.signs if self.keeps_sign else np.zeros_like(work.signs)
+        return np.asarray(np.uint64(self.code) | signs)
 
     def text(self, to: Format) -> str:
         if self.code >> to.bits:
@@ -79,20 +80,24 @@ def plateaus(clues: Clues) -> Iterator[Fault]:
     if not (cause := _plateau_cause(clues, constant, *run, sizes)):
         return
     # It claims no more than the wrong outputs show, unless the output stays the same to the very end.
-    low, high, reach = 1, _NO_END if run[1] == _NO_END else _INFINITY, []
-    if run[0]:
+    (below, above), reach = run, []
+    low, high = 1, (_NO_END if above == _NO_END else _INFINITY)
+    if below:
         edge, is_included = simplest_edge(int(sizes[sizes < first].max()), first)
-        low = edge + (not is_included)
+        low = edge if is_included else edge + 1
         reach.append(f"{'of at least' if is_included else 'above'} {_size_text(edge)}")
-    if run[1] < _INFINITY and cause == "overflow_threshold" and _size(last) < clues.to.max:
-        high, reach[-1] = run[1], f"{reach[-1]}, short of an overflow"
-    elif run[1] < _INFINITY:
+    if above < _INFINITY and cause == "overflow_threshold" and _size(last) < clues.to.max:
+        high = above
+        reach[-1] += ", short of an overflow"
+    elif above < _INFINITY:
         edge, is_outside = simplest_edge(last, int(sizes[sizes > last].min()))
-        high = edge + (not is_outside)
+        high = edge if is_outside else edge + 1
         reach.append(f"{'below' if is_outside else 'up to'} {_size_text(edge)}")
     value = constant.text(clues.to)
-    words = f"it gives {value} for magnitudes {' and '.join(reach) or 'of any size'}"
-    words = f"it clamps at {value}" if cause == "different_clamp" else words
+    if cause == "different_clamp":
+        words = f"it clamps at {value}"
+    else:
+        words = f"it gives {value} for magnitudes {' and '.join(reach) or 'of any size'}"
     yield Fault(cause, words, Step.CODES, _give_between, (constant, low, high))
 
 
@@ -147,9 +152,10 @@ def wraps(clues: Clues) -> Iterator[Fault]:
     ):
         for is_low in (False, True):
             yield Fault("exponent_wraps", words, Step.CODES, _run_on, (mask, is_low))
-    for width in (32, 64) if source and to.min_subnormal and source.mantissa_bits > to.mantissa_bits else ():
-        words = f"it shifts tiny values by a count that wraps at {width}"
-        yield Fault("shift_wraps", words, Step.CODES, _shift_modulo, (source, width))
+    if source and to.min_subnormal and source.mantissa_bits > to.mantissa_bits:
+        for width in (32, 64):
+            words = f"it shifts tiny values by a count that wraps at {width}"
+            yield Fault("shift_wraps", words, Step.CODES, _shift_modulo, (source, width))
 
 
 def _run_on(work: Work, mask: int, is_low: bool) -> None:

@@ -59,7 +59,9 @@ def _drop_fraction_bits(work: Work, mask: int) -> None:
 
 
 def lost_carries(clues: Clues) -> Iterator[Fault]:
-    for how, words in _CARRIES.items() if clues.has_fields and clues.to.mantissa_bits else ():
+    if not (clues.has_fields and clues.to.mantissa_bits):
+        return
+    for how, words in _CARRIES.items():
         if how != "or" or len(np.unique(clues.wrong.parts.exponent)) > 1:
             yield Fault("lost_carry", words, Step.RANK, _lose_carry, (how,))
 

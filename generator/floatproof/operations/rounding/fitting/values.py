@@ -29,9 +29,10 @@ def other_formats(clues: Clues) -> Iterator[Fault]:
         else:
             words = "it reads the top binade as Inf and NaN, as IEEE 754 would"
             yield _read_as("top_binade_as_special", words, replace(source, specials="ieee"))
-    for other in _as_wide(source) if source else ():
-        words = f"it reads its input as {other.name}, not as {clues.task.source.name}"
-        yield _read_as("different_format", words, other)
+    if source:
+        for other in _as_wide(source):
+            words = f"it reads its input as {other.name}, not as {clues.task.source.name}"
+            yield _read_as("different_format", words, other)
     for other in _as_wide(to):
         for policy in POLICIES:
             mode = clues.work.mode._replace(overflow=policy, leeway=Leeway(0))
