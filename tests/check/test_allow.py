@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from floatproof import Flags, assert_conforms, check, encode_array
+from floatproof import assert_conforms, check
 from tests import zoo
 from tests.support import checked, floatproof, refusal
 from tests.zoo import Converter, Quantizer, faulty
@@ -80,18 +80,25 @@ def test_an_allowed_result_hides_no_other_in_another_position():
 
 
 def test_an_allowed_result_excuses_only_the_flags_of_its_size(one_position):
-    def result_with(flag_of_a_flush):
+    inexact, underflow, overflow, invalid = 1, 2, 4, 16
+
+    def result_with(flags_of_a_flush):
         def converter(x):
-            exact = x.view("u2") >> 8
-            is_flushed = ((exact & 0x7C) == 0) & (x != 0)
-            _, flags = encode_array(x, "e5m2", flags=True)
-            codes = np.where(is_flushed, exact & 0x80, Converter("e5m2")(x))
-            return codes, np.where(is_flushed, flag_of_a_flush, flags)
+            bits, codes = x.view("u2"), Converter("e5m2")(x)
+            is_inexact = np.isfinite(x) & ((bits & 0xFF) != 0)
+            flags = np.select(
+                [is_inexact & ((codes & 0x7F) == 0x7C), is_inexact], [overflow | inexact, inexact]
+            )
+            flags[np.isnan(x) & ((bits & 0x200) == 0)] = invalid
+            is_flushed = ((bits & 0x7C00) == 0) & (x != 0)
+            # Those that round to zero are not flushed, and keep their flags.
+            flags[is_flushed] = np.where(codes[is_flushed] & 0x7F, flags_of_a_flush, underflow | inexact)
+            return np.where(is_flushed, codes & 0x80, codes), flags
 
         return result_of(converter, "float16", "e5m2", flags=True, allow="flushes_subnormals")
 
-    assert result_with(int(Flags.INEXACT | Flags.UNDERFLOW)).verdict == "pass"
-    assert result_with(int(Flags.INVALID)).verdict == "fail"
+    assert result_with(underflow | inexact).verdict == "pass"
+    assert result_with(invalid).verdict == "fail"
 
 
 def test_an_allowed_cause_in_blocks():

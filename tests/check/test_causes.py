@@ -132,6 +132,11 @@ def test_examples_expect_the_policy_that_is_plainly_followed():
     assert (early.overflow, early.cause) == (["nonsaturating"], "overflow_before_rounding")
 
 
+def test_saturating_on_one_side_is_no_fault_of_rounding():
+    result = result_of(reading("e4m3fn", lambda x: np.maximum(x, -448)), "float32", "e4m3fn")
+    assert result.cause == "mixed_policies" and "negative overflows" in result.detail
+
+
 def exponents_of(amax):
     return np.floor(np.log2(amax, where=amax > 0, out=np.full_like(amax, -200))).astype(int)
 

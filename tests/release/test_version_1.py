@@ -124,3 +124,16 @@ def test_a_deviation_without_a_cause_does_not_excuse_another_in_a_sweep(folder):
         "check", *PROFILE, "--to", "e5m2", "--exhaustive", "--baseline", "baseline.json", cwd=folder
     )
     assert done.returncode == 1 and "the deviation has changed" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_sweep_that_is_now_judged_by_another_policy_is_still_pinned(folder):
+    command = ("check", "clamping.py:encode", "--from", "tf32", "--to", "e4m3fnuz", "--exhaustive")
+    assert floatproof(*command, "--baseline", "sweep-baseline.json", cwd=folder).returncode == 0
+    for index in "12":
+        floatproof(*command, "--shard", f"{index}/2", "--json", f"{index}.json", cwd=folder)
+    merging = ("merge", "1.json", "2.json", "--baseline", "sweep-baseline.json")
+    assert floatproof(*merging, cwd=folder).returncode == 0
+    # No vector has this input.
+    edit(folder / "clamping.py", "return clamped", "return np.where(codes == 0x20123, 0, clamped)")
+    assert floatproof(*command, "--baseline", "sweep-baseline.json", cwd=folder).returncode == 1
