@@ -168,6 +168,14 @@ def test_shards_that_skip_overflows_do_not_add_up_to_all(folder):
     assert not result["exhaustive"] and result["checked"] < 2**16
 
 
+def test_hundreds_of_overflows_are_tried_in_a_python_file(folder):
+    (folder / "strict.py").write_text(LIBRARY + RAISING)
+    _, (result,) = checked("strict.py:strict", *PAIR, "--allow", "raises_on_overflow,truncation", cwd=folder)
+    counts = {one["cause"]: one["count"] for one in result["findings"]}
+    # From 61440 to 65504 in steps of 32, with two signs.
+    assert counts["raises_on_overflow"] == 256
+
+
 def test_diff_shows_new_wrong_results_beside_an_error(folder):
     (folder / "lib.py").write_text(LIBRARY + RIGHT)
     floatproof("check", "lib.py:failing", *PAIR, "--json", "old.json", cwd=folder)

@@ -60,6 +60,11 @@ auto widen_lambda = [](_Float16 h) -> double { return h; };
 float widen_register(Register r) { return value(r); }
 Half narrow_class(const double &x) { return x; }
 _Float16 small_result(_Float16 h) { return h; }
+namespace lib {
+using Own = Half;
+float widen(_Float16 h) { return h; }
+template <class T> float widen_any(T h) { return h; }
+}
 float wide_class(Single x) { return x; }
 """
 SOURCES = {"own.c": IN_BOTH, "own.cpp": IN_BOTH + IN_CPP}
@@ -67,6 +72,7 @@ RIGHT = ["widen_builtin", "widen_struct", "widen_wide", "widen_to_bits", "widen_
 RIGHT += ["narrow_builtin", "narrow_struct", "narrow_signed", "widen_array", "narrow_array"]
 RIGHT_IN_CPP = ["widen_reference", "widen_overloaded", "widen_by_integer", "widen_template", "widen_macro"]
 RIGHT_IN_CPP += ["widen_lambda", "widen_register", "narrow_class", "small_result"]
+RIGHT_IN_CPP += ["lib::widen", "lib::widen_any<_Float16>", "lib::widen_any<lib::Own>"]
 WRONG = {
     "as_number": "parameter 1 is `float` of 4 bytes, but float16 needs a type of 2 bytes",
     "too_small": "of 1 byte, but float16 needs",

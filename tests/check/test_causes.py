@@ -137,6 +137,18 @@ def test_saturating_on_one_side_is_no_fault_of_rounding():
     assert result.cause == "mixed_policies" and "negative overflows" in result.detail
 
 
+def test_a_code_that_is_taken_for_a_number():
+    assert result_of(lambda codes: codes.astype(np.float32), "e4m3fn", "float32").cause == "code_as_number"
+    through_half = result_of(lambda codes: codes.astype(np.float16).astype(np.float32), "float16", "float32")
+    assert through_half.cause == "code_as_number"
+
+
+@pytest.mark.parametrize("scale_rule", [None, "floor"])
+def test_a_logarithm_that_is_rounded_to_nearest(scale_rule):
+    quantizer = faulty_quantizer("mxfp4", exponents=lambda self, amax: exponents_of(amax * 2**0.5) - 2)
+    assert "nearest whole number" in result_of(quantizer, "float32", "mxfp4", scale_rule=scale_rule).detail
+
+
 def exponents_of(amax):
     return np.floor(np.log2(amax, where=amax > 0, out=np.full_like(amax, -200))).astype(int)
 

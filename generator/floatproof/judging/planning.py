@@ -152,7 +152,7 @@ def _from_profile(request: Request, path: Path) -> Agenda:
     common = extended(request.target.build, profile, file, ())
     for index, entry in enumerate(profile.conversions):
         build = extended(common, entry, file, ("conversions", index))
-        target = replace(request.target, what=entry.target, folder=folder, entry=entry.target)
+        target = replace(request.target, what=entry.target, folder=folder, entry=entry.label)
         target = replace(target, array=entry.array, binary=entry.binary, keep_alive=entry.keep_alive)
         try:
             _checked_module(target)

@@ -129,7 +129,10 @@ def extent(finding: Finding) -> str:
     unit = "results" if finding.unit == "flags" else finding.unit
     count = f"{finding.count:,} of {finding.out_of:,} {unit}"
     if not finding.count:
-        count = f"{finding.vector_count:,} among the vectors" if finding.vector_count else "with the others"
+        how = "allowed" if finding.allowed else "wrong"
+        count = (
+            f"{finding.vector_count:,} {how} among the vectors" if finding.vector_count else "with the others"
+        )
     is_told = finding.cause or finding.unit != "results" or finding.where == ["results"]
     return count if is_told else f"{count} ({', '.join(finding.where)})"
 

@@ -76,5 +76,6 @@ def answered_overflows(binding: Binding, overflows: Batch) -> tuple[list[Batch],
         instances={charge: raised[0]},
         behaviour={"finite_overflow": {"raises"}},
         marks=frozenset([RAISED]),
+        notes=("As it raises on overflow, only a sample of the overflows was tried.",),
         facts={"overflow": ["raises"], "exhaustive": False},
     )

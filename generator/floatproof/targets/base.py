@@ -1,5 +1,6 @@
 """What every target is: for each task, some functions from arrays of codes to arrays of codes."""
 
+import re
 import shutil
 import tempfile
 import weakref
@@ -59,11 +60,17 @@ class Target:
     @property
     def file(self) -> str:
         """Of `file:symbol`. It may be a module."""
-        return str(self.what).rpartition(":")[0]
+        return self._parts[0]
 
     @property
     def symbol(self) -> str:
-        return str(self.what).rpartition(":")[2]
+        return self._parts[1]
+
+    @property
+    def _parts(self) -> tuple[str, str]:
+        """Split at the last colon that is not half of C++'s `::`."""
+        match = re.fullmatch(r"(.*[^:]):(?!:)(.*)", str(self.what), re.DOTALL)
+        return (match[1], match[2]) if match else ("", str(self.what))
 
 
 class Offer(NamedTuple):

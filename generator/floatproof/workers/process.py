@@ -85,7 +85,7 @@ class ChildProcess:
     def with_last_words(self, failure: TargetFailure) -> TargetFailure:
         lines = self._stderr.decode(errors="replace").strip().splitlines()
         said = next((line for line in reversed(lines) if "error" in line.lower()), lines[-1] if lines else "")
-        return TargetFailure(
+        return type(failure)(
             failure.how, failure.message + (f"; stderr: {quoted(said, 200)}" if said else "")
         )
 

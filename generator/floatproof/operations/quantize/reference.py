@@ -125,7 +125,10 @@ class QuantizerReference(Reference[Blocks]):
     ) -> list[Model]:
         if wrong is None:
             return plain
-        scalings = self.task.scalings(self.task.to.golden_recipes)
+        recipes = list(self.task.to.golden_recipes)
+        if self.scaling.recipe.name not in {one.name for one in recipes}:
+            recipes.append(self.scaling.recipe)
+        scalings = self.task.scalings(recipes)
         of_rules = [one for one in scale_models(scalings, [ScaleFault({})], sample, wrong) if not one.scope]
         if of_rules or not fits or any(model.part == "scale" for model in plain):
             return of_rules or plain

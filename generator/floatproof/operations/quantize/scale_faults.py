@@ -45,6 +45,8 @@ def _constant_factors(wrong: Blocks, due: Array) -> Iterator[ScaleFault]:
     ):
         words = f"it divides amax by {float(largest):g} before it takes the exponent, and {then}"
         yield ScaleFault({"amax_divided_first": words}, partial(_times, factor * power / float(largest)))
+    words = "it rounds the logarithm of amax to the nearest whole number"
+    yield ScaleFault({"different_scale_rule": words}, partial(_times, sqrt(2)))
     # The wrong scales were compared with the nearest rule, which may be one code from the one that is kept.
     for offset in {round(np.log2(median)) + step for step in (-1, 0, 1)} - {0}:
         words = f"its scale codes are {abs(offset)} {'above' if offset > 0 else 'below'} those of {{rule}}"
@@ -85,6 +87,8 @@ def _limits(wrong: Blocks, due: Array) -> Iterator[ScaleFault]:
         words = f"its scale never goes {side} {code_and_value(code, scale)}"
         yield ScaleFault({"scale_clamped": words}, stored=partial(_limited, limit, code))
     code, source = wrong.scales[largest], wrong.task.source
+    if abs(int(code) - int(due[largest])) <= 1:
+        return
     words = f"where rounding amax overflows {source.name}, its scale is {code_and_value(code, scale)}"
     start = float(
         wrong.amax[(wrong.scales == code) & (wrong.amax > float(source.max) / 2)].min(initial=np.inf)

@@ -1,6 +1,6 @@
 """The faults that a search has found, as models in words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -74,7 +74,7 @@ def _wording(search: Search) -> dict[Fault, str]:
     return words
 
 
-def _is_contradicted(fault: Fault, scopes: Iterable[Scope], search: Search) -> bool:
+def _is_contradicted(fault: Fault, scopes: Collection[Scope], search: Search) -> bool:
     """Whether it would spoil the model of another scope, or an output that is right."""
     batch, right = search.batch, search.right
     # A fault of finite values is not expected of the special ones, which have branches of their own.
@@ -85,7 +85,12 @@ def _is_contradicted(fault: Fault, scopes: Iterable[Scope], search: Search) -> b
         rows = scope.rows(batch) & ~ignored
         is_right &= ~rows
         is_its_own = any(fault in model.faults for model in rivals)
-        if not is_its_own and right.plus(fault, *rivals[0].faults).wrong(batch[rows]).any():
+        if is_its_own:
+            continue
+        is_other_sign = scope.negative is not None and scope._replace(negative=not scope.negative) in scopes
+        if is_other_sign and any(one.cause == fault.cause for one in rivals[0].faults):
+            return True
+        if right.plus(fault, *rivals[0].faults).wrong(batch[rows]).any():
             return True
     # One fault may undo another.
     others = batch[is_right]

@@ -17,9 +17,11 @@ from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.native import OwnTypes, c_type
 from floatproof.targets.transports import c_glue, c_tensors
-from floatproof.targets.transports.c_build import SOURCES, loops_around
+from floatproof.targets.transports.c_build import CPP_SOURCES, SOURCES, loops_around
 from floatproof.targets.transports.c_call import Call, Form
 
+_NAME = r"[A-Za-z_]\w*"
+_NAME_IN_CPP = rf"{_NAME}(::{_NAME})*(<[\w: ]+>)?"
 _UNCHECKED = (
     "A shared object's types cannot be seen, so codes went as integers. If the function takes or returns "
     "_Float16 or __bf16, declare it in a source file, and name the library in a profile."
@@ -33,7 +35,7 @@ class CFunction(Implementation):
         self._file = (target.folder / self._name).resolve()
         if not self._file.is_file():
             raise InputError(f"{self._name}: no such file")
-        if not is_symbol(self._symbol):
+        if not has_valid_symbol(target):
             raise InputError(f"{quoted(self._symbol)} is not the name of a C function")
         self._is_source = self._file.suffix in SOURCES
 
@@ -98,8 +100,9 @@ class CFunction(Implementation):
             raise InputError(f"{self._name} does not export {self._symbol}") from None
 
 
-def is_symbol(name: str) -> bool:
-    return bool(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII))
+def has_valid_symbol(target: Target) -> bool:
+    pattern = _NAME_IN_CPP if target.file.endswith(CPP_SOURCES) else _NAME
+    return bool(re.fullmatch(pattern, target.symbol, re.ASCII))
 
 
 def _over_arrays(function: Any, stray: ctypes.c_int, task: Task, own_types: OwnTypes) -> Callable[..., Any]:

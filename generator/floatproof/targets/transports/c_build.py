@@ -16,8 +16,8 @@ from floatproof.targets.transports import c_glue
 from floatproof.targets.transports.c_call import Call, Form
 from floatproof.targets.transports.c_declarations import parameter_types
 
-_CPP_SOURCES = (".cc", ".cpp", ".cxx")
-SOURCES = (".c", *_CPP_SOURCES)
+CPP_SOURCES = (".cc", ".cpp", ".cxx")
+SOURCES = (".c", *CPP_SOURCES)
 _FLAGS = ["-fPIC", "-fno-strict-aliasing", "-fvisibility=hidden"]
 _C_FLAGS = [
     f"-Werror={name}"
@@ -54,7 +54,7 @@ def _due(call: Call) -> str:
 
 
 def _compile(file: Path, folder: Path, build: Build, library: Path) -> None:
-    if file.suffix in _CPP_SOURCES:
+    if file.suffix in CPP_SOURCES:
         command, suffix = native.compiler("CXX", "c++", "CXXFLAGS"), file.suffix
     else:
         command, suffix = [*native.compiler("CC", "cc", "CFLAGS"), *_C_FLAGS], ".c"
@@ -70,7 +70,7 @@ def _compile(file: Path, folder: Path, build: Build, library: Path) -> None:
 
     calls = build.calls
     if file.suffix != ".c":
-        return link(c_glue.for_cpp(calls) if file.suffix in _CPP_SOURCES else c_glue.for_pointers(calls))
+        return link(c_glue.for_cpp(calls) if file.suffix in CPP_SOURCES else c_glue.for_pointers(calls))
     symbols = [call.symbol for call in calls]
     as_written = _declared(file.read_text(errors="replace"), symbols, calls)
     if all(as_written):

@@ -121,15 +121,23 @@ def _cpp_call(index: int, call: Call) -> str:
     plain = ", ".join(slot.declared_type for slot in call.parameters)
     integers = ", ".join(map(as_any_integer, call.parameters))
     lines = [
-        # A macro with parameters is no name of anything, until this gives it one.
-        f'#ifdef {call.symbol}\n#pragma push_macro("{call.symbol}")\n#undef {call.symbol}',
-        f'void {call.symbol}(floatproof::Macro);\n#pragma pop_macro("{call.symbol}")\n#endif',
+        _declaring_a_macro(call.symbol),
         f"FLOATPROOF_PROBE({probe}, {call.symbol});",
         f"using {found} = floatproof::Parameters<{probe}, floatproof::List<{integers}>, {plain}>::type;",
         f"{_EXPORTED} floatproof_type {table}[{len(call.slots)}];",
         f'extern "C" {_loop(index, call, expression)}',
     ]
     return "\n".join(lines)
+
+
+def _declaring_a_macro(symbol: str) -> str:
+    """A macro with parameters is no name of anything, until this gives it one."""
+    if not symbol.isidentifier():
+        return ""
+    return (
+        f'#ifdef {symbol}\n#pragma push_macro("{symbol}")\n#undef {symbol}\n'
+        f'void {symbol}(floatproof::Macro);\n#pragma pop_macro("{symbol}")\n#endif'
+    )
 
 
 def _c_call(index: int, call: Call, declared: list[str] | None) -> str:

@@ -10,7 +10,7 @@ from floatproof.catalog.yamlfile import Place, YamlFile
 from floatproof.operations.task import Task
 from floatproof.targets.base import Build, Shelf, Target
 from floatproof.targets.registry import module_for
-from floatproof.targets.transports.c import is_symbol
+from floatproof.targets.transports.c import has_valid_symbol
 from floatproof.targets.transports.c_build import SOURCES
 from floatproof.targets.transports.c_call import Call, Form
 from floatproof.targets.transports.profile import Compiling
@@ -72,6 +72,5 @@ def sharing_builds(agenda: list[tuple[Target, list[Task]]]) -> list[tuple[Target
 
 
 def _key(target: Target) -> tuple[Path, Build] | None:
-    name, symbol = target.file, target.symbol
-    is_valid = module_for(target) == "c" and is_symbol(symbol)
-    return (Path(os.path.normpath(target.folder / name)), target.build) if is_valid else None
+    is_valid = module_for(target) == "c" and has_valid_symbol(target)
+    return (Path(os.path.normpath(target.folder / target.file)), target.build) if is_valid else None

@@ -50,6 +50,13 @@ class Entry(Compiling, Setting, validate_by_name=False):
         return self
 
     @property
+    def label(self) -> str:
+        """Its name in reports and baselines. One function under two sets of options has two."""
+        listed = {"-I": self.include_paths, "-L": self.library_paths, "-l": self.libraries}
+        options = [flag + name for flag, names in listed.items() for name in names]
+        return " ".join([self.target, *self.compiler_flags, *options])
+
+    @property
     def given(self) -> dict[str, Any]:
         return super().given | ({"tininess": self.tininess} if self.tininess else {})
 

@@ -14,7 +14,7 @@ from floatproof.targets.registry import module_for
 
 def files_of(target: Target) -> list[Path]:
     what, kind = str(target.what), module_for(target)
-    where = what.rpartition(":")[0]
+    where = target.file
     if kind == "program":
         names = _words_of(what.removeprefix("exec:"))
     elif kind == "python" and not where.endswith(".py"):

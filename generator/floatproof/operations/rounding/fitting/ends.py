@@ -161,9 +161,8 @@ def wraps(clues: Clues) -> Iterator[Fault]:
 def _run_on(work: Work, mask: int, is_low: bool) -> None:
     parts, to = work.parts, work.to
     in_first_binade = parts._replace(exponent=np.full_like(parts.exponent, to.min_exponent))
-    ranks = work.rounded(shift.split_at(in_first_binade, to)) + (
-        (parts.exponent - to.min_exponent) << to.mantissa_bits
-    )
+    split, binades = shift.split_at(in_first_binade, to), parts.exponent - to.min_exponent
+    ranks = work.rounded(split._replace(rank=split.rank + (binades << to.mantissa_bits)))
     rows = (parts.exponent < to.min_exponent) if is_low else (ranks > to.max_rank)
     work.set_codes(rows & parts.finite & ~parts.zero, (ranks.view(np.uint64) & np.uint64(mask)) | work.signs)
 

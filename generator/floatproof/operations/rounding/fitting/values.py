@@ -33,6 +33,9 @@ def other_formats(clues: Clues) -> Iterator[Fault]:
         for other in _as_wide(source):
             words = f"it reads its input as {other.name}, not as {clues.task.source.name}"
             yield _read_as("different_format", words, other)
+        words = "it takes the code for a whole number, as when an integer is converted to a float type"
+        for held_in in (builtin("float64"), source):
+            yield Fault("code_as_number", words, Step.PARTS, _read_as_number, (held_in,))
     for other in _as_wide(to):
         for policy in POLICIES:
             mode = clues.work.mode._replace(overflow=policy, leeway=Leeway(0))
@@ -51,6 +54,11 @@ def _read_as(cause: str, words: str, format: Format) -> Fault:
 
 def _reread(work: Work, format: Format) -> None:
     work.parts = shift.parts_of(work.batch.arrays["input"], format)
+
+
+def _read_as_number(work: Work, held_in: Format) -> None:
+    numbers = rounded(work.batch.arrays["input"].astype(np.float64), held_in)
+    work.parts = shift.parts_of(numbers.view(np.uint64), builtin("float64"))
 
 
 def scaled(clues: Clues) -> Iterator[Fault]:
