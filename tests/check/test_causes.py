@@ -139,7 +139,7 @@ def test_saturating_on_one_side_is_no_fault_of_rounding():
 
 def test_a_code_that_is_taken_for_a_number():
     assert result_of(lambda codes: codes.astype(np.float32), "e4m3fn", "float32").cause == "code_as_number"
-    through_half = result_of(lambda codes: codes.astype(np.float16).astype(np.float32), "float16", "float32")
+    through_half = result_of(lambda x: x.view("u2").astype("f2").astype("f4"), "float16", "float32")
     assert through_half.cause == "code_as_number"
 
 

@@ -203,6 +203,15 @@ def test_compressed_tensors_follows_its_recipe(to):
     assert result.verdict == "pass" and "compressed_tensors" in result.scale_rule
 
 
+def test_compressed_tensors_overflows_as_it_rounds_amax():
+    (result,) = results("compressed_tensors", "float32", "mxfp8_e4m3")
+    assert result.cause == "amax_overflows"
+
+
+def test_gfloat_runs_on_below_e8m0_under_each_tie_rule():
+    assert {result.cause for result in results("gfloat", "float32", "e8m0")} == {"exponent_wraps"}
+
+
 def test_gguf():
     quantizer, dequantizer = results("gguf")
     assert quantizer.groups[0].cause == "inexact_log2+scale_wraps"

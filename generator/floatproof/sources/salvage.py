@@ -4,6 +4,7 @@ from collections import deque
 
 import numpy as np
 
+from floatproof.arrays.bits import Array
 from floatproof.operations.batch import Batch
 from floatproof.operations.evidence import RAISED, Charge, Evidence
 from floatproof.reports.causes import RAISES
@@ -45,16 +46,22 @@ def salvaged(binding: Binding, batch: Batch, failure: TargetFailure) -> tuple[li
     return answered, batch[is_lost]
 
 
+def _sampled(overflows: Batch, count: int) -> Array:
+    """Half are the smallest, and half are spread over the rest."""
+    codes, format = overflows.magnitudes
+    smallest, rest = np.split(np.argsort(codes & format.rank_mask, kind="stable"), [count // 2])
+    spaced = np.linspace(0, len(rest) - 1, min(count // 2, len(rest))).astype(int)
+    return np.concatenate([smallest, rest[spaced]])
+
+
 def answered_overflows(binding: Binding, overflows: Batch) -> tuple[list[Batch], Evidence]:
     """Where the target is allowed to raise on them. Any answer that it gives all the same is judged."""
     try:
         return [binding.call(overflows)], Evidence()
     except TargetFailure as failure:
         tries = _PATIENCE // _cost(failure)
-    order = np.argsort(overflows.magnitudes[0] & overflows.magnitudes[1].rank_mask, kind="stable")
-    spaced = np.linspace(0, len(order) - 1, tries // 2).astype(int)
     answered, raised = [], []
-    for row in order[np.union1d(np.arange(min(tries // 2, len(order))), spaced)]:
+    for row in _sampled(overflows, tries):
         one = overflows[row : row + 1]
         try:
             answered.append(binding.call(one))
@@ -76,6 +83,6 @@ def answered_overflows(binding: Binding, overflows: Batch) -> tuple[list[Batch],
         instances={charge: raised[0]},
         behaviour={"finite_overflow": {"raises"}},
         marks=frozenset([RAISED]),
-        notes=("As it raises on overflow, only a sample of the overflows was tried.",),
+        notes=(f"As it raises on overflow, each overflow took a call, and at most {tries} were tried.",),
         facts={"overflow": ["raises"], "exhaustive": False},
     )
