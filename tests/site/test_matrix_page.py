@@ -75,7 +75,7 @@ def test_a_note_names_its_cause_and_terms_lead_to_their_meaning(visit):
     expect(opened).to_have_count(0)
     button(page, "jax.float64.bfloat16").tap()
     opened.get_by_role("link", name="double_rounding").tap()
-    expect(page.locator("h2:target")).to_contain_text("Causes")
+    expect(page.locator("h2:target")).to_contain_text("The causes")
 
 
 def test_no_row_has_only_dashes(site):
