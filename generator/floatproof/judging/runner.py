@@ -92,7 +92,9 @@ def _check(
         best = evidence.references[0]
         # These go first, so that their examples lead.
         if task.takes_tensors:
-            evidence = run_shrinking(binding, batch[~evidence.excused(batch)], best) + evidence
+            # A part of a batch would lose the comparisons that the whole has kept.
+            excused = evidence.excused(batch)
+            evidence = run_shrinking(binding, batch[~excused] if excused.any() else batch, best) + evidence
         elif not task.has_wide_rows:
             evidence = run_positions(binding, batch, evidence, references) + evidence
         elif not evidence.mismatches:

@@ -23,15 +23,8 @@ _OF_ARITHMETIC = (
     "other_minimum_family",
 )
 _OF_CASTS = (
-    *(
-        "different_format",
-        "code_as_number",
-        "wrong_bias",
-        "code_offset",
-        "lost_sticky_bits",
-        "truncation",
-        "wrong_tie_rule",
-    ),
+    *("different_format", "code_as_number", "wrong_bias", "code_offset", "lost_sticky_bits"),
+    *("truncation", "wrong_tie_rule"),
     *("wrong_rounding", "rounding_threshold", "wrong_increment", "lost_carry", "hidden_bit_lost"),
     *("misplaced_field", "stuck_bits", "stray_bit", "sign_lost", "wrong_sign", "subnormals_as_normals"),
     *("subnormals_misscaled", "flushes_subnormals", "underflow_threshold", "shift_wraps", "exponent_wraps"),

@@ -104,10 +104,8 @@ class _Lanes:
         for model in self.of_casts:
             for _, lanes in self._shares(model, batch):
                 wrong &= ~lanes
-        plain, twisted = (
-            self._in_lanes(batch, self.cast.expected, 0),
-            self._in_lanes(batch, self.cast.expected),
-        )
+        plain = self._in_lanes(batch, self.cast.expected, 0)
+        twisted = self._in_lanes(batch, self.cast.expected)
         return np.asarray(wrong & (plain != twisted))
 
     def _set_right(self, region: int, batch: Batch) -> Shares:

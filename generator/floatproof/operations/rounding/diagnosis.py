@@ -84,8 +84,7 @@ def _is_contradicted(fault: Fault, scopes: Collection[Scope], search: Search) ->
     for scope, rivals in search.found.items():
         rows = scope.rows(batch) & ~ignored
         is_right &= ~rows
-        is_its_own = any(fault in model.faults for model in rivals)
-        if is_its_own:
+        if any(fault in model.faults for model in rivals):
             continue
         is_other_sign = scope.negative is not None and scope._replace(negative=not scope.negative) in scopes
         if is_other_sign and any(one.cause == fault.cause for one in rivals[0].faults):
