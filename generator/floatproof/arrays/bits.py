@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
-from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.catalog import builtin, builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.scalar import checked_code
@@ -39,6 +39,11 @@ def is_type_of(dtype: np.dtype[Any], format: Format) -> bool:
 @cache
 def _format_of(dtype: np.dtype[Any]) -> Format | None:
     return next((format for format in builtin_catalog().formats.values() if is_type_of(dtype, format)), None)
+
+
+@cache
+def is_host_float(format: Format) -> bool:
+    return format in (builtin("float32"), builtin("float64"))
 
 
 def any_in_row(lanes: Array) -> Array:
@@ -95,6 +100,8 @@ def checked_codes(codes: ArrayLike, format: Format) -> Array:
     if array.size:
         if array.dtype.kind not in "iu":
             raise InputError(f"codes must be integers, not {array.dtype}")
-        checked_code(array.min(), format)
-        checked_code(array.max(), format)
+        if array.dtype.kind == "i":
+            checked_code(array.min(), format)
+        if np.iinfo(array.dtype).max >> format.bits:
+            checked_code(array.max(), format)
     return array.astype(unsigned(format.bits), copy=False)

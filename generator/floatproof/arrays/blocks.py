@@ -1,20 +1,25 @@
 """`quantize`, for arrays of any shape."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import CHUNK, Array, float_bits, unsigned
+from floatproof.arrays.bits import Array, float_bits, is_host_float, unsigned
 from floatproof.arrays.codec import decode_array
-from floatproof.arrays.foreign import as_numpy
+from floatproof.arrays.compiled.loading import uses_kernels
+from floatproof.arrays.host import in_threads, parts
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
+from floatproof.arrays.runs import Levels, elements_of, largest_ranks
 from floatproof.arrays.scaling import Scaling
 from floatproof.arrays.tiling import Tiling, largest_in_each
 from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
 from floatproof.exact.blocks import checked_tensor_scale, second_level
 from floatproof.exact.mode import whole_number
 
@@ -71,34 +76,60 @@ def quantize(
     """
     block = builtin_catalog().block(block_format)
     recipe, plain = block.recipe(scale_rule), filled(values, 0)
-    source, array = float_bits(plain)[1], as_numpy(plain)
-    if not -array.ndim <= whole_number(axis, "axis") < array.ndim:
-        raise InputError(f"an array of shape {array.shape} has no axis {axis} to make blocks along")
-    rows = np.moveaxis(array, axis, -1)
-    scaling, tiling = Scaling(block, recipe, source), Tiling(rows.shape, block.extent)
-    runs, step = tiling.runs(rows), 4 * CHUNK // tiling.width
-    parts = [slice(start, start + step) for start in range(0, len(runs), step)]
+    bits, source = float_bits(plain)
+    if not -bits.ndim <= whole_number(axis, "axis") < bits.ndim:
+        raise InputError(f"an array of shape {bits.shape} has no axis {axis} to make blocks along")
+    rows, compiled = np.moveaxis(bits, axis, -1), uses_kernels(bits.size)
+    scaling, tiling = Scaling(block, recipe, source), Tiling(rows.shape, block.extent, long_runs=True)
+    runs = tiling.runs(rows)
 
-    def chunk(part: slice) -> Array:
-        with np.errstate(all="ignore"):
-            return np.ascontiguousarray(runs[part], np.float64 if source.bits > 32 else np.float32)
+    def in_parts(work: Callable[[slice], Array], results: Array) -> Array:
+        def fill(part: slice) -> None:
+            results[part] = work(part)
 
-    run_amax = np.concatenate([np.zeros(0, np.float32), *(largest_in_each(chunk(part)) for part in parts)])
+        in_threads(fill, parts(len(results), tiling.width), None if compiled else 1)
+        return results
+
+    run_amax = in_parts(
+        lambda part: _amax(runs[part], source, compiled), np.empty(len(runs), _float_for(source))
+    )
     tensor, multiplier = _tensor_scales(scaling, tiling, runs, run_amax, tensor_scale)
     amax = tiling.largest(run_amax, block.extent)
-    scales = scaling.scales(amax, tiling.largest(tensor, block.extent) if tensor.ndim else tensor)
+    of_blocks = np.broadcast_to(tiling.largest(tensor, block.extent) if tensor.ndim else tensor, amax.shape)
+    flat_amax, flat_tensor = amax.reshape(-1), of_blocks.reshape(-1)
+    scales = in_parts(
+        lambda part: scaling.scales(flat_amax[part], flat_tensor[part]),
+        np.empty(amax.size, unsigned(block.scale.bits)),
+    ).reshape(amax.shape)
 
-    block_amax, block_scales = tiling.spread(amax, block.extent), tiling.spread(scales, block.extent)
-    held = np.broadcast_to(tensor, len(runs))
-    codes = np.empty(runs.shape, unsigned(block.element.bits))
-    for part in parts:
-        codes[part] = scaling.elements(chunk(part), block_amax[part], block_scales[part], held[part])
+    levels = Levels(
+        tiling.spread(amax, block.extent),
+        tiling.spread(scales, block.extent),
+        np.broadcast_to(tensor, len(runs)),
+    )
+    codes = in_parts(
+        lambda part: elements_of(scaling, runs[part], levels.at(part), compiled),
+        np.empty(runs.shape, unsigned(block.element.bits)),
+    )
     if block.has_wide_scale:
         scales = values_of(scales, block.scale).astype(np.float32)
     if isinstance(multiplier, np.ndarray):
         multiplier = np.moveaxis(multiplier, -1, axis)
     codes = masked_like(values, np.moveaxis(tiling.joined(codes), -1, axis))
     return Quantized(block, np.moveaxis(scales, -1, axis), codes, axis, multiplier)
+
+
+def _float_for(source: Format) -> type[np.floating[Any]]:
+    return np.float64 if source.bits > 32 else np.float32
+
+
+def _amax(runs: Array, source: Format, compiled: bool) -> Array:
+    """Each run's largest magnitude, or NaN."""
+    if source.bits <= 8:
+        # Some of these have their NaN at the code of -0.
+        return largest_in_each(values_of(runs, source))
+    ranks = largest_ranks(runs, source, compiled)
+    return ranks.view(source.name) if is_host_float(source) else values_of(ranks, source)
 
 
 def _tensor_scales(
@@ -112,10 +143,8 @@ def _tensor_scales(
         multiplier = float(checked_tensor_scale(scaling.block, asked).magnitude)
         return scaling.switched(np.array(multiplier)), multiplier
     finite_amax, special = run_amax.copy(), ~np.isfinite(run_amax)
-    with np.errstate(invalid="ignore"):
-        finite_amax[special] = largest_in_each(
-            np.nan_to_num(runs[special].astype(np.float64), posinf=0, neginf=0)
-        )
+    values = decode_array(runs[special], scaling.source)
+    finite_amax[special] = largest_in_each(np.nan_to_num(values, posinf=0, neginf=0))
     derived = scaling.derived_tensor(tiling.largest(finite_amax, extent))
     if extent == WHOLE:
         return derived.reshape(()), float(scaling.switched(derived).item())

@@ -1,14 +1,16 @@
 """`encode_array` and `decode_array`."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from floatproof.arrays import shift
-from floatproof.arrays.bits import CHUNK, Array, checked_codes, float_bits, unsigned
+from floatproof.arrays.bits import Array, checked_codes, float_bits, unsigned
+from floatproof.arrays.chunks import map_chunks, map_in_threads
+from floatproof.arrays.compiled import codes as compiled
+from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.foreign import as_numpy
 from floatproof.arrays.lookup import lookup_for
 from floatproof.arrays.masks import filled, masked_like, refuse_mask
@@ -18,7 +20,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding, get_mode
 from floatproof.exact.rounding import number_of
-from floatproof.exact.scalar import checked_code, checked_random, code_for, no_code_error, unspecified_input
+from floatproof.exact.scalar import checked_code, checked_random, no_code_error, unspecified_input
 
 WIDEN = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
 
@@ -40,8 +42,11 @@ def encode_array(
     inputs, source = float_bits(filled(values, 1))
     fallback = to.nan_code() if unspecified is None else checked_code(unspecified, to)
     columns = [inputs, *_random_column(random, mode, inputs.shape)]
-    codes = map_chunks(encoder(source, to, mode, fallback), columns, unsigned(to.bits))
-    return masked_like(values, codes)
+    quick = compiled_encoder(source, to, mode, fallback) if uses_kernels(inputs.size) else None
+    apply = map_in_threads if quick else map_chunks
+    return masked_like(
+        values, apply(quick or encoder(source, to, mode, fallback), columns, unsigned(to.bits))
+    )
 
 
 def decode_array(codes: ArrayLike, format: str | Format) -> Array:
@@ -49,20 +54,27 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
     source = builtin(format)
     source.require_float64_range()
     inputs = checked_codes(filled(codes, 0), source)
-    float64 = builtin("float64")
+    if source.bits <= 32 and uses_kernels(inputs.size) and compiled.can_widen(source):
+        values = map_in_threads(partial(compiled.widened, format=source), [inputs], np.dtype(np.float64))
+        return masked_like(codes, values)
+    return masked_like(codes, decode_in_integers(inputs, source))
+
+
+def decode_in_integers(codes: ArrayLike, format: Format) -> Array:
+    """`decode_array` without kernels, which no check relies on."""
 
     def widen(chunk: Array) -> Array:
-        if source.bits <= MAX_TABLE_BITS:
-            return value_table(source).take(chunk)
-        return shift.recode(chunk, source, float64, WIDEN)
+        if format.bits <= MAX_TABLE_BITS:
+            return value_table(format).take(chunk)
+        return shift.recode(chunk, format, builtin("float64"), WIDEN)
 
-    return masked_like(codes, map_chunks(widen, [inputs], unsigned(64)).view(np.float64))
+    return map_chunks(widen, [checked_codes(codes, format)], unsigned(64)).view(np.float64)
 
 
 def encoder(
     source: Format, to: Format, mode: Mode, fallback: int | None, may_look_up: bool = True
 ) -> Callable[..., Array]:
-    """The fastest exact way from a chunk of bit patterns to codes."""
+    """NumPy's fastest exact way from a chunk of bit patterns to codes."""
     lookup = lookup_for(source, to, mode, fallback) if may_look_up else None
 
     def refusal(inputs: Array, where: Array) -> InputError:
@@ -87,20 +99,19 @@ def encoder(
     return by_table if lookup else by_shifting
 
 
-def map_chunks(function: Callable[..., Array], columns: list[Array], dtype: np.dtype[Any]) -> Array:
-    """Apply a function to arrays of any shape, stride and byte order, a cache-sized chunk at a time."""
-    result = np.empty(columns[0].shape, dtype)
-    flags: Any = [["readonly"]] * len(columns) + [["writeonly"]]
-    with np.nditer(
-        [*columns, result],
-        flags=["external_loop", "buffered", "zerosize_ok"],
-        op_flags=flags,
-        op_dtypes=[column.dtype.newbyteorder("=") for column in columns] + [dtype],
-        buffersize=CHUNK,
-    ) as chunks:
-        for *inputs, output in chunks:
-            output[...] = function(*inputs)
-    return result
+def compiled_encoder(
+    source: Format, to: Format, mode: Mode, fallback: int | None
+) -> Callable[..., Array] | None:
+    """The same by a kernel, if one serves."""
+    if (by_kernel := compiled.encoder(source, to, mode, fallback)) is None:
+        return None
+
+    def encode(inputs: Array) -> Array:
+        codes, lacks_a_code = by_kernel(inputs)
+        # NumPy's encoder words the refusal.
+        return encoder(source, to, mode, fallback, may_look_up=False)(inputs) if lacks_a_code else codes
+
+    return encode
 
 
 def _random_column(random: ArrayLike | None, mode: Mode, shape: tuple[int, ...]) -> list[Array]:
@@ -119,7 +130,4 @@ def _random_column(random: ArrayLike | None, mode: Mode, shape: tuple[int, ...])
 
 @lru_cache(maxsize=64)
 def value_table(format: Format) -> Array:
-    float64 = builtin("float64")
-    return np.array(
-        [code_for(number_of(code, format), float64, WIDEN) for code in range(1 << format.bits)], "u8"
-    )
+    return shift.recode(np.arange(1 << format.bits), format, builtin("float64"), WIDEN)

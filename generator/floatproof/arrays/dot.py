@@ -1,12 +1,13 @@
 """The engine's dot product on arrays, whose first axis is the lanes. Every float64 in it is exact."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, any_in_row, raw_bits
-from floatproof.arrays.codec import decode_array
+from floatproof.arrays.codec import decode_in_integers
 from floatproof.arrays.summing import cut, odd_sum, plain_sum
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
@@ -29,11 +30,13 @@ class Factors(NamedTuple):
 
     @classmethod
     def of(cls, format: AnyFormat, codes: Array, scales: Array | None = None) -> "Factors":
-        elements = decode_array(codes, element_of(format))
+        elements = decode_in_integers(codes, element_of(format))
         if not isinstance(format, BlockFormat):
             return cls(format, elements)
         assert scales is not None
-        return cls(format, elements, decode_array(scales, format.scale)[np.arange(len(codes)) // format.size])
+        return cls(
+            format, elements, decode_in_integers(scales, format.scale)[np.arange(len(codes)) // format.size]
+        )
 
     @property
     def values(self) -> Array:
@@ -78,17 +81,20 @@ def lanes_of(adds: Accumulator, a: Factors, b: Factors) -> tuple[Lanes, Lanes]:
         return Lanes.of(adds, a, -0.0), Lanes.of(adds, b, 0.0)
 
 
-def dot(adds: Accumulator, a: Lanes, b: Lanes, c: Array) -> Array:
+Accumulate = Callable[[Accumulator, Lanes, Lanes, Array, Array], Array]
+
+
+def dot(adds: Accumulator, a: Lanes, b: Lanes, c: Array, kernel: Accumulate | None = None) -> Array:
     """a · b + c, in the accumulator's format. The other axes of a and b broadcast to the shape of c."""
-    lanes = np.arange(len(a.values) - 1)
+    lanes, accumulated = np.arange(len(a.values) - 1), kernel or _accumulated
     with np.errstate(all="ignore"):
         addend, zeros = _read(adds, c, adds.format), np.zeros_like(c)
         total = zeros if adds.c_last else addend
         if adds.promotion is None:
-            total = _accumulated(adds, a, b, lanes, total)
+            total = accumulated(adds, a, b, lanes, total)
         else:
             for start in range(0, len(lanes), adds.promotion):
-                part = _accumulated(adds, a, b, lanes[start : start + adds.promotion], zeros)
+                part = accumulated(adds, a, b, lanes[start : start + adds.promotion], zeros)
                 total = plus(total, part, adds.format)
         return plus(total, addend, adds.format) if adds.c_last else total
 
@@ -136,7 +142,7 @@ def _products(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array) -> Terms:
     return Terms(values, a.exponents[lanes] + b.exponents[lanes])
 
 
-def _groups(adds: Accumulator, lanes: Array, is_used: Array) -> Array:
+def groups_of(adds: Accumulator, lanes: Array, is_used: Array) -> Array:
     """The lanes of each group. After two groups of nothing but +0, more such would change nothing."""
     padding = len(is_used) - 1
     ordered = _in_sets(lanes, len(adds.order), padding).T[:, adds.order].ravel()
@@ -147,7 +153,7 @@ def _groups(adds: Accumulator, lanes: Array, is_used: Array) -> Array:
 
 
 def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Array) -> Array:
-    for group in _groups(adds, lanes, a.is_used | b.is_used):
+    for group in groups_of(adds, lanes, a.is_used | b.is_used):
         products = _products(adds, a, b, group)
         if adds.fraction_bits is not None:
             unrounded = _aligned_sum(adds, adds.fraction_bits, products, total)
@@ -159,8 +165,12 @@ def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Arr
     return total
 
 
+def adds_up_in_float64(adds: Accumulator, terms: int) -> bool:
+    return max(adds.stage_bits or 0, adds.fraction_bits or 0) + terms.bit_length() <= _EXACT_BITS
+
+
 def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: Terms, total: Array) -> Array:
-    is_narrow = max(adds.stage_bits or 0, fraction_bits) + len(terms.values).bit_length() <= _EXACT_BITS
+    is_narrow = adds_up_in_float64(adds, len(terms.values))
     for stage in adds.stages:
         terms = _staged(stage, terms)
     own = exponents_of(total, adds.format)

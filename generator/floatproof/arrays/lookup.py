@@ -22,10 +22,10 @@ class Lookup:
         codes = steps.codes.astype(unsigned(to.bits + (self.missing is not None)))
         codes[steps.unspecified] = self.missing or fallback or 0
         keys = self._keys(steps.starts)
-        self._table = np.repeat(codes, np.diff(keys, append=1 << (source.bits - shift)))
+        self.table = np.repeat(codes, np.diff(keys, append=1 << (source.bits - shift)))
 
     def __call__(self, inputs: Array) -> Array:
-        return self._table.take(self._keys(inputs))
+        return self.table.take(self._keys(inputs))
 
     def _keys(self, inputs: Array) -> Array:
         if not self.shift:

@@ -7,7 +7,7 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, raw_bits, unsigned
-from floatproof.arrays.codec import decode_array, encoder, value_table
+from floatproof.arrays.codec import decode_in_integers, encoder, value_table
 from floatproof.arrays.steps import MAX_TABLE_BITS
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -38,7 +38,7 @@ def values_of(codes: Array, format: Format) -> Array:
     if format.bits <= MAX_TABLE_BITS:
         return np.asarray(value_table(format).view(np.float64).take(codes))
     if format != builtin("float32"):
-        return decode_array(codes, format)
+        return decode_in_integers(codes, format)
     with np.errstate(invalid="ignore"):
         return np.asarray(codes, np.uint32).view(np.float32).astype(np.float64)
 

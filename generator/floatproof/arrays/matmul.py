@@ -1,20 +1,22 @@
 """`matmul`: a whole product, bit for bit as a unit gives it."""
 
 import os
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, checked_codes
+from floatproof.arrays.bits import Array, checked_codes, unsigned
 from floatproof.arrays.blocks import Quantized
 from floatproof.arrays.codec import decode_array, encode_array
-from floatproof.arrays.dot import Factors, dot, lanes_of, nearest_in, plus, result_codes
+from floatproof.arrays.compiled import dot as compiled
+from floatproof.arrays.compiled.loading import uses_kernels
+from floatproof.arrays.dot import Accumulate, Factors, dot, lanes_of, nearest_in, plus, result_codes
 from floatproof.arrays.foreign import as_numpy
+from floatproof.arrays.host import in_threads, require_nearest, slices, thread_count
 from floatproof.arrays.masks import refuse_mask
-from floatproof.arrays.summing import cut, nearest_sum, odd_sum, require_nearest
+from floatproof.arrays.summing import cut, nearest_sum, odd_sum
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
@@ -24,6 +26,9 @@ from floatproof.exact.mode import Rounding, whole_number
 
 Formats = str | AnyFormat | tuple[str | AnyFormat, str | AnyFormat] | list[str | AnyFormat] | None
 _PRODUCTS_AT_ONCE = 1 << 17
+_MANY_PRODUCTS = 1 << 22
+_PRODUCTS_OF_A_THREAD = 1 << 24
+_RESULTS_OF_A_KERNEL = 1 << 17
 _TILE_WIDTH = 256
 _HALF_OF_THE_BITS = 26
 
@@ -58,7 +63,7 @@ def matmul(
     codes beside their scales. With `promotion`, the unit starts from 0 every so many products, and its sums
     are added in float32. Raises ValueError if the unit does not take the formats.
     """
-    require_nearest()
+    require_nearest("dot products")
     known = load_catalog(catalog)
     chosen, result = known.unit(unit), known.scalar(to)
     a_format, b_format = _formats(known, format)
@@ -76,16 +81,30 @@ def matmul(
     if not (can_be_result(result) or (rounds_once and result == builtin("float64"))):
         raise InputError(f"`to` is {RESULTS}, or float64 for the unit exact")
     values = _addends(c, result, (rows, columns))
-    for tile in _tiles(rows, columns, min(adds.group, length)) if length else ():
-        pair = _part(left, tile[0], None), _part(right, None, tile[1])
+    if not (length and values.size):
+        return result_codes(adds, values, result)
+    is_compiled = compiled.serves(adds) and uses_kernels(values.size * length, _MANY_PRODUCTS)
+    kernel = compiled.accumulated if is_compiled else None
+    codes = np.empty(values.shape, unsigned(result.bits))
+
+    def fill(tile: tuple[slice, slice]) -> None:
+        a, b, total = _part(left, tile[0], None), _part(right, None, tile[1]), values[tile]
         with np.errstate(all="ignore"):
             if rounds_once:
-                values[tile] = _exact(*pair, values[tile], result)
+                total = _exact(a, b, total, result)
             elif is_promoted:
-                values[tile] = _promoted(adds, *pair, values[tile], promotion or ALL)
+                total = _promoted(adds, a, b, total, promotion or ALL, kernel)
             else:
-                values[tile] = dot(adds, *lanes_of(adds, pair[0].inner, pair[1].inner), values[tile])
-    return result_codes(adds, values, result)
+                total = dot(adds, *lanes_of(adds, a.inner, b.inner), total, kernel)
+        codes[tile] = result_codes(adds, total, result)
+
+    if is_compiled:
+        share = max(-(-values.size // thread_count()), _PRODUCTS_OF_A_THREAD // length)
+        results_at_once = min(share, _RESULTS_OF_A_KERNEL)
+    else:
+        results_at_once = _PRODUCTS_AT_ONCE // min(adds.group, length)
+    in_threads(fill, _tiles(rows, columns, results_at_once), None if is_compiled else 1)
+    return codes
 
 
 def _formats(known: Catalog, format: Formats) -> list[AnyFormat | None]:
@@ -178,13 +197,9 @@ def _addends(c: ArrayLike | None, to: Format, shape: tuple[int, int]) -> Array:
         raise InputError(f"c has the shape {values.shape}, and the product has {shape}") from None
 
 
-def _tiles(rows: int, columns: int, group: int) -> Iterator[tuple[slice, slice]]:
-    size = max(_PRODUCTS_AT_ONCE // group, 1)
+def _tiles(rows: int, columns: int, size: int) -> list[tuple[slice, slice]]:
     width = max(min(columns, size, _TILE_WIDTH), 1)
-    height = max(size // width, 1)
-    for top in range(0, rows, height):
-        for first in range(0, columns, width):
-            yield slice(top, top + height), slice(first, first + width)
+    return list(product(slices(rows, -(-size // width)), slices(columns, width)))
 
 
 def _part(matrix: _Matrix, *index: slice | None) -> _Matrix:
@@ -192,7 +207,9 @@ def _part(matrix: _Matrix, *index: slice | None) -> _Matrix:
     return _Matrix(matrix.inner.part(slice(None), *index), outer, matrix.span)
 
 
-def _promoted(adds: Accumulator, a: _Matrix, b: _Matrix, total: Array, interval: int) -> Array:
+def _promoted(
+    adds: Accumulator, a: _Matrix, b: _Matrix, total: Array, interval: int, kernel: Accumulate | None
+) -> Array:
     """One float32 FMA scales and adds each interval's sum. An interval also ends where a scale does."""
     length = len(a.inner.elements)
     ends = {end for step in (interval, a.span, b.span) for end in range(0, length, step)}
@@ -201,8 +218,8 @@ def _promoted(adds: Accumulator, a: _Matrix, b: _Matrix, total: Array, interval:
         scale = np.ones(total.shape)
         for outer in (a.outer, b.outer):
             scale = scale if outer is None else scale * nearest_in(FLOAT32, outer[start])
-        product = dot(adds, *lanes, np.zeros(total.shape)) * nearest_in(FLOAT32, scale)
-        total = plus(total, product, FLOAT32)
+        scaled = dot(adds, *lanes, np.zeros(total.shape), kernel) * nearest_in(FLOAT32, scale)
+        total = plus(total, scaled, FLOAT32)
     return total
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.host import flushes_subnormals, require_nearest
 from floatproof.arrays.magnitudes import Magnitudes, nearest_codes, rounded, values_of
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
@@ -16,7 +17,6 @@ from floatproof.exact.blocks import second_level
 from floatproof.exact.mode import Mode
 from floatproof.exact.recipes import CAST, Interpreter
 
-_SUBNORMAL = np.uint32(1).view(np.float32)
 _QUOTIENT = ("divide", "x", "s")
 
 
@@ -29,9 +29,11 @@ class Scaling:
     def __init__(
         self, block: ScaledFormat, recipe: Recipe, source: Format, arithmetic: Magnitudes | None = None
     ) -> None:
-        if not (_SUBNORMAL * 1).view(np.uint32):
+        if flushes_subnormals():
             raise InputError("this process flushes subnormals to zero, so blocks would come out wrong in it")
         self.block, self.recipe, self.source = block, recipe, source
+        if not (self._only_shifts and recipe.precision == Precision.EXACT):
+            require_nearest("blocks")
         # In float64, a quotient cannot land on a midpoint unless it is one: midpoint * divisor is exact.
         host = builtin("float32" if recipe.precision == Precision.FLOAT32 else "float64")
         self.format = builtin("float32") if self._only_shifts else host
@@ -79,13 +81,23 @@ class Scaling:
         codes[~np.isfinite(self.evaluate("a", a=amax))] = to.nan_code()
         return codes
 
+    def variables(self, amax: Array, scales: Array, tensor: Array | float) -> dict[str, Array]:
+        """Those of the element's formula that have an item for each row."""
+        known = {"a": amax, "g": tensor, "s": values_of(scales, self.block.scale)}
+        with np.errstate(all="ignore"):
+            return {name: np.asarray(value, self.dtype) for name, value in known.items()}
+
+    def of_rows(self, formula: Expression, variables: dict[str, Array]) -> Array:
+        """A part of the element's formula that has no `x`."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self._of_elements.value(formula, variables))
+
     def scaled(self, values: Array, amax: Array, scales: Array, tensor: Array | float = 1.0) -> Array:
         """The elements before their cast."""
         zeros, keeps_nan = self.recipe.zeros, self.recipe.keeps_nan and self.block.element.has_nan
         with np.errstate(all="ignore"):
             values = np.asarray(values, self.dtype)
-            of_rows = {"a": amax, "g": tensor, "s": values_of(scales, self.block.scale)}
-            known = {name: np.asarray(value, self.dtype)[..., None] for name, value in of_rows.items()}
+            known = {name: rows[..., None] for name, rows in self.variables(amax, scales, tensor).items()}
             magnitude = np.broadcast_to(
                 self._of_elements.element(known | {"x": np.abs(values)}), values.shape
             )
@@ -106,12 +118,17 @@ class Scaling:
     ) -> Array:
         to = self.block.element
         codes = nearest_codes(self.scaled(values, amax, scales, tensor), to, mode, self.recipe.ties)
+        self.clear(codes, amax, scales, tensor)
+        return codes
+
+    def clear(self, codes: Array, amax: Array, scales: Array, tensor: Array | float) -> None:
+        """Writes +0 wherever the recipe does so after the cast."""
+        to = self.block.element
         if self.recipe.zeros == Zeros.LOST and to.has_negative_zero:
             codes[codes == to.sign_mask] = 0
         codes[self.block.scale.is_nan(scales)] = 0
         if self.recipe.cleared_when:
             codes[self.holds(self.recipe.cleared_when, amax, scales, tensor)] = 0
-        return codes
 
     def holds(self, condition: Expression, amax: Array, scales: Array, tensor: Array | float) -> Array:
         return np.asarray(

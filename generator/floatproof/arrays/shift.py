@@ -177,7 +177,7 @@ def codes_of(parts: Parts, split: Split, rank: Array, format: Format, mode: Mode
         signed = negative if format.has_negative_zero else negative & (codes != 0)
         # A product, as it is several times faster than np.where.
         codes |= signed * codes.dtype.type(format.sign_mask)
-    for where, by_sign in zip((past, parts.infinite, parts.nan), _special_codes(format, mode), strict=True):
+    for where, by_sign in zip((past, parts.infinite, parts.nan), special_codes(format, mode), strict=True):
         if where.any():
             np.copyto(codes, by_sign.take(negative), where=where)
     if mode.leeway and not format.has_zero:
@@ -213,7 +213,7 @@ def overflows(parts: Parts, rank: Array, format: Format, mode: Mode) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def _special_codes(format: Format, mode: Mode) -> list[Array]:
+def special_codes(format: Format, mode: Mode) -> list[Array]:
     """The results of a finite overflow, an infinity and a NaN, each for both signs."""
     huge = scaled(False, *format.significand_and_exponent(format.max_rank + 2))
     return [

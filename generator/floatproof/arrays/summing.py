@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.catalog.errors import InputError
 from floatproof.exact.mode import Rounding
 
 _PRECISION = 53
@@ -25,12 +24,6 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
     Rounding.NEAREST_AWAY: lambda steps: np.copysign(np.ceil(np.floor(2 * np.abs(steps)) / 2), steps),
     Rounding.TO_ODD: _to_odd,
 }
-
-
-def require_nearest() -> None:
-    one, most_of_a_step = np.ones(1), 0.75 * 2.0**-52
-    if (one + most_of_a_step == one).any() or (-one - most_of_a_step == -one).any():
-        raise InputError("this process does not round to nearest, so dot products would come out wrong in it")
 
 
 def cut(values: Array, place: Array, rounding: str) -> Array:

@@ -8,6 +8,7 @@ from floatproof.arrays.bits import Array, raw_bits
 from floatproof.catalog.block import Extent
 
 _RUN = 32
+_LONGEST_RUN = 1 << 16
 
 
 def run_width(extent: Extent) -> int:
@@ -24,8 +25,11 @@ def largest_in_each(runs: Array) -> Array:
 class Tiling:
     """Blocks lie over the last two axes, and one for the whole tensor over all of them."""
 
-    def __init__(self, shape: tuple[int, ...], extent: Extent) -> None:
+    def __init__(self, shape: tuple[int, ...], extent: Extent, long_runs: bool = False) -> None:
         self.shape, self.width = shape, run_width(extent)
+        across = extent.columns or shape[-1]
+        if long_runs and 0 < across <= min(shape[-1], _LONGEST_RUN):
+            self.width = across
         self._run_shape = (*shape[:-1], -(-shape[-1] // self.width))
 
     def runs(self, array: Array) -> Array:

@@ -1,6 +1,6 @@
 """The ways in which a weight may have been made, each judged by the reference of a quantizer of tensors."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -9,8 +9,10 @@ from itertools import product
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.compiled.loading import has_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
-from floatproof.arrays.tiling import Tiling, largest_in_each
+from floatproof.arrays.runs import Levels, elements_of, largest_ranks
+from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.largest import Largest, Shared
 from floatproof.auditing.pair import Band, Inputs, Pair
 from floatproof.catalog.block import Extent, ScaledFormat
@@ -18,6 +20,7 @@ from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.recipes import IEEE
+from floatproof.operations.quantize.comparison import compare_scales
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.quantize.rivals import at_fault
 from floatproof.operations.tensors.batch import Runs
@@ -26,7 +29,7 @@ from floatproof.operations.tensors.operation import QuantizeTensor, TensorParame
 LOADED_AS = ("bfloat16", "float16", "float32")
 """The types that a writer may have held the weights in, whatever the original's files have."""
 _GLANCE = 128
-"""So many runs refute most attempts."""
+"""So many runs tell most attempts apart."""
 _FINALISTS = 6
 _SCALE_WEIGHT = 8
 """In codes."""
@@ -40,12 +43,14 @@ def task_for(source: Format, format: ScaledFormat, divides: bool = False) -> Qua
     return QuantizeTensor((source,), format, TensorParameters(scales_divide=divides, fits_parameters=False))
 
 
-def input_runs(task: QuantizeTensor, inputs: Inputs, largest: Largest, has_tensor_scale: bool) -> Runs:
+def input_runs(
+    task: QuantizeTensor, inputs: Inputs, largest: Largest, has_tensor_scale: bool, tiling: Tiling
+) -> Runs:
     """Without outputs as yet."""
-    source, extent, tiling = task.source, task.to.extent, Tiling(inputs.codes.shape, task.to.extent)
+    source, extent = task.source, task.to.extent
     in_a_row, codes = Extent(1, extent.columns), tiling.runs(converted(inputs.codes, inputs.format, source))
     if extent.rows == 1:
-        amax = tiling.largest(largest_in_each(codes), in_a_row)
+        amax = tiling.largest(largest_ranks(codes, source, has_kernels(codes.size)), in_a_row)
     else:
         grid = largest.in_blocks(inputs.matrix, extent)
         rows = (
@@ -104,11 +109,11 @@ class Attempt:
         found = (f"the weights in {self.task.source.name}" if is_converted else "", self.largest.words)
         return " and ".join(filter(None, found))
 
-    def runs(self, band: Band) -> Runs:
-        key = (self.task.source, self.largest)
+    def runs(self, band: Band, long_runs: bool = False) -> Runs:
+        stored, tiling = band.stored, Tiling(band.stored.codes.shape, self.task.to.extent, long_runs)
+        key = (self.task.source, self.largest, tiling.width)
         if key not in band.runs:
-            stored, tiling = band.stored, Tiling(band.stored.codes.shape, self.task.to.extent)
-            runs = input_runs(self.task, band.original, self.largest, stored.tensor_scale is not None)
+            runs = input_runs(self.task, band.original, self.largest, stored.tensor_scale is not None, tiling)
             outputs = {
                 "codes": tiling.runs(stored.codes),
                 "scales": tiling.spread(stored.scales, Extent(1, self.task.to.extent.columns)),
@@ -119,11 +124,15 @@ class Attempt:
             band.runs[key] = Runs(self.task, runs.arrays | outputs)
         return band.runs[key]
 
-    def gives(self, runs: Runs) -> bool:
+    def gives(self, band: Band) -> bool:
         """Every scale and every code, even those under a scale of zero, which a check leaves free."""
-        compared = self.reference.compare(runs)
-        has_other_scales = (compared.wrong_tensor_scales | compared.wrong_scales).any()
-        return not (has_other_scales or ((compared.codes != runs.codes) & runs.present).any())
+        runs, scaling = self.runs(band, long_runs=True), self.reference.scaling
+        compared = compare_scales(runs, scaling)
+        if compared.wrong_tensor_scales.any() or compared.wrong_scales.any():
+            return False
+        levels = Levels(runs.amax, compared.chosen, compared.held)
+        codes = elements_of(scaling, runs.inputs, levels, has_kernels(runs.inputs.size), self.reference.mode)
+        return not ((codes != runs.codes) & runs.present).any()
 
     def distance(self, runs: Runs) -> int:
         """Scales and codes count apart, so that a fault in one leaves the other to tell the recipe."""
@@ -175,8 +184,8 @@ def references_for(task: QuantizeTensor, recipe: Recipe) -> list[QuantizerRefere
 class Proof:
     """The search for an attempt that gives every band. One that is refuted is never tried again."""
 
-    def __init__(self, pair: Pair, bands: Iterable[Band]) -> None:
-        """`bands` are the pair's. They are all gone through, once."""
+    def __init__(self, pair: Pair, slabs: Iterable[Band]) -> None:
+        """`slabs` are the pair's. They are all gone through, once."""
         self.attempts = attempts_at(pair)
         self._untried = iter(self.attempts)
         self.found: Attempt | None = next(self._untried)
@@ -184,25 +193,25 @@ class Proof:
         """Some bands at which attempts failed."""
         self.shows_its_fault = False
         """Whether some block shows the fault that the recipe is known for."""
-        while self._changes_midway(bands) and self.found:
-            bands = pair.bands()
+        while self._changes_midway(slabs) and self.found:
+            slabs = pair.slabs()
 
-    def _changes_midway(self, bands: Iterable[Band]) -> bool:
-        """If so, the attempt that took over has yet to be tried on the earlier bands."""
+    def _changes_midway(self, slabs: Iterable[Band]) -> bool:
+        """If so, the attempt that took over has yet to be tried on the earlier slabs."""
         has_changed = False
-        for number, band in enumerate(bands):
-            if self.found and not self.found.gives(self.found.runs(band)):
-                self.found, has_changed = next(self._giving(band), None), number > 0
-                self.telling, self.shows_its_fault = [*self.telling[-2:], band], False
+        for number, slab in enumerate(slabs):
+            while self.found and not self.found.gives(slab):
+                band = next(band for band in slab.parts() if not self.found.gives(band))
+                self.found = next((one for one in self._untried if one.gives(band)), None)
+                self.telling, self.shows_its_fault, has_changed = (
+                    [*self.telling[-2:], band],
+                    False,
+                    number > 0,
+                )
             if self.found:
-                self.shows_its_fault |= bool(at_fault(self.found.reference, self.found.runs(band)).any())
+                runs = self.found.runs(slab, long_runs=True)
+                self.shows_its_fault |= bool(at_fault(self.found.reference, runs).any())
         return has_changed
-
-    def _giving(self, band: Band) -> Iterator[Attempt]:
-        for one in self._untried:
-            runs = one.runs(band)
-            if one.gives(_thinned(runs)) and one.gives(runs):
-                yield one
 
 
 def nearest(attempts: Sequence[Attempt], bands: Sequence[Band]) -> Attempt:

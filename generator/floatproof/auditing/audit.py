@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,8 @@ class Audit:
         self, jobs: int | None, scheduler: str | None, progress: Callable[[float], None] = lambda share: None
     ) -> AuditReport:
         items = [(subject, subject.weight.size) for subject in self._subjects]
-        pieces = spread(audit_subjects, items, jobs, scheduler, progress)
+        work = partial(audit_subjects, sum(size for _, size in items))
+        pieces = spread(work, items, jobs, scheduler, progress)
         audited, pairing = [one for found, _ in pieces for one in found], self._pairing
         if pairing:
             uncertain = None if pairing.is_certain else pairing.architecture

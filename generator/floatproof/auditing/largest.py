@@ -32,11 +32,13 @@ class Largest:
         assert sides is not None
         ranks = np.zeros(extent.counts(sides[1:]), np.uint64)
         starts = np.arange(0, sides.columns, extent.columns or sides.columns)
+        height = extent.rows or sides.rows
         for start, stop in row_ranges(0, sides.rows, sides.columns, SLAB):
-            of_rows = np.maximum.reduceat(
-                original.read(matrix, start, stop) & original.format.rank_mask, starts, 1
-            )
-            np.maximum.at(ranks, np.arange(start, stop) // (extent.rows or sides.rows), of_rows)
+            slab = original.read(matrix, start, stop)
+            for block_row in range(start // height, -(-stop // height)):
+                rows = slab[max(block_row * height - start, 0) : (block_row + 1) * height - start]
+                of_columns = (rows & original.format.rank_mask).max(axis=0)
+                ranks[block_row] = np.maximum(ranks[block_row], np.maximum.reduceat(of_columns, starts))
         return values_of(ranks, original.format)
 
 

@@ -1,4 +1,4 @@
-"""A weight beside its original, cut into bands of rows that are small enough to stay in cache."""
+"""A weight beside its original, read in slabs of rows, which are cut into bands that stay in cache."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.host import slices
 from floatproof.arrays.magnitudes import values_of
 from floatproof.auditing.largest import Largest
 from floatproof.catalog.block import ScaledFormat
@@ -52,6 +53,15 @@ class Band:
     @property
     def span(self) -> tuple[int, int, int]:
         return self.matrix, self.start, self.start + len(self.stored.codes)
+
+    def __getitem__(self, rows: slice) -> "Band":
+        start, whole = self.start + rows.start, self.inputs
+        inputs = whole and Inputs(self.matrix, start, whole.codes[rows], whole.format)
+        return Band(self.matrix, start, self.stored[rows], inputs)
+
+    def parts(self) -> Iterator["Band"]:
+        rows, columns = self.stored.codes.shape
+        return (self[part] for part in slices(rows, BAND // columns))
 
     @cached_property
     def errors(self) -> Array:
@@ -100,14 +110,14 @@ class Pair:
         return list(self._cut())
 
     def _cut(self) -> Iterator[Band]:
+        return (band for slab in self.slabs() for band in slab.parts())
+
+    def slabs(self) -> Iterator[Band]:
+        """Bands as large as are read at a time."""
         _, rows, columns = self.weight.sides
         for matrix in self.matrices:
-            for first, last in row_ranges(0, rows, columns, SLAB):
-                slab = self.band(matrix, first, last)
-                for start, stop in row_ranges(first, last, columns, BAND):
-                    part, whole = slice(start - first, stop - first), slab.inputs
-                    inputs = whole and Inputs(matrix, start, whole.codes[part], whole.format)
-                    yield Band(matrix, start, slab.stored[part], inputs)
+            for start, stop in row_ranges(0, rows, columns, SLAB):
+                yield self.band(matrix, start, stop)
 
     def band(self, matrix: int, start: int, stop: int) -> Band:
         original = self.original

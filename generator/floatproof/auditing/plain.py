@@ -7,6 +7,8 @@ from functools import partial
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.codec import compiled_encoder
+from floatproof.arrays.compiled.loading import has_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.auditing.alone import invalid_values, lacks_its_scale
 from floatproof.auditing.attempts import LOADED_AS, converted
@@ -31,7 +33,7 @@ _CAST = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE_KEEP_INF)
 def verdict_on_plain(pair: Pair) -> tuple[Finding, Tally]:
     assert pair.original is not None and isinstance(pair.weight.format, Format)
     source, to, tally = pair.original.format, pair.weight.format, Tally(pair)
-    wrong = _wrong(pair, tally.counting(pair.bands()), source)
+    wrong = _wrong(pair, tally.counting(pair.slabs()), source)
     if tally.nan_originals:
         return fault(
             "nan_in_original", f"its original is NaN in {counted(tally.nan_originals, 'value')}"
@@ -43,7 +45,7 @@ def verdict_on_plain(pair: Pair) -> tuple[Finding, Tally]:
         if (
             wrong.count
             and through != to
-            and (other := _wrong(pair, pair.bands(), through)).count < wrong.count
+            and (other := _wrong(pair, pair.slabs(), through)).count < wrong.count
         ):
             wrong, recipe, detail = other, "cast", f"from the weights in {through.name}"
     if wrong.count:
@@ -56,11 +58,26 @@ def _expected(band: Band, through: Format) -> Array:
     return codes if through == to else nearest_codes(values_of(codes, through), to, _CAST)
 
 
-def _wrong(pair: Pair, bands: Iterable[Band], through: Format) -> Blamed:
+def _is_plainly_right(slab: Band, through: Format) -> bool:
+    """As far as can be seen at once."""
+    codes, source, to = slab.original.codes.ravel(), slab.original.format, slab.stored.element
+    if source != through:
+        return False
+    if source != to:
+        if not (has_kernels(codes.size) and (encode := compiled_encoder(source, to, _CAST, 0))):
+            return False
+        codes = encode(codes)
+    return np.array_equal(codes, slab.stored.codes.ravel())
+
+
+def _wrong(pair: Pair, slabs: Iterable[Band], through: Format) -> Blamed:
     wrong = Blamed()
-    for band in bands:
-        expected = _expected(band, through)
-        wrong.add(pair, band, band.stored.codes != expected, partial(_texts, band, expected))
+    for slab in slabs:
+        if _is_plainly_right(slab, through):
+            continue
+        for band in slab.parts():
+            expected = _expected(band, through)
+            wrong.add(pair, band, band.stored.codes != expected, partial(_texts, band, expected))
     return wrong
 
 

@@ -30,7 +30,7 @@ _TELLING = 32
 
 def verdict_on_scaled(pair: Pair) -> tuple[Finding, Tally]:
     tally = Tally(pair)
-    proof = Proof(pair, tally.counting(pair.bands()))
+    proof = Proof(pair, tally.counting(pair.slabs()))
     if special := tally.nan_originals + tally.infinite_originals:
         return fault("nan_in_original", f"its original is NaN or Inf in {counted(special, 'value')}"), tally
     if proof.found:

@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from floatproof.arrays.host import usable_cores
 from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.targets.base import Implementation, Target
 from floatproof.targets.failure import TargetFailure
-from floatproof.workers.pool import check_jobs, open_pool, usable_cores
+from floatproof.workers.pool import check_jobs, open_pool
 from floatproof.workers.worker import ChildWorker, Worker
 
 Item = TypeVar("Item")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.auditing.alone import invalid_other_scales, invalid_values, lacks_its_scale, warnings_of
 from floatproof.auditing.finding import Finding, fault
 from floatproof.auditing.pair import Pair
@@ -17,6 +18,8 @@ from floatproof.catalog.block import ScaledFormat
 from floatproof.reports.audit import TensorResult
 from floatproof.sources.checkpoints.pairing import Subject
 from floatproof.sources.checkpoints.weight import MAX_ROW, Weight, element_of
+
+_REPAYS_KERNELS = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,9 @@ class Audited:
         )
 
 
-def audit_subjects(subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, Array]]:
-    """With the uses of each code of each element."""
+def audit_subjects(total: int, subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, Array]]:
+    """With the uses of each code of each element. The whole audit has `total` values."""
+    uses_kernels(total, large=_REPAYS_KERNELS)
     audited: list[Audited] = []
     counts: dict[str, Array] = {}
     for subject in subjects:

@@ -204,6 +204,6 @@ def _quantized(inputs: Inputs, format: AnyFormat, largest: Largest) -> Iterator[
         yield inputs.values if format.holds(inputs.format) else rounded(inputs.values, format, CAST)
         return
     task, tiling = task_for(inputs.format, format), Tiling(inputs.codes.shape, format.extent)
-    runs = input_runs(task, inputs, largest, format.tensor_scale is not None)
+    runs = input_runs(task, inputs, largest, format.tensor_scale is not None, tiling)
     for recipe in format.recipes.values():
         yield tiling.joined(decoded(own_outputs(references_for(task, recipe)[0], runs)))

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.compiled.loading import has_kernels
 from floatproof.auditing.finding import Blamed, block_starts, code_text
-from floatproof.auditing.pair import Band, Pair, energy
+from floatproof.auditing.measures import Errors, Measures, by_kernels, by_numpy, finite
+from floatproof.auditing.pair import Band, Pair
 from floatproof.catalog.block import ScaledFormat
 from floatproof.reports.audit import LargestError
 
@@ -41,16 +43,16 @@ class Tally:
         self.largest_error: LargestError | None = None
         self.clipped = self.flushed = self.infinite_originals = self.nan_originals = 0
 
-    def counting(self, bands: Iterable[Band]) -> Iterator[Band]:
-        for band in bands:
-            self._add(band)
-            yield band
+    def counting(self, slabs: Iterable[Band]) -> Iterator[Band]:
+        for slab in slabs:
+            self._add_slab(slab)
+            yield slab
 
     @classmethod
     def of(cls, pair: Pair) -> "Tally":
         tally = cls(pair)
-        for band in pair.bands():
-            tally._add(band)
+        for slab in pair.slabs():
+            tally._add_slab(slab)
         return tally
 
     @property
@@ -63,21 +65,24 @@ class Tally:
         below = np.cumsum(self._exponents)
         return math.ldexp(1, int(np.searchsorted(below, below[-1] / 2)) - _EXPONENTS) if below[-1] else 0
 
-    def _add(self, band: Band) -> None:
-        stored = band.stored
-        if stored.element.bits <= 8:
-            self.code_counts += np.bincount(stored.codes.reshape(-1), minlength=256)
-        if isinstance(stored.format, ScaledFormat):
-            self._add_scales(band, stored.format)
-        sizes = np.abs(stored.values)
-        if not np.isfinite(sizes.max()):
-            self._add_special_codes(band)
-            sizes[~np.isfinite(sizes)] = 0
-        self._add_magnitudes(band, sizes)
-        if band.inputs:
-            self._add_errors(band)
+    def _add_slab(self, slab: Band) -> None:
+        if has_kernels(slab.stored.codes.size) and (measures := by_kernels(slab)):
+            self._add(slab, measures)
+            return
+        for band in slab.parts():
+            self._add(band, by_numpy(band))
 
-    def _add_special_codes(self, band: Band) -> None:
+    def _add(self, band: Band, measures: Measures) -> None:
+        self.code_counts += measures.code_counts
+        if isinstance(band.stored.format, ScaledFormat):
+            self._add_scales(band, band.stored.format)
+        if not measures.is_finite:
+            self._add_specials(band)
+        self._add_magnitudes(band, measures.largest)
+        if measures.errors:
+            self._add_errors(band, measures.errors)
+
+    def _add_specials(self, band: Band) -> None:
         stored = band.stored
 
         def texts(row: int, column: int) -> tuple[str, str]:
@@ -87,6 +92,8 @@ class Tally:
         lanes = ~np.isfinite(stored.elements)
         if band.inputs:
             lanes &= np.isfinite(band.inputs.values)
+            self.nan_originals += int(np.isnan(band.inputs.values).sum())
+            self.infinite_originals += int(np.isinf(band.inputs.values).sum())
         self.invalid["nan_codes"].add(self._pair, band, lanes, texts)
 
     def _add_scales(self, band: Band, format: ScaledFormat) -> None:
@@ -109,42 +116,31 @@ class Tally:
             listed = None if cause == "zero_scale" else block_starts(band, lanes)
             self.invalid[cause].add(self._pair, band, lanes, texts, listed)
 
-    def _add_magnitudes(self, band: Band, sizes: Array) -> None:
-        width = band.stored.block_width
-        # Magnitudes order as their bits do, and integers are compared faster.
-        largest = np.maximum.reduceat(sizes.view(np.int64), np.arange(0, sizes.shape[1], width), 1).view(
-            float
-        )
+    def _add_magnitudes(self, band: Band, largest: Array) -> None:
         exponents = np.frexp(largest[largest > 0])[1] + _EXPONENTS
         self._exponents += np.bincount(exponents, minlength=len(self._exponents))
         if largest.max() > self.peak.value:
-            row, column = divmod(int(sizes.argmax()), sizes.shape[1])
-            first = column - column % width
-            bulk = float(np.median(sizes[row, first : first + width]))
-            self.peak = Peak(float(sizes[row, column]), tuple(self._pair.place(band, row, column)), bulk)
+            row, block = divmod(int(largest.argmax()), largest.shape[1])
+            first, width = block * band.stored.block_width, band.stored.block_width
+            sizes = np.abs(finite(band.stored[row : row + 1].values[0, first : first + width]))
+            place = self._pair.place(band, row, first + int(sizes.argmax()))
+            self.peak = Peak(float(sizes.max()), tuple(place), float(np.median(sizes)))
 
-    def _add_errors(self, band: Band) -> None:
-        stored, inputs, errors = band.stored, band.original.values, band.errors
-        if not np.isfinite(energy(errors)):
-            self.nan_originals += int(np.isnan(inputs).sum())
-            self.infinite_originals += int(np.isinf(inputs).sum())
-            inputs, errors = (np.where(np.isfinite(one), one, 0) for one in (inputs, errors))
-        sizes, error_sizes = np.abs(inputs), np.abs(errors)
-        self.signal += energy(inputs)
-        self.noise += energy(errors)
-        self.largest_original = max(self.largest_original, float(sizes.max()))
-        self.flushed += int(np.count_nonzero((stored.values == 0) & (sizes > 0)))
-        limits = np.where(stored.factors > 0, stored.factors, np.inf) * float(
-            stored.element.overflow_threshold
-        )
-        self.clipped += int(np.count_nonzero(sizes > stored.spread(limits)))
-        row, column = divmod(int(error_sizes.argmax()), sizes.shape[1])
-        if error_sizes[row, column] > (self.largest_error.error if self.largest_error else 0):
+    def _add_errors(self, band: Band, errors: Errors) -> None:
+        self.signal += errors.signal
+        self.noise += errors.noise
+        self.largest_original = max(self.largest_original, errors.largest_original)
+        self.flushed += errors.flushed
+        self.clipped += errors.clipped
+        worst = band[errors.worst_row : errors.worst_row + 1]
+        sizes = np.abs(finite(worst.errors[0]))
+        column = int(sizes.argmax())
+        if sizes[column] > (self.largest_error.error if self.largest_error else 0):
             self.largest_error = LargestError(
-                error=error_sizes[row, column],
-                place=self._pair.place(band, row, column),
-                got=stored.values[row, column],
-                original=inputs[row, column],
+                error=sizes[column],
+                place=self._pair.place(worst, 0, column),
+                got=worst.stored.values[0, column],
+                original=worst.original.values[0, column],
             )
 
 

@@ -1,6 +1,5 @@
 """Spreads work over many workers: threads that each drive a child process, or a Dask cluster."""
 
-import os
 import threading
 import uuid
 from collections import defaultdict
@@ -9,6 +8,7 @@ from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
+from floatproof.arrays.host import usable_cores
 from floatproof.catalog.errors import InputError
 from floatproof.exact.mode import whole_number
 from floatproof.targets.base import Target
@@ -94,10 +94,6 @@ def _close(pool_id: str) -> None:
         _idle.pop(pool_id, None)
         for worker in _all.pop(pool_id, ()):
             worker.close()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _dask_client(address: str) -> Any:

@@ -13,6 +13,7 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
+from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number
 from floatproof.exact.text import short_text
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, every_choice, specials
@@ -99,14 +100,13 @@ class Arithmetic(RoundsOnce):
         is_narrow = all(source.bits <= _MAX_BITS_SWEPT_UNASKED for source in self.sources)
         return is_narrow and self.operand_bits > MAX_LISTED_BITS
 
-    @property
-    def on_floats(self) -> Callable[..., Array] | None:
+    def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
         """The operation on arrays of float64, if it is exact there for all these operands, or as good."""
         return None
 
     def quick_test(self, judge: Reference[Any]) -> Test | None:
-        if isinstance(judge, RoundingReference) and self.on_floats:
-            return screened(judge, self.on_floats)
+        if isinstance(judge, RoundingReference) and (on_floats := self.on_floats(judge.mode.rounding)):
+            return screened(judge, on_floats)
         return None
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:

@@ -1,17 +1,23 @@
 """`compute`: any operation on arrays of codes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, checked_codes, unsigned
-from floatproof.arrays.codec import map_chunks
+from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
+from floatproof.arrays.chunks import map_chunks, map_in_threads
+from floatproof.arrays.compiled import codes as compiled
+from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.masks import filled
-from floatproof.catalog.catalog import Catalog, builtin_catalog
+from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.catalog import Catalog, builtin, builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
+from floatproof.exact.mode import Rounding
 from floatproof.exact.scalar import checked_code, no_code_error, unspecified_input
+from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.parameters import Options
 from floatproof.operations.registry import find_sources, task_for
 from floatproof.operations.rounding.operation import RoundsOnce
@@ -35,8 +41,7 @@ def compute(
     """
     options = {"rounding": rounding, "overflow": overflow}
     task = task_on_codes(op, len(operands), builtin_catalog(), format, to, options)
-    reference, result = task.exported_reference, task.to
-    fallback = result.nan_code() if unspecified is None else checked_code(unspecified, result)
+    fallback = task.to.nan_code() if unspecified is None else checked_code(unspecified, task.to)
     columns = [
         checked_codes(filled(one, 0), source) for one, source in zip(operands, task.sources, strict=True)
     ]
@@ -45,23 +50,54 @@ def compute(
     except ValueError:
         shapes = " and ".join(str(column.shape) for column in columns)
         raise InputError(f"operands of the shapes {shapes} do not broadcast") from None
-    for operand in operands:
+    for operand in filter(np.ma.is_masked, operands):
         masked = masked | np.ma.getmask(operand)
 
-    def results(is_masked: Array, *codes: Array) -> Array:
-        batch = task.batch_with(codes)
-        expected, free = reference.expected(batch), batch.free & ~is_masked
-        if free.any():
-            if fallback is None:
-                numbers = task.numbers(tuple(int(column[free][0]) for column in codes))
-                raise no_code_error(
-                    result, unspecified_input(task.exact(numbers, task.mode.rounding), result)
-                )
-            expected[free] = fallback
-        return expected
+    columns = [np.asarray(masked), *columns]
+    exactly = partial(_in_integers, task, fallback)
+    quickly = by_kernels(task, fallback, exactly) if uses_kernels(columns[0].size) else None
+    found = (map_in_threads if quickly else map_chunks)(quickly or exactly, columns, unsigned(task.to.bits))
+    return np.ma.MaskedArray(found, masked.copy()) if any(map(np.ma.isMaskedArray, operands)) else found
 
-    found = map_chunks(results, [np.asarray(masked), *columns], unsigned(result.bits))
-    return np.ma.MaskedArray(found, masked) if any(map(np.ma.isMaskedArray, operands)) else found
+
+def _in_integers(task: RoundsOnce, fallback: int | None, is_masked: Array, *codes: Array) -> Array:
+    batch = task.batch_with(codes)
+    expected, free = task.exported_reference.expected(batch), batch.free & ~is_masked
+    if free.any():
+        if fallback is None:
+            numbers = task.numbers(tuple(int(column[free][0]) for column in codes))
+            exact = task.exact(numbers, task.mode.rounding)
+            raise no_code_error(task.to, unspecified_input(exact, task.to))
+        expected[free] = fallback
+    return expected
+
+
+def by_kernels(
+    task: RoundsOnce, fallback: int | None, exactly: Callable[..., Array]
+) -> Callable[..., Array] | None:
+    """Through float64, where that rounds no result in a way that matters. `exactly` takes what is left."""
+    mode = task.exported_reference.mode
+    on_floats = task.on_floats(mode.rounding) if isinstance(task, Arithmetic) else None
+    are_narrow = all(one.bits <= 16 and compiled.can_widen(one) for one in task.sources)
+    if not (on_floats and are_narrow and task.to.precision <= FLOAT32.precision):
+        return None
+    if (encode := compiled.encoder(builtin("float64"), task.to, mode, fallback)) is None:
+        return None
+
+    def results(is_masked: Array, *operands: Array) -> Array:
+        with np.errstate(all="ignore"):
+            exact = on_floats(*map(compiled.widened, operands, task.sources))
+        # The engine's NaN is positive.
+        np.copyto(exact, np.nan, where=np.isnan(exact))
+        codes, lacks_a_code = encode(raw_bits(exact))
+        if lacks_a_code:
+            return exactly(is_masked, *operands)
+        # Under this rounding, terms that cancel give -0.
+        if mode.rounding == Rounding.TOWARD_NEGATIVE and (zeros := exact == 0).any():
+            codes[zeros] = exactly(is_masked[zeros], *(column[zeros] for column in operands))
+        return codes
+
+    return results
 
 
 def task_on_codes(

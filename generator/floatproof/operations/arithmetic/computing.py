@@ -46,6 +46,11 @@ class Sum(Arithmetic):
         units = [one.min_positive * (1 if one.has_zero else one.epsilon) for one in self.sources]
         return max(largest / units[-1], last.max / prod(units[:-1])) < 2**51
 
+    def _two_terms_fit(self, rounding: Rounding) -> bool:
+        """If float64 loses a bit of one term, that is so small that the other is the nearest value."""
+        keeps_the_larger = rounding == Rounding.NEAREST_EVEN and all(map(self.to.holds, self.sources))
+        return keeps_the_larger or self._fits_float64
+
     def terms(self, operands: Sequence[Parts]) -> tuple[Parts, Parts]:
         a, b = operands
         return a, b
@@ -75,9 +80,8 @@ class Add(Sum):
         a, b = operands
         return engine.add(a, b, rounding)
 
-    @property
-    def on_floats(self) -> Callable[..., Array] | None:
-        return np.add if self._fits_float64 else None
+    def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
+        return np.add if self._two_terms_fit(rounding) else None
 
 
 class Sub(Sum):
@@ -91,9 +95,8 @@ class Sub(Sum):
         a, b = operands
         return a, on_arrays.negate(b)
 
-    @property
-    def on_floats(self) -> Callable[..., Array] | None:
-        return np.subtract if self._fits_float64 else None
+    def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
+        return np.subtract if self._two_terms_fit(rounding) else None
 
     def hard_cases(self, draws: Draws) -> Groups:
         return (Group(why, [a, negated(b, self.sources[1])]) for why, (a, b) in super().hard_cases(draws))
@@ -111,8 +114,7 @@ class Fma(Sum):
         a, b, c = operands
         return on_arrays.multiply(a, b), c
 
-    @property
-    def on_floats(self) -> Callable[..., Array] | None:
+    def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
         return (lambda a, b, c: a * b + c) if self._fits_float64 else None
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
@@ -143,7 +145,9 @@ class Fma(Sum):
 
 class Mul(Arithmetic):
     op, names = "mul", ("a", "b")
-    on_floats = np.multiply
+
+    def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
+        return np.multiply
 
     @property
     def exact_bits(self) -> int:
@@ -162,8 +166,10 @@ class Mul(Arithmetic):
 
 class Div(Arithmetic):
     op, names = "div", ("a", "b")
-    # A quotient of 16-bit operands is a midpoint or a value, or further from one than float64 can err.
-    on_floats = np.divide
+
+    def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
+        # A quotient of 16-bit operands is a midpoint or a value, or further from one than float64 can err.
+        return np.divide
 
     def exact(self, operands: Sequence[Number], rounding: Rounding) -> Number:
         return engine.divide(*operands)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
-from floatproof.arrays.codec import WIDEN, decode_array
+from floatproof.arrays.codec import WIDEN, decode_in_integers
 from floatproof.arrays.dot import Factors, result_codes
 from floatproof.arrays.shift import recode
 from floatproof.catalog.block import BlockFormat
@@ -49,8 +49,8 @@ class Dots(Batch):
             )
 
         to, c = self.task.to, self.arrays["c"]
-        got = decode_array(self.arrays.get("d", c) & ((1 << to.bits) - 1), to)
-        return Sums(factors("a", 0), factors("b", 1), decode_array(c, to), got, to)
+        got = decode_in_integers(self.arrays.get("d", c) & ((1 << to.bits) - 1), to)
+        return Sums(factors("a", 0), factors("b", 1), decode_in_integers(c, to), got, to)
 
     @cached_property
     def kinds(self) -> dict[str, Array]:

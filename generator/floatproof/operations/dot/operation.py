@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.summing import require_nearest
+from floatproof.arrays.host import require_nearest
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
@@ -73,7 +73,7 @@ class Dot(Task):
 
     @classmethod
     def read_parameters(cls, sources: Sources, to: Format, options: Options) -> DotParameters:
-        require_nearest()
+        require_nearest("dot products")
         if options.get("flags") or any(map(options.get, TENSOR_OPTIONS)):
             raise InputError(
                 "a dot product has no exception flags, and is checked on rows, not on whole tensors"

@@ -46,25 +46,39 @@ class Comparison(NamedTuple):
         return np.asarray(self.wrong_tensor_scales | self.wrong_scales | any_in_row(self.wrong_lanes))
 
 
+class Scales(NamedTuple):
+    """The fields of a comparison that no element has a part in."""
+
+    tensor_scale: Array
+    scales: Array
+    held: Array
+    chosen: Array
+    wrong_tensor_scales: Array
+    wrong_scales: Array
+
+
 def compare(blocks: Blocks, scaling: Scaling, mode: Mode) -> Comparison:
+    above = compare_scales(blocks, scaling)
+    codes = scaling.elements(blocks.values, blocks.amax, above.chosen, above.held, mode)
+    wrong_lanes = (codes != blocks.codes) & blocks.has_scale[:, None] & blocks.present
+    return Comparison(codes=codes, wrong_lanes=wrong_lanes, **above._asdict())
+
+
+def compare_scales(blocks: Blocks, scaling: Scaling) -> Scales:
     tensor_scale, held = tensor_scales(blocks, scaling)
     scales = scaling.scales(blocks.amax, held)
     differs = blocks.scales != scales
     # The scale of a block of zeros is free, but it is one of the few things that tell float recipes apart.
     if scaling.block.family != Family.FLOAT:
         differs = np.where((blocks.amax == 0) | ~blocks.has_tensor_scale, ~blocks.has_valid_scale, differs)
-    chosen = np.where(blocks.has_scale, blocks.scales, scales).astype(scales.dtype)
-    codes = scaling.elements(blocks.values, blocks.amax, chosen, held, mode)
     is_finite = np.isfinite(blocks.amax)
-    return Comparison(
+    return Scales(
         tensor_scale,
         scales,
-        codes,
         held,
-        chosen,
+        chosen=np.where(blocks.has_scale, blocks.scales, scales).astype(scales.dtype),
         wrong_tensor_scales=is_finite & (blocks.tensor_amax > 0) & (blocks.tensor_scale != tensor_scale),
         wrong_scales=is_finite & differs,
-        wrong_lanes=(codes != blocks.codes) & blocks.has_scale[:, None] & blocks.present,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
-from floatproof.arrays.codec import WIDEN, decode_array
+from floatproof.arrays.codec import WIDEN, decode_in_integers
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
@@ -116,8 +116,10 @@ class DequantizerReference(Reference[Batch]):
         block, to, codes = self.task.block, self.task.to, self.task.unpacked(batch.arrays["codes"])
         # A target that reads the lanes in the wrong order undoes what a quantizer's fault would do.
         codes = codes if order is None else codes[:, np.argsort(order)]
-        elements = decode_array(codes, block.element) if table is None else table[codes]
-        scales = decode_array(batch.arrays["scales"], block.scale)[:, None] * float(factor(self.task.tensor))
+        elements = decode_in_integers(codes, block.element) if table is None else table[codes]
+        scales = decode_in_integers(batch.arrays["scales"], block.scale)[:, None] * float(
+            factor(self.task.tensor)
+        )
         scales[batch.arrays["scales"] == 0] *= at_smallest
         dtype = np.float32 if self.in_float32 else np.float64
         with np.errstate(all="ignore"):
@@ -209,7 +211,7 @@ class DequantizerReference(Reference[Batch]):
     def _misread_elements(self, sample: Batch) -> list[Twist]:
         """Under a scale of 1, a dequantizer only decodes. Its faults there may be all that is wrong."""
         block, to = self.task.block, self.task.to
-        unscaled = sample[decode_array(sample.arrays["scales"], block.scale) == 1]
+        unscaled = sample[decode_in_integers(sample.arrays["scales"], block.scale) == 1]
         if self.task.tensor or not len(unscaled) or not to.holds(block.element):
             return []
         codes, outputs = (
@@ -220,7 +222,7 @@ class DequantizerReference(Reference[Batch]):
         casts = decoder.task.batch(input=codes, output=outputs)
         charges = Diagnosis.among(list(decoder.models(casts)), decoder, casts).tally(casts).charges
         causes = {str(charge.cause): charge.words for charge in charges}
-        table = decode_array(np.arange(1 << block.element.bits), block.element)
+        table = decode_in_integers(np.arange(1 << block.element.bits), block.element)
         table[codes] = low_bit_values(outputs, to)
         return [Twist(causes, "table", table)] if charges and all(one.cause for one in charges) else []
 

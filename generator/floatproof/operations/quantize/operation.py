@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from floatproof.arrays.bits import Array, unsigned
-from floatproof.arrays.codec import decode_array
+from floatproof.arrays.codec import decode_in_integers
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
@@ -145,7 +145,7 @@ class Quantize(Quantizing):
         """Under each rule, the file's whole blocks, and its sweep of scales as blocks of one lane."""
         plain = self.of(self.sources, self.to, {"tensor_scale": self.parameters.tensor_scale})
         whole, (amax, *swept) = _in_file(self.source, self.to, self.tensor)
-        values = decode_array(amax, self.source)
+        values = decode_in_integers(amax, self.source)
         for scaling, arrays, scales in zip(self.scalings(self.to.golden_recipes), whole, swept, strict=False):
             yield scaling, Blocks(plain, arrays)
             held = scaling.switched(np.array(self.fixed_tensor_scale))

@@ -15,6 +15,7 @@ from floatproof.catalog.expression import parse_expression
 from floatproof.catalog.recipe import Family
 from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.quantize.comparison import compare_scales
 from floatproof.operations.quantize.slack import Slack
 
 if TYPE_CHECKING:
@@ -139,8 +140,8 @@ def _differs(reference: "QuantizerReference", blocks: Blocks) -> Array:
 
 def at_fault(reference: "QuantizerReference", blocks: Blocks) -> Array:
     """The blocks that show the fault which its recipe is known for."""
-    fault, compared = reference.scaling.recipe.fault, reference.compare(blocks)
-    if not fault:
+    if not (fault := reference.scaling.recipe.fault):
         return np.zeros(len(blocks), bool)
+    compared = compare_scales(blocks, reference.scaling)
     rows = reference.scaling.holds(fault.when, blocks.amax, compared.scales, compared.held)
     return np.asarray(rows & np.isfinite(blocks.amax))

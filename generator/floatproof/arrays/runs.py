@@ -1,0 +1,70 @@
+"""The two passes over a tensor's runs, by kernels or by NumPy. The runs are codes of their source."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import CHUNK, Array, is_host_float, unsigned
+from floatproof.arrays.compiled import blocks as kernels
+from floatproof.arrays.host import slices
+from floatproof.arrays.magnitudes import values_of
+from floatproof.arrays.scaling import Scaling
+from floatproof.catalog.format import Format
+from floatproof.exact.mode import Mode
+from floatproof.exact.recipes import CAST
+
+
+class Levels(NamedTuple):
+    """What lies above the elements, with an item for each run."""
+
+    amax: Array
+    scales: Array
+    tensor: Array
+    """The recipe's own `g`."""
+
+    def at(self, runs: slice | Array) -> "Levels":
+        return Levels(self.amax[runs], self.scales[runs], self.tensor[runs])
+
+
+def largest_ranks(runs: Array, format: Format, compiled: bool) -> Array:
+    """In each run. A NaN outranks all else, unless it has the code of -0."""
+    if compiled:
+        return kernels.largest_ranks(_native(runs), format)
+    ranks = np.empty(len(runs), unsigned(format.bits))
+    for part in slices(len(runs), 4 * CHUNK // runs.shape[1]):
+        flat = runs[part].reshape(-1) & format.rank_mask
+        ranks[part] = np.maximum.reduceat(flat, np.arange(0, flat.size, runs.shape[1]))
+    return ranks
+
+
+def elements_of(scaling: Scaling, runs: Array, levels: Levels, compiled: bool, mode: Mode = CAST) -> Array:
+    formula = kernels.formula_of(scaling.recipe.element) if compiled and mode == CAST else None
+    rounder = formula and kernels.rounder(scaling, formula)
+    if not (formula and rounder):
+        return _by_numpy(scaling, runs, levels, mode)
+    known = scaling.variables(*levels)
+    operands = np.broadcast_to(scaling.of_rows(formula.operand, known), len(runs))
+    is_ordinary = np.isfinite(known["a"]) & np.isfinite(operands) & (operands > 0)
+    if formula.condition is not None:
+        is_ordinary &= scaling.of_rows(formula.condition, known) != 0
+    codes = np.empty(runs.shape, unsigned(scaling.block.element.bits))
+    with np.errstate(all="ignore"):
+        for part in slices(len(runs), 8 * CHUNK // runs.shape[1]):
+            codes[part] = rounder(_native(runs[part]), operands[part].copy())
+    scaling.clear(codes, *levels)
+    if (others := np.flatnonzero(~is_ordinary)).size:
+        codes[others] = _by_numpy(scaling, runs[others], levels.at(others), mode)
+    return codes
+
+
+def _by_numpy(scaling: Scaling, runs: Array, levels: Levels, mode: Mode) -> Array:
+    codes, source = np.empty(runs.shape, unsigned(scaling.block.element.bits)), scaling.source
+    for part in slices(len(runs), 4 * CHUNK // runs.shape[1]):
+        inputs = _native(runs[part])
+        values = inputs.view(source.name) if is_host_float(source) else values_of(inputs, source)
+        codes[part] = scaling.elements(values, *levels.at(part), mode)
+    return codes
+
+
+def _native(runs: Array) -> Array:
+    return np.require(runs, runs.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
