@@ -23,6 +23,8 @@ _MAX_FRACTION_BITS = 64
 def nearest_codes(values: Array, to: Format, mode: Mode, ties: Ties = Ties.EVEN) -> Array:
     """From float32 or float64. Zero gives the smallest code of a format that has no zero."""
     values, source = np.asarray(values), builtin(values.dtype.name)
+    if to == source and np.isfinite(values).all():
+        return raw_bits(values).copy()
     if ties != Ties.EVEN:
         mode = mode._replace(rounding=Rounding.NEAREST_AWAY)
     bits = raw_bits(values).reshape(-1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.compiled.loading import has_kernels
-from floatproof.arrays.magnitudes import nearest_codes, values_of
+from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.runs import Levels, elements_of, largest_ranks
 from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.largest import Largest, Shared
@@ -53,16 +53,18 @@ def input_runs(
         amax = tiling.largest(largest_ranks(codes, source, has_kernels(codes.size)), in_a_row)
     else:
         grid = largest.in_blocks(inputs.matrix, extent)
-        rows = (
-            (inputs.start + inputs.step * np.arange(len(inputs.codes))) // extent.rows if extent.rows else [0]
-        )
-        amax = nearest_codes(grid[rows], source, IEEE)
-    tensor_amax = np.array(largest.in_matrix(inputs.matrix) if has_tensor_scale else np.nan)
+        rows = np.zeros(1, int)
+        if extent.rows:
+            rows = (inputs.start + inputs.step * np.arange(len(inputs.codes))) // extent.rows
+        amax = nearest_codes(grid[rows[0] : rows[-1] + 1], source, IEEE)[rows - rows[0]]
+    tensor_amax = np.array(np.nan)
+    if has_tensor_scale:
+        tensor_amax = rounded(np.array(largest.in_matrix(inputs.matrix)), source)
     arrays = {
         "input": codes,
         "present": tiling.runs(np.ones(inputs.codes.shape, bool)),
         "amax": tiling.spread(amax, in_a_row),
-        "tensor_amax": np.full(len(codes), values_of(nearest_codes(tensor_amax, source, IEEE), source)),
+        "tensor_amax": np.full(len(codes), tensor_amax),
     }
     return Runs(task, arrays)
 
@@ -132,7 +134,8 @@ class Attempt:
             return False
         levels = Levels(runs.amax, compared.chosen, compared.held)
         codes = elements_of(scaling, runs.inputs, levels, has_kernels(runs.inputs.size), self.reference.mode)
-        return not ((codes != runs.codes) & runs.present).any()
+        differs = codes != runs.codes
+        return not (differs.any() and (differs & runs.present).any())
 
     def distance(self, runs: Runs) -> int:
         """Scales and codes count apart, so that a fault in one leaves the other to tell the recipe."""

@@ -3,6 +3,8 @@
 A command imports what needs NumPy inside its function, so that `convert` starts quickly.
 """
 
+import atexit
+import gc
 import signal
 import sys
 import traceback
@@ -59,6 +61,8 @@ def _floatproof(
 def main() -> None:
     # As an exception, a SIGTERM stops children and removes scratch files on its way out.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Python would search all its objects for cycles as it ends, which takes up to half a second.
+    atexit.register(gc.freeze)
     warnings.simplefilter("default", OptionWarning)
     warnings.showwarning = lambda message, *where: complain(f"warning: {message}")
     try:

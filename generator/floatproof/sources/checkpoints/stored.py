@@ -62,9 +62,10 @@ class Stored:
             return np.zeros(0, np.uint8)
         record, low, high = self.field
         first, last = start // (high - low), -(-stop // (high - low))
-        mapped = np.memmap(self.path, np.uint8, "r", self.offset + first * record, (last - first, record))
+        with self.path.open("rb") as file:
+            mapped = np.memmap(file, np.uint8, "c", self.offset + first * record, (last - first, record))
         skipped = first * (high - low)
-        return np.array(mapped[:, low:high]).reshape(-1)[start - skipped : stop - skipped]
+        return np.asarray(mapped)[:, low:high].reshape(-1)[start - skipped : stop - skipped]
 
     def has_the_bytes_of(self, other: "Stored") -> bool:
         spans = ((start, min(start + _COMPARED, self.size)) for start in range(0, self.size, _COMPARED))
@@ -77,7 +78,7 @@ class Stored:
         width = self.size // max(self.count, 1) or 1
         dtype = unsigned(8 * width)
         stored = self.bytes(start * width, stop * width).view(dtype.newbyteorder(self.byte_order))
-        return stored.astype(dtype, copy=False)
+        return np.require(stored, dtype, ["ALIGNED", "C_CONTIGUOUS"])
 
 
 class Contents(NamedTuple):
