@@ -1,4 +1,4 @@
-"""What a user would write to audit FP8 in tiles, knowing the recipe: compare the codes, and measure the error."""
+"""An audit of FP8 in tiles that knows the recipe. It compares the codes, and measures the error."""
 
 import sys
 from pathlib import Path

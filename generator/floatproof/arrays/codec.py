@@ -42,11 +42,9 @@ def encode_array(
     inputs, source = float_bits(filled(values, 1))
     fallback = to.nan_code() if unspecified is None else checked_code(unspecified, to)
     columns = [inputs, *_random_column(random, mode, inputs.shape)]
-    quick = compiled_encoder(source, to, mode, fallback) if uses_kernels(inputs.size) else None
-    apply = map_in_threads if quick else map_chunks
-    return masked_like(
-        values, apply(quick or encoder(source, to, mode, fallback), columns, unsigned(to.bits))
-    )
+    if uses_kernels(inputs.size) and (quick := compiled_encoder(source, to, mode, fallback)):
+        return masked_like(values, map_in_threads(quick, columns, unsigned(to.bits)))
+    return masked_like(values, map_chunks(encoder(source, to, mode, fallback), columns, unsigned(to.bits)))
 
 
 def decode_array(codes: ArrayLike, format: str | Format) -> Array:

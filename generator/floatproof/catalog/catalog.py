@@ -36,7 +36,8 @@ class Catalog:
         """These two are the user's. The built-in ones are loaded only for a checkpoint."""
         self._spellings: dict[str, AnyFormat] = {}
         self._ambiguous: dict[str, tuple[str, ...]] = {}
-        files = [(file, file.parse(CatalogFile)) for file in map(YamlFile, paths)]
+        opened = (YamlFile(path, is_built_in=path == data_root() / "formats.yaml") for path in paths)
+        files = [(file, file.parse(CatalogFile)) for file in opened]
         # Every scaled format gets the recipes of all the files.
         for add in (
             self._add_formats,

@@ -11,6 +11,8 @@ from floatproof.catalog.errors import InputError, normal_name, quoted
 
 _MAX_BYTES = 1_000_000
 _MAX_EXPANDED = 2 * _MAX_BYTES
+_QUICK_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
+"""It is ten times as fast, but deep nesting would crash it."""
 Model = TypeVar("Model", bound=BaseModel)
 Place = tuple[str | int, ...]
 
@@ -18,7 +20,7 @@ Place = tuple[str | int, ...]
 class YamlFile:
     """Every scalar is read as text, so `4` and `"4"` are the same, and a name such as `no` stays a name."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_built_in: bool = False) -> None:
         self.path = path
         self._lines: dict[Place, int] = {}
         self._expanded = 0
@@ -27,7 +29,7 @@ class YamlFile:
                 content = file.read(_MAX_BYTES + 1)
             if len(content) > _MAX_BYTES:
                 raise InputError(f"{path}: the file is larger than the limit of 1 MB")
-            root = yaml.compose(content, Loader=yaml.BaseLoader)
+            root = yaml.compose(content, Loader=_QUICK_LOADER if is_built_in else yaml.BaseLoader)
             if not isinstance(root, yaml.MappingNode):
                 raise InputError(f"{path}: the file is empty, or is not made of `key: value` lines")
             self._data = self._plain(root, ())

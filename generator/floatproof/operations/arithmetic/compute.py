@@ -54,9 +54,10 @@ def compute(
         masked = masked | np.ma.getmask(operand)
 
     columns = [np.asarray(masked), *columns]
-    exactly = partial(_in_integers, task, fallback)
-    quickly = by_kernels(task, fallback, exactly) if uses_kernels(columns[0].size) else None
-    found = (map_in_threads if quickly else map_chunks)(quickly or exactly, columns, unsigned(task.to.bits))
+    if uses_kernels(columns[0].size) and (quick := by_kernels(task, fallback)):
+        found = map_in_threads(quick, columns, unsigned(task.to.bits))
+    else:
+        found = map_chunks(partial(_in_integers, task, fallback), columns, unsigned(task.to.bits))
     return np.ma.MaskedArray(found, masked.copy()) if any(map(np.ma.isMaskedArray, operands)) else found
 
 
@@ -72,10 +73,8 @@ def _in_integers(task: RoundsOnce, fallback: int | None, is_masked: Array, *code
     return expected
 
 
-def by_kernels(
-    task: RoundsOnce, fallback: int | None, exactly: Callable[..., Array]
-) -> Callable[..., Array] | None:
-    """Through float64, where that rounds no result in a way that matters. `exactly` takes what is left."""
+def by_kernels(task: RoundsOnce, fallback: int | None) -> Callable[..., Array] | None:
+    """As `_in_integers`, through float64, where that rounds no result in a way that matters."""
     mode = task.exported_reference.mode
     on_floats = task.on_floats(mode.rounding) if isinstance(task, Arithmetic) else None
     are_narrow = all(one.bits <= 16 and compiled.can_widen(one) for one in task.sources)
@@ -83,6 +82,8 @@ def by_kernels(
         return None
     if (encode := compiled.encoder(builtin("float64"), task.to, mode, fallback)) is None:
         return None
+
+    exactly = partial(_in_integers, task, fallback)
 
     def results(is_masked: Array, *operands: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -9,7 +9,8 @@ from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
 from floatproof.sources.captures.headings import roles_of
-from floatproof.sources.captures.text import Line, LineNumbers, Row, TextCapture, code_in
+from floatproof.sources.captures.lines import Line
+from floatproof.sources.captures.text import LineNumbers, Row, TextCapture, code_in
 
 _MAX_LINES_BEFORE = 10_000
 _WORD = re.compile(r"[\w'.?]*(?<!\.)")

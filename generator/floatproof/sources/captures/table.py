@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.sources.captures import headings
+from floatproof.sources.captures.lines import Line, Lines, Passage
+from floatproof.sources.captures.plain import PlainRows
 from floatproof.sources.captures.splitting import (
     BLANKS,
     Split,
@@ -14,7 +17,7 @@ from floatproof.sources.captures.splitting import (
     split,
     without_comment,
 )
-from floatproof.sources.captures.text import Line, LineNumbers, Row, TextCapture, code_in
+from floatproof.sources.captures.text import LineNumbers, Row, TextCapture, code_in
 
 _MAX_TITLE_LINES = 20
 _UNDERLINE = re.compile(r"(?=.*(?:---|===))[-=+\s,;]*")
@@ -26,7 +29,7 @@ class TableCapture(TextCapture):
     def _hints(self) -> str:
         return f"Give each column's role, as in --columns skip,{','.join(self.formats)}. {self.pattern_hint}"
 
-    def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
+    def rows(self, lines: Lines) -> Iterator[Row | Array]:
         first, named, above = self._first_row(lines)
         header = (named and self._named_header(named, first)) or (
             above and self._unnamed_header(above, first)
@@ -44,7 +47,7 @@ class TableCapture(TextCapture):
         self._note_columns(len(first.cells))
         # Two columns cannot shift, so their tabs may be doubled, or mixed with spaces.
         self._separator = BLANKS if first.separator == "\t" and len(self.roles) == 2 else first.separator
-        yield from self._body(chain([(first.number, first.text)], lines))
+        yield from self._body(chain([Passage(first.number, first.text)], lines.passages()))
 
     # Up to the first row
 
@@ -160,13 +163,24 @@ class TableCapture(TextCapture):
 
     # From the first row on
 
-    def _body(self, lines: Iterator[Line]) -> Iterator[Row]:
+    def _body(self, passages: Iterator[Passage]) -> Iterator[Row | Array]:
         header_reads_as_hex = bool(self._headings) and all(map(code_in, self._headings))
-        plain = None if self.decimal or header_reads_as_hex else _plain_row(self.roles, self._separator)
+        plain = None if self.decimal or header_reads_as_hex else PlainRows(self.roles, self._separator)
         closing, commented_out = LineNumbers(), LineNumbers()
-        for number, text in lines:
-            if plain and (match := plain.fullmatch(text)):
-                yield number, *[int(word, 16) for word in match.groups()]
+        for passage in passages:
+            if plain and (table := plain.table_of(passage)) is not None:
+                yield table
+            else:
+                yield from self._one_by_one(passage, plain, closing, commented_out)
+        self.note_lines("Left out as the simulator's $finish, or what follows it", closing)
+        self.note_lines("Left out as comments, though they look like rows (see --pattern)", commented_out)
+
+    def _one_by_one(
+        self, passage: Passage, plain: PlainRows | None, closing: LineNumbers, commented_out: LineNumbers
+    ) -> Iterator[Row]:
+        for number, text in passage.lines():
+            if plain and (codes := plain.codes_in(text)):
+                yield number, *codes
                 continue
             self.require_text(number, text)
             cells = cells_of(without_comment(text), self._separator)
@@ -178,8 +192,6 @@ class TableCapture(TextCapture):
             elif " ".join(cells) != " ".join(self._headings):
                 self._require_count(number, text, len(cells))
                 yield self.row(number, cells, self.roles)
-        self.note_lines("Left out as the simulator's $finish, or what follows it", closing)
-        self.note_lines("Left out as comments, though they look like rows (see --pattern)", commented_out)
 
     def _require_count(self, number: int, text: str, count: int) -> None:
         """With a cell too many or too few, another column could stand in the output's place."""
@@ -194,12 +206,3 @@ class TableCapture(TextCapture):
             found = quoted(text.strip())
             hint = "A quoted cell must end on its own line." if text.count('"') % 2 else self.pattern_hint
             raise self.error(number, f"expected {columns} columns, and found {found}. {hint}")
-
-
-def _plain_row(roles: list[str], separator: str) -> re.Pattern[str]:
-    """The common case, matched in one step."""
-    # Longer flags may be binary, so they go the slow way.
-    special = {"skip": r"[\w.:+-]{1,99}", "flags": r"(?:0[xX])?([0-9a-fA-F]{1,2})"}
-    cells = [special.get(role, r"(?:0[xX])?([0-9a-fA-F]{1,16})") for role in roles]
-    between = r"[ \t]+" if separator == BLANKS else f" *{separator} *"
-    return re.compile(" *" + between.join(cells) + r" *\n?")

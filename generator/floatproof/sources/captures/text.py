@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
+from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted, warn
 from floatproof.sources.captures.base import ROWS, Capture, Chunk
 from floatproof.sources.captures.headings import TYPE_NAME
+from floatproof.sources.captures.lines import MAX_LINE, Lines
 
-_MAX_LINE = 10_000
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
 _HEX = re.compile(r"(?:0x)?[0-9a-f]+(?:_[0-9a-f]+)*", re.IGNORECASE)
 _VERILOG = re.compile(r"([0-9]{0,3})'s?([bodh]) ?([0-9a-f_]+)", re.IGNORECASE)
@@ -21,7 +22,6 @@ _BASES = {"b": 2, "o": 8, "d": 10, "h": 16}
 _LIKE_A_VALUE = re.compile(r".*[0-9].*|[a-fxzu?_-]*", re.IGNORECASE)
 _UNKNOWN_BITS = re.compile(r"(?:0x|.*'h)?[0-9a-f_]*[xzu?]{2}[0-9a-fxzu?_]*", re.IGNORECASE)
 
-Line = tuple[int, str]
 Row = tuple[int, ...]
 """A line's number, and then its codes."""
 
@@ -34,20 +34,20 @@ class TextCapture(Capture):
         groups = " ".join(rf"{role.removesuffix('put')}=(?P<{role}>\S+)" for role in self.formats)
         return f"For rows of another shape, give a --pattern, such as '{groups}'."
 
-    def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
+    def rows(self, lines: Lines) -> Iterator[Row | Array]:
+        """An array has many rows."""
         raise NotImplementedError
 
     def read(self) -> Iterator[Chunk]:
         with opened(self.path) as file:
-            rows = self.rows(enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1))
-            while found := list(islice(rows, ROWS)):
+            for table in _in_chunks(_tables(self.rows(Lines(file)))):
                 roles = ["place", *(role for role in self.roles if role != "skip")]
-                yield dict(zip(roles, np.array(found, np.uint64).T, strict=True))
+                yield dict(zip(roles, table.T, strict=True))
         for role in set(self.decimal) - set(self.roles):
             warn(f"--decimal {role} does nothing: the capture has no such column")
 
     def require_text(self, number: int, line: str) -> None:
-        if why := not_text(number, line, _MAX_LINE):
+        if why := not_text(number, line, MAX_LINE):
             raise self.error(number, why)
 
     def no_rows(self, why: str) -> InputError:
@@ -111,6 +111,27 @@ class LineNumbers:
     def __str__(self) -> str:
         more = self.count - len(self._first)
         return f"line {', '.join(map(str, self._first))}" + (f" and {more:,} more" if more else "")
+
+
+def _tables(rows: Iterator[Any]) -> Iterator[Array]:
+    for kind, alike in groupby(rows, type):
+        if kind is np.ndarray:
+            yield from alike
+        while found := list(islice(alike, ROWS)):
+            yield np.array(found, np.uint64)
+
+
+def _in_chunks(tables: Iterator[Array]) -> Iterator[Array]:
+    """All but the last have ROWS rows, however the file is written."""
+    waiting: list[Array] = []
+    for table in tables:
+        waiting.append(table)
+        if sum(map(len, waiting)) >= ROWS:
+            whole = np.concatenate(waiting)
+            yield whole[:ROWS]
+            waiting = [whole[ROWS:]]
+    if any(map(len, waiting)):
+        yield np.concatenate(waiting)
 
 
 def opened(path: Path) -> TextIO:

@@ -29,7 +29,7 @@ class Declared(NamedTuple):
 
 @cache
 def _built_in() -> tuple[dict[str, Convention], LayersEntry]:
-    file = YamlFile(Path(__file__).with_name("conventions.yaml"))
+    file = YamlFile(Path(__file__).with_name("conventions.yaml"), is_built_in=True)
     content = file.parse(CatalogFile)
     assert content.layers is not None
     return conventions_in(file, content, builtin_catalog().find), content.layers

@@ -1,8 +1,12 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
+import numpy as np
+
 from floatproof.arrays.bits import Array
-from floatproof.arrays.codec import encoder
+from floatproof.arrays.codec import compiled_encoder, encoder
+from floatproof.arrays.compiled.loading import has_kernels
+from floatproof.operations.arithmetic.compute import by_kernels
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.operation import Dot
@@ -11,7 +15,7 @@ from floatproof.targets.base import Implementation, Offer
 
 
 class OwnArrayPath(Implementation):
-    """What `encode_array`, `compute` and `matmul` run."""
+    """What `encode_array`, `compute` and `matmul` run. The first two use kernels only if told to."""
 
     version = version("floatproof")
     chunk = 1 << 16
@@ -20,7 +24,9 @@ class OwnArrayPath(Implementation):
         if task.gives_flags:
             yield from self.arithmetic(task)
         else:
-            yield Offer(encoder(task.source, task.to, task.mode, 0), lambda operands: "", task.setting)
+            terms = task.source, task.to, task.mode, 0
+            quick = compiled_encoder(*terms) if has_kernels(self.chunk) else None
+            yield Offer(quick or encoder(*terms), lambda operands: "", task.setting)
 
     def arithmetic(self, task: RoundsOnce) -> Iterator[Offer]:
         reference = task.exported_reference
@@ -30,7 +36,13 @@ class OwnArrayPath(Implementation):
             codes = reference.expected(batch)
             return (codes, reference.expected_flags(batch)) if task.gives_flags else codes
 
-        yield Offer(results, lambda operands: "", task.setting, "none")
+        quick = by_kernels(task, 0) if has_kernels(self.chunk) and not task.gives_flags else None
+
+        def quick_results(*operands: Array) -> Array:
+            assert quick is not None
+            return quick(np.zeros(len(operands[0]), bool), *operands)
+
+        yield Offer(quick_results if quick else results, lambda operands: "", task.setting, "none")
 
     convert_integer = arithmetic
 
