@@ -3,16 +3,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup
 
-.PHONY: build test test-slow lint preview bench results
+.PHONY: build test test-slow test-plain lint preview bench results
 
 build: $(VENV)/with-site
 	$(BIN)/floatproof build
 
-test: $(VENV)/with-test
+test: $(VENV)/with-test $(VENV)/with-fast
 	$(PYTEST) -m "not slow"
 
-test-slow: $(VENV)/with-test
+test-slow: $(VENV)/with-test $(VENV)/with-fast
 	$(PYTEST) -m slow
+
+# Without the `fast` extra, which the two above then install again.
+test-plain: $(VENV)/with-test
+	$(BIN)/python -m pip uninstall --quiet --yes numba
+	rm -f $(VENV)/with-fast
+	$(PYTEST) -m "not slow and not kernels" tests/arrays tests/checkpoints/test_samples.py tests/dot/test_matmul.py
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -23,7 +29,7 @@ lint: $(VENV)/with-lint
 preview: build
 	$(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site
 
-bench: $(VENV)/with-test $(VENV)/with-libraries
+bench: $(VENV)/with-test $(VENV)/with-fast $(VENV)/with-libraries
 	$(BIN)/python -m tests.benchmarks.speed
 
 results: $(VENV)/with-test $(VENV)/with-libraries

@@ -37,6 +37,21 @@ def examples(tmp_path):
 
 
 @pytest.fixture
+def kernels(monkeypatch):
+    """Even for the smallest arrays."""
+    pytest.importorskip("numba")
+    monkeypatch.setenv("FLOATPROOF_KERNELS", "always")
+
+
+@pytest.fixture(params=["numpy", pytest.param("kernels", marks=pytest.mark.kernels)])
+def each_path(request, monkeypatch):
+    if request.param == "kernels":
+        request.getfixturevalue("kernels")
+    else:
+        monkeypatch.setenv("FLOATPROOF_KERNELS", "never")
+
+
+@pytest.fixture
 def one_position(monkeypatch):
     """For targets that never look at a position: the pass over those takes nine tenths of a check."""
     monkeypatch.setattr(placements, "placements", lambda count, _: [placements.Placement(0, count)])

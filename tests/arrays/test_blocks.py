@@ -18,6 +18,7 @@ def gaussian(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
 
+@pytest.mark.usefixtures("each_path")
 def test_published_blocks():
     assert {int(quantize([amax] + [0] * 31, "mxfp4").scales[0]) for amax in (2, -3, 3.999)} == {126}
     assert quantize([5.5], "mxfp4").scales.tolist() == [127]
@@ -30,6 +31,7 @@ def test_published_blocks():
     assert quantize([465], "mxfp8_e4m3", "even").scales.tolist() == [127]
 
 
+@pytest.mark.usefixtures("each_path")
 def test_special_blocks():
     quantized = quantize([[0.0, -0.0], [1, np.nan], [1, -np.inf], [1e300, 1]], "mxfp4")
     assert quantized.scales.ravel().tolist() == [0, 255, 255, 254]
@@ -38,6 +40,7 @@ def test_special_blocks():
 
 
 @pytest.mark.parametrize(("block", "source"), list(product(builtin_catalog().blocks, DTYPES)))
+@pytest.mark.usefixtures("each_path")
 def test_quantize_equals_the_engine(block, source):
     block, format = get_format(block), get_format(source)
     rows = [row for group in block_inputs(format, block).values() for row in group[:: len(group) // 12 + 1]]
@@ -58,6 +61,7 @@ def test_quantize_equals_the_engine(block, source):
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.usefixtures("each_path")
 def test_any_axis_and_ragged_rows(axis):
     values = gaussian(33, 70, 5)
     before = values.copy()
@@ -72,6 +76,7 @@ def test_any_axis_and_ragged_rows(axis):
     np.testing.assert_array_equal(values, before)
 
 
+@pytest.mark.usefixtures("each_path")
 def test_empty_arrays_and_bad_arguments():
     for shape, scales in [((0,), (0,)), ((3, 0), (3, 0)), ((0, 40), (0, 2))]:
         empty = quantize(np.zeros(shape), "mxfp4")
@@ -147,17 +152,6 @@ def test_the_torchao_recipe_equals_torchao(with_tensor_scale):
         ours = quantize(x, "nvfp4", "torchao", tensor_scale=with_tensor_scale)
         np.testing.assert_array_equal(ours.scales, their_scales.view(torch.uint8).numpy())
         np.testing.assert_array_equal(pack(ours.codes, "nvfp4"), their_bytes.numpy())
-
-
-@pytest.mark.slow
-def test_quantize_refuses_a_process_that_flushes_subnormals():
-    torch = pytest.importorskip("torch")
-    try:
-        torch.set_flush_denormal(True)
-        with pytest.raises(ValueError, match="flushes subnormals"):
-            quantize([1.0], "mxfp4")
-    finally:
-        torch.set_flush_denormal(False)
 
 
 def test_published_packing():

@@ -41,6 +41,7 @@ def hard_inputs(source, target, most):
 
 @pytest.mark.parametrize("target", FORMATS, ids=lambda f: f.name)
 @pytest.mark.slow
+@pytest.mark.usefixtures("each_path")
 def test_encode_array_equals_the_engine(target):
     modes = list(product(oracle.ROUNDINGS, oracle.POLICIES))
     for index, (name, dtype) in enumerate(DTYPES.items()):
@@ -103,6 +104,7 @@ def test_stochastic_arrays_equal_the_engine(target, rounding):
 
 
 @pytest.mark.parametrize("f", FORMATS, ids=lambda f: f.name)
+@pytest.mark.usefixtures("each_path")
 def test_decode_array_equals_the_engine(f):
     codes = hard_inputs(f, f, 200)
     got, expected = decode_array(codes, f), np.array([float(decode(code, f)) for code in codes])
@@ -111,6 +113,7 @@ def test_decode_array_equals_the_engine(f):
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values())
+@pytest.mark.usefixtures("each_path")
 def test_any_shape_stride_and_byte_order(dtype):
     base = (np.random.default_rng(2).standard_normal((70, 30, 40)) * 50).astype(dtype)
     swapped = base.view(f"u{base.itemsize}").byteswap().view(base.dtype.newbyteorder())
@@ -131,6 +134,7 @@ def test_any_shape_stride_and_byte_order(dtype):
         )
 
 
+@pytest.mark.usefixtures("each_path")
 def test_it_never_rounds_twice():
     assert encode_array([1 + 2**-8 + 2**-30], "bfloat16").tolist() == [0x3F81]
     assert encode_array(np.array([0xC07AFFFFFFFFFFFF], np.uint64).view(float), "e4m3fn").tolist() == [0xFD]
@@ -143,6 +147,7 @@ def test_a_key_folds_only_bits_that_no_step_depends_on():
     assert [shift_for(0x80000), shift_for(0x80001), shift_for(0x80002), shift_for(0x7FFFF)] == [18, 18, 0, 0]
 
 
+@pytest.mark.usefixtures("each_path")
 def test_bad_arrays():
     for call, message in [
         (lambda: encode_array([1, np.nan], "fp4"), "no code for NaN"),

@@ -31,6 +31,7 @@ def hard_rows(dtype):
 @pytest.mark.parametrize(
     "case", quick_for({"e4m3fn_row bfloat16", "mxfp4 float32"}, map(" ".join, product(FORMATS, DTYPES)))
 )
+@pytest.mark.usefixtures("each_path")
 def test_every_recipe_is_the_same_exactly_and_on_arrays(case):
     name, source = case.split()
     format, values = get_format(name), hard_rows(DTYPES[source])
@@ -48,6 +49,7 @@ def test_every_recipe_is_the_same_exactly_and_on_arrays(case):
 @pytest.mark.parametrize(
     ("extent", "size"), [(TENSOR, "tensor"), (ROW, "row"), (GROUPS, "1x128"), (TILES, "128x128")]
 )
+@pytest.mark.usefixtures("each_path")
 def test_each_extent_on_a_ragged_tensor(extent, size):
     """DeepGEMM's operations, written out from its source."""
     values = (np.random.default_rng(0).standard_normal((130, 259)) * np.logspace(-8, 3, 259)).astype(F32)
@@ -66,6 +68,7 @@ def test_each_extent_on_a_ragged_tensor(extent, size):
     np.testing.assert_array_equal(quantize(values.T, ours.format, "deepgemm", axis=0).codes, codes.T)
 
 
+@pytest.mark.usefixtures("each_path")
 def test_each_matrix_of_a_stack_has_its_own_tiles():
     values = np.random.default_rng(0).standard_normal((3, 130, 5)).astype(F32)
     expected = [[[abs(one[:128]).max() / F32(448)], [abs(one[128:]).max() / F32(448)]] for one in values]
@@ -79,6 +82,7 @@ def test_modelopt_has_had_a_floor_since_0_45():
     assert (before.scales.tolist(), before.dequantize().tolist()) == ([0], [0, 0])
 
 
+@pytest.mark.usefixtures("each_path")
 def test_vllm_fills_fnuz_up_to_224():
     ours = quantize(F32([7, -1]), "e4m3fnuz_row", "vllm")
     assert (ours.scales.tolist(), decode_array(ours.codes, "e4m3fnuz").tolist()) == ([1 / 32], [224, -32])

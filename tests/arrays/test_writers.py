@@ -98,6 +98,7 @@ def verified(sample, theirs, folder):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.usefixtures("each_path")
 def test_a_recipe_gives_its_writers_bytes(name):
     assert_reproduced(SAMPLES[name], written(name))
 

@@ -35,6 +35,7 @@ def exactly(a, b, dtype):
         ("hopper", Unit("e4m3fn", 32, 13, mantissa_bits=13)),
     ],
 )
+@pytest.mark.usefixtures("each_path")
 def test_a_whole_product_across_tiles(name, unit):
     a, b = operands(unit.source, 70, 70, 260)
     c = np.random.default_rng(1).standard_normal((70, 260)).astype(TYPES[unit.to])
@@ -42,12 +43,14 @@ def test_a_whole_product_across_tiles(name, unit):
     assert codes.dtype.kind == "u" and (codes.view(c.dtype) == by_rows(unit, a, b, c)).all()
 
 
+@pytest.mark.usefixtures("each_path")
 def test_a_result_without_a_path_is_rounded_from_float32():
     a, b = operands("bfloat16")
     expected = by_rows(Unit("bfloat16", 16, 25), a, b, np.zeros((5, 3), "f")).astype(a.dtype)
     assert (matmul(a, b, "bfloat16", unit="hopper", to="bfloat16").view(a.dtype) == expected).all()
 
 
+@pytest.mark.usefixtures("each_path")
 def test_promotion_starts_from_zero_and_adds_in_float32():
     (a, b), unit = operands("e4m3fn", length=300), Unit("e4m3fn", 32, 13, mantissa_bits=13)
     c, zeros = np.full((5, 3), np.float32(0.1)), np.zeros((5, 3), "f")
@@ -57,6 +60,7 @@ def test_promotion_starts_from_zero_and_adds_in_float32():
     assert (matmul(a, b, "e4m3fn", unit="hopper", c=c[0], promotion=128).view("f") == sum(parts, c)).all()
 
 
+@pytest.mark.usefixtures("each_path")
 def test_float_scales_are_applied_to_each_promoted_sum():
     x, w = operands("float32", 3, 256, 130)
     a, b = quantize(x, "e4m3fn_1x128"), quantize(w, "e4m3fn_128x128", axis=0)

@@ -179,6 +179,7 @@ def test_the_sites_files_are_the_engines_exports():
         assert files[f"arithmetic/{name}/{name}_{op}.txt"] == export(task_of(op, name), "testfloat")[0]
 
 
+@pytest.mark.usefixtures("each_path")
 def test_compute_broadcasts_and_keeps_masks():
     """In E2M1, the codes 1 to 4 are 0.5, 1, 1.5 and 2."""
     assert compute("add", [[1], [2]], [1, 2], format="fp4").tolist() == [[2, 3], [3, 4]]
@@ -207,6 +208,7 @@ def test_compute_broadcasts_and_keeps_masks():
         (("all", 1), {}, "name one operation"),
     ],
 )
+@pytest.mark.usefixtures("each_path")
 def test_what_compute_refuses(arguments, options, words):
     with pytest.raises(ValueError, match=words):
         compute(*arguments, format="fp4", **options)
