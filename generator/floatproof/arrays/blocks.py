@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.host import in_threads, parts
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
-from floatproof.arrays.runs import Levels, elements_of, largest_ranks
+from floatproof.arrays.runs import Levels, largest_ranks, write_elements
 from floatproof.arrays.scaling import Scaling
 from floatproof.arrays.tiling import Tiling, largest_in_each
 from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
@@ -22,6 +22,8 @@ from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.blocks import checked_tensor_scale, second_level
 from floatproof.exact.mode import whole_number
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,33 +85,22 @@ def quantize(
     scaling, tiling = Scaling(block, recipe, source), Tiling(rows.shape, block.extent, long_runs=True)
     runs = tiling.runs(rows)
 
-    def in_parts(work: Callable[[slice], Array], results: Array) -> Array:
-        def fill(part: slice) -> None:
-            results[part] = work(part)
+    def in_parts(work: Callable[[slice], T], count: int) -> list[T]:
+        return in_threads(work, parts(count, tiling.width) or [slice(0)], None if compiled else 1)
 
-        in_threads(fill, parts(len(results), tiling.width), None if compiled else 1)
-        return results
-
-    run_amax = in_parts(
-        lambda part: _amax(runs[part], source, compiled), np.empty(len(runs), _float_for(source))
-    )
+    run_amax = np.concatenate(in_parts(lambda part: _amax(runs[part], source, compiled), len(runs)))
     tensor, multiplier = _tensor_scales(scaling, tiling, runs, run_amax, tensor_scale)
     amax = tiling.largest(run_amax, block.extent)
     of_blocks = np.broadcast_to(tiling.largest(tensor, block.extent) if tensor.ndim else tensor, amax.shape)
     flat_amax, flat_tensor = amax.reshape(-1), of_blocks.reshape(-1)
-    scales = in_parts(
-        lambda part: scaling.scales(flat_amax[part], flat_tensor[part]),
-        np.empty(amax.size, unsigned(block.scale.bits)),
-    ).reshape(amax.shape)
+    pieces = in_parts(lambda part: scaling.scales(flat_amax[part], flat_tensor[part]), amax.size)
+    scales = np.concatenate(pieces).reshape(amax.shape)
 
-    levels = Levels(
-        tiling.spread(amax, block.extent),
-        tiling.spread(scales, block.extent),
-        np.broadcast_to(tensor, len(runs)),
-    )
-    codes = in_parts(
-        lambda part: elements_of(scaling, runs[part], levels.at(part), compiled),
-        np.empty(runs.shape, unsigned(block.element.bits)),
+    of_runs = tiling.spread(amax, block.extent), tiling.spread(scales, block.extent)
+    levels = Levels(*of_runs, np.broadcast_to(tensor, len(runs)))
+    codes = np.empty(runs.shape, unsigned(block.element.bits))
+    in_parts(
+        lambda part: write_elements(codes[part], scaling, runs[part], levels.at(part), compiled), len(runs)
     )
     if block.has_wide_scale:
         scales = values_of(scales, block.scale).astype(np.float32)
@@ -117,10 +108,6 @@ def quantize(
         multiplier = np.moveaxis(multiplier, -1, axis)
     codes = masked_like(values, np.moveaxis(tiling.joined(codes), -1, axis))
     return Quantized(block, np.moveaxis(scales, -1, axis), codes, axis, multiplier)
-
-
-def _float_for(source: Format) -> type[np.floating[Any]]:
-    return np.float64 if source.bits > 32 else np.float32
 
 
 def _amax(runs: Array, source: Format, compiled: bool) -> Array:

@@ -37,33 +37,35 @@ def largest_ranks(runs: Array, format: Format, compiled: bool) -> Array:
     return ranks
 
 
-def elements_of(scaling: Scaling, runs: Array, levels: Levels, compiled: bool, mode: Mode = CAST) -> Array:
+def write_elements(
+    codes: Array, scaling: Scaling, runs: Array, levels: Levels, compiled: bool, mode: Mode = CAST
+) -> None:
     formula = kernels.formula_of(scaling.recipe.element) if compiled and mode == CAST else None
     rounder = formula and kernels.rounder(scaling, formula)
     if not (formula and rounder):
-        return _by_numpy(scaling, runs, levels, mode)
+        _write_by_numpy(codes, scaling, runs, levels, mode)
+        return
     known = scaling.variables(*levels)
     operands = np.broadcast_to(scaling.of_rows(formula.operand, known), len(runs))
     is_ordinary = np.isfinite(known["a"]) & np.isfinite(operands) & (operands > 0)
     if formula.condition is not None:
         is_ordinary &= scaling.of_rows(formula.condition, known) != 0
-    codes = np.empty(runs.shape, unsigned(scaling.block.element.bits))
     with np.errstate(all="ignore"):
         for part in slices(len(runs), 8 * CHUNK // runs.shape[1]):
             codes[part] = rounder(_native(runs[part]), operands[part].copy())
     scaling.clear(codes, *levels)
     if (others := np.flatnonzero(~is_ordinary)).size:
-        codes[others] = _by_numpy(scaling, runs[others], levels.at(others), mode)
-    return codes
+        of_others = codes[others]
+        _write_by_numpy(of_others, scaling, runs[others], levels.at(others), mode)
+        codes[others] = of_others
 
 
-def _by_numpy(scaling: Scaling, runs: Array, levels: Levels, mode: Mode) -> Array:
-    codes, source = np.empty(runs.shape, unsigned(scaling.block.element.bits)), scaling.source
+def _write_by_numpy(codes: Array, scaling: Scaling, runs: Array, levels: Levels, mode: Mode) -> None:
+    source = scaling.source
     for part in slices(len(runs), 4 * CHUNK // runs.shape[1]):
         inputs = _native(runs[part])
         values = inputs.view(source.name) if is_host_float(source) else values_of(inputs, source)
         codes[part] = scaling.elements(values, *levels.at(part), mode)
-    return codes
 
 
 def _native(runs: Array) -> Array:

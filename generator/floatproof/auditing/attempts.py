@@ -8,10 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.compiled.loading import has_kernels
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
-from floatproof.arrays.runs import Levels, elements_of, largest_ranks
+from floatproof.arrays.runs import Levels, largest_ranks, write_elements
 from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.largest import Largest, Shared
 from floatproof.auditing.pair import Band, Inputs, Pair
@@ -133,7 +133,8 @@ class Attempt:
         if compared.wrong_tensor_scales.any() or compared.wrong_scales.any():
             return False
         levels = Levels(runs.amax, compared.chosen, compared.held)
-        codes = elements_of(scaling, runs.inputs, levels, has_kernels(runs.inputs.size), self.reference.mode)
+        codes = np.empty(runs.inputs.shape, unsigned(scaling.block.element.bits))
+        write_elements(codes, scaling, runs.inputs, levels, has_kernels(codes.size), self.reference.mode)
         differs = codes != runs.codes
         return not (differs.any() and (differs & runs.present).any())
 

@@ -49,8 +49,10 @@ def spread(
         return done
     target = Target("floatproof", Path("/"), timeout=_A_WEEK)
     try:
-        with closing(ChildWorker(target)) as worker, open_pool(worker, jobs, scheduler) as pool:
-            return pool.map((partial(_on_a_worker, work, piece) for piece in pieces), progress)
+        with closing(ChildWorker(target)) as worker, open_pool(worker, jobs - 1, scheduler) as pool:
+            # This process is one of the jobs, as it has started already.
+            here = None if scheduler else lambda index: work(pieces[index])
+            return pool.map((partial(_on_a_worker, work, piece) for piece in pieces), progress, here)
     except TargetFailure as failure:
         raise InputError(f"a worker failed: {failure.message}") from None
 

@@ -29,14 +29,27 @@ class Pool(NamedTuple):
     target: Target
     id: str
 
-    def map(self, pieces: Iterable[Callable[[Worker], T]], advance: Callable[[float], None]) -> list[T]:
-        """Each piece's answer, in order. Raises the first TargetFailure. `advance` is told the share done."""
+    def map(
+        self,
+        pieces: Iterable[Callable[[Worker], T]],
+        advance: Callable[[float], None],
+        here: Callable[[int], T] | None = None,
+    ) -> list[T]:
+        """Each piece's answer, in order. Raises the first TargetFailure. `advance` is told the share done.
+
+        With `here`, which does the piece of an index, this thread works too, from the last piece back.
+        """
         futures = [self.executor.submit(_on_a_worker, self.target, self.id, piece) for piece in pieces]
+        count, own = len(futures), list[T]()
         try:
-            for done, future in enumerate(as_completed(futures), 1):
+            while here and futures and futures[-1].cancel():
+                futures.pop()
+                own.append(here(len(futures)))
+                advance((len(own) + sum(future.done() for future in futures)) / count)
+            for done, future in enumerate(as_completed(futures), len(own) + 1):
                 if isinstance(future.result(), TargetFailure):
                     break
-                advance(done / len(futures))
+                advance(done / count)
         finally:
             started = [future for future in futures if not future.cancel()]
         # After a failure too, the running pieces must end first: the next task needs their workers.
@@ -44,7 +57,7 @@ class Pool(NamedTuple):
         for answer in answers:
             if isinstance(answer, TargetFailure):
                 raise answer
-        return answers
+        return answers + own[::-1]
 
 
 def check_jobs(jobs: int | None) -> None:

@@ -36,9 +36,11 @@ class Narrowing(NamedTuple):
     dropped: Any
     below_half: Any
     overflow_rank: Any
-    infinite_rank: Any
     sign_mask: Any
     least_signed_rank: Any
+    infinite: Any
+    """This and the rest are the codes that the special inputs give."""
+    negative_infinite: Any
     nan: Any
     negative_nan: Any
 
@@ -131,9 +133,10 @@ def _narrowing(host: Format, to: Format, mode: Mode, fallback: int | None) -> Na
         dropped=dropped,
         below_half=(1 << (dropped - 1)) - 1,
         overflow_rank=overflow[0],
-        infinite_rank=infinite[0],
         sign_mask=to.sign_mask,
         least_signed_rank=0 if to.has_negative_zero else 1,
+        infinite=infinite[0],
+        negative_infinite=infinite[1],
         nan=nan,
         negative_nan=negative_nan,
     )
@@ -168,7 +171,10 @@ def _narrow(inputs: Array, to: Narrowing, codes: Array) -> bool:
         double = np.uint64(a).view(np.float64) + np.uint64(b).view(np.float64)
         return np.float64(double).view(np.uint64)
 
+    # A loop as short as this one also brings the inputs into cache faster than the next would.
     largest = word(0)
+    for index in range(len(inputs)):
+        largest = max(largest, word(inputs[index] & to.magnitude_mask))
     for index in range(len(inputs)):
         magnitude = word(inputs[index] & to.magnitude_mask)
         is_negative = magnitude != inputs[index]
@@ -177,13 +183,16 @@ def _narrow(inputs: Array, to: Narrowing, codes: Array) -> bool:
         parity = word(np.right_shift(rebiased, to.dropped) & word(1))
         normal = np.right_shift(word(rebiased + to.below_half + parity), to.dropped)
         rank = min(subnormal if magnitude < to.smallest_normal else normal, to.overflow_rank)
-        if magnitude == to.infinity:
-            rank = to.infinite_rank
-        code = word(rank | to.sign_mask) if is_negative & (rank >= to.least_signed_rank) else rank
-        if magnitude > to.infinity:
-            code = to.negative_nan if is_negative else to.nan
-        codes[index] = code
-        largest = max(largest, magnitude)
+        codes[index] = word(rank | to.sign_mask) if is_negative & (rank >= to.least_signed_rank) else rank
+    # Infinities and NaNs are rare, and would slow that loop by half.
+    if largest >= to.infinity:
+        for index in range(len(inputs)):
+            magnitude = word(inputs[index] & to.magnitude_mask)
+            is_negative = magnitude != inputs[index]
+            if magnitude == to.infinity:
+                codes[index] = to.negative_infinite if is_negative else to.infinite
+            elif magnitude > to.infinity:
+                codes[index] = to.negative_nan if is_negative else to.nan
     return bool(largest > to.infinity)
 
 
