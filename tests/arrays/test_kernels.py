@@ -155,4 +155,4 @@ def test_where_numba_cannot_do_its_best(before, variables, words):
 def test_a_check_of_floatproof_itself_runs_the_kernels(arguments, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     checked("floatproof", *arguments.split(), cwd=tmp_path)
-    assert list(tmp_path.rglob("codes._narrow*.nbc"))
+    assert list(tmp_path.rglob("narrowing.narrow*.nbc"))

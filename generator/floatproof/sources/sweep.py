@@ -123,6 +123,7 @@ def _by_computing(task: Task, judge: Reference[Any], first: int, *results: Array
 
 def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop: int) -> Evidence:
     counter = _Counter(chunk, unsigned(min(task.operand_bits, 64)))
+    test, former_test = _test(task, judges.reference), judges.former and _test(task, judges.former)
     evidence, unasked, former_fingerprint = Evidence(), 0, 0
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
@@ -130,10 +131,10 @@ def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop
             unasked += int(batch.overflows.sum())
         skipped = judges.skipped(batch)
         results = call(*batch.operands) if skipped is None else _results_without(skipped, call, batch)
-        for numbers, answers in _wrong_cases(_test(task, judges.reference), first, results, skipped):
+        for numbers, answers in _wrong_cases(test, first, results, skipped):
             evidence += _evidence_of(task, judges.diagnosis, numbers, answers, evidence)
-        if judges.former:
-            for numbers, answers in _wrong_cases(_test(task, judges.former), first, results, skipped):
+        if former_test:
+            for numbers, answers in _wrong_cases(former_test, first, results, skipped):
                 former_fingerprint += task.numbered(numbers).answered(answers).fingerprint
     return replace(evidence, checked=stop - start - unasked, former_fingerprint=former_fingerprint)
 

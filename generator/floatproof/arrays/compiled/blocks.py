@@ -9,6 +9,7 @@ import numpy as np
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.compiled import codes
 from floatproof.arrays.compiled.loading import kernel
+from floatproof.arrays.compiled.narrowing import narrow_scaled, narrowing_for
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.expression import Expression, parts_of
 from floatproof.catalog.format import Format
@@ -40,28 +41,36 @@ def formula_of(element: Expression) -> Formula | None:
     return None
 
 
-def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array], Array] | None:
-    """From finite runs, and a positive and finite operand for each, to the codes of their elements."""
-    source, recipe, to = scaling.source, scaling.recipe, scaling.block.element
-    mode = CAST if recipe.ties == Ties.EVEN else CAST._replace(rounding=Rounding.NEAREST_AWAY)
-    is_cast = formula.is_cast and not source.holds(scaling.format)
-    if not codes.can_widen(source) or (is_cast and not source.has_inf) or to.bits > 8:
+def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array, Array], None] | None:
+    """From finite runs, and a positive and finite operand for each, it writes the elements' codes."""
+    source, recipe, host, to = scaling.source, scaling.recipe, scaling.format, scaling.block.element
+    is_cast = formula.is_cast and not source.holds(host)
+    if not codes.can_widen(source) or to.bits > 8:
         return None
-    encode = codes.encoder(scaling.format, to, mode, 0)
-    cast = codes.encoder(scaling.format, source, IEEE, 0) if is_cast else None
+
+    def values_in(runs: Array) -> Array:
+        values = codes.floats(runs, source)
+        return values.astype(scaling.dtype) if source.bits > host.bits else values
+
+    is_plain = recipe.ties == Ties.EVEN and recipe.zeros in (Zeros.KEPT, Zeros.LOST)
+    if is_plain and not (is_cast or recipe.largest) and (plain := narrowing_for(host, to, CAST, 0)):
+        return lambda runs, operands, out: narrow_scaled(
+            values_in(runs), operands, formula.divides, plain, out
+        )
+
+    mode = CAST if recipe.ties == Ties.EVEN else CAST._replace(rounding=Rounding.NEAREST_AWAY)
+    encode = codes.encoder(host, to, mode, 0)
+    cast = codes.encoder(host, source, IEEE, 0) if is_cast and source.has_inf else None
     if encode is None or (is_cast and cast is None):
         return None
-    largest = scaling.of_rows("M", {}) if recipe.largest else None
 
-    def elements(runs: Array, operands: Array) -> Array:
-        values = codes.floats(runs, source)
-        if values.itemsize > operands.itemsize:
-            values = values.astype(operands.dtype)
-        scaled = np.empty(runs.size, operands.dtype)
+    def step_by_step(runs: Array, operands: Array, out: Array) -> None:
+        values, scaled = values_in(runs), np.empty(runs.size, scaling.dtype)
         _scale(values, operands, formula.divides, scaled.reshape(runs.shape))
         if cast:
-            scaled = codes.floats(cast(raw_bits(scaled))[0], source).astype(operands.dtype, copy=False)
-        if largest is not None:
+            scaled = codes.floats(cast(raw_bits(scaled))[0], source).astype(scaling.dtype, copy=False)
+        if recipe.largest:
+            largest = scaling.of_rows("M", {})
             np.clip(scaled, -largest, largest, out=scaled)
         if recipe.zeros == Zeros.QUOTIENT_LOST:
             scaled += 0.0
@@ -71,9 +80,9 @@ def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array], Arra
         if recipe.ties == Ties.TOWARD_ZERO:
             # One step of the host's float takes only a tie below its midpoint.
             bits -= scaled != 0
-        return encode(bits)[0].reshape(runs.shape)
+        out[:] = encode(bits)[0].reshape(runs.shape)
 
-    return elements
+    return step_by_step
 
 
 def largest_ranks(runs: Array, format: Format) -> Array:

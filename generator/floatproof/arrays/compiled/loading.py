@@ -20,6 +20,7 @@ LARGE = 1 << 20
 """In values. Less work never starts Numba."""
 _ONCE_STARTED = 1 << 14
 _LARGE_BLOCK = 24 << 20
+_INLINED: list[Callable[..., Any]] = []
 
 
 def uses_kernels(size: int, large: float = LARGE) -> bool:
@@ -60,6 +61,8 @@ def kernel(function: Callable[Arguments, T], **options: Any) -> Callable[Argumen
     @cache
     def compiled() -> Any:
         numba = import_module("numba")
+        for helper in _INLINED:
+            _register(helper)
         jit = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
         try:
             return jit(cache=True)
@@ -72,6 +75,17 @@ def kernel(function: Callable[Arguments, T], **options: Any) -> Callable[Argumen
         return compiled()(*arguments, **named)
 
     return call
+
+
+def inlined(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
+    """One that kernels may call."""
+    _INLINED.append(function)
+    return function
+
+
+@cache
+def _register(helper: Callable[..., Any]) -> None:
+    import_module("numba.extending").register_jitable(forceinline=True)(helper)
 
 
 def summing_kernel(function: Callable[Arguments, T]) -> Callable[Arguments, T]:
