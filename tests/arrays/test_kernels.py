@@ -122,6 +122,9 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
     first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1") for _ in range(2))
     assert first.endswith("False 56 True") and "data saved" in first
     assert second.endswith("False 56 True") and "data loaded" in second and "saved" not in second
+    for index in tmp_path.rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert python("print(floatproof.encode_array(large, 'e4m3fn')[0])", NUMBA_CACHE_DIR=str(tmp_path)) == "56"
 
 
 @pytest.mark.slow
@@ -130,8 +133,9 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
     ("before", "variables", "words"),
     [
         ("sys.modules['numba'] = None", {}, "56"),
-        ("sys.modules['numba'] = None", {"FLOATPROOF_KERNELS": "always"}, "its `fast` extra"),
+        ("sys.modules['numba'] = None", {"FLOATPROOF_KERNELS": "always"}, "the `fast` extra"),
         ("", {"NUMBA_DISABLE_JIT": "1"}, "56"),
+        ("", {"NUMBA_NUM_THREADS": "0"}, "56"),
         (
             "",
             {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": os.devnull},
@@ -139,7 +143,14 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
         ),
         ("", {"FLOATPROOF_KERNELS": "off"}, "The choices are auto, always, never."),
     ],
-    ids=["missing", "missing but demanded", "switched off", "no folder for the cache", "an unknown choice"],
+    ids=[
+        "missing",
+        "missing but demanded",
+        "switched off",
+        "cannot start",
+        "no folder for the cache",
+        "an unknown choice",
+    ],
 )
 def test_where_numba_cannot_do_its_best(before, variables, words):
     assert python(f"{before}\nprint(floatproof.encode_array(large, 'e4m3fn')[0])", **variables).endswith(

@@ -1,5 +1,7 @@
 """Weights that are read in several slabs, and the measures of both paths against plain NumPy."""
 
+import resource
+
 import numpy as np
 import pytest
 
@@ -69,6 +71,18 @@ def test_a_plain_cast_with_one_changed_value(dtype, tmp_path):
     cast[698, 5] *= -1
     found = audited(Model({NAME: cast}), tmp_path, original)[NAME]
     assert (found.verdict, [one.place for one in found.examples]) == ("fail", [[698, 5]])
+
+
+def test_a_stack_of_many_matrices_keeps_few_files_open(tmp_path):
+    dense, limits = writers.weights(300, 2, 8), resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        found = audited(Model({NAME: writers.weights(300, 2, 8, seed=1)}), tmp_path, Model({NAME: dense}))[
+            NAME
+        ]
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert found.cause == "changed"
 
 
 @pytest.mark.kernels

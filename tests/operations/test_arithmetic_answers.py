@@ -235,3 +235,17 @@ def test_the_command_shows_its_work():
     lines = floatproof("compute", "add", "1", "0x1001", "--from", "float16").stdout.splitlines()
     assert "  exact    1.000488758087158203125" in lines and "  dropped  guard 1, round 0, sticky 1" in lines
     assert "no such option" in refusal("compute", "add", "1", "--frm", "--from", "fp4")
+
+
+@pytest.mark.parametrize(("name", "first"), [("e8m0", 0), ("e5m2", 0), ("bfloat16", 0x7F7F << 16)])
+def test_a_sweeps_short_cut_blames_the_rows_that_the_reference_does(name, first):
+    """Under each reference, on the results of each other. The rows include max beside every operand."""
+    for op in ("add", "sub", "mul", "div"):
+        task = task_of(op, name, rounding="nearest_even", overflow="nonsaturating")
+        cases = task.numbered(np.arange(first, first + (1 << 16), dtype=np.uint64))
+        outputs = [one.expected(cases) for one in task.references()]
+        outputs.append(np.roll(outputs[0], 1))
+        for reference in task.references():
+            if quick := task.quick_test(reference):
+                for codes in outputs:
+                    assert (quick(first, codes) == reference.wrong(cases.answered([codes]))).all(), op

@@ -75,6 +75,9 @@ def float_bits(values: ArrayLike) -> tuple[Array, Format]:
         raise InputError(
             f"values must be float64, float32, float16, bfloat16, or integers up to 2^53, not {array.dtype}"
         )
+    if format.bits < 8:
+        # Packed bytes that are viewed as such a type have stray bits.
+        checked_code(raw_bits(array).max(initial=0), format)
     return raw_bits(array), format
 
 

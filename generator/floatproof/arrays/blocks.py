@@ -106,7 +106,7 @@ def quantize(
         scales = values_of(scales, block.scale).astype(np.float32)
     if isinstance(multiplier, np.ndarray):
         multiplier = np.moveaxis(multiplier, -1, axis)
-    codes = masked_like(values, np.moveaxis(tiling.joined(codes), -1, axis))
+    codes = masked_like(values, np.moveaxis(np.ascontiguousarray(tiling.joined(codes)), -1, axis))
     return Quantized(block, np.moveaxis(scales, -1, axis), codes, axis, multiplier)
 
 

@@ -30,6 +30,11 @@ def require_nearest(results: str) -> None:
         raise InputError(f"this process does not round to nearest, so {results} would come out wrong in it")
 
 
+def keep_freed_memory() -> None:
+    """Until it has freed a large block, glibc gives up each chunk's arrays, only to ask for them again."""
+    np.empty(24 << 20, np.uint8)
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

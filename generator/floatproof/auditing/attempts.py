@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
-from floatproof.arrays.compiled.loading import has_kernels
+from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.runs import Levels, largest_ranks, write_elements
 from floatproof.arrays.tiling import Tiling
@@ -17,6 +17,7 @@ from floatproof.auditing.largest import Largest, Shared
 from floatproof.auditing.pair import Band, Inputs, Pair
 from floatproof.catalog.block import Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.errors import SelfCheckError
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.recipes import IEEE
@@ -50,7 +51,7 @@ def input_runs(
     source, extent = task.source, task.to.extent
     in_a_row, codes = Extent(1, extent.columns), tiling.runs(converted(inputs.codes, inputs.format, source))
     if extent.rows == 1:
-        amax = tiling.largest(largest_ranks(codes, source, has_kernels(codes.size)), in_a_row)
+        amax = tiling.largest(largest_ranks(codes, source, uses_started_kernels(codes.size)), in_a_row)
     else:
         grid = largest.in_blocks(inputs.matrix, extent)
         rows = np.zeros(1, int)
@@ -134,7 +135,9 @@ class Attempt:
             return False
         levels = Levels(runs.amax, compared.chosen, compared.held)
         codes = np.empty(runs.inputs.shape, unsigned(scaling.block.element.bits))
-        write_elements(codes, scaling, runs.inputs, levels, has_kernels(codes.size), self.reference.mode)
+        write_elements(
+            codes, scaling, runs.inputs, levels, uses_started_kernels(codes.size), self.reference.mode
+        )
         differs = codes != runs.codes
         return not (differs.any() and (differs & runs.present).any())
 
@@ -205,13 +208,12 @@ class Proof:
         has_changed = False
         for number, slab in enumerate(slabs):
             while self.found and not self.found.gives(slab):
-                band = next(band for band in slab.parts() if not self.found.gives(band))
+                band = next((band for band in slab.parts() if not self.found.gives(band)), None)
+                if band is None:
+                    raise SelfCheckError("Floatproof's kernels contradict its NumPy path")
                 self.found = next((one for one in self._untried if one.gives(band)), None)
-                self.telling, self.shows_its_fault, has_changed = (
-                    [*self.telling[-2:], band],
-                    False,
-                    number > 0,
-                )
+                self.telling = [*self.telling[-2:], band]
+                self.shows_its_fault, has_changed = False, number > 0
             if self.found:
                 runs = self.found.runs(slab, long_runs=True)
                 self.shows_its_fault |= bool(at_fault(self.found.reference, runs).any())

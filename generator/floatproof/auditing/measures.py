@@ -143,9 +143,5 @@ def _measure(
             worst = max(worst, np.float64(abs(error)).view(np.int64).item())
             flushed += (value == 0) & (size > 0)
             clipped += (factor > 0) & (size > factor * threshold)
-        of_rows[row, 0], of_rows[row, 1] = signal, noise
-        of_rows[row, 2], of_rows[row, 5] = (
-            np.int64(largest).view(np.float64),
-            np.int64(worst).view(np.float64),
-        )
-        of_rows[row, 3], of_rows[row, 4] = flushed, clipped
+        largest_size, worst_error = np.int64(largest).view(np.float64), np.int64(worst).view(np.float64)
+        of_rows[row] = signal, noise, largest_size, float(flushed), float(clipped), worst_error

@@ -8,7 +8,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import compiled_encoder
-from floatproof.arrays.compiled.loading import has_kernels
+from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.auditing.alone import invalid_values, lacks_its_scale
 from floatproof.auditing.attempts import LOADED_AS, converted
@@ -64,7 +64,7 @@ def _is_plainly_right(slab: Band, through: Format) -> bool:
     if source != through:
         return False
     if source != to:
-        if not (has_kernels(codes.size) and (encode := compiled_encoder(source, to, _CAST, 0))):
+        if not (uses_started_kernels(codes.size) and (encode := compiled_encoder(source, to, _CAST, 0))):
             return False
         codes = encode(codes)
     return np.array_equal(codes, slab.stored.codes.ravel())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.compiled.loading import uses_kernels
+from floatproof.arrays.compiled.loading import start_kernels
 from floatproof.auditing.alone import invalid_other_scales, invalid_values, lacks_its_scale, warnings_of
 from floatproof.auditing.finding import Finding, fault
 from floatproof.auditing.pair import Pair
@@ -69,7 +69,7 @@ class Audited:
 
 def audit_subjects(total: int, subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, Array]]:
     """With the uses of each code of each element. The whole audit has `total` values."""
-    uses_kernels(total, large=_REPAYS_KERNELS)
+    start_kernels(total, large=_REPAYS_KERNELS)
     audited: list[Audited] = []
     counts: dict[str, Array] = {}
     for subject in subjects:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.compiled.loading import has_kernels
+from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.auditing.finding import Blamed, block_starts, code_text
 from floatproof.auditing.measures import Errors, Measures, by_kernels, by_numpy, finite
 from floatproof.auditing.pair import Band, Pair
@@ -66,7 +66,7 @@ class Tally:
         return math.ldexp(1, int(np.searchsorted(below, below[-1] / 2)) - _EXPONENTS) if below[-1] else 0
 
     def _add_slab(self, slab: Band) -> None:
-        if has_kernels(slab.stored.codes.size) and (measures := by_kernels(slab)):
+        if uses_started_kernels(slab.stored.codes.size) and (measures := by_kernels(slab)):
             self._add(slab, measures)
             return
         for band in slab.parts():

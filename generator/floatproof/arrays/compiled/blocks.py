@@ -72,10 +72,15 @@ def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array, Array
         if recipe.largest:
             largest = scaling.of_rows("M", {})
             np.clip(scaled, -largest, largest, out=scaled)
-        if recipe.zeros == Zeros.QUOTIENT_LOST:
-            scaled += 0.0
-        elif recipe.zeros in (Zeros.INPUT_LOST, Zeros.NEGATIVE):
-            scaled[values.reshape(-1) == 0] = -0.0 if recipe.zeros == Zeros.NEGATIVE else 0.0
+        match recipe.zeros:
+            case Zeros.QUOTIENT_LOST:
+                scaled += 0.0
+            case Zeros.INPUT_LOST:
+                scaled[values.reshape(-1) == 0] = 0.0
+            case Zeros.NEGATIVE:
+                scaled[values.reshape(-1) == 0] = -0.0
+            case other:
+                assert other in (Zeros.KEPT, Zeros.LOST)
         bits = raw_bits(scaled)
         if recipe.ties == Ties.TOWARD_ZERO:
             # One step of the host's float takes only a tie below its midpoint.

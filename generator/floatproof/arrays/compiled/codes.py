@@ -33,8 +33,8 @@ class Widening(NamedTuple):
 
 def encoder(source: Format, to: Format, mode: Mode, fallback: int | None) -> Encoder | None:
     """None where no kernel serves."""
-    # A narrow code may have stray bits in its byte, which must not index a table.
-    if source.bits % 8:
+    # A narrow code may have stray bits in its word, which must not index a table.
+    if source.bits < 8 * unsigned(source.bits).itemsize:
         return None
     host = source if is_host_float(source) else FLOAT32
     if can_widen(source) and (narrowing := narrowing_for(host, to, mode, fallback)):
@@ -67,9 +67,8 @@ def floats(codes: Array, format: Format) -> Array:
 
 def widened(codes: Array, format: Format, dtype: type[np.floating[Any]] = np.float64) -> Array:
     """A NaN keeps its sign, and loses its payload."""
-    if (widening := _widening(format)) is None:
-        return codes.view(format.name)
-    values = np.empty(codes.shape, dtype)
+    widening, values = _widening(format), np.empty(codes.shape, dtype)
+    assert widening is not None
     _widen(codes.ravel(), widening, values.reshape(-1))
     return values
 

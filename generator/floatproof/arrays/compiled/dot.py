@@ -8,13 +8,18 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.compiled.loading import kernel
 from floatproof.arrays.dot import Lanes, adds_up_in_float64, groups_of
 from floatproof.arrays.host import slices
-from floatproof.catalog.unit import Accumulator, Exponents, Zero
+from floatproof.catalog.unit import Accumulator, Zero
 from floatproof.exact.mode import Rounding
 
 _FAR = 900
 """An exponent beyond every product's. Its power of two, and those near it, are normal in float64."""
 _COLUMNS = 128
 """So many columns of a group stay in the nearest cache."""
+_FIELDS = (
+    *("format", "group", "fraction_bits", "rounding", "mantissa_bits", "exponent_floor", "zero"),
+    *("widens_to", "order", "promotion", "c_last", "nan_all_ones"),
+)
+"""Those of an accumulator that the kernel follows, and those that act outside it. Others must not be set."""
 
 
 class Summing(NamedTuple):
@@ -29,14 +34,12 @@ class Summing(NamedTuple):
 
 
 def serves(adds: Accumulator) -> bool:
-    others = (adds.stages, adds.stage_bits, adds.sum_bits, adds.products_overflow, adds.flushes)
-    if adds.fraction_bits is None or adds.reach is not None or any(others):
-        return False
+    served = Accumulator(**{name: getattr(adds, name) for name in _FIELDS})
     return (
-        adds.exponents == Exponents.OPERANDS
-        and adds.cut == Rounding.TOWARD_ZERO
+        adds == served
+        and adds.fraction_bits is not None
         and adds.rounding in (Rounding.TOWARD_ZERO, Rounding.NEAREST_EVEN)
-        and adds.zero != Zero.POSITIVE_IF_EXACT
+        and adds.zero in (Zero.SIGNED, Zero.POSITIVE, Zero.POSITIVE_OPERANDS)
         and adds_up_in_float64(adds, adds.group)
     )
 

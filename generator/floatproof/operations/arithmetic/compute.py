@@ -63,13 +63,11 @@ def compute(
 
 def _in_integers(task: RoundsOnce, fallback: int | None, is_masked: Array, *codes: Array) -> Array:
     batch = task.batch_with(codes)
-    expected, free = task.exported_reference.expected(batch), batch.free & ~is_masked
-    if free.any():
-        if fallback is None:
-            numbers = task.numbers(tuple(int(column[free][0]) for column in codes))
-            exact = task.exact(numbers, task.mode.rounding)
-            raise no_code_error(task.to, unspecified_input(exact, task.to))
-        expected[free] = fallback
+    expected = task.exported_reference.expected(batch)
+    if fallback is None and (free := batch.free & ~is_masked).any():
+        numbers = task.numbers(tuple(int(column[free][0]) for column in codes))
+        raise no_code_error(task.to, unspecified_input(task.exact(numbers, task.mode.rounding), task.to))
+    expected[batch.free] = fallback or 0
     return expected
 
 

@@ -48,7 +48,9 @@ class Sum(Arithmetic):
 
     def _two_terms_fit(self, rounding: Rounding) -> bool:
         """If float64 loses a bit of one term, that is so small that the other is the nearest value."""
-        keeps_the_larger = rounding == Rounding.NEAREST_EVEN and all(map(self.to.holds, self.sources))
+        # In a format without zero, as E8M0 is, a library may give NaN for the least excess over max.
+        only_rounds = rounding == Rounding.NEAREST_EVEN and self.to.has_zero
+        keeps_the_larger = only_rounds and all(map(self.to.holds, self.sources))
         return keeps_the_larger or self._fits_float64
 
     def terms(self, operands: Sequence[Parts]) -> tuple[Parts, Parts]:

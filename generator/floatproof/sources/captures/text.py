@@ -15,6 +15,7 @@ from floatproof.sources.captures.base import ROWS, Capture, Chunk
 from floatproof.sources.captures.headings import TYPE_NAME
 from floatproof.sources.captures.lines import MAX_LINE, Lines
 
+_READ_AHEAD = 256
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
 _HEX = re.compile(r"(?:0x)?[0-9a-f]+(?:_[0-9a-f]+)*", re.IGNORECASE)
 _VERILOG = re.compile(r"([0-9]{0,3})'s?([bodh]) ?([0-9a-f_]+)", re.IGNORECASE)
@@ -117,7 +118,8 @@ def _tables(rows: Iterator[Any]) -> Iterator[Array]:
     for kind, alike in groupby(rows, type):
         if kind is np.ndarray:
             yield from alike
-        while found := list(islice(alike, ROWS)):
+            continue
+        while found := list(islice(alike, _READ_AHEAD)):
             yield np.array(found, np.uint64)
 
 
@@ -126,7 +128,7 @@ def _in_chunks(tables: Iterator[Array]) -> Iterator[Array]:
     waiting: list[Array] = []
     for table in tables:
         waiting.append(table)
-        if sum(map(len, waiting)) >= ROWS:
+        while sum(map(len, waiting)) >= ROWS:
             whole = np.concatenate(waiting)
             yield whole[:ROWS]
             waiting = [whole[ROWS:]]

@@ -26,6 +26,8 @@ class Field(NamedTuple):
 
 _EVERY_BYTE = Field(1, 0, 1)
 _COMPARED = 1 << 24
+_WORTH_A_FILE = 1 << 20
+"""A mapping keeps its file open. Smaller pieces are copied, as very many of them may be in use."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,12 @@ class Stored:
             return np.zeros(0, np.uint8)
         record, low, high = self.field
         first, last = start // (high - low), -(-stop // (high - low))
+        # A private mapping can be written to, which spares compiling each kernel for read-only arrays too.
         with self.path.open("rb") as file:
             mapped = np.memmap(file, np.uint8, "c", self.offset + first * record, (last - first, record))
         skipped = first * (high - low)
-        return np.asarray(mapped)[:, low:high].reshape(-1)[start - skipped : stop - skipped]
+        piece = np.asarray(mapped)[:, low:high].reshape(-1)[start - skipped : stop - skipped]
+        return piece if piece.size >= _WORTH_A_FILE else piece.copy()
 
     def has_the_bytes_of(self, other: "Stored") -> bool:
         spans = ((start, min(start + _COMPARED, self.size)) for start in range(0, self.size, _COMPARED))

@@ -5,7 +5,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.codec import compiled_encoder, encoder
-from floatproof.arrays.compiled.loading import has_kernels
+from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.operations.arithmetic.compute import by_kernels
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.batch import Dots
@@ -25,7 +25,7 @@ class OwnArrayPath(Implementation):
             yield from self.arithmetic(task)
         else:
             terms = task.source, task.to, task.mode, 0
-            quick = compiled_encoder(*terms) if has_kernels(self.chunk) else None
+            quick = compiled_encoder(*terms) if uses_started_kernels(self.chunk) else None
             yield Offer(quick or encoder(*terms), lambda operands: "", task.setting)
 
     def arithmetic(self, task: RoundsOnce) -> Iterator[Offer]:
@@ -36,7 +36,7 @@ class OwnArrayPath(Implementation):
             codes = reference.expected(batch)
             return (codes, reference.expected_flags(batch)) if task.gives_flags else codes
 
-        quick = by_kernels(task, 0) if has_kernels(self.chunk) and not task.gives_flags else None
+        quick = by_kernels(task, 0) if uses_started_kernels(self.chunk) and not task.gives_flags else None
 
         def quick_results(*operands: Array) -> Array:
             assert quick is not None
