@@ -10,26 +10,30 @@ from floatproof.arrays.bits import CHUNK, Array
 from floatproof.arrays.host import in_threads, parts
 
 KERNEL_CHUNK = 1 << 17
-"""A kernel has few intermediate arrays, and is so quick that the Python around it counts."""
+"""For kernels that pass arrays to one another. They are so quick that the Python between them counts."""
 
 
 def map_chunks(function: Callable[..., Array], columns: list[Array], dtype: np.dtype[Any]) -> Array:
+    def write(*chunks: Array) -> None:
+        *inputs, output = chunks
+        output[...] = function(*inputs)
+
     result = np.empty(columns[0].shape, dtype)
-    _fill(function, columns, result, CHUNK, slice(0, result.size))
+    _fill(write, columns, result, CHUNK, slice(0, result.size))
     return result
 
 
-def map_in_threads(function: Callable[..., Array], columns: list[Array], dtype: np.dtype[Any]) -> Array:
-    """For kernels. NumPy's short steps would leave the threads waiting for one another."""
+def write_in_threads(
+    write: Callable[..., None], columns: list[Array], dtype: np.dtype[Any], chunk: int
+) -> Array:
+    """`write` fills its last argument. Only for kernels: NumPy's short steps keep threads waiting."""
     result = np.empty(columns[0].shape, dtype)
-    in_threads(partial(_fill, function, columns, result, KERNEL_CHUNK), parts(result.size))
+    in_threads(partial(_fill, write, columns, result, min(chunk, result.size)), parts(result.size))
     return result
 
 
-def _fill(
-    function: Callable[..., Array], columns: list[Array], result: Array, chunk: int, part: slice
-) -> None:
-    flags: Any = [["readonly", "contig", "aligned"]] * len(columns) + [["writeonly"]]
+def _fill(write: Callable[..., None], columns: list[Array], result: Array, chunk: int, part: slice) -> None:
+    flags: Any = [["readonly", "contig", "aligned"]] * len(columns) + [["writeonly", "contig"]]
     with np.nditer(
         [*columns, result],
         flags=["external_loop", "buffered", "delay_bufalloc", "ranged", "zerosize_ok"],
@@ -38,5 +42,5 @@ def _fill(
         buffersize=chunk,
     ) as chunks:
         chunks.iterrange = part.start, part.stop  # type: ignore[misc]
-        for *inputs, output in chunks:
-            output[...] = function(*inputs)
+        for arrays in chunks:
+            write(*arrays)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floatproof.arrays import shift
-from floatproof.arrays.bits import Array, checked_codes, float_bits, unsigned
-from floatproof.arrays.chunks import map_chunks, map_in_threads
+from floatproof.arrays.bits import Array, checked_codes, float_bits, is_host_float, unsigned
+from floatproof.arrays.chunks import KERNEL_CHUNK, map_chunks, write_in_threads
 from floatproof.arrays.compiled import codes as compiled
 from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.foreign import as_numpy
+from floatproof.arrays.host import LARGEST_PART
 from floatproof.arrays.lookup import lookup_for
 from floatproof.arrays.masks import filled, masked_like, refuse_mask
 from floatproof.arrays.steps import MAX_TABLE_BITS
@@ -43,7 +44,8 @@ def encode_array(
     fallback = to.nan_code() if unspecified is None else checked_code(unspecified, to)
     columns = [inputs, *_random_column(random, mode, inputs.shape)]
     if uses_kernels(inputs.size) and (quick := compiled_encoder(source, to, mode, fallback)):
-        return masked_like(values, map_in_threads(quick, columns, unsigned(to.bits)))
+        chunk = LARGEST_PART if is_host_float(source) else KERNEL_CHUNK
+        return masked_like(values, write_in_threads(quick, columns, unsigned(to.bits), chunk))
     return masked_like(values, map_chunks(encoder(source, to, mode, fallback), columns, unsigned(to.bits)))
 
 
@@ -53,7 +55,7 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
     source.require_float64_range()
     inputs = checked_codes(filled(codes, 0), source)
     if source.bits <= 32 and uses_kernels(inputs.size) and compiled.can_widen(source):
-        values = map_in_threads(partial(compiled.widened, format=source), [inputs], np.dtype(np.float64))
+        values = write_in_threads(partial(compiled.widen, source), [inputs], np.dtype(float), LARGEST_PART)
         return masked_like(codes, values)
     return masked_like(codes, decode_in_integers(inputs, source))
 
@@ -99,15 +101,15 @@ def encoder(
 
 def compiled_encoder(
     source: Format, to: Format, mode: Mode, fallback: int | None
-) -> Callable[..., Array] | None:
-    """The same by a kernel, if one serves."""
+) -> Callable[[Array, Array], None] | None:
+    """The same by a kernel, if one serves. It writes the codes to its second argument."""
     if (by_kernel := compiled.encoder(source, to, mode, fallback)) is None:
         return None
 
-    def encode(inputs: Array) -> Array:
-        codes, lacks_a_code = by_kernel(inputs)
-        # NumPy's encoder words the refusal.
-        return encoder(source, to, mode, fallback, may_look_up=False)(inputs) if lacks_a_code else codes
+    def encode(inputs: Array, codes: Array) -> None:
+        if by_kernel(inputs, codes):
+            # NumPy's encoder words the refusal.
+            map_chunks(encoder(source, to, mode, fallback, may_look_up=False), [inputs], codes.dtype)
 
     return encode
 

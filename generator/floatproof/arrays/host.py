@@ -11,7 +11,7 @@ from floatproof.catalog.errors import InputError
 
 Item = TypeVar("Item")
 T = TypeVar("T")
-_LEAST_PART, _LARGEST_PART = 1 << 19, 1 << 22
+_LEAST_PART, LARGEST_PART = 1 << 19, 1 << 22
 _SUBNORMAL = np.uint32(1).view(np.float32)
 
 
@@ -52,7 +52,7 @@ def slices(count: int, step: int) -> list[slice]:
 def parts(count: int, width: int = 1) -> list[slice]:
     """Of so many rows of `width` values: enough for every thread, if each is worth a thread's while."""
     share = -(-count * width // thread_count())
-    return slices(count, -(-min(max(share, _LEAST_PART), _LARGEST_PART) // width))
+    return slices(count, -(-min(max(share, _LEAST_PART), LARGEST_PART) // width))
 
 
 def in_threads(work: Callable[[Item], T], items: Sequence[Item], count: int | None = None) -> list[T]:

@@ -51,8 +51,7 @@ def write_elements(
     if formula.condition is not None:
         is_ordinary &= scaling.of_rows(formula.condition, known) != 0
     with np.errstate(all="ignore"):
-        for part in slices(len(runs), 8 * CHUNK // runs.shape[1]):
-            rounder(_native(runs[part]), operands[part].copy(), codes[part])
+        rounder(_native(runs), operands.copy(), codes)
     scaling.clear(codes, *levels)
     if (others := np.flatnonzero(~is_ordinary)).size:
         of_others = codes[others]

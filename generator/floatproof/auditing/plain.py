@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.codec import compiled_encoder
 from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
@@ -66,7 +66,8 @@ def _is_plainly_right(slab: Band, through: Format) -> bool:
     if source != to:
         if not (uses_started_kernels(codes.size) and (encode := compiled_encoder(source, to, _CAST, 0))):
             return False
-        codes = encode(codes)
+        inputs, codes = codes, np.empty(codes.size, unsigned(to.bits))
+        encode(inputs, codes)
     return np.array_equal(codes, slab.stored.codes.ravel())
 
 

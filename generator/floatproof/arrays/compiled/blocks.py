@@ -6,16 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.bits import Array, is_host_float, raw_bits
+from floatproof.arrays.chunks import KERNEL_CHUNK
 from floatproof.arrays.compiled import codes
 from floatproof.arrays.compiled.loading import kernel
 from floatproof.arrays.compiled.narrowing import narrow_scaled, narrowing_for
+from floatproof.arrays.host import slices
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.expression import Expression, parts_of
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Ties, Zeros
 from floatproof.exact.mode import Rounding
 from floatproof.exact.recipes import CAST, IEEE
+
+Rounder = Callable[[Array, Array, Array], None]
+"""It takes finite runs, a positive and finite operand for each, and a contiguous array for their codes."""
 
 
 class Formula(NamedTuple):
@@ -41,8 +46,7 @@ def formula_of(element: Expression) -> Formula | None:
     return None
 
 
-def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array, Array], None] | None:
-    """From finite runs, and a positive and finite operand for each, it writes the elements' codes."""
+def rounder(scaling: Scaling, formula: Formula) -> Rounder | None:
     source, recipe, host, to = scaling.source, scaling.recipe, scaling.format, scaling.block.element
     is_cast = formula.is_cast and not source.holds(host)
     if not codes.can_widen(source) or to.bits > 8:
@@ -54,9 +58,11 @@ def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array, Array
 
     is_plain = recipe.ties == Ties.EVEN and recipe.zeros in (Zeros.KEPT, Zeros.LOST)
     if is_plain and not (is_cast or recipe.largest) and (plain := narrowing_for(host, to, CAST, 0)):
-        return lambda runs, operands, out: narrow_scaled(
-            values_in(runs), operands, formula.divides, plain, out
-        )
+
+        def at_once(runs: Array, operands: Array, out: Array) -> None:
+            narrow_scaled(values_in(runs), operands, formula.divides, plain, out)
+
+        return at_once if is_host_float(source) else _in_chunks(at_once)
 
     mode = CAST if recipe.ties == Ties.EVEN else CAST._replace(rounding=Rounding.NEAREST_AWAY)
     encode = codes.encoder(host, to, mode, 0)
@@ -68,7 +74,9 @@ def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array, Array
         values, scaled = values_in(runs), np.empty(runs.size, scaling.dtype)
         _scale(values, operands, formula.divides, scaled.reshape(runs.shape))
         if cast:
-            scaled = codes.floats(cast(raw_bits(scaled))[0], source).astype(scaling.dtype, copy=False)
+            narrowed = np.empty(runs.size, runs.dtype)
+            cast(raw_bits(scaled), narrowed)
+            scaled = codes.floats(narrowed, source).astype(scaling.dtype, copy=False)
         if recipe.largest:
             largest = scaling.of_rows("M", {})
             np.clip(scaled, -largest, largest, out=scaled)
@@ -85,9 +93,19 @@ def rounder(scaling: Scaling, formula: Formula) -> Callable[[Array, Array, Array
         if recipe.ties == Ties.TOWARD_ZERO:
             # One step of the host's float takes only a tie below its midpoint.
             bits -= scaled != 0
-        out[:] = encode(bits)[0].reshape(runs.shape)
+        encode(bits, out.reshape(-1))
 
-    return step_by_step
+    return _in_chunks(step_by_step)
+
+
+def _in_chunks(write: Rounder) -> Rounder:
+    """So that the arrays between its steps stay in cache."""
+
+    def chunk_by_chunk(runs: Array, operands: Array, out: Array) -> None:
+        for part in slices(len(runs), 2 * KERNEL_CHUNK // runs.shape[1]):
+            write(runs[part], operands[part], out[part])
+
+    return chunk_by_chunk
 
 
 def largest_ranks(runs: Array, format: Format) -> Array:

@@ -14,8 +14,8 @@ from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode
 
-Encoder = Callable[[Array], tuple[Array, bool]]
-"""From a flat array of bit patterns to codes, and whether some input has none."""
+Encoder = Callable[[Array, Array], bool]
+"""It takes flat bit patterns and an array for their codes. It returns whether some input has no code."""
 
 
 class Widening(NamedTuple):
@@ -39,19 +39,16 @@ def encoder(source: Format, to: Format, mode: Mode, fallback: int | None) -> Enc
     host = source if is_host_float(source) else FLOAT32
     if can_widen(source) and (narrowing := narrowing_for(host, to, mode, fallback)):
 
-        def by_narrowing(inputs: Array) -> tuple[Array, bool]:
-            codes = np.empty(len(inputs), unsigned(to.bits))
+        def by_narrowing(inputs: Array, codes: Array) -> bool:
             has_nan = narrow(raw_bits(floats(inputs, source)), narrowing, codes)
-            return codes, has_nan and fallback is None
+            return has_nan and fallback is None
 
         return by_narrowing
     if (lookup := lookup_for(source, to, mode, fallback)) is None:
         return None
 
-    def by_table(inputs: Array) -> tuple[Array, bool]:
-        codes = np.empty(len(inputs), lookup.table.dtype)
-        _look_up(inputs, inputs.dtype.type(lookup.shift), lookup.table, codes)
-        return codes, lookup.missing is not None and codes.max(initial=0) == lookup.missing
+    def by_table(inputs: Array, codes: Array) -> bool:
+        return _look_up(inputs, inputs.dtype.type(lookup.shift), lookup.table, codes) == lookup.missing
 
     return by_table
 
@@ -62,15 +59,24 @@ def can_widen(format: Format) -> bool:
 
 def floats(codes: Array, format: Format) -> Array:
     """Their values, as float32 unless they are float64."""
-    return codes.view(format.name) if is_host_float(format) else widened(codes, format, np.float32)
+    return codes.view(format.name) if is_host_float(format) else _widened(codes, format, np.float32)
 
 
-def widened(codes: Array, format: Format, dtype: type[np.floating[Any]] = np.float64) -> Array:
-    """A NaN keeps its sign, and loses its payload."""
-    widening, values = _widening(format), np.empty(codes.shape, dtype)
-    assert widening is not None
-    _widen(codes.ravel(), widening, values.reshape(-1))
+def doubles(codes: Array, format: Format) -> Array:
+    return _widened(codes, format, np.float64)
+
+
+def _widened(codes: Array, format: Format, dtype: type[np.floating[Any]]) -> Array:
+    values = np.empty(codes.shape, dtype)
+    widen(format, codes.ravel(), values.reshape(-1))
     return values
+
+
+def widen(format: Format, codes: Array, values: Array) -> None:
+    """A NaN keeps its sign, and loses its payload."""
+    widening = _widening(format)
+    assert widening is not None
+    _widen(codes, widening, values)
 
 
 @lru_cache(maxsize=256)
@@ -109,10 +115,13 @@ def _widen(codes: Array, format: Widening, values: Array) -> None:
 
 
 @kernel
-def _look_up(inputs: Array, shift: Any, table: Array, codes: Array) -> None:
-    """As `Lookup` does."""
+def _look_up(inputs: Array, shift: Any, table: Array, codes: Array) -> int:
+    """As `Lookup` does. Returns the largest entry that was found."""
     word = inputs.dtype.type
     low = word(np.left_shift(word(1), shift) - word(1))
+    largest = table.dtype.type(0)
     for index in range(len(inputs)):
         bits = inputs[index]
-        codes[index] = table[np.right_shift(word(((bits & low) + low) | bits), shift)]
+        entry = table[np.right_shift(word(((bits & low) + low) | bits), shift)]
+        codes[index], largest = entry, max(largest, entry)
+    return int(largest)

@@ -108,12 +108,10 @@ def _nearest(bits: Any, to: Narrowing) -> Any:
 def narrow(inputs: Array, to: Narrowing, codes: Array) -> bool:
     """From bit patterns. Returns whether one of them is NaN."""
     word = inputs.dtype.type
-    # A loop as short as this one also brings the inputs into cache faster than the next would.
     largest = word(0)
     for index in range(len(inputs)):
-        largest = max(largest, word(inputs[index] & to.magnitude_mask))
-    for index in range(len(inputs)):
         codes[index] = _nearest(inputs[index], to)
+        largest = max(largest, word(inputs[index] & to.magnitude_mask))
     # Infinities and NaNs are rare, and would slow that loop by half.
     if largest >= to.infinity:
         for index in range(len(inputs)):

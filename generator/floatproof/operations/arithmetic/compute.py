@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
-from floatproof.arrays.chunks import map_chunks, map_in_threads
+from floatproof.arrays.chunks import KERNEL_CHUNK, map_chunks, write_in_threads
 from floatproof.arrays.compiled import codes as compiled
 from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.masks import filled
@@ -55,7 +55,7 @@ def compute(
 
     columns = [np.asarray(masked), *columns]
     if uses_kernels(columns[0].size) and (quick := by_kernels(task, fallback)):
-        found = map_in_threads(quick, columns, unsigned(task.to.bits))
+        found = write_in_threads(quick, columns, unsigned(task.to.bits), KERNEL_CHUNK)
     else:
         found = map_chunks(partial(_in_integers, task, fallback), columns, unsigned(task.to.bits))
     return np.ma.MaskedArray(found, masked.copy()) if any(map(np.ma.isMaskedArray, operands)) else found
@@ -71,8 +71,11 @@ def _in_integers(task: RoundsOnce, fallback: int | None, is_masked: Array, *code
     return expected
 
 
-def by_kernels(task: RoundsOnce, fallback: int | None) -> Callable[..., Array] | None:
-    """As `_in_integers`, through float64, where that rounds no result in a way that matters."""
+def by_kernels(task: RoundsOnce, fallback: int | None) -> Callable[..., None] | None:
+    """As `_in_integers`, through float64, where that rounds no result in a way that matters.
+
+    It writes the codes to one more argument.
+    """
     mode = task.exported_reference.mode
     on_floats = task.on_floats(mode.rounding) if isinstance(task, Arithmetic) else None
     are_narrow = all(one.bits <= 16 and compiled.can_widen(one) for one in task.sources)
@@ -83,20 +86,20 @@ def by_kernels(task: RoundsOnce, fallback: int | None) -> Callable[..., Array] |
 
     exactly = partial(_in_integers, task, fallback)
 
-    def results(is_masked: Array, *operands: Array) -> Array:
+    def write(is_masked: Array, *arrays: Array) -> None:
+        *operands, codes = arrays
         with np.errstate(all="ignore"):
-            exact = on_floats(*map(compiled.widened, operands, task.sources))
+            exact = on_floats(*map(compiled.doubles, operands, task.sources))
         # The engine's NaN is positive.
         np.copyto(exact, np.nan, where=np.isnan(exact))
-        codes, lacks_a_code = encode(raw_bits(exact))
+        lacks_a_code = encode(raw_bits(exact), codes)
         if lacks_a_code:
-            return exactly(is_masked, *operands)
+            codes[:] = exactly(is_masked, *operands)
         # Under this rounding, terms that cancel give -0.
-        if mode.rounding == Rounding.TOWARD_NEGATIVE and (zeros := exact == 0).any():
+        elif mode.rounding == Rounding.TOWARD_NEGATIVE and (zeros := exact == 0).any():
             codes[zeros] = exactly(is_masked[zeros], *(column[zeros] for column in operands))
-        return codes
 
-    return results
+    return write
 
 
 def task_on_codes(

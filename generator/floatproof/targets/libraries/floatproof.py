@@ -1,9 +1,9 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.codec import compiled_encoder, encoder
 from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.operations.arithmetic.compute import by_kernels
@@ -12,6 +12,15 @@ from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.operation import Dot
 from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.targets.base import Implementation, Offer
+
+
+def _returning(write: Callable[..., None], task: RoundsOnce) -> Callable[..., Array]:
+    def results(*operands: Array) -> Array:
+        codes = np.empty(len(operands[0]), unsigned(task.to.bits))
+        write(*operands, codes)
+        return codes
+
+    return results
 
 
 class OwnArrayPath(Implementation):
@@ -26,7 +35,9 @@ class OwnArrayPath(Implementation):
         else:
             terms = task.source, task.to, task.mode, 0
             quick = compiled_encoder(*terms) if uses_started_kernels(self.chunk) else None
-            yield Offer(quick or encoder(*terms), lambda operands: "", task.setting)
+            yield Offer(
+                _returning(quick, task) if quick else encoder(*terms), lambda operands: "", task.setting
+            )
 
     def arithmetic(self, task: RoundsOnce) -> Iterator[Offer]:
         reference = task.exported_reference
@@ -38,11 +49,13 @@ class OwnArrayPath(Implementation):
 
         quick = by_kernels(task, 0) if uses_started_kernels(self.chunk) and not task.gives_flags else None
 
-        def quick_results(*operands: Array) -> Array:
+        def unmasked(*arrays: Array) -> None:
             assert quick is not None
-            return quick(np.zeros(len(operands[0]), bool), *operands)
+            quick(np.zeros(len(arrays[0]), bool), *arrays)
 
-        yield Offer(quick_results if quick else results, lambda operands: "", task.setting, "none")
+        yield Offer(
+            _returning(unmasked, task) if quick else results, lambda operands: "", task.setting, "none"
+        )
 
     convert_integer = arithmetic
 
