@@ -24,9 +24,9 @@ from tests.support import EXAMPLES
 def exhaustive():
     sweep = command("check", "ml_dtypes", "--from", "float32", "--to", "e4m3fn", "--exhaustive")
     bare, one, two = runs(Process("-m", "tests.benchmarks.bare_loop"), sweep, on_two_cores(sweep))
-    ratios = ", ".join(f"{ours / theirs:.2f}" for ours, theirs in zip(one, bare, strict=True))
-    figures = f"{min(one):.1f} s, {sweep.peak:.0f} MB; its casts {min(bare):.1f} s; run by run {ratios}"
-    row("exhaustive, over its bare casts", figures, min(one) / min(bare))
+    ratios = sorted(ours / theirs for ours, theirs in zip(one, bare, strict=True))
+    figures = f"{min(one):.1f} s, {sweep.peak:.0f} MB; run by run {np.round(ratios, 2)}"
+    row("exhaustive, over its bare casts: the median", figures, np.median(ratios))
     row("exhaustive, on two cores", f"{min(two):.1f} s", min(one) / min(two))
     # What a second core can give on this machine at all.
     loop = f"{sweep.line[0]} -m tests.benchmarks.bare_loop"
