@@ -7,15 +7,15 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, float_bits, is_host_float, unsigned
+from floatproof.arrays.bits import Array, float_bits, unsigned
 from floatproof.arrays.codec import decode_array
 from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.host import in_threads, parts
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
-from floatproof.arrays.runs import Levels, largest_ranks, write_elements
+from floatproof.arrays.runs import Levels, floats_of, largest_ranks, write_elements
 from floatproof.arrays.scaling import Scaling
-from floatproof.arrays.tiling import Tiling, largest_in_each
+from floatproof.arrays.tiling import Tiling
 from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
@@ -114,9 +114,8 @@ def _amax(runs: Array, source: Format, compiled: bool) -> Array:
     """Each run's largest magnitude, or NaN."""
     if source.bits <= 8:
         # Some of these have their NaN at the code of -0.
-        return largest_in_each(values_of(runs, source))
-    ranks = largest_ranks(runs, source, compiled)
-    return ranks.view(source.name) if is_host_float(source) else values_of(ranks, source)
+        return np.asarray(np.abs(values_of(runs, source)).max(axis=1))
+    return floats_of(largest_ranks(runs, source, compiled), source)
 
 
 def _tensor_scales(
@@ -131,7 +130,7 @@ def _tensor_scales(
         return scaling.switched(np.array(multiplier)), multiplier
     finite_amax, special = run_amax.copy(), ~np.isfinite(run_amax)
     values = decode_array(runs[special], scaling.source)
-    finite_amax[special] = largest_in_each(np.nan_to_num(values, posinf=0, neginf=0))
+    finite_amax[special] = np.nan_to_num(np.abs(values), posinf=0).max(axis=1)
     derived = scaling.derived_tensor(tiling.largest(finite_amax, extent))
     if extent == WHOLE:
         return derived.reshape(()), float(scaling.switched(derived).item())

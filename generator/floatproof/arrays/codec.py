@@ -57,18 +57,21 @@ def decode_array(codes: ArrayLike, format: str | Format) -> Array:
     if source.bits <= 32 and uses_kernels(inputs.size) and compiled.can_widen(source):
         values = write_in_threads(partial(compiled.widen, source), [inputs], np.dtype(float), LARGEST_PART)
         return masked_like(codes, values)
-    return masked_like(codes, decode_in_integers(inputs, source))
+    return masked_like(codes, _decode_checked(inputs, source))
 
 
 def decode_in_integers(codes: ArrayLike, format: Format) -> Array:
     """`decode_array` without kernels, which no check relies on."""
+    return _decode_checked(checked_codes(codes, format), format)
 
+
+def _decode_checked(codes: Array, format: Format) -> Array:
     def widen(chunk: Array) -> Array:
         if format.bits <= MAX_TABLE_BITS:
             return value_table(format).take(chunk)
         return shift.recode(chunk, format, builtin("float64"), WIDEN)
 
-    return map_chunks(widen, [checked_codes(codes, format)], unsigned(64)).view(np.float64)
+    return map_chunks(widen, [codes], unsigned(64)).view(np.float64)
 
 
 def encoder(

@@ -26,6 +26,11 @@ class Levels(NamedTuple):
         return Levels(self.amax[runs], self.scales[runs], self.tensor[runs])
 
 
+def floats_of(codes: Array, format: Format) -> Array:
+    """Their values, without a copy where the format is one of the host's."""
+    return codes.view(format.name) if is_host_float(format) else values_of(codes, format)
+
+
 def largest_ranks(runs: Array, format: Format, compiled: bool) -> Array:
     """In each run. A NaN outranks all else, unless it has the code of -0."""
     if compiled:
@@ -60,10 +65,8 @@ def write_elements(
 
 
 def _write_by_numpy(codes: Array, scaling: Scaling, runs: Array, levels: Levels, mode: Mode) -> None:
-    source = scaling.source
     for part in slices(len(runs), 4 * CHUNK // runs.shape[1]):
-        inputs = _native(runs[part])
-        values = inputs.view(source.name) if is_host_float(source) else values_of(inputs, source)
+        values = floats_of(_native(runs[part]), scaling.source)
         codes[part] = scaling.elements(values, *levels.at(part), mode)
 
 

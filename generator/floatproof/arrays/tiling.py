@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.bits import Array
 from floatproof.catalog.block import Extent
 
 _RUN = 32
@@ -14,12 +14,6 @@ _LONGEST_RUN = 1 << 16
 def run_width(extent: Extent) -> int:
     columns = extent.columns or _RUN
     return columns if columns <= _RUN else math.gcd(columns, _RUN)
-
-
-def largest_in_each(runs: Array) -> Array:
-    """Each run's largest magnitude, or NaN. The runs are floats, or codes whose top bit is the sign."""
-    magnitudes = raw_bits(runs).reshape(-1) & ((1 << (8 * runs.itemsize - 1)) - 1)
-    return np.maximum.reduceat(magnitudes, np.arange(0, magnitudes.size, runs.shape[1])).view(runs.dtype)
 
 
 class Tiling:

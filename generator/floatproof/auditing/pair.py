@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.host import slices
 from floatproof.arrays.magnitudes import values_of
 from floatproof.auditing.largest import Largest
 from floatproof.catalog.block import ScaledFormat
@@ -61,7 +60,7 @@ class Band:
 
     def parts(self) -> Iterator["Band"]:
         rows, columns = self.stored.codes.shape
-        return (self[part] for part in slices(rows, BAND // columns))
+        return (self[start:stop] for start, stop in row_ranges(0, rows, columns, BAND))
 
     @cached_property
     def errors(self) -> Array:

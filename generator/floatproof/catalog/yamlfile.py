@@ -12,7 +12,7 @@ from floatproof.catalog.errors import InputError, normal_name, quoted
 _MAX_BYTES = 1_000_000
 _MAX_EXPANDED = 2 * _MAX_BYTES
 _QUICK_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-"""It is ten times as fast, but deep nesting would crash it."""
+"""It is much faster, but deep nesting would crash it."""
 Model = TypeVar("Model", bound=BaseModel)
 Place = tuple[str | int, ...]
 
