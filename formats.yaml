@@ -312,7 +312,7 @@ blocks:
     scale: ue4m3
     size: 16
     tensor_scale: {format: float32, size: tensor}
-    names: {torchao: NVFP4Tensor}
+    names: {torchao: NVFP4Tensor, gguf: NVFP4}
     note: An optional float32 scale covers the whole tensor. Libraries differ in how they compute both scales.
     source: torchao, TransformerEngine and TensorRT Model Optimizer
   # Names like these resolve for any element and size, and with a scale's format at the end.

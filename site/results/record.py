@@ -1,40 +1,93 @@
-"""Run built-in targets, and save their reports in this folder, for the compatibility matrix.
+"""Check libraries, and save their reports in this folder, for the compatibility matrix.
 
-Every conversion runs on the vectors. From float32, each format is then swept in full, once for each overflow
-switch, in the library's first rounding.
+Every operation runs on its vectors, and every quantizer on whole tensors too. From float32, each format of up
+to 16 bits is then swept in full, once for each overflow switch, in the library's first rounding.
 """
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 
-from floatproof import check, get_format
-from floatproof.targets.registry import BUILT_IN
+from columns import COLUMNS, RESULTS, prepared, target_of
 
-# About 100 ns an input, which is several minutes for each sweep.
-TOO_SLOW = {"gfloat"}
+from floatproof import Report, check, get_format
+from floatproof.reports.schema import CONVERT, Result
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("targets", nargs="*", help="by default, every library")
-parser.add_argument("--device")
-parser.add_argument("--jobs", type=int)
-parser.add_argument("--out", type=Path, default=Path(__file__).parent)
-arguments = parser.parse_args()
+# At 30 ns an input or more, each sweep would take minutes.
+TOO_SLOW = {"apfloat", "apytypes", "arm", "bitstring", "cpython", "gfloat", "gguf", "tinygrad"}
 
-for target in arguments.targets or [name for name in BUILT_IN if name != "floatproof"]:
-    report = check(target, device=arguments.device)
-    first_roundings: dict[str, str | None] = {}
-    for index, result in enumerate(report.results):
-        goal, setting = get_format(result.to), result.setting
-        if result.source != "float32" or result.verdict not in ("pass", "fail") or target in TOO_SLOW:
+
+def checked(column: str, device: str | None) -> Report:
+    target = target_of(column)
+    report = check(target, op="all", device=device)
+    if target == column and any(result.scale_rule for result in report.ran):
+        report.results += check(target, tensors=True, device=device).results
+    report.results = list({result.key: result for result in report.results}.values())
+    return report
+
+
+def swept(column: str, report: Report, device: str | None, jobs: int | None) -> list[Result]:
+    results = {result.key: result for result in report.results}
+    for to, settings in _sweeps(report.ran).items():
+        for setting in settings:
+            print(column, "sweeps float32 to", to, *filter(None, setting.values()), flush=True)
+            options = {"exhaustive": True, "device": device, "jobs": jobs, **setting}
+            results |= {one.key: one for one in check(target_of(column), "float32", to, **options).ran}
+    return list(results.values())
+
+
+def _sweeps(results: Iterable[Result]) -> dict[str, list[dict[str, str | None]]]:
+    """For each format, the switches of each run. One run takes all the entries of a profile."""
+    found: dict[str, list[dict[str, str | None]]] = {}
+    for result in results:
+        to = get_format(result.to)
+        is_narrowing = (result.op, result.source) == (CONVERT, "float32") and getattr(to, "bits", 64) <= 16
+        if not is_narrowing or result.verdict == "error" or result.to.startswith(("int", "uint")):
             continue
-        if (
-            getattr(goal, "bits", 64) <= 16
-            and first_roundings.setdefault(goal.name, setting.rounding) == setting.rounding
-        ):
-            print(target, result.name, flush=True)
-            options = {"rounding": setting.rounding, "overflow": setting.overflow, "jobs": arguments.jobs}
-            (report.results[index],) = check(
-                target, "float32", goal, exhaustive=True, device=arguments.device, **options
-            ).results
-    name = target + (f"-{arguments.device}" if arguments.device else "")
-    (arguments.out / f"{name}.json").write_text(report.to_json())
+        switches = {"rounding": result.setting.rounding, "overflow": result.setting.overflow}
+        settings = found.setdefault(result.to, [])
+        if result.entry:
+            settings[:] = [{}]
+        elif not settings or settings[0]["rounding"] == switches["rounding"]:
+            settings.append(switches)
+    return found
+
+
+def without_repeats(results: Iterable[Result]) -> list[Result]:
+    """Of what did not run, only one result for each thing that the library is known to lack."""
+    kept: dict[object, Result] = {}
+    for result in results:
+        if result.verdict != "unsupported" or result.is_missing:
+            kept[result.key] = result
+        elif not result.detail.startswith("Floatproof does not drive"):
+            kept.setdefault(result.detail, result)
+    return list(kept.values())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("columns", nargs="*", metavar="NAME", help=f"by default, all of {', '.join(COLUMNS)}")
+    parser.add_argument("--quick", action="store_true", help="leave out the sweeps")
+    parser.add_argument("--device")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--out", type=Path, default=RESULTS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.columns) - set(COLUMNS):
+        parser.error(f"no such library: {', '.join(sorted(unknown))}. There are {', '.join(COLUMNS)}.")
+
+    for column in arguments.columns or COLUMNS:
+        with prepared(column) as version:
+            report = checked(column, arguments.device)
+            if not arguments.quick and column not in TOO_SLOW:
+                report.results = swept(column, report, arguments.device, arguments.jobs)
+        report.results = without_repeats(report.results)
+        report.target = report.target.model_copy(
+            update={"name": column, "version": version or report.target.version}
+        )
+        name = f"{column}-{arguments.device}" if arguments.device else column
+        (arguments.out / f"{name}.json").write_text(report.to_json())
+        print(name, "is recorded:", len(report.ran), "results", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -232,7 +232,7 @@ def _may_be_nan(split: Split, rank: Array, format: Format, leeway: Leeway) -> Ar
         Leeway.NAN_IF_OVER: split.rank + (split.fraction != 0) > format.max_rank,
         Leeway.NAN_IF_ROUNDED_OVER: rank > format.max_rank,
     }
-    return np.asarray(np.logical_or.reduce([zones[choice] for choice in leeway]))
+    return np.asarray(np.any([zone & (choice in leeway) for choice, zone in zones.items()], axis=0))
 
 
 def unspecified(parts: Parts, format: Format, mode: Mode) -> Array:
@@ -250,7 +250,7 @@ def unspecified(parts: Parts, format: Format, mode: Mode) -> Array:
     if not format.sign_bits:
         where |= parts.negative & ~parts.nan & ~parts.zero
     if not format.has_zero:
-        where |= parts.zero
+        where |= (parts.zero & parts.negative) if Leeway.ZERO_IS_UNDER in mode.leeway else parts.zero
     return where
 
 

@@ -63,6 +63,8 @@ class Leeway(IntFlag):
     NAN_IF_ROUNDED_OVER = 4
     NAN_IF_OVER = 8
     SYMMETRIC = 16
+    ZERO_IS_UNDER = 32
+    """+0 counts as below the smallest value. Only a library's own specification asks for this."""
 
 
 class Mode(NamedTuple):

@@ -96,9 +96,11 @@ def convert(number: Number, format: Format, mode: Mode, random: int = 0) -> int 
     """The right code, or None where no specification gives one."""
     if isinstance(format, Integer):
         return _to_integer(number, format, mode)
-    if is_unspecified(number, format):
-        return None
     negative = number.negative
+    if is_unspecified(number, format):
+        if Leeway.ZERO_IS_UNDER in mode.leeway and not (negative or number.is_nan):
+            return format.nan_code() if Leeway.NAN_IF_UNDER in mode.leeway else 0
+        return None
     if not number.denominator:
         if not number.numerator:
             return format.nan_code(negative)

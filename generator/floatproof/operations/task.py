@@ -207,13 +207,16 @@ class Task(Operation):
     def batch(self, origin: str = "", **arrays: Array) -> Any:
         return self.batch_type(self, arrays, origin)
 
-    def switched(self, offered: Setting) -> Self | None:
-        """The task as a library does it with its switches so, or None if that is not what was asked for."""
+    def switched(self, offered: Setting, **promises: Any) -> Self | None:
+        """The task as a library does it with its switches so, or None if that is not what was asked for.
+
+        `promises` are the parameters that its own specification sets.
+        """
         given, asked = offered.given, self.setting.given
         for key, value in asked.items():
             if given.get(key) != value and (key in given or key not in self.open_choices()):
                 return None
-        return self.of(self.sources, self.to, dict(self.parameters) | given)
+        return self.of(self.sources, self.to, dict(self.parameters) | given | promises)
 
     def facts(self) -> dict[str, Any]:
         """What an export says of itself."""

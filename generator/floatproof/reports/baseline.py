@@ -11,6 +11,8 @@ from floatproof.reports.wording import headline, observations, policy
 
 _DIGESTS_OF_THE_SAME_INPUTS = {"b90104393fb95d8393c3968908964eb88e1e6fbfcf1e8ab2ae75006c500a8ffc"}
 """Earlier manifests whose files have the inputs of today's. Remove one when an input changes."""
+_DRIVEN_SINCE_0_2 = {"gguf": {"nvfp4", "bfloat16"}, "compiler": {"bfloat16"}}
+"""The formats that a built-in target has gained. A check of all that it has now includes them."""
 
 
 class Deviation(TaskKey):
@@ -33,6 +35,7 @@ class Baseline(Record):
     knows_regions: bool = Field(
         default=False, description="Whether its release named causes by region, and went on after an error."
     )
+    release: Text = Field(default="", description="That of Floatproof which wrote it, from 0.2.0 on.")
     deviations: list[Deviation]
 
 
@@ -58,6 +61,7 @@ def baseline_of(report: Report, earlier: Baseline | None = None) -> Baseline:
         vectors_digest=digest,
         knows_tensors=True,
         knows_regions=True,
+        release=report.environment.floatproof,
         deviations=deviations,
     )
 
@@ -90,12 +94,15 @@ def _passes_since_fed_float64(new: Result, target: str) -> bool:
 
 def _was_beyond(baseline: Baseline, report: Report, result: Result) -> bool:
     """Whether the same command, in the release that wrote the baseline, could not see this deviation."""
-    if baseline.knows_tensors or not result.deviates:
+    if baseline.release or not result.deviates:
         return False
+    was_right = f"{FORMERLY_RIGHT:016x}" in result.former_fingerprints
+    gained = _DRIVEN_SINCE_0_2.get(result.entry or report.target.name, set())
+    if was_right or gained & {result.source, result.to}:
+        return True
     # A library that is asked for all that it has is now asked for more.
     is_among_all = result.entry is None and not all(one.setting.tensors for one in report.results)
-    was_right = f"{FORMERLY_RIGHT:016x}" in result.former_fingerprints
-    return was_right or (bool(result.setting.tensors) and is_among_all)
+    return bool(result.setting.tensors) and is_among_all and not baseline.knows_tensors
 
 
 def _has_changed(old: Deviation, result: Result, same_vectors: bool, knows_regions: bool) -> bool:

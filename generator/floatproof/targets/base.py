@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from floatproof.arrays.bits import Array
+from floatproof.exact.mode import Leeway
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 
@@ -85,6 +86,8 @@ class Offer(NamedTuple):
     """What a reader of the result must know about how the target was driven."""
     call_on_many: Callable[[Sequence[Array]], list[Any]] | None = None
     """For whole tensors, where a call is slow to start: for each, its results or a TargetFailure."""
+    promised: Leeway = Leeway(0)
+    """What the library's own specification requires, where any other library has a choice."""
 
 
 class Implementation:

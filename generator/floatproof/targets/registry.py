@@ -11,6 +11,8 @@ BUILT_IN = {
     "ml_dtypes": "MlDtypes",
     "torch": "Torch",
     "jax": "Jax",
+    "tensorflow": "TensorFlow",
+    "mlx": "Mlx",
     "onnx": "OnnxReference",
     "onnxruntime": "OnnxRuntime",
     "gfloat": "Gfloat",

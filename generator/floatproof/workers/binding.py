@@ -109,7 +109,8 @@ def bind(worker: Worker, asked: Task) -> list[Binding]:
 
 
 def _terms(implementation: Implementation, asked: Task) -> list[tuple[Task, str, tuple[str, ...], int]]:
-    offers = {task: one for one in implementation.offers(asked) if (task := asked.switched(one.setting))}
+    offered = implementation.offers(asked)
+    offers = {task: one for one in offered if (task := asked.switched(one.setting, promised=one.promised))}
     implementation.bound = offers
     return [(task, offer.placements, offer.notes, implementation.chunk) for task, offer in offers.items()]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.exact.mode import Leeway
+from floatproof.exact.rounding import convert
 from floatproof.operations.codes import code_and_value, value_text
 from floatproof.operations.evidence import MAX_EXAMPLES
 from floatproof.operations.rounding.batch import KINDS, Roundings
@@ -39,11 +40,17 @@ def example_of(one: Roundings, reference: "RoundingReference") -> Example:
     expected, reason = right.code, right.reason
     if pinned is not None and reference.gives_nan(one)[0]:
         expected, reason = pinned, f"{reason}, and the check pins the code of NaN"
-    if (
-        reference.mode.leeway
-        and expected != task.explained(numbers, reference.mode._replace(leeway=Leeway(0)), random).code
-    ):
-        reason += "; a library may choose this answer if it keeps to it, and this one mostly does"
+    if reference.mode.leeway:
+        usual = convert(
+            task.exact(numbers, reference.mode.rounding),
+            to,
+            reference.mode._replace(leeway=Leeway(0)),
+            random,
+        )
+        if usual != expected and task.parameters.promised:
+            reason = "it is outside the format's range, and the library's own specification asks for this"
+        elif usual not in (None, expected):
+            reason += "; a library may choose this answer if it keeps to it, and this one mostly does"
     where = "" if one.random is None else f"random number {random}"
     sides = [side.code for side in (right.lower, right.upper) if side]
     return Example(

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator
@@ -31,6 +31,7 @@ from floatproof.exact.mode import (
     POLICIES,
     ROUNDINGS,
     STOCHASTIC,
+    Leeway,
     Mode,
     Policy,
     Rounding,
@@ -73,9 +74,11 @@ class RoundingParameters(Parameters):
         Annotated[str, BeforeValidator(lambda name: choose("inexact", name, ("raised", "quiet")))] | None
     ) = None
     flags: Annotated[bool | None, AfterValidator(lambda asked: asked or None)] = None
+    promised: Leeway = Leeway(0)
+    """The choice that a library's own specification makes, where any other library is free."""
 
     def mode(self, to: Format) -> Mode:
-        return get_mode(to, self.rounding, self.overflow, self.random_bits)
+        return get_mode(to, self.rounding, self.overflow, self.random_bits)._replace(leeway=self.promised)
 
 
 class RoundsOnce(Task):
@@ -207,9 +210,13 @@ class RoundsOnce(Task):
             self.in_effect(Mode(rounding, policy, usual.random_bits, leeway))
             for rounding in (ROUNDINGS if is_any_rounding else [usual.rounding])
             for policy in (POLICIES if is_any_policy else [usual.overflow])
-            for leeway in leeways(to, policy)
+            for leeway in ([asked.promised] if asked.promised else leeways(to, policy))
         )
         return list(dict.fromkeys(modes))
+
+    @property
+    def without_promise(self) -> Self:
+        return replace(self, parameters=self.parameters.model_copy(update={"promised": Leeway(0)}))
 
     @property
     def _signalling_source(self) -> Format:

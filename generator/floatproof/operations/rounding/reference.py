@@ -118,7 +118,7 @@ class RoundingReference(Reference[Roundings]):
 
     def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
-        batch = self.task.golden(mode, self.quiet)
+        batch = self.task.without_promise.golden(mode, self.quiet)
         yield type(self)(batch.task, mode, quiet=self.quiet), batch
 
     def behaviour(self, batch: Roundings, expected: Array) -> dict[str, set[str]]:
@@ -257,7 +257,12 @@ class RoundingReference(Reference[Roundings]):
         return "; ".join(filter(None, [detail, f"beside some right results, {listed or _NO_FLAGS}"]))
 
     def former_fingerprints(self, ranked: Sequence[Self], batches: Batches) -> list[int]:
-        """The first release let no input be quiet."""
+        """The first release held no library to its own specification, and let no input be quiet."""
+        if self.task.parameters.promised:
+            task = self.task.without_promise
+            freer = [replace(batch, task=task) for batch in batches()]
+            best = min(task.references(), key=lambda one: sum(one.misfit(batch)[0] for batch in freer))
+            return list({best.fingerprint_of(freer)} - {self.fingerprint_of(batches())})
         if self.quiet == NONE_QUIET:
             return []
         return [next(one for one in ranked if one.quiet == NONE_QUIET).fingerprint_of(batches())]

@@ -92,6 +92,8 @@ class Cuda(Intrinsics):
             """PTX has types that the headers leave out, and each release brings further unsigned scales."""
             return "cuda" in format.names or "ptx" in format.names or not format.sign_bits
 
+        if isinstance(task, Convert) and task.to.names.get("ptx") == "tf32" and not self.device:
+            return "CUDA's host code has no conversion to TF32. Its GPU code has one, from float32."
         return missing_type(task, "CUDA", may_have)
 
     def notes(self, task: Task, setting: Setting) -> tuple[str, ...]:
@@ -105,14 +107,16 @@ class Cuda(Intrinsics):
         if narrow_target and source in _SOURCES:
             yield from _narrowing(*_SOURCES[source], narrow_target[1], narrow_target[2])
         elif narrow_source and to in _SOURCES:
-            yield from _widening(narrow_source[1], narrow_source[2], to)
+            yield NO_SWITCH, _cast(f"(*({source} *)&x)", to)
         elif source == "float" and to in _HALVES:
             for rounding, suffix in _SUFFIXES.items():
                 yield Setting(rounding=rounding), f"{to}_raw(__float2{_HALVES[to]}_{suffix}(x)).x"
         elif source == "double" and to in _HALVES:
             yield NO_SWITCH, f"{to}_raw(__double2{_HALVES[to]}(x)).x"
-        elif source in _HALVES and to == "float":
-            yield NO_SWITCH, f"__{_HALVES[source]}2float({_SOURCES[source][1]})"
+        elif source in _HALVES and to in _SOURCES and source != to:
+            yield NO_SWITCH, _cast(f"{source}({_SOURCES[source][1]})", to)
+        elif source == "float" and task.to.names.get("ptx") == "tf32" and self.device:
+            yield Setting(rounding="nearest_away"), "nvcuda::wmma::__float_to_tf32(x)"
 
     def integer_expressions(self, task: RoundsOnce) -> Iterator[tuple[Setting, str]]:
         source, to = task.source.names.get("cuda", ""), task.to.names.get("cuda", "")
@@ -137,7 +141,7 @@ class Cuda(Intrinsics):
     def preamble(self) -> str:
         lines = [f"#include <{header}>" for header in _HEADERS]
         if self.device:
-            lines += [f"// nvcc {' '.join(self._device_flags())}", _ON_DEVICE]
+            lines += ["#include <mma.h>", f"// nvcc {' '.join(self._device_flags())}", _ON_DEVICE]
         return "\n".join(lines)
 
     def _device_flags(self) -> list[str]:
@@ -159,8 +163,10 @@ class Cuda(Intrinsics):
 
 
 def _narrowing(word: str, value: str, family: str, layout: str) -> Iterator[tuple[Setting, str]]:
-    if layout == "e8m0":
-        for rounding in ("toward_zero", "toward_positive") if word != "halfraw" else ():
+    if (layout, word) == ("e8m0", "halfraw"):
+        yield Setting(rounding="toward_positive", overflow="saturate"), f"__nv_fp8_e8m0(__half({value})).__x"
+    elif layout == "e8m0":
+        for rounding in ("toward_zero", "toward_positive"):
             for overflow, saturation in _SATURATIONS.items():
                 call = f"__nv_cvt_{word}_to_e8m0({value}, {saturation}, {_MODES[rounding]})"
                 yield Setting(rounding=rounding, overflow=overflow), call
@@ -176,17 +182,9 @@ def _narrowing(word: str, value: str, family: str, layout: str) -> Iterator[tupl
             yield Setting(rounding=rounding), call
 
 
-def _widening(family: str, layout: str, to: str) -> Iterator[tuple[Setting, str]]:
-    half = "__nv_bfloat16" if layout == "e8m0" else "__half"
-    raw = (
-        "__nv_cvt_e8m0_to_bf16raw(x)"
-        if layout == "e8m0"
-        else f"__nv_cvt_{family}_to_halfraw(x, __NV_{layout.upper()})"
-    )
-    if to == half:
-        yield NO_SWITCH, f"{raw}.x"
-    elif to == "float":
-        yield NO_SWITCH, f"__{_HALVES[half]}2float({raw})"
+def _cast(value: str, to: str) -> str:
+    """By the conversion operator of the value's type. A 16-bit result is given as its code."""
+    return f"{to}_raw({to}({value})).x" if to in _HALVES else f"{to}({value})"
 
 
 def _find_headers() -> Path:
@@ -208,7 +206,7 @@ def _find_headers() -> Path:
 
 def _runs_in_software(task: Task, setting: Setting, capability: int) -> bool:
     """As the headers of CUDA 13.0 choose between an instruction and their own code."""
-    source, to = task.source.names["cuda"], task.to.names["cuda"]
+    source, to = task.source.names["cuda"], task.to.names.get("cuda", "")
     if "e8m0" in source + to:
         return capability < 100
     if re.search("fp[46]", source + to):

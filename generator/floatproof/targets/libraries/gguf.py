@@ -4,6 +4,7 @@ from importlib.metadata import version
 import gguf
 
 from floatproof.catalog.format import Format
+from floatproof.operations.convert.operation import Convert
 from floatproof.operations.quantize.base import BlockTask
 from floatproof.operations.quantize.dequantize import Dequantize
 from floatproof.operations.quantize.operation import Quantize
@@ -11,24 +12,53 @@ from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer
 from floatproof.targets.snippets import dtype_of, python_offer
 
+_KINDS = "gguf.GGMLQuantizationType"
 _SETTING = Setting(layout="split_halves")
 
 
 class Gguf(Implementation):
     version = version("gguf")
 
+    def convert(self, task: Convert) -> Iterator[Offer]:
+        sides = task.source.names.get("mlir"), task.to.names.get("mlir")
+        if sides == ("f32", "bf16"):
+            yield python_offer(
+                task,
+                "import gguf",
+                f"y = gguf.quantize(x.view(np.float32), {_KINDS}.BF16)",
+                placements="contiguous",
+            )
+        elif sides == ("bf16", "f32"):
+            yield python_offer(
+                task,
+                "import gguf",
+                f"y = gguf.dequantize(x.view(np.uint8), {_KINDS}.BF16)",
+                placements="contiguous",
+            )
+
     def quantize(self, task: Quantize) -> Iterator[Offer]:
-        if kind := _kind(task, task.source):
+        if (kind := _kind(task, task.source)) and _blocks_stored_together(task) == 1:
             lines = f"y = gguf.quantize(x.view(np.float32), {kind})", "scales, codes = y[:, 0], y[:, 1:]"
             yield python_offer(task, "import gguf", *lines, setting=_SETTING)
 
     def dequantize(self, task: Dequantize) -> Iterator[Offer]:
         if kind := _kind(task, task.to):
-            line = f"y = gguf.dequantize(np.column_stack([scales, codes]), {kind})"
-            yield python_offer(task, "import gguf", line, setting=_SETTING)
+            count = _blocks_stored_together(task)
+            lines = (
+                f"rows = np.resize(np.arange(len(scales)), (-(-len(scales) // {count}), {count}))",
+                "stored = np.hstack([scales[rows], codes[rows].reshape(len(rows), -1)])",
+                f"y = gguf.dequantize(stored, {kind}).reshape(rows.size, -1)[: len(scales)]",
+            )
+            yield python_offer(task, "import gguf", *lines, setting=_SETTING)
+
+
+def _blocks_stored_together(task: BlockTask) -> int:
+    """GGUF keeps NVFP4 as four scales, and then their four blocks. The package only reads those."""
+    values, _ = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[task.block.names["gguf"]]]
+    return max(int(values) // task.block.size, 1)
 
 
 def _kind(task: BlockTask, floats: Format) -> str | None:
     name = task.block.names.get("gguf")
     is_known = name in gguf.GGMLQuantizationType.__members__ and dtype_of(floats) == "np.float32"
-    return f"gguf.GGMLQuantizationType.{name}" if is_known else None
+    return f"{_KINDS}.{name}" if is_known else None

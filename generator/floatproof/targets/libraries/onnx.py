@@ -25,5 +25,10 @@ class OnnxReference(Implementation):
             ]
             line = 'y = evaluator.run(None, {"x": x.view(dtype)})[0]'
             yield python_offer(
-                task, "import onnx, onnx.reference", line, setup="\n".join(setup), setting=cast.setting
+                task,
+                "import onnx, onnx.reference",
+                line,
+                setup="\n".join(setup),
+                setting=cast.setting,
+                promised=cast.promised,
             )

@@ -6,12 +6,18 @@ from typing import NamedTuple
 import onnx
 
 from floatproof.catalog.format import Format
+from floatproof.exact.mode import Leeway
 from floatproof.operations.convert.operation import Convert
 from floatproof.reports.schema import Setting
 
 _ROUND_MODES = {"nearest_away": "nearest", "toward_positive": "up", "toward_zero": "down"}
 # Cast has every 8-bit and 4-bit type from opset 24 on, and the 6-bit ones from 28.
 _OPSET, _FP6_OPSET = 24, 28
+_E8M0_TABLE = {
+    ("toward_positive", "saturate"): Leeway.ZERO_IS_UNDER,
+    ("nearest_away", "nonsaturating"): Leeway.ZERO_IS_UNDER | Leeway.NAN_IF_UNDER | Leeway.NAN_IF_OVER,
+}
+"""The two columns of the table in Cast's specification: what zero gives, and inputs outside the range."""
 
 
 class Cast(NamedTuple):
@@ -19,6 +25,7 @@ class Cast(NamedTuple):
     source: int
     to: int
     model_line: str
+    promised: Leeway
 
 
 def has_type(format: Format) -> bool:
@@ -49,4 +56,5 @@ def casts(task: Convert) -> Iterator[Cast]:
                 types[0],
                 types[1],
                 f"model = onnx.parser.parse_model({text!r})",
+                _E8M0_TABLE.get((str(rounding), str(overflow)), Leeway(0)),
             )

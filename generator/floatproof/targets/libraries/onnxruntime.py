@@ -38,5 +38,6 @@ class OnnxRuntime(Implementation):
                     "session.run_with_iobinding(binding)",
                     setup=f"{cast.model_line}\n{_SESSION}",
                     setting=cast.setting,
+                    promised=cast.promised,
                     placements="contiguous",
                 )

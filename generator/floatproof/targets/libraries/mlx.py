@@ -1,0 +1,108 @@
+from collections.abc import Iterator
+
+import mlx.core as mx
+
+from floatproof.catalog.block import AnyFormat, ScaledFormat
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.dot.operation import Dot
+from floatproof.operations.quantize.dequantize import Dequantize
+from floatproof.operations.quantize.operation import Quantize
+from floatproof.operations.task import Task
+from floatproof.reports.schema import Setting
+from floatproof.targets.base import Implementation, Offer
+from floatproof.targets.libraries.array_api import (
+    DIAGONALS,
+    IN_TILES,
+    functions_for,
+    is_in_one_format,
+    notes_on,
+)
+from floatproof.targets.libraries.lacks import missing_rounding
+from floatproof.targets.snippets import python_offer
+
+_IMPORTS = "import mlx.core as mx\nmx.set_default_device(mx.cpu)"
+_AS_BYTES = "y = np.array(y.view(mx.uint8))"
+_OWN_NAMES = {"rint": "round"}
+_MODES = {"mxfp4": "mxfp4", "mxfp8": "mxfp8_e4m3", "nvfp4": "nvfp4"}
+"""Those of mx.quantize, each with its format."""
+
+
+class Mlx(Implementation):
+    version = mx.__version__
+    chunk = 1 << 20
+
+    def lack(self, task: Task) -> str | None:
+        return missing_rounding(task, "astype")
+
+    def convert(self, task: Task) -> Iterator[Offer]:
+        """FP8 has no type: two functions take and give its codes."""
+        source, to = _dtype_of(task.source), _dtype_of(task.to)
+        if source and to:
+            line = f"y = mx.array(x).view({source}).astype({to})"
+        elif source and _is_fp8(task.to) and task.method == "convert":
+            line = f"y = mx.to_fp8(mx.array(x).view({source}))"
+        elif to and _is_fp8(task.source) and task.method == "convert":
+            line = f"y = mx.from_fp8(mx.array(x), {to})"
+        else:
+            return
+        yield python_offer(task, _IMPORTS, line, _AS_BYTES, placements="contiguous")
+
+    convert_integer = convert
+
+    def arithmetic(self, task: Arithmetic) -> Iterator[Offer]:
+        if not (dtype := _dtype_of(task.source)):
+            return
+        arguments = ", ".join(f"mx.array({name}).view({dtype})" for name in task.names)
+        for setting, name in functions_for(task):
+            if hasattr(mx, function := _OWN_NAMES.get(name, name)):
+                line = f"y = mx.{function}({arguments})"
+                yield python_offer(
+                    task,
+                    _IMPORTS,
+                    line,
+                    _AS_BYTES,
+                    setting=setting,
+                    notes=notes_on(task),
+                    placements="contiguous",
+                )
+
+    def dot(self, task: Dot) -> Iterator[Offer]:
+        if is_in_one_format(task) and (dtype := _dtype_of(task.source)):
+            lines = (
+                f"left, right, addends = (mx.array(one).view({dtype}) for one in (left, right, addends))",
+                "y = left @ right.swapaxes(1, 2) + addends[:, :, None]",
+                f"y = np.array(y.view(mx.{task.results[0].dtype}))",
+            )
+            yield python_offer(task, _IMPORTS, *IN_TILES, *lines, DIAGONALS)
+
+    def quantize(self, task: Quantize) -> Iterator[Offer]:
+        if (mode := _mode_of(task.block)) and (floats := _dtype_of(task.source)):
+            lines = (
+                f"codes, scales = mx.quantize(mx.array(x).view({floats}), mode={mode!r})",
+                "scales, codes = np.array(scales)[:, 0], np.array(codes.view(mx.uint8))",
+            )
+            yield python_offer(task, _IMPORTS, *lines, setting=_setting(task.block))
+
+    def dequantize(self, task: Dequantize) -> Iterator[Offer]:
+        if (mode := _mode_of(task.block)) and (floats := _dtype_of(task.to)) and task.to.bits <= 32:
+            arrays = "mx.array(codes).view(mx.uint32), mx.array(scales)[:, None]"
+            line = f"y = mx.dequantize({arrays}, mode={mode!r}, dtype={floats})"
+            yield python_offer(task, _IMPORTS, line, _AS_BYTES, setting=_setting(task.block))
+
+
+def _dtype_of(format: AnyFormat) -> str | None:
+    name = format.names.get("numpy") or format.names.get("ml_dtypes", "")
+    return f"mx.{name}" if hasattr(mx, name) else None
+
+
+def _is_fp8(format: AnyFormat) -> bool:
+    return format.names.get("ptx") == "e4m3"
+
+
+def _mode_of(block: ScaledFormat) -> str | None:
+    return next((mode for mode, name in _MODES.items() if builtin_catalog().find(name) == block), None)
+
+
+def _setting(block: ScaledFormat) -> Setting:
+    return Setting(layout="low_first" if block.element.bits == 4 else None)

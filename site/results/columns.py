@@ -1,0 +1,57 @@
+"""What each column of the matrix is recorded from, and the surroundings that it runs in."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from floatproof.targets.registry import BUILT_IN
+
+RESULTS = Path(__file__).resolve().parent
+PROFILES = sorted(path.parent.name for path in RESULTS.glob("profiles/*/profile.yaml"))
+COMPILERS = {"gcc": "g++", "clang": "clang++ --rtlib=compiler-rt"}
+"""Each is the built-in target `compiler`, with this as $CXX. By default, Clang would use GCC's casts."""
+COLUMNS = [*(name for name in BUILT_IN if name not in ("compiler", "floatproof")), *COMPILERS, *PROFILES]
+_TOOLS = Path(sys.prefix, "results")
+"""Where `make results` installs environment.yml."""
+
+
+def target_of(column: str) -> str:
+    if column in PROFILES:
+        return "profile.yaml"
+    return "compiler" if column in COMPILERS else column
+
+
+@contextmanager
+def prepared(column: str) -> Iterator[str | None]:
+    """Enters a scratch folder that has a profile's files, and gives the version of its library.
+
+    A profile's prepare.sh builds what its entries run, and prints that version.
+    """
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch), patch.dict(os.environ, _variables(column)):
+        if column not in PROFILES:
+            yield None
+            return
+        shutil.copytree(RESULTS / "profiles" / column, scratch, dirs_exist_ok=True)
+        yield subprocess.check_output(["sh", "-e", "prepare.sh"], text=True).strip()
+
+
+def _variables(column: str) -> dict[str, str]:
+    """By these and not by flags, so that no snippet names a folder of the machine that recorded it."""
+    programs = [Path(sys.executable).parent, os.environ["PATH"]]
+    if column in BUILT_IN:
+        return {"PATH": os.pathsep.join(map(str, programs))}
+    programs[1:1] = [_TOOLS / "bin", _TOOLS / "lib" / "dotnet"]
+    return {
+        "PATH": os.pathsep.join(map(str, programs)),
+        "CXX": COMPILERS.get(column, "c++"),
+        "CPATH": str(_TOOLS / "include"),
+        "LIBRARY_PATH": str(_TOOLS / "lib"),
+        "LD_LIBRARY_PATH": str(_TOOLS / "lib"),
+        "DOTNET_ROOT": str(_TOOLS / "lib" / "dotnet"),
+    }

@@ -1,0 +1,2 @@
+c++ -O2 glue.cpp -o glue $(llvm-config --libs)
+llvm-config --version

@@ -1,0 +1,1 @@
+python -c 'from importlib.metadata import version; print(version("apytypes"))'

@@ -1,0 +1,28 @@
+conversions:
+  - {from: float32, to: float16, target: "glue.py:float16.encode"}
+  - {from: float64, to: float16, target: "glue.py:float16.encode"}
+  - {from: float32, to: float16, rounding: nearest_away, target: "glue.py:float16.nearest_away"}
+  - {from: float32, to: float16, rounding: toward_zero, target: "glue.py:float16.toward_zero"}
+  - {from: float32, to: float16, rounding: toward_positive, target: "glue.py:float16.toward_positive"}
+  - {from: float16, to: float64, target: "glue.py:float16.decode"}
+  - {op: add, from: float16, target: "glue.py:float16.add"}
+  - {op: mul, from: float16, target: "glue.py:float16.mul"}
+  - {op: div, from: float16, target: "glue.py:float16.div"}
+  - {from: float32, to: bfloat16, target: "glue.py:bfloat16.encode"}
+  - {from: float64, to: bfloat16, target: "glue.py:bfloat16.encode"}
+  - {from: float32, to: bfloat16, rounding: nearest_away, target: "glue.py:bfloat16.nearest_away"}
+  - {from: float32, to: bfloat16, rounding: toward_zero, target: "glue.py:bfloat16.toward_zero"}
+  - {from: float32, to: bfloat16, rounding: toward_positive, target: "glue.py:bfloat16.toward_positive"}
+  - {from: bfloat16, to: float64, target: "glue.py:bfloat16.decode"}
+  - {op: add, from: bfloat16, target: "glue.py:bfloat16.add"}
+  - {op: mul, from: bfloat16, target: "glue.py:bfloat16.mul"}
+  - {op: div, from: bfloat16, target: "glue.py:bfloat16.div"}
+  - {from: float32, to: e5m2, target: "glue.py:e5m2.encode"}
+  - {from: float64, to: e5m2, target: "glue.py:e5m2.encode"}
+  - {from: float32, to: e5m2, rounding: nearest_away, target: "glue.py:e5m2.nearest_away"}
+  - {from: float32, to: e5m2, rounding: toward_zero, target: "glue.py:e5m2.toward_zero"}
+  - {from: float32, to: e5m2, rounding: toward_positive, target: "glue.py:e5m2.toward_positive"}
+  - {from: e5m2, to: float64, target: "glue.py:e5m2.decode"}
+  - {op: add, from: e5m2, target: "glue.py:e5m2.add"}
+  - {op: mul, from: e5m2, target: "glue.py:e5m2.mul"}
+  - {op: div, from: e5m2, target: "glue.py:e5m2.div"}

@@ -1,0 +1,16 @@
+conversions:
+  - {from: float32, to: float16, rounding: nearest_even, target: "exec:qemu-aarch64 -cpu max glue from_float rn"}
+  - {from: float32, to: float16, rounding: toward_positive, target: "exec:qemu-aarch64 -cpu max glue from_float rp"}
+  - {from: float32, to: float16, rounding: toward_negative, target: "exec:qemu-aarch64 -cpu max glue from_float rm"}
+  - {from: float32, to: float16, rounding: toward_zero, target: "exec:qemu-aarch64 -cpu max glue from_float rz"}
+  - {from: float64, to: float16, target: "exec:qemu-aarch64 -cpu max glue from_double rn"}
+  - {from: float16, to: float32, target: "exec:qemu-aarch64 -cpu max glue to_float rn"}
+  - {from: float32, to: float16_alt, target: "exec:qemu-aarch64 -cpu max glue from_float ahp"}
+  - {from: float16_alt, to: float32, target: "exec:qemu-aarch64 -cpu max glue to_float ahp"}
+  - {from: float32, to: bfloat16, target: "exec:qemu-aarch64 -cpu max glue bfcvt rn"}
+  - {op: add, from: float16, target: "exec:qemu-aarch64 -cpu max glue fadd rn"}
+  - {op: mul, from: float16, target: "exec:qemu-aarch64 -cpu max glue fmul rn"}
+  - {op: div, from: float16, target: "exec:qemu-aarch64 -cpu max glue fdiv rn"}
+  - {op: sqrt, from: float16, target: "exec:qemu-aarch64 -cpu max glue fsqrt rn"}
+  - {op: fma, from: float16, target: "exec:qemu-aarch64 -cpu max glue fmadd rn"}
+  - {op: minimum, from: float16, target: "exec:qemu-aarch64 -cpu max glue fmin rn"}

@@ -1,0 +1,33 @@
+compiler_flags: -Wno-template-body
+include_paths: [cuda, cuda/cccl]
+conversions:
+  - {from: float32, to: float16, target: "glue.cpp:from_float<half_t>"}
+  - {from: float16, to: float32, target: "glue.cpp:to_float<half_t>"}
+  - {from: float32, to: float16, target: "glue.cpp:to_nearest<half_t>"}
+  - {from: float32, to: float16, rounding: toward_zero, target: "glue.cpp:toward_zero<half_t>"}
+  - {from: float64, to: float16, target: "glue.cpp:from_double<half_t>"}
+  - {from: float32, to: bfloat16, target: "glue.cpp:from_float<bfloat16_t>"}
+  - {from: bfloat16, to: float32, target: "glue.cpp:to_float<bfloat16_t>"}
+  - {from: float32, to: bfloat16, target: "glue.cpp:to_nearest<bfloat16_t>"}
+  - {from: float32, to: bfloat16, rounding: toward_zero, target: "glue.cpp:toward_zero<bfloat16_t>"}
+  - {from: float64, to: bfloat16, target: "glue.cpp:from_double<bfloat16_t>"}
+  - {from: float32, to: tf32, rounding: nearest_away, target: "glue.cpp:from_float<tfloat32_t>"}
+  - {from: tf32, to: float32, target: "glue.cpp:to_float<tfloat32_t>"}
+  - {from: float32, to: tf32, target: "glue.cpp:to_nearest<tfloat32_t>"}
+  - {from: float32, to: tf32, rounding: toward_zero, target: "glue.cpp:toward_zero<tfloat32_t>"}
+  - {from: float32, to: e4m3fn, target: "glue.cpp:from_float<float_e4m3_t>"}
+  - {from: e4m3fn, to: float32, target: "glue.cpp:to_float<float_e4m3_t>"}
+  - {from: float64, to: e4m3fn, target: "glue.cpp:from_double<float_e4m3_t>"}
+  - {from: float32, to: e5m2, target: "glue.cpp:from_float<float_e5m2_t>"}
+  - {from: e5m2, to: float32, target: "glue.cpp:to_float<float_e5m2_t>"}
+  - {from: float64, to: e5m2, target: "glue.cpp:from_double<float_e5m2_t>"}
+  - {from: float32, to: e2m3fn, target: "glue.cpp:from_float<float_e2m3_t>"}
+  - {from: e2m3fn, to: float32, target: "glue.cpp:to_float<float_e2m3_t>"}
+  - {from: float32, to: e3m2fn, target: "glue.cpp:from_float<float_e3m2_t>"}
+  - {from: e3m2fn, to: float32, target: "glue.cpp:to_float<float_e3m2_t>"}
+  - {from: float32, to: fp4, target: "glue.cpp:from_float<float_e2m1_t>"}
+  - {from: fp4, to: float32, target: "glue.cpp:to_float<float_e2m1_t>"}
+  - {from: float32, to: e8m0, target: "glue.cpp:from_float<float_ue8m0_t>"}
+  - {from: e8m0, to: float32, target: "glue.cpp:to_float<float_ue8m0_t>"}
+  - {from: float32, to: ue4m3, target: "glue.cpp:from_float<float_ue4m3_t>"}
+  - {from: ue4m3, to: float32, target: "glue.cpp:to_float<float_ue4m3_t>"}

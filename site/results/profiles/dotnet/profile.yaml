@@ -1,0 +1,12 @@
+conversions:
+  - {from: float32, to: float16, target: "exec:dotnet out/glue.dll from_float"}
+  - {from: float64, to: float16, target: "exec:dotnet out/glue.dll from_double"}
+  - {from: float16, to: float32, target: "exec:dotnet out/glue.dll to_float"}
+  - {op: add, from: float16, target: "exec:dotnet out/glue.dll add"}
+  - {op: mul, from: float16, target: "exec:dotnet out/glue.dll mul"}
+  - {op: div, from: float16, target: "exec:dotnet out/glue.dll div"}
+  - {op: sqrt, from: float16, target: "exec:dotnet out/glue.dll sqrt"}
+  - {op: fma, from: float16, target: "exec:dotnet out/glue.dll fma"}
+  - {op: minimum, from: float16, target: "exec:dotnet out/glue.dll minimum"}
+  - {op: minimum_number, from: float16, target: "exec:dotnet out/glue.dll minimum_number"}
+  - {op: parse, to: float16, target: "exec:dotnet out/glue.dll parse"}

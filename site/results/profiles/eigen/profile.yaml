@@ -1,0 +1,21 @@
+conversions:
+  - {from: float32, to: float16, target: "glue.cpp:from_float<half>"}
+  - {from: float32, to: float16, array: true, target: "glue.cpp:from_floats<half>"}
+  - {from: float64, to: float16, target: "glue.cpp:from_double<half>"}
+  - {from: int32, to: float16, target: "glue.cpp:from_int<half>"}
+  - {from: float16, to: float32, target: "glue.cpp:to_float<half>"}
+  - {op: add, from: float16, target: "glue.cpp:add<half>"}
+  - {op: mul, from: float16, target: "glue.cpp:mul<half>"}
+  - {op: div, from: float16, target: "glue.cpp:divide<half>"}
+  - {op: sqrt, from: float16, target: "glue.cpp:root<half>"}
+  - {op: fma, from: float16, target: "glue.cpp:fused<half>"}
+  - {from: float32, to: bfloat16, target: "glue.cpp:from_float<bfloat16>"}
+  - {from: float32, to: bfloat16, array: true, target: "glue.cpp:from_floats<bfloat16>"}
+  - {from: float64, to: bfloat16, target: "glue.cpp:from_double<bfloat16>"}
+  - {from: int32, to: bfloat16, target: "glue.cpp:from_int<bfloat16>"}
+  - {from: bfloat16, to: float32, target: "glue.cpp:to_float<bfloat16>"}
+  - {op: add, from: bfloat16, target: "glue.cpp:add<bfloat16>"}
+  - {op: mul, from: bfloat16, target: "glue.cpp:mul<bfloat16>"}
+  - {op: div, from: bfloat16, target: "glue.cpp:divide<bfloat16>"}
+  - {op: sqrt, from: bfloat16, target: "glue.cpp:root<bfloat16>"}
+  - {op: fma, from: bfloat16, target: "glue.cpp:fused<bfloat16>"}

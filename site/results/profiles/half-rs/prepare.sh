@@ -1,0 +1,3 @@
+cargo build --quiet --release
+cp target/release/glue .
+cargo pkgid half | sed 's/.*@//'

@@ -1,0 +1,13 @@
+conversions:
+  - {from: float32, to: float16, target: "exec:./glue f16 from_f32"}
+  - {from: float64, to: float16, target: "exec:./glue f16 from_f64"}
+  - {from: float16, to: float32, target: "exec:./glue f16 to_f32"}
+  - {op: add, from: float16, target: "exec:./glue f16 add"}
+  - {op: mul, from: float16, target: "exec:./glue f16 mul"}
+  - {op: div, from: float16, target: "exec:./glue f16 div"}
+  - {from: float32, to: bfloat16, target: "exec:./glue bf16 from_f32"}
+  - {from: float64, to: bfloat16, target: "exec:./glue bf16 from_f64"}
+  - {from: bfloat16, to: float32, target: "exec:./glue bf16 to_f32"}
+  - {op: add, from: bfloat16, target: "exec:./glue bf16 add"}
+  - {op: mul, from: bfloat16, target: "exec:./glue bf16 mul"}
+  - {op: div, from: bfloat16, target: "exec:./glue bf16 div"}

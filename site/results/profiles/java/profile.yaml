@@ -1,0 +1,11 @@
+conversions:
+  - {from: float32, to: float16, target: "exec:java --add-modules jdk.incubator.vector Glue from_float"}
+  - {from: float64, to: float16, target: "exec:java --add-modules jdk.incubator.vector Glue from_double"}
+  - {from: float16, to: float32, target: "exec:java --add-modules jdk.incubator.vector Glue to_float"}
+  - {op: add, from: float16, target: "exec:java --add-modules jdk.incubator.vector Glue add"}
+  - {op: mul, from: float16, target: "exec:java --add-modules jdk.incubator.vector Glue mul"}
+  - {op: div, from: float16, target: "exec:java --add-modules jdk.incubator.vector Glue div"}
+  - {op: sqrt, from: float16, target: "exec:java --add-modules jdk.incubator.vector Glue sqrt"}
+  - {op: fma, from: float16, target: "exec:java --add-modules jdk.incubator.vector Glue fma"}
+  - {op: minimum, from: float16, target: "exec:java --add-modules jdk.incubator.vector Glue minimum"}
+  - {op: parse, to: float16, target: "exec:java --add-modules jdk.incubator.vector Glue parse"}

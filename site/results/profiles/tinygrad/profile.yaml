@@ -1,0 +1,19 @@
+conversions:
+  - {from: float32, to: float16, target: "glue.py:half.encode"}
+  - {from: float64, to: float16, target: "glue.py:half.encode"}
+  - {from: float16, to: float32, target: "glue.py:half.decode"}
+  - {from: float32, to: bfloat16, target: "glue.py:bfloat16.encode"}
+  - {from: float64, to: bfloat16, target: "glue.py:bfloat16.encode"}
+  - {from: bfloat16, to: float32, target: "glue.py:bfloat16.decode"}
+  - {from: float32, to: e4m3fn, target: "glue.py:fp8e4m3.encode"}
+  - {from: float64, to: e4m3fn, target: "glue.py:fp8e4m3.encode"}
+  - {from: e4m3fn, to: float32, target: "glue.py:fp8e4m3.decode"}
+  - {from: float32, to: e5m2, target: "glue.py:fp8e5m2.encode"}
+  - {from: float64, to: e5m2, target: "glue.py:fp8e5m2.encode"}
+  - {from: e5m2, to: float32, target: "glue.py:fp8e5m2.decode"}
+  - {from: float32, to: e4m3fnuz, target: "glue.py:fp8e4m3fnuz.encode"}
+  - {from: float64, to: e4m3fnuz, target: "glue.py:fp8e4m3fnuz.encode"}
+  - {from: e4m3fnuz, to: float32, target: "glue.py:fp8e4m3fnuz.decode"}
+  - {from: float32, to: e5m2fnuz, target: "glue.py:fp8e5m2fnuz.encode"}
+  - {from: float64, to: e5m2fnuz, target: "glue.py:fp8e5m2fnuz.encode"}
+  - {from: e5m2fnuz, to: float32, target: "glue.py:fp8e5m2fnuz.decode"}

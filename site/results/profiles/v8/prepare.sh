@@ -1,0 +1,1 @@
+node --print 'process.versions.v8.split("-")[0]'
