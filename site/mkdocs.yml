@@ -27,11 +27,12 @@ theme:
 
 extra:
   polyfills: [assets/iframe-worker.js]
-extra_css: [assets/theme.css, assets/tables.css, assets/figures.css, assets/matrix.css, assets/converter.css]
+extra_css: [assets/theme.css, assets/tables.css, assets/figures.css, assets/matrix.css, assets/findings.css, assets/converter.css]
 extra_javascript:
   - assets/accessibility.js
   - assets/names.js
   - assets/search.js
+  - assets/filters.js
   - assets/tables.js
   - assets/copy.js
   - assets/matrix.js

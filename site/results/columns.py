@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -34,18 +35,24 @@ def prepared(column: str) -> Iterator[str | None]:
     A profile's prepare.sh builds what its entries run, and prints that version.
     """
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch), patch.dict(os.environ, _variables(column)):
-        if column not in PROFILES:
+        if column in BUILT_IN:
             yield None
             return
-        shutil.copytree(RESULTS / "profiles" / column, scratch, dirs_exist_ok=True)
-        yield subprocess.check_output(["sh", "-e", "prepare.sh"], text=True).strip()
+        if column in PROFILES:
+            shutil.copytree(RESULTS / "profiles" / column, scratch, dirs_exist_ok=True)
+        command = "sh -e prepare.sh" if column in PROFILES else "$CXX -dumpversion"
+        yield subprocess.check_output(command, shell=True, text=True).strip()
 
 
 def _variables(column: str) -> dict[str, str]:
     """By these and not by flags, so that no snippet names a folder of the machine that recorded it."""
     programs = [Path(sys.executable).parent, os.environ["PATH"]]
     if column in BUILT_IN:
-        return {"PATH": os.pathsep.join(map(str, programs))}
+        headers = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "include")
+        return {
+            "PATH": os.pathsep.join(map(str, programs)),
+            "CPATH": f"{headers}{os.pathsep}{headers / 'cccl'}",
+        }
     programs[1:1] = [_TOOLS / "bin", _TOOLS / "lib" / "dotnet"]
     return {
         "PATH": os.pathsep.join(map(str, programs)),
@@ -53,5 +60,8 @@ def _variables(column: str) -> dict[str, str]:
         "CPATH": str(_TOOLS / "include"),
         "LIBRARY_PATH": str(_TOOLS / "lib"),
         "LD_LIBRARY_PATH": str(_TOOLS / "lib"),
+        "CUDA_HOME": "cuda",
+        "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+        "DOTNET_NOLOGO": "1",
         "DOTNET_ROOT": str(_TOOLS / "lib" / "dotnet"),
     }

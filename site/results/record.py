@@ -11,10 +11,11 @@ from pathlib import Path
 from columns import COLUMNS, RESULTS, prepared, target_of
 
 from floatproof import Report, check, get_format
+from floatproof.catalog.integer import Integer
 from floatproof.reports.schema import CONVERT, Result
 
-# At 30 ns an input or more, each sweep would take minutes.
-TOO_SLOW = {"apfloat", "apytypes", "arm", "bitstring", "cpython", "gfloat", "gguf", "tinygrad"}
+# At 30 ns an input or more, each sweep would take minutes. So would that of any `exec:` program.
+TOO_SLOW = {"apytypes", "bitstring", "cpython", "gfloat", "tinygrad"}
 
 
 def checked(column: str, device: str | None) -> Report:
@@ -42,7 +43,8 @@ def _sweeps(results: Iterable[Result]) -> dict[str, list[dict[str, str | None]]]
     for result in results:
         to = get_format(result.to)
         is_narrowing = (result.op, result.source) == (CONVERT, "float32") and getattr(to, "bits", 64) <= 16
-        if not is_narrowing or result.verdict == "error" or result.to.startswith(("int", "uint")):
+        is_a_program = (result.entry or "").startswith("exec:")
+        if not is_narrowing or isinstance(to, Integer) or is_a_program or result.verdict == "error":
             continue
         switches = {"rounding": result.setting.rounding, "overflow": result.setting.overflow}
         settings = found.setdefault(result.to, [])
@@ -84,7 +86,7 @@ def main() -> None:
         report.target = report.target.model_copy(
             update={"name": column, "version": version or report.target.version}
         )
-        name = f"{column}-{arguments.device}" if arguments.device else column
+        name = "-".join([column, *(report.target.device or "").lower().split()])
         (arguments.out / f"{name}.json").write_text(report.to_json())
         print(name, "is recorded:", len(report.ran), "results", flush=True)
 

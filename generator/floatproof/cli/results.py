@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from floatproof.cli.terminal import print_used_columns, say
-from floatproof.reports import wording
+from floatproof.reports import provenance, wording
 from floatproof.reports.schema import Example, Finding, Report, Result
 from floatproof.reports.wording import WIDTH, wrapped
 
@@ -38,7 +38,7 @@ def print_report(
     remarks = [
         f"{report.results[at].name} is known: {reasons[at]}" for at in known if reasons and at in reasons
     ]
-    for remark in dict.fromkeys([*remarks, *(note for result in report.results for note in result.notes)]):
+    for remark in dict.fromkeys([*remarks, *provenance.remarks(report)]):
         say(f"\n{wrapped(remark)}")
     if not verbose and any(example.snippet for result in failed for example in result.examples):
         say("\nFor more examples, and code that reproduces them, add --verbose.")

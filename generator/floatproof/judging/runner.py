@@ -86,7 +86,9 @@ def _check(
         batch, evidence = run_shapes(binding) if task.takes_tensors else run_cases(binding)
         if batch is None:
             return evidence
-        evidence += judge(references, lambda: [batch], binding.snippet) + Evidence(notes=task.caveats)
+        evidence += judge(references, lambda: [batch], binding.snippet_that_shows) + Evidence(
+            notes=task.caveats
+        )
         if evidence.error:
             return evidence
         best = evidence.references[0]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from xml.etree import ElementTree
 
-from floatproof.reports import audit_wording, wording
+from floatproof.reports import audit_wording, provenance, wording
 from floatproof.reports.audit import AuditReport
 from floatproof.reports.schema import Report, Result
 
@@ -67,7 +67,7 @@ def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, 
     for index, problem in problems.items():
         lines += _section(report.results[index], problem)
     notes = [f"{report.results[index].name} is known: {reason}" for index, reason in reasons.items()]
-    notes += dict.fromkeys(note for result in report.results for note in result.notes)
+    notes += provenance.remarks(report)
     return "\n".join([*lines, *(f"\n{_text(note)}" for note in notes)]) + "\n"
 
 

@@ -52,10 +52,11 @@ def build_site(catalog: Catalog, libraries: list[Library], vectors: Path, scratc
     for library in libraries:
         sources[f"reports/{library.slug}.json"] = library.report.to_json()
         sources[f"badges/{library.slug}.svg"] = badge(library)
+        sources |= {f"profiles/{library.slug}/{file.name}": file.read_text("utf-8") for file in library.glue}
     for name, text in sources.items():
         (docs / name).parent.mkdir(parents=True, exist_ok=True)
         (docs / name).write_bytes(text.encode())
-    site = project.build(catalog, scratch)
+    site = project.build(catalog, libraries, scratch)
     (site / LEDGER).write_text(json.dumps({"schema_version": 1, "files": sorted(files_in(site))}, indent=1))
     return site
 

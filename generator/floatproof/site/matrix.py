@@ -1,17 +1,30 @@
 """Arranges the reports' results: libraries against conversions."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES, Catalog
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import INTEGERS
 from floatproof.exact.mode import POLICIES
 from floatproof.operations.registry import operations
-from floatproof.reports.schema import CONVERT, Report, Result
+from floatproof.reports.schema import CONVERT, Result
 from floatproof.site.libraries import Library
+from floatproof.site.summary import rows_text
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}
-_WORST_FIRST = ("fail", "error", "missing", "recorded", "pass", "unsupported")
+_WORST_FIRST = (
+    "fail",
+    "error",
+    "missing",
+    "unpromised",
+    "documented",
+    "recorded",
+    "own",
+    "pass",
+    "unsupported",
+)
 _OPEN_INPUTS = {"nan": "NaN", "zero": "zero", "negative": "a negative number"}
 
 
@@ -36,7 +49,7 @@ class Cell:
 
     @property
     def verdict(self) -> str:
-        return min(map(shown_verdict, self.results), key=_WORST_FIRST.index)
+        return min(map(self.library.verdict_on, self.results), key=_WORST_FIRST.index)
 
     @property
     def is_empty(self) -> bool:
@@ -49,7 +62,7 @@ class Cell:
 
     @property
     def tags(self) -> list[str]:
-        tagged = [{note.tag for note in self.library.notes_on(result) if note.tag} for result in self.ran]
+        tagged = [{tag.word for tag in self.library.tags_on(result)} for result in self.ran]
         tags = sorted(set().union(*tagged))
         return [tag if all(tag in found for found in tagged) else f"partly {tag}" for tag in tags]
 
@@ -57,7 +70,7 @@ class Cell:
     def summary(self) -> str:
         """The policy that it keeps to or, with several settings, how they went."""
         if self.problems:
-            count = sum(shown_verdict(result) != "unsupported" for result in self.results)
+            count = sum(result.verdict != "unsupported" or result.is_missing for result in self.results)
             unit = "entries" if self.entries else "settings"
             return f"{len(self.problems)} of {count} {unit}" if count > 1 else ""
         if self.verdict == "recorded":
@@ -77,9 +90,22 @@ class Row(NamedTuple):
     """The formats that the table's title does not name."""
     cells: dict[Library, Cell]
 
+    @property
+    def formats(self) -> list[str]:
+        cell = next(iter(self.cells.values()))
+        return [*cell.source.split(","), cell.to]
+
+
+class Heading(NamedTuple):
+    place: int
+    title: str
+    topics: tuple[str, ...]
+    """What the filter by operation finds the table under."""
+
 
 class Table(NamedTuple):
     title: str
+    topics: tuple[str, ...]
     libraries: list[Library]
     rows: list[Row]
 
@@ -92,32 +118,6 @@ class Choice(NamedTuple):
     answers: dict[str, list[tuple[Cell, list[Result]]]]
 
 
-def shown_verdict(result: Result) -> str:
-    """A capture's rows are not our cases, so their pass shows less. An entry of a profile is a promise."""
-    if result.is_missing:
-        return "missing"
-    return "recorded" if result.verdict == "pass" and result.is_capture else result.verdict
-
-
-def rows_text(results: list[Result]) -> str:
-    count = sum(result.checked for result in results)
-    return f"in {count:,} recorded row{'s' if count != 1 else ''}"
-
-
-def summary_of(report: Report) -> tuple[str, str]:
-    """A whole report's verdict, and the words on its badge."""
-    deviating = sum(result.deviates for result in report.results)
-    missing = sum(result.is_missing for result in report.results)
-    count = len(report.ran) + missing
-    if missing and not deviating:
-        return "fail", f"{missing} of {count} missing"
-    if deviating:
-        return "fail", f"{deviating} of {count} deviate" + (f", {missing} missing" if missing else "")
-    if any(result.is_capture for result in report.ran):
-        return "recorded", f"no mismatch {rows_text(report.ran)}"
-    return ("pass", f"{count} of {count} conform") if count else ("unsupported", "nothing checked")
-
-
 def policy_of(result: Result) -> str:
     """Nothing where the policy makes no difference. Of two that fit alike, the first."""
     fitting = result.scale_rule or result.overflow or result.units
@@ -127,11 +127,18 @@ def policy_of(result: Result) -> str:
 class Matrix:
     def __init__(self, catalog: Catalog, libraries: list[Library]) -> None:
         self.libraries = libraries
-        self._operations = {operation.op for operation in operations()}
-        self._blocks = set(catalog.blocks)
+        self._operations = list(dict.fromkeys(operation.op for operation in operations()))
+        self._blocks, self._integers = set(catalog.blocks), {one.name for one in INTEGERS}
         self._common = {name: format for name, format in catalog.formats.items() if format.common}
         common_first = self._common | catalog.formats
-        in_order = [*common_first, *catalog.blocks, *catalog.scaled]
+        in_order = [
+            *common_first,
+            *catalog.blocks,
+            *catalog.scaled,
+            *(one.name for one in INTEGERS),
+            "bool",
+            "text",
+        ]
         self._order = {name: place for place, name in enumerate(in_order)}
         found: dict[tuple[Library, str, str, str], Cell] = {}
         for library in libraries:
@@ -141,6 +148,7 @@ class Matrix:
                     found[key] = Cell(self._id(*key, len(found)), *key)
                 found[key].results.append(result)
         self.cells = sorted(found.values(), key=lambda cell: (self._place(cell.source), self._place(cell.to)))
+        self._by_key = found
         self._conversions = [cell for cell in self.cells if cell.op == CONVERT]
 
     def _id(self, library: Library, op: str, source: str, to: str, serial: int) -> str:
@@ -152,31 +160,50 @@ class Matrix:
     def _place(self, name: str) -> tuple[int, str]:
         return self._order.get(name, len(self._order)), name
 
-    def _table_of(self, cell: Cell) -> tuple[int, str, tuple[str, ...]]:
-        """The table's place and title, and the row's names."""
+    def _table_of(self, cell: Cell) -> tuple[Heading, tuple[str, ...]]:
+        """And the row's names."""
         pair = cell.source, cell.to
         if cell.op != CONVERT:
-            return 4, f"The operation {cell.op}", pair
+            known = self._operations
+            place = 5 + (known.index(cell.op) if cell.op in known else len(known))
+            names = (cell.source,) if cell.to in (cell.source, "bool") else pair
+            return Heading(place, f"The operation {cell.op}", (cell.op,)), names
         if self._blocks.intersection(pair) or any(result.setting.tensors for result in cell.results):
-            return 1, "Blocks", pair
+            return Heading(2, "Blocks and tensors", (CONVERT, "blocks")), pair
+        if self._integers.intersection(pair):
+            return Heading(3, "Integers", (CONVERT, "integers")), pair
         if cell.source in SOURCES:
-            return 0, f"From {cell.source}", (cell.to,)
+            return Heading(0, f"From {cell.source}", (CONVERT,)), (cell.to,)
         if cell.to in SOURCES:
-            return 2, f"Decoding to {cell.to}", (cell.source,)
-        return 3, "Other conversions", pair
+            return Heading(1, f"Decoding to {cell.to}", (CONVERT,)), (cell.source,)
+        return Heading(4, "Other conversions", (CONVERT,)), pair
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        found: dict[Heading, dict[object, Row]] = {}
+        for cell in self.cells:
+            heading, names = self._table_of(cell)
+            rows = found.setdefault(heading, {})
+            rows.setdefault((cell.source, cell.to), Row(names, {})).cells[cell.library] = cell
+        tables = []
+        for heading in sorted(found, key=lambda one: one.place):
+            shown = [
+                row for row in found[heading].values() if not all(one.is_empty for one in row.cells.values())
+            ]
+            active = {cell.library for row in shown for cell in row.cells.values() if not cell.is_empty}
+            tables.append(
+                Table(heading.title, heading.topics, [one for one in self.libraries if one in active], shown)
+            )
+        return [table for table in tables if table.libraries]
 
     @property
-    def tables(self) -> list[Table]:
-        found: dict[str, dict[tuple[str, ...], Row]] = {}
-        for cell in sorted(self.cells, key=lambda cell: self._table_of(cell)[0]):
-            _, title, names = self._table_of(cell)
-            found.setdefault(title, {}).setdefault(names, Row(names, {})).cells[cell.library] = cell
-        tables = []
-        for title, every_row in found.items():
-            rows = [row for row in every_row.values() if not all(one.is_empty for one in row.cells.values())]
-            active = {cell.library for row in rows for cell in row.cells.values() if not cell.is_empty}
-            tables.append(Table(title, [one for one in self.libraries if one in active], rows))
-        return [table for table in tables if table.libraries]
+    def formats(self) -> list[str]:
+        names = {name for table in self.tables for row in table.rows for name in row.formats}
+        return sorted(names, key=self._place)
+
+    def cells_showing(self, library: Library, results: list[Result]) -> list[Cell]:
+        keys = dict.fromkeys((library, one.op, one.source, one.to) for one in results)
+        return [self._by_key[key] for key in keys]
 
     def involving(self, name: str) -> dict[Library, list[Cell]]:
         """The conversions that ran between a format and those that libraries compute in."""
@@ -208,7 +235,7 @@ class Matrix:
 def _free_answers(result: Result, to: Format) -> dict[str, str]:
     """What came out where the rules leave a choice. A mode counts only where it was kept throughout."""
     answers = {_OPEN_INPUTS.get(key, key): answer for key, answer in result.unspecified.items()}
-    if shown_verdict(result) == "pass":
+    if result.verdict == "pass" and not result.is_capture:
         answers["overflow"] = policy_of(result)
         # A format of powers of two has no usual rounding.
         answers["rounding"] = "" if to.mantissa_bits else result.rounding or ""

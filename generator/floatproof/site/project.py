@@ -12,6 +12,7 @@ from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
+from floatproof.site.libraries import Library
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes")
 _MANUAL = (
@@ -35,10 +36,10 @@ def require_mkdocs() -> None:
         )
 
 
-def build(catalog: Catalog, project: Path) -> Path:
+def build(catalog: Catalog, libraries: list[Library], project: Path) -> Path:
     """Build project/docs, and return the folder of the finished site."""
     settings = (data_root() / "site" / "mkdocs.yml").read_text(encoding="utf-8")
-    navigation = yaml.safe_dump({"nav": _navigation(catalog, project / "docs")})
+    navigation = yaml.safe_dump({"nav": _navigation(catalog, libraries, project / "docs")})
     (project / "mkdocs.yml").write_text(settings + navigation, encoding="utf-8")
     # With --quiet, --strict would let a broken link pass.
     command = [sys.executable, "-P", "-m", "mkdocs", "build", "--strict", "--site-dir", "site"]
@@ -50,7 +51,7 @@ def build(catalog: Catalog, project: Path) -> Path:
     return project / "site"
 
 
-def _navigation(catalog: Catalog, docs: Path) -> list[object]:
+def _navigation(catalog: Catalog, libraries: list[Library], docs: Path) -> list[object]:
     scalars = catalog.formats.values()
     groups: dict[str, list[AnyFormat]] = {
         "Common formats": [format for format in scalars if format.common],
@@ -72,7 +73,8 @@ def _navigation(catalog: Catalog, docs: Path) -> list[object]:
         ],
         "Matrix units": "units.md",
         "Guides": [f"guides/{name}.md" for name in GUIDES],
-        "Compatibility": "compatibility.md",
+        "Findings": "findings.md",
+        "Compatibility": ["compatibility.md", *(f"libraries/{library.slug}.md" for library in libraries)],
         "Downloads": "downloads.md",
         "Manual": [f"manual/{name}.md" for name in _MANUAL if (docs / "manual" / f"{name}.md").exists()],
     }

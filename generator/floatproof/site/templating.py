@@ -14,9 +14,10 @@ from floatproof.exact.scalar import decode
 from floatproof.exact.text import field_widths
 from floatproof.operations import golden
 from floatproof.operations.dot import wording as dot_wording
-from floatproof.site import markup, names, plots, recipes, tables, units, worked
+from floatproof.reports import provenance
+from floatproof.site import markup, names, plots, recipes, summary, tables, units, worked
+from floatproof.site.bug_report import bug_report
 from floatproof.site.downloads import size_text
-from floatproof.site.matrix import shown_verdict, summary_of
 from floatproof.site.project import page_of
 
 
@@ -53,8 +54,9 @@ def environment() -> Environment:
         get_mode=get_mode,
         recipes=recipes,
         page_of=page_of,
-        shown_verdict=shown_verdict,
-        summary_of=summary_of,
+        bug_report=bug_report,
+        provenance=provenance,
+        summary=summary,
         field_widths=field_widths,
         golden=golden,
         names=names,

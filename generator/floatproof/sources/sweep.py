@@ -71,7 +71,7 @@ def run_sweep(
     if (wrong := swept.first_wrong) is not None:
         shown = {example.input for example in so_far.examples}
         is_new = [wrong[row : row + 1].words(task.operands) not in shown for row in range(len(wrong))]
-        examples = reference.examples_with(binding.snippet, wrong[np.array(is_new)])
+        examples = reference.examples_with(binding.snippet_that_shows, wrong[np.array(is_new)])
     return Evidence(swept=swept, examples=examples, notes=tuple(notes))
 
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
+import numpy as np
+
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
@@ -18,6 +20,7 @@ from floatproof.workers.worker import Worker
 
 Arguments = TypeVarTuple("Arguments")
 T = TypeVar("T")
+_VECTORISED = 64
 _FLUSH_HINT = "; with --keep-alive, a program must flush its output after each answer"
 
 
@@ -42,6 +45,20 @@ class Binding(NamedTuple):
 
     def snippet(self, batch: Batch) -> str:
         return self._ready().run(_snippet, self.task, replace(batch))
+
+    def snippet_that_shows(self, case: Batch) -> str:
+        """For one answered case. Vectorised code may give that answer only in a long array, or in none."""
+        if self.placements == "none" or self.task.takes_tensors or self.task.has_wide_rows:
+            return self.snippet(case)
+        for length in (1, _VECTORISED):
+            repeated = case[np.zeros(length, np.intp)]
+            try:
+                again = self.call(repeated)[:1]
+            except TargetFailure:
+                return self.snippet(case)
+            if all(map(np.array_equal, again.results, case.results)):
+                return self.snippet(repeated)
+        return ""
 
     def located(
         self,

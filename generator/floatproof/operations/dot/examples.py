@@ -17,6 +17,8 @@ def simplest(wrong: Dots) -> list[Dots]:
     sums = wrong.sums
     far_from_one = np.abs(np.log2(np.abs(sums.terms))).sum(axis=0, where=sums.terms != 0)
     last_key_first = [far_from_one, sums.size / sums.quantum, sums.count, ~sums.is_certain, ~sums.is_ordinary]
+    # A result that some order of summing could give is wrong only for the unit that was fitted.
+    last_key_first.append(Bound(wrong.task.to).accepts(sums))
     return [wrong[row : row + 1] for row in np.lexsort(last_key_first)[:_COUNT].tolist()]
 
 

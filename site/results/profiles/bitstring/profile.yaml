@@ -1,25 +1,28 @@
 conversions:
+  - {from: float64, to: float16, target: "glue.py:float16.encode"}
+  - {from: float16, to: float64, target: "glue.py:float16.decode"}
   - {from: float32, to: bfloat16, target: "glue.py:bfloat.encode"}
+  - {from: float64, to: bfloat16, target: "glue.py:bfloat.encode"}
   - {from: bfloat16, to: float64, target: "glue.py:bfloat.decode"}
+  - {from: float64, to: e4m3fn, overflow: saturate, target: "glue.py:e4m3mxfp_saturate.encode"}
   - {from: float32, to: e4m3fn, overflow: saturate, target: "glue.py:e4m3mxfp_saturate.encode"}
-  - {from: float16, to: e4m3fn, overflow: saturate, target: "glue.py:e4m3mxfp_saturate.encode"}
   - {from: e4m3fn, to: float64, target: "glue.py:e4m3mxfp_saturate.decode"}
+  - {from: float64, to: e4m3fn, overflow: nonsaturating, target: "glue.py:e4m3mxfp_overflow.encode"}
   - {from: float32, to: e4m3fn, overflow: nonsaturating, target: "glue.py:e4m3mxfp_overflow.encode"}
-  - {from: float16, to: e4m3fn, overflow: nonsaturating, target: "glue.py:e4m3mxfp_overflow.encode"}
+  - {from: float64, to: e5m2, overflow: saturate, target: "glue.py:e5m2mxfp_saturate.encode"}
   - {from: float32, to: e5m2, overflow: saturate, target: "glue.py:e5m2mxfp_saturate.encode"}
-  - {from: float16, to: e5m2, overflow: saturate, target: "glue.py:e5m2mxfp_saturate.encode"}
   - {from: e5m2, to: float64, target: "glue.py:e5m2mxfp_saturate.decode"}
+  - {from: float64, to: e5m2, overflow: nonsaturating, target: "glue.py:e5m2mxfp_overflow.encode"}
   - {from: float32, to: e5m2, overflow: nonsaturating, target: "glue.py:e5m2mxfp_overflow.encode"}
-  - {from: float16, to: e5m2, overflow: nonsaturating, target: "glue.py:e5m2mxfp_overflow.encode"}
+  - {from: float64, to: e2m3fn, target: "glue.py:e2m3mxfp.encode"}
   - {from: float32, to: e2m3fn, target: "glue.py:e2m3mxfp.encode"}
-  - {from: float16, to: e2m3fn, target: "glue.py:e2m3mxfp.encode"}
   - {from: e2m3fn, to: float64, target: "glue.py:e2m3mxfp.decode"}
+  - {from: float64, to: e3m2fn, target: "glue.py:e3m2mxfp.encode"}
   - {from: float32, to: e3m2fn, target: "glue.py:e3m2mxfp.encode"}
-  - {from: float16, to: e3m2fn, target: "glue.py:e3m2mxfp.encode"}
   - {from: e3m2fn, to: float64, target: "glue.py:e3m2mxfp.decode"}
+  - {from: float64, to: fp4, target: "glue.py:e2m1mxfp.encode"}
   - {from: float32, to: fp4, target: "glue.py:e2m1mxfp.encode"}
-  - {from: float16, to: fp4, target: "glue.py:e2m1mxfp.encode"}
   - {from: fp4, to: float64, target: "glue.py:e2m1mxfp.decode"}
+  - {from: float64, to: mxint8_element, target: "glue.py:mxint.encode"}
   - {from: float32, to: mxint8_element, target: "glue.py:mxint.encode"}
-  - {from: float16, to: mxint8_element, target: "glue.py:mxint.encode"}
   - {from: mxint8_element, to: float64, target: "glue.py:mxint.decode"}

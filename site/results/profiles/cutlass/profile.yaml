@@ -1,5 +1,4 @@
-compiler_flags: -Wno-template-body
-include_paths: [cuda, cuda/cccl]
+compiler_flags: -Wno-template-body -Icuda/include -Icuda/include/cccl
 conversions:
   - {from: float32, to: float16, target: "glue.cpp:from_float<half_t>"}
   - {from: float16, to: float32, target: "glue.cpp:to_float<half_t>"}

@@ -1,5 +1,4 @@
-compiler_flags: -ffunction-sections -fdata-sections -Wl,--gc-sections -D_GNU_SOURCE
-include_paths: [ggml/include, ggml/src]
+compiler_flags: -D_GNU_SOURCE -Iggml/include -Iggml/src -ffunction-sections -fdata-sections -Wl,--gc-sections
 conversions:
   - {from: float32, to: float16, target: "glue.c:ggml_compute_fp32_to_fp16"}
   - {from: float16, to: float32, target: "glue.c:ggml_compute_fp16_to_fp32"}

@@ -1,0 +1,81 @@
+"""A library in a few words: its count of distinct faults, and what it does at the ends of a range."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from floatproof.catalog.catalog import SOURCES
+from floatproof.catalog.integer import INTEGERS
+from floatproof.reports.schema import CONVERT, Result
+from floatproof.site.libraries import Library
+
+_ASPECTS = ("finite_overflow", "infinity", "nan", "subnormals")
+_BLOCK_ASPECTS = ("zero_block", "infinity", "nan")
+
+
+class Summary(NamedTuple):
+    verdict: str
+    words: str
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rows_text(results: list[Result]) -> str:
+    return f"in {counted(sum(result.checked for result in results), 'recorded row')}"
+
+
+def summary_of(library: Library) -> Summary:
+    """One fault counts once, in however many conversions it shows."""
+    report, kinds = library.report, Counter(fault.kind for fault in library.faults)
+    verdicts = Counter(map(library.verdict_on, report.results))
+    rest = {
+        "missing": verdicts["missing"],
+        "documented": kinds["documented"],
+        "not promised": kinds["unpromised"],
+        "by its own recipe": verdicts["own"],
+    }
+    others = [f"{count} {words}" for words, count in rest.items() if count]
+    if kinds["fault"]:
+        return Summary("fail", ", ".join([counted(kinds["fault"], "fault"), *others]))
+    if verdicts["missing"]:
+        return Summary("fail", ", ".join(others))
+    if others:
+        return Summary("documented", ", ".join(["no fault", *others]))
+    if verdicts["recorded"]:
+        return Summary("recorded", f"no mismatch {rows_text(report.ran)}")
+    count = len(report.ran)
+    return (
+        Summary("pass", f"{count} of {count} conform") if count else Summary("unsupported", "nothing checked")
+    )
+
+
+class Conduct(NamedTuple):
+    """What some conversions into one format all do with the same special inputs."""
+
+    results: list[Result]
+    outcomes: tuple[str, ...]
+
+
+def conduct_of(library: Library, blocks: bool) -> list[Conduct]:
+    """From float32, or else from the widest source that a conversion has."""
+    integers = {one.name for one in INTEGERS}
+    encoders = [
+        result
+        for result in library.report.ran
+        if result.op == CONVERT
+        and result.source in SOURCES
+        and result.to not in integers
+        and result.behaviour.get("rounding") != "none needed"
+        and ("zero_block" in result.behaviour) == blocks
+    ]
+    sources: dict[str, str] = {}
+    for result in sorted(encoders, key=lambda one: (one.source != "float32", SOURCES.index(one.source))):
+        sources.setdefault(result.to, result.source)
+    alike: dict[tuple[str, tuple[str, ...]], list[Result]] = {}
+    for result in encoders:
+        seen = result.unspecified | result.behaviour
+        outcomes = tuple(seen.get(aspect, "") for aspect in (_BLOCK_ASPECTS if blocks else _ASPECTS))
+        if result.source == sources[result.to] and any(outcomes):
+            alike.setdefault((result.to, outcomes), []).append(result)
+    return [Conduct(results, outcomes) for (_, outcomes), results in alike.items()]
