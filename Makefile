@@ -32,8 +32,14 @@ preview: build
 bench: $(VENV)/with-test $(VENV)/with-fast $(VENV)/with-libraries
 	$(BIN)/python -m tests.benchmarks.speed
 
-results: $(VENV)/with-test $(VENV)/with-libraries
+# Takes hours. For one library: make results TARGETS=eigen
+results: $(VENV)/with-results $(VENV)/with-fast $(VENV)/results
 	$(BIN)/python site/results/record.py $(TARGETS)
+	$(BIN)/python site/results/replay.py $(TARGETS)
+
+$(VENV)/results: site/results/environment.yml | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(abspath $@) --file $<
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

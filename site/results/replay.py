@@ -14,7 +14,7 @@ from columns import RESULTS, prepared
 
 from floatproof import get_format, unpack
 from floatproof.catalog.block import ScaledFormat
-from floatproof.reports.schema import Example
+from floatproof.reports.schema import Example, Result
 from floatproof.site.libraries import Library, load_libraries
 
 _NEXT = "-----"

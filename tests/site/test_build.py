@@ -116,7 +116,7 @@ def test_a_broken_link_fails_the_build_and_leaves_the_earlier_one(out, quick, mo
     def site_with_broken_link(catalog, libraries, vectors, scratch):
         (scratch / "docs").mkdir(parents=True)
         (scratch / "docs" / "index.md").write_text("[there](#nowhere)")
-        return project.build(catalog, scratch)
+        return project.build(catalog, [], scratch)
 
     monkeypatch.setattr(build, "build_site", site_with_broken_link)
     monkeypatch.setattr(project, "_navigation", lambda *_: ["index.md"])

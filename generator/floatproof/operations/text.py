@@ -223,10 +223,10 @@ class Constants(OnText):
         meanings = (_CONSTANTS[name][1] for name in self.constants if self.number(name) == exact)
         return f"in {self.source.name}, that is {' and '.join(meanings)}"
 
-    def switched(self, offered: Setting) -> Self | None:
+    def switched(self, offered: Setting, **promises: Any) -> Self | None:
         """A library may have only some of them."""
         if not offered.constants:
-            return super().switched(offered)
+            return super().switched(offered, **promises)
         shared = [name for name in self.constants if name in offered.constants.split(",")]
         if not shared or self.gives_flags:
             return None

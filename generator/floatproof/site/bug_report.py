@@ -18,7 +18,8 @@ def bug_report(entry: Entry) -> str:
     code = indent(fault.snippet.strip(), "    ")
     if fault.shows_as:
         language = PurePath(about.file).suffix.removeprefix(".")
-        code = f"```{language}\n{fault.snippet.strip()}\n```\n\nSave it as `{about.file}`, and run `{about.run}`."
+        how_to_run = f"Save it as `{about.file}`, and run `{about.run}`."
+        code = f"```{language}\n{fault.snippet.strip()}\n```\n\n{how_to_run}"
     facts = {
         "Version": "; ".join(library.title for library in entry.libraries),
         "System": ", ".join(filter(None, [environment.platform, environment.cpu])),

@@ -1,10 +1,10 @@
-"""From deviating results to distinct faults: those that findings.yaml describes, and else one for each cause."""
+"""From deviating results to distinct faults: those that findings.yaml describes, or one for each cause."""
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from floatproof.catalog.schema import SchemaVersion, Strict, Texts
 from floatproof.reports.schema import Example, Result
@@ -13,7 +13,11 @@ Kind = Literal["fault", "documented", "unpromised"]
 UNEXPLAINED, ERROR = "unexplained", "error"
 
 
-class Selection(Strict, frozen=True):
+class _Frozen(Strict):
+    model_config = ConfigDict(frozen=True)
+
+
+class Selection(_Frozen):
     """Some results. A key that is left out matches anything."""
 
     op: Texts = ()
@@ -36,7 +40,7 @@ class Selection(Strict, frozen=True):
         return all(not listed or value in listed for listed, value in pairs)
 
 
-class Symptom(Selection, frozen=True):
+class Symptom(Selection):
     cause: Texts = ()
     unit: str | None = Field(None, description="Of a block: scales or elements.")
 
@@ -45,7 +49,7 @@ class Symptom(Selection, frozen=True):
         return self.has(result) and has_cause and self.unit in (None, wrong.unit)
 
 
-class Fault(Strict, frozen=True):
+class Fault(_Frozen):
     """One thing that a library does, however many conversions show it."""
 
     id: str = Field(pattern=r"^[a-z0-9_.-]+$", description="Its address. It never changes.")
@@ -57,14 +61,11 @@ class Fault(Strict, frozen=True):
     snippet: str = ""
     got: str = Field("", description="What the snippet prints.")
     right: str = Field("", description="What it should print.")
-    engine: str = Field(
-        "", description="An expression that gives `right` by Floatproof's API, for the tests."
-    )
-    known: str = Field("", description="What the library's documents or its source say of it.")
-    link: str = Field("", pattern="^(https://|$)")
+    engine: str = Field(default="", description="An expression that gives `right`, for the tests.")
+    known: str = Field(default="", description="What the library's documents or its source say of it.")
 
 
-class Section(Strict, frozen=True):
+class Section(_Frozen):
     title: str
     text: str
     findings: tuple[Fault, ...]

@@ -20,7 +20,7 @@ Declared = TypeVar("Declared", bound=Strict)
 _MILDEST_LAST = ("fault", "unpromised", "documented")
 
 
-class Tag(Selection, frozen=True):
+class Tag(Selection):
     """A word for the face of some cells, and what it means."""
 
     device: Texts = ()
@@ -31,8 +31,8 @@ class Tag(Selection, frozen=True):
 class About(Strict):
     title: str = ""
     text: str = ""
-    tracker: str = Field("", pattern="^(https://|$)", description="Where its bugs are reported.")
-    file: str = Field("snippet.py", description="The name under which a finding's snippet is saved.")
+    tracker: str = Field(default="", pattern="^(https://|$)", description="Where its bugs are reported.")
+    file: str = Field(default="snippet.py", description="The name under which a finding's snippet is saved.")
     run: str = "python snippet.py"
     tags: tuple[Tag, ...] = ()
 

@@ -1,5 +1,7 @@
 """Renders the generated pages as Markdown."""
 
+from collections.abc import Mapping
+
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.site.downloads import Downloads
@@ -31,7 +33,7 @@ def render_pages(catalog: Catalog, libraries: list[Library], downloads: Download
         "findings": entries_by_section(libraries),
         "DRAFT_NOTICE": DRAFT_NOTICE,
     }
-    planned: list[tuple[str, str, dict[str, object]]] = [
+    planned: list[tuple[str, str, Mapping[str, object]]] = [
         *((name, name, {}) for name in (*_SINGLE_PAGES, *(f"guides/{guide}" for guide in GUIDES))),
         *((page_of(format), "format", {"format": format}) for format in catalog.formats.values()),
         *((page_of(block), "block", {"format": block}) for block in catalog.blocks.values()),
@@ -40,6 +42,6 @@ def render_pages(catalog: Catalog, libraries: list[Library], downloads: Download
     return {
         f"{page}.md": environment()
         .get_template(f"{template}.md.j2")
-        .render(shared | subject, root="../" * page.count("/"))
+        .render({**shared, **subject}, root="../" * page.count("/"))
         for page, template, subject in planned
     }

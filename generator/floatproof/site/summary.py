@@ -50,6 +50,14 @@ def summary_of(library: Library) -> Summary:
     )
 
 
+def headline_of(libraries: list[Library]) -> str:
+    """A library with reports from several devices is one implementation."""
+    faults = {fault for library in libraries for fault in library.faults if fault.kind == "fault"}
+    at_fault = {library.report.target.name for library in libraries if not faults.isdisjoint(library.faults)}
+    checked = counted(len({library.report.target.name for library in libraries}), "implementation")
+    return f"{counted(len(faults), 'distinct fault')} in {len(at_fault)} of {checked}"
+
+
 class Conduct(NamedTuple):
     """What some conversions into one format all do with the same special inputs."""
 

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from importlib.metadata import version
 
 import mlx.core as mx
 
@@ -29,7 +30,7 @@ _MODES = {"mxfp4": "mxfp4", "mxfp8": "mxfp8_e4m3", "nvfp4": "nvfp4"}
 
 
 class Mlx(Implementation):
-    version = mx.__version__
+    version = version("mlx")
     chunk = 1 << 20
 
     def lack(self, task: Task) -> str | None:
