@@ -20,7 +20,8 @@ from tests.support import EXAMPLES, ROOT, edit, needs
 
 MANUAL = ROOT / "site" / "docs" / "manual"
 BLOCK = re.compile(r"^```(sh|console|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [ROOT / "README.md", *sorted(MANUAL.iterdir())] if BLOCK.search(page.read_text())]
+FIRST_PAGES = [ROOT / "README.md", ROOT / "templates" / "site" / "index.md.j2"]
+PAGES = [page for page in [*FIRST_PAGES, *sorted(MANUAL.iterdir())] if BLOCK.search(page.read_text())]
 
 
 def run(command, folder):
@@ -92,3 +93,14 @@ def test_the_architecture_page_is_enough_to_add_a_target_and_an_operation(tmp_pa
     ]:
         done = run(f"PYTHONPATH=generator floatproof check {arguments}", tmp_path)
         assert done.stdout.splitlines()[-1].startswith(verdict), done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_the_readme_s_first_examples(examples):
+    needs("cc")
+    rows = re.findall(r"\| `(floatproof .*?)` \| (.*) \|", (ROOT / "README.md").read_text())
+    assert len(rows) == 4
+    for command, outcome in rows:
+        done = run(command, examples)
+        assert done.returncode == int("first_try" in command), done.stderr
+        assert [words for words in re.findall("`(.*?)`", outcome) if words not in done.stdout] == []

@@ -15,7 +15,7 @@ from floatproof.catalog.integer import Integer
 from floatproof.reports.schema import CONVERT, Result
 
 # At 30 ns an input or more, each sweep would take minutes. So would that of any `exec:` program.
-TOO_SLOW = {"apytypes", "bitstring", "cpython", "gfloat", "tinygrad"}
+TOO_SLOW = {"apytypes", "bitstring", "cpython", "gcc", "gfloat", "tinygrad"}
 
 
 def checked(column: str, device: str | None) -> Report:

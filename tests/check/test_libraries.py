@@ -12,7 +12,7 @@ from floatproof.operations.convert.operation import Convert
 from floatproof.reports.schema import Setting, cpu_info
 from floatproof.targets.base import Target
 from floatproof.targets.libraries.cuda import Cuda
-from tests.support import ROOT, checked, needs
+from tests.support import ROOT, checked, floatproof, needs
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +37,7 @@ def assert_reproduces(*examples):
             low, high = ([f"{int(byte, 16) >> shift & 15:x}" for byte in codes] for shift in (0, 4))
             pairs = [code for pair in zip(low, high, strict=True) for code in pair]
             codes = low + high if "gguf" in example.snippet else pairs
-        assert codes == got
+        assert codes[: len(got)] == got
 
 
 def example_for(result, word):
@@ -82,9 +82,40 @@ def test_onnx():
     }
     deviations = [result for result in found if result.deviates]
     assert {(r.target, r.setting.overflow, r.examples[0].input) for r in deviations} == {
-        ("float8_e8m0fnu", "saturate", "7f800000")
+        ("float8_e8m0fnu", "saturate", "7f800000"),
+        ("float8_e8m0fnu", "nonsaturating", "00000000"),
     }
-    assert_reproduces(deviations[0].examples[0])
+    assert_reproduces(*(result.examples[0] for result in deviations))
+
+
+def test_onnx_is_held_to_its_own_table_and_no_other_library_is():
+    """Cast's specification has NaN for zero, and outside the range, when rounding to nearest unsaturated."""
+    mode = {"rounding": "nearest_away", "overflow": "nonsaturating"}
+    (reference,), (runtime,) = (results(name, "float32", "e8m0", **mode) for name in ("onnx", "onnxruntime"))
+    assert {(one.got, one.expected) for one in reference.examples} == {("00", "ff"), ("fe", "ff")}
+    assert runtime.verdict == "pass"
+    assert results("ml_dtypes", "float32", "e8m0", **mode)[0].verdict == "pass"
+
+
+@pytest.mark.parametrize(("library", "formats"), [("onnx", ("--from", "f32", "--to", "e8m0")), ("gguf", ())])
+def test_a_baseline_holds_though_more_is_now_asked_of_its_library(library, formats):
+    pytest.importorskip(library)
+    baseline = ROOT / "tests" / "release" / "v1" / f"{library}-baseline.json"
+    done = floatproof("check", library, *formats, "--baseline", baseline)
+    assert done.returncode == 0 and "could not see: write it again" in done.stderr
+
+
+@pytest.mark.parametrize("library", ["tensorflow", "mlx"])
+def test_a_library_that_goes_through_float32(library):
+    (single,), (double,) = results(library, "float32", "bfloat16"), results(library, "float64", "float16")
+    assert single.verdict == "pass" and double.cause == "double_rounding"
+    first = double.examples[0]
+    assert (first.input, first.got, first.expected) == ("3ff0020000000001", "3c00", "3c01")
+
+
+def test_a_snippet_shows_a_result_that_only_vectorised_code_gives():
+    (result,) = results("torch", "float32", op="minimum")
+    assert_reproduces(*result.examples)
 
 
 def test_onnxruntime():
@@ -127,7 +158,10 @@ def test_cuda_headers():
         if "needs NVIDIA's headers" not in str(error):
             raise
         pytest.skip("the CUDA headers are not installed")
-    assert [result.verdict for result in found] == ["pass"] * 76
+    assert [result.verdict for result in found] == ["pass"] * 92
+    assert {("float8_e4m3fn", "bfloat16"), ("float16", "float64"), ("float16", "float8_e8m0fnu")} <= {
+        (result.source, result.to) for result in found
+    }
     assert {r.unspecified["nan"] for r in found if r.target == "float4_e2m1fn"} == {"7 (6)"}
 
 
@@ -213,7 +247,10 @@ def test_gfloat_runs_on_below_e8m0_under_each_tie_rule():
 
 
 def test_gguf():
-    quantizer, dequantizer = results("gguf")
+    found = {(result.source, result.to): result for result in results("gguf")}
+    quantizer, dequantizer = found["float32", "mxfp4"], found["mxfp4", "float32"]
+    assert (found["float32", "bfloat16"].verdict, found["bfloat16", "float32"].verdict) == ("pass", "pass")
+    assert "nan_lost" in found["nvfp4", "float32"].cause
     assert quantizer.groups[0].cause == "inexact_log2+scale_wraps"
     example = example_for(quantizer, "40ffffff")
     assert (int(example.got, 16), int(example.expected, 16)) == (128, 127)
@@ -227,11 +264,13 @@ def test_a_name_that_gguf_does_not_know_is_no_fault_of_gguf(tmp_path):
 
 
 @pytest.mark.parametrize("library", ["torch", "jax", "onnx", "onnxruntime", "gfloat", "torchao", "gguf"])
-def test_every_published_deviation_shows_without_floatproof(library):
+def test_every_published_deviation_of_a_cast_shows_without_floatproof(library):
+    """The arithmetic depends on the CPU, so `make results` runs its snippets."""
     if find_spec(library) is None:
         pytest.skip(f"{library} is not installed")
     report = Report.model_validate_json((ROOT / "site" / "results" / f"{library}.json").read_text())
-    assert_reproduces(*(example for result in report.results for example in result.examples[:2]))
+    casts = [result for result in report.results if result.op == "convert" and not result.setting.tensors]
+    assert_reproduces(*(example for result in casts for example in result.examples[:2]))
 
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ def slow(*row):
         # It has this format, under the name float8_e4m3fnuz.
         ("ml_dtypes", "float32", "binary8p4sf", {}, NOT_DRIVEN),
         ("gfloat", "float32", "tf32", {}, NOT_DRIVEN),
-        ("gguf", "float32", "bfloat16", {}, NOT_DRIVEN),
+        ("gguf", "float32", "float16", {}, NOT_DRIVEN),
         slow("torch", "float32", "float6_e2m3fn", {}, LACKS + "torch has no type"),
         slow("torch", "float32", "fp4", {}, LACKS + "torch has no kernel"),
         slow("jax", "float32", "float6_e2m3fn", {}, LACKS + "XLA cannot compile"),

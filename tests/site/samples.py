@@ -23,6 +23,9 @@ KINDS_OF_PAGE = [
     "names.html",
     "downloads.html",
     "compatibility.html",
+    "findings.html",
+    "libraries/torchao.html",
+    "libraries/mine.html",
 ]
 
 

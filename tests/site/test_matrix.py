@@ -1,4 +1,4 @@
-"""From reports to cells, notes and badges."""
+"""From reports to cells, faults and badges."""
 
 from xml.etree import ElementTree
 
@@ -15,11 +15,11 @@ from tests.support import EXAMPLES, ROOT, floatproof
 
 
 def library(name, *results):
-    return Library(name, report(name, *results), [])
+    return Library(name, report(name, *results))
 
 
 def test_every_result_that_ran_is_in_one_cell():
-    libraries = [*load_libraries(ROOT / "site" / "results", []), Library("mine", user_report(), [])]
+    libraries = [*load_libraries(ROOT / "site" / "results", []), Library("mine", user_report())]
     tables = Matrix(builtin_catalog(), libraries).tables
     cells = [cell for table in tables for row in table.rows for cell in row.cells.values()]
     assert sum(len(cell.ran) for cell in cells) == sum(len(one.report.ran) for one in libraries)
@@ -53,27 +53,46 @@ def test_only_choices_on_which_libraries_differ_are_listed():
     assert (choice.format, givers) == ("float8_e4m3fn", {"saturate": ["a"], "nonsaturating": ["b"]})
 
 
-def test_a_note_goes_with_the_deviation_that_it_names(tmp_path):
+def test_a_described_finding_takes_the_deviations_that_it_names(tmp_path):
     scales = Group(kind="scale", count=1, smallest="1", largest="1", cause="flush")
     results = [
         result("float32", "bfloat16", "fail", cause="flush+other"),
         result("float64", "bfloat16", "fail", cause="flush"),
-        result("float32", "bfloat16", "fail", cause="other"),
-        result("float32", "bfloat16", "pass"),
+        result("float32", "float16", "fail", cause="other"),
+        result("float32", "tf32", "pass"),
         result("float32", "mxfp4", "fail", groups=[scales]),
     ]
     (tmp_path / "user").mkdir()
     for folder in (tmp_path, tmp_path / "user"):
         (folder / "x86.json").write_text(library("x86", *results).report.to_json())
-    (tmp_path / "documented.yaml").write_text(
-        "notes:\n- {target: x86, from: [float32], cause: flush, text: By design.}\n"
-        "- {target: jax, text: No.}\n"
+    (tmp_path / "findings.yaml").write_text(
+        "sections:\n- title: Some\n  text: Text.\n  findings:\n"
+        "  - {id: a, library: x86, kind: documented, title: A., shows_as: [{from: float32, cause: flush}]}\n"
+        "  - {id: b, library: jax, title: B., shows_as: [{cause: other}]}\n"
     )
     with pytest.warns(OptionWarning, match=r"x86\.json gets the badge badges/x86-2\.svg"):
         saved, added = load_libraries(tmp_path, [tmp_path / "user" / "x86.json"])
-    assert [len(saved.notes_on(one)) for one in results] == [1, 0, 0, 0, 1]
-    assert saved.undocumented(results[0]) == ["other"]
-    assert (saved.title, added.title, added.notes) == ("x86", "x86 (x86-2)", [])
+    shown = [[fault.id for fault in saved.faults_of(one)] for one in results]
+    assert shown == [["a", "x86.other"], ["x86.flush"], ["x86.other"], [], ["a"]]
+    assert [saved.verdict_on(one) for one in results] == ["fail", "fail", "fail", "pass", "documented"]
+    assert [fault.id for fault in added.faults] == ["x86-2.flush", "x86-2.other"]
+    assert (saved.title, added.title) == ("x86", "x86 (x86-2)")
+
+
+@pytest.mark.parametrize(
+    ("name", "rules", "verdict"),
+    [
+        ("torchao", ["torchao"], "own"),
+        ("compressed_tensors", ["compressed_tensors"], "own"),
+        ("torchao", ["floor"], "pass"),
+        ("torchao", ["exact", "torchao"], "pass"),
+        ("mine", ["torchao"], "pass"),
+    ],
+)
+def test_a_pass_by_a_library_s_own_recipe_is_marked(name, rules, verdict):
+    passed = result("float32", "nvfp4", "pass", scale_rule=rules)
+    assert library(name, passed).verdict_on(passed) == verdict
+    assert ("no independent evidence" in "".join(library(name, passed).remarks)) == (verdict == "own")
 
 
 def test_a_missing_report_is_named(tmp_path):
@@ -84,11 +103,17 @@ def test_a_missing_report_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("one", "words"),
     [
-        (Library("mine", user_report(), []), ["floatproof: mine<b> on Test & rig 1.0 <i>", "2 of 6 deviate"]),
+        (Library("mine", user_report()), ["floatproof: mine<b> on Test & rig 1.0 <i>", "2 faults"]),
         (library("a", result("float32", "float16", "pass")), ["floatproof: a", "1 of 1 conform"]),
         (library("a", result("float32", "float16", "unsupported")), ["floatproof: a", "nothing checked"]),
-        (Library("a", profile_report(), []), ["floatproof: mylib", "1 of 4 deviate, 1 missing"]),
-        (Library("a", capture_report(), []), ["floatproof: rtl.log", "no mismatch in 7 recorded rows"]),
+        (
+            library(
+                "a", *(result(one, "float16", "fail", cause="truncation") for one in ("float32", "float64"))
+            ),
+            ["floatproof: a", "1 fault"],
+        ),
+        (Library("a", profile_report()), ["floatproof: mylib", "1 fault, 1 missing"]),
+        (Library("a", capture_report()), ["floatproof: rtl.log", "no mismatch in 7 recorded rows"]),
     ],
 )
 def test_a_badge_is_valid_svg_that_gives_the_verdict(one, words):
@@ -101,6 +126,6 @@ def test_a_capture_is_never_green_however_many_kinds_it_covers(tmp_path):
     floatproof("verify", EXAMPLES / "capture.csv", "--from", "float32", "--to", "e4m3fn", "--json", saved)
     captured = load(saved, Report)
     captured.results[0] = captured.results[0].model_copy(update={"not_covered": []})
-    drawn = ElementTree.fromstring(badge(Library("a", captured, [])))
+    drawn = ElementTree.fromstring(badge(Library("a", captured)))
     assert drawn[0].text.endswith("no mismatch in 7 recorded rows")
     assert drawn[1].get("fill") == "#666"

@@ -15,13 +15,16 @@ from floatproof.catalog.format import Format
 from floatproof.site.libraries import Library
 
 GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes")
-_MANUAL = (
-    *("quick-start", "checking", "causes", "profiles", "blocks", "tensors", "arithmetic", "integers"),
-    *("hardware", "dot", "matmul"),
-    *("exhaustive", "captures", "checkpoints"),
-    *("ci", "exports", "files", "catalog", "recipes", "units", "conventions"),
-    *("cli", "api", "performance", "limits", "architecture"),
-)
+_MANUAL = {
+    "Start": ("quick-start",),
+    "Check a converter": ("checking", "causes", "profiles", "exhaustive", "integers", "ci"),
+    "Check a quantizer or a model": ("blocks", "tensors", "checkpoints"),
+    "Check arithmetic": ("arithmetic", "dot", "matmul"),
+    "Test hardware": ("exports", "hardware", "captures"),
+    "Declare your own": ("catalog", "recipes", "units", "conventions"),
+    "Look up": ("cli", "api", "files", "performance", "limits"),
+    "Work on Floatproof": ("architecture", "recording"),
+}
 
 
 def page_of(format: AnyFormat) -> str:
@@ -39,7 +42,7 @@ def require_mkdocs() -> None:
 def build(catalog: Catalog, libraries: list[Library], project: Path) -> Path:
     """Build project/docs, and return the folder of the finished site."""
     settings = (data_root() / "site" / "mkdocs.yml").read_text(encoding="utf-8")
-    navigation = yaml.safe_dump({"nav": _navigation(catalog, libraries, project / "docs")})
+    navigation = yaml.safe_dump({"nav": _navigation(catalog, libraries)})
     (project / "mkdocs.yml").write_text(settings + navigation, encoding="utf-8")
     # With --quiet, --strict would let a broken link pass.
     command = [sys.executable, "-P", "-m", "mkdocs", "build", "--strict", "--site-dir", "site"]
@@ -51,7 +54,7 @@ def build(catalog: Catalog, libraries: list[Library], project: Path) -> Path:
     return project / "site"
 
 
-def _navigation(catalog: Catalog, libraries: list[Library], docs: Path) -> list[object]:
+def _navigation(catalog: Catalog, libraries: list[Library]) -> list[object]:
     scalars = catalog.formats.values()
     groups: dict[str, list[AnyFormat]] = {
         "Common formats": [format for format in scalars if format.common],
@@ -76,6 +79,6 @@ def _navigation(catalog: Catalog, libraries: list[Library], docs: Path) -> list[
         "Findings": "findings.md",
         "Compatibility": ["compatibility.md", *(f"libraries/{library.slug}.md" for library in libraries)],
         "Downloads": "downloads.md",
-        "Manual": [f"manual/{name}.md" for name in _MANUAL if (docs / "manual" / f"{name}.md").exists()],
+        "Manual": [{task: [f"manual/{name}.md" for name in names]} for task, names in _MANUAL.items()],
     }
-    return [{title: content} for title, content in sections.items() if content]
+    return [{title: content} for title, content in sections.items()]
