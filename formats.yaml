@@ -496,7 +496,7 @@ recipes:
       cleared_when: s == 0
       zeros: input_lost
     llama_quantize:
-      writer: llama.cpp
+      writer: llama.cpp and ggml
       version: b9222
       source: ggml's src/ggml-quants.c and src/ggml-impl.h
       note: It has no tensor scale.
@@ -630,7 +630,7 @@ recipes:
       ties: toward_zero
       zeros: lost
     gguf:
-      writer: ggml and the gguf package
+      writer: ggml and gguf
       version: gguf 0.19.0, llama.cpp b9222
       source: ggml's src/ggml-quants.c
       note: Its logarithm is taken as exact here.

@@ -37,7 +37,7 @@ sections:
       - id: jax-fp4-six-to-integer
         library: jax
         title: Casting FP4's 6 to an integer gives the integer type's largest value.
-        shows_as: [{op: convert, from: float4_e2m1fn}]
+        shows_as: [{op: convert, from: float4_e2m1fn, cause: [overflow_threshold, unexplained]}]
         input: 6, from float4_e2m1fn to int32
         snippet: |
           import jax.numpy as jnp
@@ -125,7 +125,7 @@ sections:
       - id: torch-e5m2fnuz-eps
         library: torch
         title: The eps of float8_e5m2fnuz is half the spacing of its values above 1.
-        shows_as: [{op: constants}]
+        shows_as: [{op: constants, from: float8_e5m2fnuz, cause: unexplained}]
         input: torch.finfo(torch.float8_e5m2fnuz)
         snippet: |
           import torch
@@ -136,7 +136,7 @@ sections:
       - id: jax-e8m0-nextafter
         library: jax
         title: In E8M0, nextafter goes the wrong way where one operand is 2 or more and the other is not.
-        shows_as: [{op: next_after, from: float8_e8m0fnu}]
+        shows_as: [{op: next_after, from: float8_e8m0fnu, cause: unexplained}]
         input: from 1 toward 2
         snippet: |
           import jax.numpy as jnp
@@ -268,7 +268,7 @@ sections:
       - id: onnx-e8m0-infinity
         library: onnx
         title: With saturate=1, infinity gives NaN in E8M0.
-        shows_as: [{overflow: saturate}]
+        shows_as: [{overflow: saturate, cause: different_policy}]
         input: infinity. The snippet prints the code, where 254 is the largest value and 255 is NaN.
         snippet: |
           import numpy as np, onnx, onnx.reference
@@ -283,7 +283,7 @@ sections:
       - id: onnx-e8m0-out-of-range
         library: onnx
         title: With saturate=0 and rounding to nearest, zero and inputs outside E8M0's range give its end values, not NaN.
-        shows_as: [{overflow: nonsaturating}]
+        shows_as: [{overflow: nonsaturating, cause: ignores_own_specification}]
         input: 0. The snippet prints the code, where 0 is 2^-127 and 255 is NaN.
         snippet: |
           import numpy as np, onnx, onnx.reference
@@ -491,7 +491,7 @@ sections:
       - id: bitstring-bfloat16-sticky-bits
         library: bitstring
         title: Packing a bfloat ignores the low bits of its input, so a value just past a tie rounds as the tie.
-        shows_as: [{to: bfloat16}]
+        shows_as: [{to: bfloat16, cause: lost_sticky_bits}]
         input: 1 + 2^-8 + 2^-23, which is a float32
         snippet: |
           import bitstring
@@ -515,7 +515,7 @@ sections:
       - id: dotnet-half-fma
         library: dotnet
         title: Half.FusedMultiplyAdd rounds twice, through float32.
-        shows_as: [{op: fma}]
+        shows_as: [{op: fma, cause: double_rounding}]
         input: 320 × 128.25 + 2^-24
         snippet: |
           Half y = Half.FusedMultiplyAdd((Half)320, (Half)128.25, Half.Epsilon);
@@ -526,7 +526,7 @@ sections:
       - id: eigen-fma
         library: eigen
         title: The fused multiply-add of half and of bfloat16 rounds twice, through float32.
-        shows_as: [{op: fma}]
+        shows_as: [{op: fma, cause: double_rounding}]
         input: 320 × 128.25 + 2^-24, in half
         snippet: |
           #include <cstdio>
@@ -540,7 +540,7 @@ sections:
       - id: torch-sqrt
         library: torch
         title: On the CPU, the square root of a float32 or a float64 is sometimes one step off.
-        shows_as: [{op: sqrt}]
+        shows_as: [{op: sqrt, cause: unexplained}]
         input: 2.25 + 2^-22, in float32
         snippet: |
           import torch
@@ -672,7 +672,7 @@ sections:
       - id: java-float16-text
         library: java
         title: Float16.valueOf(String) rounds twice, through double, where the result is subnormal.
-        shows_as: [{op: parse}]
+        shows_as: [{op: parse, cause: double_rounding}]
         input: text that is just above 2^-25, which is half the smallest value. The snippet prints the code.
         snippet: |
           import jdk.incubator.vector.Float16;
@@ -689,7 +689,7 @@ sections:
       - id: numpy-text
         library: numpy
         title: Text is read into float16 and float32 by rounding twice, through float64.
-        shows_as: [{op: parse}]
+        shows_as: [{op: parse, cause: double_rounding}]
         input: "1.00048828125000000001"
         snippet: |
           import numpy as np
@@ -700,7 +700,7 @@ sections:
       - id: ml-dtypes-text
         library: ml_dtypes
         title: Text is read by rounding twice, through float64.
-        shows_as: [{op: parse}]
+        shows_as: [{op: parse, cause: double_rounding}]
         input: 1.00390625000000000001, to bfloat16
         snippet: |
           import ml_dtypes
@@ -711,7 +711,7 @@ sections:
       - id: numpy-nextafter-zero
         library: numpy
         title: In float16, nextafter from one zero toward the other keeps the first sign, unlike in float32 and in C.
-        shows_as: [{op: next_after}]
+        shows_as: [{op: next_after, cause: wrong_zero_sign}]
         input: from 0 toward -0
         snippet: |
           import numpy as np
@@ -766,6 +766,8 @@ sections:
         shows_as:
           - cause: flushes_subnormals
           - {op: [next_after, maximum], cause: unexplained}
+          - {op: [minimum, maximum], from: bfloat16, cause: position_dependent}
+          - {op: maximum, from: float64, cause: position_dependent}
         input: 2^-127, from float32 to float64
         snippet: |
           import numpy as np, tensorflow as tf
@@ -905,7 +907,9 @@ sections:
         <<: &minimum
           kind: unpromised
           title: A minimum or a maximum of 0 and -0 may be either zero.
-          shows_as: [{op: [minimum, maximum, minimum_number, maximum_number]}]
+          shows_as:
+            - op: [minimum, maximum, minimum_number, maximum_number]
+              cause: [wrong_zero_sign, position_dependent, other_minimum_family]
           input: the minimum of 0 and -0
           got: "0.0"
           right: "-0.0"

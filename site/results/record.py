@@ -16,6 +16,7 @@ from floatproof.reports.schema import CONVERT, Result
 
 # At 30 ns an input or more, each sweep would take minutes. So would that of any `exec:` program.
 TOO_SLOW = {"apytypes", "bitstring", "cpython", "gcc", "gfloat", "tinygrad"}
+AS_THE_PROFILE_SAYS: dict[str, str | None] = {}
 
 
 def checked(column: str, device: str | None) -> Report:
@@ -49,7 +50,7 @@ def _sweeps(results: Iterable[Result]) -> dict[str, list[dict[str, str | None]]]
         switches = {"rounding": result.setting.rounding, "overflow": result.setting.overflow}
         settings = found.setdefault(result.to, [])
         if result.entry:
-            settings[:] = [{}]
+            found[result.to] = [AS_THE_PROFILE_SAYS]
         elif not settings or settings[0]["rounding"] == switches["rounding"]:
             settings.append(switches)
     return found

@@ -168,3 +168,5 @@ def test_a_baseline_from_before_modelopt_was_corrected_still_holds(tmp_path):
     status, (result,) = checked(*arguments, cwd=tmp_path)
     assert (status, result["cause"]) == (1, "different_scale_rule") and "modelopt_0_44" in result["detail"]
     assert floatproof("check", *arguments, "--baseline", "baseline.json", cwd=tmp_path).returncode == 0
+    edit(tmp_path / "baseline.json", '"deviations"', '"knows_tensors": true, "deviations"')
+    assert floatproof("check", *arguments, "--baseline", "baseline.json", cwd=tmp_path).returncode == 1

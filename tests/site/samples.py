@@ -36,7 +36,7 @@ def result(source, target, verdict, **more):
 def user_report():
     chopped = Example(input="3dcccccd", got="3dcc", expected="3dcd", reason=HOSTILE, snippet=SNIPPET)
     return Report(
-        target=TargetInfo(name="mine<b>", version="1.0 <i>", device="Test & rig"),
+        target=TargetInfo(name="mine</title><b>", version="1.0 <i>", device="Test & rig"),
         environment=Environment(date="2026-01-02", cpu="Some CPU"),
         results=[
             result(

@@ -6,12 +6,14 @@ import pytest
 
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError, OptionWarning
-from floatproof.reports.schema import Group, Report, load
+from floatproof.reports.schema import Finding, Group, Report, load
 from floatproof.site.badge import badge
 from floatproof.site.libraries import Library, load_libraries
 from floatproof.site.matrix import Matrix
 from tests.site.samples import capture_report, profile_report, report, result, user_report
 from tests.support import EXAMPLES, ROOT, floatproof
+
+ALLOWED = Finding(cause="truncation", detail="it chops", count=1, out_of=2, allowed=True)
 
 
 def library(name, *results):
@@ -84,15 +86,18 @@ def test_a_described_finding_takes_the_deviations_that_it_names(tmp_path):
     [
         ("torchao", ["torchao"], "own"),
         ("compressed_tensors", ["compressed_tensors"], "own"),
+        ("ggml", ["gguf"], "own"),
         ("torchao", ["floor"], "pass"),
         ("torchao", ["exact", "torchao"], "pass"),
         ("mine", ["torchao"], "pass"),
     ],
 )
 def test_a_pass_by_a_library_s_own_recipe_is_marked(name, rules, verdict):
-    passed = result("float32", "nvfp4", "pass", scale_rule=rules)
+    passed = result("float32", "nvfp4", "pass", scale_rule=rules, entry="glue.c:quantize")
     assert library(name, passed).verdict_on(passed) == verdict
-    assert ("no independent evidence" in "".join(library(name, passed).remarks)) == (verdict == "own")
+    assert ("no independent evidence" in "".join(library(name, passed).remarks_on([passed]))) == (
+        verdict == "own"
+    )
 
 
 def test_a_missing_report_is_named(tmp_path):
@@ -103,7 +108,7 @@ def test_a_missing_report_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("one", "words"),
     [
-        (Library("mine", user_report()), ["floatproof: mine<b> on Test & rig 1.0 <i>", "2 faults"]),
+        (Library("mine", user_report()), ["floatproof: mine</title><b> on Test & rig 1.0 <i>", "2 faults"]),
         (library("a", result("float32", "float16", "pass")), ["floatproof: a", "1 of 1 conform"]),
         (library("a", result("float32", "float16", "unsupported")), ["floatproof: a", "nothing checked"]),
         (
@@ -111,6 +116,14 @@ def test_a_missing_report_is_named(tmp_path):
                 "a", *(result(one, "float16", "fail", cause="truncation") for one in ("float32", "float64"))
             ),
             ["floatproof: a", "1 fault"],
+        ),
+        (
+            library("a", *(result("float32", "float16", "fail", entry=one) for one in ("a.c:f", "a.c:g"))),
+            ["floatproof: a", "2 faults"],
+        ),
+        (
+            library("a", result("float32", "float16", "pass", findings=[ALLOWED])),
+            ["floatproof: a", "no fault, 1 allowed"],
         ),
         (Library("a", profile_report()), ["floatproof: mylib", "1 fault, 1 missing"]),
         (Library("a", capture_report()), ["floatproof: rtl.log", "no mismatch in 7 recorded rows"]),

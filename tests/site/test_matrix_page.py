@@ -41,7 +41,7 @@ def test_a_matrix_cell_opens_onto_its_evidence(visit, scripts):
     cell("bfloat16").press("Enter")
     opened = page.get_by_role("dialog", name="float32 to bfloat16")
     for words in (
-        "mine<b> 1.0 <i> on Test & rig",
+        "mine</title><b> 1.0 <i> on Test & rig",
         "2026-01-02",
         "Some CPU",
         "truncation",
@@ -70,6 +70,7 @@ def test_a_cell_says_how_much_its_verdict_shows(visit):
         "cuda-cuda.float32.float8_e5m2": "✓ conforms; 2 policies; partly software; ● exhaustive",
         "cuda-cuda.float8_e5m2.float16": "✓ conforms; ● exhaustive",
         "x86.float32.bfloat16": "◆ documented; ● exhaustive",
+        "mlx.minimum.float16.float16": "◇ not promised",
         "torchao.float32.nvfp4": "≡ own recipe; torchao",
         "cuda.float16.float4_e2m1fn": "✓ conforms; ● exhaustive",
     }
@@ -143,6 +144,7 @@ def test_a_library_s_page_says_what_it_does_at_the_ends_of_a_range(site):
 def test_a_user_s_report_stays_text_among_the_findings(site):
     for path in ("findings.html", "libraries/mine.html"):
         assert " ".join(HOSTILE.split()) in read(site / path).text
+    assert "</title><b>" not in (site / "libraries" / "mine.html").read_text()
 
 
 def test_no_row_has_only_dashes(site):

@@ -38,7 +38,7 @@ def print_report(
     remarks = [
         f"{report.results[at].name} is known: {reasons[at]}" for at in known if reasons and at in reasons
     ]
-    for remark in dict.fromkeys([*remarks, *provenance.remarks(report)]):
+    for remark in dict.fromkeys([*remarks, *provenance.remarks(report.target, report.results)]):
         say(f"\n{wrapped(remark)}")
     if not verbose and any(example.snippet for result in failed for example in result.examples):
         say("\nFor more examples, and code that reproduces them, add --verbose.")

@@ -22,7 +22,8 @@ from floatproof.operations.convert.cases import tested_ranks
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.operation import Case, RoundingParameters, RoundsOnce
+from floatproof.operations.rounding.operation import Case, RoundsOnce
+from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import Setting
 

@@ -96,10 +96,11 @@ def _was_beyond(baseline: Baseline, report: Report, result: Result) -> bool:
     """Whether the same command, in the release that wrote the baseline, could not see this deviation."""
     if baseline.release or not result.deviates:
         return False
-    was_right = f"{FORMERLY_RIGHT:016x}" in result.former_fingerprints
-    gained = _DRIVEN_SINCE_0_2.get(result.entry or report.target.name, set())
-    if was_right or gained & {result.source, result.to}:
+    if _DRIVEN_SINCE_0_2.get(result.entry or report.target.name, set()) & {result.source, result.to}:
         return True
+    if f"{FORMERLY_RIGHT:016x}" in result.former_fingerprints:
+        # The recipe was corrected in the release that brought tensors, and ONNX's table in 0.2.
+        return not (result.setting.scale_rule and baseline.knows_tensors)
     # A library that is asked for all that it has is now asked for more.
     is_among_all = result.entry is None and not all(one.setting.tensors for one in report.results)
     return bool(result.setting.tensors) and is_among_all and not baseline.knows_tensors

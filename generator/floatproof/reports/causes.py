@@ -29,7 +29,8 @@ _OF_CASTS = (
     *("misplaced_field", "stuck_bits", "stray_bit", "sign_lost", "wrong_sign", "subnormals_as_normals"),
     *("subnormals_misscaled", "flushes_subnormals", "underflow_threshold", "shift_wraps", "exponent_wraps"),
     *("overflow_before_rounding", "overflow_threshold", "different_clamp", "different_policy"),
-    *("mixed_policies", "constant_output", "top_binade_as_special", "specials_as_numbers"),
+    *("mixed_policies", "ignores_own_specification"),
+    *("constant_output", "top_binade_as_special", "specials_as_numbers"),
     *("special_to_constant", "nan_lost", "zero_sign_lost", "wrong_zero_sign", "negative_zero_as_nan"),
     *("different_nan_code", "different_tininess"),
 )

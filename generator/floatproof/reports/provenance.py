@@ -1,38 +1,32 @@
 """Whether a pass is evidence: a recipe that was taken from a library is bound to fit that library."""
 
-import re
+from collections.abc import Iterable
 
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import normal_name
-from floatproof.catalog.recipe import Precision, Recipe
-from floatproof.reports.schema import Report, Result
+from floatproof.catalog.recipe import Precision
+from floatproof.reports.schema import Result, TargetInfo
 
 
-def passes_by_own_recipe(report: Report, result: Result) -> bool:
+def passes_by_own_recipe(target: TargetInfo, result: Result) -> bool:
     """An exact rule from elsewhere that fits too is independent evidence."""
-    if result.verdict != "pass":
+    if result.verdict != "pass" or not result.scale_rule:
         return False
-    library = normal_name(result.entry or report.target.name)
+    names = {normal_name(name) for name in (target.name, result.entry) if name}
     fitting = [recipe for recipe in builtin_catalog().recipes if recipe.name in result.scale_rule]
-    others = [recipe for recipe in fitting if not _is_taken_from(library, recipe)]
+    others = [one for one in fitting if names.isdisjoint(map(normal_name, one.writer.split(" and ")))]
     return len(others) < len(fitting) and not any(one.precision == Precision.EXACT for one in others)
 
 
-def _is_taken_from(library: str, recipe: Recipe) -> bool:
-    return library in map(normal_name, re.split(r" and (?:the )?| package", recipe.writer))
-
-
-def caveat(report: Report, result: Result) -> str:
-    """Nothing, unless it passes by its own recipe."""
-    if not passes_by_own_recipe(report, result):
-        return ""
-    return (
-        f"A pass by the recipe {' or '.join(result.scale_rule)} is no independent evidence: Floatproof took "
-        "that recipe from this same library. It shows that the library is consistent, and has not changed."
-    )
-
-
-def remarks(report: Report) -> list[str]:
-    """All that a reader must know about a report's results, each once."""
-    every = (note for result in report.results for note in (*result.notes, caveat(report, result)))
-    return list(dict.fromkeys(filter(None, every)))
+def remarks(target: TargetInfo, results: Iterable[Result]) -> list[str]:
+    """All that a reader must know about some results, each once."""
+    found = []
+    for result in results:
+        found += result.notes
+        if passes_by_own_recipe(target, result):
+            found.append(
+                f"A pass by the recipe {' or '.join(result.scale_rule)} is no independent evidence: "
+                "Floatproof took that recipe from this same library. It shows that the library is "
+                "consistent, and has not changed."
+            )
+    return list(dict.fromkeys(found))

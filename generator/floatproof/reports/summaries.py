@@ -67,7 +67,7 @@ def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, 
     for index, problem in problems.items():
         lines += _section(report.results[index], problem)
     notes = [f"{report.results[index].name} is known: {reason}" for index, reason in reasons.items()]
-    notes += provenance.remarks(report)
+    notes += provenance.remarks(report.target, report.results)
     return "\n".join([*lines, *(f"\n{_text(note)}" for note in notes)]) + "\n"
 
 

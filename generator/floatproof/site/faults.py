@@ -41,12 +41,11 @@ class Selection(_Frozen):
 
 
 class Symptom(Selection):
-    cause: Texts = ()
+    cause: Texts = Field(min_length=1, description="Required, so that no finding swallows a new fault.")
     unit: str | None = Field(None, description="Of a block: scales or elements.")
 
     def fits(self, result: Result, wrong: "Wrong") -> bool:
-        has_cause = not self.cause or wrong.cause in self.cause
-        return self.has(result) and has_cause and self.unit in (None, wrong.unit)
+        return self.has(result) and wrong.cause in self.cause and self.unit in (None, wrong.unit)
 
 
 class Fault(_Frozen):
@@ -123,7 +122,8 @@ def faults_in(slug: str, results: Iterable[Result], described: Sequence[Fault]) 
 def _from_the_report(slug: str, result: Result, wrong: Wrong) -> Fault:
     """Without a cause, nothing says that two conversions have the same fault."""
     has_cause = wrong.cause not in (UNEXPLAINED, ERROR)
-    name = wrong.cause if has_cause else f"{wrong.cause}.{result.op}.{result.source}.{result.to}"
+    place = [] if has_cause else [result.entry, result.op, result.source, result.to]
+    name = ".".join(filter(None, [wrong.cause, *place]))
     example = wrong.example or Example(input="")
     snippets = (one.snippet for one in result.examples if one.input == example.input)
     words = wrong.detail or "some results are wrong"

@@ -101,10 +101,13 @@ class Library:
             tag for tag in self.about.tags if (not tag.device or device in tag.device) and tag.has(result)
         ]
 
+    def remarks_on(self, results: list[Result]) -> list[str]:
+        tagged = (tag.text for result in results for tag in self.tags_on(result))
+        return list(dict.fromkeys([*tagged, *remarks(self.report.target, results)]))
+
     @property
-    def remarks(self) -> list[str]:
-        tagged = (tag.text for result in self.report.ran for tag in self.tags_on(result))
-        return list(dict.fromkeys([*tagged, *remarks(self.report)]))
+    def allowed(self) -> list[str]:
+        return list(dict.fromkeys(cause for result in self.report.results for cause in result.allowed))
 
     def verdict_on(self, result: Result) -> str:
         """As the site shows it. Some passes show less than others, and some deviations are no faults."""
@@ -115,7 +118,7 @@ class Library:
             return result.verdict if kind == "fault" else kind
         if result.verdict == "pass" and result.is_capture:
             return "recorded"
-        return "own" if passes_by_own_recipe(self.report, result) else result.verdict
+        return "own" if passes_by_own_recipe(self.report.target, result) else result.verdict
 
 
 class Entry(NamedTuple):

@@ -81,6 +81,20 @@ class Cell:
         return "".join(_POLICY_WORDS.get(policy, policy) for policy in policies)
 
     @property
+    def in_full_and_in_brief(self) -> tuple[list[Result], list[Result]]:
+        """Of many settings, only the first that shows each set of faults is worth a whole section."""
+        in_full, in_brief, shown = [], [], []
+        for result in sorted(self.results, key=lambda one: not one.is_problem):
+            faults = self.library.faults_of(result)
+            is_news = result.deviates and faults not in shown
+            if is_news or (result.verdict != "unsupported" and len(self.ran) <= 2):
+                in_full.append(result)
+                shown.append(faults)
+            else:
+                in_brief.append(result)
+        return in_full, in_brief
+
+    @property
     def exhaustive_count(self) -> int:
         return sum(result.exhaustive for result in self.ran)
 
@@ -108,6 +122,14 @@ class Table(NamedTuple):
     topics: tuple[str, ...]
     libraries: list[Library]
     rows: list[Row]
+
+    def by_verdict(self, library: Library) -> dict[str, list[Row]]:
+        """The rows in which it has a result, the worst first."""
+        found: dict[str, list[Row]] = {verdict: [] for verdict in _WORST_FIRST}
+        for row in self.rows:
+            if library in row.cells and not row.cells[library].is_empty:
+                found[row.cells[library].verdict].append(row)
+        return {verdict: rows for verdict, rows in found.items() if rows}
 
 
 class Choice(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from floatproof.catalog.catalog import SOURCES
 from floatproof.catalog.integer import INTEGERS
 from floatproof.reports.schema import CONVERT, Result
-from floatproof.site.libraries import Library
+from floatproof.site.libraries import Entry, Library, entries_by_section
 
 _ASPECTS = ("finite_overflow", "infinity", "nan", "subnormals")
 _BLOCK_ASPECTS = ("zero_block", "infinity", "nan")
@@ -33,6 +33,7 @@ def summary_of(library: Library) -> Summary:
         "missing": verdicts["missing"],
         "documented": kinds["documented"],
         "not promised": kinds["unpromised"],
+        "allowed": len(library.allowed),
         "by its own recipe": verdicts["own"],
     }
     others = [f"{count} {words}" for words, count in rest.items() if count]
@@ -50,6 +51,20 @@ def summary_of(library: Library) -> Summary:
     )
 
 
+def count_of_others(libraries: list[Library]) -> int:
+    """The distinct deviations that are no faults."""
+    return len({fault for library in libraries for fault in library.faults if fault.kind != "fault"})
+
+
+def highlights_of(libraries: list[Library], count: int) -> list[Entry]:
+    """The most harmful findings, of as many libraries."""
+    found: dict[str, Entry] = {}
+    for entries in entries_by_section(libraries).values():
+        for entry in entries:
+            found.setdefault(entry.fault.library, entry)
+    return list(found.values())[:count]
+
+
 def headline_of(libraries: list[Library]) -> str:
     """A library with reports from several devices is one implementation."""
     faults = {fault for library in libraries for fault in library.faults if fault.kind == "fault"}
@@ -63,6 +78,15 @@ class Conduct(NamedTuple):
 
     results: list[Result]
     outcomes: tuple[str, ...]
+
+    @property
+    def settings(self) -> str:
+        words = list(dict.fromkeys(filter(None, (str(result.setting) for result in self.results))))
+        if len(words) > 3:
+            words[1:] = [f"and {len(words) - 1} more"]
+        if (source := self.results[0].source) != "float32":
+            words.insert(0, f"from {source}")
+        return "; ".join(words)
 
 
 def conduct_of(library: Library, blocks: bool) -> list[Conduct]:

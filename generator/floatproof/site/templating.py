@@ -14,7 +14,6 @@ from floatproof.exact.scalar import decode
 from floatproof.exact.text import field_widths
 from floatproof.operations import golden
 from floatproof.operations.dot import wording as dot_wording
-from floatproof.reports import provenance
 from floatproof.site import markup, names, plots, recipes, summary, tables, units, worked
 from floatproof.site.bug_report import bug_report
 from floatproof.site.downloads import size_text
@@ -55,7 +54,6 @@ def environment() -> Environment:
         recipes=recipes,
         page_of=page_of,
         bug_report=bug_report,
-        provenance=provenance,
         summary=summary,
         field_widths=field_widths,
         golden=golden,

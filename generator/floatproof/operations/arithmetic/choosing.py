@@ -23,7 +23,7 @@ from floatproof.operations.arithmetic.slips import OtherFamily
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import ShownByOperand
 from floatproof.operations.rounding.models import Slip
-from floatproof.operations.rounding.operation import RoundingParameters
+from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.task import Sources
 
 

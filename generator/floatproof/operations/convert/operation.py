@@ -23,7 +23,8 @@ from floatproof.operations.golden import Document
 from floatproof.operations.reference import Reference
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import Roundings, ShownByOperand
-from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundingParameters, RoundsOnce
+from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundsOnce
+from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.task import Sources, Test
 from floatproof.reports.schema import CONVERT
 

@@ -17,7 +17,8 @@ from floatproof.exact.number import Number
 from floatproof.exact.recipes import CAST
 from floatproof.operations.batch import Column
 from floatproof.operations.parameters import Options, Parameters
-from floatproof.operations.rounding.operation import ON_VECTORS_ONLY, RoundingParameters
+from floatproof.operations.rounding.operation import ON_VECTORS_ONLY
+from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.task import Task
 from floatproof.reports.schema import CONVERT
 

@@ -14,7 +14,7 @@ from floatproof.arrays.shift import HALF
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
-from floatproof.exact.mode import Mode, Policy, Rounding
+from floatproof.exact.mode import Leeway, Mode, Policy, Rounding
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import code_and_value, mix, value_text
 
@@ -107,6 +107,9 @@ class Roundings(Batch):
     @property
     def unspecified(self) -> dict[str, Array]:
         nan, zero = self.parts.nan, self.parts.zero
+        if Leeway.ZERO_IS_UNDER in self.task.mode.leeway:
+            # Of the zeros, only -0 is left open, as a negative number is.
+            zero = np.zeros_like(zero)
         classes = {"nan": self.free & nan, "zero": self.free & zero, "negative": self.free & ~nan & ~zero}
         return {name: rows for name, rows in classes.items() if rows.any()}
 

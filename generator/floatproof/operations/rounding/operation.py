@@ -4,16 +4,15 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import LEADING_BIT, Parts
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.exact.explain import Conversion, explain_number
@@ -25,7 +24,6 @@ from floatproof.exact.flags import (
     flags_of_operation,
     quiet_as_fp8,
     quiet_choices,
-    tininess_named,
 )
 from floatproof.exact.mode import (
     POLICIES,
@@ -37,8 +35,6 @@ from floatproof.exact.mode import (
     Rounding,
     get_mode,
     leeways,
-    policy_named,
-    rounding_named,
     without_policy,
 )
 from floatproof.exact.number import Number
@@ -46,10 +42,11 @@ from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import checked_code
 from floatproof.operations.batch import FLAGS, Batch, Column
 from floatproof.operations.golden import Document
-from floatproof.operations.parameters import TENSOR_OPTIONS, NanCodes, Options, Parameters
+from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import KINDS, Roundings
 from floatproof.operations.rounding.models import Slip
+from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.table import Table
 from floatproof.operations.task import Sources, Task
@@ -59,26 +56,6 @@ MAX_LISTED_BITS = 16
 """Operands of so many bits together are all among the cases."""
 MAX_SWEPT_BITS = 32
 ON_VECTORS_ONLY = "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
-
-
-class RoundingParameters(Parameters):
-    rounding: Annotated[Rounding, BeforeValidator(rounding_named)] | None = None
-    overflow: Annotated[Policy, BeforeValidator(policy_named)] | None = None
-    random_bits: int | None = None
-    strict_nan: NanCodes = ()
-    tininess: Annotated[str, BeforeValidator(tininess_named)] = "after"
-    fp8_flags: Annotated[
-        str, BeforeValidator(lambda name: choose("FP8 flags", name, ("quiet", "invalid")))
-    ] = "quiet"
-    inexact: (
-        Annotated[str, BeforeValidator(lambda name: choose("inexact", name, ("raised", "quiet")))] | None
-    ) = None
-    flags: Annotated[bool | None, AfterValidator(lambda asked: asked or None)] = None
-    promised: Leeway = Leeway(0)
-    """The choice that a library's own specification makes, where any other library is free."""
-
-    def mode(self, to: Format) -> Mode:
-        return get_mode(to, self.rounding, self.overflow, self.random_bits)._replace(leeway=self.promised)
 
 
 class RoundsOnce(Task):
@@ -210,9 +187,12 @@ class RoundsOnce(Task):
             self.in_effect(Mode(rounding, policy, usual.random_bits, leeway))
             for rounding in (ROUNDINGS if is_any_rounding else [usual.rounding])
             for policy in (POLICIES if is_any_policy else [usual.overflow])
-            for leeway in ([asked.promised] if asked.promised else leeways(to, policy))
+            for leeway in self.leeways(policy)
         )
         return list(dict.fromkeys(modes))
+
+    def leeways(self, policy: Policy) -> Sequence[Leeway]:
+        return [self.parameters.promised] if self.parameters.promised else leeways(self.to, policy)
 
     @property
     def without_promise(self) -> Self:

@@ -53,6 +53,7 @@ def exact_faults(reference: "RoundingReference") -> Iterator[Fault]:
         words = "anything above max overflows, even if it would round to max"
         yield Fault("overflow_before_rounding", words, Step.RANK, _overflow_early)
     yield from _other_policies(reference)
+    yield from _other_choices(reference)
     if to.has_negative_zero:
         for which, words in _ZERO_SIGNS.items():
             yield Fault("zero_sign_lost", words, Step.CODES, _lose_zero_sign, (which,))
@@ -140,8 +141,16 @@ def _other_policies(reference: "RoundingReference") -> Iterator[Fault]:
         if any(mode.overflow == policy for mode in task.modes):
             cause, words = "mixed_policies", f"it follows {policy}, where otherwise it follows {meant}"
         if policy != meant:
-            for leeway in leeways(task.to, policy):
+            for leeway in task.leeways(policy):
                 yield Fault(cause, words, Step.SETTINGS, _keep_to, (policy, leeway))
+
+
+def _other_choices(reference: "RoundingReference") -> Iterator[Fault]:
+    if reference.task.parameters.promised:
+        policy = reference.mode.overflow
+        words = "outside the format's range, it does not do what its own specification requires"
+        for leeway in leeways(reference.task.to, policy):
+            yield Fault("ignores_own_specification", words, Step.SETTINGS, _keep_to, (policy, leeway))
 
 
 def _keep_to(work: Work, policy: Policy, leeway: Leeway) -> None:
