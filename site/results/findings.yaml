@@ -20,6 +20,8 @@ sections:
         got: nan
         right: "0.0"
         engine: stored([0], "e4m3fn_row")
+        known: Passing hp_value_lb=1e-12 avoids it.
+        reported: https://github.com/pytorch/ao/issues/4713
       - id: torchao-nvfp4-zeros-become-nan
         library: torchao
         title: A tensor of zeros is quantized to NaN in NVFP4, when its tensor scale comes from its own values.
@@ -122,29 +124,6 @@ sections:
         got: inf
         right: "65504"
         engine: rounded(65536, "float16", rounding="toward_zero")
-      - id: torch-e5m2fnuz-eps
-        library: torch
-        title: The eps of float8_e5m2fnuz is half the spacing of its values above 1.
-        shows_as: [{op: constants, from: float8_e5m2fnuz, cause: unexplained}]
-        input: torch.finfo(torch.float8_e5m2fnuz)
-        snippet: |
-          import torch
-          print(torch.finfo(torch.float8_e5m2fnuz).eps)
-        got: "0.125"
-        right: "0.25"
-        engine: computed("next_after", "e5m2fnuz", 1, 2) - 1
-      - id: jax-e8m0-nextafter
-        library: jax
-        title: In E8M0, nextafter goes the wrong way where one operand is 2 or more and the other is not.
-        shows_as: [{op: next_after, from: float8_e8m0fnu, cause: unexplained}]
-        input: from 1 toward 2
-        snippet: |
-          import jax.numpy as jnp
-          one, two = jnp.array([1, 2], jnp.float8_e8m0fnu)
-          print(float(jnp.nextafter(one, two)))
-        got: "0.5"
-        right: "2.0"
-        engine: computed("next_after", "e8m0", 1, 2)
 
   - title: The ends of the range
     text: A very small or very large value, or an infinity, comes out far from right.
@@ -207,7 +186,7 @@ sections:
         engine: stored([1e12], "nvfp4")
       - id: compressed-tensors-mx-amax-overflows
         library: compressed_tensors
-        title: An MX block with a value near float32's largest gets the scale 1, and is lost.
+        title: The scale of an MX block with a value near float32's largest overflows to infinity, and the block is lost.
         shows_as: [{cause: [amax_overflows, scale_clips]}]
         input: a block whose largest value is 3e38, to MXFP4. The snippet prints the scale's log2.
         snippet: |
@@ -282,7 +261,7 @@ sections:
         known: The table in the specification of Cast requires the largest value.
       - id: onnx-e8m0-out-of-range
         library: onnx
-        title: With saturate=0 and rounding to nearest, zero and inputs outside E8M0's range give its end values, not NaN.
+        title: With saturate=0 and rounding to nearest, inputs below 2^-127 (zero too) or just above 2^127 give E8M0's end values, not NaN.
         shows_as: [{overflow: nonsaturating, cause: ignores_own_specification}]
         input: 0. The snippet prints the code, where 0 is 2^-127 and 255 is NaN.
         snippet: |
@@ -295,18 +274,6 @@ sections:
         right: "255"
         engine: encode("nan", "e8m0")
         known: The table in the specification of Cast requires NaN for 0, below 2^-127 and above 2^127.
-      - id: jax-fnuz-nextafter
-        library: jax
-        title: In the FNUZ formats, the step from the smallest negative value toward zero gives NaN.
-        shows_as: [{op: next_after, cause: negative_zero_as_nan}]
-        input: from -2^-10 toward 0, in float8_e4m3fnuz
-        snippet: |
-          import jax.numpy as jnp
-          tiny, zero = jnp.array([-2.0**-10, 0], jnp.float8_e4m3fnuz)
-          print(float(jnp.nextafter(tiny, zero)))
-        got: nan
-        right: "0.0"
-        engine: computed("next_after", "e4m3fnuz", -2**-10, 0)
       - id: torch-e8m0-smallest
         library: torch
         title: Values just above 2^-127 round up to 2^-126 in E8M0, though they are nearer to 2^-127.
@@ -392,17 +359,18 @@ sections:
         got: inf
         right: nan
         engine: float(decode(0xff, "e8m0"))
-      - id: gguf-nan-scale
+      - id: gguf-ue4m3-nan
         library: gguf
-        title: A block whose scale is NaN is read as numbers, in MXFP4 and in NVFP4.
-        shows_as: [{cause: nan_lost}]
-        input: an MXFP4 block with the scale ff, and elements of 0
+        title: An NVFP4 block whose scale is NaN is read as zeros.
+        shows_as: [{cause: nan_lost, from: nvfp4}]
+        input: four blocks with the scale 7f
         snippet: |
           import gguf, numpy as np
-          print(gguf.dequantize(np.uint8([0xFF] + [0] * 16), gguf.GGMLQuantizationType.MXFP4)[0])
+          print(gguf.dequantize(np.uint8([0x7F] * 4 + [0] * 32), gguf.GGMLQuantizationType.NVFP4)[0])
         got: "0.0"
         right: nan
-        engine: float(decode(0xff, "e8m0"))
+        engine: float(decode(0x7f, "ue4m3"))
+        known: Its ue4m3_to_fp32 has a case for 7f, as ggml's has, where a TODO comment lists it as a thing to fix.
       - id: ggml-ue4m3-nan
         library: ggml
         title: An NVFP4 scale that is NaN becomes zero, when it is written and when it is read.
@@ -416,6 +384,45 @@ sections:
         right: nan
         engine: float(decode(0x7f, "ue4m3"))
         known: A TODO comment in ggml_ue4m3_to_fp32 lists it as a thing to fix.
+
+  - title: Limits and neighbours
+    text: A function that describes a format, such as finfo or nextafter, gives a wrong answer.
+    findings:
+      - id: torch-e5m2fnuz-eps
+        library: torch
+        title: The eps of float8_e5m2fnuz is half the spacing of its values above 1.
+        shows_as: [{op: constants, from: float8_e5m2fnuz, cause: unexplained}]
+        input: torch.finfo(torch.float8_e5m2fnuz)
+        snippet: |
+          import torch
+          print(torch.finfo(torch.float8_e5m2fnuz).eps)
+        got: "0.125"
+        right: "0.25"
+        engine: computed("next_after", "e5m2fnuz", 1, 2) - 1
+      - id: jax-e8m0-nextafter
+        library: jax
+        title: In E8M0, nextafter steps down from below 2 toward 2 or more, and from 2 downward it jumps to 2^-126.
+        shows_as: [{op: next_after, from: float8_e8m0fnu, cause: unexplained}]
+        input: from 1 toward 2
+        snippet: |
+          import jax.numpy as jnp
+          one, two = jnp.array([1, 2], jnp.float8_e8m0fnu)
+          print(float(jnp.nextafter(one, two)))
+        got: "0.5"
+        right: "2.0"
+        engine: computed("next_after", "e8m0", 1, 2)
+      - id: jax-fnuz-nextafter
+        library: jax
+        title: In the FNUZ formats, the step from the smallest negative value toward zero gives NaN.
+        shows_as: [{op: next_after, cause: negative_zero_as_nan}]
+        input: from -2^-10 toward 0, in float8_e4m3fnuz
+        snippet: |
+          import jax.numpy as jnp
+          tiny, zero = jnp.array([-2.0**-10, 0], jnp.float8_e4m3fnuz)
+          print(float(jnp.nextafter(tiny, zero)))
+        got: nan
+        right: "0.0"
+        engine: computed("next_after", "e4m3fnuz", -2**-10, 0)
 
   - title: One step off
     text: >-
@@ -499,6 +506,7 @@ sections:
         got: "1.0"
         right: "1.0078125"
         engine: rounded(1 + 2**-8 + 2**-23, "bfloat16")
+        known: The rounding is done by its dependency tibs, here 2.0.2. A comment in bitstring says that it rounds once.
       - id: half-rs-bfloat16-sticky-bits
         library: half-rs
         title: bf16::from_f64 ignores the low 32 bits of its input, so a value just past a tie rounds as the tie.
@@ -512,6 +520,7 @@ sections:
         right: "1.0078125"
         engine: rounded(1.0039062500000002, "bfloat16")
         known: Its documents say that values are "truncated and rounded to the nearest representable value".
+        reported: https://github.com/VoidStarKat/half-rs/issues/151
       - id: dotnet-half-fma
         library: dotnet
         title: Half.FusedMultiplyAdd rounds twice, through float32.
@@ -573,7 +582,7 @@ sections:
           print(torch.tensor(1.0004882812500002, dtype=torch.float64).half().item())
       - id: jax-double-rounding
         library: jax
-        title: Casts from float64 to 16 bits, and from integers of 32 or 64 bits, round twice, through float32.
+        title: Casts to 16 bits or to E8M0 from float64, and from integers of 32 or 64 bits, round twice, through float32.
         shows_as: [{op: convert, cause: double_rounding}]
         <<: *just_past_a_tie
         snippet: |
@@ -582,7 +591,7 @@ sections:
           print(float(jnp.array(1.0004882812500002, jnp.float64).astype(jnp.float16)))
       - id: tensorflow-double-rounding
         library: tensorflow
-        title: Casts from float64, and from integers of 32 or 64 bits, round twice, through float32.
+        title: Casts to 16 bits from float64, and from integers of 32 or 64 bits, round twice, through float32.
         shows_as: [{cause: double_rounding}]
         <<: *just_past_a_tie
         snippet: |
@@ -590,7 +599,7 @@ sections:
           print(float(tf.cast(tf.constant(1.0004882812500002, tf.float64), tf.float16)))
       - id: mlx-double-rounding
         library: mlx
-        title: Casts from float64, and from integers of 32 or 64 bits, round twice, through float32.
+        title: Casts to 16 bits from float64, and from integers of 32 or 64 bits, round twice, through float32.
         shows_as: [{cause: double_rounding}]
         <<: *just_past_a_tie
         snippet: |
@@ -646,6 +655,7 @@ sections:
               println!("{}", half::f16::from_f64(1.0004882812500002).to_f64());
           }
         got: "1"
+        reported: https://github.com/VoidStarKat/half-rs/issues/116
       - id: bitstring-double-rounding
         library: bitstring
         title: Packing a float16 rounds twice, through float32.
@@ -654,6 +664,7 @@ sections:
         snippet: |
           import bitstring
           print(bitstring.Bits(f16=1.0004882812500002).f)
+        known: The rounding is done by its dependency tibs, here 2.0.2.
       - id: clang-integer-to-bfloat16
         library: clang
         title: A cast from an integer of 32 or 64 bits to __bf16 rounds twice, through float.
@@ -838,6 +849,19 @@ sections:
         right: nan
         engine: float(decode(0xff, "e8m0"))
         known: Comments in ggml-impl.h say that NaNs are not handled, as they are not needed.
+      - id: gguf-e8m0-nan
+        library: gguf
+        kind: documented
+        title: An MXFP4 block whose scale is NaN is read as numbers.
+        shows_as: [{cause: nan_lost, from: mxfp4}]
+        input: a block with the scale ff, and elements of 0
+        snippet: |
+          import gguf, numpy as np
+          print(gguf.dequantize(np.uint8([0xFF] + [0] * 16), gguf.GGMLQuantizationType.MXFP4)[0])
+        got: "0.0"
+        right: nan
+        engine: float(decode(0xff, "e8m0"))
+        known: Its source refers to the same function in ggml, whose comments say that NaNs are not handled.
 
   - title: Not promised
     text: >-

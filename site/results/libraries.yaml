@@ -53,6 +53,7 @@ libraries:
     run: >-
       cc -D_GNU_SOURCE -Iggml/include -Iggml/src -ffunction-sections -fdata-sections -Wl,--gc-sections
       snippet.c -lm && ./a.out
+    where: Do that in a clone of llama.cpp. The copy that was checked is vendor/llama.cpp in llama-cpp-python 0.3.38.
   cuda:
     title: CUDA
     text: The conversions in NVIDIA's headers. Without a GPU, their host code runs.
@@ -86,6 +87,7 @@ libraries:
     text: The instructions of F16C and AVX512-BF16, on a real CPU.
     file: snippet.c
     run: cc -mavx512bf16 -mavx512vl snippet.c && ./a.out
+    where: It needs a CPU with AVX512-BF16.
   arm:
     title: Arm (emulated)
     text: AArch64's scalar instructions for float16 and bfloat16, as QEMU emulates them. No Arm CPU ran.

@@ -12,6 +12,7 @@ from columns import COLUMNS, RESULTS, prepared, target_of
 
 from floatproof import Report, check, get_format
 from floatproof.catalog.integer import Integer
+from floatproof.operations.quantize.operation import Quantize
 from floatproof.reports.schema import CONVERT, Result
 
 # At 30 ns an input or more, each sweep would take minutes. So would that of any `exec:` program.
@@ -24,8 +25,20 @@ def checked(column: str, device: str | None) -> Report:
     report = check(target, op="all", device=device)
     if target == column and any(result.scale_rule for result in report.ran):
         report.results += check(target, tensors=True, device=device).results
+        report.results = without_the_caveat_on_shapes(report.results)
     report.results = list({result.key: result for result in report.results}.values())
     return report
+
+
+def without_the_caveat_on_shapes(results: list[Result]) -> list[Result]:
+    """It advises a check of whole tensors, which the report now has."""
+    tried = {(one.source, one.to) for one in results if one.setting.tensors and one.verdict != "unsupported"}
+    return [
+        one.model_copy(update={"notes": [note for note in one.notes if note not in Quantize.caveats]})
+        if (one.source, one.to) in tried
+        else one
+        for one in results
+    ]
 
 
 def swept(column: str, report: Report, device: str | None, jobs: int | None) -> list[Result]:

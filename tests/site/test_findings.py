@@ -82,7 +82,7 @@ def test_a_fault_counts_once_and_documented_behaviour_does_not():
     by_id = {fault.id: shown for library in saved().values() for fault, shown in library.faults.items()}
     assert len(by_id["torchao-smallest-scale"]) >= 30 and len(by_id["onnx-e8m0-infinity"]) == 12
     assert summary_of(saved()["onnx"]) == ("fail", "2 faults")
-    assert summary_of(saved()["x86"]) == ("documented", "no fault, 1 documented")
+    assert summary_of(saved()["x86"]) == ("documented", "no fault; also 1 documented")
 
 
 def test_the_saved_reports_are_wide_and_carry_nothing_needless():

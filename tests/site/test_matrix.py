@@ -123,9 +123,9 @@ def test_a_missing_report_is_named(tmp_path):
         ),
         (
             library("a", result("float32", "float16", "pass", findings=[ALLOWED])),
-            ["floatproof: a", "no fault, 1 allowed"],
+            ["floatproof: a", "no fault; also 1 allowed"],
         ),
-        (Library("a", profile_report()), ["floatproof: mylib", "1 fault, 1 missing"]),
+        (Library("a", profile_report()), ["floatproof: mylib", "1 fault; also 1 missing"]),
         (Library("a", capture_report()), ["floatproof: rtl.log", "no mismatch in 7 recorded rows"]),
     ],
 )

@@ -105,6 +105,11 @@ def test_the_filters_are_kept_in_the_address(visit, base):
     assert shown_results(page) == everything
 
 
+def test_a_format_s_other_names_filter_too(visit):
+    page = visit("compatibility.html?library=gguf&format=BF16")
+    assert shown_results(page) == ["gguf.float32.bfloat16", "gguf.bfloat16.float32"]
+
+
 def test_a_filter_that_nothing_fits_says_so(visit):
     page = visit("compatibility.html?library=<img src=x>")
     expect(page.get_by_text("No result fits these filters.")).to_be_visible()

@@ -18,14 +18,15 @@ def bug_report(entry: Entry) -> str:
     code = indent(fault.snippet.strip(), "    ")
     if fault.shows_as:
         language = PurePath(about.file).suffix.removeprefix(".")
-        how_to_run = f"Save it as `{about.file}`, and run `{about.run}`."
+        how_to_run = f"Save it as `{about.file}`, and run `{about.run}`. {about.where}".strip()
         code = f"```{language}\n{fault.snippet.strip()}\n```\n\n{how_to_run}"
     facts = {
-        "Version": "; ".join(library.title for library in entry.libraries),
+        "Version": "; ".join(library.title for library in entry.libraries if library.release),
         "System": ", ".join(filter(None, [environment.platform, environment.cpu])),
         "Input": fault.input,
         "Actual": fault.got,
         "Expected": fault.right,
+        "Already reported": fault.reported,
         "Affects": "; ".join(touched),
     }
     listed = "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)

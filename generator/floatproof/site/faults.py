@@ -62,6 +62,7 @@ class Fault(_Frozen):
     right: str = Field("", description="What it should print.")
     engine: str = Field(default="", description="An expression that gives `right`, for the tests.")
     known: str = Field(default="", description="What the library's documents or its source say of it.")
+    reported: str = Field(default="", pattern="^(https://|$)", description="Where its makers have it.")
 
 
 class Section(_Frozen):

@@ -18,6 +18,10 @@ from floatproof.site.faults import Fault, Findings, Section, Selection, faults_i
 
 Declared = TypeVar("Declared", bound=Strict)
 _MILDEST_LAST = ("fault", "unpromised", "documented")
+WORST_FIRST = (
+    *("fail", "error", "missing", "unpromised", "documented"),
+    *("recorded", "own", "pass", "unsupported"),
+)
 
 
 class Tag(Selection):
@@ -34,6 +38,7 @@ class About(Strict):
     tracker: str = Field(default="", pattern="^(https://|$)", description="Where its bugs are reported.")
     file: str = Field(default="snippet.py", description="The name under which a finding's snippet is saved.")
     run: str = "python snippet.py"
+    where: str = Field(default="", description="What else one must know to run it.")
     tags: tuple[Tag, ...] = ()
 
 
@@ -119,6 +124,9 @@ class Library:
         if result.verdict == "pass" and result.is_capture:
             return "recorded"
         return "own" if passes_by_own_recipe(self.report.target, result) else result.verdict
+
+    def worst_of(self, results: list[Result]) -> str:
+        return min(map(self.verdict_on, results), key=WORST_FIRST.index)
 
 
 class Entry(NamedTuple):

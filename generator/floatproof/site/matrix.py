@@ -10,21 +10,10 @@ from floatproof.catalog.integer import INTEGERS
 from floatproof.exact.mode import POLICIES
 from floatproof.operations.registry import operations
 from floatproof.reports.schema import CONVERT, Result
-from floatproof.site.libraries import Library
+from floatproof.site.libraries import WORST_FIRST, Library
 from floatproof.site.summary import rows_text
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}
-_WORST_FIRST = (
-    "fail",
-    "error",
-    "missing",
-    "unpromised",
-    "documented",
-    "recorded",
-    "own",
-    "pass",
-    "unsupported",
-)
 _OPEN_INPUTS = {"nan": "NaN", "zero": "zero", "negative": "a negative number"}
 
 
@@ -49,7 +38,7 @@ class Cell:
 
     @property
     def verdict(self) -> str:
-        return min(map(self.library.verdict_on, self.results), key=_WORST_FIRST.index)
+        return self.library.worst_of(self.results)
 
     @property
     def is_empty(self) -> bool:
@@ -125,7 +114,7 @@ class Table(NamedTuple):
 
     def by_verdict(self, library: Library) -> dict[str, list[Row]]:
         """The rows in which it has a result, the worst first."""
-        found: dict[str, list[Row]] = {verdict: [] for verdict in _WORST_FIRST}
+        found: dict[str, list[Row]] = {verdict: [] for verdict in WORST_FIRST}
         for row in self.rows:
             if library in row.cells and not row.cells[library].is_empty:
                 found[row.cells[library].verdict].append(row)

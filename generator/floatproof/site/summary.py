@@ -34,15 +34,16 @@ def summary_of(library: Library) -> Summary:
         "documented": kinds["documented"],
         "not promised": kinds["unpromised"],
         "allowed": len(library.allowed),
-        "by its own recipe": verdicts["own"],
+        "passed by its own recipe": verdicts["own"],
     }
     others = [f"{count} {words}" for words, count in rest.items() if count]
+    besides = f"; also {', '.join(others)}" if others else ""
     if kinds["fault"]:
-        return Summary("fail", ", ".join([counted(kinds["fault"], "fault"), *others]))
+        return Summary("fail", counted(kinds["fault"], "fault") + besides)
     if verdicts["missing"]:
         return Summary("fail", ", ".join(others))
     if others:
-        return Summary("documented", ", ".join(["no fault", *others]))
+        return Summary("documented", "no fault" + besides)
     if verdicts["recorded"]:
         return Summary("recorded", f"no mismatch {rows_text(report.ran)}")
     count = len(report.ran)
@@ -107,7 +108,14 @@ def conduct_of(library: Library, blocks: bool) -> list[Conduct]:
     alike: dict[tuple[str, tuple[str, ...]], list[Result]] = {}
     for result in encoders:
         seen = result.unspecified | result.behaviour
-        outcomes = tuple(seen.get(aspect, "") for aspect in (_BLOCK_ASPECTS if blocks else _ASPECTS))
+        outcomes = tuple(
+            _in_short(seen.get(aspect, "")) for aspect in (_BLOCK_ASPECTS if blocks else _ASPECTS)
+        )
         if result.source == sources[result.to] and any(outcomes):
             alike.setdefault((result.to, outcomes), []).append(result)
     return [Conduct(results, outcomes) for (_, outcomes), results in alike.items()]
+
+
+def _in_short(outcome: str) -> str:
+    """Several answers for a block, each with its own scale, are too much for a cell."""
+    return "varies" if outcome.count("scale") > 1 else outcome

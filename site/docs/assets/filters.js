@@ -44,6 +44,8 @@ if (document.querySelector("form.filters")) {
   };
 
   const asked = new URLSearchParams(location.search);
+  const [format, ...others] = new Map(NAMES.meanings).get(asked.get("format")?.toLowerCase()) ?? [];
+  if (format && !others.length) asked.set("format", format);
   for (const select of selects) {
     const value = asked.get(select.name) ?? "";
     if (![...select.options].some((option) => option.value === value)) select.add(new Option(value));
