@@ -13,7 +13,9 @@ from floatproof.site.matrix import Matrix
 from tests.site.samples import capture_report, profile_report, report, result, user_report
 from tests.support import EXAMPLES, ROOT, floatproof
 
-ALLOWED = Finding(cause="truncation", detail="it chops", count=1, out_of=2, allowed=True)
+ALLOWED = Finding(
+    cause="truncation", detail="it chops", count=1, out_of=2, unit="results", where=[], allowed=True
+)
 
 
 def library(name, *results):
