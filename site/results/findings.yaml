@@ -212,25 +212,8 @@ sections:
         got: "0.0"
         right: "128.0"
         engine: stored([2**-120], "mxfp8_e4m3", "rceil") * 2**127
-        known: _to_mx_rceil has a branch that multiplies by 1 there. It cites TransformerEngine, and gives no reason.
-      - id: apfloat-infinity-becomes-one
-        library: apfloat
-        title: Converting infinity to FP6 or FP4 gives 1.
-        shows_as: [{cause: special_to_constant}]
-        input: infinity, to Float4E2M1FN. The snippet prints the code, where 2 is 1 and 7 is 6.
-        snippet: |
-          #include <cstdio>
-          #include <llvm/ADT/APFloat.h>
-          using llvm::APFloat;
-          int main() {
-              APFloat x = APFloat::getInf(APFloat::IEEEsingle());
-              bool inexact;
-              x.convert(APFloat::Float4E2M1FN(), APFloat::rmNearestTiesToEven, &inexact);
-              printf("%lu\n", x.bitcastToAPInt().getZExtValue());
-          }
-        got: "2"
-        right: "7"
-        engine: encode("inf", "fp4")
+        known: _to_mx_rceil has a branch that multiplies by 1 there, and gives no reason. A later change removes it.
+        reported: https://github.com/pytorch/ao/pull/4725
       - id: gfloat-e8m0-underflow
         library: gfloat
         title: A value below E8M0's range is encoded as a number that is no code.
@@ -244,6 +227,8 @@ sections:
         got: "18446744073709551615"
         right: "0"
         engine: encode(2**-128, "e8m0")
+        known: A fix has since been merged.
+        reported: https://github.com/graphcore-research/gfloat/issues/62
       - id: onnx-e8m0-infinity
         library: onnx
         title: With saturate=1, infinity gives NaN in E8M0.
@@ -359,6 +344,8 @@ sections:
         got: inf
         right: nan
         engine: float(decode(0xff, "e8m0"))
+        known: A fix has since been merged.
+        reported: https://github.com/llvm/llvm-project/pull/214919
       - id: gguf-ue4m3-nan
         library: gguf
         title: An NVFP4 block whose scale is NaN is read as zeros.
@@ -557,6 +544,7 @@ sections:
         got: "1.5"
         right: "1.5000001192092896"
         engine: computed("sqrt", "float32", 2.25 + 2**-22)
+        reported: https://github.com/pytorch/pytorch/issues/31250
       - id: jax-e3m4-sqrt
         library: jax
         title: The square root in float8_e3m4 rounds twice, through float16.
@@ -730,6 +718,8 @@ sections:
         got: "0.0"
         right: "-0.0"
         engine: computed("next_after", "float16", 0.0, -0.0)
+        known: A fix has since been merged.
+        reported: https://github.com/numpy/numpy/issues/31472
       - id: cuda-bfloat16-minimum-zero
         library: cuda
         title: In host code, __hmin_nan and __hmax_nan for bfloat16 do not put -0 below 0.
@@ -882,6 +872,26 @@ sections:
         right: "2.938735877055719e-39"
         engine: computed("mul", "bfloat16", 2**-64, 2**-64)
         known: The CPU's instructions for bfloat16 do so. With ONEDNN_MAX_CPU_ISA=AVX2, the result is exact.
+      - id: apfloat-infinity-becomes-one
+        library: apfloat
+        kind: unpromised
+        title: Converting infinity to FP6 or FP4 is undefined, and in this build gives 1.
+        shows_as: [{cause: special_to_constant}]
+        input: infinity, to Float4E2M1FN. The snippet prints the code, where 2 is 1 and 7 is 6.
+        snippet: |
+          #include <cstdio>
+          #include <llvm/ADT/APFloat.h>
+          using llvm::APFloat;
+          int main() {
+              APFloat x = APFloat::getInf(APFloat::IEEEsingle());
+              bool inexact;
+              x.convert(APFloat::Float4E2M1FN(), APFloat::rmNearestTiesToEven, &inexact);
+              printf("%lu\n", x.bitcastToAPInt().getZExtValue());
+          }
+        got: "2"
+        right: "7"
+        engine: encode("inf", "fp4")
+        known: LLVM expects its callers to keep infinity out of these formats, and marks the case as unreachable.
       - id: gguf-fp4-nearest-entry
         library: gguf
         kind: unpromised
@@ -943,6 +953,7 @@ sections:
         snippet: |
           import torch
           print(torch.minimum(torch.tensor(0.0), torch.tensor(-0.0)).item())
+        reported: https://github.com/pytorch/pytorch/issues/193781
       - id: numpy-minimum
         library: numpy
         <<: *minimum
@@ -950,6 +961,7 @@ sections:
         snippet: |
           import numpy as np
           print(np.minimum(np.float16(0.0), np.float16(-0.0)))
+        reported: https://github.com/numpy/numpy/issues/26746
       - id: ml-dtypes-minimum
         library: ml_dtypes
         <<: *minimum
@@ -976,3 +988,4 @@ sections:
         snippet: |
           import mlx.core as mx
           print(mx.minimum(mx.array(-0.0), mx.array(0.0), stream=mx.cpu).item())
+        reported: https://github.com/ml-explore/mlx/issues/4063
