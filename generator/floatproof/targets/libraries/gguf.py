@@ -13,6 +13,10 @@ from floatproof.targets.base import Implementation, Offer
 from floatproof.targets.snippets import dtype_of, python_offer
 
 _KINDS = "gguf.GGMLQuantizationType"
+_CASTS = {
+    ("f32", "bf16"): f"y = gguf.quantize(x.view(np.float32), {_KINDS}.BF16)",
+    ("bf16", "f32"): f"y = gguf.dequantize(x.view(np.uint8), {_KINDS}.BF16)",
+}
 _SETTING = Setting(layout="split_halves")
 
 
@@ -20,21 +24,8 @@ class Gguf(Implementation):
     version = version("gguf")
 
     def convert(self, task: Convert) -> Iterator[Offer]:
-        sides = task.source.names.get("mlir"), task.to.names.get("mlir")
-        if sides == ("f32", "bf16"):
-            yield python_offer(
-                task,
-                "import gguf",
-                f"y = gguf.quantize(x.view(np.float32), {_KINDS}.BF16)",
-                placements="contiguous",
-            )
-        elif sides == ("bf16", "f32"):
-            yield python_offer(
-                task,
-                "import gguf",
-                f"y = gguf.dequantize(x.view(np.uint8), {_KINDS}.BF16)",
-                placements="contiguous",
-            )
+        if line := _CASTS.get((task.source.names.get("mlir", ""), task.to.names.get("mlir", ""))):
+            yield python_offer(task, "import gguf", line, placements="contiguous")
 
     def quantize(self, task: Quantize) -> Iterator[Offer]:
         if (kind := _kind(task, task.source)) and _blocks_stored_together(task) == 1:
