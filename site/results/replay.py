@@ -81,7 +81,7 @@ def _shows(result: Result, example: Example, output: str) -> bool:
 
 def _unpacked(line: list[int], block: ScaledFormat, layout: str) -> list[int]:
     try:
-        return unpack(bytes(line), block.element, layout=layout).tolist()
+        return unpack(bytes(line), block, layout=layout).tolist()
     except ValueError:
         return []
 

@@ -73,7 +73,7 @@ def test_a_snippet_prints_what_its_finding_says(name):
     if find_spec(name) is None:
         pytest.skip(f"{name} is not installed")
     faults = [fault for fault in saved()[name].faults if fault.id not in ON_SOME_CPUS]
-    code = "".join(fault.snippet for fault in faults)
+    code = "\n".join(fault.snippet for fault in faults)
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.splitlines() == [fault.got for fault in faults]
 

@@ -71,7 +71,7 @@ def test_a_cell_says_how_much_its_verdict_shows(visit):
         "cuda-cuda.float8_e5m2.float16": "✓ conforms; ● exhaustive",
         "x86.float32.bfloat16": "◆ documented; ● exhaustive",
         "mlx.minimum.float16.float16": "◇ not promised",
-        "torchao.float32.nvfp4": "≡ own recipe; torchao",
+        "compressed_tensors.float32.nvfp4": "≡ own recipe; compressed_tensors",
         "cuda.float16.float4_e2m1fn": "✓ conforms; ● exhaustive",
     }
     assert {cell: face(page, cell) for cell in faces} == faces
@@ -82,7 +82,7 @@ def test_a_cell_says_how_much_its_verdict_shows(visit):
 def test_a_cell_names_its_findings_and_terms_lead_to_their_meaning(visit):
     page = visit("compatibility.html#jax.float64.bfloat16", viewport=PHONE, has_touch=True)
     opened = page.locator("dialog[open]")
-    order = r"✗ fault Casts from float64.*◆ documented Subnormal.*Expected"
+    order = r"✗ fault Casts to 16 bits.*◆ documented Subnormal.*Expected"
     expect(opened).to_contain_text(re.compile(order, re.DOTALL))
     page.touchscreen.tap(5, 5)
     expect(opened).to_have_count(0)
@@ -136,7 +136,7 @@ def test_a_finding_leads_to_its_cells_and_has_text_for_a_bug_report(visit):
     ):
         assert words in text
     finding.get_by_role("link", name="float32 to float8_e5m2").click()
-    expect(page.locator("dialog[open]")).to_contain_text("47700000")
+    assert "47700000" in page.locator("dialog[open]").text_content()
 
 
 def test_a_library_s_page_says_what_it_does_at_the_ends_of_a_range(site):
