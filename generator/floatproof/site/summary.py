@@ -87,7 +87,7 @@ class Conduct(NamedTuple):
             words[1:] = [f"and {len(words) - 1} more"]
         if (source := self.results[0].source) != "float32":
             words.insert(0, f"from {source}")
-        return "; ".join(words)
+        return "; ".join(words) or "none"
 
 
 def conduct_of(library: Library, blocks: bool) -> list[Conduct]:
