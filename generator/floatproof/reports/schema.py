@@ -275,6 +275,11 @@ class Report(Record):
     results: list[Result]
 
     @property
+    def allowed(self) -> list[str]:
+        """The causes that `--allow` has excused in any result."""
+        return list(dict.fromkeys(cause for result in self.results for cause in result.allowed))
+
+    @property
     def ran(self) -> list[Result]:
         return [result for result in self.results if result.verdict != "unsupported"]
 

@@ -99,8 +99,7 @@ def totals(report: Report) -> str:
     verdicts = [result.verdict for result in report.results]
     counts = {verdict: verdicts.count(verdict) for verdict in ("pass", "fail", "error", "unsupported")}
     words = ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
-    allowed = dict.fromkeys(cause for result in report.results for cause in result.allowed)
-    return f"{words}, allowing {', '.join(allowed)}" if allowed else words
+    return f"{words}, allowing {', '.join(report.allowed)}" if report.allowed else words
 
 
 def title(report: Report) -> str:

@@ -17,7 +17,6 @@ from floatproof.reports.schema import Report, Result, load
 from floatproof.site.faults import Fault, Findings, Section, Selection, faults_in
 
 Declared = TypeVar("Declared", bound=Strict)
-_MILDEST_LAST = ("fault", "unpromised", "documented")
 WORST_FIRST = (
     *("fail", "error", "missing", "unpromised", "documented"),
     *("recorded", "own", "pass", "unsupported"),
@@ -110,17 +109,13 @@ class Library:
         tagged = (tag.text for result in results for tag in self.tags_on(result))
         return list(dict.fromkeys([*tagged, *remarks(self.report.target, results)]))
 
-    @property
-    def allowed(self) -> list[str]:
-        return list(dict.fromkeys(cause for result in self.report.results for cause in result.allowed))
-
     def verdict_on(self, result: Result) -> str:
         """As the site shows it. Some passes show less than others, and some deviations are no faults."""
         if result.is_missing:
             return "missing"
         if faults := self.faults_of(result):
-            kind = min((fault.kind for fault in faults), key=_MILDEST_LAST.index)
-            return result.verdict if kind == "fault" else kind
+            verdicts = [result.verdict if fault.kind == "fault" else fault.kind for fault in faults]
+            return min(verdicts, key=WORST_FIRST.index)
         if result.verdict == "pass" and result.is_capture:
             return "recorded"
         return "own" if passes_by_own_recipe(self.report.target, result) else result.verdict

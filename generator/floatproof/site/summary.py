@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES
 from floatproof.catalog.integer import INTEGERS
+from floatproof.reports.audit_wording import counted
 from floatproof.reports.schema import CONVERT, Result
-from floatproof.site.libraries import Entry, Library, entries_by_section
+from floatproof.site.faults import Section
+from floatproof.site.libraries import Entry, Library
 
 _ASPECTS = ("finite_overflow", "infinity", "nan", "subnormals")
 _BLOCK_ASPECTS = ("zero_block", "infinity", "nan")
@@ -15,10 +17,6 @@ _BLOCK_ASPECTS = ("zero_block", "infinity", "nan")
 class Summary(NamedTuple):
     verdict: str
     words: str
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def rows_text(results: list[Result]) -> str:
@@ -33,7 +31,7 @@ def summary_of(library: Library) -> Summary:
         "missing": verdicts["missing"],
         "documented": kinds["documented"],
         "not promised": kinds["unpromised"],
-        "allowed": len(library.allowed),
+        "allowed": len(report.allowed),
         "passed by its own recipe": verdicts["own"],
     }
     others = [f"{count} {words}" for words, count in rest.items() if count]
@@ -57,10 +55,10 @@ def count_of_others(libraries: list[Library]) -> int:
     return len({fault for library in libraries for fault in library.faults if fault.kind != "fault"})
 
 
-def highlights_of(libraries: list[Library], count: int) -> list[Entry]:
+def highlights_of(findings: dict[Section | None, list[Entry]], count: int) -> list[Entry]:
     """The most harmful findings, of as many libraries."""
     found: dict[str, Entry] = {}
-    for entries in entries_by_section(libraries).values():
+    for entries in findings.values():
         for entry in entries:
             found.setdefault(entry.fault.library, entry)
     return list(found.values())[:count]
