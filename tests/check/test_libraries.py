@@ -37,7 +37,8 @@ def assert_reproduces(*examples):
             low, high = ([f"{int(byte, 16) >> shift & 15:x}" for byte in codes] for shift in (0, 4))
             pairs = [code for pair in zip(low, high, strict=True) for code in pair]
             codes = low + high if "gguf" in example.snippet else pairs
-        assert codes[: len(got)] == got
+        # A snippet repeats a case that only vectorised code gets wrong.
+        assert codes in (got, got * 64)
 
 
 def example_for(result, word):

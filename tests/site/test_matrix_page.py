@@ -59,7 +59,7 @@ def test_a_matrix_cell_opens_onto_its_evidence(visit, scripts):
 def test_a_cell_says_how_much_its_verdict_shows(visit):
     page = visit("compatibility.html")
     heads = page.locator(".matrix thead").first.locator("th", has_text="PyTorch").all_text_contents()
-    assert {"PyTorch on NVIDIA H100 80GB HBM3 2.11.0+cu130", "PyTorch 2.13.0+cpu"} <= set(heads)
+    assert heads == ["PyTorch 2.13.0+cpu", "PyTorch on NVIDIA H100 80GB HBM3 2.11.0+cu130"]
     faces = {
         "capture.float32.bfloat16": "○ no mismatch; in 7 recorded rows",
         "profile.float32.bfloat16": "✗ fault; 1 of 2 entries; a.c:simd",
