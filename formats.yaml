@@ -463,7 +463,6 @@ recipes:
       source: *modelopt_source
       note: From the source alone. It has no floor, so a small block gets the scale 0 and is lost.
       golden: true
-      formerly: modelopt
       scale: a / (M * g) or 1
       zeros: input_lost
     compressed_tensors:

@@ -129,8 +129,8 @@ class Catalog:
                 place = ("recipes", family, name)
                 if any((one.family, one.name) == (family, normal_name(name)) for one in self.recipes):
                     raise file.error(place, "there is a recipe of this name already")
-                if (entry.golden or entry.formerly) and not is_built_in:
-                    raise file.error(place, "golden and formerly are for the built-in recipes")
+                if entry.golden and not is_built_in:
+                    raise file.error(place, "golden is for the built-in recipes")
                 # On arrays it is float64, which gives the same bits only for some formulas.
                 if entry.precision == Precision.EXACT and not is_built_in:
                     raise file.error((*place, "precision"), "exact is for the built-in recipes: give float64")

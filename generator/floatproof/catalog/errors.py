@@ -18,6 +18,11 @@ class OptionWarning(UserWarning):
     """An option does not do what it seems to. It is no error, so that the scripts which pass it still run."""
 
 
+def missing_extra(need: str, extra: str) -> InputError:
+    """The error for a package that one of Floatproof's extras installs. `need` says what needs which."""
+    return InputError(f"{need}. To install it, run: pip install 'floatproof[{extra}]'")
+
+
 def warn(message: str) -> None:
     warnings.warn(message, OptionWarning, stacklevel=2)
 

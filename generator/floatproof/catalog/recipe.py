@@ -80,9 +80,6 @@ class Recipe:
     fault: Fault | None
     golden: bool
     """Whether the vector files have it."""
-    formerly: str | None
-    """Its name in the first release, if that was another."""
-
     writer: str = field(compare=False)
     version: str = field(compare=False)
     source: str = field(compare=False)

@@ -128,7 +128,6 @@ class RecipeEntry(Strict):
     element_bits: Annotated[tuple[int, ...], _OneOrMore] = ()
     fault: FaultEntry | None = None
     golden: bool = False
-    formerly: Spelling | None = None
 
 
 _Count = Annotated[

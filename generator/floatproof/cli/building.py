@@ -7,6 +7,7 @@ from typer import Exit, Option
 
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.data import data_root
+from floatproof.catalog.errors import InputError
 from floatproof.cli.options import CatalogFile
 from floatproof.cli.terminal import say
 
@@ -23,6 +24,7 @@ def build(
     from floatproof.site.build import build_all, earlier_files
     from floatproof.vectors.output import guard
 
+    _require_a_folder(out)
     guard(earlier_files(out), reads=[catalog, *(report or [])])
     build_all(load_catalog(catalog), out, report or [])
     say(f"Built {out / 'vectors'} and {out / 'site'}. Open {out / 'site' / 'index.html'}")
@@ -40,6 +42,7 @@ def vectors(
     from floatproof.vectors.staging import staging
 
     known, folder = load_catalog(catalog), out or Path("vectors")
+    _require_a_folder(folder)
     if check:
         if out is None and not (folder / MANIFEST).exists():
             folder = data_root() / "vectors"
@@ -51,3 +54,8 @@ def vectors(
         files.write(known, staged)
         publish(Folder(staged, folder, files.written_in(folder)))
     say(f"Wrote {len(files.written_in(folder))} files to {folder}")
+
+
+def _require_a_folder(out: Path) -> None:
+    if str(out) == "-":
+        raise InputError("--out is a folder here, so it cannot be - (standard output)")

@@ -194,7 +194,7 @@ def merge(
 
 def diff(before: Path, after: Path, catalog: options.CatalogFile = None) -> None:
     """Show what changed between two JSON reports. Exits 1 if anything did."""
-    from floatproof.reports.baseline import differences, has_same_inputs
+    from floatproof.reports.baseline import differences
     from floatproof.reports.schema import Report, load
     from floatproof.reports.wording import title
 
@@ -203,7 +203,7 @@ def diff(before: Path, after: Path, catalog: options.CatalogFile = None) -> None
     if not old.ran and not new.ran:
         raise InputError(f"nothing was compared: neither {before} nor {after} checked anything")
     say(f"{title(old)} -> {title(new)}", "bold")
-    if not has_same_inputs(old.environment.vectors_digest, new):
+    if old.environment.vectors_digest != new.environment.vectors_digest:
         say("The reports were made with different vectors, so counts may differ for that reason alone.")
     found = list(differences(old, new))
     for name, changes in found:

@@ -43,13 +43,15 @@ def audit(
     """Prove that a quantized checkpoint is what it claims to be."""
     from floatproof.auditing.audit import Audit
     from floatproof.reports import audit_pages, audit_wording, summaries
+    from floatproof.vectors.output import beside
 
     planned = Audit(checkpoint, original, only or (), catalog)
     write = _writer([json, html, junit], [*planned.files, catalog])
     with progress_bar("auditing") as progress:
         report = planned.run(jobs, scheduler, partial(progress, "auditing"))
     write([report.to_json, partial(audit_pages.audit_page, report), partial(summaries.audit_junit, report)])
-    _print_audit(report)
+    with beside([json, html, junit]):
+        _print_audit(report)
     if report.judged_nothing:
         complain(audit_wording.NOTHING_JUDGED)
         raise Exit(2)
@@ -72,6 +74,7 @@ def survey(
     """Measure the error that each format and recipe would give some weights."""
     from floatproof.auditing.survey import Survey
     from floatproof.reports import audit_pages
+    from floatproof.vectors.output import beside
 
     names = [] if to is None else to.strip(", ").split(",")
     planned = Survey(checkpoint, names, only or (), load_catalog(catalog))
@@ -79,7 +82,8 @@ def survey(
     with progress_bar("surveying") as progress:
         report = planned.run(full, jobs, scheduler, partial(progress, "surveying"))
     write([report.to_json, partial(audit_pages.survey_page, report)])
-    _print_survey(report)
+    with beside([json, html]):
+        _print_survey(report)
 
 
 def _writer(

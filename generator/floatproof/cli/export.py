@@ -59,11 +59,11 @@ def export(
     """Write the vectors of one task for C, Verilog, a spreadsheet or another language."""
     arguments = dict(locals())
     from floatproof.vectors import export as exporting
-    from floatproof.vectors.output import guard, write_file
+    from floatproof.vectors.output import DASH, guard, write_file
 
     guard([out], reads=[catalog])
     kind, task = exporting.kind_named(kind), options.task_in(arguments)
-    if out is None and kind == "npz" and sys.stdout.isatty():
+    if out in (None, DASH) and kind == "npz" and sys.stdout.isatty():
         raise InputError("npz is binary: give --out FILE")
     (content,) = exporting.export(task, kind, full=full, name=name)
     exporting.warn_of_unused(task, kind, arguments)

@@ -21,6 +21,9 @@ def print_report(
     say(wrapped(wording.title(report)), "bold")
     failed = [report.results[index] for index in problems if report.results[index].deviates]
     _print_errors([one for one in failed if one.verdict == "error"])
+    for result in report.results:
+        if result.verdict == "unproved":
+            _paragraph(wording.headline(result), [f"in        {result.name}"])
     _print_faults([one for index, one in enumerate(report.results) if index in problems or one.allowed])
     if reasons is not None:
         for index, problem in problems.items():
@@ -30,7 +33,7 @@ def print_report(
             headline, _, rest = wording.findings(result).partition("\n")
             _paragraph(f"{result.name}: {headline}")
             say(rest)
-    if problems or any(one.allowed for one in report.results):
+    if problems or any(one.allowed or one.verdict == "unproved" for one in report.results):
         say()
     _print_table(report.ran)
     _print_observations(report.ran)

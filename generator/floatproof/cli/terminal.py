@@ -13,7 +13,13 @@ from rich.text import Text
 
 from floatproof.catalog.errors import printable
 
-_STYLES = {"pass": "green", "pass (allowed)": "yellow", "fail": "bold red", "error": "bold magenta"}
+_STYLES = {
+    "pass": "green",
+    "pass (allowed)": "yellow",
+    "unproved": "yellow",
+    "fail": "bold red",
+    "error": "bold magenta",
+}
 
 
 class _Stdout(io.FileIO):

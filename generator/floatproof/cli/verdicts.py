@@ -7,9 +7,9 @@ from floatproof.catalog.errors import InputError
 from floatproof.cli.results import print_report
 from floatproof.cli.terminal import complain
 from floatproof.reports import summaries, wording
-from floatproof.reports.baseline import Baseline, baseline_of, caveats, reasons, surprises
+from floatproof.reports.baseline import Baseline, baseline_of, caveats, outdated_reasons, problems, reasons
 from floatproof.reports.schema import Report, load
-from floatproof.vectors.output import guard, write_file
+from floatproof.vectors.output import beside, guard, write_file
 
 
 class Outputs:
@@ -33,33 +33,39 @@ class Outputs:
         self._verbose = verbose
 
     def deliver(self, report: Report) -> int:
-        written = None
+        written = earlier = None
         if self._write_baseline:
-            written = baseline_of(report, self._baseline or _earlier(self._write_baseline))
+            earlier = self._baseline or _earlier(self._write_baseline)
+            written = baseline_of(report, earlier)
         baseline = self._baseline or written
         why = reasons(report, baseline) if baseline else {}
-        problems = {index: wording.headline(one) for index, one in enumerate(report.results) if one.deviates}
-        problems = surprises(report, baseline) if baseline else problems
-        missing = {index: wording.headline(one) for index, one in enumerate(report.results) if one.is_missing}
+        against, results = problems(report, baseline), enumerate(report.results)
+        undecided = {index: wording.headline(result) for index, result in results if result.lacks_a_verdict}
+
         if self._json:
             write_file(self._json, report.to_json())
         if self._junit:
-            write_file(self._junit, summaries.junit(report, missing | problems, why))
+            write_file(self._junit, summaries.junit(report, undecided | against, why))
         if self._markdown:
-            write_file(self._markdown, summaries.markdown(report, missing | problems, why))
+            write_file(self._markdown, summaries.markdown(report, undecided | against, why))
         if not report.ran:
             complain(wording.nothing_checked(report))
             return 2
         if self._write_baseline and written:
             write_file(self._write_baseline, written.model_dump_json(indent=1, exclude_none=True) + "\n")
-        print_report(report, problems, why if baseline else None, self._verbose)
+
+        with beside([self._json, self._junit, self._markdown, self._write_baseline]):
+            print_report(report, against, why if baseline else None, self._verbose)
         for warning in caveats(report, baseline) if baseline else ():
             complain(warning)
-        for index, problem in missing.items():
-            complain(f"the profile's entry {report.results[index].name} was not checked: {problem}")
-        if problems:
+        for warning in outdated_reasons(report, earlier) if earlier else ():
+            complain(warning)
+        for index, problem in undecided.items():
+            if report.results[index].is_missing:
+                complain(f"the profile's entry {report.results[index].name} was not checked: {problem}")
+        if against:
             return 1
-        return 2 if missing else 0
+        return 2 if undecided else 0
 
 
 def _earlier(path: Path) -> Baseline | None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from floatproof.catalog.errors import SelfCheckError
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import fingerprint_text
 from floatproof.operations.diagnosis import Diagnosis
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.reference import Reference
@@ -27,23 +26,15 @@ def judge(
     best = as_good[0]
     _confirm(best)
 
-    evidence = Evidence(references=tuple(as_good)) + _as_formerly(ranked, best, stream)
+    evidence = Evidence(references=tuple(as_good))
     if not any(misfits.get(best) or _misfits([best], stream)[best]):
         return sum(map(best.examine, stream()), evidence)
 
     sample, diagnosis = _diagnosed(best, stream)
     evidence = sum((_examined(diagnosis, batch) for batch in stream()), evidence)
     examples = best.examples_with(snippet, sample[~diagnosis.excused(sample)]) if evidence.mismatches else ()
-    found = Evidence(fingerprint=best.salt, examples=examples, diagnosis=diagnosis)
+    found = Evidence(examples=examples, diagnosis=diagnosis)
     return evidence + found + diagnosis.illustrated(sample)
-
-
-def _as_formerly(ranked: Sequence[Reference[Any]], best: Reference[Any], stream: Stream) -> Evidence:
-    """What a baseline from an earlier release has of the same outputs."""
-    fingerprints, former = ranked[0].former_fingerprints(ranked, stream), best.displaced(ranked[0])
-    if former and (fingerprint := former.fingerprint_of(stream())) != best.fingerprint_of(stream()):
-        fingerprints.append(fingerprint)
-    return Evidence(former=former, facts={"former_fingerprints": list(map(fingerprint_text, fingerprints))})
 
 
 def _diagnosed(reference: Reference[Any], stream: Stream) -> tuple[Batch, Diagnosis]:

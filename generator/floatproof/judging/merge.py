@@ -7,10 +7,10 @@ from floatproof.catalog.errors import InputError
 from floatproof.judging.findings import merged
 from floatproof.judging.result import result_of
 from floatproof.operations.evidence import Evidence, Scope
-from floatproof.reports.schema import Report, Result
+from floatproof.reports.schema import Report, Result, Sweep
 
 _COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep", "findings"}
-_OF_EACH_SHARD = {"ranges", "ranges_capped", "former_fingerprint"}
+_SAME_IN_EACH_SHARD = set(Sweep.model_fields) - {"ranges", "ranges_capped"}
 _UNLISTED_RANGE = (-2, -2)
 """Stands for those that a capped list left out."""
 
@@ -51,13 +51,13 @@ def _joined(parts: Sequence[Result]) -> Result:
     if errors := [part for part in parts if part.verdict == "error"]:
         return errors[0]
     first = parts[0]
-    bases = [part.sweep and part.sweep.model_dump(exclude=_OF_EACH_SHARD) for part in parts]
+    bases = [part.sweep and part.sweep.model_dump(include=_SAME_IN_EACH_SHARD) for part in parts]
     if any(basis != bases[0] for basis in bases):
         raise InputError(
             f"the shards of {first.name} do not match: the target or the options differed between them"
         )
     if first.sweep is None:
-        return next((part for part in parts if part.deviates), first)
+        return next((part for part in parts if part.is_problem), first)
     facts = first.model_dump(exclude=_COUNTED)
     fingerprint = int(first.sweep.vector_fingerprint or "0", 16)
     vectors = Evidence(mismatches=first.sweep.vector_mismatches, fingerprint=fingerprint, facts=facts)
@@ -86,5 +86,4 @@ def _swept(shard: Result, scope: Scope) -> Evidence:
         ranges.append(_UNLISTED_RANGE)
     fingerprint = int(shard.fingerprint or "0", 16)
     swept = Evidence(shard.checked, shard.mismatches, fingerprint, scope=scope, ranges=tuple(ranges))
-    swept += Evidence(former_fingerprint=int(shard.sweep.former_fingerprint or "0", 16))
     return Evidence(examples=tuple(shard.examples), swept=swept)

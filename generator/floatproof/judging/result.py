@@ -38,10 +38,6 @@ def result_of(evidence: Evidence) -> Result:
     fields |= {"findings": findings_of(evidence, counted)} | evidence.facts
     if evidence.position and has_failed:
         fields |= _with_position(fields["cause"], fields["detail"], *evidence.position)
-        # No earlier release knew of this fault, so no fingerprint of theirs may excuse it.
-        fields["former_fingerprints"] = []
-        if "sweep" in fields:
-            fields["sweep"].former_fingerprint = None
     if swept and swept.scope:
         skips_overflows = fields.get("overflow") == ["raises"]
         fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or skips_overflows)
@@ -49,6 +45,8 @@ def result_of(evidence: Evidence) -> Result:
         note = f"Allowed, and so not counted as wrong: {allowed.replace('+', ', ')}."
         fields["notes"] = (*fields["notes"], note)
     verdict = "fail" if has_failed else "pass"
+    if evidence.unproved and not has_failed:
+        verdict, fields["detail"] = "unproved", evidence.unproved
     counts = {"verdict": verdict, "mismatches": counted.mismatches, "fingerprint": _fingerprint(counted)}
     return Result.model_validate(counts | fields | _of_errors(evidence, fields.get("cause")))
 
@@ -59,13 +57,7 @@ def _of_errors(evidence: Evidence, cause: str | None) -> dict[str, Any]:
     message, own_cause = evidence.error
     is_explained = own_cause and (cause or not evidence.mismatches)
     causes = joined(filter(None, [cause, own_cause])) if is_explained else None
-    return {
-        "verdict": "error",
-        "detail": message,
-        "cause": causes,
-        "exhaustive": False,
-        "former_fingerprints": [],
-    }
+    return {"verdict": "error", "detail": message, "cause": causes, "exhaustive": False}
 
 
 def _fingerprint(evidence: Evidence) -> str | None:
@@ -93,7 +85,6 @@ def _sweep(vectors: Evidence, swept: Evidence, scope: Scope) -> Sweep:
         mode=scope.mode,
         vector_mismatches=vectors.mismatches,
         vector_fingerprint=_fingerprint(vectors),
-        former_fingerprint=fingerprint_text(swept.former_fingerprint) if swept.former_fingerprint else None,
         operand_bits=list(scope.operand_bits),
         ranges=[
             Range(first=operands(first), last=operands(last)) for first, last in swept.ranges[:MAX_RANGES]

@@ -111,13 +111,13 @@ class Evidence:
 
     references: tuple["Reference[Any]", ...] = ()
     """Those that fit best. The outputs were judged by the first."""
-    former: "Reference[Any] | None" = None
-    """The one by which earlier releases judged, if it is another."""
     diagnosis: "Diagnosis | None" = None
     position: tuple[str, bool] | None = None
     """How results vary with their place in an array, and whether that accounts for every mismatch."""
     error: tuple[str, str | None] | None = None
     """The first way in which the target gave no answer, and the cause of that."""
+    unproved: str = ""
+    """Why the results prove too little for a pass, even if none is wrong."""
 
     swept: "Evidence | None" = None
     """A sweep repeats the vectors' cases, so it is counted apart. The fields below are its own."""
@@ -125,7 +125,6 @@ class Evidence:
     ranges: tuple[tuple[int, int], ...] = ()
     """The first runs of wrong cases: one more than a report lists, to show that there are more."""
     first_wrong: Batch | None = None
-    former_fingerprint: int = 0
 
     def __add__(self, later: "Evidence") -> "Evidence":
         assert not (self.references and later.references), "the models of one may not fit the other"
@@ -146,15 +145,14 @@ class Evidence:
             notes=tuple(dict.fromkeys(self.notes + later.notes)),
             facts=self.facts | later.facts,
             references=self.references + later.references,
-            former=self.former or later.former,
             diagnosis=self.diagnosis or later.diagnosis,
             position=self.position or later.position,
             error=self.error or later.error,
+            unproved=self.unproved or later.unproved,
             swept=_both(self.swept, later.swept, add),
             scope=self.scope or later.scope,
             ranges=_chained(self.ranges, later.ranges)[: MAX_RANGES + 1],
             first_wrong=_both(self.first_wrong, later.first_wrong, lambda a, b: (a + b)[:MAX_FIRST_WRONG]),
-            former_fingerprint=self.former_fingerprint + later.former_fingerprint,
         )
 
     def excused(self, batch: Batch) -> Array:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -18,9 +18,6 @@ _SAMPLE_PER_STRATUM = 400
 
 class Reference(ABC, Generic[B]):
     """The right answers under one of the choices that a task leaves open, such as an overflow policy."""
-
-    salt: ClassVar[int] = 0
-    """Added to a fingerprint, so that it is never taken for a former one."""
 
     @abstractmethod
     def wrong(self, batch: B, /) -> Array:
@@ -82,17 +79,6 @@ class Reference(ABC, Generic[B]):
     @abstractmethod
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         """The fields of a result that depend on the operation, such as `cause` and `groups`."""
-
-    def fingerprint_of(self, batches: Iterable[B]) -> int:
-        return sum(batch[self.wrong(batch)].fingerprint for batch in batches)
-
-    def former_fingerprints(self, ranked: Sequence[Self], batches: Callable[[], Iterable[B]]) -> list[int]:
-        """Those that earlier releases gave the same outputs. `ranked` has all references, the best first."""
-        return []
-
-    def displaced(self, fittest: "Reference[B]") -> "Reference[B] | None":
-        """The reference with the fewest mismatches, if earlier releases judged by that and not by this."""
-        return None
 
 
 def spread(strata: Array) -> Array:

@@ -57,6 +57,9 @@ class TensorResult(Record):
     flushed: Share = None
     warnings: dict[Text, Text] = Field(default={})
 
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
+
 
 class _OfACheckpoint(Record):
     schema_version: SchemaVersion = 1

@@ -14,12 +14,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from floatproof.catalog.errors import InputError, printable
 from floatproof.catalog.schema import SchemaVersion
 
-Verdict = Literal["pass", "fail", "unsupported", "error"]
+Verdict = Literal["pass", "fail", "unproved", "unsupported", "error"]
 Text = Annotated[str, AfterValidator(printable)]
 CONVERT = "convert"
 """The `op` of every conversion, to and from blocks too."""
-FORMERLY_RIGHT = 0
-"""The former fingerprint of outputs that an earlier release passed, by a rule since corrected."""
 
 
 class Record(BaseModel):
@@ -81,7 +79,7 @@ class TaskKey(Record):
 
     @property
     def target(self) -> str:
-        """The first release's name for `to`."""
+        """Another name for `to`."""
         return self.to
 
     @property
@@ -150,18 +148,13 @@ class Range(Record):
     last: Text
 
 
-class Sweep(Record):
+class Sweep(Record, extra="allow"):
     """What `--exhaustive` adds."""
 
     sampled: bool = Field(description="True where the source is too wide, and a seeded sample ran.")
     mode: Text = Field(description="What the outputs were judged by. Shards must agree on it.")
     vector_mismatches: int = Field(description="The count on the vectors, before the sweep.")
     vector_fingerprint: Text | None = None
-    former_fingerprint: Text | None = Field(
-        default=None,
-        exclude_if=lambda text: text is None,
-        description="The sweep's, under the policy by which earlier releases judged, if that is another.",
-    )
     operand_bits: list[int] = Field(
         default=[], exclude_if=lambda bits: len(bits) < 2, description="The widths of several operands."
     )
@@ -177,7 +170,17 @@ class Accumulator(Record):
     rounding: Text = Field(description="That of each group's sum.")
 
 
-class Result(TaskKey):
+class Shapes(Record):
+    """Which shapes of whole tensors a target was given."""
+
+    ran: int
+    refused: int
+    options: Text = Field(default="", description="Those of the check's options that change the shapes.")
+
+
+class Result(TaskKey, extra="allow"):
+    """What a report says of one task. It is true only for a pass. A stored file's other keys are kept."""
+
     rounding: Text | None = Field(default=None, description="The rounding that the outputs were judged by.")
     overflow: list[Text] = Field(
         [], description="Every policy that fits best, or the one that was asked for."
@@ -201,6 +204,7 @@ class Result(TaskKey):
     groups: list[Group] = []
     examples: list[Example] = []
     sweep: Sweep | None = None
+    shapes: Shapes | None = Field(default=None, exclude_if=operator.not_)
     recorded: bool = Field(
         default=False, exclude_if=operator.not_, description="Whether the cases are a capture's own rows."
     )
@@ -208,11 +212,6 @@ class Result(TaskKey):
     notes: list[Text] = []
     fingerprint: Text | None = Field(
         default=None, description="A hash of the wrong inputs and their outputs."
-    )
-    former_fingerprints: list[Text] = Field(
-        default=[],
-        exclude_if=operator.not_,
-        description="Those that earlier releases gave the same outputs, so that their baselines still hold.",
     )
 
     @property
@@ -236,13 +235,20 @@ class Result(TaskKey):
         return self.verdict == "unsupported" and self.entry is not None
 
     @property
+    def lacks_a_verdict(self) -> bool:
+        return self.is_missing or self.verdict == "unproved"
+
+    @property
     def is_capture(self) -> bool:
-        """The first release did not write `recorded`."""
+        """A stored report may lack `recorded`."""
         return self.recorded or bool(self.not_covered)
 
     @property
     def is_problem(self) -> bool:
-        return self.deviates or self.is_missing
+        return self.deviates or self.lacks_a_verdict
+
+    def __bool__(self) -> bool:
+        return self.verdict == "pass"
 
 
 class TargetInfo(Record):

@@ -15,7 +15,7 @@ def junit(report: Report, problems: Mapping[int, str], reasons: Mapping[int, str
     for index, result in enumerate(report.results):
         case = ElementTree.SubElement(suite, "testcase", classname=report.target.name, name=result.name)
         if index in problems:
-            tag = "error" if result.verdict == "error" or result.is_missing else "failure"
+            tag = "error" if result.verdict == "error" or result.lacks_a_verdict else "failure"
             ElementTree.SubElement(case, tag, message=problems[index]).text = wording.findings(result)
         elif result.verdict != "pass":
             known = "in the baseline: " if result.deviates else ""

@@ -72,7 +72,7 @@ def causes(result: Result) -> str:
         return "+".join(dict.fromkeys("+".join(filter(None, [*found, result.cause])).split("+")))
     if any(found):
         return ", ".join(dict.fromkeys(cause or "unexplained" for cause in found))
-    # A report of an earlier release has no findings.
+    # A stored report may have no findings.
     parts = {group.kind: group.cause for group in result.groups if group.cause}
     return ", ".join(
         f"{cause} (in part)" if part == cause else f"{cause} ({part} only)" for part, cause in parts.items()
@@ -97,7 +97,9 @@ def policy(result: Result) -> str:
 
 def totals(report: Report) -> str:
     verdicts = [result.verdict for result in report.results]
-    counts = {verdict: verdicts.count(verdict) for verdict in ("pass", "fail", "error", "unsupported")}
+    counts = {
+        verdict: verdicts.count(verdict) for verdict in ("pass", "fail", "error", "unproved", "unsupported")
+    }
     words = ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
     return f"{words}, allowing {', '.join(report.allowed)}" if report.allowed else words
 

@@ -10,6 +10,7 @@ _COLOURS = {
     "fail": "#b3401a",
     "documented": "#2459c4",
     "recorded": "#666",
+    "unproved": "#666",
     "unsupported": "#666",
 }
 

@@ -88,7 +88,7 @@ class Wrong(NamedTuple):
 
 
 def wrongs_in(result: Result) -> list[Wrong]:
-    """A report of the first release has no findings, and may name causes only in its groups."""
+    """A stored report may have no findings, and may name causes only in its groups."""
     if not result.deviates:
         return []
     first = next(iter(result.examples), None)

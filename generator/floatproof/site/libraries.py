@@ -18,7 +18,7 @@ from floatproof.site.faults import Fault, Findings, Section, Selection, faults_i
 
 Declared = TypeVar("Declared", bound=Strict)
 WORST_FIRST = (
-    *("fail", "error", "missing", "unpromised", "documented"),
+    *("fail", "error", "missing", "unproved", "unpromised", "documented"),
     *("recorded", "own", "pass", "unsupported"),
 )
 

@@ -10,7 +10,7 @@ import yaml
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, missing_extra
 from floatproof.catalog.format import Format
 from floatproof.site.libraries import Library
 
@@ -34,9 +34,7 @@ def page_of(format: AnyFormat) -> str:
 
 def require_mkdocs() -> None:
     if not (find_spec("mkdocs") and find_spec("material")):
-        raise InputError(
-            "building the site needs MkDocs and its Material theme: pip install 'floatproof[site]'"
-        )
+        raise missing_extra("building the site needs MkDocs and its Material theme", "site")
 
 
 def build(catalog: Catalog, libraries: list[Library], project: Path) -> Path:

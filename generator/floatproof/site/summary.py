@@ -29,6 +29,7 @@ def summary_of(library: Library) -> Summary:
     verdicts = Counter(map(library.verdict_on, report.results))
     rest = {
         "missing": verdicts["missing"],
+        "unproved": verdicts["unproved"],
         "documented": kinds["documented"],
         "not promised": kinds["unpromised"],
         "allowed": len(report.allowed),
@@ -40,6 +41,8 @@ def summary_of(library: Library) -> Summary:
         return Summary("fail", counted(kinds["fault"], "fault") + besides)
     if verdicts["missing"]:
         return Summary("fail", ", ".join(others))
+    if verdicts["unproved"]:
+        return Summary("unproved", ", ".join(others))
     if others:
         return Summary("documented", "no fault" + besides)
     if verdicts["recorded"]:

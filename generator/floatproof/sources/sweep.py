@@ -28,7 +28,6 @@ _ROW = 1 << 13
 
 class _Judges(NamedTuple):
     reference: Reference[Any]
-    former: Reference[Any] | None
     diagnosis: Diagnosis
     skips_free: bool
     skips_overflows: bool
@@ -57,9 +56,7 @@ def run_sweep(
     start, stop = size * (index - 1) // count, size * index // count
     step = max(size // _PIECES, min(binding.chunk, size // _FEWEST_PIECES), 1 << 16)
     diagnosis = so_far.diagnosis or Diagnosis(reference, (), frozenset(), {})
-    judges = _Judges(
-        reference, so_far.former, diagnosis, RAISES_ON_UNSPECIFIED in so_far.marks, RAISED in so_far.marks
-    )
+    judges = _Judges(reference, diagnosis, RAISES_ON_UNSPECIFIED in so_far.marks, RAISED in so_far.marks)
     piece = partial(_piece, task, judges, binding.chunk)
     found = pool.map(
         (partial(piece, low, min(low + step, stop)) for low in range(start, stop, step)), advance
@@ -103,8 +100,7 @@ def _cases(task: Task, first: int, count: int) -> Any:
 
 def _prepare(implementation: Implementation, task: Task, judges: _Judges) -> None:
     """Build the tables now, so that their time does not count against the target."""
-    for reference in filter(None, [judges.reference, judges.former]):
-        _test(task, reference)
+    _test(task, judges.reference)
 
 
 @lru_cache(maxsize=2)
@@ -123,8 +119,7 @@ def _by_computing(task: Task, judge: Reference[Any], first: int, *results: Array
 
 def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop: int) -> Evidence:
     counter = _Counter(chunk, unsigned(min(task.operand_bits, 64)))
-    test, former_test = _test(task, judges.reference), judges.former and _test(task, judges.former)
-    evidence, unasked, former_fingerprint = Evidence(), 0, 0
+    test, evidence, unasked = _test(task, judges.reference), Evidence(), 0
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
         if judges.skips_overflows:
@@ -133,10 +128,7 @@ def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop
         results = call(*batch.operands) if skipped is None else _results_without(skipped, call, batch)
         for numbers, answers in _wrong_cases(test, first, results, skipped):
             evidence += _evidence_of(task, judges.diagnosis, numbers, answers, evidence)
-        if former_test:
-            for numbers, answers in _wrong_cases(former_test, first, results, skipped):
-                former_fingerprint += task.numbered(numbers).answered(answers).fingerprint
-    return replace(evidence, checked=stop - start - unasked, former_fingerprint=former_fingerprint)
+    return replace(evidence, checked=stop - start - unasked)
 
 
 def _results_without(skipped: Array, call: Call, batch: Batch) -> list[Array]:

@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from floatproof.catalog.errors import InputError
 from floatproof.vectors.staging import staging
 
 STDOUT, STDERR = 1, 2
+DASH = Path("-")
+"""As an output: standard output."""
 _SOURCE_CODE = re.compile(r"\.(?:c|cc|cpp|cxx|cuh?|hh?|hpp|hxx|inc|inl|def|so|py|[cm]?js|sh|s?vh?|vhdl?)")
 
 
@@ -32,8 +34,13 @@ def guard(writes: Iterable[Path | None], reads: Iterable[Path | None], spare_sou
     What a target includes or imports is not known until it runs, so `spare_sources` covers all source code.
     """
     inputs = {_identity(path) for path in (*reads, data_root() / "formats.yaml") if path and path.is_file()}
-    outputs = set()
+    outputs: set[object] = set()
     for path in filter(None, writes):
+        if path == DASH:
+            if DASH in outputs:
+                raise InputError("- is given for two outputs, and standard output can hold only one")
+            outputs.add(DASH)
+            continue
         if path.is_dir():
             raise InputError(f"{path} is a folder, not a file")
         if blocker := next((parent for parent in path.parents if parent.is_file()), None):
@@ -94,8 +101,17 @@ def write_file(path: Path, content: str | bytes) -> None:
         _replace(folder / path.name, path)
 
 
+@contextmanager
+def beside(written: Iterable[Path | None]) -> Iterator[None]:
+    """Send what is printed to standard error, if one of the written files is `-` and has standard output."""
+    with redirect_stdout(sys.stderr if DASH in written else sys.stdout):
+        yield
+
+
 def _stream(path: Path) -> int | Path | None:
     """The device or the open descriptor that a path names. To open `>> log` again would wipe the log."""
+    if path == DASH:
+        return STDOUT
     if not path.exists():
         return None
     if path.parent.resolve() == Path("/dev/fd").resolve():

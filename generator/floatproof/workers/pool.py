@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 from floatproof.arrays.host import usable_cores
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, missing_extra
 from floatproof.exact.mode import whole_number
 from floatproof.targets.base import Target
 from floatproof.targets.failure import TargetFailure
@@ -113,7 +113,7 @@ def _dask_client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: install Floatproof with its `dask` extra") from None
+        raise missing_extra("--scheduler needs Dask", "dask") from None
     try:
         return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

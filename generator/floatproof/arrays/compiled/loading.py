@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 from floatproof.arrays.host import flushes_subnormals, keep_freed_memory, rounds_to_nearest
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import choose, missing_extra
 
 Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
@@ -38,7 +38,7 @@ def uses_started_kernels(size: int) -> bool:
     if not (is_wanted and _is_in_the_usual_mode()):
         return False
     if choice == "always" and not _numba():
-        raise InputError(f"{SWITCH}=always needs a Numba that imports and compiles: see the `fast` extra")
+        raise missing_extra(f"{SWITCH}=always needs a Numba that imports and compiles", "fast")
     return _numba() is not None
 
 

@@ -35,7 +35,7 @@ class Comparison(NamedTuple):
             "elements": any_in_row(self.wrong_lanes),
             "nan_or_infinity": blocks.lost,
         }
-        # Single blocks keep the groups of the first release.
+        # In a single block, a NaN is a wrong scale or a wrong element, whose own models can name it.
         if not blocks.task.takes_tensors:
             return parts
         spoilt = any_in_row(blocks.spoilt)

@@ -136,10 +136,7 @@ class Quantize(Quantizing):
         built = np.array(cases.blocks_around(amax.ravel().tolist(), source, block.size), amax.dtype)
         first = np.concatenate([whole[-1]["input"], built])
         further = _further_inputs(source, block, self.tensor)
-        return [
-            self.batch(input=first, in_file=np.ones(len(first), bool)),
-            self.batch(input=further, in_file=np.zeros(len(further), bool)),
-        ]
+        return [self.batch(input=first), self.batch(input=further)]
 
     def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Blocks]]:
         """Under each rule, the file's whole blocks, and its sweep of scales as blocks of one lane."""

@@ -18,7 +18,6 @@ from floatproof.operations.quantize.behaviour import behaviour_in
 from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
 from floatproof.operations.quantize.elements import element_models
 from floatproof.operations.quantize.examples import examples
-from floatproof.operations.quantize.former import first_release_fingerprints
 from floatproof.operations.quantize.scale_faults import scale_faults
 from floatproof.operations.quantize.scales import ScaleFault, plain_scale_models, scale_models
 from floatproof.operations.quantize.slack import Slack
@@ -37,7 +36,6 @@ class QuantizerReference(Reference[Blocks]):
     scaling: Scaling
     mode: Mode = CAST
     slack: Slack | None = None
-    salt = 1
 
     def compare(self, blocks: Blocks) -> Comparison:
         if self not in blocks.comparisons:
@@ -153,9 +151,6 @@ class QuantizerReference(Reference[Blocks]):
             "groups": [span.group(part, _cause_of(by_part[part])) for part, span in evidence.groups.items()],
         }
         return fields | self.slack.conclusions(evidence) if self.slack else fields
-
-    def former_fingerprints(self, ranked: Sequence[Self], batches: rivals.Batches) -> list[int]:
-        return first_release_fingerprints(self, next(iter(batches())))
 
 
 def _cause_of(charges: list[Charge]) -> str | None:

@@ -132,7 +132,7 @@ class Roundings(Batch):
 
     @property
     def fingerprint(self) -> int:
-        """A capture's has no flags in it, as in the first release."""
+        """The flags count where the task asks for them. A capture's column of flags does not."""
         if not self.task.gives_flags:
             return super().fingerprint
         return super().fingerprint + int(mix(mix(self.keys) ^ self.arrays["flags"]).sum(dtype=np.uint64))

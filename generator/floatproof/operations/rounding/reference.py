@@ -256,20 +256,6 @@ class RoundingReference(Reference[Roundings]):
             return f"every result is right, but not its flags: {listed or _NO_FLAGS}"
         return "; ".join(filter(None, [detail, f"beside some right results, {listed or _NO_FLAGS}"]))
 
-    def former_fingerprints(self, ranked: Sequence[Self], batches: Batches) -> list[int]:
-        """The first release held no library to its own specification, and let no input be quiet."""
-        if self.task.parameters.promised:
-            task = self.task.without_promise
-            freer = [replace(batch, task=task) for batch in batches()]
-            best = min(task.references(), key=lambda one: sum(one.misfit(batch)[0] for batch in freer))
-            return list({best.fingerprint_of(freer)} - {self.fingerprint_of(batches())})
-        if self.quiet == NONE_QUIET:
-            return []
-        return [next(one for one in ranked if one.quiet == NONE_QUIET).fingerprint_of(batches())]
-
-    def displaced(self, fittest: Reference[Roundings]) -> Reference[Roundings] | None:
-        return None if fittest == self else fittest
-
 
 def _is_unlike_a_rounding(evidence: Evidence) -> bool:
     """Whether normal values are wrong, or most of all values."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import missing_extra
 from floatproof.catalog.format import Format
 
 
@@ -100,6 +100,4 @@ def library(name: str) -> ModuleType:
     try:
         return import_module(name)
     except ImportError:
-        raise InputError(
-            f"reading this needs {name}: install Floatproof with its `checkpoints` extra"
-        ) from None
+        raise missing_extra(f"reading this checkpoint needs {name}", "checkpoints") from None
