@@ -401,6 +401,7 @@ recipes:
       note: From the source alone.
       scale: max(a, 1e-4) / M
       element: x * (1 / s)
+      per_width: {4: {ties: toward_zero, zeros: lost}}
     deepgemm_ue8m0: &deepgemm_ue8m0
       <<: *deepgemm
       scale: ceil2(max(a, 1e-4) / M)
@@ -418,13 +419,27 @@ recipes:
       note: What a tensor of zeros gives is untested.
       scale: source(a / M)
       element: source(x * source(1 / s))
-    vllm:
+    vllm: &vllm
       writer: vLLM
-      version: not recorded
+      version: 0.36.0
       source: tests/kernels/quant_utils.py
-      note: From the source alone. It fills E4M3FNUZ only up to 224.
+      note: Its rule for each token, from the source alone. It fills E4M3FNUZ only up to 224.
       largest: {float8_e4m3fnuz: 224}
       scale: max(a / M, 1 / (M * 512))
+    vllm_per_tensor:
+      <<: *vllm
+      note: Its rule for a whole tensor, from the source alone. It has no floor, so zeros are divided by zero.
+      scale: a / M
+      element: x * (1 / s)
+    vllm_group: &vllm_group
+      <<: *vllm
+      note: Its rule for groups, as its tests compute it. From the source alone.
+      scale: max(a, 1e-10) / M
+    vllm_group_cuda:
+      <<: *vllm_group
+      source: per_token_group_quant.cu
+      note: Its rule for groups, as its CUDA kernel computes it. From the source alone.
+      element: x * (1 / s)
 
   two_level:
     exact:

@@ -378,7 +378,7 @@ sections:
       - id: torch-e5m2fnuz-eps
         library: torch
         title: The eps of float8_e5m2fnuz is half the spacing of its values above 1.
-        shows_as: [{op: constants, from: float8_e5m2fnuz, cause: unexplained}]
+        shows_as: [{op: constants, from: float8_e5m2fnuz, cause: [unexplained, wrong_constant]}]
         input: torch.finfo(torch.float8_e5m2fnuz)
         snippet: |
           import torch

@@ -1,6 +1,7 @@
 """Between NumPy's types and raw codes."""
 
 import numbers
+from collections.abc import Mapping
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -108,3 +109,27 @@ def checked_codes(codes: ArrayLike, format: Format) -> Array:
         if np.iinfo(array.dtype).max >> format.bits:
             checked_code(array.max(), format)
     return array.astype(unsigned(format.bits), copy=False)
+
+
+def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], even_alone: bool = False) -> None:
+    """Raise InputError for plain integers that may be meant as numbers, and would be read as codes.
+
+    In `np.float16([1.5])` times `2`, the 2 is refused: it stands beside an array of floats. Beside an array
+    of codes it is refused too, as the code 2 is a subnormal. `even_alone` always refuses such subnormals.
+    Zeros are the same either way, and unsigned arrays are always codes. `operands` go by their names.
+    """
+    kinds = {
+        name: "f" if torch_only_format(given) else as_numpy(given).dtype.kind
+        for name, (given, _) in operands.items()
+    }
+    plain = [name for name, kind in kinds.items() if kind == "i"]
+    has_floats = not set(kinds.values()) <= set("iub")
+    for name in plain if even_alone or len(plain) < len(kinds) else ():
+        given, format = operands[name]
+        largest = int(as_numpy(given).max(initial=0))
+        if largest and format.exponent_bits and (has_floats or largest < format.min_normal_rank):
+            raise InputError(
+                f"{name} has plain integers, such as {largest}, which could be numbers or codes. "
+                f"For numbers, pass encode_array({name}, '{format.name}'). "
+                f"For codes, pass np.{unsigned(format.bits)}({name})."
+            )

@@ -45,6 +45,7 @@ class Quantized:
 
     def spread_scales(self) -> Array:
         """For each element, the product of its scales."""
+        self.require_a_scale_for_each_block()
         format = self.format
         tiling = Tiling(np.moveaxis(self.codes, self.axis, -1).shape, format.extent)
 
@@ -53,28 +54,45 @@ class Quantized:
 
         scales = self.scales if format.has_wide_scale else decode_array(self.scales, format.scale)
         with np.errstate(invalid="ignore"):
-            if isinstance(self.tensor_scale, np.ndarray):
-                factors = of_runs(scales, format.extent) * of_runs(
-                    self.tensor_scale, second_level(format).extent
+            factors = of_runs(scales, format.extent)
+            if self.tensor_scale is not None:
+                outer = np.asarray(self.tensor_scale)
+                factors = factors * (
+                    of_runs(outer, second_level(format).extent) if outer.size != 1 else outer.item()
                 )
-            else:
-                factors = of_runs(scales, format.extent) * (self.tensor_scale or 1.0)
         return np.moveaxis(tiling.joined(np.repeat(factors, tiling.width)), -1, self.axis)
+
+    def require_a_scale_for_each_block(self) -> None:
+        """Raise InputError unless the scales fit the codes. `dataclasses.replace` may have changed either."""
+        format, rows = self.format, np.moveaxis(self.codes, self.axis, -1)
+        levels = {"scales": (self.scales, format.extent)}
+        if self.tensor_scale is not None:
+            outer = second_level(format).extent
+            if np.size(self.tensor_scale) != 1:
+                levels["tensor_scale"] = (np.asarray(self.tensor_scale), outer)
+        for name, (scales, extent) in levels.items():
+            counts = Tiling(rows.shape, format.extent).counts(extent)
+            due = np.moveaxis(np.broadcast_to(0, counts), -1, self.axis).shape
+            if np.shape(scales) != due:
+                raise InputError(
+                    f"codes of the shape {np.shape(self.codes)} need {name} of the shape {due} in "
+                    f"{format.name}, not {np.shape(scales)}"
+                )
 
 
 def quantize(
     values: ArrayLike,
     block_format: str | ScaledFormat,
-    scale_rule: str | None = None,
+    scale_rule: str | float | None = None,
     *,
     axis: int = -1,
     tensor_scale: float | bool | None = None,
 ) -> Quantized:
     """Quantize rows that run along `axis`. A short block at an edge is scaled as if padded with zeros.
 
-    `scale_rule` names a recipe: by default "floor" for MX, and else "exact". NVFP4's `tensor_scale` is a
-    number, or True to derive it from the largest finite magnitude. Masked values count as zeros, and stay
-    masked.
+    `scale_rule` is a recipe's name, a formula or a fixed scale: by default "floor" for MX, and else "exact".
+    NVFP4's `tensor_scale` is a number, or True to derive it from the largest finite magnitude. Masked values
+    count as zeros, and stay masked.
     """
     block = builtin_catalog().block(block_format)
     recipe, plain = block.recipe(scale_rule), filled(values, 0)

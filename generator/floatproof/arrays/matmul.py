@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, checked_codes, unsigned
+from floatproof.arrays.bits import Array, checked_codes, refuse_numbers_as_codes, unsigned
 from floatproof.arrays.blocks import Quantized
 from floatproof.arrays.codec import decode_array, encode_array
 from floatproof.arrays.compiled import dot as compiled
@@ -21,7 +21,15 @@ from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledForm
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.catalog.unit import ALL, OPERANDS, RESULTS, Accumulator, can_be_operand, can_be_result
+from floatproof.catalog.unit import (
+    ALL,
+    OPERANDS,
+    RESULTS,
+    Accumulator,
+    can_be_operand,
+    can_be_result,
+    element_of,
+)
 from floatproof.exact.mode import Rounding, whole_number
 
 Formats = str | AnyFormat | tuple[str | AnyFormat, str | AnyFormat] | list[str | AnyFormat] | None
@@ -81,6 +89,15 @@ def matmul(
     if not (can_be_result(result) or (rounds_once and result == builtin("float64"))):
         raise InputError(f"`to` is {RESULTS}, or float64 for the unit exact")
     values = _addends(c, result, (rows, columns))
+    given = {"a": (a, left.inner.format), "b": (b, right.inner.format), "c": (c, result)}
+    refuse_numbers_as_codes(
+        {
+            name: (operand, element_of(format))
+            for name, (operand, format) in given.items()
+            if not isinstance(operand, Quantized | None)
+        },
+        even_alone=True,
+    )
     if not (length and values.size):
         return result_codes(adds, values, result)
     is_compiled = compiled.serves(adds) and uses_kernels(values.size * length, _MANY_PRODUCTS)
@@ -173,6 +190,7 @@ def _scaled_matrix(name: str, given: Quantized, axis: int) -> _Matrix:
     format, codes = given.format, _codes(name, given.codes, given.format.element)
     if given.axis % 2 != axis and format.extent.rows != format.extent.columns:
         raise InputError(f"the blocks of {name} must run along K: quantize it with axis={axis}")
+    given.require_a_scale_for_each_block()
     lanes = np.moveaxis(codes, axis, 0)
     if isinstance(format, BlockFormat):
         outer = None if given.tensor_scale is None else np.broadcast_to(given.tensor_scale, lanes.shape)

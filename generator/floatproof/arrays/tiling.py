@@ -53,6 +53,11 @@ class Tiling:
                 of_blocks = of_blocks.take(np.arange(self._run_shape[axis]) // side, axis)
         return np.broadcast_to(of_blocks, self._run_shape).reshape(-1)
 
+    def counts(self, extent: Extent) -> tuple[int, ...]:
+        """The number of blocks along each axis."""
+        sides = zip(self._run_shape, self._sides(extent), strict=True)
+        return tuple(-(-runs // side) if side else 1 for runs, side in sides)
+
     def _sides(self, extent: Extent) -> list[int | None]:
         """A block's runs along each axis."""
         across = extent.columns // self.width if extent.columns else None

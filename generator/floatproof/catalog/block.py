@@ -5,9 +5,9 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import InputError, choose, normal_name
 from floatproof.catalog.format import Format, Named
-from floatproof.catalog.recipe import Family, Recipe
+from floatproof.catalog.recipe import Family, Recipe, is_formula
 
 Size = int | tuple[int, int] | Literal["row", "tensor"]
 _MAX_BLOCK = 256
@@ -114,7 +114,7 @@ class ScaledFormat(Named):
     def recipes(self) -> dict[str, Recipe]:
         """Those that apply, by name. The first is the default."""
         return {
-            one.name: one
+            one.name: one.for_width(self.element.bits)
             for one in self.known_recipes
             if one.family == self.family and (self.element.bits in one.element_bits or not one.element_bits)
         }
@@ -123,9 +123,12 @@ class ScaledFormat(Named):
     def golden_recipes(self) -> list[Recipe]:
         return [recipe for recipe in self.recipes.values() if recipe.golden]
 
-    def recipe(self, name: str | None = None) -> Recipe:
+    def recipe(self, name: str | float | None = None) -> Recipe:
+        """The recipe of that name, or one with that formula or number as its scale."""
         if name is None:
             return self.golden_recipes[0]
+        if normal_name(str(name)) not in self.recipes and is_formula(str(name)):
+            return self.golden_recipes[0].with_scale(str(name))
         return self.recipes[choose(f"{self.name} scale rule", name, self.recipes)]
 
     @property

@@ -81,6 +81,7 @@ def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, fin
         "cleared_when": entry.cleared_when and formula(entry.cleared_when, of_a_block + "s", "cleared_when"),
         "fault": fault and Fault(fault.cause, formula(fault.when, of_a_block + "s", "fault"), fault.note),
         "largest": largest,
+        "per_width": tuple((bits, own.ties, own.zeros) for bits, own in entry.per_width.items()),
         "formulas": {key: text for key, text in written.items() if text},
     }
     recipe = Recipe(

@@ -27,13 +27,16 @@ def parse_expression(text: str, steps: Mapping[str, Expression], variables: str)
     if len(text) > _MAX_TEXT:
         raise InputError(f"a formula may have {_MAX_TEXT} characters")
     try:
+        # Python would read the rest as a comment.
+        if "#" in text:
+            raise SyntaxError
         tree = _tree(ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body, steps)
     except (SyntaxError, RecursionError):
         raise InputError(f"{quoted(text)} is not a formula such as max(a, 1e-4) / M") from None
     parts = list(islice(parts_of(tree), _MAX_PARTS + 1))
     if len(parts) > _MAX_PARTS:
         raise InputError(f"with its steps written out, a formula may have {_MAX_PARTS} parts")
-    known = [*variables, *CONSTANTS]
+    known = [*variables, *steps, *CONSTANTS]
     for part in parts:
         if isinstance(part, str) and part not in known:
             raise InputError(f"{quoted(part)} is not known here. The names are {', '.join(known)}.")

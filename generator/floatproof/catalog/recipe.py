@@ -1,11 +1,13 @@
 """A recipe: how one writer chooses its scales, and rounds its elements against them."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from fractions import Fraction
 from typing import NamedTuple
 
-from floatproof.catalog.expression import Expression
+from floatproof.catalog.errors import InputError
+from floatproof.catalog.expression import Expression, parse_expression
 
 
 class Family(StrEnum):
@@ -77,12 +79,46 @@ class Recipe:
     """The elements, by name, that it fills only up to some value."""
     element_bits: tuple[int, ...]
     """The widths of the elements that it is for, unless it is for all."""
+    per_width: tuple[tuple[int, Ties, Zeros], ...]
+    """The widths of elements for which it has other `ties` and `zeros`, and those."""
     fault: Fault | None
     golden: bool
     """Whether the vector files have it."""
+    is_formula: bool = False
+    """Whether it is a formula from --scale-rule, which says nothing of how the elements are divided."""
     writer: str = field(compare=False)
     version: str = field(compare=False)
     source: str = field(compare=False)
     note: str = field(compare=False)
     formulas: dict[str, str] = field(compare=False, repr=False)
     """The steps, the scales and the element, as they were written."""
+
+    def for_width(self, bits: int) -> "Recipe":
+        """The recipe as it applies to elements of so many bits."""
+        own = (
+            replace(self, ties=ties, zeros=zeros) for width, ties, zeros in self.per_width if width == bits
+        )
+        return next(own, self)
+
+    def with_scale(self, formula: str) -> "Recipe":
+        """A recipe in float32 whose scale is a formula such as `max(amax, 1e-10) / 448`, and is its name."""
+        text = " ".join(formula.split())
+        scale = parse_expression(text, {"amax": "a"}, "ag" if self.family == Family.TWO_LEVEL else "a")
+        if scale == 0:
+            raise InputError("a fixed scale must be above zero")
+        element = ("divide", "x", ("multiply", "s", "g") if self.family == Family.TWO_LEVEL else "s")
+        return replace(
+            self,
+            name=text,
+            precision=Precision.FLOAT32,
+            scale=scale,
+            element=element,
+            golden=False,
+            is_formula=True,
+            formulas={"scale": text},
+        )
+
+
+def is_formula(rule: str) -> bool:
+    """Whether a scale rule is a formula or a number, and not the name of a recipe."""
+    return rule.strip() == "amax" or not re.fullmatch(r"\s*[A-Za-z_][\w.-]*\s*", rule)

@@ -106,6 +106,11 @@ class VariantEntry(Strict):
     note: str = Field(max_length=500)
 
 
+class WidthEntry(Strict):
+    ties: Annotated[Ties, _AnyCase] = Ties.EVEN
+    zeros: Annotated[Zeros, _AnyCase] = Zeros.KEPT
+
+
 class RecipeEntry(Strict):
     writer: str = Field("", max_length=200)
     version: str = Field("", max_length=200)
@@ -126,6 +131,7 @@ class RecipeEntry(Strict):
     keeps_nan: bool = False
     largest: dict[str, Annotated[Decimal, Field(gt=Decimal("1e-70"), lt=Decimal("1e70"))]] = {}
     element_bits: Annotated[tuple[int, ...], _OneOrMore] = ()
+    per_width: dict[int, WidthEntry] = {}
     fault: FaultEntry | None = None
     golden: bool = False
 

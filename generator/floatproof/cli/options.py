@@ -37,7 +37,11 @@ RandomBits = Annotated[
 ]
 ScaleRule = Annotated[
     str | None,
-    Option(metavar="RULE", help="A recipe, such as floor or torchao. `floatproof formats NAME` lists them."),
+    Option(
+        metavar="RULE",
+        help="A recipe such as floor, a formula such as 'max(amax, 1e-10) / 448', or a fixed scale. "
+        "`floatproof formats NAME` lists the recipes.",
+    ),
 ]
 TensorScale = Annotated[
     float | None, Option(metavar="NUMBER", help="A fixed tensor scale, as NVFP4 may have.")

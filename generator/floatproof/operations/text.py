@@ -19,11 +19,13 @@ from floatproof.catalog.format import Format
 from floatproof.exact.number import Number, parse, to_number
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.convert.cases import tested_ranks
+from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.operation import Case, RoundsOnce
 from floatproof.operations.rounding.parameters import RoundingParameters
+from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import Setting
 
@@ -170,6 +172,14 @@ class ConstantParameters(RoundingParameters):
     constants: Annotated[str, BeforeValidator(_constant_names)] | None = None
 
 
+class ConstantsReference(RoundingReference):
+    def models(self, sample: Roundings) -> Iterator[Model]:
+        """No constant is rounded, so no fault of a rounding may be named."""
+        names = ", ".join(dict.fromkeys(name.decode() for name in sample.operands[0][self.wrong(sample)]))
+        causes = {"wrong_constant": f"it has a wrong constant for {names}"}
+        yield Model(WHOLE, causes, lambda batch: np.zeros(len(batch), bool))
+
+
 class Constants(OnText):
     op = method = "constants"
     names = ("name",)
@@ -178,6 +188,7 @@ class Constants(OnText):
     )
     parameters: ConstantParameters
     parameters_type = ConstantParameters
+    reference_type = ConstantsReference
     whys = {"constant": "A limit of the format."}  # noqa: RUF012
     is_lossless = True
     exact_bits = 0

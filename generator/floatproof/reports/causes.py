@@ -8,10 +8,11 @@ RAISES = "raises_on_overflow"
 _OF_TENSORS = (
     *("inverted_scale", "scales_transposed", "different_scale_layout", "padding_not_zero", "scales_shifted"),
     *("scales_misplaced", "different_extent", "blocks_span_rows", "ignores_strides", "wrong_tail"),
+    "outputs_swapped",
 )
 _OF_BLOCKS = (
     *("nan_from_finite", "different_scale_rule", "inexact_log2", "scale_wraps", "scale_off_by_constant"),
-    *("amax_divided_first", "wrong_amax", "scale_clamped", "amax_overflows", "scale_clips"),
+    *("constant_scale", "amax_divided_first", "wrong_amax", "scale_clamped", "amax_overflows", "scale_clips"),
     *("scale_wastes_range", "smallest_scale", "swapped_nibbles", "different_layout", "wrong_element_format"),
 )
 _OF_DOT_PRODUCTS = (
@@ -32,7 +33,7 @@ _OF_CASTS = (
     *("mixed_policies", "ignores_own_specification"),
     *("constant_output", "top_binade_as_special", "specials_as_numbers"),
     *("special_to_constant", "nan_lost", "zero_sign_lost", "wrong_zero_sign", "negative_zero_as_nan"),
-    *("different_nan_code", "different_tininess"),
+    *("different_nan_code", "different_tininess", "wrong_constant"),
 )
 CAUSES = (
     *_OF_TENSORS,

@@ -72,6 +72,10 @@ def remarks(recipe: Recipe) -> str:
         recipe.scale_ties in _TIES and f"A scale's ties go {_TIES[recipe.scale_ties]}.",
         recipe.ties in _TIES and f"An element's ties go {_TIES[recipe.ties]}.",
         _ZEROS.get(recipe.zeros),
+        *(
+            f"With {bits} bits, ties go {_TIES.get(ties, 'to even')}. {_ZEROS.get(zeros, '')}".strip()
+            for bits, ties, zeros in recipe.per_width
+        ),
         recipe.note,
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)

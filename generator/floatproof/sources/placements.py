@@ -7,7 +7,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, aligned_buffer
 from floatproof.targets.answers import Call
-from floatproof.targets.failure import TargetFailure
+from floatproof.targets.failure import HOW_TO_REFUSE, TargetFailure
 
 MAX_LENGTH = 65
 INDEX_LIMIT = 1 << 16
@@ -78,7 +78,8 @@ def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]
 
 
 def length_limit(length: int, failure: TargetFailure) -> str:
-    """A target may raise past a length that it does not support, which gets a note. Else it is an error."""
-    if failure.how != "raised":
-        raise TargetFailure("located", f"on an array of length {length:,}, {failure.message}")
+    """The note for a target that refuses a long array, or calls C's abort. Any other failure is an error."""
+    if not (failure.is_refusal or failure.message.endswith("(SIGABRT)")):
+        hint = f". {HOW_TO_REFUSE}" if failure.how == "raised" else ""
+        raise TargetFailure("located", f"on an array of length {length:,}, {failure.message}{hint}")
     return f"Long arrays were not checked. At length {length:,}, {failure.message}"

@@ -14,7 +14,7 @@ from floatproof.operations.task import Task
 from floatproof.operations.tensors.outputs import codes_in
 from floatproof.operations.tensors.tensor import Outputs
 from floatproof.targets.base import Implementation
-from floatproof.targets.failure import TargetException, TargetFailure
+from floatproof.targets.failure import REFUSING, Refusal, TargetException, TargetFailure
 from floatproof.targets.native import from_top_bits
 
 Call = Callable[..., list[Array]]
@@ -69,7 +69,8 @@ def _as_failure() -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         message = f"it raised {type(error).__name__}: {str(error)[:500]}"
-        raise TargetException("raised", message.removesuffix(": ")) from None
+        kind = Refusal if isinstance(error, REFUSING) else TargetException
+        raise kind("raised", message.removesuffix(": ")) from None
 
 
 def _require_parts(answer: Any, columns: list[Column], least: int) -> None:

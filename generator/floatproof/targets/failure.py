@@ -1,7 +1,13 @@
+import re
 import signal
 from typing import Any
 
 _SIGNALS = {number.value: number.name for number in signal.Signals}
+_FAILED_ASSERTION = re.compile(r"\(SIGABRT\); stderr: .*Assertion")
+
+REFUSING = (AssertionError, ValueError, NotImplementedError)
+"""The exceptions by which a Python target refuses a shape."""
+HOW_TO_REFUSE = "To refuse a size, fail an assertion, or in Python raise ValueError or NotImplementedError."
 
 
 class TargetFailure(Exception):
@@ -14,9 +20,18 @@ class TargetFailure(Exception):
         super().__init__(how, message, *examples)
         self.how, self.message, self.examples = how, message, examples
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the target turned its input down on purpose. A C assertion says so on stderr."""
+        return isinstance(self, Refusal) or bool(_FAILED_ASSERTION.search(self.message))
+
 
 class TargetException(TargetFailure):
-    """One of Python's, which leaves the target running."""
+    """An exception or a status, which leaves the target running."""
+
+
+class Refusal(TargetException):
+    """The target says that it does not take this input."""
 
 
 def exit_failure(status: int) -> TargetFailure:

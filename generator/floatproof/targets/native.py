@@ -26,6 +26,9 @@ HEADERS = "#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n"
 OwnTypes = Mapping[str, str]
 """A function's own type for each of the arrays in0... and out0... where that is not the `c_type`."""
 _PLAIN: OwnTypes = MappingProxyType({})
+CALLED = "<function>"
+"""Stands for the user's function in a snippet, until `calling` puts its name there."""
+
 _GUARD = 256
 _SIGNED_WRAP = 1 << 15
 """How far before an array a signed 16-bit index lands, once it has wrapped."""
@@ -203,3 +206,12 @@ def c_program(
         )
     body = "".join(f"    {line}\n" for line in (*setup, *declarations, statement, *printing))
     return f"#include <stdio.h>\n{HEADERS}{preamble}\nint main(void) {{\n{body}}}"
+
+
+def calling(symbol: str, snippet: Callable[[Sequence[Array]], str], operands: Sequence[Array]) -> str:
+    """A snippet with the function's name in it. A variable of the same name, such as n, is renamed."""
+    head, main, body = snippet(operands).rpartition("int main(void)")
+    renamed = re.sub(
+        rf'"[^"]*"|{CALLED}|\b({re.escape(symbol)})\b', lambda at: at[0] + "_" * bool(at[1]), body
+    )
+    return head + main + renamed.replace(CALLED, symbol)

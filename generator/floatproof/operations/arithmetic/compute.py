@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
+from floatproof.arrays.bits import Array, checked_codes, raw_bits, refuse_numbers_as_codes, unsigned
 from floatproof.arrays.chunks import KERNEL_CHUNK, map_chunks, write_in_threads
 from floatproof.arrays.compiled import codes as compiled
 from floatproof.arrays.compiled.loading import uses_kernels
@@ -45,6 +45,7 @@ def compute(
     columns = [
         checked_codes(filled(one, 0), source) for one, source in zip(operands, task.sources, strict=True)
     ]
+    refuse_numbers_as_codes(dict(zip(task.names, zip(operands, task.sources, strict=True), strict=True)))
     try:
         masked, *columns = np.broadcast_arrays(False, *columns)
     except ValueError:

@@ -111,6 +111,25 @@ def quotients(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
         a_exponents = exponents + b_exponents + is_smaller
         yield Group("hard", [draws.codes(a, a_exponents, dividends), draws.codes(b, b_exponents, divisors)])
     yield Group("exponent", [draws.anywhere(one, draws.count(8000)) for one in (a, b)])
+    if to.has_zero and to.exponent_bits and to.mantissa_bits:
+        yield Group("tie", _subnormal_ties(draws, a, b, to))
+
+
+def _subnormal_ties(draws: Draws, a: Format, b: Format, to: Format) -> list[Array]:
+    """Operands whose quotient lies exactly between two subnormals, such as 147 / 98 of the smallest.
+
+    A normal tie has more bits than a dividend of the same format, so only a subnormal one can be exact.
+    """
+    count = draws.count(4000)
+    tie_bits = draws.between(1, min(to.mantissa_bits + 1, a.precision - 1), count)
+    divisor_bits = np.minimum(a.precision - tie_bits, b.precision)
+    halves, significands = (draws.between(1, (1 << bits) - 1, count) | 1 for bits in (tie_bits, divisor_bits))
+    ties = normalised(draws.flips(count), halves, to.lowest_exponent - 1)
+    # The dividend's last bit must not lie below its format's.
+    least = a.lowest_exponent - to.lowest_exponent + divisor_bits
+    exponents = draws.between(np.maximum(least, b.min_exponent), b.max_exponent, count)
+    divisors = draws.codes(b, exponents, significands)
+    return [codes_near(arithmetic.multiply(ties, parts_of(divisors, b)), a), divisors]
 
 
 def _left_aligned(significands: Array) -> Array:

@@ -35,7 +35,7 @@ class BlockParameters(Parameters):
             raise InputError(f"the elements of {block.name} always round to nearest_even, and saturate")
         rule, layout = options.get("scale_rule"), options.get("layout")
         names = {
-            "scale_rule": block.recipe(rule).name if rule else None,
+            "scale_rule": None if rule in (None, "") else block.recipe(rule).name,
             "layout": layout_named(layout, block) if layout else None,
         }
         parameters = cls.read({**options, **names})

@@ -42,17 +42,16 @@ class CFunction(Implementation):
     def offers(self, task: Task) -> Iterator[Offer]:
         call = Call.of(self._symbol, task, self.target.array)
         function, stray, own_types = self._function(call)
+        named = partial(native.calling, self._symbol)
         if isinstance(task, QuantizeTensor):
-            snippet = partial(
-                c_tensors.snippet, task, self._preamble(call), self._symbol, own_types=own_types
-            )
-            yield Offer(c_tensors.over_tensors(function, task), snippet, task.setting)
+            snippet = partial(c_tensors.snippet, task, self._preamble(call), own_types=own_types)
+            yield Offer(c_tensors.over_tensors(function, task), partial(named, snippet), task.setting)
             return
         snippet = partial(native.c_snippet, task, self._preamble(call), call.statement, own_types=own_types)
         placements = "none" if call.form is Form.SCALAR else "contiguous"
         yield Offer(
             _over_arrays(function, stray, task, own_types),
-            snippet,
+            partial(named, snippet),
             task.setting,
             placements,
             self._notes(call),

@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 from floatproof.catalog.integer import INTEGERS, Integer
 from floatproof.operations.batch import Column
 from floatproof.operations.task import Task
-from floatproof.targets.native import c_type
+from floatproof.targets.native import CALLED, c_type
 
 SHAPE = {"rows": "size_t", "columns": "size_t", "row_stride": "ptrdiff_t", "column_stride": "ptrdiff_t"}
 """The parameters that follow a tensor."""
-_EACH = "for (size_t i = 0; i < n; i++)"
+OURS = "floatproof_"
+"""Starts the name of each variable in a compiled loop, so that none hides the user's function."""
 
 
 class Form(Enum):
@@ -92,19 +93,21 @@ class Call(NamedTuple):
         result = self.returned.type if self.returned else "int" if self.form is Form.TENSOR else "void"
         return f"{result} {self.symbol}({', '.join(slot.declared_type for slot in self.parameters)})"
 
-    @property
-    def arguments(self) -> list[str]:
+    def arguments(self, prefix: str = OURS) -> list[str]:
         if not self.returned:
-            return [slot.name for slot in self.parameters]
-        return [f"{'&' if slot.is_pointer else ''}{slot.name}[i]" for slot in self.parameters]
+            return [prefix + slot.name for slot in self.parameters]
+        return [f"{'&' if slot.is_pointer else ''}{prefix}{slot.name}[{prefix}i]" for slot in self.parameters]
 
     def expression(self, arguments: Sequence[str]) -> str:
         return f"{self.symbol}({', '.join(arguments)})"
 
     @property
     def statement(self) -> str:
-        expression = self.expression(self.arguments)
-        return f"{_EACH} out0[i] = {expression};" if self.returned else f"{expression};"
+        """For a snippet, in which CALLED stands for the function."""
+        expression = self._replace(symbol=CALLED).expression(self.arguments(""))
+        return (
+            f"for (size_t i = 0; i < n; i++) out0[i] = {expression};" if self.returned else f"{expression};"
+        )
 
     def loop(self, name: str, expression: str) -> str:
         """A function over arrays. It also notes a result that a wider return type would hide."""
@@ -112,18 +115,19 @@ class Call(NamedTuple):
             parameters, body = self._replace(form=Form.ARRAYS).parameters, self._keeping(expression)
         else:
             parameters, body = self.parameters, f"{expression};"
-        listed = ", ".join(f"{slot.declared_type} {slot.name}" for slot in parameters)
+        listed = ", ".join(f"{slot.declared_type} {OURS}{slot.name}" for slot in parameters)
         if self.form is Form.TENSOR:
             return f"int {name}({listed}) {{ return {body} }}"
         return f"void {name}({listed}) {{ floatproof_stray = 0; {body} }}"
 
     def _keeping(self, expression: str) -> str:
-        result = c_type(self.results[0])
+        result, output = c_type(self.results[0]), f"{OURS}out0[{OURS}i]"
+        each = f"for (size_t {OURS}i = 0; {OURS}i < {OURS}n; {OURS}i++)"
         # Beyond an integer type's range, the low bits are what a cast would keep.
         if not result.endswith("_t") or self.results[0].format in INTEGERS:
-            return f"{_EACH} out0[i] = {expression};"
+            return f"{each} {output} = {expression};"
         fits = " || ".join(
             f"floatproof_code == (long long)({kind})floatproof_code" for kind in (result, result[1:])
         )
-        keep = f"long long floatproof_code = {expression}; out0[i] = floatproof_code;"
-        return f"{_EACH} {{ {keep} floatproof_stray |= !({fits}); }}"
+        keep = f"long long floatproof_code = {expression}; {output} = floatproof_code;"
+        return f"{each} {{ {keep} floatproof_stray |= !({fits}); }}"

@@ -39,7 +39,7 @@ def for_pointers(calls: Sequence[Call]) -> str:
     """Each loop calls through floatproof_target_N, for a function that is compiled already."""
     through = [call._replace(symbol=f"(*floatproof_target_{index})") for index, call in enumerate(calls)]
     parts = [
-        f"{_EXPORTED} {call.prototype};\n{_loop(index, call, call.expression(call.arguments))}"
+        f"{_EXPORTED} {call.prototype};\n{_loop(index, call, call.expression(call.arguments()))}"
         for index, call in enumerate(through)
     ]
     return _file(parts)
@@ -114,7 +114,7 @@ def _cpp_call(index: int, call: Call) -> str:
             else slot.declared_type
         )
 
-    pairs = enumerate(zip(call.parameters, call.arguments, strict=True))
+    pairs = enumerate(zip(call.parameters, call.arguments(), strict=True))
     expression = call.expression([passed(at, slot, one) if slot.column else one for at, (slot, one) in pairs])
     if call.returned:
         expression = f"floatproof::result<{described(len(call.parameters), call.returned)}>({expression})"
@@ -153,7 +153,7 @@ def _c_call(index: int, call: Call, declared: list[str] | None) -> str:
         entries.append(f'{{{as_it_is} ? 0 : "{shown}", FLOATPROOF_ROOM_{slot.kind}({name})}}')
         return name, as_it_is
 
-    for slot, type, argument in zip(call.parameters, types, call.arguments, strict=True):
+    for slot, type, argument in zip(call.parameters, types, call.arguments(), strict=True):
         if not slot.column:
             entries.append("{0, 0}")
         elif slot.is_pointer:

@@ -10,8 +10,8 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.scale_layouts import stored_count
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.tensor import filler, memory_of
-from floatproof.targets.failure import TargetFailure
-from floatproof.targets.native import Guarded, OwnTypes, c_program, declared, padding_of
+from floatproof.targets.failure import Refusal
+from floatproof.targets.native import CALLED, Guarded, OwnTypes, c_program, declared, padding_of
 from floatproof.targets.snippets import hex_list, spelt_out
 from floatproof.targets.transports.c_call import SHAPE
 
@@ -41,16 +41,14 @@ def over_tensors(function: Any, task: QuantizeTensor) -> Callable[[Array], list[
             outputs[0].items[: counts[0]] = 0
         pointers = [one.items.ctypes.data for one in outputs]
         if status := function(memory[_MARGIN + start :].ctypes.data, *tensor.shape, *strides, *pointers):
-            raise TargetFailure("raised", f"it returned {status}")
+            raise Refusal("raised", f"it returned {status}")
         answer = [one.codes()[: max(count, one.written)] for one, count in zip(outputs, counts, strict=True)]
         return answer if outputs[-1].written else answer[:2]
 
     return quantize
 
 
-def snippet(
-    task: QuantizeTensor, preamble: str, symbol: str, operands: Sequence[Array], own_types: OwnTypes
-) -> str:
+def snippet(task: QuantizeTensor, preamble: str, operands: Sequence[Array], own_types: OwnTypes) -> str:
     (tensor,), (column,) = operands, task.operands
     listed, (buffer, start, strides) = spelt_out(tensor), memory_of(tensor)
     if listed is None:
@@ -65,6 +63,6 @@ def snippet(
         "memcpy((void *)in0, bits, sizeof bits);",
     ]
     outputs = ", ".join(f"out{index}" for index in range(len(task.results)))
-    statement = f"{symbol}(in0 + {start}, {rows}, {columns}, {strides[0]}, {strides[1]}, {outputs});"
+    statement = f"{CALLED}(in0 + {start}, {rows}, {columns}, {strides[0]}, {strides[1]}, {outputs});"
     sizes = list(zip(task.results, task.counts((rows, columns)), strict=True))
     return c_program(preamble, setup, statement, sizes, own_types)

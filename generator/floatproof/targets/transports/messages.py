@@ -11,7 +11,7 @@ from floatproof.catalog.errors import quoted
 from floatproof.operations.batch import Column
 from floatproof.operations.codes import hex_lines
 from floatproof.operations.tensors.tensor import shape_text
-from floatproof.targets.failure import TargetFailure
+from floatproof.targets.failure import Refusal, TargetFailure
 
 _CODE = rb"(?:0[xX])?[0-9a-fA-F]{1,16}"
 _CODES = re.compile(rb"[ \t]*(?:%b(?:[ \t]+|\Z))*+" % _CODE)
@@ -74,7 +74,7 @@ def tensors_from_lines(answer: bytes, columns: Sequence[Column]) -> Iterator[Ten
     for line in answer.strip().splitlines():
         parts, shown = line.split(b"|"), quoted(line.decode(errors="replace"))
         if line.strip().lower().startswith(b"unsupported"):
-            yield TargetFailure("raised", f"it wrote {shown}")
+            yield Refusal("raised", f"it wrote {shown}")
         elif 2 <= len(parts) <= len(columns) and all(map(_CODES.fullmatch, parts)):
             yield [np.array([int(code, 16) for code in part.split()], np.uint64) for part in parts]
         else:
@@ -106,4 +106,4 @@ def tensors_from_bytes(answer: bytes, columns: Sequence[Column]) -> Iterator[Ten
         if any(counts):
             yield parts if counts[-1] else parts[:2]
         else:
-            yield TargetFailure("raised", "it answered with three counts of 0")
+            yield Refusal("raised", "it answered with three counts of 0")
