@@ -82,7 +82,7 @@ def float_bits(values: ArrayLike) -> tuple[Array, Format]:
     return raw_bits(array), format
 
 
-def _has_codes_of(held: Format, format: Format) -> bool:
+def has_codes_of(held: Format, format: Format) -> bool:
     """NVFP4's unsigned scales are held in the signed E4M3. A negative one is out of range."""
     layout = attrgetter("exponent_bits", "mantissa_bits", "bias", "specials", "has_zero")
     return held == format or (held.sign_bits > format.sign_bits and layout(held) == layout(format))
@@ -90,7 +90,7 @@ def _has_codes_of(held: Format, format: Format) -> bool:
 
 def checked_codes(codes: ArrayLike, format: Format) -> Array:
     held = torch_only_format(codes)
-    if held and held.bits >= 8 and not _has_codes_of(held, format):
+    if held and held.bits >= 8 and not has_codes_of(held, format):
         raise InputError(f"codes of {format.name} must be integers, or of that type, not {held.name}")
     array = tensor_bits(codes) if held and held.bits >= 8 else as_numpy(codes)
     # NumPy makes floats of a list that has integers on both sides of 2^63.
@@ -99,7 +99,7 @@ def checked_codes(codes: ArrayLike, format: Format) -> Array:
         if all(isinstance(item, numbers.Integral) for item in items.flat):
             checked_code(items.min(), format)
             array = items.astype(np.uint64)
-    if is_type_of(array.dtype, format) or ((held := _format_of(array.dtype)) and _has_codes_of(held, format)):
+    if is_type_of(array.dtype, format) or ((held := _format_of(array.dtype)) and has_codes_of(held, format)):
         array = raw_bits(array)
     if array.size:
         if array.dtype.kind not in "iu":

@@ -61,6 +61,20 @@ def check(
     tensors: options.Tensors = False,
     scale_layout: options.ScaleLayout = None,
     scales_divide: options.ScalesDivide = False,
+    shape: Annotated[
+        list[str] | None,
+        Option(metavar="M,N", help="A shape of tensor that the target must take. May be given again."),
+    ] = None,
+    multiple_of: Annotated[
+        str | None,
+        Option(metavar="M,N", help="The target takes only tensors whose sides are multiples of these."),
+    ] = None,
+    contiguous: Annotated[
+        bool, Option("--contiguous", help="The target takes only contiguous tensors, and no views.")
+    ] = False,
+    returns: Annotated[
+        str | None, Option(metavar="ORDER", help="What a Python quantizer returns, such as codes,scales.")
+    ] = None,
     strict_nan: StrictNan = None,
     allow: Allow = None,
     strict_blocks: options.StrictBlocks = False,
@@ -69,6 +83,7 @@ def check(
     constants: options.Constants = None,
     length: options.Length = None,
     unit: options.Unit = None,
+    accumulator: options.Accumulator = None,
     array: Annotated[bool, Option("--array", help="The C function converts a whole array.")] = False,
     binary: Annotated[bool, Option("--binary", help="The exec: program reads and writes raw bytes.")] = False,
     keep_alive: Annotated[
@@ -76,7 +91,9 @@ def check(
     ] = False,
     device: Annotated[
         str | None,
-        Option(metavar="NAME", help="For torch, cuda and Python on tensors: a device such as cuda."),
+        Option(
+            metavar="NAME", help="A device such as cpu or cuda. A Python function then gets torch tensors."
+        ),
     ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="The longest that one call may take.")] = 60,
     exhaustive: Annotated[
@@ -137,6 +154,7 @@ def verify(
     strict_blocks: options.StrictBlocks = False,
     length: options.Length = None,
     unit: options.Unit = None,
+    accumulator: options.Accumulator = None,
     columns: Annotated[
         str | None,
         Option(metavar="ROLES", help="Each column's role: input (or a, b, c), output, flags, random, skip."),

@@ -77,6 +77,12 @@ Unit = Annotated[
     str | None,
     Option(metavar="NAME", help="With --op dot: the unit whose bits are due. See `floatproof units`."),
 ]
+Accumulator = Annotated[
+    str | None,
+    Option(
+        metavar="FORMAT|UNIT", help="With --op dot: what the running sum may be kept in, such as float16."
+    ),
+]
 Tininess = Annotated[
     str | None,
     Option(metavar="WHEN", help="Judge the underflow flag after (the default) or before rounding."),

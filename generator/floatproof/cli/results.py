@@ -18,7 +18,7 @@ def print_report(
     report: Report, problems: Mapping[int, str], reasons: Mapping[int, str] | None, verbose: bool
 ) -> None:
     """`reasons` are those of the baseline, if there is one."""
-    say(wrapped(wording.title(report)), "bold")
+    say(wording.first_line(report), "bold")
     failed = [report.results[index] for index in problems if report.results[index].deviates]
     _print_errors([one for one in failed if one.verdict == "error"])
     for result in report.results:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from floatproof.catalog.block import AnyFormat
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, warn
 from floatproof.judging.planning import Request, plan
 from floatproof.judging.runner import run
-from floatproof.reports.schema import Report
+from floatproof.reports.baseline import Baseline, caveats, problems
+from floatproof.reports.schema import Report, load
 from floatproof.reports.wording import findings, nothing_checked
 from floatproof.targets.base import DEFAULT_TIMEOUT
 
@@ -25,12 +26,16 @@ def check(
     rounding: str | None = None,
     overflow: str | None = None,
     random_bits: int | None = None,
-    scale_rule: str | None = None,
+    scale_rule: str | float | None = None,
     tensor_scale: float | None = None,
     layout: str | None = None,
     tensors: bool = False,
     scale_layout: str | None = None,
     scales_divide: bool = False,
+    shape: str | Sequence[Any] | None = None,
+    multiple_of: int | str | Sequence[int] | None = None,
+    contiguous: bool = False,
+    returns: str | Sequence[str] | None = None,
     strict_nan: int | Iterable[int] = (),
     allow: str | Iterable[str] | None = None,
     strict_blocks: bool = False,
@@ -39,6 +44,7 @@ def check(
     constants: str | Iterable[str] | None = None,
     length: int | None = None,
     unit: str | None = None,
+    accumulator: str | None = None,
     array: bool = False,
     binary: bool = False,
     keep_alive: bool = False,
@@ -64,12 +70,25 @@ def assert_conforms(
     target: AnyTarget,
     source: AnySource = None,
     to: str | AnyFormat | None = None,
+    *,
+    baseline: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Report:
-    """`check`, and an AssertionError that explains each deviation. Checking nothing fails too."""
+    """`check`, and an AssertionError that explains each deviation. Checking nothing fails too.
+
+    `baseline` is a file from --write-baseline. The deviations that it lists are accepted.
+    """
     __tracebackhide__ = True
+    known = None if baseline is None else load(baseline, Baseline)
     report = check(target, source, to, **options)
-    if not report.ok:
-        deviations = [f"{result.name}: {findings(result)}" for result in report.results if result.is_problem]
-        raise AssertionError("\n\n".join(deviations) or nothing_checked(report))
+    against = problems(report, known)
+    for caveat in caveats(report, known) if known else ():
+        warn(caveat)
+    explained = [
+        f"{result.name}: " + (f"{against[index]}\n" if known and index in against else "") + findings(result)
+        for index, result in enumerate(report.results)
+        if index in against or result.lacks_a_verdict
+    ]
+    if explained or not report.ran:
+        raise AssertionError("\n\n".join(explained) or nothing_checked(report))
     return report

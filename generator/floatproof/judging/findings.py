@@ -10,9 +10,10 @@ from floatproof.reports.schema import Finding, Result
 def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
     """`counted` is that of the sweep, where the result has its counts."""
     instances = (evidence.swept.instances if evidence.swept else {}) | evidence.instances
-    # A tensor's first example has been shrunk since.
+    # A tensor's first example has been shrunk since. A shrunk element need not show the elements' cause.
     for example in evidence.examples[:1]:
-        if len(of_its_part := [one for one in evidence.charges if one.part == example.kind]) == 1:
+        of_its_part = [one for one in evidence.charges if one.part == example.kind]
+        if len(of_its_part) == 1 and not (of_its_part[0].cause and example.kind == "elements"):
             instances[of_its_part[0]] = example.model_copy(update={"snippet": ""})
 
     def finding(charge: Charge) -> Finding:

@@ -10,12 +10,12 @@ from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
 from floatproof.catalog.integer import Integer
 from floatproof.catalog.yamlfile import YamlFile
-from floatproof.operations.parameters import Options, cause_names, check_allowed
+from floatproof.operations.parameters import SHAPE_OPTIONS, Options, cause_names, check_allowed
 from floatproof.operations.registry import ALL, find_sources, op_named, operations_named, task_for
 from floatproof.operations.task import Sources, Task
 from floatproof.reports.schema import Setting, Shard, TargetInfo
 from floatproof.targets.base import Target
-from floatproof.targets.registry import BUILT_IN, module_for
+from floatproof.targets.registry import BUILT_IN, DEVICE_TARGETS, module_for
 from floatproof.targets.transports.c_planning import extended, is_source, linked_files, sharing_builds
 from floatproof.targets.transports.profile import Entry, Profile
 from floatproof.targets.transports.reads import files_of
@@ -83,6 +83,7 @@ def plan(request: Request) -> Agenda:
             array=target.array,
             binary=target.binary,
             keep_alive=target.keep_alive,
+            returns=target.returns,
         )
         return _from_profile(request, target.folder / what)
     module = _checked_module(target)
@@ -96,6 +97,8 @@ def _checked_module(target: Target) -> str:
     module = module_for(target)
     if module != "c":
         warn_unused("unless the target is a C function", array=target.array)
+    if module != "python":
+        warn_unused("unless the target is a Python function", returns=target.returns)
     if module != "program":
         warn_unused(
             "unless the target is an exec: program", binary=target.binary, keep_alive=target.keep_alive
@@ -155,6 +158,7 @@ def _from_profile(request: Request, path: Path) -> Agenda:
         target = replace(request.target, what=entry.target, folder=folder, entry=entry.label)
         target = replace(target, array=entry.array, binary=entry.binary, keep_alive=entry.keep_alive)
         try:
+            target = replace(target, returns=entry.returns, device=_device_of(entry, target))
             _checked_module(target)
             if is_source(target):
                 target = replace(target, build=build)
@@ -174,6 +178,15 @@ def _from_profile(request: Request, path: Path) -> Agenda:
     return Agenda(info, sharing_builds(tasks), files)
 
 
+def _device_of(entry: Entry, target: Target) -> str | None:
+    """--device holds for each entry that can take a device."""
+    if target.device is None or module_for(target) not in DEVICE_TARGETS:
+        return entry.device
+    if entry.device not in (None, target.device):
+        warn(f"--device {target.device} overrides the profile's {entry.device} for {entry.target}")
+    return target.device
+
+
 def _formats_of(entry: Entry, catalog: Catalog) -> tuple[Sources, AnyFormat]:
     to = None if entry.to is None else catalog.find(entry.to)
     return operations_named(entry.op)[0].completed(find_sources(catalog, entry.source), to)
@@ -184,6 +197,8 @@ def _entry_task(entry: Entry, sources: Sources, to: AnyFormat, options: Options)
     given = {key: value for key, value in options.items() if value is not None and value is not False}
     as_written = task_for(entry.op, sources, to, given | entry.given)
     task = task_for(entry.op, sources, to, entry.given | given)
+    for key in entry.given.keys() & given.keys() & {"accumulator", *SHAPE_OPTIONS}:
+        warn(f"--{key.replace('_', '-')} overrides the profile's {key} for {entry.target}")
     for key in Setting.model_fields:
         written, used = getattr(as_written.setting, key), getattr(task.setting, key)
         if written != used:

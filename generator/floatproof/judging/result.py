@@ -47,6 +47,8 @@ def result_of(evidence: Evidence) -> Result:
     verdict = "fail" if has_failed else "pass"
     if evidence.unproved and not has_failed:
         verdict, fields["detail"] = "unproved", evidence.unproved
+    elif "shapes" in fields and fields["shapes"].refused and not has_failed:
+        fields["detail"] = "; ".join(filter(None, [str(fields["shapes"]), fields["detail"]]))
     counts = {"verdict": verdict, "mismatches": counted.mismatches, "fingerprint": _fingerprint(counted)}
     return Result.model_validate(counts | fields | _of_errors(evidence, fields.get("cause")))
 

@@ -16,12 +16,13 @@ from floatproof.reports.schema import Report, Result, Shard, TargetInfo, TaskKey
 from floatproof.sources.long_call import run_long_call
 from floatproof.sources.positions import run_positions
 from floatproof.sources.salvage import error_of
-from floatproof.sources.shapes import run_shapes, run_shrinking
+from floatproof.sources.shapes import run_shapes
+from floatproof.sources.shrinking import run_shrinking
 from floatproof.sources.sweep import run_sweep
 from floatproof.sources.vectors import run_cases
 from floatproof.targets.base import DEFAULT_TIMEOUT
 from floatproof.targets.failure import TargetFailure
-from floatproof.targets.registry import DEVICE_TARGETS, module_for
+from floatproof.targets.registry import DEVICE_TARGETS, TAKING_DEVICES, module_for
 from floatproof.workers.binding import Binding, bind
 from floatproof.workers.pool import Pool, open_pool
 from floatproof.workers.worker import Worker, open_worker
@@ -117,10 +118,9 @@ def _warn_of_unused(request: Request, agenda: Agenda) -> None:
         idle |= {option: why for option, why in by_task[0].items() if all(option in one for one in by_task)}
     for option, reason in idle.items():
         warn_unused(reason, **{option: request.options.get(option) or None})
-    for target, tasks in agenda.tasks:
-        gets_torch = module_for(target) == "python" and any(task.takes_tensors for task in tasks)
+    for target, _ in agenda.tasks:
         # Any other device is refused when the target opens.
-        if target.device == "cpu" and module_for(target) not in DEVICE_TARGETS and not gets_torch:
-            warn_unused(f"for any target but {' and '.join(DEVICE_TARGETS)}", device=target.device)
+        if target.device == "cpu" and module_for(target) not in DEVICE_TARGETS:
+            warn_unused(f"for any target but {TAKING_DEVICES}", device=target.device)
         if callable(target.what) and target.timeout != DEFAULT_TIMEOUT:
             warn_unused("for a function, which runs in this process", timeout=target.timeout)

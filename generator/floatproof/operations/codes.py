@@ -10,6 +10,9 @@ from floatproof.catalog.format import Format
 from floatproof.exact.rounding import number_of
 from floatproof.exact.text import power_text, short_text
 
+NOT_A_NUMBER = 0xFFFF
+"""Stands for a NaN that a target gave as a float, where the element's format has no code for one."""
+
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _MAX_CODES = 4
 _VARIOUS, _INVALID = "various codes", "invalid codes"
@@ -85,7 +88,7 @@ def hex_lines(columns: Sequence[Array], widths: Sequence[int]) -> bytes:
 def value_text(code: int, format: Format) -> str:
     """Enough digits to tell the code from its neighbours."""
     if int(code) >> format.bits:
-        return "not a code"
+        return "nan" if code == NOT_A_NUMBER and not format.has_nan else "not a code"
     number = number_of(int(code), format)
     text = short_text(number, max(12, int(format.decimal_digits) + 2))
     if text.startswith("~") and (power := power_text(number.magnitude)):

@@ -36,6 +36,8 @@ class Model:
     """The outputs that each of its faults predicts. Without this, they share all of its part."""
     rounding: str = ""
     """How it rounds normal values, where that has a name."""
+    of_runs: "Model | None" = None
+    """For a model of whole tensors that is one of their runs: that one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +115,7 @@ class Diagnosis:
         """An example of each charge."""
         found = ((charge, share) for charge, share in self.charges(batch) if share.any())
         return Evidence(
-            instances={one: self.reference.instance(batch, one.part, share) for one, share in found}
+            instances={one: self.reference.instance(batch, share, one, self) for one, share in found}
         )
 
 

@@ -1,6 +1,6 @@
 """What a check has seen so far. It adds up, so chunks, workers and shards all gather it the same way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from operator import add, or_
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -11,7 +11,7 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import value_text
-from floatproof.reports.causes import POSITION
+from floatproof.reports.causes import POSITION, UNPROVED
 from floatproof.reports.schema import Example, Group
 
 if TYPE_CHECKING:
@@ -69,6 +69,15 @@ def of_position(words: str, count: int, is_the_only_fault: bool, *examples: Exam
         instances={charge: examples[0]} if examples else {},
         examples=examples,
         position=(words, is_the_only_fault),
+    )
+
+
+def too_little(words: str, count: int, unit: str, out_of: int, allowed: Collection[str]) -> "Evidence":
+    """The evidence of `count` cases that could not be judged, which leave the verdict unproved."""
+    if UNPROVED not in allowed:
+        return Evidence(unproved=f"{words} To accept the rest as a pass, give --allow {UNPROVED}.")
+    return Evidence(
+        charges={Charge(UNPROVED, words, unit, unit, is_allowed=True): count}, totals={unit: out_of}
     )
 
 

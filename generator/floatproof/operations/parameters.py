@@ -10,12 +10,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, normal_name, quoted
 from floatproof.exact.mode import whole_number
-from floatproof.reports.causes import CAUSES, POSITION
+from floatproof.reports.causes import CAUSES, POSITION, UNPROVED
 from floatproof.reports.schema import Setting
 
 Options = Mapping[str, Any]
 """What a user has said, unchecked, by the names of the API's keywords."""
-TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide", "shape")
+SHAPE_OPTIONS = ("shape", "multiple_of", "contiguous")
+TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide", *SHAPE_OPTIONS)
 
 
 def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
@@ -31,7 +32,7 @@ def cause_names(given: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def check_allowed(given: str | Iterable[str] | None, catalog: Catalog) -> None:
-    known = [*CAUSES, *(recipe.fault.cause for recipe in catalog.recipes if recipe.fault)]
+    known = [*CAUSES, UNPROVED, *(recipe.fault.cause for recipe in catalog.recipes if recipe.fault)]
     for name in cause_names(given or ()):
         if name == POSITION:
             raise InputError(f"cannot allow {POSITION}: no model says which results it would excuse")

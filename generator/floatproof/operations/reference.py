@@ -8,8 +8,8 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.operations.batch import Batch
-from floatproof.operations.diagnosis import NO_MODEL, Model, rows_of
-from floatproof.operations.evidence import Evidence
+from floatproof.operations.diagnosis import NO_MODEL, Diagnosis, Model, rows_of
+from floatproof.operations.evidence import Charge, Evidence
 from floatproof.reports.schema import Example
 
 B = TypeVar("B", bound=Batch)
@@ -59,8 +59,8 @@ class Reference(ABC, Generic[B]):
     def examples(self, sample: B) -> Iterator[tuple[B, Example]]:
         """The clearest wrong rows, each as a batch of its own and in words."""
 
-    def instance(self, batch: B, part: str, wrong: Array) -> Example:
-        """The clearest of some wrong results of one part."""
+    def instance(self, batch: B, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
+        """The clearest of the wrong results that the diagnosis lays to one cause."""
         return next(self.examples(batch[rows_of(wrong)]))[1]
 
     def examples_with(self, snippet: Callable[[B], str], sample: B) -> tuple[Example, ...]:

@@ -114,7 +114,8 @@ class Operation(ABC):
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         """The options that do nothing for it, each with the reason."""
-        return {"constants": "without --op constants"} | dict.fromkeys(("length", "unit"), "without --op dot")
+        of_dots = dict.fromkeys(("length", "unit", "accumulator"), "without --op dot")
+        return {"constants": "without --op constants"} | of_dots
 
     def defaults(self) -> dict[str, str]:
         """What an export is made with, where a check would leave the choice open."""

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 POSITION = "position_dependent"
 RAISES = "raises_on_overflow"
+UNPROVED = "unproved"
+"""No cause, but --allow takes it too."""
 
 _OF_TENSORS = (
     *("inverted_scale", "scales_transposed", "different_scale_layout", "padding_not_zero", "scales_shifted"),

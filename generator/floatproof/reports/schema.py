@@ -166,7 +166,9 @@ class Accumulator(Record):
     """How a dot product adds."""
 
     group: int = Field(description="The products that it adds at a time.")
-    fraction_bits: int | None = Field(description="Those kept below the largest exponent, or null for all.")
+    fraction_bits: int | None = Field(
+        description="Those kept below the largest exponent, or null for all. A narrow sum's own count."
+    )
     rounding: Text = Field(description="That of each group's sum.")
 
 
@@ -176,6 +178,9 @@ class Shapes(Record):
     ran: int
     refused: int
     options: Text = Field(default="", description="Those of the check's options that change the shapes.")
+
+    def __str__(self) -> str:
+        return f"{self.refused:,} of {self.refused + self.ran:,} shapes were refused"
 
 
 class Result(TaskKey, extra="allow"):

@@ -50,7 +50,7 @@ def _junit_text(suites: ElementTree.Element, suite: ElementTree.Element) -> str:
 
 
 def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, str]) -> str:
-    lines = [f"## Floatproof: {_text(wording.title(report))}", "", wording.totals(report) + ".", ""]
+    lines = [f"## Floatproof: {_text(wording.first_line(report))}", "", wording.totals(report) + ".", ""]
     lines += ["| conversion | verdict | policy | checked | wrong | cause |", "|---|---|---|--:|--:|---|"]
     for index, result in enumerate(report.results):
         if result.verdict != "unsupported":

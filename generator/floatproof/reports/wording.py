@@ -3,7 +3,7 @@
 import re
 from textwrap import fill, indent
 
-from floatproof.reports.schema import Example, Finding, Group, Report, Result
+from floatproof.reports.schema import Example, Finding, Group, Report, Result, Shapes
 
 WIDTH = 100
 _KINDS = {
@@ -27,6 +27,13 @@ def nothing_checked(report: Report) -> str:
     reasons = [*dict.fromkeys(result.detail for result in report.results if result.detail)]
     shown = "\n  ".join(reasons[:_SHOWN_REASONS]) or "the target has nothing of what was asked for"
     return f"nothing was checked: {shown}"
+
+
+def first_line(report: Report) -> str:
+    """The title, and for passes on whole tensors, how many shapes the target refused."""
+    shapes = [result.shapes for result in report.results if result.shapes and result.verdict == "pass"]
+    total = Shapes(ran=sum(counts.ran for counts in shapes), refused=sum(counts.refused for counts in shapes))
+    return f"{title(report)}: {total}" if shapes else title(report)
 
 
 def headline(result: Result) -> str:

@@ -1,159 +1,213 @@
-"""The source of a check of whole tensors: shapes, views and extreme values, and the smallest that fails."""
+"""The source of a check of whole tensors: it runs shapes, views and extreme values."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-from floatproof.arrays.codec import encode_array
 from floatproof.catalog.block import WHOLE
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_words
-from floatproof.operations.evidence import Evidence
-from floatproof.operations.reference import Reference
+from floatproof.operations.evidence import Evidence, too_little
 from floatproof.operations.tensors import cases
 from floatproof.operations.tensors.batch import Tensors
 from floatproof.operations.tensors.operation import QuantizeTensor
-from floatproof.operations.tensors.reference import MAX_SHOWN, TensorReference
+from floatproof.operations.tensors.reference import MAX_SHOWN
+from floatproof.operations.tensors.shapes import common_multiple
 from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, in_groups, shape_text
-from floatproof.reports.schema import Example
+from floatproof.reports.schema import Example, Shapes
 from floatproof.sources.salvage import error_of
-from floatproof.targets.failure import TargetFailure
+from floatproof.targets.failure import TargetException, TargetFailure
 from floatproof.workers.binding import Binding
 
-Refusals = list[tuple[Tensor, TargetFailure]]
 _VALUES_A_CALL = 1 << 19
+_VALUES_A_SERIES = 5 << 16
+"""Of the wide shapes, and of the tall ones. The largest that the target takes runs whatever its size."""
 _ROOMY_ENOUGH = 1 << 16
-_SMALL_SIDES = (3, 4, 5, 8, 9, 16, 17)
+_MODEST = 1 << 14
+_PEAKED_COLUMNS = 256
+_SPECIAL = ("nan", "infinity")
+_TO_REFUSE = (
+    "Or the target may refuse the tensor: by AssertionError, ValueError or NotImplementedError in Python, "
+    "by a status other than 0 in C, and by the answer `unsupported` in a program."
+)
 
 
 def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     """The tensors that got an answer, and what is known of the others."""
-    task = binding.task
-    assert isinstance(task, QuantizeTensor)
-    (shaped,) = task.cases()
-    offered = [one for one in shaped.tensors if binding.placements == "strided" or not one.view]
-    ran, refused = _answered(binding, task, offered)
-    shapes = [tensor.shape for tensor in ran if not tensor.view]
-    if not shapes:
-        tensor, failure = next(one for one in refused if one[0].shape == cases.roomy_shape(task.to.extent))
-        raise _located(binding, task, tensor, f"it takes no shape: {failure.message}")
-    extreme, raised = _answered(binding, task, cases.value_cases(task, _roomiest(task, shapes)))
-    unspecified, error = {}, Evidence()
-    for tensor, failure in raised:
-        if tensor.why in ("nan", "infinity"):
-            unspecified[tensor.why] = {failure.message}
-        elif not error.error:
-            words = f"{failure.message}, though it takes other values of this shape"
-            error = error_of(_located(binding, task, tensor, words))
-    blocks, too_large = _answered(binding, task, cases.block_cases(task))
-    refused += [one for one in too_large if one[0].why == "blocks"]
-    seen = error + Evidence(unspecified=unspecified, behaviour=_support(ran + blocks, refused))
-    if task.to.extent != WHOLE and all(task.to.extent.counts(shape) == (1, 1) for shape in shapes):
-        seen += Evidence(
-            notes=("It refused every tensor of more than one block, so a mix-up would not show.",)
-        )
-    return Tensors.of(task, ran + extreme + blocks), seen
+    calls = TensorCalls(binding)
+    task, plan = calls.task, calls.task.shapes
+    (first,) = task.cases()
+    if not calls.run(first.tensors):
+        tensor, failure = next(call for call in calls.failed if call[0].shape == plan.roomy)
+        words = f"it takes no shape: it failed or refused on every one. On {tensor}, {failure.message}"
+        raise calls.located(tensor, words)
+    taken = calls.shapes
+    for series in (plan.wide(taken), plan.tall(taken)):
+        _run_series(calls, series)
+    calls.run(cases.with_peaks_in_turn(task, shape) for shape in task.parameters.shape)
+    if task.to.extent == WHOLE and (1, _PEAKED_COLUMNS // 2) in taken:
+        # One scale shows only one peak, so each column takes a tensor.
+        shape = (1, _PEAKED_COLUMNS)
+        calls.run(cases.with_peaks_in_turn(task, shape, column) for column in range(_PEAKED_COLUMNS))
+
+    views = []
+    if binding.placements == "strided" and not task.parameters.contiguous:
+        twins = [tensor for tensor in first.tensors if tensor.shape in taken & {*plan.viewed}]
+        views = calls.run(replace(tensor, view=view) for tensor in twins for view in VIEWS)
+    roomy = _roomiest(plan.roomy, taken)
+    calls.run(cases.value_cases(task, roomy))
+    calls.run(cases.block_cases(task, roomy))
+    calls.run(_values_in_views(task, views))
+    # Wide rows often have a path of their own, with its own floor.
+    modest = [shape for shape in plan.wide(taken) if shape in calls.shapes and math.prod(shape) <= _MODEST]
+    for shape in modest[:1]:
+        calls.run(tensor for tensor in cases.value_cases(task, shape, True) if tensor.why in ("zero", "tiny"))
+    return Tensors.of(task, calls.ran), _errors(calls) + _coverage(calls)
 
 
-def run_shrinking(binding: Binding, batch: Batch, reference: Reference[Any]) -> Evidence:
-    """The smallest wrong tensor, cut down for as long as it stays wrong."""
-    assert isinstance(batch, Tensors) and isinstance(reference, TensorReference)
-    task, smallest = batch.task, batch[np.array(reference.smallest_wrong(batch)[:1], int)]
-    if not len(smallest):
-        return Evidence()
+class TensorCalls:
+    """Calls a target on tensors, and keeps each tensor with its answer or with the way in which it failed."""
 
-    def first_wrong(tensors: Iterable[Tensor]) -> Tensors:
+    def __init__(self, binding: Binding) -> None:
+        assert isinstance(binding.task, QuantizeTensor)
+        self.binding, self.task = binding, binding.task
+        self.ran: list[Tensor] = []
+        self.failed: list[tuple[Tensor, TargetFailure]] = []
+
+    @property
+    def shapes(self) -> set[Shape]:
+        """Those that the target has taken."""
+        return {tensor.shape for tensor in self.ran}
+
+    def run(self, tensors: Iterable[Tensor]) -> list[Tensor]:
+        """The tensors that got an answer. Raises TargetFailure if the target dies, other than by refusing."""
+        before = len(self.ran)
+        for group in in_groups(tensors, _VALUES_A_CALL):
+            for tensor, outcome in zip(group, self._outcomes(group), strict=True):
+                if isinstance(outcome, TargetFailure):
+                    self.failed.append((tensor, outcome))
+                else:
+                    self.ran.append(replace(tensor, outputs=outcome))
+        return self.ran[before:]
+
+    def _outcomes(self, group: list[Tensor]) -> list[Outputs | TargetFailure]:
+        """An abort or an exit ends the whole call, so the tensors then go one at a time."""
         try:
-            tried = Tensors.of(task, _answered(binding, task, tensors)[0])
-        except TargetFailure:
-            return smallest
-        wrong = reference.smallest_wrong(tried)
-        return tried[wrong[0] : wrong[0] + 1] if wrong else smallest
+            return self.binding.call_on_tensors(Tensors.of(self.task, group))
+        except TargetFailure as failure:
+            if failure.how == "unusable":
+                raise InputError(f"cannot run {self.binding.worker.target.what}: {failure.message}") from None
+            if len(group) == 1:
+                if failure.is_refusal or (failure.how == "raised" and group[0].why in _SPECIAL):
+                    return [failure]
+                raise self.crash(group[0], failure) from None
+            outcomes = [outcome for tensor in group for outcome in self._outcomes([tensor])]
+            died = (
+                isinstance(one, TargetFailure) and not isinstance(one, TargetException) for one in outcomes
+            )
+            if not any(died):
+                words = f"{failure.message}; no single tensor does that on its own"
+                raise TargetFailure("located", words) from None
+            return outcomes
 
-    for axis in (0, 1, 0):
-        smallest = first_wrong(
-            _crops(task, smallest.tensors[0], axis, reference.example_of(smallest)[1][axis])
+    def crash(self, tensor: Tensor, failure: TargetFailure) -> TargetFailure:
+        """The error for a tensor that the target neither answered nor refused."""
+        if failure.how not in ("raised", "crashed"):
+            return self.located(tensor, failure.message)
+        if tensor.why != "shape":
+            return self.located(tensor, f"{failure.message}, though it takes other values of this shape")
+        if tensor.shape in self.task.parameters.shape and not tensor.view:
+            return self.located(tensor, f"{failure.message}, on a shape that --shape says it must take")
+        rows, columns = common_multiple(self.shapes or [(1, 1)])
+        if not (tensor.shape[0] % rows or tensor.shape[1] % columns):
+            rows, columns = 1, 128
+        return self.located(
+            tensor,
+            f"{failure.message}\nA crash is no refusal. If the target is not meant for this tensor, declare "
+            f"the shapes that it takes. --multiple-of ROWS,COLUMNS, as in --multiple-of {rows},{columns}, "
+            f"gives it only multiples of that size. --contiguous gives it no views. {_TO_REFUSE}",
         )
-    if (tensor := smallest.tensors[0]).inputs.size > MAX_SHOWN:
-        smallest = first_wrong(
-            [replace(tensor, inputs=np.full_like(tensor.inputs, encode_array(1.0, task.source)))]
+
+    def located(self, tensor: Tensor, message: str) -> TargetFailure:
+        example = Example(
+            input=hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits),
+            input_value=f"{tensor.inputs.size:,} values" if tensor.inputs.size > 1 else "",
+            where=f"in {tensor}",
+            reason="" if tensor.why == "shape" else cases.WHY[tensor.why],
+            snippet=self.binding.snippet(Tensors.of(self.task, [tensor])),
         )
-    example = reference.example_of(smallest)[0]
-    return Evidence(examples=(example.model_copy(update={"snippet": binding.snippet(smallest)}),))
+        return TargetFailure("located", message, example)
 
 
-def _crops(task: QuantizeTensor, tensor: Tensor, axis: int, wrong_at: int) -> Iterator[Tensor]:
-    """From the start, from the start of the wrong value's block, and from that value itself."""
-    length, side = tensor.shape[axis], task.to.extent[axis] or 1
-    for size in sorted({*cases.sides(task.to.extent)[axis], *_SMALL_SIDES}):
-        for start in dict.fromkeys([0, wrong_at - wrong_at % side, wrong_at]):
-            if size < length and start + size <= length:
-                yield replace(
-                    tensor, inputs=tensor.inputs.take(range(start, start + size), axis), outputs=None
-                )
+def _run_series(calls: TensorCalls, shapes: Sequence[Shape]) -> None:
+    """The largest shape that the target takes, and then as many of the smaller ones as are cheap."""
+    remaining = list(shapes)
+    while remaining and not calls.run([cases.with_peaks_in_turn(calls.task, remaining.pop(0))]):
+        pass
+    budget = _VALUES_A_SERIES
+    cheap = [shape for shape in reversed(remaining) if (budget := budget - math.prod(shape)) >= 0]
+    calls.run(cases.with_peaks_in_turn(calls.task, shape) for shape in cheap)
 
 
-def _roomiest(task: QuantizeTensor, shapes: Sequence[Shape]) -> Shape:
-    if (roomy := cases.roomy_shape(task.to.extent)) in shapes:
+def _roomiest(roomy: Shape, taken: set[Shape]) -> Shape:
+    if roomy in taken:
         return roomy
-    modest = [shape for shape in shapes if shape[0] * shape[1] <= _ROOMY_ENOUGH]
-    return modest[-1] if modest else shapes[0]
+    by_size = sorted(taken, key=lambda shape: (math.prod(shape), shape))
+    return next((shape for shape in reversed(by_size) if math.prod(shape) <= _ROOMY_ENOUGH), by_size[0])
 
 
-def _answered(
-    binding: Binding, task: QuantizeTensor, tensors: Iterable[Tensor]
-) -> tuple[list[Tensor], Refusals]:
-    ran, refused = [], []
-    for group in in_groups(tensors, _VALUES_A_CALL):
-        for tensor, outcome in zip(group, _outcomes(binding, task, group), strict=True):
-            if isinstance(outcome, TargetFailure):
-                refused.append((tensor, outcome))
-            else:
-                ran.append(replace(tensor, outputs=outcome))
-    return ran, refused
+def _values_in_views(task: QuantizeTensor, views: Sequence[Tensor]) -> Iterator[Tensor]:
+    """Every kind of value in every view, in the smallest shape of over two rows that the view ran in."""
+    filled: dict[Shape, list[Tensor]] = {}
+    for view in VIEWS:
+        if shapes := [tensor.shape for tensor in views if tensor.view == view]:
+            shape = min(shapes, key=lambda shape: (shape[0] < 3, math.prod(shape)))
+            if shape not in filled:
+                filled[shape] = list(cases.value_cases(task, shape, in_brief=True))
+            yield from (replace(tensor, view=view) for tensor in filled[shape])
 
 
-def _outcomes(binding: Binding, task: QuantizeTensor, group: list[Tensor]) -> list[Outputs | TargetFailure]:
-    """An abort or an exit ends the whole call, so the tensors then go one at a time."""
-    try:
-        return binding.call_on_tensors(Tensors.of(task, group))
-    except TargetFailure as failure:
-        if failure.how == "unusable":
-            raise InputError(f"cannot run {binding.worker.target.what}: {failure.message}") from None
-        if len(group) == 1 and failure.how != "raised":
-            raise _located(binding, task, group[0], failure.message) from None
-        if len(group) == 1:
-            return [failure]
-        outcomes = [outcome for tensor in group for outcome in _outcomes(binding, task, [tensor])]
-        if not any(isinstance(outcome, TargetFailure) for outcome in outcomes):
-            raise TargetFailure(
-                "located", f"{failure.message}; no single tensor does that on its own"
-            ) from None
-        return outcomes
+def _errors(calls: TensorCalls) -> Evidence:
+    """A target may refuse a shape or a view, and may raise on NaN or Inf. Any other failure is an error."""
+    unspecified = {
+        tensor.why: {failure.message} for tensor, failure in calls.failed if tensor.why in _SPECIAL
+    }
+    evidence = Evidence(unspecified=unspecified)
+    for tensor, failure in calls.failed:
+        is_required = tensor.why != "shape" or (
+            tensor.shape in calls.task.parameters.shape and not tensor.view
+        )
+        if tensor.why not in _SPECIAL and (is_required or not failure.is_refusal):
+            return error_of(calls.crash(tensor, failure)) + evidence
+    return evidence
 
 
-def _located(binding: Binding, task: QuantizeTensor, tensor: Tensor, message: str) -> TargetFailure:
-    words = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], task.source.bits)
-    example = Example(
-        input=words,
-        input_value=f"{tensor.inputs.size:,} values" if tensor.inputs.size > 1 else "",
-        where=f"in {tensor}",
-        reason=cases.WHY[tensor.why],
-        snippet=binding.snippet(Tensors.of(task, [tensor])),
-    )
-    return TargetFailure("located", message, example)
-
-
-def _support(ran: list[Tensor], refused: Refusals) -> dict[str, set[str]]:
-    shapes = {tensor.shape for tensor in ran}
-    unsupported = [(tensor, failure) for tensor, failure in refused if not tensor.view]
-    seen = {"shapes": f"{len(shapes)} ran"}
-    if unsupported:
-        listed = ", ".join(shape_text(tensor.shape) for tensor, _ in unsupported[:3])
-        seen["unsupported_shapes"] = f"{len(unsupported)}, such as {listed}: {unsupported[0][1].message}"
-    if views := [view for view in VIEWS if view not in {tensor.view for tensor in ran}]:
+def _coverage(calls: TensorCalls) -> Evidence:
+    """What ran and what was refused, and whether that is enough for a pass."""
+    ran, parameters, round_shapes = calls.shapes, calls.task.parameters, calls.task.shapes.round
+    refused = {
+        tensor.shape: failure.message
+        for tensor, failure in calls.failed
+        if failure.is_refusal and tensor.shape not in ran
+    }
+    seen = {"shapes": f"{len(ran)} ran"}
+    if parameters.shape_options:
+        seen["shapes"] += f", under {parameters.shape_options}"
+    if refused:
+        listed = ", ".join(map(shape_text, list(refused)[:3]))
+        seen["unsupported_shapes"] = f"{len(refused)}, such as {listed}: {next(iter(refused.values()))}"
+    if views := [view for view in VIEWS if view not in {tensor.view for tensor in calls.ran}]:
         seen["unsupported_views"] = ", ".join(views)
-    return {aspect: {words} for aspect, words in seen.items()}
+    evidence = Evidence(
+        behaviour={aspect: {words} for aspect, words in seen.items()},
+        facts={"shapes": Shapes(ran=len(ran), refused=len(refused), options=parameters.shape_options)},
+    )
+    if missing := [shape for shape in round_shapes if shape in refused]:
+        words = (
+            f"too little ran. A pass needs the shapes {' and '.join(map(shape_text, round_shapes))}. "
+            f"On {shape_text(missing[0])}, {refused[missing[0]]}\n"
+            "If the target takes only multiples of some size, declare that with --multiple-of ROWS,COLUMNS."
+        )
+        evidence += too_little(words, len(refused), "shapes", len(refused) + len(ran), parameters.allow)
+    return evidence

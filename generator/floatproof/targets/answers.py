@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from floatproof.arrays.bits import Array, is_type_of, raw_bits
+from floatproof.arrays.bits import Array, has_codes_of, is_type_of, raw_bits
+from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
 from floatproof.catalog.integer import Integer
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.task import Task
@@ -19,6 +20,8 @@ from floatproof.targets.native import from_top_bits
 
 Call = Callable[..., list[Array]]
 """The target may write to the arrays that it is given, and reuse those that it returns."""
+
+_OTHER_ORDER = ". If it returns the codes first, give --returns codes,scales"
 
 
 def caller(implementation: Implementation, task: Task) -> Call:
@@ -92,7 +95,9 @@ def _outputs(answer: Any, task: Task) -> Outputs:
         pairs = zip(answer, task.results, strict=False)
         return Outputs(*(codes_in(_from_torch(part), column).flatten() for part, column in pairs))
     except ValueError as error:
-        raise TargetFailure("garbled", f"{error}; the order is {_in_order(task.results)}") from None
+        raise TargetFailure(
+            "garbled", f"{error}; the order is {_in_order(task.results)}{_OTHER_ORDER}"
+        ) from None
 
 
 def _from_torch(part: Any) -> Any:
@@ -113,6 +118,7 @@ def _codes(answer: Any, column: Column, rows: int) -> Array:
         if column.width or answer.shape != (rows, 1):
             may_have_flags = answer.shape == (2, rows) and not column.width
             hint = ". If the second array has flags, add --flags" if may_have_flags else ""
+            hint = _OTHER_ORDER if column.name == "scales" and answer.ndim > 1 else hint
             raise TargetFailure(
                 "garbled", f"it returned shape {answer.shape} where {column.shape(rows)} was due{hint}"
             )
@@ -144,7 +150,8 @@ def _as_array(answer: Any, column: Column) -> Array:
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(answer, torch.Tensor):
         return np.asarray(answer)
-    tensor = answer.detach().cpu()
-    if column.format and str(tensor.dtype) == f"torch.{column.format.names.get('torch')}":
-        tensor = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))
-    return np.asarray(tensor.numpy())
+    held = torch_only_format(answer)
+    # Packed bytes have no format, and may come as torch's pairs of FP4.
+    if held and (column.format is None or has_codes_of(held, column.format)):
+        return tensor_bits(answer)
+    return as_numpy(answer)

@@ -53,6 +53,8 @@ class Target:
     binary: bool = False
     keep_alive: bool = False
     device: str | None = None
+    returns: str | Sequence[str] | None = None
+    """The order of a Python function's results, if it is not the usual one."""
     timeout: float = DEFAULT_TIMEOUT
     entry: str | None = None
     """Its name in a profile, if it comes from one."""

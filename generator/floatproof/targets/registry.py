@@ -26,7 +26,8 @@ BUILT_IN = {
 }
 """Each is a module in libraries/, with the name of its class."""
 _TRANSPORTS = {"python": "PythonFunction", "c": "CFunction", "program": "Program"}
-DEVICE_TARGETS = ("torch", "cuda")
+DEVICE_TARGETS = ("torch", "cuda", "python")
+TAKING_DEVICES = "torch, cuda and Python functions"
 _ALIASES = {"f16c": "x86", "avx512_bf16": "x86", "nvidia": "cuda", "_float16": "compiler"}
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".so", ".dylib")
 
@@ -62,9 +63,7 @@ def open_target(target: Target) -> Implementation:
         raise InputError(
             f"the {name} target needs the package {needed}: pip install {needed} ({error})"
         ) from None
-    if target.device not in (None, "cpu") and name not in (*DEVICE_TARGETS, "python"):
-        raise InputError(
-            f"only the {' and '.join(DEVICE_TARGETS)} targets take --device, and Python with --tensors"
-        )
+    if target.device not in (None, "cpu") and name not in DEVICE_TARGETS:
+        raise InputError(f"only the targets {TAKING_DEVICES} take --device")
     kind: type[Implementation] = getattr(module, classes[name])
     return kind(target)

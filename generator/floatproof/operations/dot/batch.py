@@ -86,7 +86,7 @@ class Dots(Batch):
 
     @property
     def input_value(self) -> str:
-        """Its first products that are not zero."""
+        """The first products whose elements are not zero, in words."""
 
         def factor(name: str, index: int, lane: int) -> str:
             format = self.task.sources[index]
@@ -97,7 +97,8 @@ class Dots(Batch):
             return f"{text} scaled by {value_text(self.arrays[f'{name}_scales'][0, block], format.scale)}"
 
         with np.errstate(all="ignore"):
-            lanes = np.flatnonzero(self.sums.terms[:-1, 0] != 0).tolist()
+            is_used = (self.sums.terms[:-1] != 0) | (self.sums.a.elements * self.sums.b.elements != 0)
+            lanes = np.flatnonzero(is_used[:, 0]).tolist()
         shown = [f"{factor('a', 0, lane)}, {factor('b', 1, lane)}" for lane in lanes[:_PRODUCTS_SHOWN]]
         if len(lanes) > _PRODUCTS_SHOWN:
             shown.append(f"{len(lanes) - _PRODUCTS_SHOWN} more products")

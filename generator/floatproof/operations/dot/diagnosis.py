@@ -1,50 +1,50 @@
 """Tries each fault on a target's results."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.catalog.unit import Accumulator
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.fault import Fault
 from floatproof.operations.dot.faults import faults
-from floatproof.operations.dot.finding import find
+from floatproof.operations.dot.finding import Finding, find
 from floatproof.operations.dot.standards import Standard, is_sane
 from floatproof.operations.dot.sums import Sums, quietly
 
 
 @dataclass(frozen=True)
 class Faulty:
-    """A fault, and the standard that the target meets apart from it."""
+    """A fault, and what the target's sums are like apart from it."""
 
     fault: Fault
-    standard: Standard
+    rest: Finding
 
     @quietly
     def wrong(self, batch: Dots) -> Array:
         misread = self.fault.misread(batch.sums)
-        is_sound = _is_explained(self.fault, batch.sums, misread) | self.standard.accepts(misread)
+        is_sound = _is_explained(self.fault, batch.sums, misread) | self.rest.standard.accepts(misread)
         return np.asarray(~is_sound | batch.is_no_result)
 
 
 def diagnose(
     sample: Dots, missed: Standard, candidates: Callable[[Sums], Iterable[Fault]] = faults
 ) -> Faulty | None:
-    """The first that accounts for every result."""
-    is_wrong = ~missed.accepts(sample.sums)
+    """The first fault that accounts for every result or, failing that, does so beside a narrow sum."""
+    is_wrong, beside_a_narrow_sum = ~missed.accepts(sample.sums), None
     for fault in candidates(sample.sums) if is_wrong.any() else ():
-        model = _model_of(fault, sample.sums, is_wrong, sample.task.declared)
+        model = _model_of(fault, sample, is_wrong)
         if model and not model.wrong(sample).any():
-            return model
-    return None
+            if not model.rest.is_narrow:
+                return model
+            beside_a_narrow_sum = beside_a_narrow_sum or model
+    return beside_a_narrow_sum
 
 
-def _model_of(
-    fault: Fault, sums: Sums, is_wrong: Array, declared: Mapping[str, Accumulator]
-) -> Faulty | None:
+def _model_of(fault: Fault, sample: Dots, is_wrong: Array) -> Faulty | None:
     """Fitting is slow, so a fault must first give the certain results, and make the wrong ones less so."""
+    sums = sample.sums
 
     def rest_of(sums: Sums) -> Sums:
         misread = fault.misread(sums)
@@ -56,7 +56,7 @@ def _model_of(
     if _error(rest_of(wrong)) > _error(wrong) * 0.99:
         return None
     rest = rest_of(sums)
-    return Faulty(fault, find(lambda: [rest], declared, sums.to).standard)
+    return Faulty(fault, find(lambda: [rest], sample.task.declared, sample.task.allowance))
 
 
 def _error(sums: Sums) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from floatproof.catalog.unit import Accumulator
 from floatproof.operations.codes import value_text
 from floatproof.operations.dot.batch import Dots
+from floatproof.operations.dot.precision import precision_text
 from floatproof.operations.dot.standards import Bound, Standard
 from floatproof.operations.dot.wording import sentence
 from floatproof.reports.schema import Example
@@ -12,13 +13,16 @@ from floatproof.reports.schema import Example
 _COUNT = 4
 
 
-def simplest(wrong: Dots) -> list[Dots]:
+def simplest(wrong: Dots, is_narrow: bool) -> list[Dots]:
     """Those whose answer is beyond dispute, then the fewest terms, the fewest bits, and the nearest to 1."""
     sums = wrong.sums
     far_from_one = np.abs(np.log2(np.abs(sums.terms))).sum(axis=0, where=sums.terms != 0)
     last_key_first = [far_from_one, sums.size / sums.quantum, sums.count, ~sums.is_certain, ~sums.is_ordinary]
     # A result that some order of summing could give is wrong only for the unit that was fitted.
-    last_key_first.append(Bound(wrong.task.to).accepts(sums))
+    last_key_first += [sums.count == 0, Bound(wrong.task.allowance.format).accepts(sums)]
+    if is_narrow:
+        # A lone term, or an overflow, does not show that a sum loses bits.
+        last_key_first.append((sums.count < 2) | ~np.isfinite(sums.got))
     return [wrong[row : row + 1] for row in np.lexsort(last_key_first)[:_COUNT].tolist()]
 
 
@@ -55,7 +59,9 @@ def _reason(one: Dots, standard: Standard) -> str:
         return "a sum past the largest value gives infinity, NaN or the largest value"
     if sums.is_certain[0] or (isinstance(standard, Bound) and not standard.tolerance(sums)[0]):
         return "no sum of these terms needs rounding, in any order"
+    if isinstance(standard, Bound) and sums.add_up_exactly(standard.format)[0]:
+        return f"summing {precision_text(standard.format)} is exact here, in any order"
     if isinstance(standard, Bound):
         most = standard.tolerance(sums)[0]
-        return f"summing in {standard.format.name}, in any order, errs by at most {most:.3g} here"
-    return f"elsewhere it {sentence(standard.adds, sums.to)}"
+        return f"summing {precision_text(standard.format)}, in any order, errs by at most {most:.3g} here"
+    return f"elsewhere it {sentence(standard.adds, sums.to, length=sums.length)}"

@@ -4,14 +4,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import Accumulator
 from floatproof.operations.dot import fitting, wording
+from floatproof.operations.dot.narrowing import are_values_of
+from floatproof.operations.dot.precision import Allowance, kept_bits, precision_text, with_bits
 from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
 from floatproof.operations.dot.sums import Stream, Sums, gathered
 
 _MOST = 2 / 3
+_NARROW = (*map(with_bits, range(22, 9, -1)), builtin("float16"), *map(with_bits, range(9, 1, -1)))
+"""The formats that a sum may be found to be kept in, the widest first."""
 
 
 class Finding(NamedTuple):
@@ -20,21 +27,30 @@ class Finding(NamedTuple):
     """The declared ones whose standard it is."""
     is_met: bool = True
     """By the ordinary results. If none is, the standard is the one that they miss least often."""
+    is_narrow: bool = False
+    """Whether that standard keeps fewer bits than is allowed."""
+    in_range: Accumulator | None = None
+    """Beside the bound of a narrow format: the unit that gives the results within its range, without c."""
 
     @property
     def adds(self) -> Accumulator | None:
-        return self.standard.adds if self.is_met and not isinstance(self.standard, Bound) else None
+        if isinstance(self.standard, Bound):
+            return self.in_range
+        return self.standard.adds if self.is_met else None
 
-    def description(self, to: Format, shows_rounding: bool) -> str:
+    def description(self, to: Format, length: int, shows_rounding: bool) -> str:
         standard, names = self.standard, " or ".join(self.units)
         if not self.is_met:
             return names and f"the other results are those of {names}"
         if isinstance(standard, Bound):
-            return (
-                "no declared or fitted unit gives every result, but each is within the proven bound for "
-                f"summing in {standard.format.name} in any order"
-            )
-        how = wording.sentence(standard.adds, to, with_rounding=shows_rounding or bool(names))
+            if self.in_range:
+                return wording.sentence(self.in_range, to, length=length)
+            bound = f"the proven bound for summing {precision_text(standard.format)} in any order"
+            if self.is_narrow:
+                bits = standard.format.mantissa_bits
+                return f"keeps {bits} fraction bits: no unit fits, but each result is within {bound}"
+            return f"no declared or fitted unit gives every result, but each is within {bound}"
+        how = wording.sentence(standard.adds, to, shows_rounding or bool(names), length)
         if isinstance(standard, Bits):
             return f"{how}: as {names}" + (
                 ", which these results do not tell apart" if len(self.units) > 1 else ""
@@ -45,22 +61,58 @@ class Finding(NamedTuple):
         return f"{how}{apart}: no declared unit fits"
 
 
-def find(stream: Stream, declared: Mapping[str, Accumulator], to: Format) -> Finding:
+def find(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance) -> Finding:
     """Where several of `declared` fit, the first describes the target."""
+    first = next(iter(stream()))
 
     def ordinary() -> Iterator[Sums]:
         return (sums.ordinary for sums in stream())
 
+    def is_narrow(adds: Accumulator) -> bool:
+        return not allowed.takes(adds, first.to, first.length)
+
     for kind, cases in ((Bits, stream), (Values, ordinary)):
         met = {adds for adds in set(declared.values()) if meets(cases, kind(adds))}
         if units := tuple(name for name, adds in declared.items() if adds in met):
-            return Finding(kind(declared[units[0]]), units)
+            return Finding(
+                kind(declared[units[0]]), units, is_narrow=bool(allowed.asked) and all(map(is_narrow, met))
+            )
     if all(sums.seems_sane for sums in ordinary()) and (fitted := fitting.fit(ordinary, declared.values())):
-        return Finding(fitted)
-    for bound in (Bound(FLOAT32), Bound(to)):
-        if meets(ordinary, bound):
-            return Finding(bound)
-    return _nearest(ordinary, declared, Bound(to))
+        return Finding(fitted, is_narrow=is_narrow(fitted.adds))
+    if meets(ordinary, Bound(FLOAT32)):
+        return Finding(Bound(FLOAT32))
+    is_allowed = meets(ordinary, Bound(allowed.format))
+    kept_in = next((format for format in _NARROW if meets(ordinary, Bound(format))), None)
+    if kept_in and (is_allowed or _shows_a_narrow_sum(gathered(ordinary), kept_in, allowed.format)):
+        in_range = _fitted_in_range(gathered(ordinary), kept_in)
+        return Finding(
+            Bound(allowed.format if is_allowed else kept_in), is_narrow=not is_allowed, in_range=in_range
+        )
+    return (
+        Finding(Bound(allowed.format)) if is_allowed else _nearest(ordinary, declared, Bound(allowed.format))
+    )
+
+
+def _shows_a_narrow_sum(sums: Sums, kept_in: Format, allowed: Format) -> bool:
+    """Narrow operands or products stay within such a bound too, but they lose no sum of powers of two."""
+    is_plain = np.logical_and.reduce([np.isin(np.frexp(part)[0], (0, 0.5, -0.5)) for part in sums.factors])
+    is_plain = is_plain.all(axis=0) & np.isin(np.frexp(sums.c)[0], (0, 0.5, -0.5))
+    is_lost = is_plain & (sums.count > 1) & ~Bound(allowed).accepts(sums) & ~sums.cannot_round(kept_in)
+    is_lost &= np.isfinite(sums.got) & (sums.quantum >= float(kept_in.min_normal or 0))
+    return kept_in.mantissa_bits < allowed.mantissa_bits and bool(
+        is_lost.any() or are_values_of(kept_in, sums)
+    )
+
+
+def _fitted_in_range(sums: Sums, kept_in: Format) -> Accumulator | None:
+    """A kernel may round c to that format or add it last, and may overflow. So those cases are left out."""
+    cases = sums[(sums.c == 0) & ~sums.may_overflow(kept_in) & (sums.quantum >= float(kept_in.min_positive))]
+    if are_values_of(kept_in, cases):
+        cases = replace(cases, to=kept_in)
+    fitted = len(cases) and cases.ordinary.seems_sane and fitting.fit(lambda: [cases.ordinary], (), kept_in)
+    if not fitted or kept_bits(fitted.adds, sums.to, sums.length) > kept_in.mantissa_bits:
+        return None
+    return fitted.adds
 
 
 def _nearest(stream: Stream, declared: Mapping[str, Accumulator], bound: Bound) -> Finding:

@@ -40,14 +40,20 @@ class _Fit(NamedTuple):
     adds: Accumulator
 
 
-def fit(stream: Stream, declared: Iterable[Accumulator]) -> Values | None:
-    """A standard that every result meets. The stream has ordinary cases only."""
+def fit(stream: Stream, declared: Iterable[Accumulator], kept_in: Format | None = None) -> Values | None:
+    """A standard that every result meets. The stream has ordinary cases only.
+
+    `kept_in` is a narrow format that the sum seems to be kept in.
+    """
     cases = gathered(stream)
     is_within_reach = cases.extent <= _MAX_STEPS
     sample = (cases[is_within_reach] if is_within_reach.sum() > _SAMPLE else cases).spread(_SAMPLE)
     for adds in _promoting(sample, declared):
         if meets(stream, Values(adds)):
             return Values(adds)
+    for adds in _narrow_loops(kept_in or cases.to):
+        if meets(stream, Values(adds)):
+            return _widest(stream, Values(adds))
     # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
     is_short = cases.extent <= _SHORT
     if is_short.sum() > _SAMPLE:
@@ -62,6 +68,13 @@ def _promoting(sums: Sums, declared: Iterable[Accumulator]) -> Iterator[Accumula
     for adds in dict.fromkeys(declared):
         if adds.kept_bits < adds.format.mantissa_bits:
             yield from (replace(adds, **change) for change in _promotions(sums, adds))
+
+
+def _narrow_loops(format: Format) -> Iterator[Accumulator]:
+    """The plain loops around a variable of a narrow format, with and without rounding each product."""
+    if not format.holds(builtin("float32")):
+        for c_last, tree in product((False, True), repeat=2):
+            yield Accumulator(format=format, group=1, tree=tree, c_last=c_last)
 
 
 def _local_fits(short: Sums) -> Iterator[Accumulator]:
@@ -112,6 +125,19 @@ def _simplest(stream: Stream, standard: Values, length: int) -> Values:
         simpler = replace(standard, adds=replace(standard.adds, **{key: getattr(usual, key)}))
         if simpler != standard and meets(stream, simpler):
             standard = simpler
+    return _widest(stream, standard)
+
+
+def _widest(stream: Stream, standard: Values) -> Values:
+    """A sum counts as narrow only if no wider one gives the same results."""
+    adds, float32 = standard.adds, builtin("float32")
+    changes: list[Change] = [{"format": float32}] if adds.format != float32 else []
+    if adds.fraction_bits and adds.fraction_bits < float32.mantissa_bits:
+        changes += [{"fraction_bits": bits} for bits in range(adds.fraction_bits + 1, float32.precision)]
+    for change in changes:
+        wider = replace(standard, adds=replace(standard.adds, **change))
+        if meets(stream, wider):
+            standard = wider
     return standard
 
 

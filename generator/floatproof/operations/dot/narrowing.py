@@ -1,4 +1,4 @@
-"""The faults of holding operands, products or sums in too narrow a format."""
+"""The faults of holding operands or products in too narrow a format."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,9 @@ def narrowings(sums: Sums) -> Iterator[Fault]:
                 change = partial(_with_rounded, Accumulator(format=format, rounding=rounding))
                 yield Fault("narrow_operands", f"it {verb} a and b to {format.name}", change)
     for format in dict.fromkeys([*usual, *(one for one in elements if one.has_nan)]):
-        yield _computing_in(format, sums.ordinary)
+        # Results that are all of that format show a narrow sum, whatever else it does.
+        if not are_values_of(format, sums.ordinary):
+            yield _computing_in(format, sums.ordinary)
 
 
 def _computing_in(format: Format, sums: Sums) -> Fault:
@@ -41,10 +43,6 @@ def _computing_in(format: Format, sums: Sums) -> Fault:
         when = " before the scales apply" if sums.is_scaled else ""
         return Fault(
             "product_overflow", f"its products or their sums overflow {name}{when}", explains=explains
-        )
-    if _are_values_of(format, sums) and not format.holds(sums.to):
-        return Fault(
-            "narrow_accumulator", f"it rounds its sums, or its results, to {name}", explains=explains
         )
     return Fault(
         "narrow_products", f"it rounds each product to {name}", partial(_with_rounded_products, format)
@@ -68,10 +66,13 @@ def _with_rounded_products(format: Format, sums: Sums) -> Sums:
     )
 
 
-def _are_values_of(format: Format, sums: Sums) -> bool:
-    """Of the results. A target may add c in a wider format, so where some have none, only of those."""
+def are_values_of(format: Format, sums: Sums) -> bool:
+    """Whether the results all fit a format that is narrower than their own.
+
+    A target may add c in a wider format. So where enough cases have no c, only those count.
+    """
     got = sums.got[sums.c == 0] if (sums.c == 0).sum() > _ENOUGH else sums.got
-    return bool((nearest_in(format, got) == got)[np.isfinite(got)].all())
+    return not format.holds(sums.to) and bool((nearest_in(format, got) == got)[np.isfinite(got)].all())
 
 
 def _can_overflow(format: Format, sums: Sums) -> Array:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.host import require_nearest
@@ -31,6 +31,7 @@ from floatproof.operations.codes import hex_lines
 from floatproof.operations.dot import cases
 from floatproof.operations.dot.batch import KINDS, Dots, row_keys
 from floatproof.operations.dot.finding import Finding
+from floatproof.operations.dot.precision import Allowance
 from floatproof.operations.dot.reference import DotReference
 from floatproof.operations.dot.standards import Bound
 from floatproof.operations.dot.subject import Subject
@@ -52,6 +53,8 @@ class DotParameters(Parameters):
     strict_nan: NanCodes = ()
     units: tuple[Unit, ...] = Field(exclude=True)
     """All that the catalog declares."""
+    allowance: InstanceOf[Allowance] | None = Field(default=None, exclude=True)
+    """What --accumulator names."""
 
 
 class Dot(Task):
@@ -87,9 +90,10 @@ class Dot(Task):
             name = unit.name
         step = math.lcm(*(format.size for format in sources if isinstance(format, BlockFormat)))
         length = USUAL_LENGTH + (-USUAL_LENGTH % step) if options.get("length") is None else options["length"]
-        parameters = DotParameters.read(
-            {**options, "length": length, "unit": name, "units": (*catalog.units.values(),)}
-        )
+        found = {"length": length, "unit": name, "units": (*catalog.units.values(),)}
+        if (kept_in := options.get("accumulator")) is not None:
+            found["allowance"] = Allowance.named(str(kept_in), catalog, sources[0], sources[1], to)
+        parameters = DotParameters.read({**options, **found})
         if not 1 <= parameters.length <= MAX_LENGTH or parameters.length % step:
             blocks = f", in whole blocks of {step}" if step > 1 else ""
             raise InputError(f"a dot product's length is from {step} to {MAX_LENGTH:,}{blocks}, not {length}")
@@ -139,6 +143,10 @@ class Dot(Task):
         found = {name: path for name, path in paths.items() if path}
         ranked = sorted(found, key=lambda name: (name != self.parameters.unit, not found[name].captures))
         return {name: found[name].accumulator for name in ranked}
+
+    @cached_property
+    def allowance(self) -> Allowance:
+        return self.parameters.allowance or Allowance.usual(self.parameters.units, *self.sources)
 
     @property
     def accumulator(self) -> Accumulator:
@@ -205,7 +213,8 @@ class Dot(Task):
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         of_scalars = ("rounding", "overflow", "random_bits", "tininess", "fp8_flags", "inexact", "constants")
         of_blocks = ("scale_rule", "tensor_scale", "layout", "strict_blocks")
-        return dict.fromkeys((*of_scalars, *of_blocks, "jobs"), "for a dot product")
+        idle = dict.fromkeys((*of_scalars, *of_blocks, "jobs"), "for a dot product")
+        return idle | ({"accumulator": "with --unit, whose bits are due"} if self.parameters.unit else {})
 
 
 @lru_cache(maxsize=8)

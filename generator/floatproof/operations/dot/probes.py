@@ -10,6 +10,9 @@ from floatproof.operations.dot.sheet import C, Sheet
 from floatproof.operations.dot.subject import Subject, all_ones, grid
 
 _GAPS = range(MAX_FRACTION_BITS + 2)
+_WITHIN_FLOAT16 = 12
+_WEAKEST_GAPS = (13, 23)
+"""The fraction bits of the weakest units, for FP8 and for the other formats."""
 
 
 def widths(subject: Subject) -> Iterator[Sheet]:
@@ -22,6 +25,25 @@ def widths(subject: Subject) -> Iterator[Sheet]:
         sheet.put(opposite, subject.top, -signs * significands, significands)
         subject.put_any(sheet, small, subject.top - gaps)
         sheet.put(small, subject.top - gaps, subject.signs(len(gaps)), where=form == 0)
+        yield sheet
+    yield from _absorbed(subject)
+
+
+def _absorbed(subject: Subject) -> Iterator[Sheet]:
+    """A small term beside a large one, which a far lane then cancels. A narrow sum loses the small term.
+
+    2048 + 1 - 2048 is 1, and in float16 it is 0. That shows even in a result that is stored in bfloat16.
+    """
+    length, every_gap = subject.length, range(1, FLOAT32.precision)
+    top = min(subject.top, _WITHIN_FLOAT16)
+    for gaps, lanes in (
+        grid(every_gap, sorted({1, length // 2, length - 1})),
+        grid(_WEAKEST_GAPS, subject.probed_lanes),
+    ):
+        sheet = subject.sheet(len(gaps))
+        sheet.put((lanes + length // 2) % length, top, -1)
+        sheet.put((lanes - 1) % length, top, 1)
+        sheet.put(lanes, top - gaps, 1)
         yield sheet
 
 

@@ -16,18 +16,22 @@ from floatproof.operations.diagnosis import WHOLE, Model, named
 from floatproof.operations.dot import wording
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.behaviour import behaviour_of
-from floatproof.operations.dot.diagnosis import diagnose
+from floatproof.operations.dot.diagnosis import Faulty, diagnose
 from floatproof.operations.dot.examples import example_of, expecting, simplest
+from floatproof.operations.dot.fault import Fault
 from floatproof.operations.dot.faults import miscounts
 from floatproof.operations.dot.finding import Finding, find, rivals
+from floatproof.operations.dot.precision import kept_bits, precision_text
 from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
 from floatproof.operations.dot.sums import Stream, Sums, quietly
-from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.evidence import Evidence, Span, too_little
 from floatproof.operations.reference import Reference
 from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
     from floatproof.operations.dot.operation import Dot
+
+NARROW = "narrow_accumulator"
 
 _CONFIRMED_PRODUCTS = 1 << 12
 _MAX_LENGTH_RUN_AGAIN = 256
@@ -40,10 +44,14 @@ class DotReference(Reference[Dots]):
     cases: Dots | None = None
     """A few, on which the array path is confirmed. None until it has seen the results."""
     rivals: dict[str, list[Accumulator]] = field(default_factory=dict, compare=False)
+    is_doubtful: bool = False
+    """Whether a narrow unit fits, and yet every result is within the allowed bound."""
 
     @property
     def standard(self) -> Standard:
-        return Bits(self.task.accumulator) if self.task.parameters.unit else self.finding.standard
+        if self.task.parameters.unit:
+            return Bits(self.task.accumulator)
+        return Bound(self.task.allowance.format) if self.finding.is_narrow else self.finding.standard
 
     @quietly
     def wrong(self, batch: Dots) -> Array:
@@ -62,13 +70,14 @@ class DotReference(Reference[Dots]):
             yield first.sums
             yield from (batch.sums for batch in islice(batches(), 1, None))
 
-        finding, others = find(stream, task.declared, task.to), {}
-        if finding.adds:
+        finding, others = find(stream, task.declared, task.allowance), {}
+        if finding.adds and not finding.in_range:
             others = rivals(lambda: (sums.ordinary for sums in stream()), finding.adds)
-        if first.origin and finding.is_met and not task.parameters.unit:
+        if first.origin and finding.is_met and not (task.parameters.unit or finding.is_narrow):
             finding = _doubted(finding, first, stream)
+        is_doubtful = finding.is_narrow and meets(stream, Bound(task.allowance.format))
         cases = first[:: len(first) * task.length // _CONFIRMED_PRODUCTS + 1]
-        return [DotReference(task, finding, cases, others)]
+        return [DotReference(task, finding, cases, others, is_doubtful)]
 
     def golden(self) -> Iterator[tuple["DotReference", Dots]]:
         assert self.cases is not None
@@ -82,7 +91,7 @@ class DotReference(Reference[Dots]):
     def examine(self, batch: Dots) -> Evidence:
         wrong = self.wrong(batch)
         by_kind = {kind: rows & wrong for kind, rows in batch.kinds.items()}
-        return Evidence(
+        return self._doubt(batch) + Evidence(
             checked=len(batch),
             mismatches=int(wrong.sum()),
             fingerprint=batch[wrong].fingerprint,
@@ -91,17 +100,38 @@ class DotReference(Reference[Dots]):
             marks=frozenset(kind for kind, rows in batch.kinds.items() if rows.any()),
         )
 
+    def _doubt(self, batch: Dots) -> Evidence:
+        """A narrow unit that fits is no proof of a fault, unless some result is beyond the allowed bound."""
+        parameters = self.task.parameters
+        if not self.is_doubtful or parameters.unit or NARROW in parameters.allow:
+            return Evidence()
+        words = (
+            f"the results fit a narrow unit, which {self._description}. But none of them is beyond what a "
+            "wider sum could give. To decide, run the cases of `floatproof export --op dot`."
+        )
+        return too_little(words, len(batch), "results", len(batch), parameters.allow)
+
     @quietly
     def examples(self, sample: Dots) -> Iterator[tuple[Dots, Example]]:
-        return iter([(one, example_of(one, self.standard)) for one in simplest(sample[self.wrong(sample)])])
+        shown = simplest(sample[self.wrong(sample)], self.finding.is_narrow)
+        return iter([(one, example_of(one, self.standard)) for one in shown])
 
     @quietly
     def models(self, sample: Dots) -> Iterable[Model]:
-        finding = self.finding
-        if faulty := diagnose(sample, finding.standard):
-            return [Model(WHOLE, {faulty.fault.cause: faulty.fault.words}, faulty.wrong)]
-        is_bounded = finding.is_met and isinstance(finding.standard, Bound)
-        if finding.adds and not is_bounded and self.task.parameters.unit not in (None, *finding.units):
+        finding, asked = self.finding, self.task.parameters.unit
+        alone = Faulty(Fault("", ""), finding)
+        is_only_narrow = finding.is_narrow and not alone.wrong(sample).any()
+        # A bound is loose enough for other faults, so those are tried first. A unit that fits is not.
+        faulty = alone if is_only_narrow and finding.adds else diagnose(sample, self._missed)
+        if is_only_narrow and (not faulty or faulty.rest.is_narrow):
+            faulty = alone
+        if faulty:
+            causes = {faulty.fault.cause: faulty.fault.words} if faulty.fault.cause else {}
+            if faulty.rest.is_narrow:
+                causes[NARROW] = self._too_narrow(faulty.rest)
+            return [Model(WHOLE, causes, faulty.wrong)]
+        is_bounded = isinstance(finding.standard, Bound)
+        if finding.adds and not is_bounded and asked not in (None, *finding.units):
             return [
                 Model(
                     WHOLE, {"other_unit": f"it {self._description}"}, lambda batch: np.zeros(len(batch), bool)
@@ -110,9 +140,25 @@ class DotReference(Reference[Dots]):
         return []
 
     @property
+    def _missed(self) -> Standard:
+        """The standard that the results miss, whatever --unit asks for."""
+        is_loose = self.finding.is_narrow and not self.finding.adds
+        return Bound(self.task.allowance.format) if is_loose else self.finding.standard
+
+    def _too_narrow(self, finding: Finding) -> str:
+        to, length, standard = self.task.to, self.task.length, finding.standard
+        bits = (
+            standard.format.mantissa_bits
+            if isinstance(standard, Bound)
+            else kept_bits(standard.adds, to, length)
+        )
+        how = self._description if finding is self.finding else finding.description(to, length, True)
+        return f"it {how.removesuffix(': no declared unit fits')}. {self.task.allowance.verdict_on(bits)}"
+
+    @property
     def _description(self) -> str:
         shows_rounding = len(self.rivals.get("rounding", ())) < len(TO_INTEGER)
-        return self.finding.description(self.task.to, shows_rounding)
+        return self.finding.description(self.task.to, self.task.length, shows_rounding)
 
     @quietly
     def probes(self, batch: Dots) -> Dots:
@@ -133,16 +179,18 @@ class DotReference(Reference[Dots]):
             group = self.task.length if adds.group == ALL else adds.group
             fields["accumulator"] = {
                 "group": group,
-                "fraction_bits": adds.fraction_bits,
+                "fraction_bits": wording.fraction_bits(adds, self.task.to, self.task.length),
                 "rounding": adds.rounding,
             }
             fields["behaviour"] = wording.measured(adds)
-            if doubts := wording.doubts(self.rivals, self.task.length):
+            if self.rivals and (doubts := wording.doubts(self.rivals, self.task.length)):
                 fields["behaviour"]["cannot_tell_apart"] = doubts
         if (found := named(evidence))["cause"]:
             return fields | found
         if evidence.groups and finding.is_met and isinstance(finding.standard, Bound):
-            fields["detail"] = f"its finite sums are within the bound for {finding.standard.format.name}"
+            fields["detail"] = (
+                f"its finite sums are within the bound for summing {precision_text(finding.standard.format)}"
+            )
         elif evidence.groups and adds:
             fields["detail"] = f"it {fields['detail']}"
         return fields
@@ -150,10 +198,10 @@ class DotReference(Reference[Dots]):
 
 def _doubted(finding: Finding, first: Dots, stream: Stream) -> Finding:
     """A capture may have none of the cases that leave no room for error, and a narrow bound hides much."""
-    standard, narrow = finding.standard, Bound(first.task.to)
-    if standard == narrow and not narrow.format.holds(FLOAT32):
+    standard = finding.standard
+    if isinstance(standard, Bound) and not standard.format.holds(FLOAT32):
         model = diagnose(first, Bound(FLOAT32), miscounts)
-        if model and model.standard != narrow:
+        if model and model.rest.standard != standard:
             return Finding(Bound(FLOAT32), is_met=False)
     if not isinstance(standard, Bits) and meets(stream, standard) and _zeros_would_pass(standard, stream):
         raise InputError(

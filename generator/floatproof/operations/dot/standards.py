@@ -51,6 +51,7 @@ class Bound:
 
     def tolerance(self, sums: Sums) -> Array:
         error = sums.rounding_error(float(self.format.epsilon), self.format)
+        error[sums.add_up_exactly(self.format)] = 0
         if not sums.to.holds(self.format):
             # The products' sum may be rounded to the result's format before c is added, and again after.
             rounded = np.abs(sums.exact - sums.c) + np.abs(sums.exact) + 2 * error
@@ -58,8 +59,9 @@ class Bound:
         return np.where(sums.cannot_round(self.format), 0, error)
 
     def accepts(self, sums: Sums) -> Array:
-        is_within = np.abs(sums.got - sums.exact) <= self.tolerance(sums)
-        return np.where(sums.is_ordinary, is_within, is_sane(sums))
+        is_within = (np.abs(sums.got - sums.exact) <= self.tolerance(sums)) & ~sums.is_special
+        has_overflowed = sums.may_overflow(self.format) & ~np.isfinite(sums.got)
+        return np.asarray(is_within | has_overflowed | (~sums.is_ordinary & is_sane(sums)))
 
 
 Standard = Bits | Values | Bound

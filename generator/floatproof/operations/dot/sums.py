@@ -168,13 +168,19 @@ class Sums:
         parts = (self.a.elements, self.a.scales, self.b.elements, self.b.scales)
         return [part for part in parts if part is not None]
 
+    def add_up_exactly(self, format: Format) -> Array:
+        """Whether every partial sum, in any order, is a value of that format."""
+        fits = (self.peak < self.quantum * 2.0**format.precision) & (self.peak <= float(format.max))
+        return np.asarray(self.is_ordinary & fits & (self.quantum >= float(format.min_positive)))
+
     def cannot_round(self, format: Format) -> Array:
-        """Whether every partial sum, in any order, is a value of both that format and the result's."""
-        precision = min(format.precision, self.to.precision)
-        least = float(max(format.min_positive, self.to.min_positive))
-        return np.asarray(
-            self.is_ordinary & (self.peak < self.quantum * 2.0**precision) & (self.quantum >= least)
-        )
+        """The same for both that format and the result's."""
+        return np.asarray(self.add_up_exactly(format) & self.add_up_exactly(self.to))
+
+    def may_overflow(self, format: Format) -> Array:
+        """Whether some order of summing may pass that format's largest value, where the result's has room."""
+        is_shorter = format.max_exponent < self.to.max_exponent
+        return np.asarray(is_shorter & (self.by_sign.max(axis=0) > _NEAR_MAX * float(format.max)))
 
     @cached_property
     def is_certain(self) -> Array:

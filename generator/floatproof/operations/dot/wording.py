@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, Accumulator, Exponents, Path
+from floatproof.operations.dot.precision import kept_bits, running_bits
 
 _ROUNDINGS = {
     "toward_zero": "toward zero",
@@ -17,9 +19,17 @@ _ROUNDINGS = {
 _SHOWN = 8
 
 
-def sentence(adds: Accumulator, to: Format, with_rounding: bool = True) -> str:
-    parts = [f"adds {group_text(adds)}"]
-    if adds.fraction_bits:
+def fraction_bits(adds: Accumulator, to: Format, length: int) -> int | None:
+    """Those that it keeps, or None for all. A running sum that is narrower than float32 sets the limit."""
+    is_narrow = running_bits(adds, to, length) < FLOAT32.mantissa_bits
+    return kept_bits(adds, to, length) if is_narrow else adds.fraction_bits
+
+
+def sentence(adds: Accumulator, to: Format, with_rounding: bool = True, length: int = ALL) -> str:
+    parts, bits = [f"adds {group_text(adds)}"], fraction_bits(adds, to, length)
+    if bits != adds.fraction_bits:
+        parts.append(f"keeps {bits} fraction bits in its running sum")
+    elif adds.fraction_bits:
         cut = "" if adds.cut == "toward_zero" else f" (cut {_ROUNDINGS[adds.cut]})"
         parts.append(f"keeps {adds.fraction_bits} fraction bits{cut}")
     elif not adds.tree:

@@ -9,7 +9,7 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import fingerprint, is_code, is_right_nan, low_bit_values, mix
+from floatproof.operations.codes import NOT_A_NUMBER, fingerprint, is_code, is_right_nan, low_bit_values, mix
 
 if TYPE_CHECKING:
     from floatproof.operations.quantize.comparison import Comparison
@@ -44,6 +44,11 @@ class Blocks(Batch):
     def present(self) -> Array:
         """The lanes that hold a value."""
         return np.broadcast_to(True, self.inputs.shape)
+
+    @property
+    def is_view(self) -> Array:
+        """For each row, whether it came from a tensor that is not contiguous."""
+        return self.arrays.get("is_view", np.zeros(len(self), bool))
 
     @cached_property
     def amax(self) -> Array:
@@ -120,19 +125,28 @@ class Blocks(Batch):
         lanes = ~(np.isfinite(self.scale_values) & np.isfinite(self.multiplier))[:, None]
         if element.has_nan or element.has_inf:
             lanes = lanes | (~np.isfinite(self.element_values) & is_code(self.codes, element))
+        else:
+            lanes = lanes | self.has_nan_element
         return np.asarray(lanes & np.isfinite(self.amax)[:, None] & self.present)
 
     @cached_property
     def lost(self) -> Array:
         """The blocks with a NaN, or in a strict check an infinity, that does not dequantize to NaN."""
-        block, strict = self.task.to, self.task.parameters.strict_blocks
+        strict = self.task.parameters.strict_blocks
         if not self.specials:
             return np.zeros(len(self), bool)
-        lost = (np.isnan(self.values) & ~is_right_nan(self.codes, block.element)).any(axis=1)
+        lost = (np.isnan(self.values) & ~self.has_nan_element).any(axis=1)
         lost &= strict or self.task.keeps_nan
         if strict:
             lost |= np.isinf(self.values).any(axis=1)
         return np.asarray(lost & ~self.has_nan_scale)
+
+    @property
+    def has_nan_element(self) -> Array:
+        element = self.task.to.element
+        return (
+            is_right_nan(self.codes, element) if element.has_nan else np.asarray(self.codes == NOT_A_NUMBER)
+        )
 
     @property
     def has_nan_scale(self) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from floatproof.operations.codes import either, is_right_nan, outcomes_of
+from floatproof.operations.codes import either, outcomes_of
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.quantize.batch import Blocks
 
@@ -31,7 +31,7 @@ def _loss_note(special: Blocks, name: str) -> str | None:
     """A pass must not hide that a NaN became a number, or an infinity zero."""
     block = special.task.to
     lanes = ~np.isfinite(special.values) & ~special.has_nan_scale[:, None]
-    lanes &= ~is_right_nan(special.codes, block.element) & ~np.isinf(special.scale_values)[:, None]
+    lanes &= ~special.has_nan_element & ~np.isinf(special.scale_values)[:, None]
     # Under the smallest scale, an element is as good as zero.
     is_zero = ((special.codes & block.element.rank_mask) == 0) | (special.scales == 0)[:, None]
     if is_zero[lanes].any():

@@ -25,7 +25,7 @@ from floatproof.operations.codes import (
 )
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.diagnosis import Diagnosis, Model, named, rows_of
-from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.evidence import Charge, Evidence, Span
 from floatproof.operations.golden import FLOAT64_NAN, Document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.quantize import answers
@@ -174,7 +174,7 @@ class DequantizerReference(Reference[Batch]):
             one = sample[row : row + 1]
             yield one, self._example(one, int(self._wrong_lanes(one).argmax()))
 
-    def instance(self, batch: Batch, part: str, wrong: Array) -> Example:
+    def instance(self, batch: Batch, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
         rows = np.flatnonzero(rows_of(wrong))
         row = rows[np.abs(batch.arrays["scales"][rows].astype(int) - self.task.block.scale.bias).argmin()]
         return self._example(batch[row : row + 1], int(wrong[row].argmax()))

@@ -33,6 +33,9 @@ def examples(
         shown = lanes if lanes is not None and lanes.ndim > 1 else compared.wrong_lanes
         # A wrong value says more than a wrong sign of zero.
         telling = np.where(shown & where[:, None], np.where(only_sign, 1, 2), 0)
+        if part == "elements" and reference.slack and reference.slack.precision:
+            # And so does one that no order of operations can move.
+            telling = np.where(telling * reference.slack.is_certain(sample), telling + 2, telling)
         rows = np.flatnonzero(telling.max(axis=1) == telling.max() if part == "elements" else where)
         ordered = rows[np.argsort(np.abs(np.frexp(sample.amax[rows])[1] - 2), kind="stable")].tolist()
         for row in dict.fromkeys([ordered[0], ordered[-1]]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,9 +11,9 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.scaling import Scaling
 from floatproof.exact.mode import Mode
 from floatproof.exact.recipes import CAST
-from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Model, named, rows_of
+from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Diagnosis, Model, named, rows_of
 from floatproof.operations.evidence import Charge, Evidence, Span
-from floatproof.operations.quantize import rivals
+from floatproof.operations.quantize import factors, rivals
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.behaviour import behaviour_in
 from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
@@ -94,9 +95,9 @@ class QuantizerReference(Reference[Blocks]):
     def examples(self, sample: Blocks) -> Iterator[tuple[Blocks, Example]]:
         return ((one, example) for one, _, example in examples(self, sample))
 
-    def instance(self, batch: Blocks, part: str, wrong: Array) -> Example:
+    def instance(self, batch: Blocks, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
         rows = rows_of(wrong)
-        return next(examples(self, batch[rows], part, wrong[rows]))[2]
+        return next(examples(self, batch[rows], charge.part, wrong[rows]))[2]
 
     def models(self, sample: Blocks) -> Iterator[Model]:
         def fitting(*models: Model) -> list[Model]:
@@ -112,26 +113,34 @@ class QuantizerReference(Reference[Blocks]):
         )
         # A declared recipe that gives every bit says more than anything that is fitted.
         fits = task.parameters.fits_parameters and not recipes
-        if {"scale", "tensor_scale"} & set(parts):
-            plain = fitting(*plain_scale_models(self.compare, task.takes_tensors))
-            yield from self._scale_models(sample, parts.get("scale"), plain, fits)
+        for part in [part for part in ("tensor_scale", "scale") if part in parts]:
+            plain = fitting(
+                *(one for one in plain_scale_models(self.compare, task.takes_tensors) if one.part == part)
+            )
+            yield from self._scale_models(sample, part, plain, fits)
         if "elements" in parts:
-            yield from element_models(self, sample, fits)
+            factor = fits and not task.to.is_mx and factors.element_model(self, sample)
+            yield from [factor] if factor else element_models(self, sample, fits)
 
-    def _scale_models(
-        self, sample: Blocks, wrong: Array | None, plain: list[Model], fits: bool
-    ) -> list[Model]:
-        if wrong is None:
-            return plain
-        recipes = list(self.task.to.golden_recipes)
+    def _scale_models(self, sample: Blocks, part: str, plain: list[Model], fits: bool) -> list[Model]:
+        """The most telling that fit. `plain` ones, which say only which way the scales err, come last."""
+        task, wrong = self.task, self.wrong_blocks(sample)[part]
+        recipes = list(task.to.golden_recipes)
         if self.scaling.recipe.name not in {one.name for one in recipes}:
             recipes.append(self.scaling.recipe)
-        scalings = self.task.scalings(recipes)
-        of_rules = [one for one in scale_models(scalings, [ScaleFault({})], sample, wrong) if not one.scope]
-        if of_rules or not fits or any(model.part == "scale" for model in plain):
-            return of_rules or plain
-        faults = [ScaleFault({}), *scale_faults(sample[wrong], self.compare(sample).scales[wrong])]
-        return plain + scale_models(scalings, faults, sample, wrong)
+        with_faults = partial(scale_models, task.scalings(recipes), sample=sample, wrong=wrong)
+        if part == "scale" and (of_rules := [one for one in with_faults([ScaleFault({})]) if not one.scope]):
+            return of_rules
+        # Single MX blocks have their own models of a floor and of a factor, which count in codes.
+        has_numbers = task.parameters.fits_parameters and (task.takes_tensors or not task.to.is_mx)
+        if has_numbers and (model := factors.scale_model(self, part, sample)):
+            return [model]
+        if part != "scale" or not fits or any(SPOILT in model.causes for model in plain):
+            return plain
+        fitted = with_faults(
+            [ScaleFault({}), *scale_faults(sample[wrong], self.compare(sample).scales[wrong])]
+        )
+        return [model for model in fitted if not model.scope] or plain or fitted
 
     def probes(self, blocks: Blocks) -> Blocks:
         return blocks[blocks.has_scale & (blocks.amax > 0)]

@@ -12,7 +12,7 @@ from floatproof.arrays.bits import Array, any_in_row
 from floatproof.catalog.block import BlockFormat, Extent
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.expression import parse_expression
-from floatproof.catalog.recipe import Family
+from floatproof.catalog.recipe import Family, Recipe
 from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.comparison import compare_scales
@@ -31,7 +31,8 @@ def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> S
     """From the best of the vectors' rules to the references that the verdict rests on."""
     task = as_good[0].task
     if task.parameters.scale_rule:
-        return as_good
+        lenient = [] if passes(as_good[0], batches) else _around_the_formula(task, batches)
+        return _closest(list(as_good), lenient, batches) if lenient else as_good
     golden = list(as_good) if passes(as_good[0], batches) else []
     if golden and not task.takes_tensors:
         return golden
@@ -55,9 +56,16 @@ def reconsidered(as_good: Sequence["QuantizerReference"], batches: Batches) -> S
 def _closest(
     exact: list["QuantizerReference"], lenient: list["QuantizerReference"], batches: Batches
 ) -> list["QuantizerReference"]:
-    misfits = {
-        one: np.sum([one.misfit(blocks) for blocks in batches()], axis=0).tolist() for one in exact + lenient
-    }
+    def misfit(reference: "QuantizerReference") -> list[int]:
+        """Where most scales are wrong, the few that fit by chance say nothing, and the elements decide."""
+        counts = (
+            (*reference.misfit(blocks), len(blocks), reference.compare(blocks).wrong_lanes.sum())
+            for blocks in batches()
+        )
+        scales, rows, total, elements = np.sum([(0, 0, 0, 0), *counts], axis=0).tolist()
+        return [total, elements, scales] if lenient and 2 * scales > total else [scales, rows]
+
+    misfits = {one: misfit(one) for one in exact + lenient}
     best = min(misfits, key=misfits.__getitem__)
     return [one for one in exact if misfits[one] == misfits[best]] or [best]
 
@@ -76,7 +84,8 @@ def _is_followed(reference: "QuantizerReference", batches: Batches) -> bool:
 
 def is_acceptable(task: "Quantizing", batches: Batches) -> bool:
     if task.parameters.scale_rule:
-        return any(passes(one, batches) for one in task.references_to(task.judging_recipes))
+        named = [*task.references_to(task.judging_recipes), *_around_the_formula(task, batches)]
+        return any(passes(one, batches) for one in named)
     if any(_passes_without_its_fault(one, batches) for one in with_slack(task, batches)):
         return True
     return any(
@@ -96,23 +105,37 @@ def _passes_without_its_fault(reference: "QuantizerReference", batches: Batches)
     )
 
 
+def _around_the_formula(task: "Quantizing", batches: Batches) -> list["QuantizerReference"]:
+    """A formula from --scale-rule gives only the scales, so the elements have the slack."""
+    if not task.recipe.is_formula or task.to.is_mx:
+        return []
+    return list(_at_each_precision(task, task.recipe, batches))
+
+
+def _at_each_precision(
+    task: "Quantizing", recipe: Recipe, batches: Batches
+) -> Iterator["QuantizerReference"]:
+    """With each largest element that a declared recipe has, such as 224 for E4M3FNUZ."""
+    float32, block = builtin("float32"), task.to
+    precisions = dict.fromkeys([float32, task.source if float32.holds(task.source) else float32])
+    ranges = dict.fromkeys(
+        tuple(pair for pair in declared.largest if pair[0] == block.element.name)
+        for declared in block.recipes.values()
+    )
+    for precision, largest in product(precisions, ranges):
+        for one in task.references_to([replace(recipe, largest=largest)]):
+            yield replace(one, slack=Slack(one.scaling, precision).fitted(batches))
+
+
 def with_slack(task: "Quantizing", batches: Batches) -> Iterator["QuantizerReference"]:
-    """The strictest first. The MX formats have none."""
+    """The references that have a slack, the strictest first. The MX formats have none."""
     block = task.to
     if block.is_mx:
         is_standard = isinstance(block, BlockFormat) or block.extent == _MX_EXTENT
         exact = [] if is_standard else task.references_to(block.golden_recipes)
         yield from (replace(one, slack=Slack(one.scaling, None).fitted(batches)) for one in exact)
         return
-    float32 = builtin("float32")
-    precisions = dict.fromkeys([float32, task.source if float32.holds(task.source) else float32])
-    ranges = dict.fromkeys(
-        tuple(pair for pair in recipe.largest if pair[0] == block.element.name)
-        for recipe in block.recipes.values()
-    )
-    for precision, largest in product(precisions, ranges):
-        for one in task.references_to([replace(block.recipe(), largest=largest)]):
-            yield replace(one, slack=Slack(one.scaling, precision).fitted(batches))
+    yield from _at_each_precision(task, block.recipe(), batches)
     if block.family == Family.FLOAT:
         # Powers of two that are held as floats.
         for one in task.references_to([replace(block.recipe(), name="rceil", scale=_ROUNDED_UP)]):

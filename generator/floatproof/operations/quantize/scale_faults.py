@@ -1,7 +1,6 @@
 """Guesses at why a quantizer's scales are not those of any rule."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from functools import partial
 from math import sqrt
 
@@ -17,7 +16,7 @@ from floatproof.operations.quantize.scales import ScaleFault
 def scale_faults(wrong: Blocks, due: Array) -> Iterator[ScaleFault]:
     """From the blocks with wrong scales. In the words, {rule} stands for the rule that is otherwise kept."""
     if len(np.unique(wrong.amax)) > 1:
-        yield from _constant_factors(wrong, due)
+        yield from _constant_factors(wrong, due) if wrong.task.to.is_mx else ()
         yield from _other_amaxes(wrong)
         yield from _limits(wrong, due)
 
@@ -33,11 +32,6 @@ def _constant_factors(wrong: Blocks, due: Array) -> Iterator[ScaleFault]:
     if not (ratios := ratios[np.isfinite(ratios) & (ratios > 0)]).size:
         return
     median = float(np.median(ratios))
-    if not block.is_mx:
-        for ratio in {Fraction(median).limit_denominator(limit) for limit in (1, 2, 4, 8, 16, 32)} - {0, 1}:
-            causes = {"scale_off_by_constant": f"its scales are {ratio} times those of {{rule}}"}
-            yield ScaleFault(causes, partial(_times, float(ratio)))
-        return
     largest, power = block.element.max, 2.0**block.element.max_exponent
     for factor, then in (
         (1, "rounds the logarithm as {rule} does"),

@@ -135,7 +135,9 @@ def plain_scale_models(compare: Callable[[Blocks], Comparison], of_tensors: bool
     def wrong_scales(errs_so: Callable[[Array, Array], Array], blocks: Blocks) -> Array:
         compared = compare(blocks)
         right = values_of(compared.scales, blocks.task.to.scale)
-        return np.asarray(compared.wrong_parts(blocks)["scale"] & ~errs_so(blocks.scale_values, right))
+        # A block of zeros has nothing to clip, and no range to waste.
+        fits = errs_so(blocks.scale_values, right) & ((blocks.amax > 0) | np.isnan(blocks.scale_values))
+        return np.asarray(compared.wrong_parts(blocks)["scale"] & ~fits)
 
     def wrong_tensor_scales(errs_so: Callable[[Array, Array], Array], blocks: Blocks) -> Array:
         compared = compare(blocks)

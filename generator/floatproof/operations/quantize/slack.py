@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.scaling import Scaling
-from floatproof.catalog.catalog import builtin
+from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Family
 from floatproof.exact.blocks import second_level
@@ -18,128 +17,176 @@ from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST, largest_element
 from floatproof.operations.codes import is_code
 from floatproof.operations.evidence import Evidence
+from floatproof.operations.quantize import floors
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.comparison import Comparison
+from floatproof.operations.quantize.orders import (
+    Bounds,
+    Orders,
+    overlap,
+    scales_under_powers_of_two,
+    under_powers_of_two,
+)
 
-Bounds = tuple[Array, Array]
 _ROUNDINGS_A_LEVEL = 2
 _FURTHER_ROUNDINGS = 2
 """For an input that is narrowed first, and for the last operation."""
-_PLAINLY_A_FLOOR = 1e-3
-_ORDINARY_AMAX = 1024
-"""These two are floors under amax. One of the second size would lift every ordinary block of a check."""
 _FLOAT32 = np.finfo(np.float32)
 _TRUNCATE = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
 
 @dataclass(frozen=True, eq=False)
 class Slack:
-    """Around the scales and elements of one exact recipe. Without a precision, only the floor is allowed."""
+    """Around the scales and elements of one exact recipe. Without a precision, only the floor is allowed.
+
+    Around a formula from --scale-rule, it allows other elements, and no other scales.
+    """
 
     scaling: Scaling
     precision: Format | None
+    orders: Orders | None = None
+    """For a narrow precision. Without them, every rounding counts at its worst."""
     floor: float = 0
     tensor_floor: float = 0
+    zero_scale: float | None = None
+    """That of every block of zeros."""
 
     def fitted(self, batches: Callable[[], Iterable[Blocks]]) -> Self:
-        """With the floors that the outputs show."""
+        """With the floors that the outputs show, if those are no larger than a declared recipe's."""
+        block = self.scaling.block
+        orders = Orders(self.precision) if self.precision and not self.precision.holds(FLOAT32) else None
+        if self.scaling.recipe.is_formula:
+            return replace(self, orders=orders)
 
         def scales() -> Iterator[tuple[Array, Array]]:
             for blocks in batches():
-                judged = blocks[blocks.has_valid_scale & np.isfinite(blocks.amax) & (blocks.amax > 0)]
-                yield judged.scale_values, self._scale_bounds(judged)[1]
+                # A floor can only be the smallest scale, so no other needs its bounds.
+                judged = blocks.has_valid_scale & np.isfinite(blocks.amax) & (blocks.amax > 0)
+                least = blocks[
+                    judged & (blocks.scale_values == blocks.scale_values[judged].min(initial=np.inf))
+                ]
+                yield least.scale_values, self._scale_bounds(least)[1]
 
         def tensor_scales() -> Iterator[tuple[Array, Array]]:
             for blocks in batches():
                 if (rows := blocks.has_tensor_scale & (blocks.tensor_amax > 0)).any():
                     yield blocks.multiplier[rows], self._tensor_bounds(blocks.tensor_amax[rows])[1]
 
+        of_zeros = (scale for blocks in batches() for scale in blocks.scale_values[blocks.amax == 0][:1])
         with np.errstate(all="ignore"):
-            floor, tensor_floor = (_floor(found, self.largest) for found in (scales(), tensor_scales()))
-        return replace(self, floor=floor, tensor_floor=tensor_floor)
+            floor, tensor_floor = floors.shown_floor(scales()), floors.shown_floor(tensor_scales())
+        return replace(
+            self,
+            orders=orders,
+            floor=floor if floor <= self.largest_floor("scale") else 0,
+            tensor_floor=tensor_floor if tensor_floor <= self.largest_floor("tensor_scale") else 0,
+            zero_scale=next(of_zeros, None) if block.family == Family.FLOAT else None,
+        )
+
+    def largest_floor(self, part: str) -> float:
+        """The largest floor that passes under the scale, or under the tensor scale, once it is stored."""
+        block = self.scaling.block
+        if part == "scale" and block.tensor_scale:
+            return floors.largest_scale_floor(block)
+        amax = np.array([floors.largest_amax_floor(block)])
+        with np.errstate(all="ignore"):
+            if part == "tensor_scale":
+                return float(self._tensor_bounds(amax)[1][0]) if block.tensor_scale else 0
+            if not self.precision:
+                return float(values_of(self.scaling.scales(amax), block.scale)[0])
+        most = amax / self.largest * (1 + self.error + float(block.scale.epsilon)) + self.least
+        return float(most[0]) + float(block.scale.min_positive)
 
     def relaxed(self, strict: Comparison, blocks: Blocks) -> Comparison:
         """The same comparison, without the differences that are allowed."""
         tensors, scales = strict.wrong_tensor_scales.copy(), strict.wrong_scales.copy()
-        lanes = strict.wrong_lanes.copy()
+        lanes, format = strict.wrong_lanes.copy(), self.scaling.block.scale
         with np.errstate(all="ignore"):
             if tensors.any():
                 tensors[tensors] = ~self._allows_tensor_scales(blocks[strict.wrong_tensor_scales])
-            if scales.any():
+            if scales.any() and not self.scaling.recipe.is_formula:
                 scales[scales] = ~self._allows_scales(blocks[strict.wrong_scales])
             if self.precision and (rows := any_in_row(lanes)).any():
-                lanes[rows] &= ~self._allows_elements(blocks[rows])
-        least = nearest_codes(np.array([self.floor], np.float64), self.scaling.block.scale, CAST)
+                lanes[rows] &= ~self._allows_elements(blocks[rows], lanes[rows])
+        due = np.maximum(strict.scales, nearest_codes(np.array([self.floor], np.float64), format, CAST))
+        if self.zero_scale is not None and (zeros := (blocks.amax == 0) & blocks.has_valid_scale).any():
+            scales[zeros] = ~np.isclose(blocks.scale_values[zeros], self.zero_scale, self.error, self.least)
+            due[zeros] = nearest_codes(np.array([self.zero_scale]), format, CAST)
         return strict._replace(
-            scales=np.maximum(strict.scales, least),
-            wrong_tensor_scales=tensors,
-            wrong_scales=scales,
-            wrong_lanes=lanes,
+            scales=due, wrong_tensor_scales=tensors, wrong_scales=scales, wrong_lanes=lanes
         )
 
     def is_certain(self, blocks: Blocks) -> Array:
         """The lanes whose quotient every order puts on the same side of each element and each tie."""
         element = self.scaling.block.element
         with np.errstate(all="ignore"):
-            low, high = self._quotient_bounds(blocks)
+            low, high = replace(self, orders=None)._quotient_bounds(
+                blocks, np.ones(blocks.inputs.shape, bool)
+            )
             same = [
                 nearest_codes(low, element, mode) == nearest_codes(high, element, mode)
                 for mode in (CAST, _TRUNCATE)
             ]
-            return np.asarray(same[0] & same[1] & ~self._is_fragile(blocks)[:, None])
+            return np.asarray(
+                (same[0] & same[1]).reshape(blocks.inputs.shape) & ~self.is_fragile(blocks)[:, None]
+            )
 
     def near_ties(self, blocks: Blocks, excused: Array) -> int:
         """Of the excused elements, those that a tie accounts for."""
         differ = (blocks.element_values != 0) | (blocks.values != 0)
         with np.errstate(all="ignore"):
-            return int((excused & differ & ~self._is_fragile(blocks)[:, None]).sum())
+            return int((excused & differ & ~self.is_fragile(blocks)[:, None]).sum())
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        """In place of a recipe's name."""
-        allowed = f"the rule {self.scaling.recipe.name}, with a lower limit on the scale,"
-        behaviour = {"floor": "none"}
+        """The fields of a result that say what was allowed, in place of a recipe's name."""
+        block, recipe = self.scaling.block, self.scaling.recipe
+        allowed, behaviour = f"the rule {recipe.name}, with a lower limit on the scale,", {"floor": "none"}
+        bound = f"Every scale is that of the rule {recipe.name}, or the floor."
         if self.precision:
             allowed = f"another order of operations at {self.precision.name}"
+            ideal = f"amax / {self.largest:g}" + " / the tensor scale" * bool(block.tensor_scale)
+            off = f"{100 * self.error:.2g}%"
+            bound = (
+                f"Every scale is {ideal} or the floor, and every element is x / scale, as some order of "
+                f"operations in {self.precision.name} gives them. The error is at most {off}, "
+                "beside the last rounding."
+            )
             behaviour["near_ties"] = (
                 f"{evidence.tallies.get('near_ties', 0):,} elements differ from one rounding"
             )
+            if recipe.is_formula:
+                judged = f"the elements by what {allowed} allows, which is {off} of x / scale"
+                return {"behaviour": {"judged": judged, "near_ties": behaviour["near_ties"]}}
         if self.floor:
             behaviour["floor"] = f"{self.floor:.4g} under the scale"
-            if self.scaling.block.family == Family.FLOAT:
+            if block.family == Family.FLOAT:
                 behaviour["floor"] += f", which is {self.floor * self.largest:.4g} under amax"
         if self.tensor_floor:
             behaviour["tensor_floor"] = f"{self.tensor_floor:.4g} under the tensor scale"
-        if self.largest < self.scaling.block.element.max:
+        if self.largest < block.element.max:
             behaviour["largest_element"] = f"{self.largest:g}"
         fields = {"scale_rule": [], "behaviour": {"judged": f"by what {allowed} allows"} | behaviour}
         if evidence.mismatches or any(evidence.charges.values()):
             return fields
-        passed = (
-            f"no declared recipe gives every bit, but every scale and element is within what {allowed} allows"
-        )
-        return fields | {"detail": passed}
+        return fields | {"detail": f"No known recipe matches exactly. {bound}"}
 
     @property
     def largest(self) -> float:
         return float(largest_element(self.scaling.block, self.scaling.recipe))
 
     @property
-    def _least(self) -> float:
+    def least(self) -> float:
+        """The most by which rounding a subnormal can change it."""
         return float(self.precision.min_positive) if self.precision else 0
 
     @property
-    def _error(self) -> float:
+    def error(self) -> float:
         """Relative, after the most roundings that any order has."""
         levels = 2 if self.scaling.block.tensor_scale else 1
         unit = float(self.precision.epsilon) / 2 if self.precision else 0
         return (1 + unit) ** (levels * _ROUNDINGS_A_LEVEL + _FURTHER_ROUNDINGS) - 1
 
-    @property
-    def _roundings(self) -> list[Callable[[Array], Array]]:
-        formats = dict.fromkeys(filter(None, [builtin("float32"), self.precision]))
-        return [partial(rounded, to=format) for format in formats]
-
-    def _is_fragile(self, blocks: Blocks) -> Array:
+    def is_fragile(self, blocks: Blocks) -> Array:
         """The blocks whose scale underflows in some order, so that their values may be lost."""
         block = self.scaling.block
         if not (self.precision and blocks.task.takes_tensors):
@@ -147,20 +194,37 @@ class Slack:
         if block.tensor_scale:
             is_tiny = blocks.multiplier * float(block.scale.min_positive) < _FLOAT32.tiny
         else:
-            is_tiny = blocks.amax / self.largest < max(float(_FLOAT32.tiny), self._least)
+            is_tiny = blocks.amax / self.largest < max(float(_FLOAT32.tiny), self.least)
         return np.asarray(is_tiny & (blocks.amax > 0))
 
     def _tensor_bounds(self, amax: Array) -> Bounds:
         block = self.scaling.block
         stored, ideal = second_level(block).format, amax / (self.largest * float(block.scale.max))
-        error = ideal * (self._error + float(stored.epsilon) + self._least * amax)
-        error += max(self._least, float(stored.min_positive))
+        error = ideal * (self.error + float(stored.epsilon) + self.least * amax)
+        error += max(self.least, float(stored.min_positive))
         return ideal - error, ideal + error
 
     def _allows_tensor_scales(self, blocks: Blocks) -> Array:
+        block, got = self.scaling.block, blocks.multiplier
         low, high = self._tensor_bounds(blocks.tensor_amax)
-        is_within = _within(blocks.multiplier, (low, high), self.tensor_floor)
+        is_within = _within(got, (low, high), self.tensor_floor)
+        largest, format = (self.largest, float(block.scale.max)), second_level(block).format
+        is_within &= (got == self.tensor_floor) | self._has_an_order(
+            got, blocks.tensor_amax, largest, format, True
+        )
         return np.asarray(is_within | (low < _FLOAT32.tiny))
+
+    def _has_an_order(
+        self, got: Array, amax: Array, largest: tuple[float, ...], format: Format, divides: bool
+    ) -> Array:
+        """Whether each float scale is what some order gives. One that divides has been rounded once more."""
+        if not self.orders:
+            return np.ones(len(got), bool)
+        # The runs of a block, and the blocks of a tensor, share their amax.
+        distinct, index = np.unique(amax, return_inverse=True)
+        low, high = (rounded(ends, format, CAST)[:, index] for ends in self.orders.scales(distinct, largest))
+        margin = float(format.epsilon) * divides
+        return np.asarray(_within(got, (low * (1 - margin), high * (1 + margin))).any(axis=0))
 
     def _scale_bounds(self, blocks: Blocks) -> Bounds:
         block, amax, largest = self.scaling.block, blocks.amax, self.largest
@@ -168,116 +232,90 @@ class Slack:
             exact = values_of(self.scaling.scales(amax), block.scale)
             return exact, exact
         ideal = amax / (largest * blocks.multiplier)
-        # A subnormal is off by `_least` itself: here it may be 1 / amax or amax / M.
-        error = ideal * (self._error + self._least * amax) + self._least / blocks.multiplier
+        # A subnormal is off by `least` itself: here it may be 1 / amax or amax / M.
+        error = ideal * (self.error + self.least * amax) + self.least / blocks.multiplier
         if blocks.task.block_scales_divide:
             error += ideal * float(block.scale.epsilon)
         low, high = np.maximum(ideal - error, 0), ideal + error
         if block.tensor_scale:
-            # Under a power of two there are few orders, and a wrong rule for ties is none of them.
-            orders = [amax / largest]
-            for narrowed in self._roundings:
-                a = narrowed(amax)
-                quotients = (a / largest, a * narrowed(np.array(1 / largest)), 1 / narrowed(largest / a))
-                orders += [form for one in quotients for form in (one, narrowed(one))]
-            has_few_orders = _is_power_of_two(blocks.multiplier)
-            low, high = _where(
-                has_few_orders, _hull([one / blocks.multiplier for one in orders]), (low, high)
+            if self.orders:
+                low, high = overlap((low, high), self.orders.block_scales(amax, largest, blocks.multiplier))
+            rows = _is_power_of_two(blocks.multiplier)
+            low[rows], high[rows] = scales_under_powers_of_two(
+                amax[rows], largest, blocks.multiplier[rows], self.precision
             )
         return rounded(low, block.scale, CAST), rounded(high, block.scale, CAST)
 
     def _allows_scales(self, blocks: Blocks) -> Array:
-        low, high = self._scale_bounds(blocks)
+        block, got, (low, high) = self.scaling.block, blocks.scale_values, self._scale_bounds(blocks)
+        is_within = _within(got, (low, high), self.floor)
+        if not block.tensor_scale:
+            divides = blocks.task.block_scales_divide
+            is_within &= (got == self.floor) | self._has_an_order(
+                got, blocks.amax, (self.largest,), block.scale, divides
+            )
         # A scale that may round to zero may be replaced by any other.
-        is_free = (blocks.amax == 0) | (low == 0) | self._is_fragile(blocks)
-        return np.asarray(
-            blocks.has_valid_scale & (is_free | _within(blocks.scale_values, (low, high), self.floor))
-        )
+        is_free = (blocks.amax == 0) | (low == 0) | self.is_fragile(blocks)
+        return np.asarray(blocks.has_valid_scale & (is_free | is_within))
 
-    def _quotient_bounds(self, blocks: Blocks) -> Bounds:
-        block, largest, sizes = self.scaling.block, self.largest, np.abs(blocks.values)
-        amax, scale = blocks.amax[:, None], (blocks.scale_values * blocks.multiplier)[:, None]
-        # A subnormal is off by `_least` itself: here it may be 1 / amax or the scale.
-        relative = self._error + self._least * (amax + 1 / scale)
+    def _quotient_bounds(self, blocks: Blocks, lanes: Array) -> Bounds:
+        """The range of x / scale, for the chosen lanes, one after another."""
+        assert self.precision
+        block, largest, sizes = self.scaling.block, self.largest, np.abs(blocks.values[lanes])
+        rows = np.nonzero(lanes)[0]
+        amax, own, tensor = blocks.amax[rows], blocks.scale_values[rows], blocks.multiplier[rows]
+        scale = own * tensor
+        # A subnormal is off by `least` itself: here it may be 1 / amax or the scale.
+        relative = self.error + self.least * (amax + 1 / scale)
         if block.has_wide_scale:
             # The elements may come from the scale as it was before it was stored.
-            relative += (
-                float(block.scale.epsilon) + float(block.scale.min_positive) / blocks.scale_values[:, None]
-            )
+            relative += float(block.scale.epsilon) + float(block.scale.min_positive) / own
         # And here it may be x / amax, or the input.
-        error = sizes / scale * relative + self._least * (largest + 1 / scale)
+        error = sizes / scale * relative + self.least * (largest + 1 / scale)
         low, high = np.maximum(sizes / scale - error, 0), sizes / scale + error
-        # Under a power of two there are few orders, so each is tried.
+        if self.orders and block.tensor_scale:
+            low, high = overlap((low, high), self.orders.quotients_under_two(sizes, own, tensor))
+        elif self.orders:
+            # Under a floor, the amax that the target used is not known. A fixed scale uses none.
+            is_fixed = not isinstance(self.scaling.recipe.scale, tuple | str)
+            used = scale * largest if is_fixed else amax
+            known = (np.abs(scale * largest / used - 1) <= relative) & (own > self.floor)
+            of_orders = self.orders.quotients(sizes[known], scale[known], used[known], largest)
+            low[known], high[known] = overlap((low[known], high[known]), of_orders)
         if block.tensor_scale:
-            rows = _is_power_of_two(blocks.multiplier)
+            few = _is_power_of_two(tensor)
         else:
-            rows = _is_power_of_two(blocks.scale_values) & (blocks.scale_values * largest == blocks.amax)
-        low[rows], high[rows] = _hull(self._orders(sizes[rows], amax[rows], scale[rows]))
+            few = _is_power_of_two(own) & (own * largest == amax)
+        from_amax = None if block.tensor_scale else largest
+        low[few], high[few] = under_powers_of_two(
+            sizes[few], amax[few], scale[few], from_amax, self.precision
+        )
         if not block.tensor_scale:
             # x * M / amax overflows on its way, and is then clamped.
             high[sizes * largest > _FLOAT32.max] = largest
         return np.minimum(low, largest), np.minimum(high, largest)
 
-    def _orders(self, sizes: Array, amax: Array, scale: Array) -> list[Array]:
-        found, largest = [sizes / scale], self.largest
-        for narrowed in self._roundings:
-            x, a = narrowed(sizes), narrowed(amax)
-            quotients = [x / scale, x * narrowed(1 / scale)]
-            if not self.scaling.block.tensor_scale:
-                quotients += [
-                    x * narrowed(largest * narrowed(1 / a)),
-                    x / narrowed(a * narrowed(np.array(1 / largest))),
-                    narrowed(x * largest) / a,
-                    narrowed(x * largest) * narrowed(1 / a),
-                    narrowed(x / a) * largest,
-                    narrowed(x * narrowed(1 / a)) * largest,
-                ]
-            found += [rounding(one) for one in quotients for rounding in self._roundings]
-        return found
-
-    def _allows_elements(self, blocks: Blocks) -> Array:
-        element, got, inputs = self.scaling.block.element, blocks.element_values, blocks.values
-        low, high = self._quotient_bounds(blocks)
+    def _allows_elements(self, blocks: Blocks, lanes: Array) -> Array:
+        """For each of the chosen lanes. The others are false."""
+        element, got, inputs = self.scaling.block.element, blocks.element_values[lanes], blocks.values[lanes]
+        (low, high), rows = self._quotient_bounds(blocks, lanes), np.nonzero(lanes)[0]
         is_near = _within(np.abs(got), (rounded(low, element, CAST), rounded(high, element, CAST)))
         # Adding a zero point of 0 to a quotient of -0 gives +0.
         may_lose_its_sign = (
-            (got == 0) & ~np.signbit(got) & ((low < self._least) | (not element.has_negative_zero))
+            (got == 0) & ~np.signbit(got) & ((low < self.least) | (not element.has_negative_zero))
         )
         is_signed = (np.signbit(got) == np.signbit(inputs)) | may_lose_its_sign
         # Lost is not the same as blown up. A scale that rounds up to the least there is may be doubled.
-        stored = np.abs(got) * (blocks.scale_values * blocks.multiplier)[:, None]
-        most = 2 * (1 + self._error) * np.fmax(blocks.amax, blocks.tensor_amax)
-        is_harmless = self._is_fragile(blocks)[:, None] & (stored <= most[:, None])
-        return np.asarray(is_code(blocks.codes, element) & ((is_near & is_signed) | is_harmless))
-
-
-def _floor(scales: Iterable[tuple[Array, Array]], largest_element: float) -> float:
-    """From scales and the most that each may be: the smallest, if it lifts some block."""
-    lowest, highest, lifts = np.inf, 0.0, False
-    for got, most in scales:
-        if not len(got):
-            continue
-        smallest, highest = float(got.min()), max(highest, float(got.max()))
-        if smallest <= lowest:
-            lifts = (lifts and smallest == lowest) or bool((most[got == smallest] < smallest).any())
-            lowest = smallest
-    # One scale for every block is a constant, and no floor, unless it is very small.
-    limit = _PLAINLY_A_FLOOR if highest == lowest else _ORDINARY_AMAX
-    return lowest if lifts and lowest * largest_element < limit else 0
+        stored = np.abs(got) * (blocks.scale_values * blocks.multiplier)[rows]
+        most = 2 * (1 + self.error) * np.fmax(blocks.amax, blocks.tensor_amax)[rows]
+        is_harmless = self.is_fragile(blocks)[rows] & (stored <= most)
+        allowed = np.zeros(lanes.shape, bool)
+        allowed[lanes] = is_code(blocks.codes[lanes], element) & ((is_near & is_signed) | is_harmless)
+        return allowed
 
 
 def _within(values: Array, bounds: Bounds, floor: float = 0) -> Array:
     return np.asarray((values >= np.maximum(bounds[0], floor)) & (values <= np.maximum(bounds[1], floor)))
-
-
-def _hull(orders: list[Array]) -> Bounds:
-    """The first order is exact, and stands in for any that overflows."""
-    finite = [np.where(np.isfinite(one), one, orders[0]) for one in orders]
-    return np.minimum.reduce(finite), np.maximum.reduce(finite)
-
-
-def _where(condition: Array, then: Bounds, otherwise: Bounds) -> Bounds:
-    return np.where(condition, then[0], otherwise[0]), np.where(condition, then[1], otherwise[1])
 
 
 def _is_power_of_two(values: Array) -> Array:

@@ -66,6 +66,9 @@ def loose_faults(batch: Roundings) -> Iterator[Fault]:
     task, to, slips = batch.task, batch.task.to, list(batch.task.slips())
     yield from (_slipping(slip) for slip in slips if slip.is_fitted and not slip.is_occasional)
     yield from (_slipping(slip) for slip in slips if slip.is_occasional)
+    if isinstance(to, Integer) and to.sign_bits:
+        words = f"it clamps at {to.least + 1}, as a symmetric quantizer does, and not at {to.least}"
+        yield Fault("different_clamp", words, Step.CODES, _stop_at_minus_max)
     if to.has_negative_zero and len(task.names) > 1:
         words = "it gives a zero where one is due, but not always with the right sign"
         yield Fault("wrong_zero_sign", words, Step.CODES, _either_zero)
@@ -155,6 +158,10 @@ def _other_choices(reference: "RoundingReference") -> Iterator[Fault]:
 
 def _keep_to(work: Work, policy: Policy, leeway: Leeway) -> None:
     work.mode = work.mode._replace(overflow=policy, leeway=leeway)
+
+
+def _stop_at_minus_max(work: Work) -> None:
+    work.set_codes(work.codes == work.to.sign_mask, work.to.sign_mask + 1)
 
 
 def _lose_zero_sign(work: Work, which: str) -> None:

@@ -11,6 +11,7 @@ from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.packing import pack
 from floatproof.arrays.scale_layouts import laid_out, reciprocals
 from floatproof.catalog.block import WHOLE, Extent
+from floatproof.catalog.errors import InputError
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.magnitudes import ONE
@@ -27,6 +28,8 @@ from floatproof.operations.tensors.tensor import Outputs, Shape, Tensor, shape_t
 
 if TYPE_CHECKING:
     from floatproof.operations.tensors.operation import QuantizeTensor
+
+_MAX_EXPORTED = 1 << 17
 
 
 class Answered(NamedTuple):
@@ -87,7 +90,10 @@ def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tup
 
 def table_shape(task: "QuantizeTensor") -> Shape:
     """For the exports whose rows all have one width."""
-    return task.parameters.shape or (33, (task.to.extent.columns or 32) + 1)
+    rows, columns = next(iter(task.parameters.shape), (33, (task.to.extent.columns or 32) + 1))
+    if rows * columns > _MAX_EXPORTED:
+        raise InputError(f"an export's --shape is ROWSxCOLUMNS with up to {_MAX_EXPORTED:,} values")
+    return rows, columns
 
 
 def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[Answered]:

@@ -143,6 +143,7 @@ def _runs_of(task: "QuantizeTensor", tensor: Tensor, index: int) -> dict[str, Ar
         "tensor_scale": np.full(len(inputs), task.fixed_tensor_scale),
         "tensor_amax": np.full(len(inputs), np.nan),
         "tensor": np.full(len(inputs), index, np.uint32),
+        "is_view": np.full(len(inputs), bool(tensor.view)),
         "run": np.arange(len(inputs), dtype=np.uint32),
     }
     if block.tensor_scale and tensor.answer.tensor_scale is not None and task.tensor is None:

@@ -1,18 +1,17 @@
-"""Chooses the tensors: shapes around every boundary, views of them, and blocks of extreme values."""
+"""Fills the tensors of a check: with ordinary values, and with blocks of extreme ones."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes, values_of
-from floatproof.catalog.block import BlockFormat, Extent
+from floatproof.catalog.block import BlockFormat
 from floatproof.exact.recipes import CAST
 from floatproof.operations.codes import mix
 from floatproof.operations.quantize.operation import Quantize
-from floatproof.operations.tensors.tensor import VIEWS, Shape, Tensor
+from floatproof.operations.tensors.tensor import Shape, Tensor
 
 if TYPE_CHECKING:
     from floatproof.operations.tensors.operation import QuantizeTensor
@@ -28,58 +27,31 @@ WHY = {
     "infinity": "An infinity among finite values.",
     "blocks": "The cases of a check of single blocks.",
 }
-_ALIGNMENT = 128
 _TINY = (-9, -12, -16, -20, -26, -32, -42, -60, -100, -116, -122, -126, -130)
 _HUGE = (14, 20, 64, 100, 118)
-
-
-def sides(extent: Extent) -> tuple[list[int], list[int]]:
-    """The numbers of rows and of columns to try."""
-
-    def around(*boundaries: int | None) -> set[int]:
-        return {side for one in boundaries if one for side in (one - 1, one, one + 1) if side}
-
-    rows, columns = around(1, 32, 64, 128, extent.rows), around(1, 32, 64, 128, extent.columns)
-    if extent.columns:
-        # Counts of blocks that 4 does not divide show a wrong stride between swizzled scales.
-        columns |= {extent.columns * count for count in ((2, 3, 5) if extent.columns < _ALIGNMENT else (2,))}
-    return sorted(rows), sorted(columns)
-
-
-def roomy_shape(extent: Extent) -> Shape:
-    """One that the strictest kernel takes, with several blocks unless one covers the tensor."""
-    rows, columns = (-(-_ALIGNMENT // side) * side if side else _ALIGNMENT for side in extent)
-    if rows == extent.rows:
-        rows *= 2
-    if columns == extent.columns:
-        columns *= 2
-    return rows, columns
-
-
-def shape_cases(task: "QuantizeTensor") -> list[Tensor]:
-    """Each view has a contiguous twin."""
-    extent = task.to.extent
-    height, width = extent.rows or 1, extent.columns or 32
-    rows, columns = roomy_shape(extent)
-    viewed = [(2, width), (3, 2 * width + 1), (33, 2 * width), (rows, columns)]
-    large = [(rows + height + 3, 2 * columns + width + 3), (2 * rows, 3 * columns), (1, 70 * 1024)]
-    shapes = sorted(
-        {*product(*sides(extent)), *viewed, *large}, key=lambda shape: (shape[0] * shape[1], shape)
-    )
-    tensors = {shape: ordinary(task, shape) for shape in shapes}
-    views = [Tensor(tensors[shape].inputs, "shape", view) for shape in viewed for view in VIEWS]
-    return [*tensors.values(), *views]
 
 
 def ordinary(task: "QuantizeTensor", shape: Shape) -> Tensor:
     return Tensor(_Filler(task, shape).codes(), "shape")
 
 
-def value_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
+def with_peaks_in_turn(task: "QuantizeTensor", shape: Shape, first: int | None = None) -> Tensor:
+    """Ordinary values, whose blocks have their largest value in one column after another.
+
+    In 512 rows of 512, each column holds the amax of some row. So an amax that skips a column shows.
+    The first block peaks at the index `first`. Without that, it peaks in any ragged tail.
+    """
+    return Tensor(_Filler(task, shape, in_turn=True, first=first).codes(), "shape")
+
+
+def value_cases(task: "QuantizeTensor", shape: Shape, in_brief: bool = False) -> Iterator[Tensor]:
+    """Every kind of extreme value. `in_brief` has fewer sizes of tiny and of huge blocks."""
     source, block, filler = task.source, task.to, _Filler(task, shape)
     largest = min(float(source.max), float(np.finfo(np.float32).max))
     tiny = [1.37 * 2.0**exponent for exponent in _TINY if 2.0**exponent >= 8 * source.min_positive]
     huge = [*(1.37 * 2.0**exponent for exponent in _HUGE if 2.0 ** (exponent + 1) < largest), largest]
+    if in_brief:
+        tiny, huge = tiny[::-3], huge[::-3]
     sizes, signs = np.abs(filler.fractions), np.sign(filler.fractions)
     sparse = np.where((filler.draws(3) % 4 == 0) & ~filler.is_peak, 0 * signs, filler.fractions)
     # No value of a tiny block rounds to zero, so a scale that vanishes does not make 0 / 0 of it.
@@ -102,7 +74,7 @@ def value_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
         yield Tensor(codes, why)
 
 
-def block_cases(task: "QuantizeTensor") -> Iterator[Tensor]:
+def block_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
     """So that a check of tensors is no weaker than one of blocks."""
     if not isinstance(task.to, BlockFormat):
         return
@@ -110,16 +82,18 @@ def block_cases(task: "QuantizeTensor") -> Iterator[Tensor]:
     blocks = np.concatenate([batch.arrays["input"] for batch in single.cases()])
     largest = (blocks & task.source.rank_mask).max(axis=1)
     finite = values_of(largest, task.source) <= np.finfo(np.float32).max
-    rows, columns = roomy_shape(task.to.extent)
+    rows, columns = shape
     for why, chosen in (("blocks", blocks[finite]), ("nan", blocks[task.source.is_nan(largest)])):
-        tiles = -(-chosen.size // (rows * columns))
-        yield Tensor(np.resize(chosen, (tiles * rows, columns)), why)
+        count = -(-chosen.size // (rows * columns))
+        yield from (Tensor(inputs, why) for inputs in np.resize(chosen, (count, rows, columns)))
 
 
 class _Filler:
     """Arbitrary values for one shape, the same on every machine: fractions of each block's amax."""
 
-    def __init__(self, task: "QuantizeTensor", shape: Shape) -> None:
+    def __init__(
+        self, task: "QuantizeTensor", shape: Shape, in_turn: bool = False, first: int | None = None
+    ) -> None:
         self._source, self._shape = task.source, shape
         grid = task.to.extent.counts(shape)
         spans = [side or length for side, length in zip(task.to.extent, shape, strict=True)]
@@ -137,13 +111,18 @@ class _Filler:
             starts = np.indices(grid)[axis] * span
             room = np.minimum(span, length - starts)
             anywhere = (self.draws(4 + axis, grid) >> 1).astype(np.int64) % room
-            peaks.append(starts + np.where((of_blocks >> 8) % 3 == 0, room - 1, anywhere))
+            places = np.where((of_blocks >> 8) % 3 == 0, room - 1, anywhere)
+            if in_turn:
+                usual = anywhere[0, 0] if length.bit_count() == 1 else -1
+                turns = np.indices(grid).sum(axis=0) * (span // (sum(grid) - 1) | 1)
+                places = ((usual if first is None else first) + turns) % room
+            peaks.append(starts + places)
         self.is_peak = np.zeros(shape, bool)
         self.is_peak[tuple(peaks)] = True
 
         of_values = self.draws(1)
         sizes = np.ldexp((1 + _fraction(of_values)) / 2, -((of_values % 4).astype(np.int32) ** 2))
-        stands_out = self.spread((of_blocks >> 12) % 2 == 0)
+        stands_out = self.spread(((of_blocks >> 12) % 2 == 0) | in_turn)
         sizes = np.where(self.is_peak, 1, np.where(stands_out, 0.45 * sizes, sizes))
         self.fractions = np.where((of_values >> 8) % 2 == 0, sizes, -sizes)
 

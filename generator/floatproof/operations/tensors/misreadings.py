@@ -42,13 +42,17 @@ def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[Mode
     """The likelier and the more exact come first."""
     task = sample.task
     yield Model(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
+    if any(sample.flaws):
+        words = "it returns the codes before the scales: if that is meant, give --returns codes,scales"
+        yield _model({"outputs_swapped": words}, task, _swapped)
     yield from _other_scale_layouts(task)
     yield from _other_packings(task)
     if task.to.extent.rows == 1 and task.to.extent.columns:
         words = "it makes blocks of the flat tensor, so they run from row to row"
         yield _model({"blocks_span_rows": words}, task, _flattened)
     words = "only the short blocks at the end of a row or a column are wrong"
-    yield _model({"wrong_tail": words}, task, _whole_blocks)
+    if task.to.extent.columns or _is_wrong_only_in_tails(reference, sample):
+        yield _model({"wrong_tail": words}, task, _whole_blocks)
     yield from _other_formats(task)
     for (distance, axis), step in product(_SHIFTS.items(), (1, -1)):
         words = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"
@@ -108,12 +112,19 @@ def _other_formats(task: "QuantizeTensor") -> Iterator[Model]:
         yield _model({"different_extent": words}, replace(task, to=turned))
 
 
+def _is_wrong_only_in_tails(reference: QuantizerReference, sample: Tensors) -> bool:
+    """For blocks as wide as their row. A wrong scale spoils all of a row, and not just its tail."""
+    return not any((reference.wrong(runs) & runs.present.all(axis=1)).any() for runs in sample.runs())
+
+
 def _shows_a_mix_up(reference: QuantizerReference, runs: Runs) -> bool:
     """Another rule gives a scale near the right one, which may be that of another block by chance."""
     compared, got = reference.compare(runs), runs.scale_values
     due = values_of(compared.scales, runs.task.to.scale)
     is_near = (got <= 2 * due) & (due <= 2 * got)
-    return bool((compared.wrong_scales & (~is_near | any_in_row(compared.wrong_lanes))).any())
+    return bool(
+        (compared.wrong_scales & (runs.amax > 0) & (~is_near | any_in_row(compared.wrong_lanes))).any()
+    )
 
 
 def _undeclared(task: "QuantizeTensor", actual: "QuantizeTensor") -> dict[str, str]:
@@ -172,10 +183,11 @@ def _wrong(task: "QuantizeTensor", reading: Reading, batch: Tensors) -> Array:
 
 
 def _wrong_without_strides(task: "QuantizeTensor", batch: Tensors) -> Array:
-    """A view is excused if its twin is there."""
+    """A view is excused if its twin is there. To ignore strides, it must be wrong on ordinary values."""
     contiguous = [tensor for tensor in batch.tensors if not tensor.view]
     has_twins = {tensor.shape for tensor in batch.tensors} == {tensor.shape for tensor in contiguous}
-    if not has_twins or len(contiguous) == len(batch):
+    ordinary = Tensors.of(task, [tensor for tensor in batch.tensors if tensor.view and tensor.why == "shape"])
+    if not (has_twins and len(ordinary) and _wrong(task, lambda _, tensor: tensor, ordinary).any()):
         return np.ones(len(batch), bool)
     return np.full(len(batch), _wrong(task, lambda _, tensor: tensor, Tensors.of(task, contiguous)).any())
 
@@ -195,6 +207,10 @@ def _trimmed(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
         return None
     grid = gathered(scales[:scale_count], task.to.extent.counts(tensor.shape), layout)
     return _with(tensor, scales=laid_out(grid, layout), codes=codes[:code_count])
+
+
+def _swapped(task: "QuantizeTensor", tensor: Tensor) -> Tensor:
+    return _with(tensor, scales=tensor.answer.codes, codes=tensor.answer.scales)
 
 
 def _flattened(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:

@@ -1,10 +1,9 @@
 """The operation of a quantizer of whole tensors."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator
@@ -15,7 +14,7 @@ from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, stored_count
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
-from floatproof.catalog.errors import InputError, choose, quoted
+from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import second_level
@@ -28,9 +27,9 @@ from floatproof.operations.table import Table
 from floatproof.operations.tensors import answers, cases
 from floatproof.operations.tensors.batch import Tensors
 from floatproof.operations.tensors.reference import TensorReference
+from floatproof.operations.tensors.shapes import ShapePlan, read_multiple, read_shapes
 from floatproof.operations.tensors.tensor import Shape, shape_text
 
-_MAX_EXPORTED = 1 << 17
 _MAX_BLOCK = 1 << 18
 _MAX_SIDE = 1 << 12
 
@@ -40,18 +39,20 @@ def _scale_layout(name: str) -> str | None:
     return None if layout == "row_major" else layout
 
 
-def _shape(text: Any) -> Shape:
-    sides = re.fullmatch(r"\s*([1-9][0-9]{0,8})\s*[xX×,]\s*([1-9][0-9]{0,8})\s*", str(text))
-    if not sides or int(sides[1]) * int(sides[2]) > _MAX_EXPORTED:
-        raise InputError(f"--shape is ROWSxCOLUMNS with up to {_MAX_EXPORTED:,} values, not {quoted(text)}")
-    return int(sides[1]), int(sides[2])
-
-
 class TensorParameters(QuantizerParameters):
     tensors: Annotated[bool, BeforeValidator(lambda given: True)] = True
     scale_layout: Annotated[str | None, AfterValidator(_scale_layout)] = None
     scales_divide: Annotated[bool | None, BeforeValidator(lambda given: bool(given) or None)] = None
-    shape: Annotated[Shape, BeforeValidator(_shape)] | None = None
+    shape: Annotated[tuple[Shape, ...], BeforeValidator(read_shapes)] = ()
+    multiple_of: Annotated[Shape, BeforeValidator(read_multiple)] = (1, 1)
+    contiguous: bool = False
+
+    @property
+    def shape_options(self) -> str:
+        """The options that change which tensors run, as on a command line."""
+        options = [f"--shape {shape_text(shape)}" for shape in sorted(self.shape)]
+        options += [f"--multiple-of {shape_text(self.multiple_of)}"] * (self.multiple_of != (1, 1))
+        return " ".join(options + ["--contiguous"] * self.contiguous)
 
 
 class QuantizeTensor(Quantizing):
@@ -127,9 +128,18 @@ class QuantizeTensor(Quantizing):
     def has_wide_rows(self) -> bool:
         return True
 
+    @property
+    def shapes(self) -> ShapePlan:
+        return ShapePlan(self.to.extent, self.parameters.multiple_of)
+
     def cases(self) -> list[Tensors]:
-        """The shapes. Which extreme values are tried depends on the shapes that the target takes."""
-        return [Tensors.of(self, cases.shape_cases(self))]
+        """The small and the round shapes. The further cases depend on which of these the target takes."""
+        small = (cases.ordinary(self, shape) for shape in self.shapes.small if shape not in self.shapes.round)
+        return [
+            Tensors.of(
+                self, [*small, *(cases.with_peaks_in_turn(self, shape) for shape in self.shapes.round)]
+            )
+        ]
 
     def references(self, flags: bool = False) -> list[TensorReference]:
         return [TensorReference(self, one) for one in self.references_to(self.judging_recipes)]

@@ -10,6 +10,7 @@ from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.exact.recipes import IEEE
 from floatproof.operations.batch import Column
+from floatproof.operations.codes import NOT_A_NUMBER
 
 
 def codes_in(given: Any, column: Column) -> Array:
@@ -52,6 +53,10 @@ def _from_values(array: Array, column: Column) -> Array:
             (values >= 0) & (values < float(format.min_positive))
         )
         fits |= is_out_of_range | _is_wide_scale(column)
+    elif not format.has_inf and not (is_number := np.isfinite(values)).all():
+        # Elements may be held as floats, which have a NaN or an infinity even where their format has none.
+        codes = np.where(is_number, codes, np.uint16(format.nan_code() or NOT_A_NUMBER))
+        fits |= ~is_number
     if fits.all():
         return codes
     raise _refusal(array, column, f"with values that {format.name} does not have")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.arrays.tiling import run_width
 from floatproof.operations.codes import hex_words, mix, value_text
-from floatproof.operations.diagnosis import Model, Shares, rows_of
-from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.diagnosis import Diagnosis, Model, Shares, rows_of
+from floatproof.operations.evidence import Charge, Evidence, Span
 from floatproof.operations.quantize.comparison import SPOILT
 from floatproof.operations.quantize.examples import examples
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.reference import Reference
+from floatproof.operations.tensors.amax_faults import amax_model
 from floatproof.operations.tensors.batch import Runs, Tensors
 from floatproof.operations.tensors.misreadings import misreadings
 from floatproof.operations.tensors.tensor import Tensor
@@ -136,9 +138,20 @@ class TensorReference(Reference[Tensors]):
             one = sample[index : index + 1]
             yield one, self.example_of(one, part)[0]
 
-    def instance(self, batch: Tensors, part: str, wrong: Array) -> Example:
+    def instance(self, batch: Tensors, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
         index = min(np.flatnonzero(wrong), key=lambda index: batch.tensors[index].inputs.size)
-        return self.example_of(batch[index : index + 1], part)[0]
+        models = [model.of_runs for model in diagnosis.models if model.of_runs]
+        of_runs = replace(diagnosis, reference=self.of_runs, models=models)
+
+        def lanes_of(runs: Runs) -> Array:
+            """Where the elements have several causes, those of this one."""
+            own = (
+                share for found, share in of_runs.charges(runs) if found._replace(unit=charge.unit) == charge
+            )
+            return np.asarray(np.logical_or.reduce([runs.present & False, *own]))
+
+        is_shared = charge.part == "elements" and models
+        return self.example_of(batch[index : index + 1], charge.part, lanes_of if is_shared else None)[0]
 
     def _wrong_parts(self, sample: Tensors) -> set[str]:
         return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}
@@ -146,7 +159,9 @@ class TensorReference(Reference[Tensors]):
     def _wrong_in(self, part: str, runs: Runs) -> Array:
         return self.of_runs.compare(runs).wrong_parts(runs)[part]
 
-    def example_of(self, one: Tensors, part: str | None = None) -> tuple[Example, tuple[int, int]]:
+    def example_of(
+        self, one: Tensors, part: str | None = None, lanes_of: Callable[[Runs], Array] | None = None
+    ) -> tuple[Example, tuple[int, int]]:
         """Of one wrong tensor, with the row and the column that it is about."""
         (tensor,), (flaw,) = one.tensors, one.flaws
         inputs = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits)
@@ -154,7 +169,9 @@ class TensorReference(Reference[Tensors]):
         if flaw:
             summary, where = self._summary(tensor), f"{before}in {tensor}"
             return Example(input=inputs, input_value=summary, where=where, kind="layout", reason=flaw), (0, 0)
-        found = (found for runs in one.runs() for found in examples(self.of_runs, runs))
+        shown = ((runs, lanes_of(runs) if lanes_of else None) for runs in one.runs())
+        with_some = ((runs, lanes) for runs, lanes in shown if lanes is None or lanes.any())
+        found = (found for runs, lanes in with_some for found in examples(self.of_runs, runs, "", lanes))
         run, lane, example = next(each for each in found if part in (None, each[2].kind))
         width = run_width(self.task.to.extent)
         row, across = divmod(int(run.arrays["run"][0]), -(-tensor.shape[1] // width))
@@ -172,9 +189,22 @@ class TensorReference(Reference[Tensors]):
 
     def models(self, sample: Tensors) -> Iterator[Model]:
         """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
-        is_only_spoilt = self._wrong_parts(sample) == {SPOILT} and not any(sample.flaws)
-        misreading = None if is_only_spoilt else self._misreading(sample)
-        return iter([misreading]) if misreading else self._models_of_blocks(sample)
+        parts = self._wrong_parts(sample)
+        of_amax = [] if any(sample.flaws) else self._amax_models(sample, parts)
+        is_only_spoilt = parts == {SPOILT} and not any(sample.flaws)
+        if not (is_only_spoilt or of_amax) and (misreading := self._misreading(sample)):
+            return iter([misreading])
+        explained = {model.part for model in of_amax}
+        return chain(
+            of_amax, (model for model in self._models_of_blocks(sample) if model.part not in explained)
+        )
+
+    def _amax_models(self, sample: Tensors, parts: set[str]) -> list[Model]:
+        """A block that is one run has such models of its own."""
+        block = self.task.to
+        is_one_run = block.extent == (1, run_width(block.extent))
+        wide = parts & ({"tensor_scale"} if is_one_run or block.tensor_scale else {"scale"})
+        return list(filter(None, (amax_model(self.of_runs, part, sample) for part in wide)))
 
     def _misreading(self, sample: Tensors) -> Model | None:
         wrong = self.smallest_wrong(sample)
@@ -197,7 +227,7 @@ class TensorReference(Reference[Tensors]):
         for model in self.of_runs.models(thinned):
             if not any(model.wrong(runs).any() for runs in sample.runs()):
                 shares = model.shares and partial(self._shares, model)
-                yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares)
+                yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares, of_runs=model)
 
     def _shares(self, model: Model, batch: Tensors) -> Shares:
         assert model.shares is not None
@@ -226,6 +256,7 @@ class TensorReference(Reference[Tensors]):
         fields = self.of_runs.conclusions(replace(evidence, references=inner))
         # Outputs that cannot be read, or are all wrong, are as near to one recipe as to another.
         is_nothing_like = "layout" in evidence.groups or 0 < evidence.mismatches == evidence.checked
+        is_nothing_like |= "scale" in evidence.groups and 2 * evidence.groups["scale"].rows > evidence.checked
         return fields | {"scale_rule": [], "overflow": []} if is_nothing_like else fields
 
 

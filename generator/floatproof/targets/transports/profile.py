@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from floatproof.catalog.schema import SchemaVersion, Strict, Texts
+from floatproof.operations.parameters import SHAPE_OPTIONS
 from floatproof.reports.schema import Setting
 
 Listed = Annotated[
@@ -37,6 +38,12 @@ class Entry(Compiling, Setting, validate_by_name=False):
     array: bool = False
     binary: bool = False
     keep_alive: bool = False
+    device: str | None = None
+    returns: Listed | None = None
+    shape: str | list[str | list[str]] | None = None
+    multiple_of: Listed | None = None
+    contiguous: bool | None = None
+    accumulator: str | None = None
     tininess: str | None = None
     constants: Listed | None = None
     allow: Listed = Field("", description="Causes to accept, beside those of the profile.")
@@ -54,11 +61,13 @@ class Entry(Compiling, Setting, validate_by_name=False):
         """Its name in reports and baselines. One function under two sets of options has two."""
         listed = {"-I": self.include_paths, "-L": self.library_paths, "-l": self.libraries}
         options = [flag + name for flag, names in listed.items() for name in names]
-        return " ".join([self.target, *self.compiler_flags, *options])
+        device = [] if self.device in (None, "cpu") else [f"on {self.device}"]
+        return " ".join([self.target, *self.compiler_flags, *options, *device])
 
     @property
     def given(self) -> dict[str, Any]:
-        return super().given | ({"tininess": self.tininess} if self.tininess else {})
+        further = ("tininess", "accumulator", *SHAPE_OPTIONS)
+        return super().given | {key: value for key in further if (value := getattr(self, key))}
 
 
 class Profile(Compiling):

@@ -2,22 +2,30 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from importlib import import_module, util
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from floatproof.catalog.errors import InputError
+from floatproof.arrays.bits import Array
+from floatproof.catalog.errors import InputError, choose
+from floatproof.operations.batch import Column
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer, Target
+from floatproof.targets.failure import Refusal
 from floatproof.targets.snippets import dtype_of, python_snippet, variable
 
 # A copy to a device would make a view contiguous, so all the memory goes, and the view is made again there.
-_ON_DEVICE = (
+_VIEW_ON_DEVICE = (
     "torch.from_numpy(x if x.base is None else x.base).view(torch.{dtype}).to({device!r})"
     ".as_strided(x.shape, [stride // x.itemsize for stride in x.strides])"
+)
+_ON_DEVICE = (
+    "torch.empty_strided({name}.shape, [stride // {name}.itemsize for stride in {name}.strides], "
+    "dtype=torch.{dtype}, device={device!r}).copy_(torch.from_numpy({name}){view})"
 )
 
 
@@ -38,32 +46,66 @@ class PythonFunction(Implementation):
     def offers(self, task: Task) -> Iterator[Offer]:
         # The arguments are written once, for the call and for the snippet.
         names = list(map(variable, task.operands))
-        typed = zip(names, (one.format and dtype_of(one.format) for one in task.operands), strict=True)
-        arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
+        namespace, imports = {"np": np, "function": self._in_order(task)}, self._imports
         if task.takes_text:
             arguments = f"{names[0]}.astype(str)"
-        namespace, imports = {"np": np, "function": self._function}, self._imports
-        if self._torch_device(task):
-            arguments = _ON_DEVICE.format(device=self.target.device, dtype=task.source.names["torch"])
-            namespace["torch"], imports = import_module("torch"), f"import torch\n{imports}"
+        elif self.target.device:
+            arguments = ", ".join(self._as_tensor(task, column) for column in task.operands)
+            namespace["torch"], imports = self._torch(self.target.device), f"import torch\n{imports}"
+        else:
+            typed = zip(names, (one.format and dtype_of(one.format) for one in task.operands), strict=True)
+            arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
         calling = f"np.array(function({arguments}), float)" if task.gives_values else f"function({arguments})"
         call = eval(f"lambda {', '.join(names)}: {calling}", namespace)
+        if self.target.device and task.takes_tensors:
+            call = partial(_without_reversed_views, call)
         yield Offer(call, python_snippet(task, imports, f"print({self._name}({arguments}))"), task.setting)
 
-    def _torch_device(self, task: Task) -> bool:
-        """Whether the function gets torch's tensors."""
-        device = self.target.device
-        if not task.takes_tensors and device not in (None, "cpu"):
-            raise InputError("a Python function takes --device only for whole tensors, with --tensors")
-        if not (task.takes_tensors and device):
-            return False
-        if "torch" not in task.source.names:
-            raise InputError(f"--device hands over torch's tensors, and torch has no {task.source.name}")
+    def _torch(self, device: str) -> ModuleType:
         try:
             self.device = import_module("floatproof.targets.libraries.torch").device_name(device)
         except ImportError:
             raise InputError("--device hands over torch's tensors: pip install torch") from None
-        return True
+        return import_module("torch")
+
+    def _as_tensor(self, task: Task, column: Column) -> str:
+        """The expression for an operand in its format's torch type or, where torch has none, as codes."""
+        format, device = column.format, self.target.device
+        # torch's FP4 type holds pairs.
+        dtype = format.names.get("torch") if format and format.bits >= 8 else None
+        if task.takes_tensors:
+            if not dtype:
+                raise InputError(f"--device hands over torch's tensors, and torch has no {task.source.name}")
+            return _VIEW_ON_DEVICE.format(device=device, dtype=dtype)
+        view = f".view(torch.{dtype})" if dtype else ""
+        # torch has few operators for its wider unsigned types.
+        dtype = dtype or ("uint8" if column.bits <= 8 else "int64")
+        return _ON_DEVICE.format(name=variable(column), dtype=dtype, device=device, view=view)
+
+    def _in_order(self, task: Task) -> Callable[..., Any]:
+        """The function, with its results put in the usual order if --returns gives another."""
+        returns, usual = self.target.returns, [column.name for column in task.results]
+        if returns is None:
+            return self._function
+        listed = returns.strip("() ").split(",") if isinstance(returns, str) else returns
+        order = [choose("result", name, usual) for name in listed]
+        if sorted(order) not in (sorted(usual), sorted(set(usual) - {"tensor_scale"})):
+            raise InputError(f"--returns must name each result once. They are {', '.join(usual)}.")
+
+        def reordered(*operands: Any) -> Any:
+            answer = self._function(*operands)
+            if not isinstance(answer, tuple | list) or len(answer) < len(order):
+                return answer
+            named = dict(zip(order, answer, strict=False))
+            return (*(named[name] for name in usual if name in named), *answer[len(order) :])
+
+        return reordered
+
+
+def _without_reversed_views(call: Callable[[Array], Any], tensor: Array) -> Any:
+    if min(tensor.strides) < 0:
+        raise Refusal("raised", "torch has no negative strides")
+    return call(tensor)
 
 
 def _load(where: str, name: str, folder: Path) -> tuple[Callable[..., Any], Any]:

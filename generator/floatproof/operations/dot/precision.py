@@ -1,0 +1,88 @@
+"""How many bits a running sum keeps, and how many it must keep."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from floatproof.catalog.block import FLOAT32, AnyFormat
+from floatproof.catalog.catalog import Catalog, builtin
+from floatproof.catalog.errors import InputError, normal_name
+from floatproof.catalog.format import Format
+from floatproof.catalog.unit import ALL, RESULTS, Accumulator, Unit, can_be_result
+
+_NAMED = {23: "float32", 10: "tf32", 7: "bfloat16"}
+
+
+def running_bits(adds: Accumulator, to: Format, length: int = ALL) -> int:
+    """The fraction bits of the running sum itself.
+
+    A unit that adds all its products at once, and rounds them to the result's format, has no running sum.
+    That counts as float32.
+    """
+    is_running = length > 1 and (adds.tree or adds.group < length)
+    return adds.kept_bits if is_running or adds.kept_bits < to.mantissa_bits else FLOAT32.mantissa_bits
+
+
+def kept_bits(adds: Accumulator, to: Format, length: int = ALL) -> int:
+    """The fewest fraction bits at any step: in the running sum, or where the terms are aligned."""
+    aligned = filter(None, [adds.fraction_bits, *(stage.fraction_bits for stage in adds.stages)])
+    return min([running_bits(adds, to, length), *aligned])
+
+
+@cache
+def with_bits(fraction_bits: int) -> Format:
+    """A format with float32's range, and so many fraction bits."""
+    if fraction_bits in _NAMED:
+        return builtin(_NAMED[fraction_bits])
+    return Format(f"e8m{fraction_bits}", exponent_bits=8, mantissa_bits=fraction_bits, specials="ieee")
+
+
+def precision_text(format: Format) -> str:
+    """As in "summing in float32", or "summing with 13 fraction bits"."""
+    is_named = format.name in (*_NAMED.values(), "float16") and format.name != "tf32"
+    return f"in {format.name}" if is_named else f"with {format.mantissa_bits} fraction bits"
+
+
+class Allowance(NamedTuple):
+    """The narrowest format that a sum may be kept in."""
+
+    format: Format
+    asked: str = ""
+    """What --accumulator names. Without that, every declared unit is allowed too."""
+
+    @classmethod
+    def usual(cls, units: Iterable[Unit], a: AnyFormat, b: AnyFormat) -> "Allowance":
+        """That of the weakest unit that sums these formats into float32: 13 bits for FP8, as on Hopper."""
+        float32 = builtin("float32")
+        paths = filter(None, (unit.path(a, b, float32) for unit in units))
+        bits = (kept_bits(path.accumulator, float32) for path in paths)
+        return cls(with_bits(min(bits, default=float32.mantissa_bits)))
+
+    @classmethod
+    def named(cls, name: str, catalog: Catalog, a: AnyFormat, b: AnyFormat, to: Format) -> "Allowance":
+        """From --accumulator, which takes a format or a unit."""
+        if unit := catalog.units.get(normal_name(name)):
+            adds = unit.required_path(a, b, to).accumulator
+            bits = kept_bits(adds, to)
+            return cls(adds.format if bits == adds.format.mantissa_bits else with_bits(bits), unit.name)
+        try:
+            format = catalog.scalar(name)
+        except InputError as error:
+            raise InputError(
+                f"--accumulator takes a format, or a unit of `floatproof units`: {error}"
+            ) from None
+        if not can_be_result(format):
+            raise InputError(f"--accumulator is {RESULTS}, which {format.name} is not")
+        return cls(format, format.name)
+
+    def takes(self, adds: Accumulator, to: Format, length: int) -> bool:
+        return kept_bits(adds, to, length) >= self.format.mantissa_bits
+
+    def verdict_on(self, bits: int) -> str:
+        """Why a sum of so many bits fails, and how to accept it."""
+        who = f"--accumulator {self.asked}" if self.asked else "the weakest declared unit for these formats"
+        enough = [name for name in ("float16", "bfloat16") if builtin(name).mantissa_bits <= bits]
+        option = f"--accumulator {enough[0]}" if enough else "--allow narrow_accumulator"
+        return (
+            f"That is fewer bits than the {self.format.mantissa_bits} of {who}. If it is meant, give {option}"
+        )

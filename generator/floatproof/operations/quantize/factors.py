@@ -1,0 +1,231 @@
+"""Models of a quantizer whose scales are fixed, have another floor, or are all off by one factor."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import nearest_codes, values_of
+from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.format import Format
+from floatproof.exact.blocks import second_level
+from floatproof.exact.recipes import CAST
+from floatproof.operations.diagnosis import Causes, Model
+from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.quantize.floors import floor_text
+from floatproof.operations.quantize.orders import Bounds
+from floatproof.operations.quantize.slack import Slack
+
+if TYPE_CHECKING:
+    from floatproof.operations.quantize.reference import QuantizerReference
+
+_NARROW_ROUNDINGS = 3
+_FEWEST_WRONG_ELEMENTS = 8
+"""Fewer would fit some factor by chance."""
+
+
+class _Level(NamedTuple):
+    """The block scales or the tensor scales of some blocks, or their elements. All scales multiply."""
+
+    got: Array
+    ideal: Array
+    """Before any rounding."""
+    due: Array
+    wrong: Array
+    judged: Array
+    amax: Array
+    format: Format
+    largest: float
+    """What amax is divided by."""
+
+
+def scale_model(reference: "QuantizerReference", part: str, sample: Blocks) -> Model | None:
+    """The first of these faults that gives every wrong scale, or every wrong tensor scale."""
+    level_of = partial(_level, reference, part)
+    noun, slack = part.replace("_", " "), reference.slack or Slack(reference.scaling, FLOAT32)
+    with np.errstate(all="ignore"):
+        found = [
+            *_constants(level_of, sample, noun),
+            *_floors(level_of, sample, noun, slack.largest_floor(part)),
+            *([] if sample.task.to.is_mx else _factors(level_of, sample, noun, slack.largest_floor(part))),
+        ]
+    models = (Model(part, causes, partial(_unexplained, level_of, gives)) for causes, gives in found)
+    return next((model for model in models if not model.wrong(sample).any()), None)
+
+
+def element_model(reference: "QuantizerReference", sample: Blocks) -> Model | None:
+    """Elements that were all divided by another number than the scale that is stored."""
+    level_of = partial(_level, reference, "elements")
+    with np.errstate(all="ignore"):
+        level = level_of(sample)
+        if level.wrong.sum() < _FEWEST_WRONG_ELEMENTS or not (fit := _fitted(level, level.judged, sample)):
+            return None
+    words = f"it has a wrong factor: each element is {_shortest(*fit.range):g} times x / scale"
+    model = Model("elements", {"scale_off_by_constant": words}, partial(_unexplained, level_of, fit.gives))
+    return None if model.wrong(sample).any() else model
+
+
+Gives = Callable[[_Level, Blocks], Array]
+"""Which of a level's numbers a fault accounts for."""
+_Guesses = Iterator[tuple[Causes, Gives]]
+
+
+def _unexplained(level_of: Callable[[Blocks], _Level], gives: Gives, blocks: Blocks) -> Array:
+    with np.errstate(all="ignore"):
+        level = level_of(blocks)
+        return np.asarray(level.wrong & ~gives(level, blocks))
+
+
+def _level(reference: "QuantizerReference", part: str, blocks: Blocks) -> _Level:
+    block, compared = blocks.task.to, reference.compare(blocks)
+    slack = reference.slack or Slack(reference.scaling, FLOAT32)
+    largest, wrong = slack.largest, compared.wrong_parts(blocks)[part]
+    if part == "elements":
+        lanes = (blocks.has_scale & ~slack.is_fragile(blocks))[:, None] & blocks.present & ~blocks.spoilt
+        ideal = blocks.values / (blocks.scale_values * blocks.multiplier)[:, None]
+        # One with the wrong sign fits no factor.
+        got = np.where(ideal < 0, -blocks.element_values, blocks.element_values)
+        wrong, amax = compared.wrong_lanes & wrong[:, None], np.broadcast_to(blocks.amax[:, None], got.shape)
+        return _Level(got, np.abs(ideal), got, wrong, lanes & (ideal != 0), amax, block.element, largest)
+    if part == "scale":
+        got, amax, format = blocks.scale_values, blocks.amax, block.scale
+        ideal, due = amax / (largest * blocks.multiplier), values_of(compared.scales, format)
+    else:
+        got, amax, format = blocks.multiplier, blocks.tensor_amax, second_level(block).format
+        largest *= float(block.scale.max)
+        ideal = due = amax / largest
+    judged = (ideal > 0) & np.isfinite(ideal) & np.isfinite(got) & np.isfinite(blocks.amax)
+    return _Level(got, ideal, due, wrong, judged, amax, format, largest)
+
+
+def _constants(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str) -> _Guesses:
+    level = level_of(sample)
+    scales = np.unique(level.got[level.judged])
+    if len(scales) == 1 and len(np.unique(level.amax[level.judged & level.wrong])) > 1:
+        option = "--scale-rule" if noun == "scale" else "--tensor-scale"
+        words = f"it has a constant {noun}, {scales[0]:.9g}. If that is meant, give {option} {scales[0]:.9g}"
+        yield {"constant_scale": words}, lambda level, blocks: level.got == scales[0]
+
+
+def _floors(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str, limit: float) -> _Guesses:
+    """Contiguous tensors may have one floor, and views another. A block of zeros has its floor's scale."""
+    level = level_of(sample)
+    usable = np.isfinite(level.got) & np.isfinite(level.amax) & (level.got > 0)
+    floors = {
+        is_view: float(level.got[rows].min())
+        for is_view in (False, True)
+        if (rows := usable & (sample.is_view == is_view)).any()
+    }
+    least_due = level.due[usable].min(initial=np.inf)
+
+    def gives(level: _Level, blocks: Blocks) -> Array:
+        own = np.where(blocks.is_view, floors.get(True, np.nan), floors.get(False, np.nan))
+        is_lifted = (level.got == own) & (level.got > level.due)
+        # Where the rule's own floor is the higher one, the target need not lift the block at all.
+        is_lifted_less = (level.due == least_due) & (level.got < level.due) & (level.got >= own)
+        is_lifted_less &= (level.got == own) | np.isclose(
+            level.got, level.ideal, 4 * float(level.format.epsilon), 0
+        )
+        return np.asarray(is_lifted | (is_lifted_less & (level.ideal < level.due)) | (level.amax == 0))
+
+    if not (wrong_in := np.unique(sample.is_view[level.wrong]).tolist()):
+        return
+    largest = level.largest if level.format.bits > 8 else None
+    if not level.wrong[level.amax > 0].any():
+        got, due = level.got[level.wrong][0], level.due[level.wrong][0]
+        words = f"it has another floor for a block of zeros, whose {noun} is {got:.4g} and not {due:.4g}"
+    elif (floor := floors.get(wrong_in[0])) is None:
+        return
+    elif wrong_in == [True] and floor > floors.get(False, floor):
+        words = f"it has another floor on views than on contiguous tensors: {floor_text(floor, largest)}"
+    elif wrong_in == [False] and floor > floors.get(True, floor):
+        words = f"it has another floor on contiguous tensors than on views: {floor_text(floor, largest)}"
+    elif rule := sample.task.parameters.scale_rule:
+        is_floor = (level.ideal[usable & (level.got == floor)] < floor / 2).any()
+        own = f"its floor is {floor_text(floor, largest)}" if is_floor else "it has no floor"
+        words = f"{own}, and the rule {rule} has another"
+    else:
+        words = _too_large(floor, limit, largest)
+    yield {"scale_clamped": words}, gives
+
+
+def _too_large(floor: float, limit: float, largest: float | None) -> str:
+    words = f"it has the floor {floor_text(floor, largest)}"
+    if floor <= limit:
+        return words
+    return (
+        f"{words}. Small values are lost under it. "
+        f"The largest floor of a declared recipe is {floor_text(limit, largest).partition(', which')[0]}"
+    )
+
+
+def _factors(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str, limit: float) -> _Guesses:
+    level = level_of(sample)
+    floor = level.got[level.judged].min(initial=np.inf)
+    on_floor = level.ideal[level.judged & (level.got == floor)]
+    if not len(on_floor) or on_floor.min() * 2 > on_floor.max():
+        floor = np.nan
+    rows = level.judged & (level.got != floor) & (level.ideal >= float(FLOAT32.min_normal or 0))
+    if len(np.unique(level.amax[rows & level.wrong])) < 2 or not (fit := _fitted(level, rows, sample)):
+        return
+    factor, divisor = _shortest(*fit.range), _shortest(*(level.largest / end for end in fit.range[::-1]))
+    if len(f"{divisor:g}") < len(f"{factor:g}"):
+        factor = level.largest / divisor
+    words = (
+        f"it has a wrong factor: each wrong {noun} is {factor:.6g} times amax / {level.largest:g}, "
+        f"as if it divided amax by {level.largest / factor:.6g}"
+    )
+    causes = {"scale_off_by_constant": words}
+    if floor > limit * max(factor, 1):
+        causes["scale_clamped"] = _too_large(floor, limit, level.largest if level.format.bits > 8 else None)
+    yield causes, lambda level, blocks: fit.gives(level, blocks) | (level.got == floor) | (level.amax == 0)
+
+
+class _Factor(NamedTuple):
+    range: tuple[float, float]
+    precision: Format
+    roundings: int
+
+    def gives(self, level: _Level, blocks: Blocks) -> Array:
+        """The fit saw only a sample, so one more rounding is allowed."""
+        low, high = _factors_giving(level, self.precision, self.roundings + 1)
+        return np.asarray((low <= self.range[1]) & (high >= self.range[0]))
+
+
+def _fitted(level: _Level, rows: Array, sample: Blocks) -> _Factor | None:
+    """The factors that give all these numbers with the fewest roundings, unless 1 is among them."""
+    source, in_float32 = sample.task.source, (FLOAT32, 2 * _NARROW_ROUNDINGS)
+    attempts = [(rows, *in_float32)]
+    if level.format.holds(FLOAT32):
+        # Floats have so many bits that the wrong ones alone can show a factor.
+        attempts.append((rows & level.wrong, *in_float32))
+    if not source.holds(FLOAT32):
+        attempts += [(rows, source, count) for count in range(1, _NARROW_ROUNDINGS + 1)]
+    for chosen, precision, roundings in attempts:
+        lows, highs = _factors_giving(level, precision, roundings)
+        low, high = float(lows[chosen].max()), float(highs[chosen].min())
+        if 0 < low <= high < np.inf:
+            return None if low <= 1 <= high else _Factor((low, high), precision, roundings)
+    return None
+
+
+def _factors_giving(level: _Level, precision: Format, roundings: int) -> Bounds:
+    """For each number, the factors under which its ideal value can round to it.
+
+    The E4M3 code for 10 stands for 9.5 to 10.5. So if 8 was due, the factor is from 1.1875 to 1.3125.
+    """
+    format, least = level.format, float(precision.min_positive)
+    ranks = nearest_codes(np.abs(np.nan_to_num(level.got)), format, CAST).astype(np.int64)
+    below, above = (values_of(np.clip(ranks + step, 0, format.max_rank), format) for step in (-1, 1))
+    is_top = level.got >= (level.largest if level.got.ndim > 1 else float(format.max))
+    low, high = (level.got + below) / 2 - least, np.where(is_top, np.inf, (level.got + above) / 2 + least)
+    error = (1 + float(precision.epsilon) / 2) ** roundings + 2 * float(FLOAT32.epsilon) + least * level.amax
+    return low / level.ideal / error, np.where(level.got < 0, -np.inf, high / level.ideal * error)
+
+
+def _shortest(low: float, high: float) -> float:
+    """The number with the fewest digits in a range."""
+    rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    return next(number for number in rounded if low <= number <= high)

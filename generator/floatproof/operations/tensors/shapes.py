@@ -1,0 +1,139 @@
+"""Chooses the shapes of a check's tensors, and reads the shapes that a user gives."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from itertools import product
+from typing import Any, NamedTuple
+
+from floatproof.catalog.block import Extent
+from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.tensors.tensor import Shape
+
+MAX_ASKED = 1 << 26
+"""The most values in all the shapes of --shape."""
+
+_ALIGNMENT = 128
+_ROUND = ((512, 512), (128, 1024))
+_MAX_SMALL = 1 << 19
+_MAX_MULTIPLE = 1 << 14
+_WIDTHS = tuple(1 << power for power in range(14, 7, -1))
+_SIDE = r"\s*([1-9][0-9]{0,8})\s*"
+
+
+class ShapePlan(NamedTuple):
+    """The shapes for one format, where the target takes only multiples of some rows and columns."""
+
+    extent: Extent
+    multiple: Shape
+
+    def sides(self) -> tuple[list[int], list[int]]:
+        """The numbers of rows and of columns of the small shapes."""
+
+        def around(*boundaries: int | None) -> set[int]:
+            return {side for edge in boundaries if edge for side in (edge - 1, edge, edge + 1) if side}
+
+        rows, columns = (around(1, 32, 64, 128, side) for side in self.extent)
+        if width := self.extent.columns:
+            # Counts of blocks that 4 does not divide show a wrong stride between swizzled scales.
+            columns |= {width * count for count in ((2, 3, 5) if width < _ALIGNMENT else (2,))}
+        return sorted(rows), sorted(columns)
+
+    @property
+    def roomy(self) -> Shape:
+        """A small shape that nearly every kernel takes, with several blocks unless one covers the tensor."""
+        return self._in_whole_blocks((_ALIGNMENT, _ALIGNMENT))
+
+    @property
+    def round(self) -> list[Shape]:
+        """The ordinary shapes, without which nothing passes."""
+        return list(dict.fromkeys(map(self._in_whole_blocks, _ROUND)))
+
+    @property
+    def viewed(self) -> list[Shape]:
+        """The shapes that are also tried as views, the smallest first."""
+        width = self.extent.columns or 32
+        shapes = [(2, width), (3, 2 * width + 1), (33, 2 * width), (257, 3), (2, 1025)]
+        return _by_size([*self._declared([*shapes, (_ALIGNMENT, _ALIGNMENT)]), self.roomy])
+
+    @property
+    def small(self) -> list[Shape]:
+        """The shapes around every small boundary. They also show which shapes the target takes."""
+        (rows, columns), height, width = self.roomy, self.extent.rows or 1, self.extent.columns or 32
+        ragged = [(rows + height + 3, 2 * columns + width + 3), (1, 70 * 1024)]
+        return _by_size([*self._declared([*product(*self.sides()), *ragged]), *self.viewed])
+
+    def wide(self, taken: Collection[Shape]) -> list[Shape]:
+        """A few rows, with widths on both sides of each power of two up to 16,384, the widest first."""
+        rows, step = _least(taken, 0, 3), _step(taken, 1)
+        widths = (_rounded_up(width + side * step, step) for width in _WIDTHS for side in (1, 0, -1))
+        return [(rows, width) for width in dict.fromkeys(widths) if width > 0]
+
+    def tall(self, taken: Collection[Shape]) -> list[Shape]:
+        """A few columns, with up to several thousand rows, the tallest first."""
+        columns, step = _least(taken, 1, 32), _step(taken, 0)
+        heights = (_rounded_up(rows, step) for rows in (5121, 2048, 1023, 257))
+        return [(rows, columns) for rows in dict.fromkeys(heights)]
+
+    def _declared(self, shapes: Iterable[Shape]) -> list[Shape]:
+        """Each with its sides rounded up to what the target takes, unless that makes it large."""
+        rounded = [
+            (_rounded_up(rows, self.multiple[0]), _rounded_up(columns, self.multiple[1]))
+            for rows, columns in shapes
+        ]
+        return [shape for shape in rounded if math.prod(shape) <= _MAX_SMALL]
+
+    def _in_whole_blocks(self, shape: Shape) -> Shape:
+        rows, columns = (
+            _rounded_up(max(length, 2 * (side or 0)), math.lcm(side or 1, multiple))
+            for length, side, multiple in zip(shape, self.extent, self.multiple, strict=True)
+        )
+        return rows, columns
+
+
+def common_multiple(shapes: Collection[Shape]) -> Shape:
+    """The largest rows and columns that divide those of every shape."""
+    return math.gcd(*(rows for rows, _ in shapes)), math.gcd(*(columns for _, columns in shapes))
+
+
+def _step(taken: Collection[Shape], axis: int) -> int:
+    """What the target's sides are multiples of. A side of 1 often has a path of its own."""
+    return math.gcd(*(shape[axis] for shape in taken if shape[axis] > 1)) or 1
+
+
+def _least(taken: Collection[Shape], axis: int, wanted: int) -> int:
+    sides = [shape[axis] for shape in taken]
+    return min((side for side in sides if side >= wanted), default=max(sides))
+
+
+def _rounded_up(length: int, multiple: int) -> int:
+    return -(-length // multiple) * multiple
+
+
+def _by_size(shapes: Iterable[Shape]) -> list[Shape]:
+    return sorted(set(shapes), key=lambda shape: (math.prod(shape), shape))
+
+
+def read_shapes(given: Any) -> tuple[Shape, ...]:
+    """From "512,1536", "512x1536" or (512, 1536), or from a list of such."""
+    is_list = isinstance(given, list | tuple) and not (given and all(str(item).isdigit() for item in given))
+    shapes = tuple(dict.fromkeys(_pair("--shape", item) for item in (given if is_list else [given])))
+    if (size := sum(map(math.prod, shapes))) > MAX_ASKED:
+        raise InputError(f"the shapes of --shape may have {MAX_ASKED:,} values in all, not {size:,}")
+    return shapes
+
+
+def read_multiple(given: Any) -> Shape:
+    """From "16,128" or (16, 128). A single number is that of the columns."""
+    multiple = _pair("--multiple-of", (1, given) if str(given).strip().isdigit() else given)
+    if max(multiple) > _MAX_MULTIPLE or math.prod(multiple) > _MAX_SMALL:
+        limits = f"{_MAX_MULTIPLE:,} a side, and {_MAX_SMALL:,} values"
+        raise InputError(f"--multiple-of may have up to {limits}")
+    return multiple
+
+
+def _pair(option: str, given: Any) -> Shape:
+    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    if not (sides := re.fullmatch(f"{_SIDE}[xX×,]{_SIDE}", text)):
+        raise InputError(f"{option} is ROWSxCOLUMNS or ROWS,COLUMNS, such as 128,4096, not {quoted(text)}")
+    return int(sides[1]), int(sides[2])
