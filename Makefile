@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup
 
 .PHONY: build test test-slow test-plain lint preview bench results
 
-build: $(VENV)/with-site
+build: $(VENV)/with-site $(VENV)/with-checkpoints
 	$(BIN)/floatproof build
 
 test: $(VENV)/with-test $(VENV)/with-fast

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -5,8 +6,9 @@ import sys
 import pytest
 from hypothesis import settings
 
+from floatproof.operations.tensors.reference import TensorReference
 from floatproof.sources import placements
-from tests.support import COMMAND, EXAMPLES, IN_CI, ROOT, needs
+from tests.support import COMMAND, EXAMPLES, IN_CI, MANUAL, ROOT, needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -57,9 +59,15 @@ def one_position(monkeypatch):
     monkeypatch.setattr(placements, "placements", lambda count, _: [placements.Placement(0, count)])
 
 
+@pytest.fixture
+def only_the_verdict(monkeypatch):
+    """For tests of tensors that ask for no cause: the search for one takes most of a failing check."""
+    monkeypatch.setattr(TensorReference, "models", lambda self, sample: ())
+
+
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
-    """The command. In CI, it comes from a git URL into an environment of its own, as a user's would."""
+    """The command. In CI, it is installed as the quick start says, into an environment of its own."""
     if not IN_CI:
         yield COMMAND
         return
@@ -67,6 +75,9 @@ def installed(tmp_path_factory):
     venv = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--quiet", "--no-compile"]
-    subprocess.run([*pip, f"floatproof[site] @ git+file://localhost{ROOT}"], check=True)
+    (requirement,) = re.findall(
+        r'^pip install "(.*)"$', (MANUAL / "quick-start.md").read_text(), re.MULTILINE
+    )
+    subprocess.run([*pip, requirement.replace("URL", f"file://localhost{ROOT}")], check=True)
     yield [venv / "bin/floatproof"]
     shutil.rmtree(venv)

@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = ROOT / "site" / "docs" / "examples"
+MANUAL = ROOT / "site" / "docs" / "manual"
 COMMAND = [sys.executable, "-m", "floatproof"]
 BF16 = ("--from", "float32", "--to", "bfloat16")
 IN_CI = bool(os.environ.get("FLOATPROOF_NO_SKIPS"))

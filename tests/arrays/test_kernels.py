@@ -133,7 +133,7 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
     ("before", "variables", "words"),
     [
         ("sys.modules['numba'] = None", {}, "56"),
-        ("sys.modules['numba'] = None", {"FLOATPROOF_KERNELS": "always"}, "the `fast` extra"),
+        ("sys.modules['numba'] = None", {"FLOATPROOF_KERNELS": "always"}, "pip install 'floatproof[fast]'"),
         ("", {"NUMBA_DISABLE_JIT": "1"}, "56"),
         ("", {"NUMBA_NUM_THREADS": "0"}, "56"),
         (

@@ -207,11 +207,6 @@ def test_a_baseline_has_reasons_and_knows_the_results_beside_an_error(folder):
 
     (folder / "lib.py").write_text(LIBRARY + "WRAPPED = flushing")
     assert floatproof(*command, "--baseline", "b.json", cwd=folder).returncode == 1
-    # An earlier release stopped at the error.
-    del baseline["knows_regions"], baseline["deviations"][0]["other_results"]
-    baseline["deviations"][0]["mismatches"] = 0
-    (folder / "b.json").write_text(json.dumps(baseline))
-    assert floatproof(*command, "--baseline", "b.json", cwd=folder).returncode == 0
 
 
 def test_a_fault_is_told_once_in_100_columns(folder):

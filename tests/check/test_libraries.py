@@ -12,7 +12,7 @@ from floatproof.operations.convert.operation import Convert
 from floatproof.reports.schema import Setting, cpu_info
 from floatproof.targets.base import Target
 from floatproof.targets.libraries.cuda import Cuda
-from tests.support import ROOT, checked, floatproof, needs
+from tests.support import ROOT, checked, needs
 
 pytestmark = pytest.mark.slow
 
@@ -98,14 +98,6 @@ def test_onnx_is_held_to_its_own_table_and_no_other_library_is():
     assert results("ml_dtypes", "float32", "e8m0", **mode)[0].verdict == "pass"
 
 
-@pytest.mark.parametrize(("library", "formats"), [("onnx", ("--from", "f32", "--to", "e8m0")), ("gguf", ())])
-def test_a_baseline_holds_though_more_is_now_asked_of_its_library(library, formats):
-    pytest.importorskip(library)
-    baseline = ROOT / "tests" / "release" / "v1" / f"{library}-baseline.json"
-    done = floatproof("check", library, *formats, "--baseline", baseline)
-    assert done.returncode == 0 and "could not see: write it again" in done.stderr
-
-
 @pytest.mark.parametrize("library", ["tensorflow", "mlx"])
 def test_a_library_that_goes_through_float32(library):
     (single,), (double,) = results(library, "float32", "bfloat16"), results(library, "float64", "float16")
@@ -143,10 +135,8 @@ def test_gfloat():
     assert_reproduces(block.examples[0])
 
 
-def test_gfloat_gets_blocks_as_float64_and_a_baseline_from_before_still_holds(tmp_path):
-    baseline = ROOT / "tests" / "release" / "v1" / "gfloat-baseline.json"
-    arguments = ("gfloat", "--from", "float32", "--to", "mxfp4", "--baseline", baseline)
-    status, (result,) = checked(*arguments, cwd=tmp_path)
+def test_gfloat_gets_blocks_as_float64(tmp_path):
+    status, (result,) = checked("gfloat", "--from", "float32", "--to", "mxfp4", cwd=tmp_path)
     assert (status, result["verdict"]) == (0, "pass")
     assert any("fed float64" in note for note in result["notes"])
 

@@ -63,3 +63,9 @@ def test_a_reused_output_buffer_is_no_fault_and_nor_is_its_limit():
 def test_nan_bits_may_vary():
     other_nan = faulty("e5m2", write=lambda self, codes, values, x: np.where(np.isnan(values), 0x7D, codes))
     assert_conforms(zoo.by_position(Converter("e5m2"), other_nan, POSITIONS["odd lanes"]), "float32", "e5m2")
+
+
+def test_a_crash_on_a_long_array_is_no_refusal():
+    places, right = np.arange(60_000), Converter("fp4")
+    result = result_of(lambda x: right(x)[places[np.arange(len(x))]], "float32", "fp4")
+    assert result.verdict == "error" and "IndexError" in result.detail

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+import floatproof as api
 from floatproof import check
 from tests.support import checked, edit, floatproof, needs, refusal
 from tests.tensor_zoo import F32, GROUPS, Fp8, Mx, across_rows, variant
@@ -154,19 +155,10 @@ def test_a_check_of_blocks_says_that_shapes_were_not_tried(examples):
     )
 
 
-def test_a_baseline_from_before_modelopt_was_corrected_still_holds(tmp_path):
-    (tmp_path / "old.py").write_text(
-        "import floatproof\n"
-        "def quantize(x):\n"
-        "    blocks = floatproof.quantize(x, 'nvfp4', 'modelopt_0_44')\n"
-        "    return blocks.scales[:, 0], blocks.codes\n"
-    )
-    (tmp_path / "baseline.json").write_text(
-        '{"schema_version": 1, "target": "old.py:quantize", "vectors_digest": "0", "deviations": []}'
-    )
-    arguments = ("old.py:quantize", "--to", "nvfp4", "--scale-rule", "modelopt")
-    status, (result,) = checked(*arguments, cwd=tmp_path)
-    assert (status, result["cause"]) == (1, "different_scale_rule") and "modelopt_0_44" in result["detail"]
-    assert floatproof("check", *arguments, "--baseline", "baseline.json", cwd=tmp_path).returncode == 0
-    edit(tmp_path / "baseline.json", '"deviations"', '"knows_tensors": true, "deviations"')
-    assert floatproof("check", *arguments, "--baseline", "baseline.json", cwd=tmp_path).returncode == 1
+def test_an_older_modelopt_is_named():
+    def quantize(x):
+        blocks = api.quantize(x, "nvfp4", "modelopt_0_44")
+        return blocks.scales[:, 0], blocks.codes
+
+    (result,) = check(quantize, "float32", "nvfp4", scale_rule="modelopt").results
+    assert result.cause == "different_scale_rule" and "modelopt_0_44" in result.detail

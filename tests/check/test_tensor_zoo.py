@@ -194,9 +194,11 @@ WRONG = [
     case("fn-for-fnuz", Fp8(), "e4m3fnuz_row", "wrong_element_format"),
     case("fnuz-for-fn", Fp8(TILES, FNUZ), "e4m3fn_128x128", "wrong_element_format"),
     case("e5m2-for-e4m3", Fp8(ROW, ml_dtypes.float8_e5m2), "e4m3fn_row", "wrong_element_format"),
-    case("clips", *fp8(ROW, scales=lambda self, a: Fp8.scales(self, a) * F32(0.999)), "scale_clips"),
-    case("wastes", *fp8(GROUPS, scales=lambda self, a: Fp8.scales(self, a) * 2), "scale_wastes_range"),
-    case("signed-max", *fp8(ROW, amax=lambda self, x: abs(x.max(1, keepdims=True))), "scale_clips"),
+    case(
+        "clips", *fp8(ROW, scales=lambda self, a: Fp8.scales(self, a) * F32(0.999)), "scale_off_by_constant"
+    ),
+    case("wastes", *fp8(GROUPS, scales=lambda self, a: Fp8.scales(self, a) * 2), "scale_off_by_constant"),
+    case("signed-max", *fp8(ROW, amax=lambda self, x: abs(x.max(1, keepdims=True))), "wrong_amax"),
     case("one-scale", Fp8(TENSOR), "e4m3fn_row", "different_extent"),
     case("by-columns", Fp8((None, 1)), "e4m3fn_row", "different_extent"),
     case("mx-by-columns", Mx((32, 1)), "mxfp4", "different_extent"),
@@ -213,7 +215,7 @@ WRONG = [
         "mxfp4",
         "scale_wastes_range",
     ),
-    case("absurd-floor", *fp8(ROW, scales=floored(amax=1e30)), "scale_wastes_range"),
+    case("absurd-floor", *fp8(ROW, scales=floored(amax=1e30)), "scale_clamped"),
     case(
         "tiny-blown-up",
         *fp8(ROW, store=lambda self, s: np.where(s < 1e-39, F32(1), s), scales=unless_zero),
@@ -224,7 +226,7 @@ WRONG = [
         "mx-by-its-parts",
         variant(Mx, scales=lambda self, a: np.maximum(Mx.scales(self, a), 2.0**-20)),
         "fp4_1x32_e8m0",
-        "scale_wastes_range",
+        "scale_clamped",
     ),
     case("pinned", Fp8(), "e4m3fn_row", "different_scale_rule", scale_rule="deepgemm"),
 ]

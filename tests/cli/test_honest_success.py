@@ -61,7 +61,8 @@ def test_a_baseline_holds_when_its_fault_gets_a_name(examples):
     ("command", "idle"),
     [
         ("check quantizer.py:to_mxfp4 --to mxfp4", "--strict-nan 7f --jobs 2"),
-        ("check converters.py:to_bf16 --to bf16", "--array --binary --strict-blocks --jobs 2 --device cpu"),
+        ("check converters.py:to_bf16 --to bf16", "--array --binary --strict-blocks --jobs 2"),
+        ("check numpy --from float16 --to float32", "--device cpu --returns codes --accumulator float16"),
         ("check profile.yaml --from bf16", "--array --binary"),
         ("check numpy --from mxfp4 --to float32", "--scale-rule ceil"),
         ("verify capture.csv --from float32 --to e4m3fn", "--tininess after --decimal flags"),

@@ -46,7 +46,8 @@ def test_an_unknown_unit_is_fitted_to_random_operands(unit, tmp_path):
     arrays = recorded(unit, unit.source, length=32)
     status, result = verified(tmp_path, arrays, "--op", "dot", "--from", unit.source)
     fitted = result["accumulator"]
-    assert (status, fitted["group"], fitted["fraction_bits"]) == (0, unit.group, unit.fraction_bits)
+    assert (fitted["group"], fitted["fraction_bits"]) == (unit.group, unit.fraction_bits)
+    assert (status, result["cause"]) == (1, "narrow_accumulator")
 
 
 @pytest.mark.slow
@@ -75,7 +76,10 @@ def test_a_bound_that_zeros_would_meet_is_no_pass(tmp_path):
     # One row that zeros would not pass does not make the others tell.
     arrays["a"][0], arrays["d"][0], arrays["d"][1:] = 0, arrays["c"][0], 0
     np.savez(tmp_path / "zeros.npz", **arrays)
-    assert "zeros would pass" in refusal("verify", tmp_path / "zeros.npz", *options)
+    assert "zeros would pass" in refusal(
+        "verify", tmp_path / "zeros.npz", *options, "--accumulator", "bfloat16"
+    )
+    assert verified(tmp_path, arrays, *options)[0] == 1
 
 
 @pytest.mark.slow
@@ -91,7 +95,7 @@ def test_a_capture_in_parts_is_judged_as_a_whole(tmp_path):
     arrays = recorded(Unit("float16", 4, 16))
     parts = {f"first/{name}": 0 * codes[:4] for name, codes in arrays.items()}
     parts |= {f"second/{name}": codes for name, codes in arrays.items()}
-    status, result = verified(tmp_path, parts)
+    status, result = verified(tmp_path, parts, *DOT, "--accumulator", "float16")
     assert (status, result["checked"], result["accumulator"]["fraction_bits"]) == (0, 604, 16)
 
 

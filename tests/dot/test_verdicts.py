@@ -25,7 +25,12 @@ def test_the_probes_recover_a_unit_that_nobody_declared(seed):
     bits = [35, 10][seed] if seed < 2 else draw.randint(10, 35)
     unit = Unit(source, group, bits, draw.choice(["toward_zero", "nearest_even"]))
     result = result_of(unit, source)
-    assert (result.verdict, result.units) == ("pass", [])
+    is_narrow = bits < (13 if source in ("e4m3fn", "e5m2") else 23)
+    assert (result.cause, bool(result), result.units) == (
+        "narrow_accumulator" if is_narrow else None,
+        not is_narrow,
+        [],
+    )
     assert (result.accumulator.group, result.accumulator.fraction_bits) == (group, bits)
     assert bits < 24 or result.accumulator.rounding == unit.rounding
 
@@ -48,9 +53,11 @@ def test_the_probes_recover_a_unit_that_nobody_declared(seed):
     ],
 )
 def test_the_other_parameters_are_measured(unit, aspect, words):
-    result = result_of(unit, unit.source, unit.to)
+    result = result_of(unit, unit.source, unit.to, accumulator="float16")
     assert result.verdict == "pass" and words in result.behaviour[aspect]
-    assert (result.accumulator.group, result.accumulator.fraction_bits) == (unit.group, unit.fraction_bits)
+    assert result.behaviour["fraction_bits"].startswith(f"{unit.fraction_bits},")
+    kept = 10 if unit.to == "float16" else unit.fraction_bits
+    assert (result.accumulator.group, result.accumulator.fraction_bits) == (unit.group, kept)
 
 
 def test_a_declared_unit_is_named_and_only_its_bits_pass():
@@ -113,7 +120,13 @@ SOUND = {
 @pytest.mark.parametrize("name", quick_for(["split_k"], SOUND))
 def test_any_order_of_summing_passes_within_the_bound(name):
     target, source, to, summed_in = SOUND[name]
-    result = result_of(target, source, to, length=256 if name == "nvfp4" else 64)
+    result = result_of(
+        target,
+        source,
+        to,
+        length=256 if name == "nvfp4" else 64,
+        accumulator=None if summed_in == "float32" else summed_in,
+    )
     assert (result.verdict, result.units, result.accumulator) == ("pass", [], None)
     assert f"within the proven bound for summing in {summed_in}" in result.detail
 
@@ -278,7 +291,7 @@ def test_a_promoting_kernel_that_adds_c_last_passes(interval, length):
 def test_a_target_may_refuse_what_is_not_finite():
     def finite_only(a, b, c):
         assert np.isfinite(a).all() and np.isfinite(b).all() and np.isfinite(c).all()
-        return Unit("float16", 3, 17)(a, b, c)
+        return Unit("float16", 3, 27)(a, b, c)
 
     result = result_of(finite_only, "float16", length=8)
     assert (result.verdict, result.accumulator.group) == (

@@ -383,3 +383,12 @@ def test_a_library_divides_compares_and_truncates_rightly(library, tmp_path):
 )
 def test_what_cannot_run(examples, command, words):
     assert words in refusal(*command.split(), cwd=examples)
+
+
+@pytest.mark.parametrize("name", quick_for(["float16"], ["float16", "float32"]))
+def test_a_reciprocal_in_float64_shows_in_subnormal_ties(name, one_position):
+    def divide(a, b):
+        return (a.astype(float) * (1 / b.astype(float))).astype(name)
+
+    (result,) = check(divide, name, op="div").results
+    assert (result.verdict, result.cause) == ("fail", "division_by_reciprocal")

@@ -248,3 +248,16 @@ def test_torchs_epsilon_is_found(tmp_path):
 )
 def test_what_cannot_run(command, words):
     assert words in refusal(*command.split())
+
+
+def test_a_wrong_constant_is_called_one():
+    (result,) = check(lambda names: [416.0] * len(names), "e4m3fn", op="constants", constants="max").results
+    assert (result.cause, result.detail) == ("wrong_constant", "it has a wrong constant for max")
+
+
+def test_a_symmetric_clamp_is_called_one(one_position):
+    def symmetric(x):
+        return np.clip(np.rint(np.nan_to_num(x)), -127, 127).astype(np.int8)
+
+    (result,) = check(symmetric, "float16", "int8", rounding="nearest_even").results
+    assert result.cause == "different_clamp" and "clamps at -127" in result.detail

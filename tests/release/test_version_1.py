@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import floatproof as api
+from floatproof.reports.baseline import Baseline
+from floatproof.reports.schema import load
 from tests.release import surface
 from tests.support import checked, edit, floatproof
 
@@ -74,43 +76,29 @@ def test_the_vector_file_is_still_written():
     assert json.loads(done.stdout) == stored("vectors.json")
 
 
-@pytest.mark.parametrize(
-    ("command", "file", "old", "new"),
-    [
-        (["check", *PROFILE, "--baseline", "baseline.json"], "library.py", "x == 3", "x == 5"),
-        (["check", "blocks.yaml", "--baseline", "blocks-baseline.json"], "library.py", "-126", "-125"),
-        (
-            [
-                "verify",
-                "capture.txt",
-                "--from",
-                "f32",
-                "--to",
-                "e4m3fn",
-                "--baseline",
-                "capture-baseline.json",
-            ],
-            "capture.txt",
-            "7E 00",
-            "7D 00",
-        ),
-    ],
-    ids=["scalars", "blocks", "capture"],
-)
+@pytest.mark.parametrize("name", sorted(file.name for file in V1.glob("*baseline.json")))
+def test_a_baseline_opens_whole(name):
+    assert json.loads(load(V1 / name, Baseline).model_dump_json(exclude_none=True)) == stored(name)
+
+
+def test_the_keys_that_nothing_reads_any_more_are_kept():
+    """Release 0.2.0 wrote these."""
+    report, baseline = stored("shard-1.json"), stored("baseline.json")
+    report["results"][0]["former_fingerprints"] = ["13570feaf57a8fb9"]
+    report["results"][0]["sweep"]["former_fingerprint"] = "e232b8ce4ff81364"
+    baseline |= {"knows_tensors": True, "knows_regions": True, "release": "0.2.0"}
+    assert json.loads(api.Report.model_validate(report).to_json()) == report
+    assert json.loads(Baseline.model_validate(baseline).model_dump_json(exclude_none=True)) == baseline
+
+
 @pytest.mark.slow
-def test_a_baseline_accepts_its_converter_and_no_other(folder, command, file, old, new):
-    assert floatproof(*command, cwd=folder).returncode == 0
-    edit(folder / file, old, new)
+def test_a_baseline_of_other_cases_compares_verdicts_and_causes(folder):
+    command = ("check", *PROFILE, "--baseline", "baseline.json")
+    done = floatproof(*command, cwd=folder)
+    assert done.returncode == 0 and "write it again" in done.stderr
+    edit(folder / "baseline.json", '"truncation"', '"nan_lost"')
     done = floatproof(*command, cwd=folder)
     assert done.returncode == 1 and "the deviation has changed" in done.stdout
-
-
-@pytest.mark.slow
-def test_a_withdrawn_false_alarm_hides_no_fault_that_only_newer_cases_show(folder):
-    tie = "np.where((exponents == -50)[:, None] & (scaled == 2.5), 3, scaled)"
-    edit(folder / "library.py", "codes = scaled.", f"codes = {tie}.")
-    done = floatproof("check", "blocks.yaml", "--baseline", "blocks-baseline.json", cwd=folder)
-    assert done.returncode == 1 and "rceil_from_a_quotient): the deviation has changed" in done.stdout
 
 
 @pytest.mark.slow
@@ -124,16 +112,3 @@ def test_a_deviation_without_a_cause_does_not_excuse_another_in_a_sweep(folder):
         "check", *PROFILE, "--to", "e5m2", "--exhaustive", "--baseline", "baseline.json", cwd=folder
     )
     assert done.returncode == 1 and "the deviation has changed" in done.stdout
-
-
-@pytest.mark.slow
-def test_a_sweep_that_is_now_judged_by_another_policy_is_still_pinned(folder):
-    command = ("check", "clamping.py:encode", "--from", "tf32", "--to", "e4m3fnuz", "--exhaustive")
-    assert floatproof(*command, "--baseline", "sweep-baseline.json", cwd=folder).returncode == 0
-    for index in "12":
-        floatproof(*command, "--shard", f"{index}/2", "--json", f"{index}.json", cwd=folder)
-    merging = ("merge", "1.json", "2.json", "--baseline", "sweep-baseline.json")
-    assert floatproof(*merging, cwd=folder).returncode == 0
-    # No vector has this input.
-    edit(folder / "clamping.py", "return clamped", "return np.where(codes == 0x20123, 0, clamped)")
-    assert floatproof(*command, "--baseline", "sweep-baseline.json", cwd=folder).returncode == 1

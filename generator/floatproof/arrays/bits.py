@@ -111,23 +111,29 @@ def checked_codes(codes: ArrayLike, format: Format) -> Array:
     return array.astype(unsigned(format.bits), copy=False)
 
 
-def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], even_alone: bool = False) -> None:
+def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], of_matrices: bool = False) -> None:
     """Raise InputError for plain integers that may be meant as numbers, and would be read as codes.
 
-    In `np.float16([1.5])` times `2`, the 2 is refused: it stands beside an array of floats. Beside an array
-    of codes it is refused too, as the code 2 is a subnormal. `even_alone` always refuses such subnormals.
-    Zeros are the same either way, and unsigned arrays are always codes. `operands` go by their names.
+    In `np.float16([1.5])` times `2`, the 2 is refused, as it stands beside floats. A lone 2 is refused beside
+    an array of codes too, as the code 2 is a subnormal. `of_matrices` refuses any operand whose codes would
+    all be subnormal. Zeros are the same either way, and unsigned arrays are always codes.
     """
     kinds = {
         name: "f" if torch_only_format(given) else as_numpy(given).dtype.kind
         for name, (given, _) in operands.items()
+        if np.shape(given) != (0,)
     }
-    plain = [name for name, kind in kinds.items() if kind == "i"]
     has_floats = not set(kinds.values()) <= set("iub")
-    for name in plain if even_alone or len(plain) < len(kinds) else ():
-        given, format = operands[name]
-        largest = int(as_numpy(given).max(initial=0))
-        if largest and format.exponent_bits and (has_floats or largest < format.min_normal_rank):
+    for name, (given, format) in operands.items():
+        if (
+            kinds.get(name) != "i"
+            or not format.exponent_bits
+            or not (largest := int(as_numpy(given).max(initial=0)))
+        ):
+            continue
+        is_suspect = of_matrices or has_floats or (np.ndim(given) == 0 and "u" in kinds.values())
+        # The code of a normal float32 is 8,388,608 or more, which nobody types as a number.
+        if is_suspect and (largest < format.min_normal_rank or (has_floats and format.bits <= 16)):
             raise InputError(
                 f"{name} has plain integers, such as {largest}, which could be numbers or codes. "
                 f"For numbers, pass encode_array({name}, '{format.name}'). "

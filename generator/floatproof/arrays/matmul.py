@@ -96,7 +96,7 @@ def matmul(
             for name, (operand, format) in given.items()
             if not isinstance(operand, Quantized | None)
         },
-        even_alone=True,
+        of_matrices=True,
     )
     if not (length and values.size):
         return result_codes(adds, values, result)

@@ -136,7 +136,9 @@ def check(
 
 
 def verify(
-    capture: Annotated[Path, Argument(help="A text file of hex columns, or an .npz file.")],
+    capture: Annotated[
+        Path, Argument(help="A text file of codes in hex or values in decimal, or an .npz file.")
+    ],
     source: options.From = None,
     to: options.To = None,
     op: options.Op = None,
@@ -166,6 +168,10 @@ def verify(
     decimal: Annotated[
         str | None,
         Option(metavar="ROLES", help="The columns whose codes are in decimal, as in input,output."),
+    ] = None,
+    values: Annotated[
+        str | None,
+        Option(metavar="ROLES", help="The columns that print values, such as 0.1015625, in place of codes."),
     ] = None,
     strict_nan: StrictNan = None,
     allow: Allow = None,

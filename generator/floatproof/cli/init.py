@@ -10,12 +10,14 @@ from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError, choose
 from floatproof.cli.terminal import say
 
-_KINDS = ("python", "c", "program")
+_KINDS = ("python", "c", "program", "torch")
 _PROFILE = "profile.yaml"
 
 
 def init(
-    kind: Annotated[str, Argument(help="What your converter is: python, c or program.")] = "python",
+    kind: Annotated[
+        str, Argument(help="What your code is: python, c, program, or torch for a quantizer.")
+    ] = "python",
 ) -> None:
     """Write a commented profile and a converter that passes, to replace with your own."""
     folder = data_root() / "templates" / "init" / choose("kind", kind, _KINDS)
@@ -27,4 +29,9 @@ def init(
     for template in templates:
         with Path(template.name).open("xb") as copy:
             copy.write(template.read_bytes())
-    say(f"Wrote {' and '.join(file.name for file in templates)}. Next, run:\n\n  floatproof check {_PROFILE}")
+    *others, last = names = [file.name for file in templates]
+    commands = [
+        f"floatproof check {_PROFILE}",
+        *(f"pytest {name}" for name in names if name.startswith("test_")),
+    ]
+    say(f"Wrote {', '.join(others)} and {last}. Next, run:\n\n  " + "\n  ".join(commands))

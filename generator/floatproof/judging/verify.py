@@ -5,7 +5,7 @@ from pathlib import Path
 from floatproof.catalog.errors import InputError, warn_unused
 from floatproof.judging.judge import judge
 from floatproof.judging.result import about, result_of
-from floatproof.operations.evidence import Evidence
+from floatproof.operations.evidence import Evidence, too_little
 from floatproof.operations.golden import digest
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
@@ -26,6 +26,10 @@ def verify(path: Path, task: Task, options: Options) -> Report:
         else:
             warn_unused("for a capture without flags", tininess=options["tininess"])
         evidence = judge(references, stream) + Evidence(notes=tuple(capture.notes))
+    if capture.doubts:
+        count = capture.doubtful_rows
+        evidence += too_little(capture.doubts, count, "rows", evidence.checked + count, task.parameters.allow)
+        evidence += Evidence(notes=(f"Left out: {capture.doubts}",) if evidence.mismatches else ())
     not_covered = [kind for kind in task.possible_kinds() if kind not in evidence.marks]
     result = result_of(evidence + about(task, recorded=True, not_covered=not_covered))
     return Report(

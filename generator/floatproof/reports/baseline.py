@@ -138,9 +138,10 @@ def differences(before: Report, after: Report) -> Iterator[tuple[str, list[str]]
             yield result.name, [f"{'added' if key in new else 'removed'}: {headline(result)}"]
             continue
         earlier, later = _deviation(old[key]), _deviation(result)
+        # Without findings, a stored report has other words for the same wrong outputs.
+        if earlier.fingerprint and not old[key].findings and _has_same_outputs(earlier, later):
+            continue
         was, now = _facts(old[key]), _facts(result)
-        if earlier.fingerprint and not earlier.cause and _has_same_outputs(earlier, later):
-            was["cause"] = now["cause"]
         changes = [
             f"{fact}: {was.get(fact) or '-'} -> {now.get(fact) or '-'}"
             for fact in was | now

@@ -212,6 +212,6 @@ def calling(symbol: str, snippet: Callable[[Sequence[Array]], str], operands: Se
     """A snippet with the function's name in it. A variable of the same name, such as n, is renamed."""
     head, main, body = snippet(operands).rpartition("int main(void)")
     renamed = re.sub(
-        rf'"[^"]*"|{CALLED}|\b({re.escape(symbol)})\b', lambda at: at[0] + "_" * bool(at[1]), body
+        rf'"[^"]*"|{CALLED}|\b({re.escape(symbol)})\b(?!\()', lambda at: at[0] + "_" * bool(at[1]), body
     )
     return head + main + renamed.replace(CALLED, symbol)

@@ -22,7 +22,7 @@ def simplest(wrong: Dots, is_narrow: bool) -> list[Dots]:
     last_key_first += [sums.count == 0, Bound(wrong.task.allowance.format).accepts(sums)]
     if is_narrow:
         # A lone term, or an overflow, does not show that a sum loses bits.
-        last_key_first.append((sums.count < 2) | ~np.isfinite(sums.got))
+        last_key_first += [far_from_one, sums.count, (sums.count < 2) | ~np.isfinite(sums.got)]
     return [wrong[row : row + 1] for row in np.lexsort(last_key_first)[:_COUNT].tolist()]
 
 
@@ -31,7 +31,7 @@ def expecting(standard: Standard, cases: Dots) -> Accumulator:
     return Accumulator(format=cases.task.to) if isinstance(standard, Bound) else standard.adds
 
 
-def example_of(one: Dots, standard: Standard) -> Example:
+def example_of(one: Dots, standard: Standard, is_narrow: bool) -> Example:
     to = one.task.to
     got, expected = int(one.results[0][0]), int(one.codes_from(expecting(standard, one))[0])
     return Example(
@@ -42,12 +42,12 @@ def example_of(one: Dots, standard: Standard) -> Example:
         input_value=one.input_value,
         got_value=value_text(got, to),
         expected_value=value_text(expected, to),
-        reason=_reason(one, standard),
+        reason=_reason(one, standard, is_narrow),
         where=f"{one.origin} {one.arrays['place'][0]}" if one.origin else "",
     )
 
 
-def _reason(one: Dots, standard: Standard) -> str:
+def _reason(one: Dots, standard: Standard, is_narrow: bool) -> str:
     sums, unit = one.sums, one.task.parameters.unit
     if one.is_no_result[0]:
         return "that is no code of the format, or is a NaN that --strict-nan does not list"
@@ -64,4 +64,6 @@ def _reason(one: Dots, standard: Standard) -> str:
     if isinstance(standard, Bound):
         most = standard.tolerance(sums)[0]
         return f"summing {precision_text(standard.format)}, in any order, errs by at most {most:.3g} here"
+    if is_narrow:
+        return "the same unit gives that, if it keeps enough bits"
     return f"elsewhere it {sentence(standard.adds, sums.to, length=sums.length)}"

@@ -88,9 +88,7 @@ def find(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance
         return Finding(
             Bound(allowed.format if is_allowed else kept_in), is_narrow=not is_allowed, in_range=in_range
         )
-    return (
-        Finding(Bound(allowed.format)) if is_allowed else _nearest(ordinary, declared, Bound(allowed.format))
-    )
+    return Finding(Bound(allowed.format)) if is_allowed else _nearest(ordinary, declared, allowed)
 
 
 def _shows_a_narrow_sum(sums: Sums, kept_in: Format, allowed: Format) -> bool:
@@ -115,12 +113,14 @@ def _fitted_in_range(sums: Sums, kept_in: Format) -> Accumulator | None:
     return fitted.adds
 
 
-def _nearest(stream: Stream, declared: Mapping[str, Accumulator], bound: Bound) -> Finding:
+def _nearest(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance) -> Finding:
     """A unit that keeps few bits is beyond the bound in most results, which would bury its one fault."""
     sample = gathered(stream).spread(1000)
     shares = {one: float(one.accepts(sample).mean()) for one in map(Values, declared.values())}
     likely: list[Standard] = [one for one, share in shares.items() if share > _MOST]
+    bound = Bound(allowed.format if allowed.asked or not sample.to.holds(FLOAT32) else FLOAT32)
     nearest = max([bound, *likely], key=lambda standard: int(standard.accepts(sample).sum()))
+    nearest = Bound(allowed.format) if nearest == bound else nearest
     return Finding(nearest, tuple(name for name, adds in declared.items() if Values(adds) == nearest), False)
 
 

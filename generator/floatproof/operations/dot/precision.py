@@ -1,6 +1,7 @@
 """How many bits a running sum keeps, and how many it must keep."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -77,6 +78,16 @@ class Allowance(NamedTuple):
 
     def takes(self, adds: Accumulator, to: Format, length: int) -> bool:
         return kept_bits(adds, to, length) >= self.format.mantissa_bits
+
+    def widened(self, adds: Accumulator) -> Accumulator:
+        """The same unit, with just as many bits as it needs."""
+        bits = self.format.mantissa_bits
+        return replace(
+            adds,
+            format=builtin("float32"),
+            mantissa_bits=max(adds.kept_bits, bits),
+            fraction_bits=adds.fraction_bits and max(adds.fraction_bits, bits),
+        )
 
     def verdict_on(self, bits: int) -> str:
         """Why a sum of so many bits fails, and how to accept it."""

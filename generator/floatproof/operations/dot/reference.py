@@ -21,7 +21,7 @@ from floatproof.operations.dot.examples import example_of, expecting, simplest
 from floatproof.operations.dot.fault import Fault
 from floatproof.operations.dot.faults import miscounts
 from floatproof.operations.dot.finding import Finding, find, rivals
-from floatproof.operations.dot.precision import kept_bits, precision_text
+from floatproof.operations.dot.precision import Allowance, kept_bits, precision_text
 from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
 from floatproof.operations.dot.sums import Stream, Sums, quietly
 from floatproof.operations.evidence import Evidence, Span, too_little
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 NARROW = "narrow_accumulator"
 
 _CONFIRMED_PRODUCTS = 1 << 12
+_NO_COINCIDENCE = 64
+"""Each result that only a narrow unit gives confirms a bit at least. A fit has far fewer bits of choice."""
 _MAX_LENGTH_RUN_AGAIN = 256
 
 
@@ -44,14 +46,14 @@ class DotReference(Reference[Dots]):
     cases: Dots | None = None
     """A few, on which the array path is confirmed. None until it has seen the results."""
     rivals: dict[str, list[Accumulator]] = field(default_factory=dict, compare=False)
-    is_doubtful: bool = False
-    """Whether a narrow unit fits, and yet every result is within the allowed bound."""
+    instead: Standard | None = None
+    """What a narrow sum is held to. None where too few results show that it is narrow."""
 
     @property
     def standard(self) -> Standard:
         if self.task.parameters.unit:
             return Bits(self.task.accumulator)
-        return Bound(self.task.allowance.format) if self.finding.is_narrow else self.finding.standard
+        return self.instead or self.finding.standard
 
     @quietly
     def wrong(self, batch: Dots) -> Array:
@@ -75,9 +77,9 @@ class DotReference(Reference[Dots]):
             others = rivals(lambda: (sums.ordinary for sums in stream()), finding.adds)
         if first.origin and finding.is_met and not (task.parameters.unit or finding.is_narrow):
             finding = _doubted(finding, first, stream)
-        is_doubtful = finding.is_narrow and meets(stream, Bound(task.allowance.format))
+        instead = _in_place_of_narrow(finding, task.allowance, stream) if finding.is_narrow else None
         cases = first[:: len(first) * task.length // _CONFIRMED_PRODUCTS + 1]
-        return [DotReference(task, finding, cases, others, is_doubtful)]
+        return [DotReference(task, finding, cases, others, instead)]
 
     def golden(self) -> Iterator[tuple["DotReference", Dots]]:
         assert self.cases is not None
@@ -101,20 +103,20 @@ class DotReference(Reference[Dots]):
         )
 
     def _doubt(self, batch: Dots) -> Evidence:
-        """A narrow unit that fits is no proof of a fault, unless some result is beyond the allowed bound."""
+        """A few results can fit a narrow unit by chance."""
         parameters = self.task.parameters
-        if not self.is_doubtful or parameters.unit or NARROW in parameters.allow:
+        if not self.finding.is_narrow or self.instead or parameters.unit or NARROW in parameters.allow:
             return Evidence()
         words = (
-            f"the results fit a narrow unit, which {self._description}. But none of them is beyond what a "
-            "wider sum could give. To decide, run the cases of `floatproof export --op dot`."
+            f"the results fit a narrow unit, which {self._description}. But they are too few to show that "
+            "the sum is narrow. To decide, run the cases of `floatproof export --op dot`."
         )
         return too_little(words, len(batch), "results", len(batch), parameters.allow)
 
     @quietly
     def examples(self, sample: Dots) -> Iterator[tuple[Dots, Example]]:
         shown = simplest(sample[self.wrong(sample)], self.finding.is_narrow)
-        return iter([(one, example_of(one, self.standard)) for one in shown])
+        return iter([(one, example_of(one, self.standard, self.finding.is_narrow)) for one in shown])
 
     @quietly
     def models(self, sample: Dots) -> Iterable[Model]:
@@ -123,7 +125,10 @@ class DotReference(Reference[Dots]):
         is_only_narrow = finding.is_narrow and not alone.wrong(sample).any()
         # A bound is loose enough for other faults, so those are tried first. A unit that fits is not.
         faulty = alone if is_only_narrow and finding.adds else diagnose(sample, self._missed)
-        if is_only_narrow and (not faulty or faulty.rest.is_narrow):
+        # The model of an overflow excuses every rounding in its format too, and so would hide the sum's.
+        if is_only_narrow and (
+            not faulty or faulty.rest.is_narrow or faulty.fault.cause == "product_overflow"
+        ):
             faulty = alone
         if faulty:
             causes = {faulty.fault.cause: faulty.fault.words} if faulty.fault.cause else {}
@@ -194,6 +199,16 @@ class DotReference(Reference[Dots]):
         elif evidence.groups and adds:
             fields["detail"] = f"it {fields['detail']}"
         return fields
+
+
+def _in_place_of_narrow(finding: Finding, allowed: Allowance, stream: Stream) -> Standard | None:
+    """The allowed bound. Random operands may all stay within it, and are then held to the unit, widened."""
+    if not meets(stream, Bound(allowed.format)):
+        return Bound(allowed.format)
+    if not finding.adds:
+        return None
+    wider = Values(allowed.widened(finding.adds))
+    return wider if sum(int((~wider.accepts(sums)).sum()) for sums in stream()) >= _NO_COINCIDENCE else None
 
 
 def _doubted(finding: Finding, first: Dots, stream: Stream) -> Finding:

@@ -33,19 +33,29 @@ def element_models(reference: "QuantizerReference", sample: Blocks, fits_paramet
     as_casts, twists = partial(_as_casts, reference, cast), _twists(task, fits_parameters)
     models = lane_models("elements", RoundingReference(cast, reference.mode), as_casts, twists, sample)
     if reference.slack and reference.slack.precision:
-        of_normals = [model for model in models if model.scope == "normal values"]
+        # The model of normal values goes last, for any other lane.
+        regions = [(model.scope, model) for model in models if model.scope in ("underflows", "subnormals")]
+        regions += [("", model) for model in models if model.scope == "normal values"]
         models += [
-            replace(model, scope="uncertain", shares=partial(_uncertain, reference, model.causes))
-            for model in of_normals
+            replace(
+                model,
+                scope=f"uncertain {region}",
+                shares=partial(_uncertain, reference, region, model.causes),
+            )
+            for region, model in regions
         ]
     return models
 
 
-def _uncertain(reference: "QuantizerReference", causes: Causes, blocks: Blocks) -> Shares:
+def _uncertain(reference: "QuantizerReference", region: str, causes: Causes, blocks: Blocks) -> Shares:
     """Where the order of operations decides the quotient, a model can only say that it gives a neighbour."""
     assert reference.slack is not None
-    is_neighbour = np.abs(blocks.codes.astype(np.int64) - reference.compare(blocks).codes) <= 1
-    return [(causes, is_neighbour & ~reference.slack.is_certain(blocks))]
+    element, due = reference.task.to.element, reference.compare(blocks).codes
+    fits = np.abs(blocks.codes.astype(np.int64) - due) <= 1
+    if region:
+        fits |= ("flushes_subnormals" in causes) & (blocks.element_values == 0)
+        fits &= (due & element.rank_mask) <= (1 if region == "underflows" else element.min_normal_rank)
+    return [(causes, fits & ~reference.slack.is_certain(blocks))]
 
 
 def _twists(task: "Quantizing", fits_parameters: bool) -> Iterator[list[Twist]]:

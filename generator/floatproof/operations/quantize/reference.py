@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.scaling import Scaling
 from floatproof.exact.mode import Mode
 from floatproof.exact.recipes import CAST
@@ -89,8 +89,13 @@ class QuantizerReference(Reference[Blocks]):
         return counts + behaviour_in(blocks, self.scaling.recipe.variant)
 
     def telling_rows(self, blocks: Blocks) -> Array:
-        parts = self.compare(blocks).wrong_parts(blocks)
-        return np.unique(np.concatenate([spread(rows) for rows in parts.values()]))
+        compared, element = self.compare(blocks), self.task.to.element
+        # Few elements underflow or saturate, and those may have models of their own.
+        ranks = compared.codes & element.rank_mask
+        at_ends = (any_in_row(compared.wrong_lanes & end) for end in (ranks <= 1, ranks >= element.max_rank))
+        return np.unique(
+            np.concatenate([spread(rows) for rows in (*compared.wrong_parts(blocks).values(), *at_ends)])
+        )
 
     def examples(self, sample: Blocks) -> Iterator[tuple[Blocks, Example]]:
         return ((one, example) for one, _, example in examples(self, sample))
@@ -129,12 +134,14 @@ class QuantizerReference(Reference[Blocks]):
         if self.scaling.recipe.name not in {one.name for one in recipes}:
             recipes.append(self.scaling.recipe)
         with_faults = partial(scale_models, task.scalings(recipes), sample=sample, wrong=wrong)
-        if part == "scale" and (of_rules := [one for one in with_faults([ScaleFault({})]) if not one.scope]):
-            return of_rules
         # Single MX blocks have their own models of a floor and of a factor, which count in codes.
         has_numbers = task.parameters.fits_parameters and (task.takes_tensors or not task.to.is_mx)
-        if has_numbers and (model := factors.scale_model(self, part, sample)):
-            return [model]
+        found = list(filter(None, [factors.scale_model(self, part, sample)])) if has_numbers else []
+        # Float scales have no standard rules, so "another rule" would say less than the floor does.
+        if part == "scale" and not (found and task.to.has_wide_scale):
+            found = [model for model in with_faults([ScaleFault({})]) if not model.scope] or found
+        if found:
+            return found
         if part != "scale" or not fits or any(SPOILT in model.causes for model in plain):
             return plain
         fitted = with_faults(

@@ -110,7 +110,7 @@ class Slack:
                 lanes[rows] &= ~self._allows_elements(blocks[rows], lanes[rows])
         due = np.maximum(strict.scales, nearest_codes(np.array([self.floor], np.float64), format, CAST))
         if self.zero_scale is not None and (zeros := (blocks.amax == 0) & blocks.has_valid_scale).any():
-            scales[zeros] = ~np.isclose(blocks.scale_values[zeros], self.zero_scale, self.error, self.least)
+            scales[zeros] = ~np.isclose(blocks.scale_values[zeros], self.zero_scale, self.error, 0)
             due[zeros] = nearest_codes(np.array([self.zero_scale]), format, CAST)
         return strict._replace(
             scales=due, wrong_tensor_scales=tensors, wrong_scales=scales, wrong_lanes=lanes

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 MAX_SHOWN = 256
 """The most values of a tensor that an example lists."""
 _PROBED = 6
+_SEARCHED = 64
+"""The tensors in which an example is looked for."""
 _MAX_SAMPLED = 1 << 22
 _NO_TENSOR_SCALE = (
     "No tensor scale was given, so it counts as 1. Return or record it, or pass --tensor-scale."
@@ -139,8 +141,11 @@ class TensorReference(Reference[Tensors]):
             yield one, self.example_of(one, part)[0]
 
     def instance(self, batch: Tensors, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
-        index = min(np.flatnonzero(wrong), key=lambda index: batch.tensors[index].inputs.size)
-        models = [model.of_runs for model in diagnosis.models if model.of_runs]
+        by_size = sorted(np.flatnonzero(wrong).tolist(), key=lambda index: batch.tensors[index].inputs.size)
+        smallest = [batch[index : index + 1] for index in by_size[:_SEARCHED]]
+        models, slack = [model.of_runs for model in diagnosis.models if model.of_runs], self.of_runs.slack
+        if charge.part != "elements" or not models:
+            return self.example_of(smallest[0], charge.part)[0]
         of_runs = replace(diagnosis, reference=self.of_runs, models=models)
 
         def lanes_of(runs: Runs) -> Array:
@@ -150,8 +155,13 @@ class TensorReference(Reference[Tensors]):
             )
             return np.asarray(np.logical_or.reduce([runs.present & False, *own]))
 
-        is_shared = charge.part == "elements" and models
-        return self.example_of(batch[index : index + 1], charge.part, lanes_of if is_shared else None)[0]
+        def shows_it(one: Tensors) -> bool:
+            """An element that another order of operations could move does not show a cause."""
+            return not (slack and slack.precision) or any(
+                (lanes_of(runs) & slack.is_certain(runs)).any() for runs in one.runs()
+            )
+
+        return self.example_of(next(filter(shows_it, smallest), smallest[0]), charge.part, lanes_of)[0]
 
     def _wrong_parts(self, sample: Tensors) -> set[str]:
         return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}

@@ -11,6 +11,7 @@ from floatproof.catalog.errors import InputError, choose, quoted
 from floatproof.operations.batch import Batch
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
+from floatproof.sources.captures.decimals import PrintedColumn
 from floatproof.sources.captures.headings import listed
 
 ROWS = 1 << 16
@@ -27,6 +28,8 @@ class Recording(ABC):
         self.roles: list[str] = []
         """Each column's. If the user gave none, they are known once reading has begun."""
         self.notes: list[str] = []
+        self.doubts, self.doubtful_rows = "", 0
+        """Why some rows could not be judged, and how many."""
 
     @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
@@ -53,26 +56,30 @@ class Capture(Recording):
                 f"--columns must name {listed(self.formats)}, and repeat only skip, as in {example}"
             )
         self.decimal = roles_in(options["decimal"], judged)
+        self.printed = {
+            role: PrintedColumn(self.formats[role])
+            for role in roles_in(options["values"], list(self.formats))
+        }
+        """The columns that have values in decimal, by role."""
 
     def read(self) -> Iterator[Chunk]:
         raise NotImplementedError
 
     def batches(self) -> Iterator[Batch]:
-        task = self.task
-        held = {column.name: column.bits for column in task.operands + task.results} | {
-            "flags": 8,
-            "place": 64,
-        }
+        return (self.task.batch(self.origin, **self.checked(chunk)) for chunk in self.read())
+
+    def checked(self, chunk: Chunk) -> Chunk:
+        """Each column in its own type. Raises InputError for a code that has too many bits."""
+        columns = self.task.operands + self.task.results
+        held = {column.name: column.bits for column in columns} | {"flags": 8, "place": 64}
         # Stray bits above a narrow code are the converter's fault, and more than a byte is the file's.
         limits = {role: format.bits for role, format in self.formats.items()} | {"flags": 5, "random": 32}
         limits["output"] = max(limits["output"], 8)
-        for chunk in self.read():
-            for role, bits in limits.items():
-                if role in chunk and (rows := np.flatnonzero(chunk[role] > (1 << bits) - 1)).size:
-                    raise self.too_wide(chunk["place"][rows[0]], role, int(chunk[role][rows[0]]))
-            self._check_random(chunk)
-            arrays = {role: column.astype(unsigned(held[role])) for role, column in chunk.items()}
-            yield task.batch(self.origin, **arrays)
+        for role, bits in limits.items():
+            if role in chunk and (rows := np.flatnonzero(chunk[role] > (1 << bits) - 1)).size:
+                raise self.too_wide(chunk["place"][rows[0]], role, int(chunk[role][rows[0]]))
+        self._check_random(chunk)
+        return {role: column.astype(unsigned(held[role])) for role, column in chunk.items()}
 
     def _check_random(self, chunk: Chunk) -> None:
         random_bits = self.task.setting.random_bits

@@ -30,7 +30,8 @@ class LiteralCapture(Recording):
                 f"{path}: for {task.op}, a capture is a text file, with a text and a code on each line"
             )
         warn_unused(
-            f"with --op {task.op}", **{key: options[key] for key in ("columns", "pattern", "decimal")}
+            f"with --op {task.op}",
+            **{key: options[key] for key in ("columns", "pattern", "decimal", "values")},
         )
         self._name = task.names[0]
 

@@ -8,12 +8,14 @@ from pathlib import Path
 from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
+from floatproof.sources.captures.decimals import is_plainly_a_value
 from floatproof.sources.captures.headings import roles_of
 from floatproof.sources.captures.lines import Line
 from floatproof.sources.captures.text import LineNumbers, Row, TextCapture, code_in
 
 _MAX_LINES_BEFORE = 10_000
 _WORD = re.compile(r"[\w'.?]*(?<!\.)")
+_EXPONENT = re.compile(r"(?<=[eE])[-+][0-9]+")
 
 
 class PatternCapture(TextCapture):
@@ -36,6 +38,7 @@ class PatternCapture(TextCapture):
     def rows(self, lines: Iterator[Line]) -> Iterator[Row]:
         start, first = self._up_to_first_row(lines)
         whole, beginning = _shapes(first, self._groups[self.operands[0]])
+        self.choose_values({role: _cell(first, name) for role, name in self._groups.items()})
         others = LineNumbers()
         for number, text in chain(start, lines):
             self.require_text(number, text)
@@ -79,6 +82,10 @@ def _cell(match: re.Match[str], name: str) -> str:
         start -= len(_word_at(line[:start][::-1]))
     if end == match.end():
         end += len(_word_at(line[end:]))
+    if is_plainly_a_value(line[start:end].rstrip("eE")):
+        # A value's sign and exponent belong to it.
+        start -= start == match.start() and line[:start].endswith("-")
+        end += len(exponent[0]) if (exponent := _EXPONENT.match(line, end)) else 0
     return line[start:end].strip()
 
 

@@ -14,6 +14,7 @@ from floatproof.operations.quantize.operation import Quantizing
 from floatproof.operations.task import Task
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.sources.captures.base import roles_in
+from floatproof.sources.captures.decimals import PrintedColumn, is_value, read_to_the_end
 from floatproof.sources.captures.scaled import OPTIONAL, Arrays, ScaledCapture
 from floatproof.sources.captures.splitting import without_comment
 from floatproof.sources.captures.table import END_OF_SIMULATION
@@ -41,6 +42,10 @@ class ScaledText(ScaledCapture):
         if options["pattern"] is not None:
             raise InputError("--pattern finds rows of single codes. For longer rows, filter the log first.")
         self._decimal = roles_in(options["decimal"], list(self.columns))
+        formats = {name: column.format for name, column in self.columns.items() if column.format}
+        self._printed = {
+            role: PrintedColumn(formats[role]) for role in roles_in(options["values"], list(formats))
+        }
 
     def has_tensors(self, path: Path, task: Quantizing, options: Options) -> bool:
         return any(_SHAPE.fullmatch(line.words[0]) for line in islice(_lines(path, []), 1))
@@ -52,11 +57,38 @@ class ScaledText(ScaledCapture):
         return task.setting.length
 
     def blocks(self) -> Iterator[Arrays]:
+        if not self._printed:
+            return self._blocks()
+        return (
+            self._as_codes(arrays, arrays["place"].tolist()) for arrays in read_to_the_end(self._blocks())
+        )
+
+    def tensors(self) -> Iterator[tuple[str, Arrays]]:
+        if not self._printed:
+            return self._tensors()
+        found = read_to_the_end(self._tensors())
+        return ((where, self._as_codes(arrays, [int(where.split()[-1])])) for where, arrays in found)
+
+    def _as_codes(self, arrays: Arrays, lines: list[int]) -> Arrays:
+        """One value can move a scale or a sum, so each must stand for a single code."""
+        codes = dict(arrays)
+        for role in self._printed.keys() & arrays.keys():
+            column, read = self._printed[role], arrays[role].ravel()
+            found = column.candidates(read)
+            for index in np.flatnonzero(~(found.exist & found.are_unique))[:1]:
+                words = f"the digits are too few to tell. {column.too_few_digits(f'the column {role}')}"
+                if not found.exist[index]:
+                    words = f"in the {role}, {column.no_such_value(read[index])}"
+                raise self.error(lines[index * len(lines) // len(read)], words)
+            codes[role] = found.nearest.reshape(arrays[role].shape)
+        return codes
+
+    def _blocks(self) -> Iterator[Arrays]:
         lines = _lines(self.path, self.notes, self._is_header)
         while rows := [self._block(line) for line in islice(lines, min(_BLOCKS_A_BATCH, self.most_rows))]:
             yield {role: np.array([row[role] for row in rows]) for role in rows[0]}
 
-    def tensors(self) -> Iterator[tuple[str, Arrays]]:
+    def _tensors(self) -> Iterator[tuple[str, Arrays]]:
         record: _Line | None = None
         for line in _lines(self.path, self.notes):
             if shape := _SHAPE.fullmatch(line.words[0]):
@@ -140,6 +172,10 @@ class ScaledText(ScaledCapture):
         }
 
     def _code(self, number: int, role: str, word: str) -> int:
+        if column := self._printed.get(role):
+            if (value := column.read(word)) is None:
+                raise self.error(number, f"in the {role}, {column.no_number(word)}")
+            return value
         code = code_in(word, role in self._decimal)
         if code is None or code >> 64:
             base = "decimal" if role in self._decimal else "hex"
@@ -180,6 +216,10 @@ def _lines(
 def _is_data(words: list[str]) -> bool:
     """A damaged row must not pass for a title, nor a header such as `x0,x1,scale,c0,c1` for a row."""
     codes = [code_in(word) for word in words if word != _BAR]
-    if _SHAPE.fullmatch(words[0]) or (codes and None not in codes):
+    if (
+        _SHAPE.fullmatch(words[0])
+        or (codes and None not in codes)
+        or all(is_value(word) for word in words if word != _BAR)
+    ):
         return True
     return sum(bool(_LONG_CODE.fullmatch(word)) for word in words) > 1

@@ -4,6 +4,7 @@ import csv
 import re
 from typing import NamedTuple
 
+from floatproof.sources.captures.decimals import is_value
 from floatproof.sources.captures.headings import names_a_role
 from floatproof.sources.captures.text import code_in
 
@@ -43,7 +44,10 @@ def _likeliest_separator(text: str) -> str:
     """The one that gives the most codes and names. Blanks come last, as a cell may have them too."""
 
     def merit(separator: str) -> int:
-        return sum(code_in(cell) is not None or names_a_role(cell) for cell in cells_of(text, separator))
+        return sum(
+            code_in(cell) is not None or is_value(cell) or names_a_role(cell)
+            for cell in cells_of(text, separator)
+        )
 
     unquoted = re.sub(r'"[^"]*"', "_", text).strip().rstrip(",;")
     best = max((one for one in _DELIMITERS if one in unquoted), key=merit, default=BLANKS)

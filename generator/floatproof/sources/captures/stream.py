@@ -25,7 +25,12 @@ def open_capture(path: Path, task: Task, options: Options) -> Recording:
     if isinstance(task, OnText):
         return LiteralCapture(path, task, options)
     if path.suffix.lower() == ".npz":
-        warn_unused("for an .npz file", pattern=options["pattern"], decimal=options["decimal"])
+        warn_unused(
+            "for an .npz file",
+            pattern=options["pattern"],
+            decimal=options["decimal"],
+            values=options["values"],
+        )
         return (ScaledNpz if task.has_wide_rows else NpzCapture)(path, task, options)
     if task.has_wide_rows:
         return ScaledText(path, task, options)
@@ -42,6 +47,8 @@ def parsed(capture: Recording) -> Iterator[Callable[[], Iterable[Batch]]]:
             starts.append(scratch.tell())
             pickle.dump(last.arrays, scratch)
         if not any_specified:
+            if capture.doubts:
+                raise InputError(f"{capture.path}: nothing was checked: {capture.doubts}")
             found = "only inputs whose result is unspecified" if starts else "no rows"
             raise InputError(f"{capture.path}: nothing was checked: it has {found}")
 

@@ -47,6 +47,7 @@ class TableCapture(TextCapture):
         self._note_columns(len(first.cells))
         # Two columns cannot shift, so their tabs may be doubled, or mixed with spaces.
         self._separator = BLANKS if first.separator == "\t" and len(self.roles) == 2 else first.separator
+        self.choose_values(dict(zip(self.roles, first.cells, strict=False)))
         yield from self._body(chain([Passage(first.number, first.text)], lines.passages()))
 
     # Up to the first row
@@ -165,7 +166,11 @@ class TableCapture(TextCapture):
 
     def _body(self, passages: Iterator[Passage]) -> Iterator[Row | Array]:
         header_reads_as_hex = bool(self._headings) and all(map(code_in, self._headings))
-        plain = None if self.decimal or header_reads_as_hex else PlainRows(self.roles, self._separator)
+        plain = (
+            None
+            if self.decimal or self.printed or header_reads_as_hex
+            else PlainRows(self.roles, self._separator)
+        )
         closing, commented_out = LineNumbers(), LineNumbers()
         for passage in passages:
             if plain and (table := plain.table_of(passage)) is not None:

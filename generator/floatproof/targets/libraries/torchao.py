@@ -96,6 +96,11 @@ def _fp8_offers(task: QuantizeTensor, values: str) -> Iterator[Offer]:
         yield python_offer(
             task,
             _FP8_IMPORTS,
+            *(
+                ["assert len(x) == 1 or x.shape[1] > 1, 'PerRow takes no single column'"]
+                if block.extent == (1, None)
+                else []
+            ),
             f"q = Float8Tensor.from_hp({values}, torch.{element}, granularity.{granularity})",
             "scales, codes = q.scale.flatten().numpy(), q.qdata.contiguous().view(torch.uint8).numpy()",
         )
