@@ -185,3 +185,13 @@ def test_a_program_that_dies_has_not_refused(tmp_path):
     (tmp_path / "p.py").write_text("import sys\nsys.stdin.read()\nraise IndexError")
     status, (result,) = checked(f"exec:{sys.executable} p.py", "--to", "e4m3fn_row", cwd=tmp_path)
     assert (status, result["verdict"]) == (1, "error") and "`unsupported`" in result["detail"]
+
+
+def test_single_blocks_run_in_short_arrays_too():
+    def without_its_tail(x):
+        scales, codes = Mx()(x)
+        codes[len(x) // 4 * 4 if len(x) < 8 else len(x) :] = 0
+        return scales, codes
+
+    (result,) = check(without_its_tail, "float32", "mxfp4").results
+    assert result.cause == "position_dependent" and "wrong in a short one" in result.detail

@@ -1,4 +1,4 @@
-"""Runs wide rows, such as blocks, again in one call so long that a 16-bit index wraps."""
+"""Runs wide rows, such as blocks, again in short calls, and in one so long that a 16-bit index wraps."""
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from floatproof.sources.placements import INDEX_LIMIT, length_limit
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.binding import Binding
 
+_SHORT = (1, 2, 7, 31, 64)
+"""A kernel that takes several rows at a time has a tail, and may have a path for few rows."""
+
 
 def run_long_call(binding: Binding, probes: Batch) -> Evidence:
     """The probes' results are right, so any other is wrong."""
@@ -18,14 +21,29 @@ def run_long_call(binding: Binding, probes: Batch) -> Evidence:
         return Evidence()
     # C is quick enough for so many rows. Other targets get so many elements.
     width = max(column.width or 1 for column in task.operands + task.results)
-    length = (INDEX_LIMIT if binding.placements == "contiguous" else INDEX_LIMIT // width) + 65
+    longest = (INDEX_LIMIT if binding.placements == "contiguous" else INDEX_LIMIT // width) + 65
+    evidence = Evidence()
+    for length in (*_SHORT, longest):
+        try:
+            if (found := _at_length(binding, probes, length)).mismatches:
+                return evidence + found
+        except TargetFailure as failure:
+            if length == longest:
+                return evidence + Evidence(notes=(length_limit(length, failure),))
+            if not failure.is_refusal:
+                raise TargetFailure("located", f"on an array of length {length}, {failure.message}") from None
+            evidence = Evidence(
+                notes=(f"It refused some short arrays. At length {length}, {failure.message}",)
+            )
+    return evidence
+
+
+def _at_length(binding: Binding, probes: Batch, length: int) -> Evidence:
+    task = binding.task
     # An odd period, so that a wrapped index lands on another row.
     rows = np.resize(np.linspace(0, len(probes) - 1, 255).astype(int), length)
     first = probes[rows]
-    try:
-        again = binding.call(first)
-    except TargetFailure as failure:
-        return Evidence(notes=(length_limit(length, failure),))
+    again = binding.call(first)
     wrong = np.zeros(length, bool)
     for column, got, right in zip(task.results, again.results, first.results, strict=True):
         same = agrees(got, right, column.format) if column.format else got == right
@@ -43,6 +61,7 @@ def run_long_call(binding: Binding, probes: Batch) -> Evidence:
         kind="position",
         where=f"{task.row_noun} {places[0]} of {length}",
     )
-    words = f"the same {task.row_noun} is right in a short array and wrong in a long one"
+    right_in, wrong_in = ("long", "short") if length in _SHORT else ("short", "long")
+    words = f"the same {task.row_noun} is right in a {right_in} array and wrong in a {wrong_in} one"
     fingerprint = int(mix(places.astype(np.uint64)).sum(dtype=np.uint64))
     return of_position(words, len(np.unique(rows[wrong])), True, example) + Evidence(fingerprint=fingerprint)
