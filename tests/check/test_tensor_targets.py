@@ -40,8 +40,9 @@ else:
 def test_a_pass_without_a_recipe_tells_the_floor_and_the_near_ties(examples):
     status, (result,) = checked("rows.py:by_row", *ROWS, cwd=examples)
     assert (status, result["scale_rule"]) == (0, [])
-    assert "1e-12 under amax" in result["behaviour"]["floor"]
-    assert "elements differ" in result["behaviour"]["near_ties"]
+    assert "max(amax, 1e-12)" in result["behaviour"]["floor"]
+    assert "within 0.000024% of amax / 448" in result["behaviour"]["judged"]
+    assert "round the other way" in result["behaviour"]["near_ties"]
 
 
 @pytest.mark.slow
@@ -101,7 +102,7 @@ def test_a_shape_that_raises_is_recorded_and_one_must_run():
     (result,) = check(variant(Mx, read=whole_blocks, multiple=32), "float32", "mxfp4", tensors=True).results
     assert result.verdict == "pass" and "not whole blocks" in result.behaviour["unsupported_shapes"]
     (result,) = check(variant(Mx, read=whole_blocks, multiple=999), "float32", "mxfp4", tensors=True).results
-    assert result.verdict == "error" and "takes no shape" in result.detail
+    assert result.verdict == "error" and "refused on every shape" in result.detail
 
 
 @pytest.mark.slow

@@ -40,7 +40,7 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     (first,) = task.cases()
     if not calls.run(first.tensors):
         tensor, failure = next(call for call in calls.failed if call[0].shape == plan.roomy)
-        words = f"it takes no shape: it failed or refused on every one. On {tensor}, {failure.message}"
+        words = f"the target failed or refused on every shape. On {tensor}, {failure.message}"
         raise calls.located(tensor, words)
     taken = calls.shapes
     for series in (plan.wide(taken), plan.tall(taken)):

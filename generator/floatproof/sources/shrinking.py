@@ -36,6 +36,8 @@ def run_shrinking(binding: Binding, batch: Batch, reference: Reference[Any]) -> 
         wrong = reference.smallest_wrong(tried)
         return tried[wrong[0] : wrong[0] + 1] if wrong else smallest
 
+    if (tensor := smallest.tensors[0]).view:
+        smallest = first_wrong([replace(tensor, view="", outputs=None)])
     for axis in (0, 1, 0):
         smallest = first_wrong(
             _crops(task, smallest.tensors[0], axis, reference.example_of(smallest)[1][axis])

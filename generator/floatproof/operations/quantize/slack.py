@@ -139,36 +139,35 @@ class Slack:
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         """The fields of a result that say what was allowed, in place of a recipe's name."""
-        block, recipe = self.scaling.block, self.scaling.recipe
-        allowed, behaviour = f"the rule {recipe.name}, with a lower limit on the scale,", {"floor": "none"}
-        bound = f"Every scale is that of the rule {recipe.name}, or the floor."
+        block, is_formula = self.scaling.block, self.scaling.recipe.is_formula
+        behaviour = {"judged": self._bound_text()} | ({} if is_formula else {"floor": "none"})
         if self.precision:
-            allowed = f"another order of operations at {self.precision.name}"
-            ideal = f"amax / {self.largest:g}" + " / the tensor scale" * bool(block.tensor_scale)
-            off = f"{100 * self.error:.2g}%"
-            bound = (
-                f"Every scale is {ideal} or the floor, and every element is x / scale, as some order of "
-                f"operations in {self.precision.name} gives them. The error is at most {off}, "
-                "beside the last rounding."
-            )
-            behaviour["near_ties"] = (
-                f"{evidence.tallies.get('near_ties', 0):,} elements differ from one rounding"
-            )
-            if recipe.is_formula:
-                judged = f"the elements by what {allowed} allows, which is {off} of x / scale"
-                return {"behaviour": {"judged": judged, "near_ties": behaviour["near_ties"]}}
+            behaviour["near_ties"] = f"{evidence.tallies.get('near_ties', 0):,} elements round the other way"
+        if is_formula:
+            return {"behaviour": behaviour}
         if self.floor:
-            behaviour["floor"] = f"{self.floor:.4g} under the scale"
-            if block.family == Family.FLOAT:
-                behaviour["floor"] += f", which is {self.floor * self.largest:.4g} under amax"
+            is_float = block.family == Family.FLOAT
+            behaviour["floor"] = floors.floor_text(self.floor, self.largest if is_float else None)
         if self.tensor_floor:
-            behaviour["tensor_floor"] = f"{self.tensor_floor:.4g} under the tensor scale"
+            behaviour["tensor_floor"] = f"max(tensor scale, {self.tensor_floor:.4g})"
         if self.largest < block.element.max:
             behaviour["largest_element"] = f"{self.largest:g}"
-        fields = {"scale_rule": [], "behaviour": {"judged": f"by what {allowed} allows"} | behaviour}
-        if evidence.mismatches or any(evidence.charges.values()):
-            return fields
-        return fields | {"detail": f"No known recipe matches exactly. {bound}"}
+        return {"scale_rule": [], "behaviour": behaviour}
+
+    def _bound_text(self) -> str:
+        """What the scales and the elements are held to, in numbers."""
+        block, recipe = self.scaling.block, self.scaling.recipe
+        if not self.precision:
+            return f"by the rule {recipe.name}, with a floor. Each scale must be that rule's, or the floor."
+        percent = np.format_float_positional(100 * self.error, 2, fractional=False, trim="-")
+        elements = f"Each element must be within {percent}% of x / scale before it is rounded."
+        if self.orders:
+            elements += f" Some order of operations in {self.precision.name} must give each result."
+        if recipe.is_formula:
+            return f"by the formula. Each scale must be the formula's, bit for bit. {elements}"
+        ideal = f"amax / {self.largest:g}" + " / tensor scale" * bool(block.tensor_scale)
+        scales = f"Each scale must be the floor, or within {percent}% of {ideal} before it is rounded."
+        return f"by a bound, since no recipe gives every bit. {scales} {elements}"
 
     @property
     def largest(self) -> float:
