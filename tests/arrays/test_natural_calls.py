@@ -16,6 +16,8 @@ CODES = encode_array(HALVES, "float16")
     [
         lambda: compute("mul", np.float16([1.5]), 2, format="float16"),
         lambda: compute("fma", HALVES, HALVES, [4096, 2048], format="float16"),
+        lambda: compute("mul", np.float32([1.5]), 10**7, format="float32"),
+        lambda: compute("mul", CODES, [2, 3], format="float16"),
         lambda: compute("add", 1, CODES, format="float16"),
         lambda: compute("div", np.float32([1.5]), np.arange(3), format="float32"),
         lambda: matmul(HALVES, HALVES, "float16", c=1),

@@ -52,6 +52,24 @@ def test_too_few_digits_prove_nothing_and_accuse_nobody(tmp_path):
     assert (status, result["mismatches"]) == (1, 1)
 
 
+@pytest.mark.parametrize("decimals", [2, 3, 5])
+def test_a_log_of_rounded_values_and_many_zeros_accuses_nobody(decimals, tmp_path):
+    x = np.maximum(np.random.default_rng(0).normal(0, 3, 4000), 0).astype("f")
+    y = x.astype(ml_dtypes.float8_e4m3fn)
+    lines = [f"{round(float(a), decimals)} {float(b)}" for a, b in zip(x, y, strict=True)]
+    status, result = verified(tmp_path, lines, *E4M3, "--allow", "unproved")
+    assert (status, result["mismatches"]) == (0, 0) and result["checked"] > 1000
+
+
+@pytest.mark.parametrize("printed", [str, lambda value: repr(float(value)), "{:.9g}".format])
+def test_a_zero_among_values_with_all_their_digits_is_zero(printed, tmp_path):
+    x = np.maximum(X[:300], 0)
+    y = x.astype(ml_dtypes.bfloat16).astype("f")
+    lines = [f"{printed(a)} {printed(b)}" for a, b in zip(x, y, strict=True)]
+    status, result = verified(tmp_path, lines, "--from", "f32", "--to", "bf16", "--values", "input,output")
+    assert (status, result["checked"]) == (0, 300)
+
+
 def test_an_output_needs_its_digits_too(tmp_path):
     (tmp_path / "log.txt").write_text("0.123456791 0.12\n0.987654328 0.99\n")
     assert "too few to tell" in refusal("verify", "log.txt", "--from", "f32", "--to", "f16", cwd=tmp_path)

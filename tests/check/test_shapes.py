@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from floatproof import check
+from floatproof.catalog.block import Extent
+from floatproof.operations.tensors.shapes import ShapePlan
 from floatproof.operations.tensors.tensor import VIEWS
 from tests.support import checked, edit, floatproof, needs, refusal
 from tests.tensor_zoo import E2M1, F32, GROUPS, Fp8, Mx, Nvfp4, then
@@ -60,7 +62,7 @@ def test_declared_shapes_are_the_only_ones_that_run():
 def test_a_refusal_of_the_round_shapes_leaves_no_verdict(error):
     only_one_value = guarded(lambda x: x.shape == (1, 1), error)
     result = result_of(only_one_value)
-    assert (result.verdict, result.shapes.ran) == ("unproved", 1) and "512x512" in result.detail
+    assert (result.verdict, result.shapes.ran) == ("unproved", 1) and "512x256" in result.detail
     assert result_of(only_one_value, allow="unproved").allowed == ["unproved"]
 
 
@@ -103,6 +105,18 @@ def test_a_shape_that_is_asked_for_is_judged():
     assert result_of(wrong_at_one_size, "e4m3fn_row", shape=(300, 1536)).verdict == "fail"
 
 
+def test_a_shape_that_is_asked_for_runs_though_all_the_others_are_refused():
+    result = result_of(guarded(lambda x: x.shape == (8, 4096), ValueError), shape=(8, 4096))
+    assert (result.verdict, result.shapes.ran) == ("unproved", 1) and "--multiple-of" in result.detail
+
+
+@pytest.mark.parametrize(("rows", "widest"), [(16, 16384), (128, 8192)])
+def test_a_target_that_needs_many_rows_still_gets_the_powers_of_two(rows, widest):
+    plan = ShapePlan(Extent(1, 128), (rows, 128))
+    widths = {width for _, width in plan.wide(plan.small)}
+    assert {2**power for power in range(8, widest.bit_length())} | {16384 + 128} <= widths
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -130,7 +144,7 @@ def test_the_cases_reach_real_sizes_and_every_value_meets_every_view():
         return Fp8()(x)
 
     result = result_of(watching, "e4m3fn_row")
-    assert result.verdict == "pass" and result.checked < 2_000_000
+    assert result.verdict == "pass" and result.checked < 3_500_000
     assert max(rows for rows, _ in shapes) > 4096
     assert {2**power + side for power in range(5, 15) for side in (-1, 0, 1)} <= {
         width for _, width in shapes

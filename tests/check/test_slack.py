@@ -177,7 +177,58 @@ def cut_to_bfloat16(values):
     return (np.asarray(values, F32).view("u4") & 0xFFFF0000).view(F32)
 
 
+def changed(change, extent=ROW):
+    """A right quantizer, whose results are changed in place by a function that sees the inputs too."""
+
+    def quantize(x):
+        scales, codes = Fp8(extent)(x)
+        change(x, scales, codes)
+        return scales, codes
+
+    return quantize, NAMES[extent], "float32"
+
+
+def clearing(rows_of, extent=ROW):
+    return changed(lambda x, scales, codes: codes.__setitem__(rows_of(x), 0), extent)
+
+
+def in_chunks(x):
+    """Each 2^20 values derive a tensor scale, and the last one is returned."""
+    height = max(1, 2**20 // x.shape[1])
+    scales, codes, tensor = zip(
+        *(Nvfp4()(x[row : row + height]) for row in range(0, len(x), height)), strict=True
+    )
+    return np.vstack(scales), np.vstack(codes), tensor[-1]
+
+
+def from_the_start_of_its_memory(x):
+    if x.base is not None and min(x.strides) > 0:
+        x = np.ndarray(x.shape, x.dtype, x.base, 0, x.strides)
+    return Fp8()(x)
+
+
+def e5m2_with_a_float16_scale(x):
+    """The scale underflows for an amax below 0.0017, and the row becomes zeros."""
+    scales = half(np.abs(x.astype(F32)).max(1, keepdims=True) / 57344)
+    with np.errstate(all="ignore"):
+        return scales, encode_array(np.where(scales > 0, x / scales, 0 * x), "e5m2", overflow="saturate")
+
+
 WRONG = {
+    "tall and wide at once": clearing(lambda x: np.s_[1024 if x.shape[1] > 128 else len(x) :], GROUPS),
+    "no more than 2^20 values": clearing(lambda x: np.s_[max(2**20 // x.shape[1], 1) :]),
+    "a tensor scale for each chunk": (in_chunks, "nvfp4", "float32"),
+    "wide rows after the fourth": clearing(lambda x: np.s_[4 if x.shape[1] > 2048 else len(x) :]),
+    "widths such as 3,072": clearing(lambda x: np.s_[: int(x.shape[1] in range(3072, 8192, 2048))]),
+    "wide views": clearing(lambda x: np.s_[: int(is_view(x) and x.shape[1] > 2048)]),
+    "a view's offset": (from_the_start_of_its_memory, "e4m3fn_row", "float32"),
+    "constant rows": clearing(lambda x: (x.max(1) == x.min(1)) & (x.shape[1] > 1)),
+    "peaks of both signs": clearing(lambda x: x.max(1) == -x.min(1)),
+    "rows that start with zeros": clearing(lambda x: ~x[:, :32].any(1)),
+    "a float16 scale that underflows": (e5m2_with_a_float16_scale, "e5m2_row", "float16"),
+    "amax without column 700": fp8(amax=blind_to(columns=slice(700, 701))),
+    "amax without the first of a wide row": fp8(amax=blind_to(columns=lambda side: slice(int(side > 2048)))),
+    "amax without each tile's last row": fp8(TENSOR, amax=blind_to(rows=slice(255, None, 256))),
     "rows from 256 on": zeroed(np.s_[256:]),
     "rows from 4,096 on": zeroed(np.s_[4096:], GROUPS),
     "columns 8,192 to 16,383": zeroed(np.s_[1:, 8192:16384]),
@@ -270,6 +321,8 @@ def test_quantize_takes_a_formula():
         ("amax - 1", "magnitudes"),
         ("1 # */", "not a formula"),
         ("m / 2", "amax"),
+        ("1e-60", "float32 cannot hold"),
+        ("amax / 0", "divides by zero"),
     ]:
         with pytest.raises(ValueError, match=message):
             quantize([1.0], "e4m3fn_row", rule)

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from floatproof import check
+from floatproof import check, encode_array
 from tests.tensor_zoo import (
     BF16,
     E4M3,
@@ -206,8 +206,8 @@ WRONG = [
     case("bfloat16-quotient", *fp8(ROW, divide=lambda self, x, s, a: in_bfloat16(x / s)), "double_rounding"),
     case(
         "ties-away",
-        *fp8(ROW, divide=lambda self, x, s, a: np.nextafter(x / s, np.copysign(F32(np.inf), x))),
-        "wrong_tie_rule+rounding_threshold",
+        *fp8(ROW, cast=lambda self, q: encode_array(q, "e4m3fn", "nearest_away", "saturate")),
+        "wrong_tie_rule",
     ),
     case(
         "mx-has-no-slack",

@@ -150,3 +150,16 @@ def test_the_example_of_a_misplaced_scale_has_a_product():
     target = on_blocks("nvfp4", change=lambda a, b: (a[:, [0, 0, 2, 2]], b))
     (finding,) = result_of(target, "nvfp4").findings
     assert finding.cause == "wrong_scale_block" and "scaled by" in finding.example.input_value
+
+
+def test_a_pass_within_the_bound_states_the_bound_and_the_length_that_it_is_about():
+    """65 roundings of at most 2^-23 each are 0.00077%."""
+    result = result_of(*summing(loop(held_in("f"), SHUFFLED), "float32"))
+    assert result.verdict == "pass" and result.behaviour["bound"].startswith("0.00077% of the sum")
+    assert any("--length" in note for note in result.notes)
+
+
+@pytest.mark.slow
+def test_a_narrow_sum_between_tiles_fails_at_a_length_of_several_tiles():
+    between_tiles = summing(in_parts(64, wide, loop(held_in(BF16))), "bfloat16", "bfloat16")
+    assert result_of(*between_tiles, length=256).cause == "narrow_accumulator"

@@ -114,9 +114,9 @@ def checked_codes(codes: ArrayLike, format: Format) -> Array:
 def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], of_matrices: bool = False) -> None:
     """Raise InputError for plain integers that may be meant as numbers, and would be read as codes.
 
-    In `np.float16([1.5])` times `2`, the 2 is refused, as it stands beside floats. A lone 2 is refused beside
-    an array of codes too, as the code 2 is a subnormal. `of_matrices` refuses any operand whose codes would
-    all be subnormal. Zeros are the same either way, and unsigned arrays are always codes.
+    In `np.float16([1.5])` times `2`, the 2 is refused, as is any plain integer beside floats. Beside an
+    unsigned array, or with `of_matrices`, plain integers are refused only if all would be subnormal codes.
+    Zeros are the same either way.
     """
     kinds = {
         name: "f" if torch_only_format(given) else as_numpy(given).dtype.kind
@@ -131,9 +131,8 @@ def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], of_matri
             or not (largest := int(as_numpy(given).max(initial=0)))
         ):
             continue
-        is_suspect = of_matrices or has_floats or (np.ndim(given) == 0 and "u" in kinds.values())
-        # The code of a normal float32 is 8,388,608 or more, which nobody types as a number.
-        if is_suspect and (largest < format.min_normal_rank or (has_floats and format.bits <= 16)):
+        is_subnormal = largest < format.min_normal_rank
+        if has_floats or (is_subnormal and (of_matrices or "u" in kinds.values())):
             raise InputError(
                 f"{name} has plain integers, such as {largest}, which could be numbers or codes. "
                 f"For numbers, pass encode_array({name}, '{format.name}'). "

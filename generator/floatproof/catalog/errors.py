@@ -1,4 +1,6 @@
 import re
+import shlex
+import sys
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -20,7 +22,8 @@ class OptionWarning(UserWarning):
 
 def missing_extra(need: str, extra: str) -> InputError:
     """The error for a package that one of Floatproof's extras installs. `need` says what needs which."""
-    return InputError(f"{need}. To install it, run: pip install 'floatproof[{extra}]'")
+    python = shlex.quote(sys.executable)
+    return InputError(f"{need}. To install it, run: {python} -m pip install 'floatproof[{extra}]'")
 
 
 def warn(message: str) -> None:

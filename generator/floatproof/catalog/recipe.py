@@ -6,8 +6,10 @@ from enum import StrEnum, auto
 from fractions import Fraction
 from typing import NamedTuple
 
-from floatproof.catalog.errors import InputError
-from floatproof.catalog.expression import Expression, parse_expression
+from floatproof.catalog.errors import InputError, quoted
+from floatproof.catalog.expression import Expression, parse_expression, parts_of
+
+_FLOAT32_RANGE = (2.0**-149, (2 - 2.0**-23) * 2.0**127)
 
 
 class Family(StrEnum):
@@ -104,6 +106,11 @@ class Recipe:
         """A recipe in float32 whose scale is a formula such as `max(amax, 1e-10) / 448`, and is its name."""
         text = " ".join(formula.split())
         scale = parse_expression(text, {"amax": "a"}, "ag" if self.family == Family.TWO_LEVEL else "a")
+        for part in parts_of(scale):
+            if isinstance(part, Fraction) and part and not _FLOAT32_RANGE[0] <= part <= _FLOAT32_RANGE[1]:
+                raise InputError(f"{quoted(text)} has a number that float32 cannot hold")
+            if isinstance(part, tuple) and part[0] == "divide" and part[2] == 0:
+                raise InputError(f"{quoted(text)} divides by zero")
         if scale == 0:
             raise InputError("a fixed scale must be above zero")
         element = ("divide", "x", ("multiply", "s", "g") if self.family == Family.TWO_LEVEL else "s")

@@ -1,6 +1,7 @@
 """Codes compared, hashed and put in words, for any operation."""
 
 from collections.abc import Iterable, Sequence, Set
+from itertools import groupby
 
 import numpy as np
 
@@ -15,6 +16,7 @@ NOT_A_NUMBER = 0xFFFF
 
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 _MAX_CODES = 4
+_MAX_RANGES = 8
 _VARIOUS, _INVALID = "various codes", "invalid codes"
 
 
@@ -112,3 +114,18 @@ def either(outcomes: Set[str]) -> str:
     if len(outcomes) > _MAX_CODES or _VARIOUS in outcomes:
         return _VARIOUS
     return _INVALID if _INVALID in outcomes else " or ".join(sorted(outcomes))
+
+
+def percent_text(share: float) -> str:
+    """With two significant digits, and no exponent: 0.000024%."""
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
+def ranges_text(numbers: Sequence[int]) -> str:
+    """Sorted numbers, with each run shortened: "3, 64 to 66"."""
+    runs = [
+        [number for _, number in run]
+        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    ]
+    texts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return ", ".join(texts[:_MAX_RANGES]) + (" and others" if len(texts) > _MAX_RANGES else "")

@@ -40,8 +40,11 @@ class Operation(ABC):
     takes_integers: ClassVar[bool] = False
     is_run_unasked: ClassVar[bool] = True
     """Whether a built-in target runs it when only its `op` is named. Else it needs `all`, or an integer."""
-    caveats: ClassVar[tuple[str, ...]] = ()
-    """What a check of it leaves untried."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What a check of this task leaves untried."""
+        return ()
 
     @classmethod
     @abstractmethod

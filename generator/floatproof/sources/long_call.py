@@ -6,7 +6,7 @@ from floatproof.operations.batch import Batch
 from floatproof.operations.codes import agrees, mix
 from floatproof.operations.evidence import Evidence, of_position
 from floatproof.reports.schema import Example
-from floatproof.sources.placements import INDEX_LIMIT, length_limit
+from floatproof.sources.placements import INDEX_LIMIT, crash_at, length_limit
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.binding import Binding
 
@@ -31,7 +31,7 @@ def run_long_call(binding: Binding, probes: Batch) -> Evidence:
             if length == longest:
                 return evidence + Evidence(notes=(length_limit(length, failure),))
             if not failure.is_refusal:
-                raise TargetFailure("located", f"on an array of length {length}, {failure.message}") from None
+                raise crash_at(length, failure) from None
             evidence = Evidence(
                 notes=(f"It refused some short arrays. At length {length}, {failure.message}",)
             )

@@ -80,6 +80,11 @@ def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]
 def length_limit(length: int, failure: TargetFailure) -> str:
     """The note for a target that refuses a long array, or calls C's abort. Any other failure is an error."""
     if not (failure.is_refusal or failure.message.endswith("(SIGABRT)")):
-        hint = f". {HOW_TO_REFUSE}" if failure.how == "raised" else ""
-        raise TargetFailure("located", f"on an array of length {length:,}, {failure.message}{hint}")
+        raise crash_at(length, failure)
     return f"Long arrays were not checked. At length {length:,}, {failure.message}"
+
+
+def crash_at(length: int, failure: TargetFailure) -> TargetFailure:
+    """The error for an array that the target neither answered nor refused."""
+    hint = f". {HOW_TO_REFUSE}" if failure.how == "raised" else ""
+    return TargetFailure("located", f"on an array of length {length:,}, {failure.message}{hint}")

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from floatproof.catalog.block import WHOLE
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import hex_words
@@ -13,7 +12,7 @@ from floatproof.operations.tensors import cases
 from floatproof.operations.tensors.batch import Tensors
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.reference import MAX_SHOWN
-from floatproof.operations.tensors.shapes import common_multiple
+from floatproof.operations.tensors.shapes import steps
 from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, in_groups, shape_text
 from floatproof.reports.schema import Example, Shapes
 from floatproof.sources.salvage import error_of
@@ -21,12 +20,13 @@ from floatproof.targets.failure import TargetException, TargetFailure
 from floatproof.workers.binding import Binding
 
 _VALUES_A_CALL = 1 << 19
-_VALUES_A_SERIES = 5 << 16
-"""Of the wide shapes, and of the tall ones. The largest that the target takes runs whatever its size."""
 _ROOMY_ENOUGH = 1 << 16
-_MODEST = 1 << 14
-_PEAKED_COLUMNS = 256
+_MAX_WIDE_VALUE_CASE = 1 << 14
 _SPECIAL = ("nan", "infinity")
+_TO_DECLARE = (
+    "If the target takes only multiples of some size, declare that with --multiple-of ROWS,COLUMNS. "
+    "--shape ROWS,COLUMNS adds one shape."
+)
 _TO_REFUSE = (
     "Or the target may refuse the tensor: by AssertionError, ValueError or NotImplementedError in Python, "
     "by a status other than 0 in C, and by the answer `unsupported` in a program."
@@ -38,18 +38,15 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     calls = TensorCalls(binding)
     task, plan = calls.task, calls.task.shapes
     (first,) = task.cases()
-    if not calls.run(first.tensors):
-        tensor, failure = next(call for call in calls.failed if call[0].shape == plan.roomy)
-        words = f"the target failed or refused on every shape. On {tensor}, {failure.message}"
-        raise calls.located(tensor, words)
-    taken = calls.shapes
-    for series in (plan.wide(taken), plan.tall(taken)):
-        _run_series(calls, series)
+    calls.run(first.tensors)
     calls.run(cases.with_peaks_in_turn(task, shape) for shape in task.parameters.shape)
-    if task.to.extent == WHOLE and (1, _PEAKED_COLUMNS // 2) in taken:
-        # One scale shows only one peak, so each column takes a tensor.
-        shape = (1, _PEAKED_COLUMNS)
-        calls.run(cases.with_peaks_in_turn(task, shape, column) for column in range(_PEAKED_COLUMNS))
+    if not (taken := calls.shapes):
+        tensor, failure = next(call for call in calls.failed if call[0].shape == plan.roomy)
+        words = f"the target failed or refused on every shape. On {tensor}, {failure.message}\n{_TO_DECLARE}"
+        raise calls.located(tensor, words)
+    wide = calls.run(cases.with_peaks_in_turn(task, shape) for shape in plan.wide(taken))
+    calls.run(cases.with_peaks_in_turn(task, shape) for shape in plan.tall(taken))
+    calls.run(cases.with_peaks_in_turn(task, shape, peak) for shape, peak in plan.peaks(taken))
 
     views = []
     if binding.placements == "strided" and not task.parameters.contiguous:
@@ -60,10 +57,14 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     calls.run(cases.block_cases(task, roomy))
     calls.run(_values_in_views(task, views))
     # Wide rows often have a path of their own, with its own floor.
-    modest = [shape for shape in plan.wide(taken) if shape in calls.shapes and math.prod(shape) <= _MODEST]
-    for shape in modest[:1]:
-        calls.run(tensor for tensor in cases.value_cases(task, shape, True) if tensor.why in ("zero", "tiny"))
-    return Tensors.of(task, calls.ran), _errors(calls) + _coverage(calls)
+    cheap = [tensor.shape for tensor in wide if tensor.inputs.size <= _MAX_WIDE_VALUE_CASE]
+    if widest := max(cheap, key=lambda shape: shape[1], default=None):
+        calls.run(
+            tensor for tensor in cases.value_cases(task, widest, True) if tensor.why in ("zero", "tiny")
+        )
+    # The judge drops a recipe at its first wrong tensor, which is seldom one of the large ones.
+    ran = sorted(calls.ran, key=lambda tensor: tensor.why == "shape" and tensor.inputs.size > _ROOMY_ENOUGH)
+    return Tensors.of(task, ran), _errors(calls) + _coverage(calls)
 
 
 class TensorCalls:
@@ -117,9 +118,9 @@ class TensorCalls:
             return self.located(tensor, failure.message)
         if tensor.why != "shape":
             return self.located(tensor, f"{failure.message}, though it takes other values of this shape")
-        if tensor.shape in self.task.parameters.shape and not tensor.view:
+        if self.is_asked_for(tensor):
             return self.located(tensor, f"{failure.message}, on a shape that --shape says it must take")
-        rows, columns = common_multiple(self.shapes or [(1, 1)])
+        rows, columns = steps(self.shapes)
         if not (tensor.shape[0] % rows or tensor.shape[1] % columns):
             rows, columns = 1, 128
         return self.located(
@@ -128,6 +129,9 @@ class TensorCalls:
             f"the shapes that it takes. --multiple-of ROWS,COLUMNS, as in --multiple-of {rows},{columns}, "
             f"gives it only multiples of that size. --contiguous gives it no views. {_TO_REFUSE}",
         )
+
+    def is_asked_for(self, tensor: Tensor) -> bool:
+        return tensor.shape in self.task.parameters.shape and not tensor.view
 
     def located(self, tensor: Tensor, message: str) -> TargetFailure:
         example = Example(
@@ -140,18 +144,8 @@ class TensorCalls:
         return TargetFailure("located", message, example)
 
 
-def _run_series(calls: TensorCalls, shapes: Sequence[Shape]) -> None:
-    """The largest shape that the target takes, and then as many of the smaller ones as are cheap."""
-    remaining = list(shapes)
-    while remaining and not calls.run([cases.with_peaks_in_turn(calls.task, remaining.pop(0))]):
-        pass
-    budget = _VALUES_A_SERIES
-    cheap = [shape for shape in reversed(remaining) if (budget := budget - math.prod(shape)) >= 0]
-    calls.run(cases.with_peaks_in_turn(calls.task, shape) for shape in cheap)
-
-
 def _roomiest(roomy: Shape, taken: set[Shape]) -> Shape:
-    if roomy in taken:
+    if roomy in taken and math.prod(roomy) <= _VALUES_A_CALL:
         return roomy
     by_size = sorted(taken, key=lambda shape: (math.prod(shape), shape))
     return next((shape for shape in reversed(by_size) if math.prod(shape) <= _ROOMY_ENOUGH), by_size[0])
@@ -175,9 +169,7 @@ def _errors(calls: TensorCalls) -> Evidence:
     }
     evidence = Evidence(unspecified=unspecified)
     for tensor, failure in calls.failed:
-        is_required = tensor.why != "shape" or (
-            tensor.shape in calls.task.parameters.shape and not tensor.view
-        )
+        is_required = tensor.why != "shape" or calls.is_asked_for(tensor)
         if tensor.why not in _SPECIAL and (is_required or not failure.is_refusal):
             return error_of(calls.crash(tensor, failure)) + evidence
     return evidence
@@ -206,8 +198,7 @@ def _coverage(calls: TensorCalls) -> Evidence:
     if missing := [shape for shape in round_shapes if shape in refused]:
         words = (
             f"too little ran. A pass needs the shapes {' and '.join(map(shape_text, round_shapes))}. "
-            f"On {shape_text(missing[0])}, {refused[missing[0]]}\n"
-            "If the target takes only multiples of some size, declare that with --multiple-of ROWS,COLUMNS."
+            f"On {shape_text(missing[0])}, {refused[missing[0]]}\n{_TO_DECLARE}"
         )
         evidence += too_little(words, len(refused), "shapes", len(refused) + len(ran), parameters.allow)
     return evidence

@@ -10,10 +10,10 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.dot import Factors, flushed
 from floatproof.catalog.block import FLOAT32, BlockFormat
 from floatproof.catalog.unit import element_of
+from floatproof.operations.codes import ranges_text
 from floatproof.operations.dot.fault import Fault
 from floatproof.operations.dot.narrowing import narrowings
 from floatproof.operations.dot.sums import Sums
-from floatproof.operations.dot.wording import ranges_text
 
 _MAX_REGRESSED = 512
 

@@ -29,13 +29,13 @@ class Finding(NamedTuple):
     """By the ordinary results. If none is, the standard is the one that they miss least often."""
     is_narrow: bool = False
     """Whether that standard keeps fewer bits than is allowed."""
-    in_range: Accumulator | None = None
+    fitted_in_range: Accumulator | None = None
     """Beside the bound of a narrow format: the unit that gives the results within its range, without c."""
 
     @property
     def adds(self) -> Accumulator | None:
         if isinstance(self.standard, Bound):
-            return self.in_range
+            return self.fitted_in_range
         return self.standard.adds if self.is_met else None
 
     def description(self, to: Format, length: int, shows_rounding: bool) -> str:
@@ -43,8 +43,8 @@ class Finding(NamedTuple):
         if not self.is_met:
             return names and f"the other results are those of {names}"
         if isinstance(standard, Bound):
-            if self.in_range:
-                return wording.sentence(self.in_range, to, length=length)
+            if self.fitted_in_range:
+                return wording.sentence(self.fitted_in_range, to, length=length)
             bound = f"the proven bound for summing {precision_text(standard.format)} in any order"
             if self.is_narrow:
                 bits = standard.format.mantissa_bits
@@ -84,9 +84,11 @@ def find(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance
     is_allowed = meets(ordinary, Bound(allowed.format))
     kept_in = next((format for format in _NARROW if meets(ordinary, Bound(format))), None)
     if kept_in and (is_allowed or _shows_a_narrow_sum(gathered(ordinary), kept_in, allowed.format)):
-        in_range = _fitted_in_range(gathered(ordinary), kept_in)
+        fitted_in_range = _fitted_in_range(gathered(ordinary), kept_in)
         return Finding(
-            Bound(allowed.format if is_allowed else kept_in), is_narrow=not is_allowed, in_range=in_range
+            Bound(allowed.format if is_allowed else kept_in),
+            is_narrow=not is_allowed,
+            fitted_in_range=fitted_in_range,
         )
     return Finding(Bound(allowed.format)) if is_allowed else _nearest(ordinary, declared, allowed)
 

@@ -99,6 +99,14 @@ class Dot(Task):
             raise InputError(f"a dot product's length is from {step} to {MAX_LENGTH:,}{blocks}, not {length}")
         return parameters
 
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        words = (
+            f"Only rows of {self.length} products were tried. A kernel that sums longer rows in tiles "
+            "may keep fewer bits between them. To check that, give a --length of several tiles, such as 512."
+        )
+        return (words,) * (self.length == USUAL_LENGTH)
+
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
         """Each into float32, and into itself if it has 16 bits."""

@@ -53,7 +53,7 @@ class Allowance(NamedTuple):
 
     @classmethod
     def usual(cls, units: Iterable[Unit], a: AnyFormat, b: AnyFormat) -> "Allowance":
-        """That of the weakest unit that sums these formats into float32: 13 bits for FP8, as on Hopper."""
+        """The default: the bits of the weakest unit that sums these formats into float32, 13 for FP8."""
         float32 = builtin("float32")
         paths = filter(None, (unit.path(a, b, float32) for unit in units))
         bits = (kept_bits(path.accumulator, float32) for path in paths)
@@ -61,7 +61,7 @@ class Allowance(NamedTuple):
 
     @classmethod
     def named(cls, name: str, catalog: Catalog, a: AnyFormat, b: AnyFormat, to: Format) -> "Allowance":
-        """From --accumulator, which takes a format or a unit."""
+        """The allowance that --accumulator gives, by the name of a format or of a unit."""
         if unit := catalog.units.get(normal_name(name)):
             adds = unit.required_path(a, b, to).accumulator
             bits = kept_bits(adds, to)

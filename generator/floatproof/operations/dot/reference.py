@@ -26,6 +26,7 @@ from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, m
 from floatproof.operations.dot.sums import Stream, Sums, quietly
 from floatproof.operations.evidence import Evidence, Span, too_little
 from floatproof.operations.reference import Reference
+from floatproof.reports.causes import UNPROVED
 from floatproof.reports.schema import Example
 
 if TYPE_CHECKING:
@@ -34,8 +35,11 @@ if TYPE_CHECKING:
 NARROW = "narrow_accumulator"
 
 _CONFIRMED_PRODUCTS = 1 << 12
-_NO_COINCIDENCE = 64
-"""Each result that only a narrow unit gives confirms a bit at least. A fit has far fewer bits of choice."""
+_FEWEST_NARROW_RESULTS = 64
+"""Each result that only the narrow unit gives confirms at least one bit of the fit.
+
+The fit has far fewer than 64 bits of choice, so it cannot have been bent to match so many.
+"""
 _MAX_LENGTH_RUN_AGAIN = 256
 
 
@@ -46,14 +50,14 @@ class DotReference(Reference[Dots]):
     cases: Dots | None = None
     """A few, on which the array path is confirmed. None until it has seen the results."""
     rivals: dict[str, list[Accumulator]] = field(default_factory=dict, compare=False)
-    instead: Standard | None = None
+    wide_enough: Standard | None = None
     """What a narrow sum is held to. None where too few results show that it is narrow."""
 
     @property
     def standard(self) -> Standard:
         if self.task.parameters.unit:
             return Bits(self.task.accumulator)
-        return self.instead or self.finding.standard
+        return self.wide_enough or self.finding.standard
 
     @quietly
     def wrong(self, batch: Dots) -> Array:
@@ -73,13 +77,13 @@ class DotReference(Reference[Dots]):
             yield from (batch.sums for batch in islice(batches(), 1, None))
 
         finding, others = find(stream, task.declared, task.allowance), {}
-        if finding.adds and not finding.in_range:
+        if finding.adds and not finding.fitted_in_range:
             others = rivals(lambda: (sums.ordinary for sums in stream()), finding.adds)
         if first.origin and finding.is_met and not (task.parameters.unit or finding.is_narrow):
-            finding = _doubted(finding, first, stream)
-        instead = _in_place_of_narrow(finding, task.allowance, stream) if finding.is_narrow else None
+            finding = _for_a_capture(finding, first, stream)
+        wide_enough = _wide_enough(finding, task.allowance, stream) if finding.is_narrow else None
         cases = first[:: len(first) * task.length // _CONFIRMED_PRODUCTS + 1]
-        return [DotReference(task, finding, cases, others, instead)]
+        return [DotReference(task, finding, cases, others, wide_enough)]
 
     def golden(self) -> Iterator[tuple["DotReference", Dots]]:
         assert self.cases is not None
@@ -103,15 +107,16 @@ class DotReference(Reference[Dots]):
         )
 
     def _doubt(self, batch: Dots) -> Evidence:
-        """A few results can fit a narrow unit by chance."""
+        """The verdict `unproved`, where a few results may fit a narrow unit by chance."""
         parameters = self.task.parameters
-        if not self.finding.is_narrow or self.instead or parameters.unit or NARROW in parameters.allow:
+        if not self.finding.is_narrow or self.wide_enough or parameters.unit:
             return Evidence()
         words = (
             f"the results fit a narrow unit, which {self._description}. But they are too few to show that "
             "the sum is narrow. To decide, run the cases of `floatproof export --op dot`."
         )
-        return too_little(words, len(batch), "results", len(batch), parameters.allow)
+        allowed = (*parameters.allow, UNPROVED) if NARROW in parameters.allow else parameters.allow
+        return too_little(words, len(batch), "results", len(batch), allowed)
 
     @quietly
     def examples(self, sample: Dots) -> Iterator[tuple[Dots, Example]]:
@@ -190,6 +195,8 @@ class DotReference(Reference[Dots]):
             fields["behaviour"] = wording.measured(adds)
             if self.rivals and (doubts := wording.doubts(self.rivals, self.task.length)):
                 fields["behaviour"]["cannot_tell_apart"] = doubts
+        elif isinstance(finding.standard, Bound) and not evidence.groups:
+            fields["behaviour"] = {"bound": finding.standard.in_numbers(self.task.to, self.task.length)}
         if (found := named(evidence))["cause"]:
             return fields | found
         if evidence.groups and finding.is_met and isinstance(finding.standard, Bound):
@@ -201,18 +208,29 @@ class DotReference(Reference[Dots]):
         return fields
 
 
-def _in_place_of_narrow(finding: Finding, allowed: Allowance, stream: Stream) -> Standard | None:
-    """The allowed bound. Random operands may all stay within it, and are then held to the unit, widened."""
+def _wide_enough(finding: Finding, allowed: Allowance, stream: Stream) -> Standard | None:
+    """The standard that a narrow sum misses, or None if too few results show that.
+
+    That is the allowed bound. Random operands may all stay within it. They are then held to the fitted unit,
+    with as many bits as it should have.
+    """
     if not meets(stream, Bound(allowed.format)):
         return Bound(allowed.format)
     if not finding.adds:
         return None
     wider = Values(allowed.widened(finding.adds))
-    return wider if sum(int((~wider.accepts(sums)).sum()) for sums in stream()) >= _NO_COINCIDENCE else None
+    return (
+        wider
+        if sum(int((~wider.accepts(sums)).sum()) for sums in stream()) >= _FEWEST_NARROW_RESULTS
+        else None
+    )
 
 
-def _doubted(finding: Finding, first: Dots, stream: Stream) -> Finding:
-    """A capture may have none of the cases that leave no room for error, and a narrow bound hides much."""
+def _for_a_capture(finding: Finding, first: Dots, stream: Stream) -> Finding:
+    """A stricter finding for a capture, which may lack the cases that leave no room for error.
+
+    Raises InputError if a result of zeros would pass too.
+    """
     standard = finding.standard
     if isinstance(standard, Bound) and not standard.format.holds(FLOAT32):
         model = diagnose(first, Bound(FLOAT32), miscounts)

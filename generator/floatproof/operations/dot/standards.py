@@ -7,6 +7,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import MIN_FRACTION_BITS, Accumulator
+from floatproof.operations.codes import percent_text
 from floatproof.operations.dot.sums import Stream, Sums
 
 
@@ -57,6 +58,14 @@ class Bound:
             rounded = np.abs(sums.exact - sums.c) + np.abs(sums.exact) + 2 * error
             error += (2 * float(sums.to.min_positive)) + (float(sums.to.epsilon) * rounded)
         return np.where(sums.cannot_round(self.format), 0, error)
+
+    def in_numbers(self, to: Format, length: int) -> str:
+        """The bound for a row whose terms are all normal, for the output of a pass."""
+        share = percent_text((1 + float(self.format.epsilon)) ** (length + 1) - 1)
+        words = f"{share} of the sum of the terms' magnitudes, and 0 where no partial sum needs rounding"
+        if to.holds(self.format):
+            return words
+        return f"{words}. Rounding to {to.name}, before and after c is added, may add one ulp each time."
 
     def accepts(self, sums: Sums) -> Array:
         is_within = (np.abs(sums.got - sums.exact) <= self.tolerance(sums)) & ~sums.is_special

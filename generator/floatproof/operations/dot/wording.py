@@ -1,11 +1,9 @@
 """An accumulator in words."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, Accumulator, Exponents, Path
+from floatproof.operations.codes import ranges_text
 from floatproof.operations.dot.precision import kept_bits, running_bits
 
 _ROUNDINGS = {
@@ -133,12 +131,3 @@ def doubts(rivals: dict[str, list[Accumulator]], length: int) -> str:
     if len(rivals["c_last"]) > 1:
         found.append("c first or last")
     return "; ".join(found)
-
-
-def ranges_text(numbers: Sequence[int]) -> str:
-    runs = [
-        [number for _, number in run]
-        for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
-    ]
-    texts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return ", ".join(texts[:_SHOWN]) + (" and others" if len(texts) > _SHOWN else "")

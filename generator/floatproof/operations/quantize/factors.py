@@ -62,7 +62,10 @@ def element_model(reference: "QuantizerReference", sample: Blocks) -> Model | No
         level = level_of(sample)
         if level.wrong.sum() < _FEWEST_WRONG_ELEMENTS or not (fit := _fitted(level, level.judged, sample)):
             return None
-    words = f"it has a wrong factor: each element is {_shortest(*fit.range):g} times x / scale"
+    factor = _shortest(*fit.range)
+    words = (
+        f"its elements lean one way, as under a wrong factor: each comes from about {factor:g} * x / scale"
+    )
     model = Model("elements", {"scale_off_by_constant": words}, partial(_unexplained, level_of, fit.gives))
     return None if model.wrong(sample).any() else model
 
@@ -195,7 +198,7 @@ class _Factor(NamedTuple):
 
 
 def _fitted(level: _Level, rows: Array, sample: Blocks) -> _Factor | None:
-    """The factors that give all these numbers with the fewest roundings, unless 1 is among them."""
+    """The range of factors that gives these rows of the level, or None if rounding alone could give them."""
     source, in_float32 = sample.task.source, (FLOAT32, 2 * _NARROW_ROUNDINGS)
     attempts = [(rows, *in_float32)]
     if level.format.holds(FLOAT32):

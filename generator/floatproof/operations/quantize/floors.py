@@ -32,7 +32,7 @@ def largest_amax_floor(format: ScaledFormat) -> float:
 
 
 def largest_scale_floor(format: ScaledFormat) -> float:
-    """The same for a block's scale, where a tensor scale stands over it. For NVFP4 it is torchao's, 2^-6."""
+    """The largest declared floor of a block's scale under a tensor scale. For NVFP4 it is torchao's, 2^-6."""
     return _largest_floor(format, tuple(format.recipes.values()))
 
 

@@ -113,8 +113,11 @@ class Quantizing(BlockTask):
 class Quantize(Quantizing):
     method = "quantize"
     batch_type = Blocks
-    caveats = ("Shapes were not tried: each block was a contiguous row. For whole tensors, add --tensors.",)
     to: BlockFormat
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return ("Shapes were not tried: each block was a contiguous row. For whole tensors, add --tensors.",)
 
     @classmethod
     def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:

@@ -93,9 +93,13 @@ class QuantizerReference(Reference[Blocks]):
         # Few elements underflow or saturate, and those may have models of their own.
         ranks = compared.codes & element.rank_mask
         at_ends = (any_in_row(compared.wrong_lanes & end) for end in (ranks <= 1, ranks >= element.max_rank))
-        return np.unique(
-            np.concatenate([spread(rows) for rows in (*compared.wrong_parts(blocks).values(), *at_ends)])
-        )
+        chosen = [spread(rows) for rows in (*compared.wrong_parts(blocks).values(), *at_ends)]
+        # A floor shows in the smallest scale, even if that is right, and views may have a floor of their own.
+        usable = blocks.has_scale & np.isfinite(blocks.amax) & (blocks.scale_values > 0)
+        for rows in (np.flatnonzero(usable & (blocks.is_view == is_view)) for is_view in (False, True)):
+            by_size = rows[np.lexsort((blocks.amax[rows] == 0, blocks.scale_values[rows]))]
+            chosen += [by_size[:1], by_size[-1:]]
+        return np.unique(np.concatenate(chosen))
 
     def examples(self, sample: Blocks) -> Iterator[tuple[Blocks, Example]]:
         return ((one, example) for one, _, example in examples(self, sample))

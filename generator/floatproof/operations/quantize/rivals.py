@@ -1,4 +1,4 @@
-"""Who else may accept a quantizer that the vectors' rules do not: a declared recipe, or the slack."""
+"""If no standard scale rule matches a quantizer, tries the libraries' recipes, and then the slack."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace

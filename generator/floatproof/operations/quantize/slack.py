@@ -10,12 +10,13 @@ from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Family
 from floatproof.exact.blocks import second_level
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST, largest_element
-from floatproof.operations.codes import is_code
+from floatproof.operations.codes import is_code, percent_text
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.quantize import floors
 from floatproof.operations.quantize.batch import Blocks
@@ -37,9 +38,9 @@ _TRUNCATE = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
 @dataclass(frozen=True, eq=False)
 class Slack:
-    """Around the scales and elements of one exact recipe. Without a precision, only the floor is allowed.
+    """The differences from one exact recipe that rounding and a floor can explain.
 
-    Around a formula from --scale-rule, it allows other elements, and no other scales.
+    Without a precision, only the floor is allowed. Under a --scale-rule formula, only elements may differ.
     """
 
     scaling: Scaling
@@ -52,7 +53,7 @@ class Slack:
     """That of every block of zeros."""
 
     def fitted(self, batches: Callable[[], Iterable[Blocks]]) -> Self:
-        """With the floors that the outputs show, if those are no larger than a declared recipe's."""
+        """This slack, with the floors that the outputs show, unless a floor is too large to pass."""
         block = self.scaling.block
         orders = Orders(self.precision) if self.precision and not self.precision.holds(FLOAT32) else None
         if self.scaling.recipe.is_formula:
@@ -117,19 +118,24 @@ class Slack:
         )
 
     def is_certain(self, blocks: Blocks) -> Array:
-        """The lanes whose quotient every order puts on the same side of each element and each tie."""
-        element = self.scaling.block.element
+        """The lanes whose quotient every order puts on the same side of each element and each tie.
+
+        A faulty float32 kernel may round its quotient to a 16-bit type first. TF32 has the ties of those too.
+        """
+        is_wide = self.precision and self.precision.holds(FLOAT32)
+        formats = [self.scaling.block.element, *[builtin("tf32")] * bool(is_wide)]
         with np.errstate(all="ignore"):
             low, high = replace(self, orders=None)._quotient_bounds(
                 blocks, np.ones(blocks.inputs.shape, bool)
             )
-            same = [
-                nearest_codes(low, element, mode) == nearest_codes(high, element, mode)
-                for mode in (CAST, _TRUNCATE)
-            ]
-            return np.asarray(
-                (same[0] & same[1]).reshape(blocks.inputs.shape) & ~self.is_fragile(blocks)[:, None]
+            same = np.logical_and.reduce(
+                [
+                    nearest_codes(low, format, mode) == nearest_codes(high, format, mode)
+                    for format in formats
+                    for mode in (CAST, _TRUNCATE)
+                ]
             )
+            return np.asarray(same.reshape(blocks.inputs.shape) & ~self.is_fragile(blocks)[:, None])
 
     def near_ties(self, blocks: Blocks, excused: Array) -> int:
         """Of the excused elements, those that a tie accounts for."""
@@ -159,14 +165,14 @@ class Slack:
         block, recipe = self.scaling.block, self.scaling.recipe
         if not self.precision:
             return f"by the rule {recipe.name}, with a floor. Each scale must be that rule's, or the floor."
-        percent = np.format_float_positional(100 * self.error, 2, fractional=False, trim="-")
-        elements = f"Each element must be within {percent}% of x / scale before it is rounded."
+        percent = percent_text(self.error)
+        elements = f"Each element must be within {percent} of x / scale before it is rounded."
         if self.orders:
             elements += f" Some order of operations in {self.precision.name} must give each result."
         if recipe.is_formula:
             return f"by the formula. Each scale must be the formula's, bit for bit. {elements}"
         ideal = f"amax / {self.largest:g}" + " / tensor scale" * bool(block.tensor_scale)
-        scales = f"Each scale must be the floor, or within {percent}% of {ideal} before it is rounded."
+        scales = f"Each scale must be the floor, or within {percent} of {ideal} before it is rounded."
         return f"by a bound, since no recipe gives every bit. {scales} {elements}"
 
     @property
@@ -175,12 +181,12 @@ class Slack:
 
     @property
     def least(self) -> float:
-        """The most by which rounding a subnormal can change it."""
+        """The largest error of rounding a subnormal to the precision."""
         return float(self.precision.min_positive) if self.precision else 0
 
     @property
     def error(self) -> float:
-        """Relative, after the most roundings that any order has."""
+        """The largest relative error of a scale or a quotient, in the order with the most roundings."""
         levels = 2 if self.scaling.block.tensor_scale else 1
         unit = float(self.precision.epsilon) / 2 if self.precision else 0
         return (1 + unit) ** (levels * _ROUNDINGS_A_LEVEL + _FURTHER_ROUNDINGS) - 1
@@ -193,7 +199,10 @@ class Slack:
         if block.tensor_scale:
             is_tiny = blocks.multiplier * float(block.scale.min_positive) < _FLOAT32.tiny
         else:
-            is_tiny = blocks.amax / self.largest < max(float(_FLOAT32.tiny), self.least)
+            is_tiny = blocks.amax / self.largest < _FLOAT32.tiny
+            # In float16, E5M2's scale underflows for an amax of 0.001. Losing that is no matter of rounding.
+            is_subnormal = blocks.amax < float(self.precision.min_normal or 0)
+            is_tiny |= is_subnormal & (blocks.amax / self.largest < self.least)
         return np.asarray(is_tiny & (blocks.amax > 0))
 
     def _tensor_bounds(self, amax: Array) -> Bounds:
@@ -254,8 +263,13 @@ class Slack:
                 got, blocks.amax, (self.largest,), block.scale, divides
             )
         # A scale that may round to zero may be replaced by any other.
-        is_free = (blocks.amax == 0) | (low == 0) | self.is_fragile(blocks)
-        return np.asarray(blocks.has_valid_scale & (is_free | is_within))
+        is_within |= low == 0
+        if self.orders and not block.tensor_scale:
+            # Zero itself loses the block, which only the stored format can excuse.
+            is_within &= (got > 0) | (
+                rounded(blocks.amax / self.largest * (1 - self.error), block.scale, CAST) == 0
+            )
+        return np.asarray(blocks.has_valid_scale & (is_within | (blocks.amax == 0) | self.is_fragile(blocks)))
 
     def _quotient_bounds(self, blocks: Blocks, lanes: Array) -> Bounds:
         """The range of x / scale, for the chosen lanes, one after another."""

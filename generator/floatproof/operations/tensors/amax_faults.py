@@ -11,9 +11,8 @@ from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.tiling import Tiling
 from floatproof.catalog.block import FLOAT32, Extent
 from floatproof.exact.blocks import second_level
-from floatproof.operations.codes import low_bit_values
+from floatproof.operations.codes import low_bit_values, ranges_text
 from floatproof.operations.diagnosis import Model
-from floatproof.operations.dot.wording import ranges_text
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.quantize.slack import Slack
 from floatproof.operations.tensors.batch import Runs, Tensors, scales_of
@@ -31,7 +30,7 @@ class _Scales(NamedTuple):
     error: float
 
     def largest(self, values: Array) -> Array:
-        """In each block."""
+        """The largest of these values in each block."""
         for axis, side in enumerate(self.extent):
             length = values.shape[axis]
             values = np.maximum.reduceat(values, np.arange(0, length, side or length), axis)
@@ -69,7 +68,7 @@ _AMAXES: list[tuple[int | None, Callable[[_Scales], Array]]] = [
 
 
 def amax_model(reference: QuantizerReference, part: str, sample: Tensors) -> Model | None:
-    """One that gives every scale, or every tensor scale, of each tensor in which some are wrong."""
+    """A wrong way to take amax that gives all the scales, or tensor scales, of each wrong tensor."""
     slack = reference.slack or Slack(reference.scaling, None if sample.task.to.is_mx else FLOAT32)
     floor = slack.largest_floor(part)
 
@@ -97,13 +96,19 @@ def amax_model(reference: QuantizerReference, part: str, sample: Tensors) -> Mod
         if (axis != 0 or part != "scale" or sample.task.to.extent.rows != 1) and gives(amax_of, sample):
             words = _NO_ABS
             if axis is not None:
-                tensor = wrong_tensors(sample)[0]
-                with np.errstate(all="ignore"):
-                    missed = np.flatnonzero(_scales(reference, part, sample, tensor).missed(axis)).tolist()
-                which = f"{('row', 'column')[axis]}{'s' * (len(missed) > 1)} {ranges_text(missed)}"
-                words = f"its amax leaves out some values: in a {shape_text(tensor.shape)} tensor, {which}"
+                words = _missed_text(_scales(reference, part, sample, wrong_tensors(sample)[0]), axis)
             return Model(part, {"wrong_amax": words}, partial(_refuted, partial(gives, amax_of)))
     return None
+
+
+def _missed_text(scales: _Scales, axis: int) -> str:
+    """Where the values lie that amax left out. One value shows neither a whole row nor a whole column."""
+    with np.errstate(all="ignore"):
+        rows, columns = missed = [np.flatnonzero(scales.missed(each)).tolist() for each in (0, 1)]
+    which = f"{('row', 'column')[axis]}{'s' * (len(missed[axis]) > 1)} {ranges_text(missed[axis])}"
+    if len(rows) == len(columns) == 1:
+        which = f"the value in row {rows[0]}, column {columns[0]}"
+    return f"its amax leaves out some values: in a {shape_text(scales.values.shape)} tensor, {which}"
 
 
 def _refuted(gives: Callable[[Tensors], bool], batch: Tensors) -> Array:

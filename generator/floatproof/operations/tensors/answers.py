@@ -112,7 +112,9 @@ def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[A
     if task.parameters.shape or of_one_shape:
         shapes = [of_values := table_shape(task)]
     tensors = [cases.ordinary(task, shape) for shape in dict.fromkeys(shapes)]
-    tensors += [one for one in cases.value_cases(task, of_values) if one.why not in ("nan", "infinity")]
+    tensors += [
+        one for one in cases.value_cases(task, of_values) if one.why not in ("flat", "nan", "infinity")
+    ]
     return [answered(task, task.recipe, tensor) for tensor in tensors]
 
 

@@ -23,6 +23,7 @@ WHY = {
     "huge": "Blocks up to the largest value of the source, or of float32.",
     "outlier": "One value in each block is far larger than the others.",
     "ties": "Elements at and beside each tie, under scales that are powers of two and scales that are not.",
+    "flat": "Blocks whose values are all equal, are equal but for their signs, or are all zero but one.",
     "nan": "A NaN among finite values.",
     "infinity": "An infinity among finite values.",
     "blocks": "The cases of a check of single blocks.",
@@ -35,13 +36,13 @@ def ordinary(task: "QuantizeTensor", shape: Shape) -> Tensor:
     return Tensor(_Filler(task, shape).codes(), "shape")
 
 
-def with_peaks_in_turn(task: "QuantizeTensor", shape: Shape, first: int | None = None) -> Tensor:
+def with_peaks_in_turn(task: "QuantizeTensor", shape: Shape, peak: Shape | None = None) -> Tensor:
     """Ordinary values, whose blocks have their largest value in one column after another.
 
-    In 512 rows of 512, each column holds the amax of some row. So an amax that skips a column shows.
-    The first block peaks at the index `first`. Without that, it peaks in any ragged tail.
+    In 1,152 rows of 1,024, each column holds the amax of some row. So an amax that skips a column shows.
+    The first block peaks in its last value, and the next in its first. `peak` is the place in a lone block.
     """
-    return Tensor(_Filler(task, shape, in_turn=True, first=first).codes(), "shape")
+    return Tensor(_Filler(task, shape, in_turn=True, peak=peak).codes(), "shape")
 
 
 def value_cases(task: "QuantizeTensor", shape: Shape, in_brief: bool = False) -> Iterator[Tensor]:
@@ -68,6 +69,12 @@ def value_cases(task: "QuantizeTensor", shape: Shape, in_brief: bool = False) ->
     outliers = np.where(filler.is_peak, filler.fractions, filler.fractions / 1000)
     yield Tensor(filler.codes(None, outliers), "outlier")
     yield from (Tensor(_ties(task, filler, amax), "ties") for amax in (_steady(task, filler), filler.amax))
+    flat = (
+        filler.spread(np.where(filler.draws(7, filler.amax.shape) % 2, 1, -1)),
+        signs,
+        signs * filler.is_peak,
+    )
+    yield from (Tensor(filler.codes(None, fractions), "flat") for fractions in flat)
     for why, code in (("nan", source.nan_code()), ("infinity", source.max_rank + 1)):
         codes = filler.codes()
         codes[shape[0] // 2, shape[1] // 2] = code
@@ -92,7 +99,7 @@ class _Filler:
     """Arbitrary values for one shape, the same on every machine: fractions of each block's amax."""
 
     def __init__(
-        self, task: "QuantizeTensor", shape: Shape, in_turn: bool = False, first: int | None = None
+        self, task: "QuantizeTensor", shape: Shape, in_turn: bool = False, peak: Shape | None = None
     ) -> None:
         self._source, self._shape = task.source, shape
         grid = task.to.extent.counts(shape)
@@ -104,6 +111,9 @@ class _Filler:
         of_blocks = self.draws(0, grid)
         exponents = (of_blocks % 13).astype(np.int32) - 3
         self.amax = np.ldexp(1 + _fraction(of_blocks), exponents) * (task.multiplier or 1)
+        if in_turn and task.to.tensor_scale:
+            # Of many blocks, several are near the largest. Then a tensor scale could miss one unseen.
+            self.amax[-1, -1] = 2 * self.amax.max()
 
         # A third of the blocks peak in their last value, which is the one that a faulty loop leaves out.
         peaks = []
@@ -112,10 +122,11 @@ class _Filler:
             room = np.minimum(span, length - starts)
             anywhere = (self.draws(4 + axis, grid) >> 1).astype(np.int64) % room
             places = np.where((of_blocks >> 8) % 3 == 0, room - 1, anywhere)
-            if in_turn:
-                usual = anywhere[0, 0] if length.bit_count() == 1 else -1
-                turns = np.indices(grid).sum(axis=0) * (span // (sum(grid) - 1) | 1)
-                places = ((usual if first is None else first) + turns) % room
+            if peak:
+                places[:] = peak[axis]
+            elif in_turn and (grid != (1, 1) or length.bit_count() > 1):
+                turns = np.indices(grid).sum(axis=0)
+                places = np.where(turns, (turns - 1) * (span // (sum(grid) - 1) | 1), -1) % room
             peaks.append(starts + places)
         self.is_peak = np.zeros(shape, bool)
         self.is_peak[tuple(peaks)] = True

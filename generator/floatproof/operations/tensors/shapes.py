@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
-from floatproof.catalog.block import Extent
+from floatproof.catalog.block import WHOLE, Extent
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.tensors.tensor import Shape
 
@@ -14,10 +14,20 @@ MAX_ASKED = 1 << 26
 """The most values in all the shapes of --shape."""
 
 _ALIGNMENT = 128
-_ROUND = ((512, 512), (128, 1024))
+_ROUND = ((512, 256), (128, 1024))
+_LARGE = (1152, 1024)
+"""Over 2^20 values, in more than 1,024 rows and more than 8 tiles of 128 rows."""
+_HEIGHTS = (5121, 1023, 257)
+_OF_MODELS = ((5, 7168), (5, 5120), (17, 3072))
+"""Widths of real models that are no powers of two, in more rows than one block of threads takes."""
 _MAX_SMALL = 1 << 19
 _MAX_MULTIPLE = 1 << 14
-_WIDTHS = tuple(1 << power for power in range(14, 7, -1))
+_WIDTHS = tuple(1 << power for power in range(8, 15))
+_MAX_FIRST = 1 << 23
+_BUDGET = 1 << 21
+"""The most values in the wide shapes after the first, and in the tall ones."""
+_PEAKED = 256
+_TILE_EDGES = (0, 31, 32, 63, 64, 127, 128, 255)
 _SIDE = r"\s*([1-9][0-9]{0,8})\s*"
 
 
@@ -53,7 +63,7 @@ class ShapePlan(NamedTuple):
     def viewed(self) -> list[Shape]:
         """The shapes that are also tried as views, the smallest first."""
         width = self.extent.columns or 32
-        shapes = [(2, width), (3, 2 * width + 1), (33, 2 * width), (257, 3), (2, 1025)]
+        shapes = [(2, width), (3, 2 * width + 1), (33, 2 * width), (257, 3), (2, 1025), (2, 4097)]
         return _by_size([*self._declared([*shapes, (_ALIGNMENT, _ALIGNMENT)]), self.roomy])
 
     @property
@@ -64,24 +74,38 @@ class ShapePlan(NamedTuple):
         return _by_size([*self._declared([*product(*self.sides()), *ragged]), *self.viewed])
 
     def wide(self, taken: Collection[Shape]) -> list[Shape]:
-        """A few rows, with widths on both sides of each power of two up to 16,384, the widest first."""
-        rows, step = _least(taken, 0, 3), _step(taken, 1)
-        widths = (_rounded_up(width + side * step, step) for width in _WIDTHS for side in (1, 0, -1))
-        return [(rows, width) for width in dict.fromkeys(widths) if width > 0]
+        """A few rows, with widths at and on both sides of each power of two up to 16,384.
+
+        If the target needs many rows, not all are cheap enough. The widest and the powers of two go first.
+        """
+        step = steps(taken)[1]
+        beside = [width + side for side in (step, -step) for width in _WIDTHS if width + side > 0]
+        shapes = [(3, _WIDTHS[-1] + step), *((3, width) for width in _WIDTHS), *_OF_MODELS]
+        shapes += [(2, width) for width in beside if width <= _WIDTHS[-1]]
+        shapes = [(_least(taken, 0, rows), columns) for rows, columns in shapes]
+        return _series(_in_multiples(shapes, (1, step)))
 
     def tall(self, taken: Collection[Shape]) -> list[Shape]:
-        """A few columns, with up to several thousand rows, the tallest first."""
-        columns, step = _least(taken, 1, 32), _step(taken, 0)
-        heights = (_rounded_up(rows, step) for rows in (5121, 2048, 1023, 257))
-        return [(rows, columns) for rows in dict.fromkeys(heights)]
+        """Up to several thousand rows of a few columns, and one shape that is both tall and wide."""
+        shapes = [(rows, _least(taken, 1, 32)) for rows in _HEIGHTS]
+        return _series(_in_multiples([_LARGE, *shapes], steps(taken)))
+
+    def peaks(self, taken: Collection[Shape]) -> list[tuple[Shape, Shape]]:
+        """Shapes with a place for the amax, where one scale covers the tensor and so shows only one place.
+
+        The place is each of the first 256 columns, and each row at the edge of a tile.
+        """
+        if self.extent != WHOLE:
+            return []
+        ((rows, columns),) = _in_multiples([(_PEAKED, _least(taken, 1, 32))], steps(taken))
+        places = [((rows, columns), (row, row % columns)) for row in _TILE_EDGES]
+        if (1, _ALIGNMENT) in taken:
+            places += [((1, _PEAKED), (0, column)) for column in range(_PEAKED)]
+        return places
 
     def _declared(self, shapes: Iterable[Shape]) -> list[Shape]:
         """Each with its sides rounded up to what the target takes, unless that makes it large."""
-        rounded = [
-            (_rounded_up(rows, self.multiple[0]), _rounded_up(columns, self.multiple[1]))
-            for rows, columns in shapes
-        ]
-        return [shape for shape in rounded if math.prod(shape) <= _MAX_SMALL]
+        return [shape for shape in _in_multiples(shapes, self.multiple) if math.prod(shape) <= _MAX_SMALL]
 
     def _in_whole_blocks(self, shape: Shape) -> Shape:
         rows, columns = (
@@ -91,14 +115,25 @@ class ShapePlan(NamedTuple):
         return rows, columns
 
 
-def common_multiple(shapes: Collection[Shape]) -> Shape:
-    """The largest rows and columns that divide those of every shape."""
-    return math.gcd(*(rows for rows, _ in shapes)), math.gcd(*(columns for _, columns in shapes))
+def steps(taken: Collection[Shape]) -> Shape:
+    """What the rows and the columns of these shapes are multiples of. A side of 1 often has its own path."""
+    rows, columns = (math.gcd(*(shape[axis] for shape in taken if shape[axis] > 1)) or 1 for axis in (0, 1))
+    return rows, columns
 
 
-def _step(taken: Collection[Shape], axis: int) -> int:
-    """What the target's sides are multiples of. A side of 1 often has a path of its own."""
-    return math.gcd(*(shape[axis] for shape in taken if shape[axis] > 1)) or 1
+def _in_multiples(shapes: Iterable[Shape], multiple: Shape) -> list[Shape]:
+    return [(_rounded_up(rows, multiple[0]), _rounded_up(columns, multiple[1])) for rows, columns in shapes]
+
+
+def _series(shapes: Iterable[Shape]) -> list[Shape]:
+    """The first shape, and then each further one that still fits in the budget. None is huge."""
+    chosen: list[Shape] = []
+    budget = _BUDGET
+    for shape in dict.fromkeys(shapes):
+        if math.prod(shape) <= (budget if chosen else _MAX_FIRST):
+            budget -= math.prod(shape) if chosen else 0
+            chosen.append(shape)
+    return chosen
 
 
 def _least(taken: Collection[Shape], axis: int, wanted: int) -> int:

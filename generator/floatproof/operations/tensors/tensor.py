@@ -21,6 +21,8 @@ VIEWS: dict[str, Callable[[int, int], tuple[int, int]]] = {
 }
 """From a shape to the steps between rows and between columns, in elements."""
 _FILLER = 1000.0
+_OFFSET = 64
+"""A view starts so many values into its memory, which keeps it as aligned as a kernel may expect."""
 
 
 class Outputs(NamedTuple):
@@ -65,9 +67,9 @@ class Tensor:
             return self.inputs.copy()
         steps = VIEWS[self.view](*self.shape)
         reaches = [step * (length - 1) for step, length in zip(steps, self.shape, strict=True)]
-        size = sum(map(abs, reaches)) + self.inputs.size + 1
+        size = sum(map(abs, reaches)) + self.inputs.size + _OFFSET + 1
         buffer = np.full(size, filler(source), self.inputs.dtype)
-        start = -sum(reach for reach in reaches if reach < 0)
+        start = _OFFSET - sum(reach for reach in reaches if reach < 0)
         strides = [step * buffer.itemsize for step in steps]
         view: Array = np.ndarray(self.shape, buffer.dtype, buffer, start * buffer.itemsize, strides)
         view[:] = self.inputs

@@ -9,7 +9,6 @@ import pickle
 import re
 import struct
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from itertools import product
@@ -65,7 +64,7 @@ class PrintedColumn:
 
     def __init__(self, format: Format) -> None:
         self.format, self.digits = format, 1
-        self._decimals: Counter[int | None] = Counter()
+        self._decimals: set[int] = set()
 
     def read(self, cell: str) -> int | None:
         """The bits of the nearest float64, or an integer's code. None if the cell is no such number."""
@@ -80,7 +79,7 @@ class PrintedColumn:
             # Python prints the float16 65504 as 65500.0, which has three digits.
             digits = (before + after) if after not in ("", "0") else before.rstrip("0")
             self.digits = max(self.digits, len(digits.lstrip("0")))
-            self._decimals[None if exponent else len(after)] += 1
+            self._decimals.add(len(after) - int(exponent or 0))
         elif not _SPECIAL.fullmatch(cell):
             return None
         return int.from_bytes(struct.pack("<d", float(cell)), "little")
@@ -123,25 +122,25 @@ class PrintedColumn:
         )
 
     def _doubt(self, sizes: Array) -> Array:
-        """Half of the column's last digit. A cell may be shorter, since `%g` drops zeros at the end."""
-        if self.digits >= _FLOAT64_DIGITS:
-            last = np.zeros(sizes.shape)
-        else:
-            with np.errstate(divide="ignore"):
-                last = 10.0 ** (np.floor(np.log10(sizes)) + 1 - self.digits)
-        if self._fixed_decimals is not None:
-            last = np.maximum(last, 10.0**-self._fixed_decimals)
-        return np.asarray(last * (0.5 + 1e-6))
+        """Half of the column's last digit. A cell may be shorter, since `%g` drops zeros at the end.
 
-    @property
-    def _fixed_decimals(self) -> int | None:
-        """As `%.6f` and `round(x, 6)` print: most cells have so many decimals, and none has more."""
-        most = max((count for count in self._decimals if count is not None), default=0)
-        return most if 2 * self._decimals[most] > self._decimals.total() else None
+        `%.6g` keeps so many significant digits, and `%.6f` so many decimals. A column seldom shows which of
+        them printed it, so the larger doubt counts.
+        """
+        is_aligned = len(self._decimals) == 1
+        if self.digits >= _FLOAT64_DIGITS and not is_aligned:
+            return np.zeros(sizes.shape)
+        with np.errstate(divide="ignore"):
+            last = 10.0 ** (np.floor(np.log10(sizes)) + 1 - self.digits) * (self.digits < _FLOAT64_DIGITS)
+        last = np.maximum(last, 10.0 ** -max(self._decimals | {0}))
+        if self.digits >= self.digits_needed - 1 and not is_aligned:
+            # Among the shortest texts that read back, which seldom need the last digit, 0.0 is zero.
+            last[sizes == 0] = 0
+        return np.asarray(last * (0.5 + 1e-6))
 
     def too_few_digits(self, title: str) -> str:
         has = f"up to {self.digits} significant digits"
-        if decimals := self._fixed_decimals:
+        if len(self._decimals) == 1 and (decimals := max(self._decimals)) > 0:
             has = f"{decimals} decimals"
         needs = f"{self.format.name} needs {self.digits_needed} significant digits"
         return f"{title.capitalize()} has {has}, and {needs}."

@@ -21,7 +21,8 @@ from floatproof.targets.snippets import dtype_of, python_snippet, variable
 # A copy to a device would make a view contiguous, so all the memory goes, and the view is made again there.
 _VIEW_ON_DEVICE = (
     "torch.from_numpy(x if x.base is None else x.base).view(torch.{dtype}).to({device!r})"
-    ".as_strided(x.shape, [stride // x.itemsize for stride in x.strides])"
+    ".as_strided(x.shape, [stride // x.itemsize for stride in x.strides], "
+    "0 if x.base is None else (x.ctypes.data - x.base.ctypes.data) // x.itemsize)"
 )
 _ON_DEVICE = (
     "torch.empty_strided({name}.shape, [stride // {name}.itemsize for stride in {name}.strides], "
