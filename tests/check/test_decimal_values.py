@@ -70,6 +70,12 @@ def test_a_zero_among_values_with_all_their_digits_is_zero(printed, tmp_path):
     assert (status, result["checked"]) == (0, 300)
 
 
+def test_a_fault_is_named_though_the_inputs_have_few_digits(tmp_path):
+    x = np.random.default_rng(0).standard_normal(2000).astype("f")
+    lines = map("{:.4f} {:.9e}".format, x, (x.view("u4") & 0xFFFF0000).view("f"))
+    assert verified(tmp_path, lines, "--from", "f32", "--to", "bf16")[1]["cause"] == "truncation"
+
+
 def test_an_output_needs_its_digits_too(tmp_path):
     (tmp_path / "log.txt").write_text("0.123456791 0.12\n0.987654328 0.99\n")
     assert "too few to tell" in refusal("verify", "log.txt", "--from", "f32", "--to", "f16", cwd=tmp_path)
@@ -102,6 +108,8 @@ def test_a_tensor(tmp_path):
     ("text", "message"),
     [
         ("1.5,38", "--values"),
+        ("-11.2584 -96\n1.53 1.5", "--values"),
+        ("1 1\n448 448", "--values"),
         ("0.100000001,0.100000001", "0.100000001 is no value of float8_e4m3fn"),
         ("1.5,1.5\n3f800000,38", "log.txt:2: the input '3f800000' is not a value in decimal"),
         ("input;output\n1.5;1.5\n2,5;2,5", "no comma"),

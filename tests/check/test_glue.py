@@ -44,7 +44,7 @@ def test_init_starts_from_a_torch_quantizer(tmp_path):
     assert "pytest test_quantizer.py" in floatproof("init", "torch", cwd=tmp_path).stdout
     status, (result,) = checked("profile.yaml", cwd=tmp_path)
     assert (status, result["scale_rule"]) == (0, ["vllm_group"])
-    testing = [sys.executable, "-m", "pytest", "-q", "-k", "bfloat16", "test_quantizer.py"]
+    testing = [sys.executable, "-m", "pytest", "-q", "test_quantizer.py"]
     done = subprocess.run(testing, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "1 passed" in done.stdout, done.stdout
 
@@ -109,3 +109,22 @@ def test_a_c_function_may_have_the_name_of_our_variables(name, suffix, tmp_path)
         f"{compiler} again.{suffix} && ./a.out", shell=True, cwd=tmp_path, text=True
     )
     assert shown.split() == [result["examples"][0]["got"]]
+
+
+def cast(x):
+    return chopped(x)
+
+
+def test_the_baseline_of_a_profile_serves_for_its_function(baseline, tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "conversions: [{from: float32, to: bfloat16, target: 'lib.py:cast', array: true}]"
+    )
+    floatproof("check", "p.yaml", "--write-baseline", "p.json", cwd=tmp_path)
+    assert assert_conforms(cast, *BF16, array=True, baseline=tmp_path / "p.json").results[0].verdict == "fail"
+    with pytest.raises(AssertionError, match="a new deviation"):
+        assert_conforms(chopped, *BF16, array=True, baseline=tmp_path / "p.json")
+
+
+def test_a_torch_function_without_a_device_is_told_so():
+    (result,) = check(lambda x: x.float(), "float32", "e4m3fn_row").results
+    assert result.verdict == "error" and "--device cpu" in result.detail

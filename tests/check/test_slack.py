@@ -117,6 +117,11 @@ RIGHT = {
         scales=lambda self, a: self.clamp(bf(bf(a / 6) / self.tensor)).astype(E4M3).astype(F32),
         divide=lambda self, x, s, a: bf(x / bf(s * self.tensor)),
     ),
+    "nvfp4 from the tensor's amax": nvfp4(
+        "bfloat16",
+        derive=lambda _, a: least(a) / F32(2688),
+        scales=lambda self, a: self.clamp(bf(bf(a / bf(self.tensor * 2688)) * 448)).astype(E4M3).astype(F32),
+    ),
     "the largest declared floor": fp8(
         GROUPS, scales=scale_of(lambda a: np.maximum(a, F32(2**-9)) * F32(1 / 448))
     ),
@@ -139,6 +144,11 @@ NAMED = {
     "stored too large": (narrow(store=lambda _, s: s * F32(1.01)), "scale_off_by_constant", "1.01 times"),
     "444": (narrow(scales=scale_of(lambda a: least(a) / 444)), "scale_off_by_constant", "amax by 444"),
     "440": (fp8(scales=scale_of(lambda a: least(a) / 440)), "scale_off_by_constant", "amax by 440"),
+    "epsilon": (
+        narrow(scales=scale_of(lambda a: a / 448 + F32(1e-8))),
+        "epsilon_added",
+        "amax / 448 + 1e-08",
+    ),
     "fixed at 1": (fp8(TENSOR, scales=scale_of(np.ones_like)), "constant_scale", "--scale-rule 1"),
     "column 200": (fp8(amax=blind_to(columns=slice(200, 201))), "wrong_amax", "column 200"),
     "last tile": (fp8(amax=blind_to(columns=after_whole(1024))), "wrong_amax", "column 1024"),
@@ -220,6 +230,7 @@ WRONG = {
     "a tensor scale for each chunk": (in_chunks, "nvfp4", "float32"),
     "wide rows after the fourth": clearing(lambda x: np.s_[4 if x.shape[1] > 2048 else len(x) :]),
     "widths such as 3,072": clearing(lambda x: np.s_[: int(x.shape[1] in range(3072, 8192, 2048))]),
+    "batches of 9 to 16": clearing(lambda x: np.s_[8 if len(x) <= 16 else len(x) :]),
     "wide views": clearing(lambda x: np.s_[: int(is_view(x) and x.shape[1] > 2048)]),
     "a view's offset": (from_the_start_of_its_memory, "e4m3fn_row", "float32"),
     "constant rows": clearing(lambda x: (x.max(1) == x.min(1)) & (x.shape[1] > 1)),

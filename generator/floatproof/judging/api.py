@@ -76,11 +76,14 @@ def assert_conforms(
 ) -> Report:
     """`check`, and an AssertionError that explains each deviation. Checking nothing fails too.
 
-    `baseline` is a file from --write-baseline. The deviations that it lists are accepted.
+    `baseline` is a file from --write-baseline. The deviations that it lists are accepted. In the baseline of
+    a profile, those of the entries that name this function count.
     """
     __tracebackhide__ = True
     known = None if baseline is None else load(baseline, Baseline)
     report = check(target, source, to, **options)
+    if known and callable(target):
+        known = known.for_function(getattr(target, "__name__", ""))
     against = problems(report, known)
     for caveat in caveats(report, known) if known else ():
         warn(caveat)

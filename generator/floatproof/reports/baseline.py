@@ -29,6 +29,16 @@ class Baseline(Record, extra="allow"):
     vectors_digest: Text
     deviations: list[Deviation]
 
+    def for_function(self, name: str) -> "Baseline":
+        """With the deviations of a profile's entry such as `mylib.py:cast` as those of `cast` itself."""
+        deviations = [
+            deviation.model_copy(update={"entry": None})
+            if (deviation.entry or "").partition(" on ")[0].endswith(f":{name}")
+            else deviation
+            for deviation in self.deviations
+        ]
+        return self.model_copy(update={"deviations": deviations})
+
 
 def _deviation(result: Result) -> Deviation:
     fields = result.model_dump(exclude=set(result.model_extra or ()))

@@ -14,7 +14,8 @@ _OF_TENSORS = (
 )
 _OF_BLOCKS = (
     *("nan_from_finite", "different_scale_rule", "inexact_log2", "scale_wraps", "scale_off_by_constant"),
-    *("constant_scale", "amax_divided_first", "wrong_amax", "scale_clamped", "amax_overflows", "scale_clips"),
+    *("constant_scale", "amax_divided_first", "wrong_amax", "scale_clamped", "epsilon_added"),
+    *("amax_overflows", "scale_clips"),
     *("scale_wastes_range", "smallest_scale", "swapped_nibbles", "different_layout", "wrong_element_format"),
 )
 _OF_DOT_PRODUCTS = (

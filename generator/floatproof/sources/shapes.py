@@ -27,6 +27,7 @@ _TO_DECLARE = (
     "If the target takes only multiples of some size, declare that with --multiple-of ROWS,COLUMNS. "
     "--shape ROWS,COLUMNS adds one shape."
 )
+_TO_GET_TORCH = "The function got a NumPy array. To give it torch tensors, add --device cpu."
 _TO_REFUSE = (
     "Or the target may refuse the tensor: by AssertionError, ValueError or NotImplementedError in Python, "
     "by a status other than 0 in C, and by the answer `unsupported` in a program."
@@ -42,8 +43,9 @@ def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
     calls.run(cases.with_peaks_in_turn(task, shape) for shape in task.parameters.shape)
     if not (taken := calls.shapes):
         tensor, failure = next(call for call in calls.failed if call[0].shape == plan.roomy)
-        words = f"the target failed or refused on every shape. On {tensor}, {failure.message}\n{_TO_DECLARE}"
-        raise calls.located(tensor, words)
+        words = f"the target failed or refused on every shape. On {tensor}, {failure.message}"
+        wants_torch = "numpy.ndarray" in failure.message
+        raise calls.located(tensor, f"{words}\n{_TO_GET_TORCH if wants_torch else _TO_DECLARE}")
     wide = calls.run(cases.with_peaks_in_turn(task, shape) for shape in plan.wide(taken))
     calls.run(cases.with_peaks_in_turn(task, shape) for shape in plan.tall(taken))
     calls.run(cases.with_peaks_in_turn(task, shape, peak) for shape, peak in plan.peaks(taken))
@@ -190,7 +192,8 @@ def _coverage(calls: TensorCalls) -> Evidence:
         listed = ", ".join(map(shape_text, list(refused)[:3]))
         seen["unsupported_shapes"] = f"{len(refused)}, such as {listed}: {next(iter(refused.values()))}"
     if views := [view for view in VIEWS if view not in {tensor.view for tensor in calls.ran}]:
-        seen["unsupported_views"] = ", ".join(views)
+        reasons = [failure.message for tensor, failure in calls.failed if tensor.view in views]
+        seen["unsupported_views"] = ": ".join([", ".join(views), *reasons[:1]])
     evidence = Evidence(
         behaviour={aspect: {words} for aspect, words in seen.items()},
         facts={"shapes": Shapes(ran=len(ran), refused=len(refused), options=parameters.shape_options)},

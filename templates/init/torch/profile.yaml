@@ -10,7 +10,7 @@ conversions:
     target: "quantizer.py:quantize" # a file or a module, and a function in it
     device: cpu # or cuda. With a device, the function gets torch tensors.
     returns: [codes, scales]
-    # shape: [64x7168]       # further shapes that it must take
+    shape: [64x7168] # the shapes that your model has
     # multiple_of: [1, 128]  # it takes only these multiples of rows and columns
     # contiguous: true       # it takes no views
     # scale_rule: max(amax, 1e-10) / 448

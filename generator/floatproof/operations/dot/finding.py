@@ -48,7 +48,7 @@ class Finding(NamedTuple):
             bound = f"the proven bound for summing {precision_text(standard.format)} in any order"
             if self.is_narrow:
                 bits = standard.format.mantissa_bits
-                return f"keeps {bits} fraction bits: no unit fits, but each result is within {bound}"
+                return f"keeps at most {bits} fraction bits: no unit fits, but each result is within {bound}"
             return f"no declared or fitted unit gives every result, but each is within {bound}"
         how = wording.sentence(standard.adds, to, shows_rounding or bool(names), length)
         if isinstance(standard, Bits):

@@ -192,7 +192,7 @@ class DotReference(Reference[Dots]):
                 "fraction_bits": wording.fraction_bits(adds, self.task.to, self.task.length),
                 "rounding": adds.rounding,
             }
-            fields["behaviour"] = wording.measured(adds)
+            fields["behaviour"] = wording.measured(adds, self.task.to, self.task.length)
             if self.rivals and (doubts := wording.doubts(self.rivals, self.task.length)):
                 fields["behaviour"]["cannot_tell_apart"] = doubts
         elif isinstance(finding.standard, Bound) and not evidence.groups:

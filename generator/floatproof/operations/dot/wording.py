@@ -100,11 +100,13 @@ def evidence_text(path: Path) -> str:
     return f"Follows {path.source} only. {path.note}".strip() if path.source else path.note
 
 
-def measured(adds: Accumulator) -> dict[str, str]:
+def measured(adds: Accumulator, to: Format, length: int) -> dict[str, str]:
     """As a result's behaviour."""
     bits = f"{adds.fraction_bits}, cut {_ROUNDINGS[adds.cut]}" if adds.fraction_bits else "all"
     if adds.fraction_bits and (adds.widens_to or adds.exponents != Exponents.OPERANDS):
         bits += f"; it {particulars(adds)[0]}"
+    if (kept := fraction_bits(adds, to, length)) != adds.fraction_bits:
+        bits += f", in the terms of a group. The running sum keeps {kept}."
     return {
         "group": group_text(adds),
         "fraction_bits": bits,

@@ -1,4 +1,4 @@
-"""Models of a quantizer whose scales are fixed, have another floor, or are all off by one factor."""
+"""Models of a quantizer whose scales are fixed, have another floor or an epsilon, or are off by a factor."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -50,6 +50,7 @@ def scale_model(reference: "QuantizerReference", part: str, sample: Blocks) -> M
             *_constants(level_of, sample, noun),
             *_floors(level_of, sample, noun, slack.largest_floor(part)),
             *([] if sample.task.to.is_mx else _factors(level_of, sample, noun, slack.largest_floor(part))),
+            *_epsilons(level_of, sample, noun),
         ]
     models = (Model(part, causes, partial(_unexplained, level_of, gives)) for causes, gives in found)
     return next((model for model in models if not model.wrong(sample).any()), None)
@@ -107,8 +108,9 @@ def _constants(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str) 
     level = level_of(sample)
     scales = np.unique(level.got[level.judged])
     if len(scales) == 1 and len(np.unique(level.amax[level.judged & level.wrong])) > 1:
+        shown = str(np.float32(scales[0])).removesuffix(".0")
         option = "--scale-rule" if noun == "scale" else "--tensor-scale"
-        words = f"it has a constant {noun}, {scales[0]:.9g}. If that is meant, give {option} {scales[0]:.9g}"
+        words = f"it has a constant {noun}, {shown}. If that is meant, give {option} {shown}"
         yield {"constant_scale": words}, lambda level, blocks: level.got == scales[0]
 
 
@@ -160,7 +162,8 @@ def _too_large(floor: float, limit: float, largest: float | None) -> str:
         return words
     return (
         f"{words}. Small values are lost under it. "
-        f"The largest floor of a declared recipe is {floor_text(limit, largest).partition(', which')[0]}"
+        f"The largest floor of a declared recipe is {floor_text(limit, largest).partition(', which')[0]}. "
+        "If this floor is meant, give --allow scale_clamped"
     )
 
 
@@ -184,6 +187,24 @@ def _factors(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str, li
     if floor > limit * max(factor, 1):
         causes["scale_clamped"] = _too_large(floor, limit, level.largest if level.format.bits > 8 else None)
     yield causes, lambda level, blocks: fit.gives(level, blocks) | (level.got == floor) | (level.amax == 0)
+
+
+def _epsilons(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str) -> _Guesses:
+    """As in amax / 448 + 1e-8. A block of zeros has the epsilon itself as its scale."""
+    level = level_of(sample)
+    epsilon = level.got[np.isfinite(level.amax) & (level.got > 0)].min(initial=np.inf)
+    if noun != "scale" or not level.format.holds(FLOAT32) or np.isinf(epsilon):
+        return
+    formula = f"amax / {level.largest:g} + {epsilon:.6g}"
+    words = (
+        f"it adds an epsilon, as in {formula} or (amax + {epsilon * level.largest:.6g}) / {level.largest:g}"
+    )
+    words += ". If that is meant, give its formula as --scale-rule"
+    error = _NARROW_ROUNDINGS * float(FLOAT32.epsilon)
+    yield (
+        {"epsilon_added": words},
+        lambda level, blocks: np.isclose(level.got, level.ideal + epsilon, error, 0),
+    )
 
 
 class _Factor(NamedTuple):

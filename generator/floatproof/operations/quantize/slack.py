@@ -24,6 +24,7 @@ from floatproof.operations.quantize.comparison import Comparison
 from floatproof.operations.quantize.orders import (
     Bounds,
     Orders,
+    hull,
     overlap,
     scales_under_powers_of_two,
     under_powers_of_two,
@@ -246,13 +247,29 @@ class Slack:
             error += ideal * float(block.scale.epsilon)
         low, high = np.maximum(ideal - error, 0), ideal + error
         if block.tensor_scale:
-            if self.orders:
-                low, high = overlap((low, high), self.orders.block_scales(amax, largest, blocks.multiplier))
-            rows = _is_power_of_two(blocks.multiplier)
-            low[rows], high[rows] = scales_under_powers_of_two(
-                amax[rows], largest, blocks.multiplier[rows], self.precision
-            )
+            low, high = overlap((low, high), self._orders_of_block_scales(blocks))
         return rounded(low, block.scale, CAST), rounded(high, block.scale, CAST)
+
+    def _orders_of_block_scales(self, blocks: Blocks) -> Bounds:
+        """The range of amax / (6 * g) over the orders of operations, or NaN where none is worked out."""
+        assert self.precision
+        amax, tensor = blocks.amax, blocks.multiplier
+        low, high = np.full((2, len(blocks)), np.nan)
+        if self.orders:
+            low, high = self.orders.block_scales(amax, self.largest, tensor)
+        rows = _is_power_of_two(tensor)
+        low[rows], high[rows] = scales_under_powers_of_two(
+            amax[rows], self.largest, tensor[rows], self.precision
+        )
+        if not self.orders:
+            return low, high
+        # The scale is also amax * 448 / A, where A is the tensor's amax.
+        outer, top = blocks.tensor_amax, float(self.scaling.block.scale.max)
+        least, most = self.orders.quotients(amax, outer / top, outer, top)
+        least[rows], most[rows] = under_powers_of_two(
+            amax[rows], outer[rows], outer[rows] / top, top, self.precision
+        )
+        return hull(low, high, least, most)
 
     def _allows_scales(self, blocks: Blocks) -> Array:
         block, got, (low, high) = self.scaling.block, blocks.scale_values, self._scale_bounds(blocks)

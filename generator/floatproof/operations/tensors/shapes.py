@@ -17,7 +17,7 @@ _ALIGNMENT = 128
 _ROUND = ((512, 256), (128, 1024))
 _LARGE = (1152, 1024)
 """Over 2^20 values, in more than 1,024 rows and more than 8 tiles of 128 rows."""
-_HEIGHTS = (5121, 1023, 257)
+_HEIGHTS = (5121, 1023, 257, 192, 17, 16, 12, 8, 7, 4)
 _OF_MODELS = ((5, 7168), (5, 5120), (17, 3072))
 """Widths of real models that are no powers of two, in more rows than one block of threads takes."""
 _MAX_SMALL = 1 << 19
@@ -86,7 +86,7 @@ class ShapePlan(NamedTuple):
         return _series(_in_multiples(shapes, (1, step)))
 
     def tall(self, taken: Collection[Shape]) -> list[Shape]:
-        """Up to several thousand rows of a few columns, and one shape that is both tall and wide."""
+        """From 4 to several thousand rows of a few columns, and one shape that is both tall and wide."""
         shapes = [(rows, _least(taken, 1, 32)) for rows in _HEIGHTS]
         return _series(_in_multiples([_LARGE, *shapes], steps(taken)))
 

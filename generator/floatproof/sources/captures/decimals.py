@@ -200,3 +200,20 @@ def can_be_judged(task: Task, codes: Mapping[str, Array], printed: Mapping[str, 
     right, given = values_of(due, to), values_of(np.array(got) & ((1 << to.bits) - 1), to)
     is_wrong = (given.max(axis=0) < right.min(axis=(0, 1))) | (given.min(axis=0) > right.max(axis=(0, 1)))
     return np.asarray(is_settled | is_wrong)
+
+
+def kindest_input(
+    task: Task, codes: Mapping[str, Array], printed: Mapping[str, Candidates]
+) -> dict[str, Array]:
+    """For a conversion, the input nearest to the output, of all that the printed digits can stand for.
+
+    A cast that truncates 0.06249 gives 0.06226. Read as 0.0625, that input would fit no model of the fault.
+    """
+    assert isinstance(task, RoundsOnce)
+    if not (found := printed.get("input")) or found.are_unique.all():
+        return {}
+    format = task.operand_formats["input"]
+    got = np.abs(values_of(codes["output"] & ((1 << task.to.bits) - 1), task.to))
+    least, most, read = (values_of(end, format) for end in (found.least, found.most, found.nearest))
+    kindest = nearest_codes(np.copysign(np.clip(got, np.abs(least), np.abs(most)), read), format, CAST)
+    return {"input": np.where(found.are_unique | np.isnan(got), codes["input"], kindest)}

@@ -17,6 +17,7 @@ from floatproof.sources.captures.decimals import (
     can_be_judged,
     is_plainly_a_value,
     is_value,
+    kindest_input,
     read_to_the_end,
 )
 from floatproof.sources.captures.headings import TYPE_NAME, listed
@@ -36,7 +37,9 @@ Row = tuple[int, ...]
 
 
 class TextCapture(Capture):
-    width_hint = Capture.width_hint + " Decimal needs --decimal, and binary a prefix, as in 8'b0011_1000."
+    width_hint = Capture.width_hint + (
+        " Values need --values, and codes in decimal need --decimal. Binary needs a prefix: 8'b0011_1000."
+    )
 
     @property
     def pattern_hint(self) -> str:
@@ -69,6 +72,7 @@ class TextCapture(Capture):
             short |= {
                 role for role, candidates in found.items() if not candidates.are_unique[~is_judged].all()
             }
+            codes |= kindest_input(self.task, codes, found)
             if is_judged.any():
                 yield {role: column[is_judged] for role, column in codes.items()}
         self.notes.append(f"Read as values in decimal: {listed(map(self.title, self.printed))}.")
@@ -143,6 +147,8 @@ class TextCapture(Capture):
         if self.is_plainly_a_code(cells.get(self.operands[0], ""), self.operands[0]):
             return True
         sides = {role: cells[role] for role in self.formats if role in cells}
+        if len(sides) == len(self.formats) and all(map(is_value, sides.values())):
+            return True
         values = self.printed or self._plain_values(cells)
         if values and (
             is_plainly_a_value(sides.get(self.operands[0], ""))
