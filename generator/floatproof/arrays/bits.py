@@ -114,7 +114,7 @@ def checked_codes(codes: ArrayLike, format: Format) -> Array:
 def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], of_matrices: bool = False) -> None:
     """Raise InputError for plain integers that may be meant as numbers, and would be read as codes.
 
-    In `np.float16([1.5])` times `2`, the 2 is refused, as is any plain integer beside floats. Beside an
+    In `np.float16([1.5])` times `2`, the 2 is refused, as are other plain integers beside floats. Beside an
     unsigned array, or with `of_matrices`, plain integers are refused only if all would be subnormal codes.
     Zeros are the same either way.
     """
@@ -132,7 +132,11 @@ def refuse_numbers_as_codes(operands: Mapping[str, tuple[Any, Format]], of_matri
         ):
             continue
         is_subnormal = largest < format.min_normal_rank
-        if has_floats or (is_subnormal and (of_matrices or "u" in kinds.values())):
+        # The float32 code 0x3F800000 is no number that anybody types. Codes below 2^29 stand for under 2^-63.
+        is_plainly_a_code = format.bits > 16 and largest >> (format.bits - 3)
+        if (has_floats and not is_plainly_a_code) or (
+            is_subnormal and (of_matrices or "u" in kinds.values())
+        ):
             raise InputError(
                 f"{name} has plain integers, such as {largest}, which could be numbers or codes. "
                 f"For numbers, pass encode_array({name}, '{format.name}'). "
