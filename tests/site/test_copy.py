@@ -71,7 +71,7 @@ def test_the_quick_start_installs_from_the_publishers_repository(monkeypatch):
     monkeypatch.setenv("FLOATPROOF_GIT_URL", "https://example.org/me/floatproof")
     page = manual_pages(ROOT / "site" / "docs")["manual/quick-start.md"]
     assert re.search(
-        r'^pip install "floatproof\[site\] @ git\+https://example.org/me/floatproof"$', page, re.M
+        r'^pip install "floatproof\[site,checkpoints\] @ git\+https://example.org/me/floatproof"$', page, re.M
     )
     assert "`URL`" not in page
     monkeypatch.setenv("FLOATPROOF_GIT_URL", 'x"; echo "')
