@@ -163,3 +163,21 @@ def test_a_pass_within_the_bound_states_the_bound_and_the_length_that_it_is_abou
 def test_a_narrow_sum_between_tiles_fails_at_a_length_of_several_tiles():
     between_tiles = summing(in_parts(64, wide, loop(held_in(BF16))), "bfloat16", "bfloat16")
     assert result_of(*between_tiles, length=256).cause == "narrow_accumulator"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("held", "to"), [("f2", "float32"), (BF16, "bfloat16")])
+def test_a_narrow_sum_within_each_group_of_fp4_fails(held, to):
+    target = summing(in_parts(32, lambda part: held_in(held)(wide(part)), wide), "fp4", to)
+    assert result_of(*target).cause == "narrow_accumulator"
+
+
+@pytest.mark.slow
+def test_a_skipped_tile_is_not_called_a_narrow_sum():
+    def dot(a, b, c):
+        a, b = values(a, "bfloat16").astype("f"), values(b, "bfloat16").astype("f")
+        is_kept = (a.reshape(len(a), -1, 16).sum(axis=2) != 0).repeat(16, axis=1)
+        return np.where(is_kept, a * b, 0).sum(axis=1) + c
+
+    result = result_of(dot, "bfloat16")
+    assert (result.verdict, result.cause) == ("fail", None)

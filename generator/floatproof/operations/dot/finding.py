@@ -94,9 +94,13 @@ def find(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance
 
 
 def _shows_a_narrow_sum(sums: Sums, kept_in: Format, allowed: Format) -> bool:
-    """Narrow operands or products stay within such a bound too, but they lose no sum of powers of two."""
-    is_plain = np.logical_and.reduce([np.isin(np.frexp(part)[0], (0, 0.5, -0.5)) for part in sums.factors])
-    is_plain = is_plain.all(axis=0) & np.isin(np.frexp(sums.c)[0], (0, 0.5, -0.5))
+    """Narrow operands or products stay within such a bound too, but they lose nothing of a 2 or a 6.
+
+    Below bfloat16's bits, only powers of two count. Such a bound would cover a lost lane of small numbers.
+    """
+    step = 0.25 if kept_in.precision >= builtin("bfloat16").precision else 0.5
+    is_plain = np.logical_and.reduce([np.frexp(part)[0] % step == 0 for part in sums.factors])
+    is_plain = is_plain.all(axis=0) & (np.frexp(sums.c)[0] % step == 0)
     is_lost = is_plain & (sums.count > 1) & ~Bound(allowed).accepts(sums) & ~sums.cannot_round(kept_in)
     is_lost &= np.isfinite(sums.got) & (sums.quantum >= float(kept_in.min_normal or 0))
     return kept_in.mantissa_bits < allowed.mantissa_bits and bool(

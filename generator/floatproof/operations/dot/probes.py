@@ -138,3 +138,23 @@ def carries(subject: Subject) -> Iterator[Sheet]:
     # The low bits of c are what there is to round.
     sheet.c = signs * np.where(form == 0, 0, np.abs(subject.significands(subject.to, len(counts))))
     yield sheet
+    yield from _largest_and_smallest(subject)
+
+
+def _largest_and_smallest(subject: Subject) -> Iterator[Sheet]:
+    """FP4's products are so close in size that only many large ones can push a small one out of a sum.
+
+    15 products of 6 * 6 and one of 0.5 * 0.5 give 540.25, which float16 lacks. In half of the cases, the
+    last lanes take the 540 away again, so that a narrow result shows the loss too.
+    """
+    a, b = subject.elements
+    span = float(a.max * b.max / (a.min_positive * b.min_positive))
+    counts = [count for count in (3, 7, 15, 31) if 2 * count < subject.length and 2 * count * span < 2**24]
+    if not counts:
+        return
+    large, cancels = grid(counts, [0, 1])
+    lanes, sheet = np.arange(subject.length)[:, None], subject.sheet(len(large))
+    signs = (lanes < large) - cancels * (lanes >= subject.length - large)
+    sheet.a = np.where(lanes == large, float(a.min_positive), signs * float(a.max))
+    sheet.b = np.where(lanes == large, float(b.min_positive), np.abs(signs) * float(b.max))
+    yield sheet
