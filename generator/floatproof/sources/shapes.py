@@ -12,7 +12,7 @@ from floatproof.operations.tensors import cases
 from floatproof.operations.tensors.batch import Tensors
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.reference import MAX_SHOWN
-from floatproof.operations.tensors.shapes import steps
+from floatproof.operations.tensors.shapes import by_size, steps
 from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, in_groups, shape_text
 from floatproof.reports.schema import Example, Shapes
 from floatproof.sources.salvage import error_of
@@ -149,8 +149,8 @@ class TensorCalls:
 def _roomiest(roomy: Shape, taken: set[Shape]) -> Shape:
     if roomy in taken and math.prod(roomy) <= _VALUES_A_CALL:
         return roomy
-    by_size = sorted(taken, key=lambda shape: (math.prod(shape), shape))
-    return next((shape for shape in reversed(by_size) if math.prod(shape) <= _ROOMY_ENOUGH), by_size[0])
+    shapes = by_size(taken)
+    return next((shape for shape in reversed(shapes) if math.prod(shape) <= _ROOMY_ENOUGH), shapes[0])
 
 
 def _values_in_views(task: QuantizeTensor, views: Sequence[Tensor]) -> Iterator[Tensor]:

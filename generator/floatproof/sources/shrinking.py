@@ -13,6 +13,7 @@ from floatproof.operations.reference import Reference
 from floatproof.operations.tensors.batch import Tensors
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.reference import MAX_SHOWN, TensorReference
+from floatproof.operations.tensors.shapes import rounded_up
 from floatproof.operations.tensors.tensor import Tensor
 from floatproof.sources.shapes import TensorCalls
 from floatproof.targets.failure import TargetFailure
@@ -54,7 +55,7 @@ def _crops(task: QuantizeTensor, tensor: Tensor, axis: int, wrong_at: int) -> It
     """From the start, from the start of the wrong value's block, and from that value itself."""
     length, side = tensor.shape[axis], task.to.extent[axis] or 1
     multiple = task.parameters.multiple_of[axis]
-    for size in sorted({size + -size % multiple for size in (*task.shapes.sides()[axis], *_SMALL_SIDES)}):
+    for size in sorted({rounded_up(size, multiple) for size in (*task.shapes.sides()[axis], *_SMALL_SIDES)}):
         for start in dict.fromkeys([0, wrong_at - wrong_at % side, wrong_at]):
             if size < length and start + size <= length:
                 yield replace(

@@ -17,8 +17,6 @@ from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, m
 from floatproof.operations.dot.sums import Stream, Sums, gathered
 
 _MOST = 2 / 3
-_NARROW = (*map(with_bits, range(22, 9, -1)), builtin("float16"), *map(with_bits, range(9, 1, -1)))
-"""The formats that a sum may be found to be kept in, the widest first."""
 
 
 class Finding(NamedTuple):
@@ -82,7 +80,7 @@ def find(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance
     if meets(ordinary, Bound(FLOAT32)):
         return Finding(Bound(FLOAT32))
     is_allowed = meets(ordinary, Bound(allowed.format))
-    kept_in = next((format for format in _NARROW if meets(ordinary, Bound(format))), None)
+    kept_in = next((format for format in _narrow_formats() if meets(ordinary, Bound(format))), None)
     if kept_in and (is_allowed or _shows_a_narrow_sum(gathered(ordinary), kept_in, allowed.format)):
         fitted_in_range = _fitted_in_range(gathered(ordinary), kept_in)
         return Finding(
@@ -91,6 +89,11 @@ def find(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance
             fitted_in_range=fitted_in_range,
         )
     return Finding(Bound(allowed.format)) if is_allowed else _nearest(ordinary, declared, allowed)
+
+
+def _narrow_formats() -> list[Format]:
+    """The formats that a sum may be found to be kept in, the widest first."""
+    return [*map(with_bits, range(22, 9, -1)), builtin("float16"), *map(with_bits, range(9, 1, -1))]
 
 
 def _shows_a_narrow_sum(sums: Sums, kept_in: Format, allowed: Format) -> bool:

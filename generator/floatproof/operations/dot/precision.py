@@ -40,7 +40,7 @@ def with_bits(fraction_bits: int) -> Format:
 
 def precision_text(format: Format) -> str:
     """As in "summing in float32", or "summing with 13 fraction bits"."""
-    is_named = format.name in (*_NAMED.values(), "float16") and format.name != "tf32"
+    is_named = format.name in ("float32", "float16", "bfloat16")
     return f"in {format.name}" if is_named else f"with {format.mantissa_bits} fraction bits"
 
 

@@ -1,10 +1,15 @@
-"""What a quantizer was seen to do where it has a choice: with zeros, NaNs and infinities."""
+"""What a quantizer was seen to do where it has a choice: with zeros, NaNs, infinities and its slack."""
+
+from typing import Any
 
 import numpy as np
 
-from floatproof.operations.codes import either, outcomes_of
+from floatproof.catalog.recipe import Family
+from floatproof.operations.codes import either, outcomes_of, percent_text
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.quantize.batch import Blocks
+from floatproof.operations.quantize.floors import floor_text
+from floatproof.operations.quantize.slack import Slack
 
 
 def behaviour_in(blocks: Blocks, variant: str) -> Evidence:
@@ -42,3 +47,36 @@ def _loss_note(special: Blocks, name: str) -> str | None:
         return None
     what = "NaNs" if name == "nan" else "Infinities"
     return f"{what} in a block come out as {outcome}. That is not judged, unless you pass --strict-blocks."
+
+
+def under_slack(slack: Slack, evidence: Evidence) -> dict[str, Any]:
+    """The fields of a result that say what the slack allowed, in place of a recipe's name."""
+    block, is_formula = slack.scaling.block, slack.scaling.recipe.is_formula
+    behaviour = {"judged": _bound_text(slack)} | ({} if is_formula else {"floor": "none"})
+    if slack.precision:
+        behaviour["near_ties"] = f"{evidence.tallies.get('near_ties', 0):,} elements round the other way"
+    if is_formula:
+        return {"behaviour": behaviour}
+    if slack.floor:
+        behaviour["floor"] = floor_text(slack.floor, slack.largest if block.family == Family.FLOAT else None)
+    if slack.tensor_floor:
+        behaviour["tensor_floor"] = f"max(tensor scale, {slack.tensor_floor:.4g})"
+    if slack.largest < block.element.max:
+        behaviour["largest_element"] = f"{slack.largest:g}"
+    return {"scale_rule": [], "behaviour": behaviour}
+
+
+def _bound_text(slack: Slack) -> str:
+    """What the scales and the elements are held to, in numbers."""
+    block, recipe = slack.scaling.block, slack.scaling.recipe
+    if not slack.precision:
+        return f"by the rule {recipe.name}, with a floor. Each scale must be that rule's, or the floor."
+    percent = percent_text(slack.error)
+    elements = f"Each element must be within {percent} of x / scale before it is rounded."
+    if slack.orders:
+        elements += f" Some order of operations in {slack.precision.name} must give each result."
+    if recipe.is_formula:
+        return f"by the formula. Each scale must be the formula's, bit for bit. {elements}"
+    ideal = f"amax / {slack.largest:g}" + " / tensor scale" * bool(block.tensor_scale)
+    scales = f"Each scale must be the floor, or within {percent} of {ideal} before it is rounded."
+    return f"by a bound, since no recipe gives every bit. {scales} {elements}"

@@ -46,11 +46,12 @@ def scale_model(reference: "QuantizerReference", part: str, sample: Blocks) -> M
     level_of = partial(_level, reference, part)
     noun, slack = part.replace("_", " "), reference.slack or Slack(reference.scaling, FLOAT32)
     with np.errstate(all="ignore"):
+        level, limit = level_of(sample), slack.largest_floor(part)
         found = [
-            *_constants(level_of, sample, noun),
-            *_floors(level_of, sample, noun, slack.largest_floor(part)),
-            *([] if sample.task.to.is_mx else _factors(level_of, sample, noun, slack.largest_floor(part))),
-            *_epsilons(level_of, sample, noun),
+            *_constants(level, noun),
+            *_floors(level, sample, noun, limit),
+            *([] if sample.task.to.is_mx else _factors(level, sample, noun, limit)),
+            *_epsilons(level, noun),
         ]
     models = (Model(part, causes, partial(_unexplained, level_of, gives)) for causes, gives in found)
     return next((model for model in models if not model.wrong(sample).any()), None)
@@ -104,8 +105,7 @@ def _level(reference: "QuantizerReference", part: str, blocks: Blocks) -> _Level
     return _Level(got, ideal, due, wrong, judged, amax, format, largest)
 
 
-def _constants(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str) -> _Guesses:
-    level = level_of(sample)
+def _constants(level: _Level, noun: str) -> _Guesses:
     scales = np.unique(level.got[level.judged])
     if len(scales) == 1 and len(np.unique(level.amax[level.judged & level.wrong])) > 1:
         shown = str(np.float32(scales[0])).removesuffix(".0")
@@ -114,9 +114,8 @@ def _constants(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str) 
         yield {"constant_scale": words}, lambda level, blocks: level.got == scales[0]
 
 
-def _floors(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str, limit: float) -> _Guesses:
+def _floors(level: _Level, sample: Blocks, noun: str, limit: float) -> _Guesses:
     """Contiguous tensors may have one floor, and views another. A block of zeros has its floor's scale."""
-    level = level_of(sample)
     usable = np.isfinite(level.got) & np.isfinite(level.amax) & (level.got > 0)
     floors = {
         is_view: float(level.got[rows].min())
@@ -167,8 +166,7 @@ def _too_large(floor: float, limit: float, largest: float | None) -> str:
     )
 
 
-def _factors(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str, limit: float) -> _Guesses:
-    level = level_of(sample)
+def _factors(level: _Level, sample: Blocks, noun: str, limit: float) -> _Guesses:
     floor = level.got[level.judged].min(initial=np.inf)
     on_floor = level.ideal[level.judged & (level.got == floor)]
     if not len(on_floor) or on_floor.min() * 2 > on_floor.max():
@@ -189,9 +187,8 @@ def _factors(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str, li
     yield causes, lambda level, blocks: fit.gives(level, blocks) | (level.got == floor) | (level.amax == 0)
 
 
-def _epsilons(level_of: Callable[[Blocks], _Level], sample: Blocks, noun: str) -> _Guesses:
+def _epsilons(level: _Level, noun: str) -> _Guesses:
     """As in amax / 448 + 1e-8. A block of zeros has the epsilon itself as its scale."""
-    level = level_of(sample)
     epsilon = level.got[np.isfinite(level.amax) & (level.got > 0)].min(initial=np.inf)
     if noun != "scale" or not level.format.holds(FLOAT32) or np.isinf(epsilon):
         return

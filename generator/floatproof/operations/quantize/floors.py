@@ -9,7 +9,7 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.block import FLOAT32, ScaledFormat
 from floatproof.catalog.catalog import builtin
-from floatproof.catalog.recipe import Family, Recipe
+from floatproof.catalog.recipe import Recipe
 
 _EVERY_SIZE = np.ldexp(1.0, np.arange(FLOAT32.min_exponent, FLOAT32.max_exponent))
 
@@ -26,9 +26,14 @@ def shown_floor(scales: Iterable[tuple[Array, Array]]) -> float:
 
 def largest_amax_floor(format: ScaledFormat) -> float:
     """The largest amax that a declared recipe lifts its blocks to. For FP8 it is vLLM's, 1/512."""
-    plain = ScaledFormat(name=format.name, element=format.element, scale=builtin("float32"), size=format.size)
-    recipes = tuple(recipe for recipe in format.known_recipes if recipe.family == Family.FLOAT)
-    return _largest_floor(plain, recipes) * float(format.element.max)
+    plain = ScaledFormat(
+        name=format.name,
+        element=format.element,
+        scale=builtin("float32"),
+        size=format.size,
+        known_recipes=format.known_recipes,
+    )
+    return _largest_floor(plain, tuple(plain.recipes.values())) * float(format.element.max)
 
 
 def largest_scale_floor(format: ScaledFormat) -> float:
@@ -41,10 +46,9 @@ def _largest_floor(format: ScaledFormat, recipes: tuple[Recipe, ...]) -> float:
     """A recipe's floor is its smallest positive scale. A fixed scale is none."""
     floors = [0.0]
     for recipe in recipes:
-        if format.element.bits in recipe.element_bits or not recipe.element_bits:
-            scales = Scaling(format, recipe, builtin("float32")).evaluate(recipe.scale, a=_EVERY_SIZE, g=1)
-            if len(distinct := np.unique(scales[scales > 0])) > 1:
-                floors.append(float(distinct[0]))
+        scales = Scaling(format, recipe, builtin("float32")).evaluate(recipe.scale, a=_EVERY_SIZE, g=1)
+        if len(distinct := np.unique(scales[scales > 0])) > 1:
+            floors.append(float(distinct[0]))
     return max(floors)
 
 

@@ -15,7 +15,7 @@ from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Diagnosis, Model, n
 from floatproof.operations.evidence import Charge, Evidence, Span
 from floatproof.operations.quantize import factors, rivals
 from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.behaviour import behaviour_in
+from floatproof.operations.quantize.behaviour import behaviour_in, under_slack
 from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
 from floatproof.operations.quantize.elements import element_models
 from floatproof.operations.quantize.examples import examples
@@ -170,7 +170,7 @@ class QuantizerReference(Reference[Blocks]):
             "detail": _detail(by_part, evidence),
             "groups": [span.group(part, _cause_of(by_part[part])) for part, span in evidence.groups.items()],
         }
-        return fields | self.slack.conclusions(evidence) if self.slack else fields
+        return fields | under_slack(self.slack, evidence) if self.slack else fields
 
 
 def _cause_of(charges: list[Charge]) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from floatproof.catalog.recipe import Family
 from floatproof.exact.blocks import second_level
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST, largest_element
-from floatproof.operations.codes import is_code, percent_text
-from floatproof.operations.evidence import Evidence
+from floatproof.operations.codes import is_code
 from floatproof.operations.quantize import floors
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.comparison import Comparison
@@ -143,38 +142,6 @@ class Slack:
         differ = (blocks.element_values != 0) | (blocks.values != 0)
         with np.errstate(all="ignore"):
             return int((excused & differ & ~self.is_fragile(blocks)[:, None]).sum())
-
-    def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        """The fields of a result that say what was allowed, in place of a recipe's name."""
-        block, is_formula = self.scaling.block, self.scaling.recipe.is_formula
-        behaviour = {"judged": self._bound_text()} | ({} if is_formula else {"floor": "none"})
-        if self.precision:
-            behaviour["near_ties"] = f"{evidence.tallies.get('near_ties', 0):,} elements round the other way"
-        if is_formula:
-            return {"behaviour": behaviour}
-        if self.floor:
-            is_float = block.family == Family.FLOAT
-            behaviour["floor"] = floors.floor_text(self.floor, self.largest if is_float else None)
-        if self.tensor_floor:
-            behaviour["tensor_floor"] = f"max(tensor scale, {self.tensor_floor:.4g})"
-        if self.largest < block.element.max:
-            behaviour["largest_element"] = f"{self.largest:g}"
-        return {"scale_rule": [], "behaviour": behaviour}
-
-    def _bound_text(self) -> str:
-        """What the scales and the elements are held to, in numbers."""
-        block, recipe = self.scaling.block, self.scaling.recipe
-        if not self.precision:
-            return f"by the rule {recipe.name}, with a floor. Each scale must be that rule's, or the floor."
-        percent = percent_text(self.error)
-        elements = f"Each element must be within {percent} of x / scale before it is rounded."
-        if self.orders:
-            elements += f" Some order of operations in {self.precision.name} must give each result."
-        if recipe.is_formula:
-            return f"by the formula. Each scale must be the formula's, bit for bit. {elements}"
-        ideal = f"amax / {self.largest:g}" + " / tensor scale" * bool(block.tensor_scale)
-        scales = f"Each scale must be the floor, or within {percent} of {ideal} before it is rounded."
-        return f"by a bound, since no recipe gives every bit. {scales} {elements}"
 
     @property
     def largest(self) -> float:

@@ -134,11 +134,10 @@ class QuantizeTensor(Quantizing):
 
     def cases(self) -> list[Tensors]:
         """The small and the round shapes. The further cases depend on which of these the target takes."""
-        small = (cases.ordinary(self, shape) for shape in self.shapes.small if shape not in self.shapes.round)
+        round_shapes = self.shapes.round
+        small = (cases.ordinary(self, shape) for shape in self.shapes.small if shape not in round_shapes)
         return [
-            Tensors.of(
-                self, [*small, *(cases.with_peaks_in_turn(self, shape) for shape in self.shapes.round)]
-            )
+            Tensors.of(self, [*small, *(cases.with_peaks_in_turn(self, shape) for shape in round_shapes)])
         ]
 
     def references(self, flags: bool = False) -> list[TensorReference]:

@@ -64,14 +64,14 @@ class ShapePlan(NamedTuple):
         """The shapes that are also tried as views, the smallest first."""
         width = self.extent.columns or 32
         shapes = [(2, width), (3, 2 * width + 1), (33, 2 * width), (257, 3), (2, 1025), (2, 4097)]
-        return _by_size([*self._declared([*shapes, (_ALIGNMENT, _ALIGNMENT)]), self.roomy])
+        return by_size([*self._declared([*shapes, (_ALIGNMENT, _ALIGNMENT)]), self.roomy])
 
     @property
     def small(self) -> list[Shape]:
         """The shapes around every small boundary. They also show which shapes the target takes."""
         (rows, columns), height, width = self.roomy, self.extent.rows or 1, self.extent.columns or 32
         ragged = [(rows + height + 3, 2 * columns + width + 3), (1, 70 * 1024)]
-        return _by_size([*self._declared([*product(*self.sides()), *ragged]), *self.viewed])
+        return by_size([*self._declared([*product(*self.sides()), *ragged]), *self.viewed])
 
     def wide(self, taken: Collection[Shape]) -> list[Shape]:
         """A few rows, with widths at and on both sides of each power of two up to 16,384.
@@ -109,7 +109,7 @@ class ShapePlan(NamedTuple):
 
     def _in_whole_blocks(self, shape: Shape) -> Shape:
         rows, columns = (
-            _rounded_up(max(length, 2 * (side or 0)), math.lcm(side or 1, multiple))
+            rounded_up(max(length, 2 * (side or 0)), math.lcm(side or 1, multiple))
             for length, side, multiple in zip(shape, self.extent, self.multiple, strict=True)
         )
         return rows, columns
@@ -122,7 +122,7 @@ def steps(taken: Collection[Shape]) -> Shape:
 
 
 def _in_multiples(shapes: Iterable[Shape], multiple: Shape) -> list[Shape]:
-    return [(_rounded_up(rows, multiple[0]), _rounded_up(columns, multiple[1])) for rows, columns in shapes]
+    return [(rounded_up(rows, multiple[0]), rounded_up(columns, multiple[1])) for rows, columns in shapes]
 
 
 def _series(shapes: Iterable[Shape]) -> list[Shape]:
@@ -141,11 +141,11 @@ def _least(taken: Collection[Shape], axis: int, wanted: int) -> int:
     return min((side for side in sides if side >= wanted), default=max(sides))
 
 
-def _rounded_up(length: int, multiple: int) -> int:
+def rounded_up(length: int, multiple: int) -> int:
     return -(-length // multiple) * multiple
 
 
-def _by_size(shapes: Iterable[Shape]) -> list[Shape]:
+def by_size(shapes: Iterable[Shape]) -> list[Shape]:
     return sorted(set(shapes), key=lambda shape: (math.prod(shape), shape))
 
 

@@ -96,7 +96,8 @@ class PrintedColumn:
             return Candidates(codes, codes, codes, np.ones(read.shape, bool))
         values = read.view(np.float64)
         is_finite, sizes = np.isfinite(values), np.nan_to_num(np.abs(values), posinf=0)
-        low, high = np.maximum(sizes - self._doubt(sizes), 0), sizes + self._doubt(sizes)
+        doubt = self._doubt(sizes)
+        low, high = np.maximum(sizes - doubt, 0), sizes + doubt
         nearest = np.where(
             is_finite, nearest_codes(values, format, CAST), nearest_codes(values, format, IEEE)
         )
