@@ -3,7 +3,7 @@
 import numpy as np
 
 from floatproof.arrays.magnitudes import values_of
-from floatproof.auditing.finding import Finding, fault
+from floatproof.auditing.finding import Finding, all_of, fault
 from floatproof.auditing.pair import Pair
 from floatproof.auditing.tally import Tally
 from floatproof.catalog.block import ScaledFormat
@@ -23,13 +23,30 @@ HEAVY_CLIPPING = 0.015
 
 
 def invalid_values(tally: Tally, has_original: bool) -> Finding | None:
+    found = []
     for cause, words in _INVALID.items():
-        if (blamed := tally.invalid[cause]).count:
+        # To divide by a scale of zero is what makes such NaNs, so that is one fault.
+        is_part_of_another = cause == "zero_scale" and tally.invalid["nan_codes"].count
+        if (blamed := tally.invalid[cause]).count and not is_part_of_another:
             detail = words.format(counted(blamed.count, "value"))
             if has_original and cause.startswith("nan"):
-                return fault("nan_from_finite", f"{detail}, and the original is finite there", blamed)
-            return fault(cause, detail, blamed)
-    return None
+                cause, detail = "nan_from_finite", f"{detail}, and the original is finite there"
+            found.append(fault(cause, detail, blamed))
+    return all_of(*found)
+
+
+def all_zeros(weight: Weight, tally: Tally | None) -> Finding | None:
+    """The failure of a matrix that is all zeros. A table of token types has up to two rows, and may be so."""
+    is_a_matrix = len(weight.shape) > 1 and weight.shape[0] > 2 and weight.name.endswith(".weight")
+    if tally:
+        is_zero = not (tally.peak.value or any(blamed.count for blamed in tally.invalid.values()))
+    else:
+        is_zero = bool(weight.codes and weight.codes.is_all_zeros())
+    return (
+        fault("weights_lost", "all its values are zero", weight.size)
+        if is_zero and (is_a_matrix or weight.scales)
+        else None
+    )
 
 
 def invalid_other_scales(weight: Weight) -> Finding | None:

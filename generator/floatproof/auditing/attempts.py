@@ -159,6 +159,8 @@ def attempts_at(pair: Pair) -> list[Attempt]:
     writers = [one for glob in weight.recipes for one in recipes if fnmatchcase(one.name, glob)]
     others = [one for one in recipes if one not in writers]
     converting = [builtin(name) for name in LOADED_AS if builtin(name) != original.format]
+    if original.is_rescaled:
+        converting, others = [], [] if writers else others
     stages = [(original.format, writers), (original.format, others)]
     stages += [(source, writers or others) for source in converting]
     return [
@@ -221,13 +223,19 @@ class Proof:
 
 
 def nearest(attempts: Sequence[Attempt], bands: Sequence[Band]) -> Attempt:
-    def roughly(one: Attempt) -> int:
-        return sum(one.distance(_thinned(one.runs(band))) for band in bands)
+    """The attempt that gives the most scales and codes of some bands of one matrix."""
+    joined: dict[object, Runs] = {}
 
-    finalists = sorted(attempts, key=roughly)[:_FINALISTS]
-    distances = {one: sum(one.distance(one.runs(band)) for band in bands) for one in finalists}
-    return min(finalists, key=lambda one: (distances[one], attempts.index(one)))
+    def distance(one: Attempt, most: int) -> int:
+        key = (one.task.source, one.largest)
+        if key not in joined:
+            arrays = [one.runs(band).arrays for band in bands]
+            joined[key] = Runs(
+                one.task, {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+            )
+        if (key, most) not in joined:
+            joined[key, most] = joined[key][:: (len(joined[key]) // most) | 1]
+        return one.distance(joined[key, most])
 
-
-def _thinned(runs: Runs) -> Runs:
-    return runs[:: (len(runs) // _GLANCE) | 1]
+    finalists = sorted(attempts, key=lambda one: distance(one, _GLANCE))[:_FINALISTS]
+    return min(finalists, key=lambda one: (distance(one, _GLANCE**2), attempts.index(one)))

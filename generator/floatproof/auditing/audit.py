@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -10,36 +11,48 @@ from pathlib import Path
 import numpy as np
 
 from floatproof.auditing import overall
+from floatproof.auditing.activations import Activations, judge_on_inputs, needs_inputs
+from floatproof.auditing.finding import all_of, fault
+from floatproof.auditing.rescaling import Model, may_be_rescaled, undo_factors
 from floatproof.auditing.spreading import spread
-from floatproof.auditing.subject import audit_subjects
+from floatproof.auditing.subject import Audited, audit_subjects
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.parameters import cause_names, check_allowed
 from floatproof.reports.audit import AuditReport
+from floatproof.reports.audit_wording import counted, grouped
+from floatproof.reports.causes import OF_AUDITS
 from floatproof.reports.schema import current_environment
 from floatproof.sources.checkpoints.declared import Declared
 from floatproof.sources.checkpoints.opening import open_checkpoint
 from floatproof.sources.checkpoints.pairing import Pairing, Subject
+from floatproof.sources.checkpoints.partners import layer_prefix
 from floatproof.sources.checkpoints.recognition import Recognition
+from floatproof.sources.checkpoints.weight import Weight
 
 Location = str | os.PathLike[str]
+Progress = Callable[[float], None]
 _ALONE = (
-    "Without --original, a pass shows only that nothing is invalid or out of line. It cannot show that the "
-    "codes are the model's: swapped nibbles, misplaced scales and stray codes all look valid."
+    "Without --original, an audit finds only what is invalid or out of line. It cannot show that the codes "
+    "are the model's: swapped nibbles, misplaced scales and stray codes all look well-formed."
 )
 _INFERRED = "No config names a known convention, so the layout was inferred from names and shapes."
+_OWN_ORIGINAL = "the original is this same checkpoint, so nothing shows that it was quantized rightly"
 
 
 def audit(
     checkpoint: Location,
     original: Location | None = None,
     *,
+    activations: Location | None = None,
+    allow: str | Iterable[str] = (),
     only: str | Iterable[str] = (),
     jobs: int | None = None,
     scheduler: str | None = None,
     catalog: Location | None = None,
 ) -> AuditReport:
     """Audit a checkpoint. The arguments are those of `floatproof audit`."""
-    return Audit(checkpoint, original, only, catalog).run(jobs, scheduler)
+    return Audit(checkpoint, original, activations, allow, only, catalog).run(jobs, scheduler)
 
 
 class Audit:
@@ -49,12 +62,20 @@ class Audit:
         self,
         checkpoint: Location,
         original: Location | None,
+        activations: Location | None,
+        allow: str | Iterable[str],
         only: str | Iterable[str],
         catalog: Location | None,
     ) -> None:
         self._declared = declared = Declared.of(load_catalog(catalog))
+        self._allowed = cause_names(allow)
+        check_allowed(self._allowed, declared.catalog, OF_AUDITS)
+        if activations is not None and original is None:
+            raise InputError(
+                "--activations needs --original, as the outputs are compared with the original's"
+            )
         self._ours = Recognition(open_checkpoint(checkpoint), declared)
-        self._names = os.fspath(checkpoint), None if original is None else str(original)
+        self._names = [None if one is None else os.fspath(one) for one in (checkpoint, original, activations)]
         self.files: list[Path] = list(self._ours.checkpoint.files)
         self._pairing = None
         if original is None:
@@ -64,41 +85,91 @@ class Audit:
             self.files += theirs.checkpoint.files
             self._pairing = Pairing(self._ours, theirs, declared.layers)
             subjects = self._pairing.subjects()
-        self._subjects = sorted(chosen(subjects, only), key=lambda subject: in_natural_order(subject.name))
-        self._is_whole = len(self._subjects) == len(subjects)
+        self._activations = None if activations is None else Activations(activations, subjects)
+        subjects.sort(key=lambda subject: in_natural_order(subject.name))
+        self._chosen = chosen(subjects, only)
+        self._others = subjects if len(self._chosen) < len(subjects) else []
 
     def run(
-        self, jobs: int | None, scheduler: str | None, progress: Callable[[float], None] = lambda share: None
+        self, jobs: int | None, scheduler: str | None, progress: Progress = lambda share: None
     ) -> AuditReport:
-        items = [(subject, subject.weight.size) for subject in self._subjects]
-        work = partial(audit_subjects, sum(size for _, size in items))
-        pieces = spread(work, items, jobs, scheduler, progress)
-        audited, pairing = [one for found, _ in pieces for one in found], self._pairing
-        if pairing:
-            uncertain = None if pairing.is_certain else pairing.architecture
-            audited = overall.beside_the_original(audited, uncertain, self._is_whole)
-        else:
-            audited = overall.without_an_original(audited)
+        self._spread = partial(spread, jobs=jobs, scheduler=scheduler, progress=progress)
+        audited, code_counts = self._each(self._chosen)
+        audited = (
+            self._beside_the_original(audited, self._pairing)
+            if self._pairing
+            else overall.without_an_original(audited)
+        )
         audited = overall.among_themselves(audited, self._declared.layers)
-        elements = dict.fromkeys(name for _, counts in pieces for name in counts)
+        if flaw := self._ours.unmet_config():
+            audited.insert(0, Audited(Subject("config", Weight(name="config")), fault(*flaw), {}))
+        scaled_inputs = [one for one in audited if one.is_scaled and one.weight.other_scales]
         return AuditReport(
-            checkpoint=self._names[0],
+            checkpoint=self._names[0] or "",
             original=self._names[1],
+            activations=self._names[2],
+            allowed=list(self._allowed),
             convention=self._ours.convention and str(self._ours.convention),
             environment=current_environment(""),
             tensors=[one.result() for one in audited],
-            code_counts={
-                name: np.sum([counts[name] for _, counts in pieces if name in counts], axis=0).tolist()
-                for name in elements
-            },
+            code_counts=code_counts,
+            unchecked_input_scales=sum(not one.has_checked_input_scale for one in scaled_inputs),
             notes=list(self._notes()),
         )
 
+    def _each(self, subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, list[int]]]:
+        items = [(subject, subject.weight.size) for subject in subjects]
+        pieces = self._spread(partial(audit_subjects, sum(size for _, size in items)), items)
+        elements = dict.fromkeys(name for _, counts in pieces for name in counts)
+        totals = {
+            name: np.sum([counts[name] for _, counts in pieces if name in counts], axis=0).tolist()
+            for name in elements
+        }
+        return [one for found, _ in pieces for one in found], totals
+
+    def _beside_the_original(self, audited: list[Audited], pairing: Pairing) -> list[Audited]:
+        if pairing.is_one_checkpoint():
+            own = fault("own_original", _OWN_ORIGINAL)
+            return [replace(one, finding=all_of(own, one.finding) or own) for one in audited]
+        # What no recipe gives is judged with the rest of its layer, even where --only leaves that out.
+        count, names = len(audited), {one.subject.name for one in audited}
+        open_layers = {layer_prefix(one.subject.name) for one in audited if not one.finding.recipe}
+        others = [
+            one for one in self._others if layer_prefix(one.name) in open_layers and one.name not in names
+        ]
+        audited = audited + self._each(others)[0]
+
+        kv_heads = next((heads for heads in pairing.said("num_key_value_heads") if isinstance(heads, int)), 1)
+        adds_one = bool(pairing.model_types.intersection(self._declared.layers.norms_add_one))
+        work = partial(undo_factors, Model(self._declared.layers, int(adds_one), max(kv_heads, 1)))
+        layers = filter(
+            may_be_rescaled, grouped(audited, lambda one: layer_prefix(one.subject.name)).values()
+        )
+        pieces = self._spread(work, [(layer, sum(one.weight.size for one in layer)) for layer in layers])
+        audited = overall.beside_the_original(_updated(audited, pieces))
+        if self._activations:
+            inputs = self._activations.by_weight
+            items = [
+                ((one, inputs[one.subject.name]), one.weight.size)
+                for one in audited
+                if one.subject.name in inputs and needs_inputs(one)
+            ]
+            audited = _updated(audited, self._spread(judge_on_inputs, items))
+        return overall.confirmed(audited)[:count]
+
     def _notes(self) -> Iterator[str]:
-        if not self._ours.convention and any(subject.weight.scales for subject in self._subjects):
+        if not self._ours.convention and any(subject.weight.scales for subject in self._chosen):
             yield _INFERRED
         if not self._pairing:
             yield _ALONE
+        elif self._pairing.left_out:
+            tensors = counted(self._pairing.left_out, "tensor")
+            yield f"Not audited: {tensors} that GGUF keeps out of this file, such as a vision tower's."
+
+
+def _updated(audited: list[Audited], pieces: list[list[Audited]]) -> list[Audited]:
+    newer = {(one.subject.name, one.weight.name): one for piece in pieces for one in piece}
+    return [newer.get((one.subject.name, one.weight.name), one) for one in audited]
 
 
 def chosen(subjects: list[Subject], only: str | Iterable[str]) -> list[Subject]:

@@ -1,15 +1,15 @@
 """What is found of one weight, before it is held against the others."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.auditing.pair import Band, Pair
 from floatproof.operations.codes import hex_code
-from floatproof.reports.audit import Value
+from floatproof.reports.audit import Proof, Value, Verdict
+from floatproof.reports.causes import joined
 
 MAX_LISTED = 100
 
@@ -40,38 +40,53 @@ class Blamed:
             self.examples.append(Value(place=pair.place(band, row, column), got=got, expected=expected))
 
 
-class Rescaling(NamedTuple):
-    words: str
-    noise: float
-    sqnr_db: float | None
-    """Both against the original with the same factors."""
-    columns: Array | None
-    rows: Array | None
-    """The logarithms of the last few factors of each."""
-
-
 @dataclass(frozen=True)
 class Finding:
-    verdict: Literal["pass", "fail", "unsupported"]
+    verdict: Verdict
     cause: str | None = None
     detail: str = ""
     recipe: str | None = None
+    proof: Proof | None = None
     blamed: Blamed = field(default_factory=Blamed)
     warnings: dict[str, str] = field(default_factory=dict)
-    rescaling: Rescaling | None = None
-    """Factors that explain it, and may excuse it."""
-    calibration: str = ""
-    """How calibration explains it, or would in a checkpoint that is calibrated."""
-    may_hold_factors: bool = False
-    """Of a vector that has changed: whether the factors of rescaled columns would explain that."""
+    matrices: tuple[int, ...] = (0,)
+    """The matrices of a stack that it is about."""
+    is_calibrated: bool = False
+    """Whether most rows have codes that are not the nearest."""
+    keeps_its_scales: bool = False
+    """Whether every scale that was compared is a recipe's."""
+    unless_calibrated: "Finding | None" = None
+    """The failure that it becomes in a checkpoint whose other weights are plainly rounded."""
 
     @property
     def passes(self) -> bool:
         return self.verdict == "pass"
 
+    @property
+    def fails(self) -> bool:
+        return self.verdict == "fail"
+
+    @property
+    def causes(self) -> set[str]:
+        return set(self.cause.split("+") if self.cause else ())
+
 
 def fault(cause: str, detail: str, blamed: Blamed | int = 0) -> Finding:
     return Finding("fail", cause, detail, blamed=Blamed(blamed) if isinstance(blamed, int) else blamed)
+
+
+def all_of(*findings: Finding | None) -> Finding | None:
+    """One failure with the causes of all the findings that fail, or None."""
+    failures = [one for one in findings if one and one.fails]
+    if not failures:
+        return None
+    examples = [value for one in failures for value in one.blamed.examples][:MAX_LISTED]
+    return replace(
+        failures[0],
+        cause=joined(one.cause or "" for one in failures),
+        detail="; also, ".join(one.detail for one in failures),
+        blamed=Blamed(sum(one.blamed.count for one in failures), examples),
+    )
 
 
 def code_text(code: int, bits: int, value: float) -> str:

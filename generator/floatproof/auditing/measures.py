@@ -11,15 +11,16 @@ from floatproof.arrays.host import slices
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.runs import largest_ranks
 from floatproof.arrays.tiling import Tiling
-from floatproof.auditing.pair import Band, energy
+from floatproof.auditing.pair import Band, energy, row_energies
 from floatproof.catalog.block import Extent
 
 
 class Errors(NamedTuple):
     """Against the original, where that and the error are finite."""
 
-    signal: float
-    noise: float
+    signals: Array
+    noises: Array
+    """Both for each row."""
     largest_original: float
     flushed: int
     clipped: int
@@ -57,8 +58,8 @@ def by_numpy(band: Band) -> Measures:
     sizes = np.abs(inputs)
     limits = np.where(stored.factors > 0, stored.factors, np.inf) * float(stored.element.overflow_threshold)
     found = Errors(
-        signal=energy(inputs),
-        noise=energy(errors),
+        signals=row_energies(inputs),
+        noises=row_energies(errors),
         largest_original=float(sizes.max()),
         flushed=int(np.count_nonzero((stored.values == 0) & (sizes > 0))),
         clipped=int(np.count_nonzero(sizes > stored.spread(limits))),
@@ -88,7 +89,11 @@ def by_kernels(slab: Band) -> Measures | None:
     if not np.isfinite(largest.max()):
         return None
     errors = _errors(slab) if inputs else None
-    return None if errors and not np.isfinite(errors.noise) else Measures(counts.sum(axis=0), largest, errors)
+    return (
+        None
+        if errors and not np.isfinite(errors.noises).all()
+        else Measures(counts.sum(axis=0), largest, errors)
+    )
 
 
 def _errors(slab: Band) -> Errors:
@@ -101,8 +106,8 @@ def _errors(slab: Band) -> Errors:
         _measure(elements, factors, stored.block_width, originals, threshold, of_rows[part])
     signals, noises, largest, flushed, clipped, worst = of_rows.T
     return Errors(
-        float(signals.sum()),
-        float(noises.sum()),
+        signals,
+        noises,
         float(largest.max()),
         int(flushed.sum()),
         int(clipped.sum()),

@@ -1,27 +1,27 @@
 """What only shows when a checkpoint's weights are held against one another."""
 
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
-from floatproof.auditing.finding import Blamed, Finding, fault
-from floatproof.auditing.rescaling import excused, has_a_partner
+from floatproof.auditing.finding import Blamed, Finding, all_of, fault
+from floatproof.auditing.mixups import with_mixups_named
 from floatproof.auditing.subject import Audited
 from floatproof.catalog.schema import LayersEntry
-from floatproof.reports.audit import Value, layer_of
+from floatproof.reports.audit import Value
+from floatproof.reports.audit_wording import grouped
 from floatproof.sources.checkpoints.pairing import fused_with
 
-_UNEXPLAINED = ("different_weights", "changed", "different_shape", "missing_tensor")
-_BLAMING_VALUES = (
+_UNEXPLAINED = {"different_weights", "changed", "different_shape", "missing_tensor", "extra_tensor"}
+_BLAMING_VALUES = {
     "stray_codes",
     "wrong_codes",
     "stray_scales",
     "scale_clips",
     "scale_wastes_range",
-)
+    "rescaled",
+}
 _ANOTHER_MODEL = (
     "the original is another model or another version of this one, or else the weights were rotated before "
     "they were quantized. No code is blamed."
@@ -35,91 +35,91 @@ def _revised(audited: list[Audited], revise: Callable[[Audited], Finding | None]
     return [replace(one, finding=revise(one) or one.finding) for one in audited]
 
 
-def beside_the_original(
-    audited: list[Audited], uncertain_architecture: str | None, is_whole: bool
-) -> list[Audited]:
+def beside_the_original(audited: list[Audited]) -> list[Audited]:
+    audited = with_mixups_named(_turned_alike(_laid_out_alike(_unless_calibrated(audited))))
+
     def of_another_model(one: Audited) -> Finding | None:
-        is_explained = one.finding.cause in (*_UNEXPLAINED, *_BLAMING_VALUES)
+        is_explained = one.finding.fails and one.finding.causes <= _UNEXPLAINED | _BLAMING_VALUES
         return fault("different_model", _ANOTHER_MODEL) if is_explained else None
 
-    def by_the_converter(one: Audited) -> Finding | None:
-        why = f"it differs from the original, as GGUF's converter may mean it to for {uncertain_architecture}"
-        return Finding("unsupported", detail=why) if one.finding.cause in _UNEXPLAINED else None
-
-    audited = _laid_out_alike(_calibrated_alike(_with_their_partners(audited, is_whole)))
-    if _is_of_another_model(audited):
-        return _revised(audited, of_another_model)
-    return audited if uncertain_architecture is None else _revised(audited, by_the_converter)
+    return _revised(audited, of_another_model) if _is_of_another_model(audited) else audited
 
 
-def _with_their_partners(audited: list[Audited], is_whole: bool) -> list[Audited]:
-    """What the rescaled columns of a layer's weights excuse in its other tensors."""
-    found, broken = defaultdict(list), set()
-    for one in audited:
-        if one.finding.passes and one.finding.rescaling:
-            found[layer_of(one.subject.name)].append(one.finding.rescaling.columns)
-        elif one.is_scaled and not (one.finding.passes or one.finding.rescaling):
-            broken.add(layer_of(one.subject.name))
-    columns = {layer: np.array(factors) for layer, factors in found.items()}
+def confirmed(audited: list[Audited]) -> list[Audited]:
+    """Any norm is its original under some factors. So a partner passes only beside a weight that has them."""
+    passing = {one.subject.name for one in audited if one.finding.passes}
 
     def revise(one: Audited) -> Finding | None:
-        finding, layer = one.finding, layer_of(one.subject.name)
-        others, may_hide_a_partner = columns.get(layer), layer in broken or not is_whole
-        if finding.may_hold_factors and (others is not None or (columns and may_hide_a_partner)):
-            why = "it differs from the original, as it must if it took in the factors of rescaled columns"
-            return Finding("unsupported", detail=why)
-        if finding.passes or not finding.rescaling:
+        if not (one.partners and one.finding.passes) or passing.intersection(one.partners):
             return None
-        if others is not None and has_a_partner(finding.rescaling, others):
-            return excused(finding.rescaling)
-        if finding.cause == "rescaled" and one.is_scaled and may_hide_a_partner:
-            why = "which only the rest of its layer can excuse, and some of that is broken or left out"
-            return Finding("unsupported", detail=f"{finding.rescaling.words}, {why}")
-        return None
+        return Finding(
+            "unproved",
+            detail=f"no weight that passes confirms its factors: {one.partners[0]} should have them",
+        )
 
     return _revised(audited, revise)
 
 
-def _calibrated_alike(audited: list[Audited]) -> list[Audited]:
-    """Where a few of a layer's inputs are huge, calibration moves few codes, and far. That looks corrupt."""
-    passing = [one.finding for one in audited if one.is_scaled and one.finding.passes]
-    if 2 * sum(bool(finding.calibration) for finding in passing) <= len(passing):
+def _unless_calibrated(audited: list[Audited]) -> list[Audited]:
+    """A few codes that are not the nearest are strays only if most of the other weights are plainly rounded.
+
+    Where a few of a layer's inputs are huge, GPTQ moves few codes too.
+    """
+    findings = [one.finding for one in audited if one.is_scaled and one.pair]
+    if 2 * sum(finding.is_calibrated for finding in findings) >= len(findings):
         return audited
+    return _revised(audited, lambda one: one.finding.unless_calibrated)
+
+
+def _turned_alike(audited: list[Audited]) -> list[Audited]:
+    """A square matrix fits its original both ways round. It must lie as the others of its kind do."""
+
+    def kind(one: Audited) -> tuple[int, bool] | None:
+        is_matrix = one.pair and len(one.weight.shape) > 1 and not one.finding.fails
+        is_open = is_matrix and one.subject.may_be_transposed
+        return (len(one.weight.shape), one.is_scaled) if is_open else None
+
+    def is_turned(one: Audited) -> bool:
+        return one.subject.originals[0].first.is_transposed
+
+    usual = {}
+    for key, group in grouped(audited, kind).items():
+        voters = [one for one in group if one.is_certain] or group
+        usual[key] = key and 2 * sum(map(is_turned, voters)) > len(voters)
 
     def revise(one: Audited) -> Finding | None:
-        is_excused = one.finding.calibration and one.finding.cause in ("stray_codes", "wrong_codes")
-        return Finding("pass", detail=one.finding.calibration) if is_excused else None
+        if kind(one) is None or is_turned(one) == usual[kind(one)]:
+            return None
+        return fault("transposed", "it is transposed, unlike the other weights of its kind", one.weight.size)
 
     return _revised(audited, revise)
 
 
 def _laid_out_alike(audited: list[Audited]) -> list[Audited]:
     """Without a config, the original has decided each weight's layout. A loader takes one for them all."""
-    inferred = [one.weight for one in audited if one.finding.passes and one.weight.other_readings]
+    inferred = [one.weight for one in audited if not one.finding.fails and one.weight.other_readings]
     uses = Counter((weight.format, weight.layout, weight.scale_layout) for weight in inferred)
     usual = {format: layouts for (format, *layouts), _ in reversed(uses.most_common())}
 
     def revise(one: Audited) -> Finding | None:
         weight, own = one.weight, [one.weight.layout, one.weight.scale_layout]
-        if not (one.finding.passes and weight.other_readings) or usual[weight.format] == own:
+        if not weight.other_readings or usual.get(weight.format, own) == own:
             return None
         cause = "different_scale_layout" if usual[weight.format][1] != own[1] else "swapped_nibbles"
         detail = f"it is {' and '.join(own)}, and the other weights are {' and '.join(usual[weight.format])}"
-        return fault(cause, detail, weight.size)
+        return all_of(fault(cause, detail, weight.size), one.finding)
 
     return _revised(audited, revise)
 
 
 def _is_of_another_model(audited: list[Audited]) -> bool:
     """One proved quantization shows that it is not."""
-    if any(one.is_scaled and one.finding.recipe for one in audited):
+    if any(one.is_scaled and one.finding.passes and one.pair for one in audited):
         return False
-    compared = [
-        one for one in audited if one.measures.get("clipped") is not None or one.finding.cause in _UNEXPLAINED
-    ]
-    present = [one for one in compared if one.finding.cause != "missing_tensor"] or compared
+    compared = [one for one in audited if one.pair or one.finding.cause == "different_shape"]
+    present = compared or audited
     for group in (present, [one for one in present if not one.is_scaled]):
-        odd = [one for one in group if one.finding.cause in _UNEXPLAINED]
+        odd = [one for one in group if one.finding.causes & _UNEXPLAINED]
         if len(odd) > 1 and 2 * sum(one.weight.size for one in odd) > sum(one.weight.size for one in group):
             return True
     return False

@@ -16,6 +16,9 @@ from floatproof.sources.checkpoints.original import SLAB, Original, row_ranges
 from floatproof.sources.checkpoints.weight import Rows, Weight
 
 BAND = 1 << 16
+SHORTEST = 16
+"""A row or a column with fewer values than this fits a model by chance."""
+_SAMPLED = 1 << 12
 _KEPT = 1 << 19
 """The most values whose bands stay in memory between passes."""
 
@@ -95,11 +98,19 @@ class Pair:
     def size(self) -> int:
         return len(self.matrices) * self.weight.sides.rows * self.weight.sides.columns
 
+    @property
+    def source(self) -> Original:
+        assert self.original is not None
+        return self.original
+
     def largest_of(self, original: Original) -> Largest:
         return self._largest.setdefault(id(original), Largest(original))
 
     def reading(self, weight: Weight) -> "Pair":
         return replace(self, weight=weight)
+
+    def against(self, original: Original) -> "Pair":
+        return Pair(self.weight, original, only=self.only)
 
     def bands(self) -> Iterable[Band]:
         return self._kept if self.size <= _KEPT else self._cut()
@@ -125,11 +136,12 @@ class Pair:
             inputs = Inputs(matrix, start, original.read(matrix, start, stop), original.format)
         return Band(matrix, start, self.weight.read(matrix, start, stop), inputs)
 
-    def spaced_bands(self, count: int) -> list[Band]:
-        """Up to so many, from the first row to the last."""
+    @cached_property
+    def sample(self) -> list[Band]:
+        """The first, the middle and the last rows: enough to tell what was done to nearly all of them."""
         _, rows, columns = self.weight.sides
-        spans = list(row_ranges(0, rows, columns, BAND))
-        chosen = np.unique(np.linspace(0, len(self.matrices) * len(spans) - 1, count).astype(int))
+        spans = list(row_ranges(0, rows, columns, max(_SAMPLED, min(SHORTEST // 2 * columns, SLAB // 16))))
+        chosen = np.unique(np.linspace(0, len(self.matrices) * len(spans) - 1, 3).astype(int))
         places = (divmod(index, len(spans)) for index in chosen.tolist())
         return [self.band(self.matrices[matrix], *spans[span]) for matrix, span in places]
 
@@ -137,7 +149,9 @@ class Pair:
         """As an index into the weight's own shape."""
         _, rows, columns = self.weight.sides
         flat = (band.matrix * rows + band.start + row) * columns + column
-        return [int(index) for index in np.unravel_index(flat, self.weight.shape or (1,))]
+        return self.weight.as_stored(
+            [int(index) for index in np.unravel_index(flat, self.weight.shape or (1,))]
+        )
 
 
 def energy(values: Array) -> float:
@@ -147,3 +161,8 @@ def energy(values: Array) -> float:
 
 def row_energies(values: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", values, values))
+
+
+def is_useless(noise: float | Array, signal: float | Array) -> Array:
+    """Whether an error is over half as large as the values. Then not even their first bit is kept."""
+    return np.asarray(4 * noise > signal)

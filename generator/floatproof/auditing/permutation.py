@@ -2,43 +2,35 @@
 
 import numpy as np
 
-from floatproof.arrays.bits import Array
 from floatproof.auditing.finding import Finding, fault
-from floatproof.auditing.pair import Pair, row_energies
-from floatproof.auditing.rescaling import SHORTEST
-
-_ROWS_TRIED, _VALUES_TRIED = 32, 1 << 21
-_ALIKE, _UNLIKE = 0.8, 0.6
-"""Cosines between rows."""
+from floatproof.auditing.measures import finite
+from floatproof.auditing.pair import SHORTEST, Pair, is_useless, row_energies
+from floatproof.auditing.tally import Tally
 
 
-def permuted_rows(pair: Pair) -> Finding | None:
-    """Whether the rows that are unlike their originals are like other rows of the original."""
-    if pair.weight.sides.columns < SHORTEST:
+def permuted_rows(pair: Pair, tally: Tally) -> Finding | None:
+    """The failure of a weight whose worst rows are, most of them, other rows of the original."""
+    columns, bands = (
+        pair.weight.sides.columns,
+        (pair.band(one.matrix, one.row, one.row + 1) for one in tally.lost_rows),
+    )
+    lost = [band for band in bands if band.stored.values.any()]
+    if columns < SHORTEST or len(lost) < 2:
         return None
-    tried: list[Array] = []
-    places: list[list[int]] = []
-    unlike, most = 0, min(_ROWS_TRIED, _VALUES_TRIED // pair.weight.sides.columns)
+    ours = finite(np.concatenate([band.stored.values for band in lost]))
+    least, twins = np.full(len(ours), np.inf), [[0]] * len(ours)
     for band in pair.bands():
-        got, inputs = _directions(band.stored.values), _directions(band.original.values)
-        rows = np.flatnonzero((np.einsum("ij,ij->i", got, inputs) < _UNLIKE) & got.any(axis=1))
-        unlike += len(rows)
-        chosen = rows[:: len(rows) // most + 1][: most - len(tried)]
-        tried += list(got[chosen])
-        places += [pair.place(band, row, 0)[:-1] for row in chosen.tolist()]
-    if not tried:
+        theirs = band.original.values
+        noises = row_energies(ours)[:, None] - 2 * ours @ theirs.T + row_energies(theirs)
+        for index in np.flatnonzero(noises.min(axis=1) < least).tolist():
+            least[index], twins[index] = (
+                noises[index].min(),
+                pair.place(band, int(noises[index].argmin()), 0)[:-1],
+            )
+    is_traced = ~is_useless(least, np.minimum(row_energies(ours), [band.noise for band in lost]))
+    if 2 * is_traced.sum() <= len(lost):
         return None
-    ours, best, twin = np.array(tried), np.zeros(len(tried)), []
-    for band in pair.bands():
-        cosines = ours @ _directions(band.original.values).T
-        if cosines[0].max() > best[0]:
-            twin = pair.place(band, int(cosines[0].argmax()), 0)[:-1]
-        best = np.maximum(best, cosines.max(axis=1))
-    if (best > _ALIKE).mean() < 0.9:
-        return None
-    detail = f"{unlike:,} rows are other rows of the original: row {places[0]} is its row {twin}"
-    return fault("permuted_rows", detail, unlike * pair.weight.sides.columns)
-
-
-def _directions(rows: Array) -> Array:
-    return np.nan_to_num(rows / np.sqrt(row_energies(rows))[:, None], posinf=0, neginf=0)
+    first = int(is_traced.argmax())
+    example = f"row {pair.place(lost[first], 0, 0)[:-1]} is its row {twins[first]}"
+    detail = f"{tally.lost_row_count:,} rows are other rows of the original: {example}"
+    return fault("permuted_rows", detail, tally.lost_row_count * columns)

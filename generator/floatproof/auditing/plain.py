@@ -12,12 +12,14 @@ from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.auditing.alone import invalid_values, lacks_its_scale
 from floatproof.auditing.attempts import LOADED_AS, converted
-from floatproof.auditing.finding import Blamed, Finding, code_text, fault
+from floatproof.auditing.cells import are_outside, cells
+from floatproof.auditing.factors import rescaled
+from floatproof.auditing.faults import harm_in
+from floatproof.auditing.finding import Blamed, Finding, all_of, code_text, fault
 from floatproof.auditing.pair import Band, Pair
 from floatproof.auditing.permutation import permuted_rows
-from floatproof.auditing.rescaling import may_hold_factors, rescaled, rescaling_of
-from floatproof.auditing.scaled import STRAY_SHARE, harm_in
 from floatproof.auditing.tally import Tally
+from floatproof.auditing.zeros import ZeroLines
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding
@@ -28,29 +30,37 @@ from floatproof.reports.audit_wording import counted
 
 _CAST = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE_KEEP_INF)
 """One that overflows to Inf or NaN fails in any case."""
+_FEW = 200
+"""One value in so many. It only chooses between two names of a failure."""
 
 
 def verdict_on_plain(pair: Pair) -> tuple[Finding, Tally]:
-    assert pair.original is not None and isinstance(pair.weight.format, Format)
-    source, to, tally = pair.original.format, pair.weight.format, Tally(pair)
-    wrong = _wrong(pair, tally.counting(pair.slabs()), source)
+    assert isinstance(pair.weight.format, Format)
+    source, to, tally = pair.source.format, pair.weight.format, Tally(pair)
+    through, wrong = source, _wrong(pair, tally.counting(pair.slabs()), source)
     if tally.nan_originals:
         return fault(
             "nan_in_original", f"its original is NaN in {counted(tally.nan_originals, 'value')}"
         ), tally
-    if found := invalid_values(tally, True) or lacks_its_scale(pair.weight, tally):
+    if found := lacks_its_scale(pair.weight, tally):
         return found, tally
-    recipe, detail = "unchanged" if to.holds(source) or not tally.noise else "cast", ""
-    for through in (builtin(name) for name in LOADED_AS if not builtin(name).holds(source)):
-        if (
-            wrong.count
-            and through != to
-            and (other := _wrong(pair, pair.slabs(), through)).count < wrong.count
-        ):
-            wrong, recipe, detail = other, "cast", f"from the weights in {through.name}"
-    if wrong.count:
-        return _changed(pair, wrong, tally), tally
-    return replace(harm_in(tally) or Finding("pass", detail=detail), recipe=recipe), tally
+    for loaded in (builtin(name) for name in LOADED_AS if not builtin(name).holds(source)):
+        is_worth_trying = wrong.count and loaded != to and not pair.source.rounding
+        if is_worth_trying and (other := _wrong(pair, pair.slabs(), loaded)).count < wrong.count:
+            through, wrong = loaded, other
+    if found := all_of(invalid_values(tally, True), _changed(pair, through, tally) if wrong.count else None):
+        return found, tally
+    if pair.source.rounding:
+        slack = max(
+            float(pair.source.tolerance(matrix, 0, pair.weight.sides.rows).max()) for matrix in pair.matrices
+        )
+        what = "the rescaled original" if pair.source.is_rescaled else "what the converter computes"
+        detail = f"each value is the nearest to {what}, give or take {100 * slack:.2g}%"
+        return harm_in(tally) or Finding("pass", detail=detail, proof="bounded"), tally
+    is_unchanged = through == source and (to.holds(source) or not tally.noise)
+    detail = "" if through == source else f"from the weights in {through.name}"
+    found = harm_in(tally) or Finding("pass", detail=detail, proof="exact")
+    return replace(found, recipe="unchanged" if is_unchanged else "cast"), tally
 
 
 def _expected(band: Band, through: Format) -> Array:
@@ -71,14 +81,22 @@ def _is_plainly_right(slab: Band, through: Format) -> bool:
     return np.array_equal(codes, slab.stored.codes.ravel())
 
 
-def _wrong(pair: Pair, slabs: Iterable[Band], through: Format) -> Blamed:
+def _wrong(pair: Pair, slabs: Iterable[Band], through: Format, zeros: ZeroLines | None = None) -> Blamed:
+    """The values that are not the original's. With `zeros`, they leave out NaNs and the lines of zeros."""
     wrong = Blamed()
     for slab in slabs:
         if _is_plainly_right(slab, through):
             continue
         for band in slab.parts():
-            expected = _expected(band, through)
-            wrong.add(pair, band, band.stored.codes != expected, partial(_texts, band, expected))
+            stored, expected = band.stored, _expected(band, through)
+            differs = stored.codes != expected
+            if pair.source.rounding:
+                errors = np.abs(band.original.values) * pair.source.tolerance(*band.span)
+                differs &= are_outside(band.original.values, errors, cells(stored.codes, stored.element))
+            if zeros:
+                differs &= np.isfinite(stored.values) | ~np.isfinite(band.original.values)
+                differs &= ~zeros.add(band, zeros.lanes(band), differs)
+            wrong.add(pair, band, differs, partial(_texts, band, expected))
     return wrong
 
 
@@ -91,21 +109,38 @@ def _texts(band: Band, expected: Array, row: int, column: int) -> tuple[str, str
     return got, due
 
 
-def _changed(pair: Pair, wrong: Blamed, tally: Tally) -> Finding:
-    differs = f"{counted(wrong.count, 'value')} of {tally.size:,} differ from the original"
-    if found := permuted_rows(pair) or _judged(pair, wrong):
-        return found
-    are_few = wrong.count <= STRAY_SHARE * tally.size
-    if not are_few and (factors := rescaling_of(pair, tally.noise)):
-        return rescaled(pair, factors)
-    changed = fault("stray_codes" if are_few else "changed", differs, wrong)
-    return replace(changed, may_hold_factors=len(pair.weight.shape) == 1 and may_hold_factors(pair))
+def _changed(pair: Pair, through: Format, tally: Tally) -> Finding | None:
+    if tally.signal and not tally.peak.value and not tally.nonfinite and len(pair.weight.shape) > 1:
+        return fault("weights_lost", "all its values are zero", tally.size)
+    zeros = ZeroLines(pair, pair.bands())
+    wrong, found = _wrong(pair, pair.slabs(), through, zeros), None
+    if wrong.count:
+        original = "rescaled original" if pair.source.is_rescaled else "original"
+        detail = f"{counted(wrong.count, 'value')} of {tally.size:,} differ from the {original}"
+        found = (
+            permuted_rows(pair, tally)
+            or _judged(pair, wrong)
+            or rescaled(pair, "column", beyond_one_factor=False)
+            or rescaled(pair, "row", beyond_one_factor=False)
+            or _offset(pair, wrong)
+            or fault("stray_codes" if _FEW * wrong.count <= tally.size else "changed", detail, wrong)
+        )
+    return all_of(zeros.rows(), zeros.columns(), found)
+
+
+def _offset(pair: Pair, wrong: Blamed) -> Finding | None:
+    """Some norms are stored with 1 added, and a converter may add it twice or not at all."""
+    errors, spacing = pair.sample[0].errors, float(builtin("bfloat16").epsilon)
+    for offset in (1, -1):
+        if (np.abs(errors - offset) <= spacing * (1 + np.abs(pair.sample[0].stored.values))).all():
+            return fault("changed", f"each value is 1 too {'large' if offset > 0 else 'small'}", wrong)
+    return None
 
 
 def _judged(pair: Pair, wrong: Blamed) -> Finding | None:
     """The judge's models of a conversion, such as truncation."""
     assert pair.original is not None and isinstance(pair.weight.format, Format)
-    if pair.weight.format.holds(pair.original.format):
+    if pair.weight.format.holds(pair.original.format) or pair.original.rounding:
         return None
     task = Convert.of((pair.original.format,), pair.weight.format, {"fits_parameters": False})
 

@@ -11,8 +11,7 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.arrays.packing import layouts_for
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, place_of, stored_count
-from floatproof.auditing.attempts import decoded, own_outputs
-from floatproof.auditing.departure import Departure
+from floatproof.auditing.pair import Pair
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
@@ -20,7 +19,8 @@ from floatproof.exact.recipes import IEEE
 from floatproof.sources.checkpoints.readings import format_of
 from floatproof.sources.checkpoints.weight import Rows, Weight
 
-_NEAR_A_POWER = 0.06
+_NEAR_A_POWER = 2.0**-7
+"""The spacing of bfloat16, in which a scale may be stored."""
 _WRAPPED = 2.0**100
 
 
@@ -63,12 +63,12 @@ class _Misread(Weight):
 
 
 def _misread(weight: Weight, **changes: Any) -> Weight:
-    return _Misread(**{field.name: getattr(weight, field.name) for field in fields(Weight)} | changes)
+    return _Misread(**{field.name: getattr(weight, field.name) for field in fields(weight)} | changes)
 
 
-def repairs(departure: Departure) -> Iterator[Repair]:
-    """Of two that do equally well, the likelier comes first."""
-    weight, format = departure.pair.weight, departure.pair.format
+def repairs(pair: Pair, ratio: float) -> Iterator[Repair]:
+    """Each model, the likelier first. `ratio` is that of the weight's usual scale to the recipe's."""
+    weight, format = pair.weight, pair.format
     # E4M3FN codes that are read as E4M3FNUZ look like a scale of half the size.
     is_often_mistaken = not format.element.has_negative_zero
     if is_often_mistaken:
@@ -78,7 +78,8 @@ def repairs(departure: Departure) -> Iterator[Repair]:
         what = "tensor scale" if weight.tensor_scale else "scales"
         inverted = replace(weight, scales_divide=not weight.scales_divide)
         yield Repair("inverted_scale", f"it stores the reciprocal of its {what}", inverted)
-    yield from _of_gain(weight, departure)
+    if 0 < ratio < math.inf and ratio != 1:
+        yield of_gain(weight, ratio)
     yield from _of_scale_order(weight)
     if not is_often_mistaken:
         yield from _of_elements(weight, format)
@@ -109,18 +110,14 @@ def _of_elements(weight: Weight, format: ScaledFormat) -> Iterator[Repair]:
                 yield Repair("wrong_element_format", detail, replace(weight, format=other))
 
 
-def _of_gain(weight: Weight, departure: Departure) -> Iterator[Repair]:
-    runs = departure.attempt.runs(departure.pair.band(*departure.worst))
-    got, due = decoded(runs), decoded(own_outputs(departure.attempt.reference, runs))
-    factor = float((got * due).sum() / (due * due).sum())
-    if not 0 < factor < math.inf:
-        return
-    exponent = round(math.log2(factor))
+def of_gain(weight: Weight, factor: float) -> Repair:
+    exponent, gain = round(math.log2(factor)), getattr(weight, "gain", 1)
     if abs(factor / 2.0**exponent - 1) > _NEAR_A_POWER or not exponent:
         detail = f"its scales are {factor:.3g} times those that its codes were made for"
-        yield Repair("scale_off_by_factor", detail, _misread(weight, gain=1 / factor))
-    else:
-        yield Repair(*power_of_two_fault(exponent, "its scales are"), _misread(weight, gain=2.0**-exponent))
+        return Repair("scale_off_by_factor", detail, _misread(weight, gain=gain / factor))
+    return Repair(
+        *power_of_two_fault(exponent, "its scales are"), _misread(weight, gain=gain / 2.0**exponent)
+    )
 
 
 def power_of_two_fault(exponent: int, subject: str) -> tuple[str, str]:
@@ -132,7 +129,7 @@ def power_of_two_fault(exponent: int, subject: str) -> tuple[str, str]:
 def _of_scale_order(weight: Weight) -> Iterator[Repair]:
     grid, declared = weight.grid, weight.scale_layout
     count = stored_count(grid, declared)
-    if grid == (1, 1):
+    if grid == (1, 1) or weight.is_transposed:
         return
     for layout in SCALE_LAYOUTS:
         if layout != declared and stored_count(grid, layout) <= count:

@@ -1,141 +1,254 @@
-"""AWQ and SmoothQuant multiply a weight's columns by factors, and divide the layer before it by the same."""
+"""Undoes the factors of AWQ and SmoothQuant in one layer, and judges the weights again.
+
+Both multiply a weight's columns by factors, and divide its partner by the same ones: the norm before it, or
+the rows of the weight before it. If a norm held 1.0 and now holds 0.25, the column that reads it must be 4
+times its original.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.blocks import quantize
-from floatproof.arrays.magnitudes import rounded
-from floatproof.auditing.finding import Finding, Rescaling
-from floatproof.auditing.pair import Band, Pair, energy, row_energies
-from floatproof.auditing.tally import decibels
-from floatproof.catalog.block import ScaledFormat
+from floatproof.auditing.cells import cells
+from floatproof.auditing.factors import between, fitted_factors, joined, least_squares, left_over
+from floatproof.auditing.finding import Finding
+from floatproof.auditing.pair import Pair, energy, is_useless
+from floatproof.auditing.subject import Audited, audit_subject
 from floatproof.catalog.format import Format
+from floatproof.catalog.schema import LayersEntry
+from floatproof.sources.checkpoints.original import Factors, Original
+from floatproof.sources.checkpoints.partners import Link, links
+from floatproof.sources.checkpoints.weight import module_of
 
-CALIBRATED = 8.0
-"""The most error that calibration leaves, over the plain recipe's, in energy."""
-SHORTEST = 16
-"""A side with fewer values than this fits by chance."""
-_ROUNDS = 3
-_USUAL_FACTOR, _ANY_FACTOR = 32, 1024
-"""The most that the median factor, and that any, multiplies or divides by."""
-
-
-def rescaling_of(pair: Pair, noise: float, also_rows: bool = True) -> Rescaling | None:
-    """The fewest factors that leave about the least error, if they explain this much of it."""
-    if min(pair.weight.sides[1:]) < SHORTEST or len(pair.matrices) > 1:
-        return None
-    by_columns = _fit(pair, _column_factors(pair, False), False, noise)
-    if not also_rows:
-        return by_columns
-    if by_columns is None:
-        by_rows = _fit(pair, None, True, noise)
-        return _fit(pair, _column_factors(pair, True), True, by_rows.noise if by_rows else noise) or by_rows
-    by_both = _fit(pair, _column_factors(pair, True), True, by_columns.noise)
-    # Rows whose factors matter so little need no partner.
-    return by_both._replace(rows=None) if by_both else by_columns
+_QUOTIENT_ROUNDINGS = 2
+"""A recipe may round the scale's reciprocal, and then its product with the weight."""
+_LOOSE = 1 / 16
+"""A factor that its own tensor leaves this uncertain is also estimated from the other side."""
 
 
-def rescaled(pair: Pair, found: Rescaling) -> Finding:
-    """Only a quantized weight's columns are rescaled for their own sake. Other factors need a partner."""
-    if isinstance(pair.weight.format, ScaledFormat) and found.rows is None:
-        return excused(found)
-    return Finding(
-        "fail", "rescaled", f"{found.words}, and no tensor of its layer has such factors", rescaling=found
-    )
+class Model(NamedTuple):
+    """What a model's config says about its layers."""
+
+    layers: LayersEntry
+    norm_offset: int
+    """1 if a norm multiplies by one more than it stores, as Gemma's do."""
+    kv_heads: int
 
 
-def excused(found: Rescaling) -> Finding:
-    detail = f"{found.words}, as by AWQ or SmoothQuant. With those factors, its error is normal."
-    return Finding("pass", detail=detail, warnings={"rescaled": detail}, rescaling=found)
+def may_be_rescaled(layer: Sequence[Audited]) -> bool:
+    """Whether anything in a layer is left that factors could explain."""
+    return any(
+        one.pair and not (one.finding.recipe or (one.finding.keeps_its_scales and one.finding.is_calibrated))
+        for one in layer
+    ) or any(one.subject.declared for one in layer)
 
 
-def has_a_partner(found: Rescaling, others: Array) -> bool:
-    """`others` are the columns of the layer's rescaled weights. Rows undo one, and columns equal one."""
-    own = found.columns if found.rows is None else -found.rows
-    assert own is not None
-    return bool((_spread(others - own) <= 0.03 + 0.3 * _spread(own)).any())
+def undo_factors(model: Model, layers: Sequence[Sequence[Audited]]) -> list[Audited]:
+    with np.errstate(all="ignore"):
+        return [one for layer in layers for one in _Layer(model, layer).judged()]
 
 
-def may_hold_factors(pair: Pair) -> bool:
-    """Whether a vector is its original under factors. Some norms multiply by one more than they store."""
+class _Layer:
+    def __init__(self, model: Model, audited: Sequence[Audited]) -> None:
+        self._model, self._audited = model, {one.subject.name: one for one in audited}
+        self._dtypes = [one.weight.format for one in audited if isinstance(one.weight.format, Format)]
 
-    def fits(offset: int) -> bool:
-        for band in pair.bands():
-            got, before = band.stored.values + offset, band.original.values + offset
-            ratios = got[got != before] / before[got != before]
-            if not ((ratios > 1 / _ANY_FACTOR) & (ratios < _ANY_FACTOR)).all():
-                return False
-        return True
+    def judged(self) -> list[Audited]:
+        for link in links({name: one.subject for name, one in self._audited.items()}, self._model.layers):
+            partner = self._audited[link.partner]
+            if len(partner.weight.shape) == 1:
+                self._undo_norm(partner, link)
+            elif partner.pair:
+                self._undo_rows(partner, link)
+        return list(self._audited.values())
 
-    return fits(0) or (fits(1) and any(band.stored.values.any() for band in pair.bands()))
+    def _undo_norm(self, norm: Audited, link: Link) -> None:
+        is_changed = norm.pair and norm.finding.fails
+        if not (is_changed or norm.subject.declared) or not isinstance(norm.weight.format, Format):
+            return
+        factors, is_valid = self._factors_of_norm(norm)
+        readers = self._readable(link.readers, factors)
+        undeclared = [one for one in self._readable(link.undeclared, factors) if self._takes(one, factors)]
+        # A norm that is damaged leaves its factors to be estimated, so that its readers are not blamed.
+        takers = [one for one in readers if self._takes(one, factors) or not (is_valid or one.finding.recipe)]
+        if not (takers or undeclared):
+            if norm.subject.declared:
+                for one in readers:
+                    self._judge_reader(one, factors)
+            return
+        factors = _refined(factors, (takers + undeclared)[0], is_clipped=True)
+        for one in readers + undeclared:
+            self._judge_reader(one, factors)
+        names = tuple(one.subject.name for one in readers + undeclared)
+        if not is_valid:
+            self._doubt(names, f"its factors are estimates, as {link.partner} is damaged")
+            return
+        detail = f"it is divided by the factors that multiply the columns of {_listed(names)}"
+        passed = Finding("pass", detail=detail, proof="bounded")
+        self._audited[link.partner] = replace(
+            norm, finding=passed, measures={"checked": norm.weight.size}, partners=names
+        )
+        self._judge_bias(link.partner, factors, names)
+        if link.undeclared:
+            words = (
+                f"it is rescaled, and no catalog declares under `rescaling` what {link.undeclared[0]} reads"
+            )
+            self._doubt((link.partner, *(one.subject.name for one in undeclared)), words)
+
+    def _factors_of_norm(self, norm: Audited) -> tuple[Factors, bool]:
+        """The original over the stored value, and whether each quotient can be a factor."""
+        stored, offset = norm.weight.read(0, 0, norm.weight.size), self._model.norm_offset
+        before = np.ones(norm.weight.size)
+        if not norm.pair or norm.pair.source.function:
+            offset = 0
+        if norm.pair:
+            before = norm.pair.band(0, 0, norm.weight.size).original.values[:, 0]
+        # A norm that is stored in float32 may have been computed in the type of the other tensors.
+        unit, was_loaded = self._precision(norm)
+        low, high = (ends[:, 0] for ends in cells(stored.codes, stored.element))
+        sizes = np.abs(stored.values[:, 0])
+        margin = unit * (sizes * (unit > float(stored.element.epsilon) / 2) + np.abs(sizes + offset) * offset)
+        ends = [(end + offset) / (before + offset) for end in (low - margin, high + margin)]
+        loading = unit * was_loaded * np.nan_to_num(np.abs(before / (before + offset)))
+        least, most = np.minimum(*ends) * (1 - loading), np.maximum(*ends) * (1 + loading)
+        # A norm may underflow to zero only where it was subnormal, or nearly.
+        is_tiny = np.abs(before + offset) < float(stored.element.min_normal or 0) + unit * offset
+        is_valid = ((least > 0) & np.isfinite(most)) | (
+            is_tiny & np.isfinite(sizes) & (least < 0) & (most > 0)
+        )
+        is_valid |= (
+            (offset > 0) & (stored.values[:, 0] + offset > 0) & (before + offset > 0) & np.isfinite(most)
+        )
+        return between(1 / most[None], 1 / least[None]), bool(is_valid.all())
+
+    def _undo_rows(self, partner: Audited, link: Link) -> None:
+        readers = [self._audited[name] for name in link.readers if self._audited[name].pair]
+        findings = [one.finding for one in (partner, *readers)]
+        is_static = all(one.keeps_its_scales and not one.fails for one in findings)
+        if (
+            not readers
+            or is_static
+            or all(one.passes for one in findings)
+            or any(one.recipe for one in findings)
+        ):
+            return
+        assert partner.pair
+        reader, rows = readers[0], self._rows_read(partner, readers[0])
+        if rows is None:
+            return
+        along, count = _outputs(partner)
+        fitted = fitted_factors(
+            self._against(partner, **{along: _ones(count)}),
+            "column" if partner.subject.inputs_are_rows else "row",
+        )
+        factors = Factors(*(array[:, rows] for array in fitted.inverted()))
+        if not self._takes(reader, factors):
+            return
+        factors, own = _refined(factors, reader, is_clipped=False), _ones(count, len(fitted.values))
+        own.values[:, rows], own.errors[:, rows] = factors
+        self._judge_reader(reader, factors)
+        names = (reader.subject.name,)
+        self._judge(partner, names, **{along: own.inverted()})
+        self._judge_bias(link.partner, own, names)
+
+    def _rows_read(self, partner: Audited, reader: Audited) -> Array | None:
+        """The partner's output for each input of the reader. In a joined weight, v and up come last."""
+        count, inputs, heads = _outputs(partner)[1], _inputs(reader)[1], self._model.kv_heads
+        if partner.weight.sides.matrices != reader.weight.sides.matrices:
+            return None
+        if count >= inputs:
+            return np.arange(count - inputs, count)
+        if count % heads or inputs % count:
+            return None
+        # Several heads of o read one head of v.
+        return np.arange(count).reshape(heads, 1, -1).repeat(inputs // count, axis=1).ravel()
+
+    def _readable(self, names: list[str], factors: Factors) -> list[Audited]:
+        found = (self._audited[name] for name in names)
+        return [one for one in found if one.pair and _inputs(one)[1] == factors.values.shape[1]]
+
+    def _takes(self, reader: Audited, factors: Factors) -> bool:
+        """Whether these factors bring a weight nearer to its original, or it is too broken to tell."""
+        if reader.finding.recipe:
+            return False
+        assert reader.pair
+        pairs = reader.pair, self._against(reader, **{_inputs(reader)[0]: factors})
+        before, after = (sum(band.noise for band in pair.sample) for pair in pairs)
+        if after < before:
+            return True
+        # Beside a wrong tensor scale, a NaN, or factors on its rows, only their proportions can show.
+        samples = (joined(pair.sample) for pair in pairs)
+        before, after = (left_over(got, inputs, "row") / (energy(got) or 1) for got, inputs in samples)
+        is_varied = factors.values.max() > factors.values.min() * (1 + _LOOSE)
+        return bool(is_varied and (after < before or is_useless(min(before, after), 1)))
+
+    def _precision(self, one: Audited) -> tuple[float, bool]:
+        """The relative error of one rounding by the writer, and whether loading a tensor took one."""
+        formats = [format for format in self._dtypes if format.bits > 8]
+        source = one.pair.source.first.format if one.pair else formats[0]
+        narrowest = max((*formats, source), key=lambda format: format.epsilon)
+        return float(narrowest.epsilon) / 2, not narrowest.holds(source)
+
+    def _against(self, one: Audited, **factors: Factors) -> Pair:
+        assert one.pair
+        original: Original = replace(one.pair.source, **factors)  # type: ignore[arg-type]
+        unit, was_loaded = self._precision(one)
+        sides = (original.row_factors is not None) + (original.column_factors is not None)
+        # The last rounding of an unquantized tensor is the one to its own cell.
+        roundings = was_loaded + sides + (_QUOTIENT_ROUNDINGS if one.is_scaled else 0)
+        return one.pair.against(replace(original, rounding=(1 + unit) ** roundings - 1))
+
+    def _judge(self, one: Audited, partners: tuple[str, ...], **factors: Factors) -> None:
+        subject = replace(one.subject, originals=(self._against(one, **factors).source,), fused=())
+        self._audited[subject.name] = replace(audit_subject(subject)[0], partners=partners)
+
+    def _judge_reader(self, reader: Audited, factors: Factors) -> None:
+        self._judge(reader, (), **{_inputs(reader)[0]: factors})
+
+    def _judge_bias(self, partner: str, factors: Factors, readers: tuple[str, ...]) -> None:
+        for name in (f"{module_of(partner)}.bias", f"{partner}_bias"):
+            bias = self._audited.get(name)
+            if bias and bias.pair and bias.weight.size == factors.values.size:
+                self._judge(bias, readers, row_factors=factors.inverted())
+
+    def _doubt(self, names: Sequence[str], words: str) -> None:
+        for name in names:
+            if (one := self._audited[name]).finding.passes:
+                self._audited[name] = replace(one, finding=Finding("unproved", detail=words), is_final=True)
 
 
-def _spread(logarithms: Array) -> Array:
-    """About their median, as a fit of both rows and columns leaves a constant open."""
-    return np.asarray(np.median(np.abs(logarithms - np.median(logarithms, -1, keepdims=True)), -1))
+def _inputs(one: Audited) -> tuple[str, int]:
+    """The field of an original for the factors of a weight's inputs, and their number."""
+    _, rows, columns = one.weight.sides
+    return ("row_factors", rows) if one.subject.inputs_are_rows else ("column_factors", columns)
 
 
-def _column_factors(pair: Pair, also_rows: bool) -> Array:
-    """By least squares, in turn with those of the rows."""
-    factors = np.ones(pair.weight.sides.columns)
-    for _ in range(_ROUNDS if also_rows else 1):
-        products, squares = np.zeros_like(factors), np.zeros_like(factors)
-        for band in pair.bands():
-            inputs = band.original.values * (_row_factors(band, factors)[:, None] if also_rows else 1)
-            products += np.einsum("ij,ij->j", inputs, band.stored.values)
-            squares += np.einsum("ij,ij->j", inputs, inputs)
-        factors = _quotients(products, squares)
-    return factors
+def _outputs(one: Audited) -> tuple[str, int]:
+    _, rows, columns = one.weight.sides
+    return ("column_factors", columns) if one.subject.inputs_are_rows else ("row_factors", rows)
 
 
-def _row_factors(band: Band, of_columns: Array | float) -> Array:
-    inputs = band.original.values * of_columns
-    return _quotients(np.einsum("ij,ij->i", inputs, band.stored.values), row_energies(inputs))
+def _ones(count: int, matrices: int = 1) -> Factors:
+    return Factors(np.ones((matrices, count)), np.zeros((matrices, count)))
 
 
-def _quotients(products: Array, squares: Array) -> Array:
-    """What is all zeros in either, or has the other sign, keeps the factor 1 and so its error."""
-    return np.where(products > 0, products / squares, 1)
+def _refined(factors: Factors, reader: Audited, is_clipped: bool) -> Factors:
+    """Where a partner says little of a factor, as a row of zeros does, the reader's own values say more."""
+    is_loose = factors.errors > _LOOSE
+    if not is_loose.any() or reader.subject.inputs_are_rows:
+        return factors
+    assert reader.pair
+    pairs = (replace(reader.pair, only=matrix) for matrix in range(len(factors.values)))
+    estimates = np.concatenate([least_squares(*joined(pair.sample), "column") for pair in pairs])
+    if is_clipped:
+        reach = factors.values * factors.errors
+        estimates = np.clip(estimates, factors.values - reach, factors.values + reach)
+    errors = np.minimum(2 * factors.errors, 4 * _LOOSE)
+    return Factors(np.where(is_loose, estimates, factors.values), np.where(is_loose, errors, factors.errors))
 
 
-def _fit(pair: Pair, columns: Array | None, also_rows: bool, noise_before: float) -> Rescaling | None:
-    signal = noise = plain_noise = 0.0
-    of_columns, of_bands = 1.0 if columns is None else columns, []
-    for band in pair.bands():
-        of_bands.append(_row_factors(band, of_columns) if also_rows else np.ones(1))
-        fitted = (band.original.values * of_bands[-1][:, None] * of_columns).astype(np.float32)
-        signal += energy(fitted.astype(float))
-        noise += energy(band.stored.values - fitted)
-        plain_noise += energy(_plainly_quantized(fitted, pair) - fitted.astype(float))
-    rows = np.concatenate(of_bands)
-    low, usual, high = (float(one(rows) * one(of_columns)) for one in (np.min, np.median, np.max))
-    is_plausible = 1 / _USUAL_FACTOR < usual < _USUAL_FACTOR and high < _ANY_FACTOR * usual
-    if not (is_plausible and _explains(noise_before, noise, plain_noise)):
-        return None
-    what = "rows" if columns is None else "columns and rows" if also_rows else "columns"
-    return Rescaling(
-        f"its {what} are rescaled, by {low:.3g} to {high:.3g}",
-        noise,
-        decibels(signal, noise),
-        None if columns is None else _last(columns),
-        _last(rows) if also_rows else None,
-    )
-
-
-def _explains(noise_before: float, noise: float, plain_noise: float) -> bool:
-    """So many factors take up a part of any fault. More is asked where they leave more than is normal."""
-    if noise <= 1.5 * plain_noise:
-        return noise < 0.7 * noise_before
-    return noise <= CALIBRATED * plain_noise and noise < 0.1 * noise_before
-
-
-def _last(factors: Array) -> Array:
-    """In a weight that joins gate and up, or q, k and v, those that have a partner come last."""
-    return np.log(factors[-SHORTEST:])
-
-
-def _plainly_quantized(values: Array, pair: Pair) -> Array:
-    format = pair.weight.format
-    if isinstance(format, Format):
-        return rounded(values, format)
-    return quantize(values, pair.format, tensor_scale=pair.weight.tensor_scale is not None).dequantize()
+def _listed(names: Sequence[str]) -> str:
+    return names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")

@@ -11,11 +11,18 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.auditing.finding import Blamed, block_starts, code_text
 from floatproof.auditing.measures import Errors, Measures, by_kernels, by_numpy, finite
-from floatproof.auditing.pair import Band, Pair
+from floatproof.auditing.pair import Band, Pair, is_useless
 from floatproof.catalog.block import ScaledFormat
 from floatproof.reports.audit import LargestError
 
 _EXPONENTS = 1100
+_LOST_ROWS = 32
+
+
+class LostRow(NamedTuple):
+    matrix: int
+    row: int
+    noise: float
 
 
 class Peak(NamedTuple):
@@ -41,6 +48,9 @@ class Tally:
 
         self.signal = self.noise = self.largest_original = 0.0
         self.largest_error: LargestError | None = None
+        self.lost_rows: list[LostRow] = []
+        """The worst of the rows whose error is over half their size."""
+        self.lost_row_count = 0
         self.clipped = self.flushed = self.infinite_originals = self.nan_originals = 0
 
     def counting(self, slabs: Iterable[Band]) -> Iterator[Band]:
@@ -57,7 +67,12 @@ class Tally:
 
     @property
     def sqnr_db(self) -> float | None:
-        return decibels(self.signal, self.noise)
+        return None if self.nonfinite else decibels(self.signal, self.noise)
+
+    @property
+    def nonfinite(self) -> int:
+        """The number of values that are NaN or Inf, where the original is not."""
+        return min(self.invalid["nan_codes"].count + self.invalid["nan_scale"].count, self.size)
 
     @property
     def typical(self) -> float:
@@ -127,8 +142,13 @@ class Tally:
             self.peak = Peak(float(sizes.max()), tuple(place), float(np.median(sizes)))
 
     def _add_errors(self, band: Band, errors: Errors) -> None:
-        self.signal += errors.signal
-        self.noise += errors.noise
+        self.signal += float(errors.signals.sum())
+        self.noise += float(errors.noises.sum())
+        lost = np.flatnonzero(is_useless(errors.noises, errors.signals))
+        worst_first = lost[np.argsort(-errors.noises[lost], kind="stable")[:_LOST_ROWS]].tolist()
+        rows = [LostRow(band.matrix, band.start + row, errors.noises[row]) for row in worst_first]
+        self.lost_rows = sorted(self.lost_rows + rows, key=lambda one: -one.noise)[:_LOST_ROWS]
+        self.lost_row_count += len(lost)
         self.largest_original = max(self.largest_original, errors.largest_original)
         self.flushed += errors.flushed
         self.clipped += errors.clipped

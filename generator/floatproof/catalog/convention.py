@@ -67,7 +67,7 @@ def conventions_in(
 ) -> dict[str, Convention]:
     found = {}
     for name, entry in content.conventions.items():
-        for key in ("codes", "scale", "tensor_scale", "input_scale"):
+        for key in ("codes", "scale", "tensor_scale", "input_scale", "marker"):
             with at(file, ("conventions", name, key)):
                 for template in getattr(entry, key):
                     _pattern(template)

@@ -213,6 +213,10 @@ class ConventionEntry(Strict):
     layout: Annotated[Literal["low_first", "high_first", "split_halves"], _AnyCase] = "low_first"
     scale_layouts: Annotated[tuple[Annotated[ScaleLayout, _AnyCase], ...], _OneOrMore] = ("row_major",)
     block_axis: bool = False
+    stack_layouts: Annotated[tuple[Annotated[Literal["out_in", "in_out"], _AnyCase], ...], _OneOrMore] = (
+        "out_in",
+    )
+    marker: Texts = ()
     recipes: Texts = ()
     claims: tuple[ClaimEntry, ...] = ()
     groups: Texts = ()
@@ -221,15 +225,45 @@ class ConventionEntry(Strict):
     simulated: Condition = ()
 
 
+class RescalingEntry(Strict):
+    weights: Texts
+    partners: Texts = ()
+
+
+class GgufChangeEntry(Strict):
+    architectures: Texts
+    tensors: Texts
+    change: Annotated[
+        Literal[
+            "none",
+            "add_one",
+            "negative_exp",
+            "interleave_heads",
+            "group_qkv",
+            "split_heads",
+            "drop_first_rows",
+            "drop_last_rows",
+            "not_checked",
+        ],
+        _AnyCase,
+    ]
+
+
 class LayersEntry(Strict):
     fused: tuple[Texts, ...] = ()
     linear: Texts = ()
     either_way: Texts = ()
     optional: Texts = ()
+    extra: Texts = ()
     embeddings: Texts = ()
+    rescaling: tuple[RescalingEntry, ...] = ()
+    input_factors: Texts = ()
+    norms_add_one: Texts = ()
     gate_up_alternate: Texts = ()
     gguf_as_they_are: Texts = ()
     gguf_interleaved: Texts = ()
+    gguf_changes: tuple[GgufChangeEntry, ...] = ()
+    gguf_elsewhere: Texts = ()
 
 
 class CatalogFile(Strict):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from floatproof.catalog.catalog import load_catalog
-from floatproof.catalog.errors import InputError
 from floatproof.cli import options
 from floatproof.cli.checking import Json, Junit
 from floatproof.cli.terminal import complain, print_used_columns, progress_bar, say
@@ -32,6 +31,13 @@ def audit(
     original: Annotated[
         str | None, Option(metavar="CHECKPOINT", help="The one that it was quantized from.")
     ] = None,
+    activations: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Inputs of each module, on which calibrated weights are judged."),
+    ] = None,
+    allow: Annotated[
+        list[str] | None, Option(metavar="WHAT", help="Accept unproved, unsupported, or a cause. Repeatable.")
+    ] = None,
     only: Only = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -42,20 +48,17 @@ def audit(
 ) -> None:
     """Prove that a quantized checkpoint is what it claims to be."""
     from floatproof.auditing.audit import Audit
-    from floatproof.reports import audit_pages, audit_wording, summaries
+    from floatproof.reports import audit_pages, summaries
     from floatproof.vectors.output import beside
 
-    planned = Audit(checkpoint, original, only or (), catalog)
-    write = _writer([json, html, junit], [*planned.files, catalog])
+    planned = Audit(checkpoint, original, activations, allow or (), only or (), catalog)
+    write = _writer([json, html, junit], planned.files, [activations, catalog])
     with progress_bar("auditing") as progress:
         report = planned.run(jobs, scheduler, partial(progress, "auditing"))
     write([report.to_json, partial(audit_pages.audit_page, report), partial(summaries.audit_junit, report)])
     with beside([json, html, junit]):
         _print_audit(report)
-    if report.judged_nothing:
-        complain(audit_wording.NOTHING_JUDGED)
-        raise Exit(2)
-    raise Exit(0 if report.ok else 1)
+    raise Exit(report.exit_status)
 
 
 def survey(
@@ -78,7 +81,7 @@ def survey(
 
     names = [] if to is None else to.strip(", ").split(",")
     planned = Survey(checkpoint, names, only or (), load_catalog(catalog))
-    write = _writer([json, html], [*planned.files, catalog])
+    write = _writer([json, html], planned.files, [catalog])
     with progress_bar("surveying") as progress:
         report = planned.run(full, jobs, scheduler, partial(progress, "surveying"))
     write([report.to_json, partial(audit_pages.survey_page, report)])
@@ -87,15 +90,15 @@ def survey(
 
 
 def _writer(
-    paths: list[Path | None], reads: list[Path | None]
+    paths: list[Path | None], files: list[Path], reads: list[Path | None]
 ) -> Callable[[Sequence[Callable[[], str]]], None]:
     """Made before the work, so that a bad path costs no time."""
+    from floatproof.sources.checkpoints.opening import protect
     from floatproof.vectors.output import guard, write_file
 
-    guard(paths, reads, spare_sources=True)
+    guard(paths, [*files, *reads], spare_sources=True)
     for path in filter(None, paths):
-        if path.suffix.lower() in (".safetensors", ".gguf", ".npy"):
-            raise InputError(f"{path} is named as weights are, so no report is written there")
+        protect(files, path)
 
     def write(contents: Sequence[Callable[[], str]]) -> None:
         for path, content in zip(paths, contents, strict=True):
@@ -109,27 +112,34 @@ def _print_audit(report: "AuditReport") -> None:
     from floatproof.reports import audit_wording as wording
 
     say(wording.title(report), "bold")
-    headers, rows = wording.overview(report)
-    print_used_columns(headers, rows[:_ROWS])
-    if len(rows) > _ROWS:
-        say(f"and {len(rows) - _ROWS:,} more kinds")
     for number, (cause, (first, *others)) in enumerate(wording.faults(report).items()):
         names = ", ".join(tensor.name for tensor in (first, *others[:1]))
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
-        is_in_full = number < _CAUSES_IN_FULL
         say(("\n" if number <= _CAUSES_IN_FULL else "") + f"{cause}: {names}{more}", "bold red")
-        if is_in_full:
+        if number < _CAUSES_IN_FULL:
             say(f"  {'in the first, ' if others else ''}{first.detail}")
             for value in first.examples[: _EXAMPLES if number else 2 * _EXAMPLES]:
                 say(f"    {wording.example_line(value)}")
     if remarks := wording.remarks(report):
-        more = f"\nand {len(remarks) - _REMARKS:,} more remarks" if len(remarks) > _REMARKS else ""
+        more = (
+            f"\nand {len(remarks) - _REMARKS:,} more remarks, which --html shows"
+            if len(remarks) > _REMARKS
+            else ""
+        )
         say("\n" + "\n".join(remarks[:_REMARKS]) + more)
+    headers, rows = wording.overview(report)
+    say()
+    print_used_columns(headers, rows[:_ROWS])
+    if len(rows) > _ROWS:
+        say(f"and {len(rows) - _ROWS:,} more kinds")
     if (worst := wording.worst_tensors(report, _WORST)).rows:
         say()
         print_used_columns(*worst)
+        say("\n".join(f"{term}: {words}" for term, words in wording.TERMS.items()), "dim")
     for note in report.notes:
         say(f"\n{note}")
+    if report.judged_nothing and not report.ok:
+        complain(wording.NOTHING_JUDGED)
     say(f"\n{wording.conclusion(report)}", "bold")
 
 

@@ -31,14 +31,14 @@ def cause_names(given: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(normal_name(name) for name in re.split(r"[\s,+]+", listed) if name))
 
 
-def check_allowed(given: str | Iterable[str] | None, catalog: Catalog) -> None:
-    known = [*CAUSES, UNPROVED, *(recipe.fault.cause for recipe in catalog.recipes if recipe.fault)]
+def check_allowed(given: str | Iterable[str] | None, catalog: Catalog, also: Iterable[str] = ()) -> None:
+    known = [*CAUSES, UNPROVED, *also, *(recipe.fault.cause for recipe in catalog.recipes if recipe.fault)]
     for name in cause_names(given or ()):
         if name == POSITION:
             raise InputError(f"cannot allow {POSITION}: no model says which results it would excuse")
         if name not in known:
             nearest = get_close_matches(name[:100], known, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else "Give it as a failing check names it."
+            hint = f"Did you mean {nearest[0]}?" if nearest else "Give it as the output names it."
             raise InputError(f"cannot allow {quoted(name)}: there is no such cause. {hint}")
 
 

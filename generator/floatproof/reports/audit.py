@@ -1,5 +1,6 @@
 """What an audit or a survey of a checkpoint saves."""
 
+import math
 import re
 from typing import Annotated, Literal
 
@@ -9,9 +10,13 @@ from floatproof.catalog.schema import SchemaVersion
 from floatproof.reports.schema import Environment, Record, Text
 
 Share = Annotated[float | None, Field(description="Of its values, from 0 to 1.")]
+Verdict = Literal["pass", "unproved", "fail", "unsupported"]
+Proof = Literal["exact", "bounded", "activations", "declared"]
 Decibels = Annotated[
     float | None,
-    Field(description="10 log10 of the weights' energy over the error's. Null without an error."),
+    Field(
+        description="10 log10 of the weights' energy over the error's. Null without an error, or with NaNs."
+    ),
 ]
 
 
@@ -44,18 +49,30 @@ class TensorResult(Record):
     shape: list[int] = Field(default=[])
     format: Text | None = None
     quantized: bool = Field(default=False, description="Whether its codes have fewer than 16 bits.")
-    verdict: Literal["pass", "fail", "unsupported"]
+    verdict: Verdict
+    proof: Proof | None = Field(default=None, description="What a pass beside an original rests on.")
+    rescaled: bool = Field(default=False, description="Whether factors, as of AWQ, were undone to judge it.")
     recipe: Text | None = Field(default=None, description="One that gives every scale and code.")
     cause: Text | None = None
     detail: Text = ""
     checked: int = 0
     mismatches: int = Field(default=0, description="The values that are blamed.")
     examples: list[Value] = Field(default=[], description="The first of those.")
+    nonfinite: int = Field(default=0, description="The values that are NaN or Inf, and should not be.")
     sqnr_db: Decibels = None
     largest_error: LargestError | None = None
     clipped: Share = None
     flushed: Share = None
     warnings: dict[Text, Text] = Field(default={})
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) if self.shape else self.checked
+
+    @property
+    def needs(self) -> list[str]:
+        """What --allow must name to accept it."""
+        return (self.cause or "fail").split("+") if self.verdict == "fail" else [] if self else [self.verdict]
 
     def __bool__(self) -> bool:
         return self.verdict == "pass"
@@ -72,9 +89,12 @@ class _OfACheckpoint(Record):
 
 
 class AuditReport(_OfACheckpoint):
-    """It is true, as `ok` is, if something was judged and nothing failed."""
+    """It is true, as `ok` is, if the exit status is 0."""
 
     original: Text | None = None
+    activations: Text | None = None
+    allowed: list[Text] = Field(default=[], description="What --allow accepts.")
+    unchecked_input_scales: int = Field(default=0, description="Those that no activations were given for.")
     convention: Text | None = None
     tensors: list[TensorResult]
     code_counts: dict[Text, list[int]] = Field(
@@ -84,18 +104,30 @@ class AuditReport(_OfACheckpoint):
     def with_verdict(self, verdict: str) -> list[TensorResult]:
         return [tensor for tensor in self.tensors if tensor.verdict == verdict]
 
+    def accepts(self, tensor: TensorResult) -> bool:
+        """Whether a tensor passes, or --allow names all that stands against it."""
+        return set(tensor.needs) <= set(self.allowed)
+
     @property
     def judged_nothing(self) -> bool:
         """The norms and embeddings beside a model's integer weights do not make a verdict on it."""
         passed, unsupported = self.with_verdict("pass"), self.with_verdict("unsupported")
-        if self.with_verdict("fail") or any(tensor.quantized for tensor in passed):
+        if len(passed) + len(unsupported) < len(self.tensors) or any(tensor.quantized for tensor in passed):
             return False
         matrices = [tensor for tensor in passed if len(tensor.shape) > 1]
         return not passed or sum(tensor.quantized for tensor in unsupported) > len(matrices)
 
     @property
+    def exit_status(self) -> int:
+        refused = {tensor.verdict for tensor in self.tensors if not self.accepts(tensor)}
+        if "fail" in refused:
+            return 1
+        has_no_verdict = refused if self.original else refused and self.judged_nothing
+        return 2 if has_no_verdict or not self.tensors else 0
+
+    @property
     def ok(self) -> bool:
-        return not (self.with_verdict("fail") or self.judged_nothing)
+        return self.exit_status == 0
 
     def __bool__(self) -> bool:
         return self.ok

@@ -15,8 +15,6 @@ from floatproof.reports.audit import AuditReport, SurveyReport, layer_of
 _MOST_TICKS = 8
 _LOWEST_DB = -20.0
 """A wild value would leave the rest of a plot no room."""
-_LABEL_WIDTH, _LABEL_HEIGHT = 20, 3.5
-"""In percent of a plot."""
 _MOST_ROWS = 5000
 
 
@@ -55,23 +53,25 @@ class Scatter(NamedTuple):
     x: Axis
     y: Axis
     dots: list[Dot]
+    below: list[Dot]
+    """The dots that are listed in words, as they would lie far below the plot."""
 
     @classmethod
     def of(cls, dots: Iterable[Dot]) -> "Scatter":
-        listed = [dot._replace(y=max(dot.y, _LOWEST_DB)) for dot in dots]
-        return cls(Axis.around(dot.x for dot in listed), Axis.around(dot.y for dot in listed), listed)
+        listed = list(dots)
+        shown = [dot for dot in listed if dot.y >= _LOWEST_DB]
+        below = [dot for dot in listed if not dot.y >= _LOWEST_DB]
+        return cls(Axis.around(dot.x for dot in shown), Axis.around(dot.y for dot in shown), shown, below)
 
-    def labels(self) -> list[Dot]:
-        """The dots whose labels would cover no earlier one."""
-        shown: list[Dot] = []
-        for dot in self.dots:
-            if dot.label and not any(self._crowded(dot, other) for other in shown):
-                shown.append(dot)
-        return shown
+    @property
+    def x_ticks(self) -> list[int]:
+        """None lies past the last dot, where it would suggest another layer."""
+        return [tick for tick in self.x.ticks if tick <= math.ceil(max(dot.x for dot in self.dots))]
 
-    def _crowded(self, one: Dot, other: Dot) -> bool:
-        across, up = self.x.at(one.x) - self.x.at(other.x), self.y.at(one.y) - self.y.at(other.y)
-        return abs(across) < _LABEL_WIDTH and abs(up) < _LABEL_HEIGHT
+    def labels(self) -> list[tuple[Dot, float]]:
+        """Each labelled dot, with the height of its label. They stand in a column, evenly spaced."""
+        labelled = sorted((dot for dot in self.dots if dot.label), key=lambda dot: dot.y)
+        return [(dot, round(100 * (index + 0.5) / len(labelled), 2)) for index, dot in enumerate(labelled)]
 
 
 class Bar(NamedTuple):
@@ -83,7 +83,7 @@ class Bar(NamedTuple):
 
 def audit_page(report: AuditReport) -> str:
     histograms = {name: _histogram(name, counts) for name, counts in report.code_counts.items()}
-    listed = sorted(report.tensors, key=lambda tensor: tensor.verdict == "pass")[:_MOST_ROWS]
+    listed = audit_wording.worst_first(report.tensors)[:_MOST_ROWS]
     return _page("audit", report=report, layers=_by_layer(report), histograms=histograms, listed=listed)
 
 
@@ -103,14 +103,14 @@ def _page(name: str, **values: Any) -> str:
 
 
 def _by_layer(report: AuditReport) -> Scatter:
-    """Tensors outside the layers stand before the first."""
     dots = {}
     for tensor in report.tensors:
-        if tensor.sqnr_db is not None:
-            layer = -1 if (number := layer_of(tensor.name)) is None else number
-            dot = Dot(layer, tensor.sqnr_db, f"{tensor.name}: {tensor.sqnr_db:.1f} dB", tensor.verdict)
+        error, layer = -math.inf if tensor.nonfinite else tensor.sqnr_db, layer_of(tensor.name)
+        if report.original and error is not None and layer is not None:
+            words = audit_wording.error_text(tensor) + " dB" * (not tensor.nonfinite)
+            dot = Dot(layer, error, f"{tensor.name}: {words}", tensor.verdict)
             # Thousands of experts would only cover one another.
-            dots[layer, round(tensor.sqnr_db, 1), tensor.verdict] = dot
+            dots[layer, words, tensor.verdict] = dot
     return Scatter.of(sorted(dots.values(), key=lambda dot: dot.kind == "fail"))
 
 

@@ -1,6 +1,8 @@
 """An audit and a survey in plain text, for the terminal, JUnit and HTML alike."""
 
-from collections import defaultdict
+import math
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +13,22 @@ Key = TypeVar("Key", bound=Hashable)
 NOTHING_JUDGED = "nothing was judged: the checkpoint has no weights in a float format that can be read"
 NEARLY_EXACT_DB = 80
 """Where plots end. float16 holds bfloat16 weights so well that the rest would have no room."""
+TERMS = {
+    "SQNR": "the signal-to-noise ratio in dB, where 6 dB more is half the error",
+    "clipped": "the share of the values that are too large for their scale",
+    "zeroed": "the share of the values that became zero",
+}
+_PROOFS: dict[str | None, str] = {
+    "exact": "bit for bit",
+    "bounded": "within a bound",
+    "activations": "on the given activations",
+}
+_INSTEAD_OF_A_RECIPE: dict[str | None, str] = {
+    "bounded": "(a bound)",
+    "activations": "(activations)",
+    "declared": "(no original)",
+}
+_IS = {"unproved": "are unproved", "fail": "fail", "unsupported": "are unsupported"}
 
 
 class Table(NamedTuple):
@@ -37,79 +55,187 @@ def title(report: AuditReport) -> str:
     )
 
 
+def verdict_of(report: AuditReport, tensor: TensorResult) -> str:
+    return "well-formed" if tensor and not report.original else tensor.verdict
+
+
 def conclusion(report: AuditReport) -> str:
-    counts = {verdict: len(report.with_verdict(verdict)) for verdict in ("pass", "fail", "unsupported")}
-    totals = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items() if count) or "no tensors"
-    if not report.ok:
-        return f"{'FAIL' if counts['fail'] else 'NO VERDICT'}: {totals}"
-    if not report.original:
-        return f"PASS, as far as can be told without the original: {totals}"
-    unproved = len(_unproved(report))
-    return f"PASS: {totals}; " + (
-        f"{unproved:,} sound but not proved" if unproved else "all that pass are proved"
+    """The last line: the verdict, the share of the weights that is proved, and what the rest is."""
+    status, kinds = report.exit_status, grouped(report.tensors, lambda tensor: tensor.verdict)
+    groups = [kinds[verdict] for verdict in ("pass", "unproved", "fail", "unsupported") if verdict in kinds]
+    totals = ", ".join(f"{len(group):,} {verdict_of(report, group[0])}" for group in groups) or "no tensors"
+    heading = ("PASS" if report.original else "WELL-FORMED", "FAIL", "NO VERDICT")[status]
+    sentences = [f"{heading}: {totals}"]
+    if report.original and groups:
+        sentences += _shares(report, groups)
+    refused = [tensor for tensor in report.tensors if not report.accepts(tensor)]
+    if used := sorted({name for tensor in report.tensors if report.accepts(tensor) for name in tensor.needs}):
+        sentences.append(f"{_allow(used)} was given")
+    if status == 2 and refused:
+        sentences.append(f"{_allow(sorted({tensor.verdict for tensor in refused}))} accepts the rest")
+    if report.unchecked_input_scales and report.original:
+        needs = "has no inputs for them" if report.activations else "checks them"
+        sentences.append(
+            f"Not checked: {counted(report.unchecked_input_scales, 'input scale')} (--activations {needs})"
+        )
+    if warned := Counter(kind for tensor in report.tensors for kind in tensor.warnings):
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in warned.most_common())
+        sentences.append(f"{counted(warned.total(), 'warning')}: {listed}")
+    return ". ".join(sentences) + "."
+
+
+def _allow(names: list[str]) -> str:
+    return " ".join(f"--allow {name}" for name in names)
+
+
+def _shares(report: AuditReport, groups: list[list[TensorResult]]) -> list[str]:
+    def size(tensors: Iterable[TensorResult]) -> int:
+        return sum(tensor.size for tensor in tensors if tensor.proof != "declared")
+
+    def share(tensors: Iterable[TensorResult]) -> str:
+        """Only all is 100%, and only none is 0%."""
+        part, total = size(tensors), size(report.tensors)
+        if part in (0, total):
+            return "100%" if part else "0%"
+        percent = 100 * part / total
+        return "over 99.9%" if percent > 99.9 else "under 0.1%" if percent < 0.1 else f"{percent:.1f}%"
+
+    passed = report.with_verdict("pass")
+    proofs = grouped((tensor for tensor in passed if tensor.proof in _PROOFS), lambda tensor: tensor.proof)
+    how = ", ".join(
+        f"{share(group)} " * (len(proofs) > 1) + _PROOFS[proof] for proof, group in proofs.items()
     )
-
-
-def _unproved(report: AuditReport) -> list[TensorResult]:
-    return [one for one in report.with_verdict("pass") if report.original and one.checked and not one.recipe]
+    rest = " and ".join(f"{share(group)} {_IS[group[0].verdict]}" for group in groups if not group[0])
+    return [
+        f"{share(passed)} of the weights are proved" + f" ({how})" * bool(how) + f", and {rest}" * bool(rest)
+    ]
 
 
 def db_text(value: float | None) -> str:
     return "" if value is None else f"{value:.1f}"
 
 
+def beside_plain_rounding(ratio: float) -> str:
+    """In words, the energy of an error over that of rounding each weight to the nearest code."""
+    size = f"{abs(10 * math.log10(ratio)):.1f} dB" if 0 < ratio < math.inf else "far"
+    if size == "0.0 dB":
+        return "that of plain rounding"
+    return f"{size} {'below' if ratio < 1 else 'above'} that of plain rounding"
+
+
 def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.2%}"
 
 
+def error_text(tensor: TensorResult) -> str:
+    return "NaN" if tensor.nonfinite else db_text(tensor.sqnr_db)
+
+
+def _recipe(tensor: TensorResult) -> str:
+    return tensor.recipe or _INSTEAD_OF_A_RECIPE.get(tensor.proof, "")
+
+
 def overview(report: AuditReport) -> Table:
     def key(tensor: TensorResult) -> tuple[str, str, str]:
-        unproved = "none" if report.original and tensor.verdict == "pass" else ""
-        return tensor.format or "", tensor.recipe or unproved, tensor.verdict
+        return tensor.format or "", _recipe(tensor), verdict_of(report, tensor)
 
     rows = []
-    for cells, tensors in grouped(report.tensors, key).items():
+    for cells, tensors in sorted(grouped(report.tensors, key).items(), key=lambda item: _urgency(item[1][0])):
         errors = [tensor.sqnr_db for tensor in tensors if tensor.sqnr_db is not None]
         extremes = dict.fromkeys(db_text(extreme(errors, default=None)) for extreme in (min, max))
-        checked = sum(tensor.checked for tensor in tensors)
-        rows.append([*cells, f"{len(tensors):,}", f"{checked:,}", " to ".join(extremes)])
+        error = "NaN" if any(tensor.nonfinite for tensor in tensors) else " to ".join(extremes)
+        rows.append([*cells, f"{len(tensors):,}", f"{sum(tensor.size for tensor in tensors):,}", error])
     return Table(["format", "recipe", "verdict", "tensors", "values", "SQNR in dB"], rows)
 
 
+def _urgency(tensor: TensorResult) -> int:
+    return ("fail", "unproved", "unsupported", "pass").index(tensor.verdict)
+
+
+def worst_first(tensors: Iterable[TensorResult]) -> list[TensorResult]:
+    """By verdict, then by the number of NaNs, and then by the error."""
+    return sorted(
+        tensors,
+        key=lambda one: (_urgency(one), -one.nonfinite, math.inf if one.sqnr_db is None else one.sqnr_db),
+    )
+
+
 def worst_tensors(report: AuditReport, count: int) -> Table:
-    errors = [
-        (tensor.sqnr_db, number) for number, tensor in enumerate(report.tensors) if tensor.sqnr_db is not None
-    ]
     rows = []
-    for tensor in (report.tensors[number] for _, number in sorted(errors)[:count]):
+    for tensor in worst_first(one for one in report.tensors if report.original and error_text(one))[:count]:
         largest = tensor.largest_error
         where = f"{largest.error:.3g} at {largest.place}" if largest else ""
+        where = counted(tensor.nonfinite, "NaN") if tensor.nonfinite else where
         rows.append(
-            [tensor.name, db_text(tensor.sqnr_db), where, percent(tensor.clipped), percent(tensor.flushed)]
+            [tensor.name, error_text(tensor), where, percent(tensor.clipped), percent(tensor.flushed)]
         )
-    return Table(["worst tensors", "SQNR", "largest error", "clipped", "flushed"], rows)
+    return Table(["worst tensors", "SQNR", "largest error", "clipped", "zeroed"], rows)
+
+
+def tensor_table(report: AuditReport, tensors: Iterable[TensorResult]) -> Table:
+    rows = [
+        [
+            *(
+                one.name,
+                one.format or "",
+                verdict_of(report, one),
+                one.cause or _recipe(one),
+                error_text(one),
+            ),
+            *(percent(one.clipped), percent(one.flushed), ", ".join(one.warnings)),
+        ]
+        for one in tensors
+    ]
+    return Table(
+        ["name", "format", "verdict", "recipe or cause", "SQNR", "clipped", "zeroed", "warnings"], rows
+    )
+
+
+def terms(report: AuditReport) -> dict[str, str]:
+    unsupported = {"unsupported": "in a form that Floatproof does not read, such as an integer format"}
+    if not report.original:
+        return {"well-formed": "nothing in it is invalid or out of line", **unsupported, **TERMS}
+    return {
+        "recipe": "one writer's exact rule for scales and codes, which gives every bit of the tensor",
+        "a bound": "no recipe gives every bit, but each code is the nearest under its stored scale",
+        "unproved": "nothing is shown to be wrong, and nothing shows that it is right",
+        **unsupported,
+        **TERMS,
+    }
 
 
 def faults(report: AuditReport) -> dict[str, list[TensorResult]]:
-    return grouped(report.with_verdict("fail"), lambda tensor: tensor.cause or "")
+    """By cause. Those that --allow accepts come last."""
+    groups = grouped(report.with_verdict("fail"), lambda tensor: tensor.cause or "")
+    in_order = sorted(groups.items(), key=lambda item: report.accepts(item[1][0]))
+    return {cause + " (allowed)" * report.accepts(tensors[0]): tensors for cause, tensors in in_order}
 
 
 def remarks(report: AuditReport) -> list[str]:
-    """A line for each kind of warning, and for each reason why tensors were not judged or not proved."""
+    """A line for each reason to be unproved or unsupported, each warning, and each kind of bound."""
 
     def line(label: str, tensors: list[TensorResult], words: str) -> str:
-        others = f" and {len(tensors) - 1:,} more" if len(tensors) > 1 else ""
-        return f"{label}: {tensors[0].name}{others}: {words}"
+        others = f" and {len(tensors) - 1:,} more. In the first," if len(tensors) > 1 else ":"
+        return f"{label}: {tensors[0].name}{others} {words}"
 
+    lines = []
+    for verdict in ("unproved", "unsupported"):
+        groups = grouped(
+            worst_first(report.with_verdict(verdict)), lambda tensor: re.sub(r"[0-9]|:.*", "", tensor.detail)
+        )
+        lines += [line(verdict, group, group[0].detail) for group in groups.values()]
     warned = grouped(((kind, one) for one in report.tensors for kind in one.warnings), lambda pair: pair[0])
-    lines = [
+    lines += [
         line(f"warning, {kind}", [one for _, one in pairs], pairs[0][1].warnings[kind])
         for kind, pairs in warned.items()
     ]
-    unproved = [one for one in _unproved(report) if one.detail not in one.warnings.values()]
-    for label, tensors in (("not proved", unproved), ("not judged", report.with_verdict("unsupported"))):
-        groups = grouped(tensors, lambda tensor: tensor.detail.partition(":")[0])
-        lines += [line(label, group, group[0].detail) for group in groups.values()]
+    without_a_recipe = (
+        one
+        for one in report.with_verdict("pass")
+        if one.proof in ("bounded", "activations") and one.quantized
+    )
+    for proof, group in grouped(without_a_recipe, lambda tensor: tensor.proof).items():
+        lines.append(line(f"proved {_PROOFS[proof]}", group, group[0].detail))
     return lines
 
 

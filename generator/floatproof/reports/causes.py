@@ -50,6 +50,24 @@ CAUSES = (
 )
 
 
+OF_AUDITS = (
+    *("unsupported", "nan_codes", "nan_scale", "zero_scale", "negative_scale", "wild_scale", "missing_scale"),
+    *(
+        "orphaned_scale",
+        "misshapen_scale",
+        "missing_tensor",
+        "extra_tensor",
+        "stored_twice",
+        "config_mismatch",
+    ),
+    *("stray_codes", "stray_scales", "scale_off_by_power_of_two", "scale_off_by_factor", "permuted_rows"),
+    *("nan_in_original", "weights_lost", "zero_rows", "zero_columns", "wrong_codes", "different_weights"),
+    *("changed", "rescaled", "different_shape", "transposed", "other_weights", "other_scales"),
+    *("different_model", "own_original", "output_error", "wrong_input_scale"),
+)
+"""What an audit's --allow takes besides."""
+
+
 def joined(causes: Iterable[str]) -> str | None:
     """Each may be several, already joined. One that a user's catalog has named comes first."""
     names = dict.fromkeys(name for cause in causes for name in cause.split("+"))

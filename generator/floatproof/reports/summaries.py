@@ -31,11 +31,11 @@ def audit_junit(report: AuditReport) -> str:
     suite = ElementTree.SubElement(suites, "testsuite", name=f"floatproof {audit_wording.title(report)}")
     for tensor in report.tensors:
         case = ElementTree.SubElement(suite, "testcase", classname=report.checkpoint, name=tensor.name)
-        if tensor.verdict == "fail":
-            failure = ElementTree.SubElement(case, "failure", message=f"{tensor.cause}: {tensor.detail}")
-            failure.text = audit_wording.findings(tensor)
-        elif tensor.verdict == "unsupported":
-            ElementTree.SubElement(case, "skipped", message=tensor.detail)
+        if not tensor:
+            counts = not report.accepts(tensor) and (report.original or report.judged_nothing or tensor.cause)
+            tag = ("failure" if tensor.cause else "error") if counts else "skipped"
+            message = f"{tensor.cause or tensor.verdict}: {tensor.detail}"
+            ElementTree.SubElement(case, tag, message=message).text = audit_wording.findings(tensor)
         if tensor.warnings:
             ElementTree.SubElement(case, "system-out").text = "\n".join(tensor.warnings.values())
     return _junit_text(suites, suite)

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from fnmatch import translate
+from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,12 +13,16 @@ from floatproof.catalog.schema import read_size
 from floatproof.sources.checkpoints.config import Config, word
 from floatproof.sources.checkpoints.weight import Weight
 
-_WRAPPERS = {"model", "transformer", "diffusion_model"}
+_WRAPPERS = {"model", "transformer", "diffusion_model", "language_model"}
 
 
 def bare(name: str) -> str:
     """Without the modules that one library wraps a model in, and another does not."""
     return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def fits_any(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)
 
 
 class Said(NamedTuple):

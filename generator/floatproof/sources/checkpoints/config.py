@@ -1,7 +1,7 @@
 """What a checkpoint says of itself: in config.json, in other JSON files beside that, and in its header."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from floatproof.catalog.convention import name_for
 from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.schema import Condition
+from floatproof.sources.checkpoints.stored import Stored
 
 _MAX_BYTES = 64_000_000
 _LFS = b"version https://git-lfs"
@@ -22,14 +23,18 @@ def refuse_pointer(path: Path) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     refuse_pointer(path)
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {_MAX_BYTES // 10**6} MB")
+    return _json_object(str(path), path.stat().st_size, path.read_bytes)
+
+
+def _json_object(where: str, size: int, read: Callable[[], bytes]) -> dict[str, Any]:
+    if size > _MAX_BYTES:
+        raise InputError(f"{where}: larger than the limit of {_MAX_BYTES // 10**6} MB")
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read())
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from None
+        raise InputError(f"{where}: not valid JSON: {error}") from None
     if not isinstance(content, dict):
-        raise InputError(f"{path}: not a JSON object")
+        raise InputError(f"{where}: not a JSON object")
     return content
 
 
@@ -40,9 +45,9 @@ def word(value: object) -> str:
 class Config:
     """A place is keys joined by /, where * is every item. Unless it names a root, it is in config.json."""
 
-    def __init__(self, folder: Path | None, header: dict[str, Any], names: Iterable[str]) -> None:
-        self._folder = folder
-        self._roots: dict[str, Any] = {"header": header, "tensors": list(names)}
+    def __init__(self, folder: Path | None, header: dict[str, Any], tensors: Mapping[str, Stored]) -> None:
+        self._folder, self._tensors = folder, tensors
+        self._roots: dict[str, Any] = {"header": header, "tensors": list(tensors)}
         self._found: dict[str, list[Any]] = {}
 
     def at(self, place: str, weight: str = "") -> list[Any]:
@@ -59,6 +64,10 @@ class Config:
             path = self._folder and self._folder / root
             self._roots[root] = read_json(path) if path and path.is_file() else None
         found = [self._roots[root]]
+        if root == "tensors" and keys and keys[0] in self._tensors:
+            stored = self._tensors[keys.pop(0)]
+            where = f"{stored.path}: {stored.name}"
+            found = [_json_object(where, stored.size, lambda: stored.bytes(0, stored.size).tobytes())]
         for key in keys:
             found = [child for parent in found for child in _children(parent, key)]
         return [value for value in found if value is not None]

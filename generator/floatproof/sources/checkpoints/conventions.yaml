@@ -12,6 +12,7 @@ conventions:
     tensor_scale: ["{weight}_scale_2", "{weight}_weight_scale_2"]
     input_scale: ["{layer}.input_scale", "{weight}_input_scale"]
     needs_input_scale: {quantization_config/config_groups/*/input_activations/dynamic: "false"}
+    stack_layouts: [out_in, in_out]
     recipes: modelopt*
     claims:
       - what: format
@@ -137,6 +138,24 @@ conventions:
         means: {fp4: 32}
     ignored: [quantization_config/modules_to_not_convert/*, quantization_config/ignored_layers/*]
 
+  fbgemm:
+    writer: FBGEMM
+    when: {quantization_config/quant_method: fbgemm_fp8}
+    scale: "{weight}_scale"
+    stack_layouts: in_out
+    claims:
+      - {what: format, at: quantization_config/quant_method, means: {fbgemm_fp8: e4m3fn_row}}
+    ignored: quantization_config/modules_to_not_convert/*
+
+  mistral:
+    writer: Mistral
+    when: {params.json/quantization/qformat_weight: "*"}
+    scale: "{layer}.qscale_weight"
+    input_scale: "{layer}.qscale_act"
+    needs_input_scale: {params.json/quantization/qscheme_act: tensor}
+    claims:
+      - {what: format, at: params.json/quantization/qformat_weight, means: {fp8_e4m3: e4m3fn}}
+
   gpt_oss:
     writer: gpt-oss
     when: {quantization_config/quant_method: mxfp4}
@@ -192,7 +211,8 @@ conventions:
 
   comfyui:
     writer: ComfyUI
-    when: {header/_quantization_metadata: "*"}
+    when: [{header/_quantization_metadata: "*"}, {tensors/*: "*.comfy_quant"}]
+    marker: "{layer}.comfy_quant"
     scale: "{weight}_scale"
     tensor_scale: "{weight}_scale_2"
     input_scale: "{layer}.input_scale"
@@ -201,7 +221,7 @@ conventions:
     recipes: comfyui
     claims:
       - what: format
-        at: "header/_quantization_metadata/layers/{layer}/format"
+        at: ["header/_quantization_metadata/layers/{layer}/format", "tensors/{layer}.comfy_quant/format"]
         means: {float8_e4m3fn: e4m3fn_tensor, float8_e5m2: e5m2_tensor, mxfp8: mxfp8_e4m3, nvfp4: nvfp4}
 
   comfyui_scaled_fp8:
@@ -228,6 +248,8 @@ conventions:
     when: [{quantization_config/quant_method: gptq}, {quantization_config/quant_method: awq}]
     codes: "{layer}.qweight"
     scale: "{layer}.scales"
+    claims:
+      - {what: format, at: quantization_config/quant_method, means: {gptq: integer, awq: integer}}
 
 layers:
   fused:
@@ -239,8 +261,56 @@ layers:
     - [q, k, v]
   linear: [q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj, lm_head]
   either_way: [c_attn, c_proj, c_fc]
-  optional: ["*.attn.bias", "*.masked_bias", "*.inv_freq", "*.position_ids"]
-  embeddings: [embed_tokens, wte, shared, word_embeddings]
+  optional: ["*.attn.bias", "*.attention.bias", "*.masked_bias", "*.inv_freq", "*.position_ids"]
+  extra:
+    # The scales of the KV cache.
+    - "*.[qkv]_scale"
+    - "*.kv_scale"
+    - "*.prob_scale"
+    - "*_proj.output_scale"
+    - "*_fake_quantizer.qscale_act"
+    # Markers, and tables that GGUF's converter computes from the config.
+    - "*scaled_fp8"
+    - rope_freqs.weight
+    - rope_factors_*.weight
+  embeddings: [embed_tokens, wte, shared, word_embeddings, tok_embeddings]
   gate_up_alternate: gpt_oss
-  gguf_interleaved: llama
-  gguf_as_they_are: [gpt2, qwen2, qwen3, qwen2moe, qwen3moe]
+
+  # AWQ and SmoothQuant multiply the columns of these weights by factors, and divide a partner by the same.
+  # The first entry that fits a weight counts. Its partner is the nearest one that the model has.
+  rescaling:
+    - {weights: [encoder_attn.k_proj, encoder_attn.v_proj, EncDecAttention.k, EncDecAttention.v]}
+    - {weights: encoder_attn.q_proj, partners: encoder_attn_layer_norm}
+    - {weights: q_b_proj, partners: q_a_layernorm}
+    - {weights: kv_b_proj, partners: kv_a_layernorm}
+    - weights: [q_proj, k_proj, v_proj, qkv_proj, query_key_value, W_pack, c_attn, qkv, q, k, v, wq, wk, wv,
+                q_a_proj, kv_a_proj_with_mqa, "linear_attn.in_proj_*"]
+      partners: [input_layernorm, attention_norm, self_attn_layer_norm, ln_attn, ln_1, norm1, layer_norm1, layer_norm]
+    - weights: [gate_proj, up_proj, gate_up_proj, w1, w3, fc1, c_fc, dense_h_to_4h, wi, wi_0, wi_1,
+                gate, router, shared_expert_gate]
+      partners: [pre_feedforward_layernorm, post_attention_layernorm, ffn_norm, final_layer_norm, ln_mlp, ln_2,
+                 norm2, layer_norm2, layer_norm, input_layernorm]
+    - {weights: [o_proj, out_proj, o, attention.wo, attn.c_proj], partners: [v_proj, qkv_proj, W_pack, v, wv, c_attn]}
+    - {weights: [down_proj, w2, wo, fc2], partners: [up_proj, gate_up_proj, w3, wi_1, wi, fc1]}
+    - {weights: [attention.dense, self_attention.dense, dense_4h_to_h, mlp.c_proj]}
+  input_factors: pre_quant_scale
+  norms_add_one: [gemma, gemma2, gemma3, gemma3_text, nemotron, qwen3_next, qwen3_5, qwen3_5_text, qwen3_5_moe,
+                  qwen3_5_moe_text]
+
+  # What llama.cpp's converter does to tensors, from its conversion/ folder.
+  gguf_as_they_are: [chatglm, command-r, exaone, exaone4, gemma4, gpt-oss, gpt2, llama4, minicpm3, olmo2, phi2, phi3,
+                     qwen, qwen2, qwen2moe, qwen2vl, qwen3, qwen3moe, qwen3vl, seed_oss, starcoder, starcoder2, t5]
+  gguf_interleaved: [arcee, arctic, deci, deepseek, granite, granitemoe, llama, minicpm, mistral3, olmo, smollm3]
+  gguf_changes:
+    - {architectures: [qwen3next, qwen35, qwen35moe], tensors: "*.linear_attn.norm.weight", change: none}
+    - {architectures: qwen3next, tensors: "*.in_proj_qkvz.weight", change: not_checked}
+    - {architectures: [qwen35, qwen35moe], tensors: "*.linear_attn.*", change: not_checked}
+    - architectures: [gemma, gemma2, gemma3, nemotron, qwen3next, qwen35, qwen35moe]
+      tensors: "*norm.weight"
+      change: add_one
+    - {architectures: [mamba, qwen3next], tensors: "*.A_log", change: negative_exp}
+    - {architectures: gptneox, tensors: "*.query_key_value.*", change: group_qkv}
+    - {architectures: deepseek2, tensors: "*.kv_b_proj.weight", change: split_heads}
+    - {architectures: gemma3, tensors: "*embed_tokens.weight", change: drop_last_rows}
+    - {architectures: bert, tensors: "*position_embeddings.weight", change: drop_first_rows}
+  gguf_elsewhere: ["*visual.*", "*vision_*", "*audio_*", "*projector.*", "mtp.*", "*pooler.*", "cls.*"]

@@ -1,12 +1,12 @@
 """Holds weights to what the config of their checkpoint says."""
 
 from floatproof.catalog.block import ScaledFormat
-from floatproof.catalog.convention import Convention, Meaning
+from floatproof.catalog.convention import INTEGER, Convention, Meaning
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.schema import LayersEntry
 from floatproof.sources.checkpoints.claims import Ignored, Said, said_by
 from floatproof.sources.checkpoints.config import Config
-from floatproof.sources.checkpoints.weight import Flaw, Weight, role_of
+from floatproof.sources.checkpoints.weight import Flaw, Weight, module_of, role_of
 
 MISMATCH = "config_mismatch"
 
@@ -35,17 +35,34 @@ class Expectations:
         return [meaning for one in self.said(name) for meaning in one.allowed]
 
     def is_said_to_be_quantized(self, weight: Weight) -> bool:
-        return bool(self.said(weight.name)) and not self._ignored.may_have(_layer(weight))
+        return bool(self.said(weight.name)) and not self._ignored.may_have(module_of(weight.name))
 
     def flaw_of_quantized(self, weight: Weight) -> Flaw | None:
         assert isinstance(weight.format, ScaledFormat)
-        if self._ignored.has(_layer(weight)):
+        if self._ignored.has(module_of(weight.name)):
             return Flaw(MISMATCH, "the config lists it as unquantized")
         for one in self.said(weight.name):
             if not one.is_true_of(weight):
                 found = f"{weight.format.name}, with scales of {weight.scales}"
                 return Flaw(MISMATCH, f"the config says that {one.words}, and the tensors are {found}")
         return None
+
+    def flaw_of_integers(self, parts: Weight) -> Flaw | None:
+        """The flaw of integer codes where the config has a float format. Integer formats have wide scales."""
+        claimed = self.claimed(parts.name)
+        if len(parts.shape) < 2 or INTEGER in claimed or not self.is_said_to_be_quantized(parts):
+            return None
+        if parts.scales:
+            is_named = any(isinstance(meaning, ScaledFormat) for meaning in claimed)
+            contradicts = is_named or not parts.scales.is_wide_float
+        else:
+            contradicts = parts.name.endswith(".weight")
+        words = self.said(parts.name)[0].words
+        return (
+            Flaw(MISMATCH, f"the config says that {words}, and its codes are {parts.codes}")
+            if contradicts
+            else None
+        )
 
     def of_unquantized(self, weight: Weight, are_others_quantized: bool) -> tuple[Flaw | None, str]:
         """A flaw where a loader would look for its scales, and else perhaps a warning."""
@@ -59,7 +76,3 @@ class Expectations:
         if is_linear and not weight.name.endswith("lm_head.weight"):
             return None, "it is not quantized, although the config does not exempt it"
         return None, ""
-
-
-def _layer(weight: Weight) -> str:
-    return weight.name.removesuffix(".weight")

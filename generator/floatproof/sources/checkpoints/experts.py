@@ -3,17 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from floatproof.sources.checkpoints.claims import bare
 from floatproof.sources.checkpoints.original import Original, Part
-from floatproof.sources.checkpoints.weight import Weight
+from floatproof.sources.checkpoints.weight import Sides, Weight
 
 _ROLES = {"gate_proj": "gate", "w1": "gate", "up_proj": "up", "w3": "up", "down_proj": "down", "w2": "down"}
-_ROLES |= {"gate_up_proj": "gate_up"}
+_ROLES |= {"gate_up_proj": "gate_up", "input_linear": "gate_up", "output_linear": "down"}
+_HINT = re.compile("experts|switch_mlp|_moe")
 _NAME = re.compile(
-    r"(?P<layer>.*?)(?:[A-Za-z_]\w*\.)?(?:experts|switch_mlp)\.(?:(?P<index>[0-9]{1,6})\.)?"
-    rf"(?P<role>{'|'.join(_ROLES)})(?:\.weight)?"
+    r"(?P<layer>.*?)(?:(?:[A-Za-z_]\w*\.)?(?:experts|switch_mlp)|block_sparse_moe)\.(?:(?P<index>[0-9]{1,6})\.)?"
+    rf"(?P<role>{'|'.join(_ROLES)})(?:\.weight|(?P<bias>[._]bias))?"
 )
 
 
@@ -22,40 +24,50 @@ class Expert(NamedTuple):
     role: str
     number: int | None
     """None for a stack of them all."""
+    is_bias: bool
 
     @classmethod
     def named(cls, name: str) -> "Expert | None":
-        parts = _NAME.fullmatch(bare(name)) if "experts." in name or "switch_mlp." in name else None
+        parts = _NAME.fullmatch(bare(name)) if _HINT.search(name) else None
         if not parts:
             return None
-        return cls(parts["layer"], _ROLES[parts["role"]], int(parts["index"]) if parts["index"] else None)
+        number = int(parts["index"]) if parts["index"] else None
+        return cls(parts["layer"], _ROLES[parts["role"]], number, bool(parts["bias"]))
+
+
+def with_a_matrix_for_each_expert(weight: Weight) -> Weight:
+    """A stack of biases is one matrix. Here each expert's bias is a column, as it is when stored alone."""
+    expert = Expert.named(weight.name)
+    is_a_stack = expert and expert.is_bias and expert.number is None and len(weight.shape) == 2
+    return replace(weight, view=Sides(weight.shape[0], weight.shape[1], 1)) if is_a_stack else weight
 
 
 def stack_names(name: str) -> list[str]:
     """The names of the stacks, with gate and up apart, that a tensor belongs to."""
     if not Expert.named(name):
         return [name]
-    stack = re.sub(r"(?<=experts\.)[0-9]+\.", "", name)
+    stack = re.sub(r"(?<=experts\.)[0-9]+\.", "", name).replace("_proj_bias", "_proj.bias")
+    stack = stack.replace("block_sparse_moe.input_linear", "mlp.experts.gate_up_proj")
     return list(dict.fromkeys(stack.replace("gate_up_proj", half) for half in ("gate_proj", "up_proj")))
 
 
 class Experts:
     """Those of an original."""
 
-    def __init__(self, weights: Iterable[Weight], must_alternate: bool) -> None:
-        """`must_alternate`: the model is known to have its gate and up rows by turns, and not in halves."""
-        self._must_alternate = must_alternate
-        self._matrices: dict[tuple[str, str], dict[int, Part]] = defaultdict(dict)
-        for weight in weights:
+    def __init__(self, weights: Iterable[Weight], alternates: bool | None) -> None:
+        """`alternates`: whether gate and up rows come by turns, and not in halves. None is unknown."""
+        self._alternates = alternates
+        self._matrices: dict[tuple[str, str, bool], dict[int, Part]] = defaultdict(dict)
+        for weight in map(with_a_matrix_for_each_expert, weights):
             if expert := Expert.named(weight.name):
                 for matrix in range(weight.sides.matrices):
                     index = matrix if expert.number is None else expert.number
-                    self._matrices[expert.layer, expert.role][index] = Part(weight, matrix)
+                    self._matrices[expert.layer, expert.role, expert.is_bias][index] = Part(weight, matrix)
 
     def originals(self, expert: Expert) -> Iterator[Original]:
         """Every arrangement that is in use. Most of them will not have the right shape."""
-        for roles, picked in _sources(expert.role, self._must_alternate):
-            stacks = [self._matrices.get((expert.layer, role), {}) for role in roles]
+        for roles, picked in _sources(expert.role, self._alternates):
+            stacks = [self._matrices.get((expert.layer, role, expert.is_bias), {}) for role in roles]
             indices = sorted(stacks[0]) if expert.number is None else [expert.number]
             if not indices or not all(index in stack for stack in stacks for index in indices):
                 continue
@@ -67,14 +79,15 @@ class Experts:
                 yield Original(tuple(tuple(_picked(part, picked) for part in parts) for parts in turned))
 
 
-def _sources(role: str, must_alternate: bool) -> Iterator[tuple[tuple[str, ...], str]]:
+def _sources(role: str, alternates: bool | None) -> Iterator[tuple[tuple[str, ...], str]]:
     yield (role,), "all"
-    if role == "gate_up" and not must_alternate:
+    if role == "gate_up" and not alternates:
         yield ("gate", "up"), "all"
     if role in ("gate", "up"):
-        if not must_alternate:
+        if not alternates:
             yield ("gate_up",), "first half" if role == "gate" else "second half"
-        yield ("gate_up",), "even" if role == "gate" else "odd"
+        if alternates is not False:
+            yield ("gate_up",), "even" if role == "gate" else "odd"
 
 
 def _picked(part: Part, which: str) -> Part:

@@ -34,10 +34,11 @@ class Names:
         entries = [convention.entry for convention in conventions]
         self._scales = list(dict.fromkeys(name for one in entries for name in one.scale + one.tensor_scale))
         self._others = list(dict.fromkeys(name for one in entries for name in one.input_scale + one.codes))
+        self._markers = [name for one in entries for name in one.marker]
 
     def namings(self, codes: Stored) -> list[Naming]:
         """Those that fit best, if the tensor can be a weight's codes."""
-        if codes.is_wide_float or not codes.count or self.scaled_by(codes):
+        if codes.is_wide_float or not codes.count or self.scaled_by(codes) or self.marked_by(codes):
             return []
         found = [naming for one in self._conventions for naming in self._namings_under(one, codes)]
         best = max((naming.fit for naming in found), default=None)
@@ -50,7 +51,7 @@ class Names:
                 name=name,
                 shape=codes.shape,
                 codes=codes,
-                scales=next(self._present(entry.scale, name), None),
+                scales=next((one for one in self._present(entry.scale, name) if one is not codes), None),
                 tensor_scale=next(self._present(entry.tensor_scale, name), None),
                 other_scales=tuple(self._present(entry.input_scale, name)),
                 layout=entry.layout,
@@ -62,13 +63,20 @@ class Names:
         return filter(None, (self._tensors.get(name_for(template, weight)) for template in templates))
 
     def scaled_by(self, stored: Stored) -> str | None:
-        """The weight whose scale it is. Models have float parameters with names such as norm.scale too."""
-        is_plainly_one = "weight" in stored.name.rpartition(".")[2] or not stored.is_wide_float
-        return _shortest_owner(self._scales, stored.name) if is_plainly_one else None
+        """The weight whose scale a tensor is. FLUX's `key_norm.scale` is no scale, but a norm's weight."""
+        owner = _shortest_owner(self._scales, stored.name)
+        may_be_a_parameter = stored.format and stored.format.sign_bits
+        is_named_as_a_scale = "weight" in stored.name.rpartition(".")[2]
+        has_codes = owner in self._tensors and not stored.is_wide_float
+        return owner if is_named_as_a_scale or has_codes or not may_be_a_parameter else None
+
+    def marked_by(self, stored: Stored) -> str | None:
+        """The weight that a tensor such as ComfyUI's `comfy_quant` describes."""
+        return _shortest_owner(self._markers, stored.name)
 
     def owner(self, name: str) -> str:
         """The weight that a tensor of this name would be a part of."""
-        found = _shortest_owner(self._scales + self._others, name)
+        found = _shortest_owner(self._scales + self._others + self._markers, name)
         return found if found and found.endswith(".weight") else name
 
 

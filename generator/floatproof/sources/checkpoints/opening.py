@@ -1,18 +1,26 @@
 """From what a user names to a checkpoint's stored tensors."""
 
+import glob
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.sources.checkpoints.config import Config, read_json, refuse_pointer
 from floatproof.sources.checkpoints.safetensors_file import read_safetensors
 from floatproof.sources.checkpoints.stored import Contents, Stored, library
 
-_HUB = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>[^/]+))?(?:/(?P<file>.*))?")
+_HUB = re.compile(
+    r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>(?:refs/(?:pr|convert|heads|tags)/)?[^/]+))?(?:/(?P<file>.*))?"
+)
 _SHARD = re.compile(r"-[0-9]+-of-(?P<count>[0-9]{1,9})(?=\.)")
 _INDEX = ".safetensors.index.json"
+_USUAL_FILE, _USUAL_INDEX = "model.safetensors", f"model{_INDEX}"
+_ENDINGS = (_INDEX, ".safetensors", ".gguf")
+_CONFIGS = ("config.json", "params.json", _INDEX)
+"""How the names of the files end that describe a checkpoint."""
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _NO_PICKLES = "a pickle is never opened, as it can run code. Convert it to safetensors."
 
@@ -42,10 +50,10 @@ def open_checkpoint(given: str | os.PathLike[str]) -> Checkpoint:
     path = _download(str(given)) if str(given).startswith("hf://") else Path(given)
     if path.is_dir():
         path = _main_file(path)
-    if not path.is_file():
-        raise InputError(f"{path}: no such file or folder")
     if path.suffix.lower() in _PICKLES:
         raise InputError(f"{path}: {_NO_PICKLES}")
+    if not path.is_file():
+        raise InputError(f"{path}: no such file or folder")
     if path.suffix.lower() == ".gguf":
         return _of_files(_with_its_other_shards(path), {}, None)
     for index in [path] if path.name.endswith(_INDEX) else _files(path.parent, _INDEX):
@@ -58,28 +66,60 @@ def open_checkpoint(given: str | os.PathLike[str]) -> Checkpoint:
     return _of_files(_with_its_other_shards(path), {}, path.parent)
 
 
+def protect(files: list[Path], report: Path) -> None:
+    """Refuse to write a report over any file of a checkpoint, or under a name that a loader would read."""
+    if report.suffix.lower() in (".safetensors", ".gguf", ".npy", *_PICKLES):
+        raise InputError(f"{report} is named as weights are, so no report is written there")
+    folders, real = {file.parent.resolve() for file in files}, report.resolve()
+    places = {report.parent.resolve(), real.parent}
+    if folders & places and report.name.endswith(_CONFIGS):
+        raise InputError(f"{report} is named as a checkpoint's config is, so no report is written there")
+    is_inside = any(place.is_relative_to(folder) for place in places for folder in folders)
+    if is_inside and report.is_file():
+        with report.open("rb") as file:
+            start = file.read(1 << 14)
+        # Every report names its maker near its start.
+        if start and not re.search(rb'"floatproof[" ]', start):
+            raise InputError(
+                f"{report} lies in the checkpoint's folder, is no report, and would be overwritten"
+            )
+
+
 def _files(folder: Path, ending: str) -> list[Path]:
     """Without hidden ones, such as the ._ twins that macOS makes."""
     return sorted(one for one in folder.iterdir() if one.name.lower().endswith(ending) and one.name[0] != ".")
 
 
 def _main_file(folder: Path) -> Path:
-    for ending in (_INDEX, ".safetensors", ".gguf"):
-        files = _files(folder, ending)
-        models = {_model_of(file) for file in files}
-        usual = [file for file in files if _model_of(file) == f"model{ending}"]
-        if usual or len(models) == 1:
-            return (usual or files)[0]
-        if files:
-            raise InputError(f"{folder} has several checkpoints. Name one, such as {files[0]}")
-    if any(_files(folder, ending) for ending in _PICKLES):
+    names = _without_shards(folder, [file.name for ending in _ENDINGS for file in _files(folder, ending)])
+    if not names and any(_files(folder, ending) for ending in _PICKLES):
         raise InputError(f"{folder} has no .safetensors or .gguf file, and {_NO_PICKLES}")
-    raise InputError(f"{folder} has no .safetensors or .gguf file")
+    return folder / _only_checkpoint(names, str(folder))
 
 
-def _model_of(file: Path) -> str:
-    """The name without the number of its shard."""
-    return _SHARD.sub("", file.name)
+def _without_shards(folder: Path, names: list[str]) -> list[str]:
+    """The names of files, without those that an index among them lists."""
+    listed = {file for name in names if name.endswith(_INDEX) for file in _listed(folder / name).values()}
+    return [name for name in names if name not in listed]
+
+
+def _only_checkpoint(names: list[str], where: str) -> str:
+    """A file of the one checkpoint that some files make. A GGUF's vision tower is no second one."""
+    models = [name for name in names if "mmproj" not in name.lower()] or names
+    firsts = list({_model_of(name): name for name in reversed(models)}.values())[::-1]
+    if not firsts:
+        raise InputError(f"{where} has no .safetensors or .gguf file")
+    if len(firsts) > 1:
+        raise InputError(
+            f"{where} is ambiguous: it has several checkpoints, such as {firsts[0]} and {firsts[1]}. "
+            "Name the file of one."
+        )
+    return firsts[0]
+
+
+def _model_of(name: str) -> str:
+    """A file's name with a * for the number of its shard."""
+    return _SHARD.sub(r"-*-of-\g<count>", name)
 
 
 def _with_its_other_shards(path: Path) -> list[Path]:
@@ -87,8 +127,8 @@ def _with_its_other_shards(path: Path) -> list[Path]:
     shard = _SHARD.search(path.name)
     if not shard:
         return [path]
-    found = [one for one in _files(path.parent, path.suffix.lower()) if _SHARD.search(one.name)]
-    shards = [one for one in found if _model_of(one) == _model_of(path)]
+    found = _files(path.parent, path.suffix.lower())
+    shards = [one for one in found if _model_of(one.name) == _model_of(path.name)]
     if len(shards) < int(shard["count"]):
         raise InputError(f"{path}: only {len(shards)} of its {int(shard['count'])} shards are there")
     return shards
@@ -121,7 +161,7 @@ def _of_files(files: list[Path], listed: dict[str, str], folder: Path | None) ->
                 tensors[tensor.name] = tensor
     homes = {name: tensor.path.name for name, tensor in tensors.items()}
     absent = {name: file for name, file in listed.items() if homes.get(name) != PurePosixPath(file).name}
-    described = [*_files(folder, ".index.json"), *_files(folder, "config.json")] if folder else []
+    described = [file for ending in _CONFIGS for file in _files(folder, ending)] if folder else []
     return Checkpoint(tensors, Config(folder, header, tensors), absent, files + described)
 
 
@@ -138,38 +178,41 @@ def _download(address: str) -> Path:
     parts = _HUB.fullmatch(address)
     if not parts:
         raise InputError(f"{quoted(address)} is not hf://OWNER/NAME, or hf://OWNER/NAME@REVISION/FILE")
-    hub, inner = library("huggingface_hub"), parts["file"] or ""
-    repo = {"repo_id": parts["repo"], "revision": parts["revision"]}
+    hub, inner = library("huggingface_hub"), PurePosixPath(parts["file"] or "")
+    if ".." in inner.parts or inner.is_absolute():
+        raise InputError(f"{quoted(address)} points outside its repository")
+    repo = {"repo_id": parts["repo"], "revision": parts["revision"] and unquote(parts["revision"])}
+    names_a_file = inner.name.endswith(_ENDINGS + _PICKLES)
+    folder = inner.parent if names_a_file else inner
+
+    def fetch(*patterns: str) -> Path:
+        within = PurePosixPath(glob.escape(str(folder)))
+        allowed = [str(within / pattern) for pattern in patterns]
+        # In a pattern, * takes a slash too, and subfolders hold other copies.
+        ignored = [str(within / "*/*")] if any(pattern.startswith("*") for pattern in patterns) else []
+        return Path(hub.snapshot_download(**repo, allow_patterns=allowed, ignore_patterns=ignored), folder)
+
+    def choose() -> str:
+        """The file that transformers would load, or else the only checkpoint there is."""
+        if (here / _USUAL_INDEX).is_file():
+            return _USUAL_INDEX
+        if (fetch(_USUAL_FILE) / _USUAL_FILE).is_file():
+            return _USUAL_FILE
+        paths = map(PurePosixPath, hub.list_repo_files(**repo))
+        names = [path.name for path in paths if path.parent == folder and path.name.endswith(_ENDINGS)]
+        return _only_checkpoint(_without_shards(here, names), address)
+
     try:
-        folder = Path(
-            hub.snapshot_download(**repo, allow_patterns=_wanted(inner), ignore_patterns=_unwanted(inner))
-        )
-        if not inner and not _files(folder, ".safetensors"):
-            inner = _only_gguf([name for name in hub.list_repo_files(**repo) if name.endswith(".gguf")])
-            hub.snapshot_download(**repo, allow_patterns=_wanted(inner))
+        here = fetch(*(f"*{ending}" for ending in _CONFIGS))
+        name = inner.name if names_a_file else choose()
+        if name.endswith(_INDEX):
+            fetch(*map(glob.escape, sorted(set(_listed(here / name).values()))))
+        elif not name.endswith(_PICKLES):
+            fetch(_model_of(glob.escape(name)))
+    except InputError:
+        raise
     # What its HTTP client raises has no narrower base that stays the same between versions.
     except Exception as error:
         reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise InputError(f"cannot fetch {address}: {reason}") from None
-    return folder / inner
-
-
-def _wanted(inner: str) -> list[str]:
-    path = PurePosixPath(inner)
-    if path.suffix in (".gguf", ".safetensors"):
-        with_shards = re.sub(r"-[0-9]+-of-", "-*-of-", inner)
-        return [with_shards, *(str(path.parent / name) for name in ("*config.json", f"*{_INDEX}"))]
-    return [str(path / name) for name in ("*config.json", f"*{_INDEX}", "*.safetensors")]
-
-
-def _unwanted(inner: str) -> list[str]:
-    """Other folders hold other copies of the weights."""
-    return [] if inner else ["*/*"]
-
-
-def _only_gguf(names: list[str]) -> str:
-    if not names:
-        raise InputError("it has no .safetensors or .gguf file")
-    if len({_model_of(Path(name)) for name in names}) > 1:
-        raise InputError(f"it has several GGUF files. Add one to the address, such as /{names[0]}")
-    return names[0]
+    return here / name

@@ -1,12 +1,13 @@
 """The values that a weight was made from, in that weight's order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.sources.checkpoints.weight import Sides, Weight
@@ -28,6 +29,8 @@ class Part(NamedTuple):
     matrix: int = 0
     is_transposed: bool = False
     picked: slice = slice(None)
+    width: int | None = None
+    """The number of columns, if only the first ones are taken."""
 
     @property
     def rows(self) -> range:
@@ -37,7 +40,7 @@ class Part(NamedTuple):
     @property
     def columns(self) -> int:
         sides = self.weight.sides
-        return sides.rows if self.is_transposed else sides.columns
+        return self.width or (sides.rows if self.is_transposed else sides.columns)
 
     @property
     def format(self) -> Format:
@@ -46,12 +49,12 @@ class Part(NamedTuple):
         return format if isinstance(format, Format) and format.bits > 8 else builtin("float32")
 
     def read(self, start: int, stop: int) -> Array:
-        rows, (_, height, width) = self.rows[start:stop], self.weight.sides
+        rows, width = self.rows[start:stop], self.weight.sides.columns
         if not self.is_transposed:
-            return self._codes(rows[0], rows[-1] + 1)[:: rows.step]
+            return self._codes(rows[0], rows[-1] + 1)[:: rows.step, : self.width]
         columns = slice(rows.start, rows.stop, rows.step)
         return np.hstack(
-            [self._codes(*span)[:, columns].T.copy() for span in row_ranges(0, height, width, SLAB)]
+            [self._codes(*span)[:, columns].T.copy() for span in row_ranges(0, self.columns, width, SLAB)]
         )
 
     def _codes(self, start: int, stop: int) -> Array:
@@ -59,20 +62,50 @@ class Part(NamedTuple):
         return rows.codes if self.weight.format == self.format else raw_bits(rows.values.astype(np.float32))
 
 
-@dataclass(frozen=True)
+class Factors(NamedTuple):
+    """A factor for each row, or for each column, of each matrix. One row of them may serve a whole stack."""
+
+    values: Array
+    errors: Array
+    """How far each may be off, relative to itself."""
+
+    def of(self, matrix: int) -> "Factors":
+        return Factors(*(array[matrix % len(array)] for array in self))
+
+    def inverted(self) -> "Factors":
+        return Factors(1 / self.values, np.where(self.errors < 1, self.errors / (1 - self.errors), np.inf))
+
+
+@dataclass(frozen=True, eq=False)
 class Original:
     matrices: tuple[tuple[Part, ...], ...]
     """The parts of each, one below the other."""
-    head_rows: int = 0
-    """If the two halves of each attention head are interleaved: the rows of a head."""
+    row_order: Array | None = None
+    """For each row of the weight, the row that it comes from, if a converter has moved them."""
+    function: Callable[[Array], Array] | None = None
+    """What a converter computes from each value."""
+    row_factors: Factors | None = None
+    column_factors: Factors | None = None
+    rounding: float = 0
+    """The relative error that a writer may have made as it applied the function or the factors."""
+    undeclared: str = ""
+    """The name of a converter's change that it has, although nothing declares that change for this model."""
 
     @classmethod
     def of(cls, weight: Weight, is_transposed: bool = False) -> "Original":
         return cls(tuple((Part(weight, matrix, is_transposed),) for matrix in range(weight.sides.matrices)))
 
     @property
+    def first(self) -> Part:
+        return self.matrices[0][0]
+
+    @property
+    def is_rescaled(self) -> bool:
+        return self.row_factors is not None or self.column_factors is not None
+
+    @property
     def format(self) -> Format:
-        return self.matrices[0][0].format
+        return builtin("float32") if self.function or self.is_rescaled else self.first.format
 
     @property
     def sides(self) -> Sides | None:
@@ -85,12 +118,29 @@ class Original:
 
     def read(self, matrix: int, start: int, stop: int) -> Array:
         """Codes of its format."""
-        if not self.head_rows:
-            return self._in_its_own_order(matrix, start, stop)
-        head, row = np.divmod(np.arange(start, stop), self.head_rows)
-        rows = head * self.head_rows + (row % 2) * (self.head_rows // 2) + row // 2
-        first = int(rows.min())
-        return np.asarray(self._in_its_own_order(matrix, first, int(rows.max()) + 1)[rows - first])
+        if self.row_order is None:
+            codes = self._in_its_own_order(matrix, start, stop)
+        else:
+            rows = self.row_order[start:stop]
+            codes = self._in_its_own_order(matrix, rows.min(), rows.max() + 1)[rows - rows.min()]
+        if not (self.function or self.is_rescaled):
+            return np.asarray(codes)
+        values = values_of(codes, self.first.format)
+        values = self.function(values) if self.function else values
+        if self.column_factors:
+            values *= self.column_factors.of(matrix).values
+        if self.row_factors:
+            values *= self.row_factors.of(matrix).values[start:stop, None]
+        return raw_bits(values.astype(np.float32))
+
+    def tolerance(self, matrix: int, start: int, stop: int) -> Array:
+        """How far the writer's values may be from those that `read` gives, relative to each."""
+        bound = np.full((1, 1), 1 + self.rounding)
+        if self.column_factors:
+            bound = bound * (1 + self.column_factors.of(matrix).errors)
+        if self.row_factors:
+            bound = bound * (1 + self.row_factors.of(matrix).errors[start:stop, None])
+        return np.asarray(bound - 1)
 
     def _in_its_own_order(self, matrix: int, start: int, stop: int) -> Array:
         pieces = []

@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.schema import LayersEntry
-from floatproof.sources.checkpoints.claims import bare
+from floatproof.sources.checkpoints.claims import bare, fits_any
 from floatproof.sources.checkpoints.config import word
-from floatproof.sources.checkpoints.experts import Expert, Experts, stack_names
+from floatproof.sources.checkpoints.conversion import NOT_CHECKED, Conversion
+from floatproof.sources.checkpoints.experts import Expert, Experts, with_a_matrix_for_each_expert
 from floatproof.sources.checkpoints.original import Original
 from floatproof.sources.checkpoints.recognition import Recognition
 from floatproof.sources.checkpoints.stored import Stored
 from floatproof.sources.checkpoints.weight import MAX_ROW, Flaw, Weight, role_of
 
-_OUTPUT = "lm_head.weight"
-_HEADS = {"attn_q": "head_count", "attn_k": "head_count_kv"}
+_OUTPUTS = ("lm_head", "proj_out", "output")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,15 @@ class Subject:
     fused: tuple[Original, ...] = ()
     """Those of the other weights that may share its largest magnitude."""
     unpaired: str = ""
-    """Why it has none, although an original was given."""
+    """Why it cannot be compared, although an original was given."""
+    declared: str = ""
+    """Why it has no counterpart, where the convention says that it has none."""
+    is_extra: bool = False
+    """Whether the original lacks it, and nothing says that it should."""
+    may_be_transposed: bool = False
+    """Whether writers store such a weight either way round."""
+    inputs_are_rows: bool = False
+    """Whether it is stored as [in, out], as GPT-2's Conv1D weights are."""
     same_bytes: Stored | None = None
     """For integers: the original's tensor, if that is of the same type and shape."""
 
@@ -50,108 +57,156 @@ class Pairing:
         if theirs.checkpoint.is_gguf and not ours.checkpoint.is_gguf:
             raise InputError("a GGUF file can be the original only of another GGUF file")
         self._by_bare_name = {bare(name): weight for name, weight in theirs.weights.items()}
-        self._is_converted = ours.checkpoint.is_gguf and not theirs.checkpoint.is_gguf
-        self.architecture = str(next(iter(ours.checkpoint.config.at("header/general.architecture")), ""))
-        kinds = {word(kind) for kind in (self.architecture, *self._said("model_type"))}
-        readable = (weight for weight in theirs.weights.values() if weight.format)
-        self._experts = Experts(readable, must_alternate=bool(kinds.intersection(layers.gate_up_alternate)))
+        self.conversion = None
+        if ours.checkpoint.is_gguf and not theirs.checkpoint.is_gguf:
+            self.conversion = Conversion(ours.checkpoint.config, ours.weights, theirs.weights, layers)
+        self.model_types = set(map(word, self.said("model_type") + self.said("header/general.architecture")))
+        alternates = (
+            bool(self.model_types.intersection(layers.gate_up_alternate)) if self.model_types else None
+        )
+        self._experts = Experts((weight for weight in theirs.weights.values() if weight.format), alternates)
         self._embedding = next((one for one in theirs.weights.values() if self._is_an_embedding(one)), None)
-        self._names = self._names_in_original() if self._is_converted else {}
+        self._unread = {
+            name.rpartition(".")[0] for name, weight in ours.weights.items() if _is_unread(weight)
+        }
+        """The modules whose weights are in an integer format, which has tensors of its own."""
+        self.left_out = 0
+        """The number of the original's tensors that belong in another GGUF file."""
         self._used: Counter[str] = Counter()
         """How many values of each original are accounted for."""
 
-    @property
-    def is_certain(self) -> bool:
-        """For some architectures, the converter to GGUF reshapes or offsets tensors."""
-        known = (*self._layers.gguf_as_they_are, *self._layers.gguf_interleaved)
-        return not self._is_converted or self.architecture in known
+    def said(self, place: str) -> list[object]:
+        """What either config has at a place."""
+        return self._ours.checkpoint.config.at(place) + self._theirs.checkpoint.config.at(place)
 
     def subjects(self) -> list[Subject]:
         paired = [self._subject(weight) for weight in self._ours.weights.values()]
         originals = {one.name: one.originals[0] for one in paired if one.originals}
+        either_way = {
+            one.name: one.weight.sides for one in paired if role_of(one.name) in self._layers.either_way
+        }
+        # c_attn joins q, k and v, so it has three times as many outputs as inputs.
+        is_conv1d = any(sides.columns == 3 * sides.rows for sides in either_way.values())
 
         def with_its_group(one: Subject) -> Subject:
             others = (name for name in fused_with(one.name, self._layers) if name != one.name)
-            return replace(one, fused=tuple(originals[name] for name in others if name in originals))
+            fused = tuple(originals[name] for name in others if name in originals)
+            return replace(one, fused=fused, inputs_are_rows=is_conv1d and one.name in either_way)
 
         return [*map(with_its_group, paired), *self._missing()]
 
-    def _names_in_original(self) -> dict[str, str]:
-        from floatproof.sources.checkpoints.gguf_file import namer
-
-        in_file = namer(self.architecture, self._ours.weights)
-        names = [_OUTPUT, *(stack for name in self._theirs.weights for stack in stack_names(name))]
-        return {found: name for name in names if (found := in_file(name))}
+    def is_one_checkpoint(self) -> bool:
+        """Whether the original is the checkpoint itself, or a copy of it whose weights are quantized."""
+        ours, theirs = self._ours.checkpoint.tensors, self._theirs.checkpoint.tensors
+        if not ours or ours.keys() != theirs.keys():
+            return False
+        if all(one.samefile(other) for one, other in {(ours[name].path, theirs[name].path) for name in ours}):
+            return True
+        quantized = [weight.codes for weight in self._ours.weights.values() if weight.is_quantized]
+        return bool(quantized) and all(
+            one and one.has_the_bytes_of(theirs[one.name]) for one in [*quantized, *ours.values()]
+        )
 
     def _subject(self, weight: Weight) -> Subject:
-        name = self._names.get(weight.name, weight.name)
+        name = self.conversion.name_in_original(weight.name) if self.conversion else weight.name
         same = self._theirs.weights.get(name) or self._by_bare_name.get(bare(name))
         name = same.name if same else name
+        if Expert.named(name):
+            weight = replace(weight, view=with_a_matrix_for_each_expert(replace(weight, name=name)).view)
         # Configs often leave out that the output layer is the embedding again.
-        if same is None and name.endswith(_OUTPUT) and False not in self._said("tie_word_embeddings"):
+        if same is None and self._may_be_tied(name) and False not in self.said("tie_word_embeddings"):
             same = self._embedding
         found = list(self._arrangements(name, same))
+        if self.conversion:
+            found = [one for each in found for one in self.conversion.originals(weight, name, each)]
         fitting = [original for original in found if original.sides == weight.sides]
         self._account_for(same, next(iter(fitting or found), None))
+        if not (same or found):
+            return self._without_a_counterpart(name, weight)
         if weight.format is None or weight.sides.columns > MAX_ROW:
             ours, theirs = weight.codes, same.codes if same else None
             is_alike = ours and theirs and str(ours) == str(theirs) and not weight.other_scales
+            # Packed codes have another shape than their values.
+            is_packed = same and weight.size < same.size and weight.scales
+            weight = replace(weight, shape=same.shape) if same and is_packed else weight
             return Subject(name, weight, same_bytes=theirs if is_alike else None)
+        if self.conversion and self.conversion.change_of(name) == NOT_CHECKED:
+            return Subject(name, weight, unpaired="the converter rearranges it in a way that is not checked")
         if not found:
-            why = "its original cannot be read as floats" if same else "the original has no such tensor"
-            return Subject(name, weight, unpaired=why)
+            return Subject(name, weight, unpaired="its original cannot be read as floats")
         if not fitting:
-            shape = list(found[0].matrices[0][0].weight.shape)
-            flaw = Flaw("different_shape", f"it has the shape {list(weight.shape)}, and its original {shape}")
+            shape, due = weight.as_stored(weight.shape), list(found[0].first.weight.shape)
+            cause = "transposed" if len(shape) == 2 and shape == due[::-1] else "different_shape"
+            flaw = Flaw(cause, f"it has the shape {shape}, and its original {due}")
             return Subject(name, replace(weight, flaw=weight.flaw or flaw))
-        return Subject(name, weight, tuple(one for found in fitting for one in self._orders(weight, found)))
+        is_either_way = len({original.first.is_transposed for original in found}) > 1
+        return Subject(name, weight, tuple(fitting), may_be_transposed=is_either_way and not weight.view)
+
+    def _without_a_counterpart(self, name: str, weight: Weight) -> Subject:
+        layers, conversion = self._layers, self.conversion
+        if fits_any(name, layers.extra + layers.optional) or name.rpartition(".")[2] in layers.input_factors:
+            return Subject(
+                name, weight, declared="the convention declares that the original has no such tensor"
+            )
+        modules = (name.rsplit(".", depth)[0] for depth in (1, 2, 3))
+        if not name.endswith((".weight", ".bias")) and self._unread.intersection(modules):
+            return Subject(name, weight, unpaired="it belongs to a weight in an integer format")
+        if conversion and conversion.nameless and name in conversion.unnamed:
+            return Subject(name, weight, unpaired="the gguf library does not know its name in the original")
+        return Subject(name, weight, is_extra=True)
 
     def _account_for(self, same: Weight | None, original: Original | None) -> None:
-        for parts in original.matrices if original else ():
-            for part in parts:
-                self._used[part.weight.name] += len(part.rows) * part.columns
-        if same:
+        parts = [part for parts in original.matrices for part in parts] if original else []
+        for part in parts:
+            self._used[part.weight.name] += len(part.rows) * part.columns
+        # A tensor that a converter splits is accounted for by its parts.
+        if same and not (self.conversion and self.conversion.change_of(same.name) == "split_heads"):
             self._used[same.name] = same.size
 
     def _arrangements(self, name: str, same: Weight | None) -> Iterator[Original]:
         if expert := Expert.named(name):
             yield from self._experts.originals(expert)
         elif same and same.format and same.sides.matrices:
+            is_either_way = role_of(name) in self._layers.either_way and len(same.shape) == 2
             yield Original.of(same)
             # A vector is a column, unless it is scaled.
-            if len(same.shape) in (1, 3) or role_of(name) in self._layers.either_way:
+            if len(same.shape) in (1, 3) or is_either_way:
                 yield Original.of(same, is_transposed=True)
-
-    def _orders(self, weight: Weight, original: Original) -> list[Original]:
-        key = _HEADS.get(weight.name.rpartition(".")[0].rpartition(".")[2])
-        if not (self._is_converted and key) or self.architecture in self._layers.gguf_as_they_are:
-            return [original]
-        places = (f"header/{self.architecture}.attention.{one}" for one in (key, "head_count"))
-        heads = next((count for place in places for count in self._ours.checkpoint.config.at(place)), 0)
-        if not isinstance(heads, int) or heads < 1 or weight.sides.rows % (2 * heads):
-            return [original]
-        interleaved = replace(original, head_rows=weight.sides.rows // heads)
-        return [interleaved] if self.is_certain else [interleaved, original]
-
-    def _said(self, place: str) -> list[object]:
-        return self._ours.checkpoint.config.at(place) + self._theirs.checkpoint.config.at(place)
 
     def _is_an_embedding(self, weight: Weight) -> bool:
         return role_of(weight.name) in self._layers.embeddings
 
+    def _may_be_tied(self, name: str) -> bool:
+        is_outside_the_layers = not any(part.isdigit() for part in name.split("."))
+        return is_outside_the_layers and role_of(name) in (*_OUTPUTS, *self._layers.embeddings)
+
     def _missing(self) -> Iterator[Subject]:
+        conversion = self.conversion
         for name, weight in self._theirs.weights.items():
-            is_optional = any(fnmatchcase(name, glob) for glob in self._layers.optional)
-            lacking = weight.size - self._used[name]
-            if (name in self._used and lacking <= 0) or is_optional or self._is_a_copy(weight):
+            lacking, absent = weight.size - self._used[name], Weight(name=name, shape=weight.shape)
+            if (
+                (name in self._used and lacking <= 0)
+                or fits_any(name, self._layers.optional)
+                or self._is_a_copy(weight)
+            ):
                 continue
-            detail = "the original has it, and the checkpoint does not"
-            if name in self._used:
-                detail = f"the checkpoint lacks {lacking:,} of its {weight.size:,} values"
-            yield Subject(name, Weight(name=name, shape=weight.shape, flaw=Flaw("missing_tensor", detail)))
+            if conversion and conversion.leaves_out(name):
+                self.left_out += 1
+            elif conversion and name in conversion.nameless and conversion.unnamed:
+                yield Subject(name, absent, unpaired="the gguf library does not know its name in the file")
+            else:
+                detail = "the original has it, and the checkpoint does not"
+                if name in self._used:
+                    detail = f"the checkpoint lacks {lacking:,} of its {weight.size:,} values"
+                yield Subject(name, replace(absent, flaw=Flaw("missing_tensor", detail)))
 
     def _is_a_copy(self, weight: Weight) -> bool:
-        """Of the embedding, which a library stores once."""
+        """Whether a tensor repeats the embedding, which a library stores once."""
         ours, theirs = weight.codes, self._embedding.codes if self._embedding else None
-        may_be_one = weight.name.endswith(_OUTPUT) or self._is_an_embedding(weight)
-        return bool(may_be_one and ours and theirs and ours is not theirs and ours.has_the_bytes_of(theirs))
+        if not (self._may_be_tied(weight.name) and ours and theirs and self._embedding):
+            return False
+        return self._embedding.name in self._used and ours.has_the_bytes_of(theirs)
+
+
+def _is_unread(weight: Weight) -> bool:
+    return weight.format is None and weight.is_quantized

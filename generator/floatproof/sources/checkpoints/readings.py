@@ -15,7 +15,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import ConventionEntry
 from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import Weight, element_of
+from floatproof.sources.checkpoints.weight import Weight, element_of, without_ones
 
 _PACKED = ("float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn", "float8_e4m3fn")
 _BYTE_SCALES = {"U8": ("float8_e8m0fnu", "ue4m3"), "F8_E4M3": ("ue4m3",)}
@@ -35,20 +35,40 @@ def holds_floats(codes: Stored, scales: Stored | None, claimed: list[Meaning]) -
 
 def readings(
     parts: Weight, convention: ConventionEntry, claimed: list[Meaning], catalog: Catalog
+) -> list[Weight]:
+    """The ways to read a weight. The formats that a config claims come first, and then the usual ones."""
+    codes = parts.codes
+    assert codes is not None
+    for stack_layout in convention.stack_layouts if len(codes.shape) == 3 else ["out_in"]:
+        is_transposed = stack_layout == "in_out"
+        found = list(_readings(replace(parts, is_transposed=is_transposed), convention, claimed, catalog))
+        if found:
+            return found
+    return []
+
+
+def _readings(
+    parts: Weight, convention: ConventionEntry, claimed: list[Meaning], catalog: Catalog
 ) -> Iterator[Weight]:
-    """Those that a config claims come first, and then the usual ones."""
     codes, scales = parts.codes, parts.scales
     assert codes is not None and scales is not None
+    codes = replace(codes, shape=tuple(parts.as_stored(codes.shape)))
     for format in dict.fromkeys(_formats(codes, scales, claimed, catalog)):
         shape = _shape_of_values(codes, format.element, convention.block_axis)
-        # A convention's layout of scales is for the many scales of small blocks.
-        is_swizzle_idle = format.has_wide_scale and convention.scale_layouts == ("swizzled",)
-        for layout in ("row_major",) if is_swizzle_idle else convention.scale_layouts:
-            divides = convention.scales_divide and bool(format.tensor_scale or not convention.tensor_scale)
+        divides = convention.scales_divide and bool(format.tensor_scale or not convention.tensor_scale)
+        for layout in _scale_layouts(parts, format, convention):
             weight = replace(parts, format=format, shape=shape, scale_layout=layout, scales_divide=divides)
             if shape and _has_its_scales(weight, scales):
                 yield weight
                 break
+
+
+def _scale_layouts(parts: Weight, format: ScaledFormat, convention: ConventionEntry) -> tuple[str, ...]:
+    if parts.is_transposed:
+        return ("column_major",)
+    # A convention's layout of scales is for the many scales of small blocks.
+    is_swizzle_idle = format.has_wide_scale and convention.scale_layouts == ("swizzled",)
+    return ("row_major",) if is_swizzle_idle else convention.scale_layouts
 
 
 def _formats(
@@ -96,15 +116,13 @@ def _shape_of_values(codes: Stored, element: Format, has_block_axis: bool) -> tu
 
 def _has_its_scales(weight: Weight, scales: Stored) -> bool:
     matrices, grid = weight.sides.matrices, weight.grid
-    if weight.scale_layout != "row_major":
+    if weight.is_transposed and grid != (1, 1):
+        return without_ones(scales.shape) == without_ones((matrices, *grid[::-1]))
+    if weight.scale_layout != "row_major" and not weight.is_transposed:
         return scales.count == matrices * stored_count(grid, weight.scale_layout)
     if scales.count == math.prod(grid) == 1:
         return True
     due = (matrices, *grid) if len(weight.shape) == 3 else grid
     if len(scales.shape) == len(due):
         return scales.shape == due
-    return _without_ones(scales.shape) == _without_ones(due)
-
-
-def _without_ones(shape: tuple[int, ...]) -> list[int]:
-    return [side for side in shape if side != 1]
+    return without_ones(scales.shape) == without_ones(due)

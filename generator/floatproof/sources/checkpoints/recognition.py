@@ -31,6 +31,9 @@ class Recognition:
         self._is_followed = any(one.convention is self.convention for one in scaled)
 
         taken = {stored.name for first, *_ in namings for stored in first.stored}
+        owners = ((self._names.marked_by(one), one.name) for one in checkpoint.tensors.values())
+        self._marked = {owner: marker for owner, marker in owners if owner}
+        taken.update(self._marked.values())
         rest = (one for one in checkpoint.tensors.values() if one.name not in taken)
         self.weights: dict[str, Weight] = {}
         for weight in (*_with_odd_ones_out(list(map(self._quantized, namings))), *map(self._plain, rest)):
@@ -41,6 +44,21 @@ class Recognition:
             earlier = self.weights.get(owner, Weight(name=owner))
             cause = earlier.flaw.cause if earlier.flaw else "missing_tensor"
             self.weights[owner] = replace(earlier, flaw=flaw._replace(cause=cause))
+        for owner, marker in self._marked.items():
+            absent = Flaw("missing_tensor", f"{marker} marks it as quantized, and it is not there")
+            self.weights.setdefault(owner, Weight(name=owner, flaw=absent))
+
+    def unmet_config(self) -> Flaw | None:
+        """The flaw of a checkpoint that declares a quantization, and has no quantized weight at all."""
+        said = [one.words for one in self._expected.said("")] if self._expected else []
+        if not self.convention:
+            methods = self.checkpoint.config.at("quantization_config/quant_method")
+            said = [f"quant_method is {str(method)[:60]}" for method in methods]
+        elif self.convention.claims and _is_told_by_the_file(self.convention):
+            said.append(f"{self.convention} has quantized the weights")
+        if not said or any(weight.is_quantized or weight.flaw for weight in self.weights.values()):
+            return None
+        return Flaw(MISMATCH, f"the config says that {said[0]}, and no tensor is quantized")
 
     def _add(self, weight: Weight, if_twice: Flaw) -> None:
         earlier = self.weights.setdefault(weight.name, weight)
@@ -54,7 +72,8 @@ class Recognition:
         expected = self._expected if naming.convention is self.convention else None
         claimed = expected.claimed(parts.name) if expected else []
         if not holds_floats(naming.stored[0], parts.scales, claimed):
-            return replace(parts, other_scales=tuple(naming.stored[1:]))
+            flaw = self._expected.flaw_of_integers(parts) if self._expected else None
+            return replace(parts, other_scales=tuple(naming.stored[1:]), flaw=flaw)
         if parts.scales is None:
             return self._without_scales(naming)
         tried = namings[:1] if expected else namings
@@ -75,6 +94,8 @@ class Recognition:
         first = found[flaws.index(None) if None in flaws else 0]
         if flaw := self._flaw_of_further_scales(first, naming.convention):
             return _flawed(first, *flaw)
+        if expected and expected.needs_input_scale and not first.other_scales:
+            return replace(first, flaw=_missing(naming.convention.entry.input_scale, first))
         alike = [] if claimed else [reading for reading in found if reading.shape == first.shape]
         others = {_way_of(reading): reading for reading in reversed(alike)}
         others.pop(_way_of(first), None)
@@ -82,6 +103,10 @@ class Recognition:
 
     def _disagreement(self, weight: Weight, convention: Convention) -> Flaw | None:
         if self._expected and convention is self.convention:
+            is_marked = weight.name in self._marked or self._expected.said(weight.name)
+            if self._marked and convention.entry.marker and not is_marked:
+                marker = name_for(convention.entry.marker[0], weight.name)
+                return Flaw(MISMATCH, f"the other quantized weights have markers, and there is no {marker}")
             return self._expected.flaw_of_quantized(weight)
         if self.convention and self.convention.claims and not self._is_followed:
             return Flaw(
@@ -114,8 +139,6 @@ class Recognition:
         is_due = self._has_tensor_scales or (expected and entry.needs_tensor_scale)
         if weight.format.tensor_scale and entry.tensor_scale and is_due and not stored:
             return _missing(entry.tensor_scale, weight)
-        if expected and expected.needs_input_scale and not weight.other_scales:
-            return _missing(entry.input_scale, weight)
         return None
 
     def _plain(self, stored: Stored) -> Weight:

@@ -1,6 +1,7 @@
 """A tensor as it lies in a file. Only the piece that is asked for is ever mapped."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -72,9 +73,14 @@ class Stored:
         return piece if piece.size >= _WORTH_A_FILE else piece.copy()
 
     def has_the_bytes_of(self, other: "Stored") -> bool:
-        spans = ((start, min(start + _COMPARED, self.size)) for start in range(0, self.size, _COMPARED))
-        return self.size == other.size and all(
-            np.array_equal(self.bytes(*at), other.bytes(*at)) for at in spans
+        return self.size == other.size and all(map(np.array_equal, self._pieces(), other._pieces()))
+
+    def is_all_zeros(self) -> bool:
+        return bool(self.size) and not any(piece.any() for piece in self._pieces())
+
+    def _pieces(self) -> Iterator[Array]:
+        return (
+            self.bytes(start, min(start + _COMPARED, self.size)) for start in range(0, self.size, _COMPARED)
         )
 
     def items(self, start: int, stop: int) -> Array:

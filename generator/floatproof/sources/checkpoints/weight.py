@@ -1,6 +1,7 @@
 """A weight: one tensor of a model, with all that is stored for it. It is read some rows at a time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -99,6 +100,10 @@ class Weight:
     """Those of its inputs, and those of integer codes."""
     layout: str = "low_first"
     scale_layout: str = "row_major"
+    is_transposed: bool = False
+    """Whether it is a stack that is stored as [experts, in, out]. Its `shape` is [experts, out, in]."""
+    view: Sides | None = None
+    """The matrices that it is read as, where its shape would give others."""
     scales_divide: bool = False
     recipes: tuple[str, ...] = ()
     """Globs for those of its writer."""
@@ -112,8 +117,16 @@ class Weight:
         return math.prod(self.shape)
 
     @property
+    def is_quantized(self) -> bool:
+        """Whether its codes are integers or small floats. A vector counts only if it has scales."""
+        codes = self.codes
+        if not codes or codes.is_wide_float or codes.dtype in ("I64", "BOOL"):
+            return False
+        return len(codes.shape) > 1 or self.scales is not None
+
+    @property
     def sides(self) -> Sides:
-        sides = Sides.of(self.shape)
+        sides = self.view or Sides.of(self.shape)
         if isinstance(self.format, ScaledFormat):
             return Sides(1, 1, self.size) if len(self.shape) < 2 else sides
         return Sides(1, self.size, 1) if sides.columns > MAX_ROW else sides
@@ -127,7 +140,7 @@ class Weight:
     def read(self, matrix: int, start: int, stop: int) -> Rows:
         format = self.format
         assert format is not None
-        codes = self._codes(format, matrix * self.sides.rows + start, stop - start)
+        codes = self._codes(format, matrix, start, stop)
         if isinstance(format, Format):
             return Rows(format, codes, np.zeros((len(codes), 0), np.uint8))
         block_rows = np.arange(start, stop) // (format.extent.rows or self.sides.rows)
@@ -161,13 +174,22 @@ class Weight:
         index = matrix % self.tensor_scale.count
         return float(values_of(self.tensor_scale.items(index, index + 1), self.tensor_scale.format)[0])
 
-    def _codes(self, format: AnyFormat, first: int, count: int) -> Array:
-        columns, bits = self.sides.columns, element_of(format).bits
+    def as_stored(self, axes: Sequence[int]) -> list[int]:
+        """A shape or an index, in the order of the stored axes."""
+        return [*axes[:-2], axes[-1], axes[-2]] if self.is_transposed else list(axes)
+
+    def _codes(self, format: AnyFormat, matrix: int, start: int, stop: int) -> Array:
+        (_, rows, columns), bits = self.sides, element_of(format).bits
+        first, count = matrix * rows + start, stop - start
         if bits > 8:
             assert self.codes is not None
             return self.codes.items(first * columns, (first + count) * columns).reshape(count, columns)
         row_bytes = columns * bits // 8
-        data = self.stored_bytes(first * row_bytes, (first + count) * row_bytes).reshape(count, row_bytes)
+        if self.is_transposed:
+            whole = self.stored_bytes(matrix * rows * row_bytes, (matrix + 1) * rows * row_bytes)
+            data = whole.reshape(row_bytes, rows)[:, start:stop].T.copy()
+        else:
+            data = self.stored_bytes(first * row_bytes, (first + count) * row_bytes).reshape(count, row_bytes)
         return data if bits == 8 else unpack(data, format, self.layout if bits == 4 else "low_first", columns)
 
 
@@ -175,6 +197,14 @@ def element_of(format: AnyFormat) -> Format:
     return format.element if isinstance(format, ScaledFormat) else format
 
 
+def module_of(name: str) -> str:
+    return name.removesuffix(".weight")
+
+
 def role_of(name: str) -> str:
     """The last part of its layer's name, such as q_proj."""
-    return name.removesuffix(".weight").rpartition(".")[2]
+    return module_of(name).rpartition(".")[2]
+
+
+def without_ones(shape: Sequence[int]) -> list[int]:
+    return [side for side in shape if side != 1]

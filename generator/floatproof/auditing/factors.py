@@ -1,0 +1,119 @@
+"""Factors on the rows or the columns of a weight, found from its codes."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.auditing.cells import cells
+from floatproof.auditing.finding import Finding, fault
+from floatproof.auditing.measures import finite
+from floatproof.auditing.pair import SHORTEST, Band, Pair, energy, row_energies
+from floatproof.sources.checkpoints.original import Factors
+
+Line = Literal["row", "column"]
+
+
+def ratio_bounds(band: Band, slack: Array | float) -> tuple[Array, Array]:
+    """For each value, the least and the greatest factor on its original under which its code is right."""
+    stored, inputs = band.stored, band.original.values
+    scales = stored.spread(stored.factors) / inputs
+    ends = [end * scales for end in cells(stored.codes, stored.element)]
+    is_free = ~np.isfinite(scales * stored.elements) | (scales == 0)
+    low, high = np.maximum(np.minimum(*ends), 0) / (1 + slack), np.maximum(*ends) / np.maximum(1 - slack, 0)
+    return np.where(is_free, 0, low), np.where(is_free | np.isnan(high), np.inf, high)
+
+
+def between(low: Array, high: Array) -> Factors:
+    """The middle of each interval. An interval without two positive ends says nothing."""
+    is_known = (low > 0) & (high >= low) & np.isfinite(high)
+    return Factors(
+        np.where(is_known, (low + high) / 2, 1), np.where(is_known, (high - low) / (high + low), np.inf)
+    )
+
+
+def fitted_factors(pair: Pair, line: Line) -> Factors:
+    """For each row, or column, the factors under which all its codes are right, or else as many as can be."""
+    rows = pair.weight.sides.rows
+    low, high = [], []
+    # A column is only whole in a whole matrix. Only GPT-2's small ones have their outputs there.
+    for band in pair.bands() if line == "row" else (pair.band(matrix, 0, rows) for matrix in pair.matrices):
+        lows, highs = (
+            ends if line == "row" else ends.T
+            for ends in ratio_bounds(band, pair.source.tolerance(*band.span))
+        )
+        least, most = lows.max(axis=1), highs.min(axis=1)
+        if (empty := least > most).any():
+            # The codes that disagree most are set aside, from both ends, until the rest agree.
+            falling, rising = np.sort(lows[empty])[:, ::-1], np.sort(highs[empty])
+            aside = np.minimum((falling > rising).sum(axis=1, keepdims=True), lows.shape[1] - 1)
+            least[empty], most[empty] = (
+                np.take_along_axis(ends, aside, 1)[:, 0] for ends in (falling, rising)
+            )
+        low.append(least)
+        high.append(most)
+    return between(*(np.concatenate(ends).reshape(len(pair.matrices), -1) for ends in (low, high)))
+
+
+def least_squares(got: Array, inputs: Array, line: Line | None) -> Array:
+    """The best factor for each row, for each column, or for them all. It is 1 where none is positive."""
+    axis = {"row": 1, "column": 0, None: None}[line]
+    products, squares = ((inputs * other).sum(axis, keepdims=True) for other in (got, inputs))
+    return np.where(products > 0, products / squares, 1)
+
+
+def joined(bands: Iterable[Band]) -> tuple[Array, Array]:
+    """The stored values and the originals of some bands. Each row is scaled to count as much as any other."""
+    got, inputs = (
+        np.concatenate(rows)
+        for rows in zip(*((one.stored.values, one.original.values) for one in bands), strict=True)
+    )
+    is_used = np.isfinite(got) & np.isfinite(inputs)
+    is_used &= got.any(axis=0) & got.any(axis=1, keepdims=True)
+    got, inputs = np.where(is_used, got, 0), np.where(is_used, inputs, 0)
+    weights = finite(1 / np.sqrt(row_energies(inputs)))[:, None]
+    return got * weights, inputs * weights
+
+
+def left_over(got: Array, inputs: Array, line: Line | None) -> float:
+    """The energy of the error that remains under the best factors."""
+    return energy(got - inputs * least_squares(got, inputs, line))
+
+
+def rescaled(pair: Pair, line: Line, beyond_one_factor: bool = True) -> Finding | None:
+    """The failure of a weight in which factors on its rows, or on its columns, explain most of the error."""
+    got, inputs = joined(pair.sample)
+    if got.shape[line == "row"] < SHORTEST:
+        return None
+    before = left_over(got, inputs, None) if beyond_one_factor else energy(got - inputs)
+    # Factors explain a part of any error. They must also leave the weight like its original.
+    after, factors = left_over(got, inputs, line), least_squares(got, inputs, line)
+    return _fault(pair, line, factors) if 2 * after < before and 4 * after < energy(got) else None
+
+
+def rescaled_slightly(pair: Pair, line: Line, slack: float) -> Finding | None:
+    """The failure of a weight whose codes are all right once each row, or each column, has a factor."""
+    if pair.weight.sides[2 if line == "row" else 1] < 2 * SHORTEST:
+        return None
+    for bands in (pair.sample, pair.bands()):
+        low, high = np.zeros(1), np.full(1, np.inf)
+        for band in bands:
+            lows, highs = ratio_bounds(band, slack)
+            if line == "row":
+                low, high = lows.max(axis=1), highs.min(axis=1)
+            else:
+                low, high = np.maximum(low, lows.max(axis=0)), np.minimum(high, highs.min(axis=0))
+            if (low > high).any():
+                return None
+    return _fault(pair, line, between(low, high).values)
+
+
+def _fault(pair: Pair, line: Line, factors: Array) -> Finding:
+    undone = ", beyond those that were undone" if pair.source.is_rescaled else ""
+    detail = (
+        f"its {line}s are multiplied by factors of about {factors.min():.3g} to {factors.max():.3g}{undone}"
+    )
+    return fault(
+        "rescaled", f"{detail}, and no norm or weight that feeds or reads it cancels them", pair.size
+    )
