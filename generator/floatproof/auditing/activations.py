@@ -12,7 +12,7 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.blocks import quantize
 from floatproof.arrays.magnitudes import rounded, values_of
 from floatproof.arrays.tiling import Tiling
-from floatproof.auditing.attempts import attempts_at, decoded, nearest, own_outputs
+from floatproof.auditing.attempts import attempts_at, decoded, nearest_by_scales, own_outputs
 from floatproof.auditing.faults import TWICE
 from floatproof.auditing.finding import Finding, all_of, fault
 from floatproof.auditing.measures import finite
@@ -122,7 +122,7 @@ def _judged(one: Audited, inputs: Array) -> Audited:
 
 def _output_error(pair: Pair, inputs: Array, inputs_are_rows: bool) -> float:
     """The energy of the error in a matrix's outputs, over that of plain rounding by the nearest recipe."""
-    attempt, original = nearest(attempts_at(pair), pair.sample), pair.source
+    attempt, original = nearest_by_scales(attempts_at(pair), pair.sample[-1]), pair.source
     energies, sums = np.zeros(2), np.zeros((2, 1, 1))
     for slab in pair.slabs():
         tiling, runs = Tiling(slab.stored.codes.shape, pair.format.extent), attempt.runs(slab)
@@ -168,11 +168,10 @@ def _input_scale(weight: Weight, scale: float, inputs: Array) -> Finding | None:
     amax, is_used = float(np.abs(inputs).max()), inputs.any(axis=1)
     words = f"its input scale is for inputs up to {scale * largest:.3g}, and these reach {amax:.3g}"
     worse = int((noises(scale) > TWICE * noises(amax / largest)).sum())
-    if 2 * worse > is_used.sum():
-        detail = (
-            f"{words}. In {worse:,} of {len(inputs):,} rows, that more than doubles the energy of their error"
-        )
-        return fault("wrong_input_scale", detail)
-    if not 1 / _UNUSED <= amax / (scale * largest) <= _CLIPPED:
+    is_harmful, is_near = 2 * worse > is_used.sum(), 1 / _UNUSED <= amax / (scale * largest) <= _CLIPPED
+    if is_harmful and not is_near:
+        harm = f"In {worse:,} of {len(inputs):,} rows, that more than doubles the energy of their error"
+        return fault("wrong_input_scale", f"{words}. {harm}")
+    if is_harmful or not is_near:
         return Finding("unproved", detail=f"these inputs do not confirm its input scale: {words}")
     return None

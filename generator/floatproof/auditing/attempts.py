@@ -141,6 +141,10 @@ class Attempt:
         differs = codes != runs.codes
         return not (differs.any() and (differs & runs.present).any())
 
+    def other_scales(self, runs: Runs) -> int:
+        compared = compare_scales(runs, self.reference.scaling)
+        return int((compared.wrong_scales | compared.wrong_tensor_scales).sum())
+
     def distance(self, runs: Runs) -> int:
         """Scales and codes count apart, so that a fault in one leaves the other to tell the recipe."""
         own = own_outputs(self.reference, runs)
@@ -160,7 +164,7 @@ def attempts_at(pair: Pair) -> list[Attempt]:
     others = [one for one in recipes if one not in writers]
     converting = [builtin(name) for name in LOADED_AS if builtin(name) != original.format]
     if original.is_rescaled:
-        converting, others = [], [] if writers else others
+        converting = []
     stages = [(original.format, writers), (original.format, others)]
     stages += [(source, writers or others) for source in converting]
     return [
@@ -193,11 +197,10 @@ def references_for(task: QuantizeTensor, recipe: Recipe) -> list[QuantizerRefere
 class Proof:
     """The search for an attempt that gives every band. One that is refuted is never tried again."""
 
-    def __init__(self, pair: Pair, slabs: Iterable[Band]) -> None:
+    def __init__(self, pair: Pair, slabs: Iterable[Band], attempts: Iterable[Attempt]) -> None:
         """`slabs` are the pair's. They are all gone through, once."""
-        self.attempts = attempts_at(pair)
-        self._untried = iter(self.attempts)
-        self.found: Attempt | None = next(self._untried)
+        self._untried = iter(attempts)
+        self.found: Attempt | None = next(self._untried, None)
         self.telling: list[Band] = []
         """Some bands at which attempts failed."""
         self.shows_its_fault = False
@@ -213,13 +216,25 @@ class Proof:
                 band = next((band for band in slab.parts() if not self.found.gives(band)), None)
                 if band is None:
                     raise SelfCheckError("Floatproof's kernels contradict its NumPy path")
-                self.found = next((one for one in self._untried if one.gives(band)), None)
+                # One row refutes most attempts, and costs far less than the band.
+                row = band[0:1]
+                self.found = next((one for one in self._untried if one.gives(row) and one.gives(band)), None)
                 self.telling = [*self.telling[-2:], band]
                 self.shows_its_fault, has_changed = False, number > 0
             if self.found:
                 runs = self.found.runs(slab, long_runs=True)
                 self.shows_its_fault |= bool(at_fault(self.found.reference, runs).any())
         return has_changed
+
+
+def nearest_by_scales(attempts: Iterable[Attempt], band: Band) -> Attempt:
+    """Where the codes follow no recipe, only the scales can tell one."""
+    counts = {}
+    for attempt in attempts:
+        counts[attempt] = attempt.other_scales(attempt.runs(band, long_runs=True))
+        if not counts[attempt]:
+            break
+    return min(counts, key=counts.__getitem__)
 
 
 def nearest(attempts: Sequence[Attempt], bands: Sequence[Band]) -> Attempt:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from floatproof.arrays.bits import Array
 from floatproof.auditing import overall
 from floatproof.auditing.activations import Activations, judge_on_inputs, needs_inputs
 from floatproof.auditing.finding import all_of, fault
-from floatproof.auditing.rescaling import Model, may_be_rescaled, undo_factors
+from floatproof.auditing.rescaling import Model, is_unsettled, judge_layers
 from floatproof.auditing.spreading import spread
 from floatproof.auditing.subject import Audited, audit_subjects
 from floatproof.catalog.catalog import load_catalog
@@ -28,7 +29,7 @@ from floatproof.sources.checkpoints.opening import open_checkpoint
 from floatproof.sources.checkpoints.pairing import Pairing, Subject
 from floatproof.sources.checkpoints.partners import layer_prefix
 from floatproof.sources.checkpoints.recognition import Recognition
-from floatproof.sources.checkpoints.weight import Weight
+from floatproof.sources.checkpoints.weight import Weight, element_of
 
 Location = str | os.PathLike[str]
 Progress = Callable[[float], None]
@@ -88,13 +89,14 @@ class Audit:
         self._activations = None if activations is None else Activations(activations, subjects)
         subjects.sort(key=lambda subject: in_natural_order(subject.name))
         self._chosen = chosen(subjects, only)
+        self._total = sum(subject.weight.size for subject in self._chosen)
         self._others = subjects if len(self._chosen) < len(subjects) else []
 
     def run(
         self, jobs: int | None, scheduler: str | None, progress: Progress = lambda share: None
     ) -> AuditReport:
         self._spread = partial(spread, jobs=jobs, scheduler=scheduler, progress=progress)
-        audited, code_counts = self._each(self._chosen)
+        audited = self._each(self._chosen)
         audited = (
             self._beside_the_original(audited, self._pairing)
             if self._pairing
@@ -112,20 +114,14 @@ class Audit:
             convention=self._ours.convention and str(self._ours.convention),
             environment=current_environment(""),
             tensors=[one.result() for one in audited],
-            code_counts=code_counts,
+            code_counts=_code_counts(audited),
             unchecked_input_scales=sum(not one.has_checked_input_scale for one in scaled_inputs),
             notes=list(self._notes()),
         )
 
-    def _each(self, subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, list[int]]]:
+    def _each(self, subjects: Sequence[Subject]) -> list[Audited]:
         items = [(subject, subject.weight.size) for subject in subjects]
-        pieces = self._spread(partial(audit_subjects, sum(size for _, size in items)), items)
-        elements = dict.fromkeys(name for _, counts in pieces for name in counts)
-        totals = {
-            name: np.sum([counts[name] for _, counts in pieces if name in counts], axis=0).tolist()
-            for name in elements
-        }
-        return [one for found, _ in pieces for one in found], totals
+        return [one for piece in self._spread(partial(audit_subjects, self._total), items) for one in piece]
 
     def _beside_the_original(self, audited: list[Audited], pairing: Pairing) -> list[Audited]:
         if pairing.is_one_checkpoint():
@@ -137,16 +133,24 @@ class Audit:
         others = [
             one for one in self._others if layer_prefix(one.name) in open_layers and one.name not in names
         ]
-        audited = audited + self._each(others)[0]
+        audited = audited + self._each(others)
 
         kv_heads = next((heads for heads in pairing.said("num_key_value_heads") if isinstance(heads, int)), 1)
         adds_one = bool(pairing.model_types.intersection(self._declared.layers.norms_add_one))
-        work = partial(undo_factors, Model(self._declared.layers, int(adds_one), max(kv_heads, 1)))
-        layers = filter(
-            may_be_rescaled, grouped(audited, lambda one: layer_prefix(one.subject.name)).values()
+        work = partial(
+            judge_layers, self._total, Model(self._declared.layers, int(adds_one), max(kv_heads, 1))
         )
+        layers = filter(is_unsettled, grouped(audited, lambda one: layer_prefix(one.subject.name)).values())
         pieces = self._spread(work, [(layer, sum(one.weight.size for one in layer)) for layer in layers])
-        audited = overall.beside_the_original(_updated(audited, pieces))
+        audited = _updated(audited, pieces)
+        if overall.is_plainly_rounded(audited):
+            doubted = [one for one in audited if one.finding.may_be_strays]
+            again = self._each([replace(one.subject, is_plain=True) for one in doubted])
+            audited = _updated(
+                audited,
+                [[replace(one, finding=new.finding) for one, new in zip(doubted, again, strict=True)]],
+            )
+        audited = overall.beside_the_original(audited)
         if self._activations:
             inputs = self._activations.by_weight
             items = [
@@ -165,6 +169,15 @@ class Audit:
         elif self._pairing.left_out:
             tensors = counted(self._pairing.left_out, "tensor")
             yield f"Not audited: {tensors} that GGUF keeps out of this file, such as a vision tower's."
+
+
+def _code_counts(audited: list[Audited]) -> dict[str, list[int]]:
+    totals: dict[str, Array] = {}
+    for one in audited:
+        if one.code_counts is not None and one.weight.format:
+            name = element_of(one.weight.format).name
+            totals[name] = totals.get(name, 0) + one.code_counts.astype(np.int64)
+    return {name: counts.tolist() for name, counts in totals.items()}
 
 
 def _updated(audited: list[Audited], pieces: list[list[Audited]]) -> list[Audited]:

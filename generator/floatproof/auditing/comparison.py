@@ -32,7 +32,9 @@ class Comparison:
     A run is up to 32 values that lie side by side under one scale.
     """
 
-    def __init__(self, pair: Pair, attempt: Attempt, bands: Callable[[], Iterable[Band]]) -> None:
+    def __init__(
+        self, pair: Pair, attempt: Attempt, bands: Callable[[], Iterable[Band]], lists_examples: bool = True
+    ) -> None:
         self.pair, self.attempt = pair, attempt
         self.zeros = ZeroLines(pair, bands())
         self.rows = self.runs = self.size = 0
@@ -61,6 +63,7 @@ class Comparison:
         self.usual_ratio = 1.0
         """The median of the last band's scales over the recipe's."""
         self._hash_of_scales = 0
+        self._lists_examples = lists_examples
         for band in bands():
             lanes = _Lanes(self, band)
             self._add_codes(band, lanes)
@@ -114,20 +117,22 @@ class Comparison:
             )
             return stored, due
 
-        self.wrong.add(pair, band, lanes.joined(wrong), texts)
+        self.wrong.add(pair, band, lanes.joined(wrong), texts if self._lists_examples else None)
         self.wrong_runs += int(any_in_row(wrong).sum())
         self.wrong_rows += int(lanes.joined(wrong).any(axis=1).sum())
         self.other_codes += int(np.count_nonzero(lanes.has_other_code))
+        if self.is_widespread:
+            used = counted & np.isfinite(lanes.quotients)
+            np.minimum.at(self.quotients[0], runs.codes[used], lanes.quotients[used])
+            np.maximum.at(self.quotients[1], runs.codes[used], lanes.quotients[used])
+        if pair.source.is_rescaled or not self._lists_examples:
+            return
         differs = lanes.has_other_code & lanes.has_same_scale[:, None] & (lanes.got != lanes.due)
         self.differing.add(pair, band, lanes.joined(differs), texts)
         if not self.wrong.count:
             self.beyond_float32 += int(
                 np.count_nonzero(differs & lanes.are_outside(_slack(runs.task, FLOAT32)[0]))
             )
-        elif self.is_widespread:
-            used = counted & np.isfinite(lanes.quotients)
-            np.minimum.at(self.quotients[0], runs.codes[used], lanes.quotients[used])
-            np.maximum.at(self.quotients[1], runs.codes[used], lanes.quotients[used])
 
     def _add_scales(self, band: Band, lanes: "_Lanes") -> None:
         runs, own, unsuited = lanes.runs, lanes.own, lanes.unsuited
@@ -139,7 +144,13 @@ class Comparison:
         for blamed, chosen in ((self.unsuited, unsuited), (self.out_of_range, lanes.out_of_range)):
             if chosen.any():
                 whole_runs = lanes.joined(chosen[:, None] & lanes.counted)
-                blamed.add(self.pair, band, whole_runs, texts, block_starts(band, whole_runs))
+                blamed.add(
+                    self.pair,
+                    band,
+                    whole_runs,
+                    texts if self._lists_examples else None,
+                    block_starts(band, whole_runs),
+                )
         self.other_scales += int(lanes.has_other_scale.sum())
         self.unsuited_runs += int(unsuited.sum())
         self.unsuited_and_wrong += int(lanes.wrong[unsuited].sum())
@@ -246,6 +257,10 @@ class _Lanes:
         is_standard = (quotient >= power / 2 * (1 - _NEAR_SCALE)) & (
             quotient <= 2 * power * (1 + _NEAR_SCALE)
         )
+        if runs.task.to.tensor_scale:
+            # A subnormal scale is coarse, and one that may round to zero may be replaced by any other.
+            ideal, step = runs.amax / (largest * runs.multiplier), float(runs.task.to.scale.min_positive)
+            is_standard |= (np.abs(ideal - runs.scale_values) <= step) | (ideal <= step)
         is_the_recipes = self.has_same_scale & ~at_fault(self._attempt.reference, runs)
         is_a_floor = (runs.scale_values <= self._floor) & (quotient < power)
         found = np.asarray(is_standard | is_the_recipes | is_a_floor)

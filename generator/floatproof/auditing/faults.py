@@ -86,12 +86,9 @@ def _is_beyond_slack(compared: Comparison) -> bool:
 
 def with_a_second(repaired: Finding, second: Finding) -> Finding:
     """A repaired fault, with what is still wrong after the repair."""
-    if second.causes <= _LEFT_BY_A_REPAIR | repaired.causes and not second.unless_calibrated:
-        return replace(repaired, is_calibrated=second.is_calibrated)
-    doubt = second.unless_calibrated and all_of(repaired, second.unless_calibrated)
-    return replace(
-        all_of(repaired, second) or repaired, is_calibrated=second.is_calibrated, unless_calibrated=doubt
-    )
+    is_new = not second.causes <= _LEFT_BY_A_REPAIR | repaired.causes
+    found = all_of(repaired, second if is_new else None) or repaired
+    return replace(found, is_calibrated=second.is_calibrated, may_be_strays=second.may_be_strays)
 
 
 def unsuited_scales(compared: Comparison) -> Finding | None:
@@ -113,7 +110,8 @@ def unsuited_scales(compared: Comparison) -> Finding | None:
     found = fault(cause, detail, unsuited)
     elsewhere = compared.wrong.count - compared.unsuited_and_wrong
     if elsewhere and compared.unsuited_runs == compared.other_scales and not compared.is_widespread:
-        return replace(found, unless_calibrated=all_of(found, _stray_codes(compared, compared.differing)))
+        strays = _stray_codes(compared, compared.differing) if compared.pair.is_plain else None
+        return replace(all_of(found, strays) or found, may_be_strays=True)
     return found
 
 
@@ -180,7 +178,9 @@ def wrong_rounding(compared: Comparison) -> Finding | None:
     found = evidence.references[0].conclusions(evidence)
     if evidence.mismatches and found["cause"]:
         return fault(
-            found["cause"], f"judged on rows 0 to {band.span[2] - 1}, {found['detail']}", compared.wrong
+            found["cause"],
+            f"judged on rows {band.start} to {band.span[2] - 1}, {found['detail']}",
+            compared.wrong,
         )
     detail = f"its codes follow a rule of rounding that is not to the nearest: {compared.error_words}"
     return fault("wrong_rounding", detail, compared.wrong)

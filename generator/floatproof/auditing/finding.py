@@ -26,13 +26,13 @@ class Blamed:
         pair: Pair,
         band: Band,
         lanes: Array,
-        texts: Callable[[int, int], tuple[str, str]],
+        texts: Callable[[int, int], tuple[str, str]] | None,
         listed: Array | None = None,
     ) -> None:
         """`texts` gives what a row and a column have and should have. `listed` are those worth a line."""
         count = int(np.count_nonzero(lanes))
         self.count += count
-        if not count or len(self.examples) >= MAX_LISTED:
+        if not (count and texts) or len(self.examples) >= MAX_LISTED:
             return
         places = np.argwhere(lanes if listed is None else listed)[: MAX_LISTED - len(self.examples)]
         for row, column in places.tolist():
@@ -53,10 +53,8 @@ class Finding:
     """The matrices of a stack that it is about."""
     is_calibrated: bool = False
     """Whether most rows have codes that are not the nearest."""
-    keeps_its_scales: bool = False
-    """Whether every scale that was compared is a recipe's."""
-    unless_calibrated: "Finding | None" = None
-    """The failure that it becomes in a checkpoint whose other weights are plainly rounded."""
+    may_be_strays: bool = False
+    """Whether it has a few codes that are not the nearest, which fail unless the checkpoint is calibrated."""
 
     @property
     def passes(self) -> bool:

@@ -45,14 +45,10 @@ class Matrix(NamedTuple):
         return self.audited.pair
 
     def middle(self, values: int, original: Original | None = None, number: int | None = None) -> Band:
-        """Some rows of it beside those of an original. The first rows of a weight are often padding."""
-        _, rows, columns = self.audited.weight.sides
-        count = min(max(values // columns, 1), rows)
-        start, source = (rows - count) // 2, original or self.pair.source
-        only = replace(
-            source, matrices=(source.matrices[self.number if number is None else number],) * (self.number + 1)
-        )
-        return self.pair.against(only).band(self.number, start, start + count)
+        """Some rows of it beside those of an original."""
+        source = original or self.pair.source
+        matrices = (source.matrices[self.number if number is None else number],) * (self.number + 1)
+        return self.pair.against(replace(source, matrices=matrices)).middle(values, self.number)
 
 
 def with_mixups_named(audited: list[Audited]) -> list[Audited]:

@@ -36,7 +36,7 @@ def _revised(audited: list[Audited], revise: Callable[[Audited], Finding | None]
 
 
 def beside_the_original(audited: list[Audited]) -> list[Audited]:
-    audited = with_mixups_named(_turned_alike(_laid_out_alike(_unless_calibrated(audited))))
+    audited = with_mixups_named(_turned_alike(_laid_out_alike(audited)))
 
     def of_another_model(one: Audited) -> Finding | None:
         is_explained = one.finding.fails and one.finding.causes <= _UNEXPLAINED | _BLAMING_VALUES
@@ -60,15 +60,13 @@ def confirmed(audited: list[Audited]) -> list[Audited]:
     return _revised(audited, revise)
 
 
-def _unless_calibrated(audited: list[Audited]) -> list[Audited]:
-    """A few codes that are not the nearest are strays only if most of the other weights are plainly rounded.
+def is_plainly_rounded(audited: list[Audited]) -> bool:
+    """Whether most scaled weights are not calibrated. Only then are a few moved codes a fault.
 
     Where a few of a layer's inputs are huge, GPTQ moves few codes too.
     """
     findings = [one.finding for one in audited if one.is_scaled and one.pair]
-    if 2 * sum(finding.is_calibrated for finding in findings) >= len(findings):
-        return audited
-    return _revised(audited, lambda one: one.finding.unless_calibrated)
+    return 2 * sum(finding.is_calibrated for finding in findings) < len(findings)
 
 
 def _turned_alike(audited: list[Audited]) -> list[Audited]:
@@ -84,7 +82,7 @@ def _turned_alike(audited: list[Audited]) -> list[Audited]:
 
     usual = {}
     for key, group in grouped(audited, kind).items():
-        voters = [one for one in group if one.is_certain] or group
+        voters = [one for one in group if not one.subject.is_square] or group
         usual[key] = key and 2 * sum(map(is_turned, voters)) > len(voters)
 
     def revise(one: Audited) -> Finding | None:

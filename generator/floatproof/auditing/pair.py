@@ -8,6 +8,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import values_of
+from floatproof.auditing.cells import are_outside, cells
 from floatproof.auditing.largest import Largest
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format
@@ -18,7 +19,11 @@ from floatproof.sources.checkpoints.weight import Rows, Weight
 BAND = 1 << 16
 SHORTEST = 16
 """A row or a column with fewer values than this fits a model by chance."""
-_SAMPLED = 1 << 12
+_SAMPLED, _GLANCE = 1 << 13, 1 << 10
+_ANY_RECIPE = 6 * 2.0**-8
+"""Six roundings to bfloat16, as the slack has under a tensor scale."""
+_FLOAT16_SUBNORMAL = 2.0**-24
+"""A writer may have loaded the weights as float16."""
 _KEPT = 1 << 19
 """The most values whose bands stay in memory between passes."""
 
@@ -82,6 +87,8 @@ class Pair:
     fused: tuple[Original, ...] = ()
     only: int | None = field(default=None, kw_only=True)
     """The one matrix of a stack that it is about."""
+    is_plain: bool = field(default=False, kw_only=True)
+    """Whether the checkpoint's other weights have shown that it is not calibrated."""
     _largest: dict[int, Largest] = field(default_factory=dict, kw_only=True)
     """By the identity of an original. The pairs that are derived from this one share it."""
 
@@ -110,7 +117,7 @@ class Pair:
         return replace(self, weight=weight)
 
     def against(self, original: Original) -> "Pair":
-        return Pair(self.weight, original, only=self.only)
+        return Pair(self.weight, original, only=self.only, is_plain=self.is_plain)
 
     def bands(self) -> Iterable[Band]:
         return self._kept if self.size <= _KEPT else self._cut()
@@ -138,12 +145,27 @@ class Pair:
 
     @cached_property
     def sample(self) -> list[Band]:
-        """The first, the middle and the last rows: enough to tell what was done to nearly all of them."""
+        """Enough rows of the first matrix, and of the last, to tell what was done to nearly all of them."""
+        values = max(_SAMPLED, min(3 * SHORTEST // 2 * self.weight.sides.columns, SLAB // 8))
+        return [
+            self.middle(values, matrix) for matrix in dict.fromkeys([self.matrices[0], self.matrices[-1]])
+        ]
+
+    @cached_property
+    def is_far_from_nearest(self) -> bool:
+        """Whether a glance finds a code that is further from its weight than any built-in recipe puts one."""
+        band = self.middle(_GLANCE, self.matrices[0])
+        stored, inputs = band.stored, band.original.values
+        factors, sizes = stored.spread(stored.factors), np.abs(inputs)
+        errors = sizes * (_ANY_RECIPE + self.source.tolerance(*band.span)) + _FLOAT16_SUBNORMAL
+        is_outside = are_outside(inputs / factors, errors / factors, cells(stored.codes, stored.element))
+        return bool((is_outside & (sizes > _FLOAT16_SUBNORMAL)).any())
+
+    def middle(self, values: int, matrix: int) -> Band:
+        """About so many values from the middle of a matrix. The first rows of a weight are often padding."""
         _, rows, columns = self.weight.sides
-        spans = list(row_ranges(0, rows, columns, max(_SAMPLED, min(SHORTEST // 2 * columns, SLAB // 16))))
-        chosen = np.unique(np.linspace(0, len(self.matrices) * len(spans) - 1, 3).astype(int))
-        places = (divmod(index, len(spans)) for index in chosen.tolist())
-        return [self.band(self.matrices[matrix], *spans[span]) for matrix, span in places]
+        count = min(max(values // columns, 1), rows)
+        return self.band(matrix, (rows - count) // 2, (rows + count) // 2)
 
     def place(self, band: Band, row: int, column: int) -> list[int]:
         """As an index into the weight's own shape."""

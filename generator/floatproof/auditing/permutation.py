@@ -10,12 +10,11 @@ from floatproof.auditing.tally import Tally
 
 def permuted_rows(pair: Pair, tally: Tally) -> Finding | None:
     """The failure of a weight whose worst rows are, most of them, other rows of the original."""
-    columns, bands = (
-        pair.weight.sides.columns,
-        (pair.band(one.matrix, one.row, one.row + 1) for one in tally.lost_rows),
-    )
+    if (columns := pair.weight.sides.columns) < SHORTEST:
+        return None
+    bands = (pair.band(one.matrix, one.row, one.row + 1) for one in tally.lost_rows)
     lost = [band for band in bands if band.stored.values.any()]
-    if columns < SHORTEST or len(lost) < 2:
+    if len(lost) < 2:
         return None
     ours = finite(np.concatenate([band.stored.values for band in lost]))
     least, twins = np.full(len(ours), np.inf), [[0]] * len(ours)

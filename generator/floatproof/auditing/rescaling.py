@@ -13,10 +13,17 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.auditing.cells import cells
-from floatproof.auditing.factors import between, fitted_factors, joined, least_squares, left_over
+from floatproof.auditing.factors import (
+    between,
+    fitted_factors,
+    joined,
+    least_squares,
+    left_over,
+    ratio_bounds,
+)
 from floatproof.auditing.finding import Finding
 from floatproof.auditing.pair import Pair, energy, is_useless
-from floatproof.auditing.subject import Audited, audit_subject
+from floatproof.auditing.subject import Audited, audit_subject, start_kernels_for
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import LayersEntry
 from floatproof.sources.checkpoints.original import Factors, Original
@@ -25,6 +32,8 @@ from floatproof.sources.checkpoints.weight import module_of
 
 _QUOTIENT_ROUNDINGS = 2
 """A recipe may round the scale's reciprocal, and then its product with the weight."""
+_SOME = 1 / 32
+"""Of the error. Factors that explain less change no verdict on a calibrated weight."""
 _LOOSE = 1 / 16
 """A factor that its own tensor leaves this uncertain is also estimated from the other side."""
 
@@ -38,15 +47,14 @@ class Model(NamedTuple):
     kv_heads: int
 
 
-def may_be_rescaled(layer: Sequence[Audited]) -> bool:
-    """Whether anything in a layer is left that factors could explain."""
-    return any(
-        one.pair and not (one.finding.recipe or (one.finding.keeps_its_scales and one.finding.is_calibrated))
-        for one in layer
-    ) or any(one.subject.declared for one in layer)
+def is_unsettled(layer: Sequence[Audited]) -> bool:
+    """Whether a layer has anything that factors could explain."""
+    return any(one.subject.declared or (one.pair and not one.finding.recipe) for one in layer)
 
 
-def undo_factors(model: Model, layers: Sequence[Sequence[Audited]]) -> list[Audited]:
+def judge_layers(total: int, model: Model, layers: Sequence[Sequence[Audited]]) -> list[Audited]:
+    """Also judges the weights that were put off. The whole audit has `total` values."""
+    start_kernels_for(total)
     with np.errstate(all="ignore"):
         return [one for layer in layers for one in _Layer(model, layer).judged()]
 
@@ -54,6 +62,8 @@ def undo_factors(model: Model, layers: Sequence[Sequence[Audited]]) -> list[Audi
 class _Layer:
     def __init__(self, model: Model, audited: Sequence[Audited]) -> None:
         self._model, self._audited = model, {one.subject.name: one for one in audited}
+        self._doubts: dict[str, str] = {}
+        """For the tensors that cannot pass whatever their codes, why not."""
         self._dtypes = [one.weight.format for one in audited if isinstance(one.weight.format, Format)]
 
     def judged(self) -> list[Audited]:
@@ -63,7 +73,7 @@ class _Layer:
                 self._undo_norm(partner, link)
             elif partner.pair:
                 self._undo_rows(partner, link)
-        return list(self._audited.values())
+        return list(map(self._final, self._audited.values()))
 
     def _undo_norm(self, norm: Audited, link: Link) -> None:
         is_changed = norm.pair and norm.finding.fails
@@ -127,17 +137,11 @@ class _Layer:
     def _undo_rows(self, partner: Audited, link: Link) -> None:
         readers = [self._audited[name] for name in link.readers if self._audited[name].pair]
         findings = [one.finding for one in (partner, *readers)]
-        is_static = all(one.keeps_its_scales and not one.fails for one in findings)
-        if (
-            not readers
-            or is_static
-            or all(one.passes for one in findings)
-            or any(one.recipe for one in findings)
-        ):
+        if not readers or all(one.passes for one in findings) or any(one.recipe for one in findings):
             return
         assert partner.pair
         reader, rows = readers[0], self._rows_read(partner, readers[0])
-        if rows is None:
+        if rows is None or not _may_have_factors(partner):
             return
         along, count = _outputs(partner)
         fitted = fitted_factors(
@@ -151,7 +155,7 @@ class _Layer:
         own.values[:, rows], own.errors[:, rows] = factors
         self._judge_reader(reader, factors)
         names = (reader.subject.name,)
-        self._judge(partner, names, **{along: own.inverted()})
+        self._put_off(partner, names, **{along: own.inverted()})
         self._judge_bias(link.partner, own, names)
 
     def _rows_read(self, partner: Audited, reader: Audited) -> Array | None:
@@ -201,23 +205,31 @@ class _Layer:
         roundings = was_loaded + sides + (_QUOTIENT_ROUNDINGS if one.is_scaled else 0)
         return one.pair.against(replace(original, rounding=(1 + unit) ** roundings - 1))
 
-    def _judge(self, one: Audited, partners: tuple[str, ...], **factors: Factors) -> None:
+    def _put_off(self, one: Audited, partners: tuple[str, ...], **factors: Factors) -> None:
         subject = replace(one.subject, originals=(self._against(one, **factors).source,), fused=())
-        self._audited[subject.name] = replace(audit_subject(subject)[0], partners=partners)
+        self._audited[subject.name] = Audited(
+            subject, Finding("unproved"), {}, is_put_off=True, partners=partners
+        )
 
     def _judge_reader(self, reader: Audited, factors: Factors) -> None:
-        self._judge(reader, (), **{_inputs(reader)[0]: factors})
+        self._put_off(reader, (), **{_inputs(reader)[0]: factors})
 
     def _judge_bias(self, partner: str, factors: Factors, readers: tuple[str, ...]) -> None:
         for name in (f"{module_of(partner)}.bias", f"{partner}_bias"):
             bias = self._audited.get(name)
             if bias and bias.pair and bias.weight.size == factors.values.size:
-                self._judge(bias, readers, row_factors=factors.inverted())
+                self._put_off(bias, readers, row_factors=factors.inverted())
 
     def _doubt(self, names: Sequence[str], words: str) -> None:
-        for name in names:
-            if (one := self._audited[name]).finding.passes:
-                self._audited[name] = replace(one, finding=Finding("unproved", detail=words), is_final=True)
+        self._doubts |= dict.fromkeys(names, words)
+
+    def _final(self, one: Audited) -> Audited:
+        if one.is_put_off:
+            one = replace(audit_subject(one.subject), partners=one.partners)
+        words = self._doubts.get(one.subject.name)
+        if not words or one.finding.fails:
+            return one
+        return replace(one, finding=Finding("unproved", detail=words), is_final=True)
 
 
 def _inputs(one: Audited) -> tuple[str, int]:
@@ -229,6 +241,20 @@ def _inputs(one: Audited) -> tuple[str, int]:
 def _outputs(one: Audited) -> tuple[str, int]:
     _, rows, columns = one.weight.sides
     return ("column_factors", columns) if one.subject.inputs_are_rows else ("row_factors", rows)
+
+
+def _may_have_factors(partner: Audited) -> bool:
+    """False only where a sample shows calibration and no factors. That spares a fit of every row."""
+    pair = partner.pair
+    assert pair
+    if partner.subject.inputs_are_rows or not partner.is_scaled or not pair.is_far_from_nearest:
+        return True
+    got, inputs = joined(pair.sample)
+    left = left_over(got, inputs, "row")
+    if left < (1 - _SOME) * left_over(got, inputs, None) or 2 * left < energy(got - inputs):
+        return True
+    lows, highs = ratio_bounds(pair.sample[0], _LOOSE / 2)
+    return bool((lows.max(axis=1) <= highs.min(axis=1)).any())
 
 
 def _ones(count: int, matrices: int = 1) -> Factors:

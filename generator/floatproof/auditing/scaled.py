@@ -1,6 +1,8 @@
 """The verdict on a scaled weight beside its original: proved, unproved, or failed."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from floatproof.auditing.attempts import (
     attempts_at,
     decoded,
     nearest,
+    nearest_by_scales,
     own_outputs,
     references_for,
 )
@@ -22,6 +25,7 @@ from floatproof.auditing.measures import finite
 from floatproof.auditing.pair import Band, Pair, energy
 from floatproof.auditing.permutation import permuted_rows
 from floatproof.auditing.tally import Tally
+from floatproof.catalog.catalog import builtin_catalog
 from floatproof.operations.quantize.comparison import compare_scales
 from floatproof.reports.audit_wording import counted
 from floatproof.reports.causes import joined
@@ -32,14 +36,18 @@ _MOST_REPAIRS = 2
 
 def verdict_on_scaled(pair: Pair, repairs: int = 0) -> tuple[Finding, Tally]:
     """`repairs` is the number of faults that have been undone to read the pair."""
-    if pair.source.is_rescaled:
-        proof, tally = None, Tally.of(pair)
-    else:
-        tally = Tally(pair)
-        proof = Proof(pair, tally.counting(pair.slabs()))
+    tally, attempts = Tally(pair), attempts_at(pair)
+    is_far = pair.is_far_from_nearest
+    # A user's recipe may have any formula for its elements.
+    possible = (one for one in attempts if not is_far or one.recipe.name not in _built_in_recipes())
+    slabs, telling = tally.counting(pair.slabs()), list[int]()
+    by_scales = nearest_by_scales(attempts, pair.sample[-1]) if is_far or pair.source.is_rescaled else None
+    if by_scales and not by_scales.other_scales(by_scales.runs(pair.sample[-1], long_runs=True)):
+        slabs = _noting_scales(slabs, by_scales, telling)
+    proof = Proof(pair, slabs, () if pair.source.is_rescaled else possible)
     if special := tally.nan_originals + tally.infinite_originals:
         return fault("nan_in_original", f"its original is NaN or Inf in {counted(special, 'value')}"), tally
-    if proof and proof.found:
+    if proof.found:
         return _proved(pair, proof.found, proof.shows_its_fault, tally), tally
     if len(pair.matrices) > 1:
         return _of_each_matrix(pair), tally
@@ -49,17 +57,41 @@ def verdict_on_scaled(pair: Pair, repairs: int = 0) -> tuple[Finding, Tally]:
         ), tally
     if lost := all_zeros(pair.weight, tally):
         return lost, tally
-    attempt = nearest(proof.attempts if proof else attempts_at(pair), pair.sample)
-    # Nothing can pass a calibrated weight here, so a sample serves, with the rows where a fault would be.
-    sampled = Comparison(pair, attempt, lambda: pair.sample)
-    if sampled.is_widespread and not invalid_values(tally, True):
-        if telling := _telling_rows(sampled, tally):
-            sampled = Comparison(pair, attempt, lambda: [*telling, *pair.sample])
-        if not (found := _verdict(sampled, tally, repairs)).fails and not found.unless_calibrated:
-            return found, tally
-    if proof:
-        attempt = nearest(proof.attempts, [*pair.sample, *proof.telling])
+    if (
+        by_scales
+        and is_far
+        and not pair.is_plain
+        and (found := _of_a_sample(pair, by_scales, tally, telling, repairs))
+    ):
+        return found, tally
+    is_rescaled = pair.source.is_rescaled
+    attempt = by_scales if by_scales and is_rescaled else nearest(attempts, [*pair.sample, *proof.telling])
     return _verdict(Comparison(pair, attempt, pair.bands), tally, repairs), tally
+
+
+@cache
+def _built_in_recipes() -> set[str]:
+    return {recipe.name for recipe in builtin_catalog().recipes}
+
+
+def _of_a_sample(
+    pair: Pair, attempt: Attempt, tally: Tally, telling: list[int], repairs: int
+) -> Finding | None:
+    """The verdict `unproved`, if some rows show that and no fault. No more rows could make it a pass.
+
+    Beside the sample, it takes the rows where a fault would be: the worst, and those with odd scales.
+    """
+    if invalid_values(tally, True):
+        return None
+    (sample,), rows = (
+        pair.sample,
+        [lost.row for lost in tally.lost_rows[:_TELLING_ROWS]] + telling[: 3 * _TELLING_ROWS],
+    )
+    unseen = (row for row in dict.fromkeys(rows) if not sample.start <= row < sample.span[2])
+    bands = [*(pair.band(sample.matrix, row, row + 1) for row in unseen), sample]
+    sampled = Comparison(pair, attempt, lambda: bands, lists_examples=False)
+    found = _verdict(sampled, tally, repairs) if sampled.wrong.count else None
+    return found if found and found.verdict == "unproved" else None
 
 
 def _proved(pair: Pair, attempt: Attempt, shows_its_fault: bool, tally: Tally) -> Finding:
@@ -114,30 +146,23 @@ def _of_each_matrix(pair: Pair) -> Finding:
         )
 
     failed = {matrix: one for matrix, one in found.items() if one.fails}
-    doubted = {matrix: one.unless_calibrated for matrix, one in found.items() if one.unless_calibrated}
     unproved = {matrix: one for matrix, one in found.items() if one.verdict == "unproved"}
     bounded = {matrix: one for matrix, one in found.items() if not one.recipe}
     mixed = Finding("pass", detail="its matrices each follow a recipe, but not the same one", proof="exact")
     return replace(
         of_the_stack(failed) or of_the_stack(unproved) or of_the_stack(bounded) or mixed,
         is_calibrated=2 * sum(one.is_calibrated for one in found.values()) > len(found),
-        keeps_its_scales=all(one.keeps_its_scales or one.recipe for one in found.values()),
-        unless_calibrated=of_the_stack(failed | doubted) if doubted else None,
+        may_be_strays=any(one.may_be_strays for one in found.values()),
     )
 
 
-def _telling_rows(sampled: Comparison, tally: Tally) -> list[Band]:
-    """The rows with the largest errors, and some whose scales are not the recipe's if the sample's are."""
-    pair, attempt = sampled.pair, sampled.attempt
-    rows = [lost.row for lost in tally.lost_rows[:_TELLING_ROWS]]
-    for slab in () if sampled.other_scales else pair.slabs():
+def _noting_scales(slabs: Iterable[Band], attempt: Attempt, rows: list[int]) -> Iterator[Band]:
+    """Adds to `rows` the first few of each slab that have a scale which is not the recipe's."""
+    for slab in slabs:
         differs = compare_scales(attempt.runs(slab, long_runs=True), attempt.reference.scaling).wrong_scales
         found = np.flatnonzero(differs.reshape(len(slab.stored.codes), -1).any(axis=1))
         rows += (slab.start + found[:_TELLING_ROWS]).tolist()
-    unseen = (row for row in rows if not any(band.start <= row < band.span[2] for band in pair.sample))
-    return [
-        pair.band(pair.matrices[0], row, row + 1) for row in list(dict.fromkeys(unseen))[: 4 * _TELLING_ROWS]
-    ]
+        yield slab
 
 
 def _verdict(compared: Comparison, tally: Tally, repairs: int) -> Finding:
@@ -156,17 +181,11 @@ def _verdict(compared: Comparison, tally: Tally, repairs: int) -> Finding:
     columns = compared.zeros.columns()
     # GPTQ writes zeros in the columns whose inputs were always zero.
     if columns and found.verdict == "unproved":
-        doubt = found.unless_calibrated and all_of(columns, found.unless_calibrated)
-        found, columns = (
-            replace(found, detail=f"{found.detail}; {columns.detail}", unless_calibrated=doubt),
-            None,
-        )
-    others = (invalid, compared.zeros.rows(), columns)
+        found, columns = replace(found, detail=f"{found.detail}; {columns.detail}"), None
     return replace(
-        all_of(*others, found) or found,
+        all_of(invalid, compared.zeros.rows(), columns, found) or found,
         is_calibrated=found.verdict == "unproved" and 2 * compared.wrong_rows > compared.rows,
-        keeps_its_scales=not compared.other_scales,
-        unless_calibrated=found.unless_calibrated and all_of(*others, found.unless_calibrated),
+        may_be_strays=found.may_be_strays,
     )
 
 
@@ -187,7 +206,7 @@ def _of_the_values(compared: Comparison, tally: Tally) -> Finding:
     detail = f"{100 * share:.2g}% of its codes are not the nearest, and {compared.error_words}"
     unproved = Finding("unproved", detail=f"it may be calibrated, as by GPTQ: {detail}")
     if not compared.is_widespread:
-        return replace(unproved, unless_calibrated=faults.stray_codes(compared))
+        return faults.stray_codes(compared) if pair.is_plain else replace(unproved, may_be_strays=True)
     return (
         faults.wrong_rounding(compared)
         or rescaled_slightly(pair, "column", compared.slack)

@@ -40,8 +40,8 @@ class Audited:
     """Fields of its result."""
     typical: float = 0
     peak: Peak | None = None
-    is_certain: bool = True
-    """Whether shapes alone told which way round its original lies."""
+    code_counts: Array | None = None
+    is_put_off: bool = False
     partners: tuple[str, ...] = ()
     """The weights that must confirm the factors which it was divided by."""
     is_final: bool = False
@@ -55,7 +55,7 @@ class Audited:
     @property
     def pair(self) -> Pair | None:
         originals = self.subject.originals
-        return Pair(self.weight, originals[0], self.subject.fused) if originals and self.measures else None
+        return Pair(self.weight, originals[0], self.subject.fused) if originals else None
 
     @property
     def is_scaled(self) -> bool:
@@ -83,26 +83,27 @@ class Audited:
         )
 
 
-def audit_subjects(total: int, subjects: Sequence[Subject]) -> tuple[list[Audited], dict[str, Array]]:
-    """With the uses of each code of each element. The whole audit has `total` values."""
+def audit_subjects(total: int, subjects: Sequence[Subject]) -> list[Audited]:
+    """The whole audit has `total` values. A weight that may be rescaled is put off for its layer to judge."""
+    start_kernels_for(total)
+    with np.errstate(all="ignore"):
+        return [audit_subject(subject, puts_off=not subject.is_plain) for subject in subjects]
+
+
+def start_kernels_for(total: int) -> None:
     start_kernels(total, large=_REPAYS_KERNELS)
-    audited: list[Audited] = []
-    counts: dict[str, Array] = {}
-    for subject in subjects:
-        with np.errstate(all="ignore"):
-            one, tally = audit_subject(subject)
-        audited.append(one)
-        if tally and one.weight.format and (element := element_of(one.weight.format)).bits <= 8:
-            counts[element.name] = counts.get(element.name, 0) + tally.code_counts[: 1 << element.bits]
-    return audited, counts
 
 
-def audit_subject(subject: Subject) -> tuple[Audited, Tally | None]:
+def audit_subject(subject: Subject, puts_off: bool = False) -> Audited:
     weight = subject.weight
     flaw = all_of(weight.flaw and fault(*weight.flaw), invalid_other_scales(weight))
     if weight.format is None or not weight.size or weight.sides.columns > MAX_ROW:
-        return Audited(subject, flaw or _unpaired(subject, _unread(subject)), {}), None
-    pair, finding, tally = _judge(subject)
+        return Audited(replace(subject, originals=()), flaw or _unpaired(subject, _unread(subject)), {})
+    pair, is_far = _pair_of(subject)
+    kept = replace(subject, weight=pair.weight, originals=(pair.original,) if pair.original else ())
+    if is_far and puts_off:
+        return Audited(kept, Finding("unproved"), {}, is_put_off=True)
+    finding, tally = _judge(pair)
     # That the codes are of another format says more than that the config has another.
     if flaw and "wrong_element_format" not in finding.causes:
         finding = all_of(flaw, None if finding.cause == "missing_scale" else finding) or flaw
@@ -121,29 +122,33 @@ def audit_subject(subject: Subject) -> tuple[Audited, Tally | None]:
     if change:
         words = f"it fits the converter's change {change}, which no catalog declares for this architecture"
         finding = Finding("unproved", detail=words)
-    kept = replace(subject, weight=pair.weight, originals=(pair.original,) if pair.original else ())
-    is_certain = len({one.first.is_transposed for one in subject.originals}) < 2
-    return Audited(
-        kept, finding, measures, tally.typical, tally.peak, is_certain, is_final=bool(change)
-    ), tally
+    counts = tally.code_counts[: 1 << bits] if (bits := element_of(weight.format).bits) <= 8 else None
+    small = None if counts is None else counts.astype(np.min_scalar_type(counts.max()))
+    return Audited(kept, finding, measures, tally.typical, tally.peak, small, is_final=bool(change))
 
 
-def _judge(subject: Subject) -> tuple[Pair, Finding, Tally]:
+def _pair_of(subject: Subject) -> tuple[Pair, bool]:
+    """The likeliest original and reading, and whether a glance shows that no recipe gives the weight."""
     weight = subject.weight
-    if not subject.originals:
-        pair = Pair(weight, None)
-        tally = Tally.of(pair)
-        flaw = invalid_values(tally, False) or lacks_its_scale(weight, tally) or all_zeros(weight, tally)
-        return pair, flaw or Finding("pass"), tally
-    pairs = [Pair(weight, original, subject.fused) for original in subject.originals]
+    pairs = [Pair(weight, one, subject.fused, is_plain=subject.is_plain) for one in subject.originals]
+    if not pairs:
+        return Pair(weight, None), False
     first = _likeliest(pairs)
-    verdict_on = verdict_on_scaled if isinstance(weight.format, ScaledFormat) else verdict_on_plain
-    found = (first, *verdict_on(first))
-    if found[1].fails and weight.other_readings:
+    is_far = isinstance(weight.format, ScaledFormat) and first.is_far_from_nearest
+    if is_far and weight.other_readings:
         other = _likeliest([pair.reading(reading) for pair in pairs for reading in weight.other_readings])
         if 2 * _unexplained(other) < _unexplained(first):
-            return replace(other, weight=replace(other.weight, other_readings=(weight,))), *verdict_on(other)
-    return found
+            return other.reading(replace(other.weight, other_readings=(weight,))), other.is_far_from_nearest
+    return first, is_far
+
+
+def _judge(pair: Pair) -> tuple[Finding, Tally]:
+    weight = pair.weight
+    if pair.original:
+        return verdict_on_scaled(pair) if isinstance(weight.format, ScaledFormat) else verdict_on_plain(pair)
+    tally = Tally.of(pair)
+    flaw = invalid_values(tally, False) or lacks_its_scale(weight, tally) or all_zeros(weight, tally)
+    return flaw or Finding("pass"), tally
 
 
 def _likeliest(pairs: list[Pair]) -> Pair:

@@ -51,7 +51,7 @@ class Names:
                 name=name,
                 shape=codes.shape,
                 codes=codes,
-                scales=next((one for one in self._present(entry.scale, name) if one is not codes), None),
+                scales=next(self._present(entry.scale, name), None),
                 tensor_scale=next(self._present(entry.tensor_scale, name), None),
                 other_scales=tuple(self._present(entry.input_scale, name)),
                 layout=entry.layout,
@@ -60,7 +60,8 @@ class Names:
             yield Naming(convention, parts)
 
     def _present(self, templates: Sequence[str], weight: str) -> Iterator[Stored]:
-        return filter(None, (self._tensors.get(name_for(template, weight)) for template in templates))
+        names = (name_for(template, weight) for template in templates)
+        return (self._tensors[name] for name in names if name in self._tensors and name != weight)
 
     def scaled_by(self, stored: Stored) -> str | None:
         """The weight whose scale a tensor is. FLUX's `key_norm.scale` is no scale, but a norm's weight."""

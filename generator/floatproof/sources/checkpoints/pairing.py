@@ -37,8 +37,12 @@ class Subject:
     """Whether the original lacks it, and nothing says that it should."""
     may_be_transposed: bool = False
     """Whether writers store such a weight either way round."""
+    is_square: bool = False
+    """Whether it fits its original either way round."""
     inputs_are_rows: bool = False
     """Whether it is stored as [in, out], as GPT-2's Conv1D weights are."""
+    is_plain: bool = False
+    """Whether the checkpoint's other weights have shown that it is not calibrated."""
     same_bytes: Stored | None = None
     """For integers: the original's tensor, if that is of the same type and shape."""
 
@@ -140,7 +144,13 @@ class Pairing:
             flaw = Flaw(cause, f"it has the shape {shape}, and its original {due}")
             return Subject(name, replace(weight, flaw=weight.flaw or flaw))
         is_either_way = len({original.first.is_transposed for original in found}) > 1
-        return Subject(name, weight, tuple(fitting), may_be_transposed=is_either_way and not weight.view)
+        return Subject(
+            name,
+            weight,
+            tuple(fitting),
+            may_be_transposed=is_either_way and not weight.view,
+            is_square=len({original.first.is_transposed for original in fitting}) > 1,
+        )
 
     def _without_a_counterpart(self, name: str, weight: Weight) -> Subject:
         layers, conversion = self._layers, self.conversion

@@ -28,7 +28,7 @@ class Field(NamedTuple):
 _EVERY_BYTE = Field(1, 0, 1)
 _COMPARED = 1 << 24
 _WORTH_A_FILE = 1 << 20
-"""A mapping keeps its file open. Smaller pieces are copied, as very many of them may be in use."""
+"""A mapping keeps its file open. Smaller pieces are read, as very many of them may be in use."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,16 @@ class Stored:
             return np.zeros(0, np.uint8)
         record, low, high = self.field
         first, last = start // (high - low), -(-stop // (high - low))
-        # A private mapping can be written to, which spares compiling each kernel for read-only arrays too.
-        with self.path.open("rb") as file:
-            mapped = np.memmap(file, np.uint8, "c", self.offset + first * record, (last - first, record))
+        records: Array
+        with self.path.open("rb", buffering=0) as file:
+            if (size := (last - first) * record) < _WORTH_A_FILE:
+                file.seek(self.offset + first * record)
+                records = np.frombuffer(bytearray(file.read(size)), np.uint8)
+            else:
+                # A private mapping can be written to, which spares compiling kernels for read-only arrays.
+                records = np.asarray(np.memmap(file, np.uint8, "c", self.offset + first * record, size))
         skipped = first * (high - low)
-        piece = np.asarray(mapped)[:, low:high].reshape(-1)[start - skipped : stop - skipped]
-        return piece if piece.size >= _WORTH_A_FILE else piece.copy()
+        return records.reshape(-1, record)[:, low:high].reshape(-1)[start - skipped : stop - skipped]
 
     def has_the_bytes_of(self, other: "Stored") -> bool:
         return self.size == other.size and all(map(np.array_equal, self._pieces(), other._pieces()))
