@@ -20,8 +20,10 @@ SAMPLES = {sample.name: sample for folder in FOLDERS for sample in sorted(folder
 ORIGINAL = SAMPLES.pop("original")
 Q, K, V, O_PROJ = (f"model.layers.0.self_attn.{name}_proj" for name in "qkvo")
 GATE, UP, DOWN = (f"model.layers.0.mlp.{name}_proj" for name in ("gate", "up", "down"))
+NORM_1, NORM_2 = (f"model.layers.0.{name}_layernorm" for name in ("input", "post_attention"))
 BF16, E4M3, E8M0 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
 DTYPES = {
+    "F64": np.float64,
     "F32": np.float32,
     "F16": np.float16,
     "BF16": BF16,
@@ -95,12 +97,28 @@ def write_raw(path, header, data):
     path.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
-def audited(model, folder, original=ORIGINAL, **options):
-    """The results by name."""
+def report_on(model, folder, original=ORIGINAL, activations=None, **options):
     if isinstance(original, Model):
         original = original.write(folder / "original")
-    report = floatproof.audit(model.write(folder / "checkpoint"), original, **options)
+    if activations is not None:
+        write_safetensors(folder / "inputs.safetensors", activations)
+        options["activations"] = folder / "inputs.safetensors"
+    return floatproof.audit(model.write(folder / "checkpoint"), original, **options)
+
+
+def by_name(report):
     return {tensor.name: tensor for tensor in report.tensors}
+
+
+def audited(*arguments, **options):
+    return by_name(report_on(*arguments, **options))
+
+
+def open_verdicts(results):
+    """The cause or the verdict of each tensor that does not pass, by its layer."""
+    return {
+        name.removesuffix(".weight"): one.cause or one.verdict for name, one in results.items() if not one
+    }
 
 
 def causes(results):

@@ -17,7 +17,9 @@ from tests.checkpoints.files import (
     Model,
     Q,
     audited,
+    by_name,
     causes,
+    report_on,
     write_raw,
     write_safetensors,
 )
@@ -46,10 +48,6 @@ def are_all_proved(results):
         if one.verdict != "pass" or (one.checked and not one.recipe)
     ] == []
     return bool(found)
-
-
-def by_name(report):
-    return {one.name: one for one in report.tensors}
 
 
 def test_deepseek_with_ragged_tiles_and_fp4_experts(tmp_path):
@@ -160,14 +158,6 @@ def test_gguf_nvfp4_with_a_tensor_scale(tmp_path):
     original = Model({f"{UP}.weight": w}).write(tmp_path / "original")
     report = floatproof.audit(write_gguf(tmp_path / "model.gguf", tensors), original)
     assert are_all_proved(report) and [one.format for one in report.tensors] == ["nvfp4"]
-
-
-def test_an_undeclared_architecture_is_not_blamed_for_its_converter(tmp_path):
-    norm, w = weights(64), weights(64, 64)
-    tensors = {"output_norm.weight": norm.astype("f4") + 1, "blk.0.attn_q.weight": (w, "MXFP4")}
-    original = Model({"model.norm.weight": norm, f"{Q}.weight": w}).write(tmp_path / "original")
-    report = floatproof.audit(write_gguf(tmp_path / "model.gguf", tensors, "gemma2"), original)
-    assert [one.recipe or one.verdict for one in report.tensors] == ["gguf", "unsupported"]
 
 
 def test_gpt2_is_transposed_and_has_no_prefix(tmp_path):
@@ -298,3 +288,77 @@ def test_a_scaled_vector(tmp_path):
     packed, scales = mxfp4(w := weights(256))
     model = Model({"a.weight": packed, "a.weight_scale": scales})
     assert are_all_proved(audited(model, tmp_path, Model({"a.weight": w})))
+
+
+@pytest.mark.parametrize("quantize", [by_row, nvfp4])
+def test_a_stack_whose_blocks_run_along_its_middle_axis(quantize, tmp_path):
+    name, stack = f"{EXPERTS}.down_proj", weights(3, 64, 96)
+    parts = [one.swapaxes(1, 2).copy() if one.ndim else one for one in quantize(stack.swapaxes(1, 2))]
+    tensors = dict(zip((name, f"{name}_weight_scale", f"{name}_weight_scale_2"), parts, strict=False))
+    model = Model(tensors, {"quantization_config": {"quant_method": "modelopt"}})
+    assert are_all_proved(audited(model, tmp_path, Model({name: stack})))
+    tensors[name].view("u1")[2, 0, 70] ^= 0x0C
+    assert [one.place for one in audited(model, tmp_path, Model({name: stack}))[name].examples] == [
+        [2, 0, 70]
+    ]
+
+
+def test_a_bias_for_each_expert(tmp_path):
+    stack, biases = weights(2, 64, 128), weights(2, 128)
+    original = Model(
+        {f"{EXPERTS}.gate_up_proj": stack, f"{EXPERTS}.gate_up_proj_bias": biases}, {"model_type": "gpt_oss"}
+    )
+    model = Model({})
+    for number in range(2):
+        for first, role in enumerate(("gate", "up")):
+            layer = f"{EXPERTS}.{number}.{role}_proj"
+            model.tensors |= {
+                f"{layer}.weight": stack[number].T[first::2],
+                f"{layer}.bias": biases[number, first::2],
+            }
+    assert are_all_proved(audited(quantized(model, by_row), tmp_path, original))
+    model.tensors[f"{layer}.bias"] = biases[0, 1::2]
+    assert causes(audited(quantized(model, by_row), tmp_path, original)) == {f"{layer}.bias": "other_weights"}
+
+
+def test_the_scale_of_a_flux_norm_is_its_weight(tmp_path):
+    original = {
+        "double_blocks.0.img_attn.norm.key_norm.scale": 1 + weights(64),
+        "double_blocks.0.img_attn.qkv.weight": weights(64, 64),
+    }
+    model = Model({name: one.astype(E4M3) for name, one in original.items()})
+    assert are_all_proved(audited(model, tmp_path, Model(original)))
+
+
+def test_mistral_names_its_scales_in_its_own_way(tmp_path):
+    w = weights(64, 64)
+    scale = abs(w.astype("f4")).max() / np.float32(448)
+    tensors = {
+        "wq.weight": to_e4m3(w.astype("f4") / scale),
+        "wq.qscale_weight": np.array(scale),
+        "wq.qscale_act": np.ones(1, "f4"),
+    }
+    folder = Model(tensors).write(tmp_path / "model")
+    (folder / "params.json").write_text(json.dumps({"quantization": {"qformat_weight": "fp8_e4m3"}}))
+    report = floatproof.audit(folder, Model({"wq.weight": w}).write(tmp_path / "original"))
+    assert are_all_proved(report) and (report.convention, report.unchecked_input_scales) == ("Mistral", 1)
+
+
+@pytest.mark.parametrize(("sample", "status"), [("comfy-nvfp4", 0), ("modelopt-nvfp4", 1)])
+def test_comfyui_markers_say_which_layout_is_loaded(sample, status, tmp_path):
+    model = Model(Model.read(SAMPLES[sample]).tensors)
+    for name in [name for name in model.tensors if name.endswith("_scale_2")]:
+        model.tensors[name.replace("weight_scale_2", "comfy_quant")] = np.frombuffer(
+            b'{"format": "nvfp4"}', "u1"
+        )
+    assert report_on(model, tmp_path).exit_status == status
+
+
+def test_the_prefixes_of_a_vision_model(tmp_path):
+    w, other = weights(64, 64), weights(64, 64, seed=1)
+    original = {
+        "model.language_model.layers.0.q_proj.weight": w,
+        "model.visual.layers.0.q_proj.weight": other,
+    }
+    model = Model({"language_model.model.layers.0.q_proj.weight": w, "visual.layers.0.q_proj.weight": other})
+    assert are_all_proved(audited(quantized(model, by_row), tmp_path, Model(original)))

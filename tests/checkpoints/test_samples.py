@@ -57,7 +57,8 @@ def test_a_sample_is_proved_and_only_the_broken_ones_fail(name):
     report, alone = floatproof.audit(SAMPLES[name], ORIGINAL), floatproof.audit(SAMPLES[name])
     found = tuple(causes({one.name: one for one in each.tensors}) for each in (report, alone))
     assert found == BROKEN.get(name, ({}, {}))
-    assert report.ok == alone.ok == (name not in BROKEN)
+    assert alone.ok == (name not in BROKEN)
+    assert report.exit_status == (1 if name in BROKEN else 2 if report.with_verdict("unsupported") else 0)
     assert {one.name for one in report.tensors} == set(Model.read(ORIGINAL).tensors)
     judged = [one for one in report.tensors if one.verdict != "unsupported"]
     assert {one.recipe for one in judged} <= {RECIPES[name], "unchanged"}
@@ -148,7 +149,7 @@ AGAINST_THE_ORIGINAL = [
     (ROWS, retyped("codes", lambda codes: codes.view(ml_dtypes.float8_e4m3fnuz)), "wrong_element_format"),
     (NVFP4, rows_reversed, "permuted_rows"),
     (ROWS, byte("codes", 77, 0x7F), "nan_from_finite"),
-    (MXFP6, changed("codes", np.zeros_like), "wrong_codes"),
+    (MXFP6, changed("codes", np.zeros_like), "weights_lost"),
     (
         ROWS,
         lambda model, layer: [without(part)(model, layer) for part in ("codes", "scales")],
@@ -238,7 +239,7 @@ def test_unquantized_tensors_must_be_there_and_unchanged(tmp_path):
     model.tensors["model.embed_tokens.weight"] *= 2
     del model.tensors["model.layers.0.input_layernorm.weight"]
     assert causes(audited(model, tmp_path)) == {
-        "model.norm": "changed",
+        "model.norm": "rescaled",
         "lm_head": "stray_codes",
         "model.embed_tokens": "rescaled",
         "model.layers.0.input_layernorm": "missing_tensor",

@@ -1,16 +1,22 @@
-"""Quantizations that follow no recipe: the sound ones pass, and the others get their cause."""
+"""Quantizations that follow no recipe: they pass within a bound, are unproved, or get their cause."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
-from tests.checkpoints.files import BF16, DOWN, O_PROJ, UP, Model, audited, causes
+from tests.checkpoints.files import BF16, DOWN, O_PROJ, UP, Model, audited, causes, open_verdicts, report_on
 from tests.checkpoints.writers import (
     E2M1,
     by_row,
-    gptq,
+    gptq_by_row,
+    gptq_mxfp4,
+    gptq_nvfp4,
+    inputs,
     mx_scales,
     mxfp4,
     nibbles,
+    nvfp4,
     quantized,
     row_scales,
     small_model,
@@ -42,52 +48,37 @@ def ties_away(w):
     ]
 
 
-def calibrated_fp8(correlation):
-    def quantize(w):
-        scales = row_scales(w)
-        moved = gptq(w, lambda x, _: to_e4m3(x / scales[:, 0]).astype("f4") * scales[:, 0], correlation)
-        return to_e4m3(moved / scales), scales
-
-    return quantize
-
-
-def calibrated_fp4(correlation):
-    def quantize(w):
-        scales = np.repeat(2.0 ** mx_scales(w), 32, 1)
-        moved = gptq(
-            w, lambda x, at: (x / scales[:, at]).astype(E2M1).astype("f4") * scales[:, at], correlation
-        )
-        return nibbles((moved / scales).astype(E2M1)), mxfp4(w)[1]
-
-    return quantize
-
-
-@pytest.mark.parametrize(
-    ("quantize", "words"),
-    [
-        (another_order, "slack"),
-        (another_order_in_bfloat16, "slack"),
-        (with_a_margin, "slack"),
-        (ties_away, "slack"),
-        *(
-            (make(correlation), "calibrated")
-            for make in (calibrated_fp8, calibrated_fp4)
-            for correlation in (0.1, 0.95)
-        ),
-    ],
-)
-def test_a_sound_quantization_passes_without_a_proof(quantize, words, tmp_path):
+@pytest.mark.parametrize("quantize", [another_order, another_order_in_bfloat16, with_a_margin, ties_away])
+def test_nearest_codes_pass_within_a_bound(quantize, tmp_path):
     original = small_model()
     results = audited(quantized(original, quantize), tmp_path, original)
-    assert causes(results) == {}
-    for layer in PROJECTIONS:
-        result = results[f"{layer}.weight"]
-        assert (result.recipe, result.mismatches) == (None, 0) and words in result.detail
+    assert open_verdicts(results) == {}
+    for result in (results[f"{layer}.weight"] for layer in PROJECTIONS):
+        assert (result.recipe, result.proof) == (None, "bounded") and "nearest" in result.detail
+
+
+def with_dead_inputs(columns):
+    return inputs(columns) * (np.arange(columns) % 7 > 0)
+
+
+def with_huge_inputs(columns):
+    return inputs(columns) * np.where(np.arange(columns) % 50 == 3, 300, 1)
+
+
+@pytest.mark.parametrize("quantize", [gptq_by_row, gptq_mxfp4, gptq_nvfp4])
+@pytest.mark.parametrize(
+    "given", [inputs, partial(inputs, correlation=0.1), with_dead_inputs, with_huge_inputs]
+)
+def test_calibrated_weights_are_unproved(quantize, given, tmp_path):
+    original = small_model()
+    results = audited(quantized(original, partial(quantize, inputs=given)), tmp_path, original)
+    assert open_verdicts(results) == dict.fromkeys(PROJECTIONS, "unproved")
+    assert all(results[f"{layer}.weight"].sqnr_db > 5 for layer in PROJECTIONS)
 
 
 def with_a_reworked_row(w):
     """In real models, a huge weight meets a huge input, and the rest of its row makes up for it."""
-    codes, scales = calibrated_fp8(0.1)(w)
+    codes, scales = gptq_by_row(w)
     codes[7] = to_e4m3((w[7] * 0.7 + weights(w.shape[1]) * 0.9).astype("f4") / scales[7])
     return codes, scales
 
@@ -97,9 +88,7 @@ def test_calibration_may_rework_a_row(tmp_path):
     assert causes(audited(quantized(original, with_a_reworked_row), tmp_path, original)) == {}
 
 
-@pytest.mark.parametrize(
-    ("others", "expected"), [(calibrated_fp8(0.9), {}), (by_row, {O_PROJ: "stray_codes"})]
-)
+@pytest.mark.parametrize(("others", "expected"), [(gptq_by_row, {}), (by_row, {O_PROJ: "stray_codes"})])
 def test_a_few_moved_columns_are_calibration_only_among_calibrated_tensors(others, expected, tmp_path):
     original = small_model()
     model, w = quantized(original, others), original.tensors[f"{O_PROJ}.weight"]
@@ -128,12 +117,12 @@ def wasteful(w):
 
 
 def calibrated_and_swapped(w):
-    codes, scales = calibrated_fp4(0.9)(w)
+    codes, scales = gptq_mxfp4(w)
     return (codes << 4) | (codes >> 4), scales
 
 
 def calibrated_with_a_hole(w):
-    codes, scales = calibrated_fp4(0.9)(w)
+    codes, scales = gptq_mxfp4(w)
     codes[40] = 0
     return codes, scales
 
@@ -145,14 +134,14 @@ def calibrated_with_a_hole(w):
         (clipping, "scale_clips"),
         (wasteful, "scale_wastes_range"),
         (calibrated_and_swapped, "swapped_nibbles"),
-        (calibrated_with_a_hole, "wrong_codes"),
+        (calibrated_with_a_hole, "zero_rows"),
     ],
 )
 def test_a_broken_one_gets_its_cause(quantize, cause, tmp_path):
     original = small_model()
-    assert causes(audited(quantized(original, quantize), tmp_path, original)) == dict.fromkeys(
-        PROJECTIONS, cause
-    )
+    model = quantized(original, quantize)
+    model.config = {"quantization_config": {"quant_method": "modelopt"}}
+    assert causes(audited(model, tmp_path, original)) == dict.fromkeys(PROJECTIONS, cause)
 
 
 @pytest.mark.parametrize("quantize", [by_row, mxfp4])
@@ -174,7 +163,7 @@ def test_a_recipe_that_loses_all_the_weights_is_no_excuse(tmp_path):
     assert result.recipe is not None
 
 
-def test_mlx_0_31_clips_and_that_is_reported(tmp_path):
+def test_mlx_0_31_follows_its_recipe_and_fails_for_its_clipping(tmp_path):
     with np.load(ROOT / "tests/arrays/writers.npz") as arrays:
         codes, scales = (arrays[f"mlx0.31.2-mxfp8/{part}"] for part in ("codes", "scales"))
         original = Model({"a.weight": arrays["weights/plain"][: len(codes)].view(BF16)})
@@ -182,8 +171,8 @@ def test_mlx_0_31_clips_and_that_is_reported(tmp_path):
     model = Model({"a.weight": codes.view("u4"), "a.scales": scales}, config)
     result = audited(model, tmp_path, original)["a.weight"]
     quotients = original.tensors["a.weight"].astype("f8") / np.repeat(2.0 ** (scales - 127.0), 32, 1)
-    assert (result.verdict, result.recipe) == ("pass", "mlx_0_31_mxfp8")
-    assert result.clipped == (abs(quotients) > 464).mean() and "clipping" in result.warnings
+    assert (result.cause, result.recipe) == ("scale_clips", "mlx_0_31_mxfp8")
+    assert result.clipped == (abs(quotients) > 464).mean()
 
 
 def test_alone_it_warns_of_clipping_and_of_subnormal_scales(tmp_path):
@@ -225,3 +214,12 @@ def test_nan_in_the_original_is_no_pass(tmp_path):
     model = quantized(original, by_row)
     original.tensors[f"{UP}.weight"][1, 1] = np.nan
     assert causes(audited(model, tmp_path, original)) == {UP: "nan_in_original"}
+
+
+@pytest.mark.parametrize("quantize", [by_row, nvfp4])
+def test_float64_tensors(quantize, tmp_path):
+    original = Model({name: one.astype("f8") for name, one in small_model().tensors.items()})
+    model = quantized(original, quantize)
+    assert report_on(model, tmp_path, None).ok and report_on(model, tmp_path, original).ok
+    model.tensors["model.embed_tokens.weight"] = model.tensors["model.embed_tokens.weight"] * (1 + 2.0**-40)
+    assert list(causes(audited(model, tmp_path, original))) == ["model.embed_tokens"]

@@ -58,15 +58,59 @@ def nvfp4(w, amax=None):
     return nibbles(elements), scales, np.array(g)
 
 
-def gptq(w, nearest, correlation):
+def inputs(columns, correlation=0.9, rows=512, seed=0):
+    """Each channel is like its neighbours."""
+    covariance = correlation ** abs(np.subtract.outer(np.arange(columns), np.arange(columns)))
+    return np.random.default_rng(seed).normal(size=(rows, columns)) @ np.linalg.cholesky(covariance).T
+
+
+def gptq(w, nearest, x):
     """Each column's error goes to the later ones. `nearest` rounds a column, given its number."""
-    columns = w.shape[1]
-    hessian = correlation ** abs(np.subtract.outer(np.arange(columns), np.arange(columns)))
-    spread, left = np.linalg.cholesky(np.linalg.inv(hessian)).T, w.astype("f8")
-    for column in range(columns):
+    hessian, left, is_dead = x.T @ x, w.astype("f8"), ~x.any(axis=0)
+    left[:, is_dead] = 0
+    hessian += np.diag(is_dead + 0.01 * hessian.diagonal().mean())
+    spread = np.linalg.cholesky(np.linalg.inv(hessian)).T
+    for column in range(w.shape[1]):
         error = (left[:, column] - nearest(left[:, column], column)) / spread[column, column]
         left[:, column + 1 :] -= np.outer(error, spread[column, column + 1 :])
     return left
+
+
+def gptq_by_row(w, inputs=inputs):
+    scales = row_scales(w)
+    moved = gptq(w, lambda x, _: to_e4m3(x / scales[:, 0]).astype("f4") * scales[:, 0], inputs(w.shape[1]))
+    return to_e4m3(moved / scales), scales
+
+
+def gptq_mxfp4(w, inputs=inputs):
+    elements = _gptq_e2m1(w, np.repeat(2.0 ** mx_scales(w), 32, 1), inputs)
+    return elements, mxfp4(w)[1]
+
+
+def gptq_nvfp4(w, inputs=inputs):
+    _, scales, g = nvfp4(w)
+    return _gptq_e2m1(w, np.repeat(scales.astype("f4") * g, 16, 1), inputs), scales, g
+
+
+def _gptq_e2m1(w, scales, inputs):
+    def nearest(x, column):
+        return (x / scales[:, column]).astype(E2M1).astype("f4") * scales[:, column]
+
+    return nibbles((gptq(w, nearest, inputs(w.shape[1])) / scales).astype(E2M1))
+
+
+def decoder(layers=1, seed=0):
+    """As Qwen 2, with four heads of q, two of k and v, and a bias on v. It has a router too."""
+    shapes = {"self_attn.q_proj": (64, 64), "self_attn.k_proj": (32, 64), "self_attn.v_proj": (32, 64)}
+    shapes |= {"self_attn.o_proj": (64, 64), "mlp.gate": (16, 64), "mlp.down_proj": (64, 96)}
+    shapes |= {"mlp.gate_proj": (96, 64), "mlp.up_proj": (96, 64)}
+    shapes |= {"input_layernorm": (64,), "post_attention_layernorm": (64,)}
+    shapes = {f"{name}.weight": shape for name, shape in shapes.items()} | {"self_attn.v_proj.bias": (32,)}
+    shapes = {f"model.layers.{at}.{name}": shape for at in range(layers) for name, shape in shapes.items()}
+    shapes |= {"model.norm.weight": (64,), "model.embed_tokens.weight": (50, 64)}
+    tensors = {name: weights(*shape, seed=100 * seed + at) for at, (name, shape) in enumerate(shapes.items())}
+    tensors |= {name: BF16(1) + BF16(8) * one for name, one in tensors.items() if "norm" in name}
+    return Model(tensors, {"model_type": "qwen2", "num_key_value_heads": 2})
 
 
 def small_model(seed=0):
@@ -80,10 +124,10 @@ def small_model(seed=0):
 def quantized(model, quantize):
     """`quantize` gives the codes and the scales of each projection."""
     tensors = dict(model.tensors)
-    for name in (name for name in model.tensors if "_proj" in name):
+    for name in (name for name in model.tensors if "_proj" in name and not name.endswith("bias")):
         parts = quantize(model.tensors[name])
         tensors |= dict(zip((name, f"{name}_scale", f"{name}_scale_2"), parts, strict=False))
-    return Model(tensors)
+    return Model(tensors, model.config)
 
 
 def by_row(w):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import floatproof as api
+from floatproof.reports.audit import AuditReport, SurveyReport
 from floatproof.reports.baseline import Baseline
 from floatproof.reports.schema import load
 from tests.release import surface
@@ -57,6 +58,12 @@ def test_the_catalog_opens():
 @pytest.mark.parametrize("name", ["report.json", "blocks-report.json", "shard-1.json", "shard-2.json"])
 def test_a_report_opens_whole(name):
     assert json.loads(api.Report.model_validate_json((V1 / name).read_text()).to_json()) == stored(name)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("audit.json", AuditReport), ("survey.json", SurveyReport)])
+def test_what_commit_676abc1_wrote_of_a_checkpoint_opens_whole(name, kind):
+    opened = kind.model_validate_json((V1 / name).read_text())
+    assert opened.model_dump(mode="json", exclude_unset=True) == stored(name)
 
 
 def test_the_profile_gives_the_same_report(folder):

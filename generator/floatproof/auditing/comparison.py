@@ -198,7 +198,9 @@ class _Lanes:
             tolerance = self._tiling.runs(np.broadcast_to(tolerance, band.stored.codes.shape))
         self.slack = (1 + relative) * (1 + tolerance) - 1
 
-        is_valid = np.isfinite(self.got) & ((factors > 0)[:, None] | (runs.element_values == 0))
+        is_valid = np.isfinite(self.got) & (
+            (factors > 0)[:, None] | ((factors == 0)[:, None] & (runs.element_values == 0))
+        )
         is_the_recipes = (runs.element_values == own.element_values) & self.has_same_scale[:, None]
         # Where the scale underflows float32, the values may be lost. Lost is not the same as blown up.
         is_harmless = (runs.amax / float(self._element.max) < float(FLOAT32.min_normal or 0))[:, None]

@@ -111,9 +111,9 @@ def rescaled_slightly(pair: Pair, line: Line, slack: float) -> Finding | None:
 
 def _fault(pair: Pair, line: Line, factors: Array) -> Finding:
     undone = ", beyond those that were undone" if pair.source.is_rescaled else ""
-    detail = (
-        f"its {line}s are multiplied by factors of about {factors.min():.3g} to {factors.max():.3g}{undone}"
-    )
+    lines = f"{line}s" if len(pair.weight.shape) > 1 else "values"
+    extent = " to ".join(dict.fromkeys(f"{factor:.3g}" for factor in (factors.min(), factors.max())))
+    detail = f"its {lines} are multiplied by factors of about {extent}{undone}"
     return fault(
         "rescaled", f"{detail}, and no norm or weight that feeds or reads it cancels them", pair.size
     )

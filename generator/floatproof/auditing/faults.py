@@ -50,8 +50,10 @@ def misreading(compared: Comparison, tally: Tally) -> Repair | None:
     ):
         return None
 
+    bands = [*pair.sample, *(pair.band(matrix, row, row + 1) for matrix, row, _ in tally.lost_rows[:1])]
+
     def noise(repair: Repair) -> float:
-        return sum(pair.reading(repair.weight).band(*band.span).noise for band in pair.sample)
+        return sum(pair.reading(repair.weight).band(*band.span).noise for band in bands)
 
     found = list(repairs(pair, ratio))
     # With its codes packed in another order, no repair of the scales would seem to help, and the reverse.
@@ -63,7 +65,7 @@ def misreading(compared: Comparison, tally: Tally) -> Repair | None:
             for second in repairs(pair.reading(first.weight), ratio)
             if "scale" in second.cause
         ]
-    noises, before = list(map(noise, found)), sum(band.noise for band in pair.sample)
+    noises, before = list(map(noise, found)), sum(band.noise for band in bands)
     # Those that do about as well as the best stay in their order.
     least, best = min(
         zip(noises, found, strict=True),

@@ -111,16 +111,17 @@ def _laid_out_alike(audited: list[Audited]) -> list[Audited]:
 
 
 def _is_of_another_model(audited: list[Audited]) -> bool:
-    """One proved quantization shows that it is not."""
+    """Whether most values differ without a cause, in all the tensors or in the unscaled ones."""
     if any(one.is_scaled and one.finding.passes and one.pair for one in audited):
         return False
-    compared = [one for one in audited if one.pair or one.finding.cause == "different_shape"]
-    present = compared or audited
-    for group in (present, [one for one in present if not one.is_scaled]):
-        odd = [one for one in group if one.finding.causes & _UNEXPLAINED]
-        if len(odd) > 1 and 2 * sum(one.weight.size for one in odd) > sum(one.weight.size for one in group):
-            return True
-    return False
+
+    def mostly_differ(group: list[Audited]) -> bool:
+        differing = sum(one.weight.size for one in group if one.finding.causes & _UNEXPLAINED)
+        are_several = sum(not one.finding.passes for one in group) > 1
+        return are_several and 2 * differing > sum(one.weight.size for one in group)
+
+    compared = [one for one in audited if one.pair or one.finding.cause == "different_shape"] or audited
+    return mostly_differ(compared) or mostly_differ([one for one in compared if not one.is_scaled])
 
 
 def without_an_original(audited: list[Audited]) -> list[Audited]:

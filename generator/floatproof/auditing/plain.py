@@ -119,10 +119,10 @@ def _changed(pair: Pair, through: Format, tally: Tally) -> Finding | None:
         detail = f"{counted(wrong.count, 'value')} of {tally.size:,} differ from the {original}"
         found = (
             permuted_rows(pair, tally)
+            or _offset(pair, wrong)
             or _judged(pair, wrong)
             or rescaled(pair, "column", beyond_one_factor=False)
             or rescaled(pair, "row", beyond_one_factor=False)
-            or _offset(pair, wrong)
             or fault("stray_codes" if _FEW * wrong.count <= tally.size else "changed", detail, wrong)
         )
     return all_of(zeros.rows(), zeros.columns(), found)
@@ -133,7 +133,7 @@ def _offset(pair: Pair, wrong: Blamed) -> Finding | None:
     errors, spacing = pair.sample[0].errors, float(builtin("bfloat16").epsilon)
     for offset in (1, -1):
         if (np.abs(errors - offset) <= spacing * (1 + np.abs(pair.sample[0].stored.values))).all():
-            return fault("changed", f"each value is 1 too {'large' if offset > 0 else 'small'}", wrong)
+            return fault("norm_offset", f"each value is 1 too {'large' if offset > 0 else 'small'}", wrong)
     return None
 
 

@@ -73,6 +73,8 @@ class _Layer:
                 self._undo_norm(partner, link)
             elif partner.pair:
                 self._undo_rows(partner, link)
+            elif self._unread([link.partner]):
+                self._leave_unread([*link.readers, *_biases(link.partner)], link.partner)
         return list(map(self._final, self._audited.values()))
 
     def _undo_norm(self, norm: Audited, link: Link) -> None:
@@ -85,7 +87,9 @@ class _Layer:
         # A norm that is damaged leaves its factors to be estimated, so that its readers are not blamed.
         takers = [one for one in readers if self._takes(one, factors) or not (is_valid or one.finding.recipe)]
         if not (takers or undeclared):
-            if norm.subject.declared:
+            if is_valid and not readers and (unread := self._unread(link.readers)):
+                self._leave_unread([link.partner, *_biases(link.partner)], unread)
+            elif norm.subject.declared:
                 for one in readers:
                     self._judge_reader(one, factors)
             return
@@ -137,6 +141,8 @@ class _Layer:
     def _undo_rows(self, partner: Audited, link: Link) -> None:
         readers = [self._audited[name] for name in link.readers if self._audited[name].pair]
         findings = [one.finding for one in (partner, *readers)]
+        if not readers and (unread := self._unread(link.readers)):
+            self._leave_unread([link.partner, *_biases(link.partner)], unread)
         if not readers or all(one.passes for one in findings) or any(one.recipe for one in findings):
             return
         assert partner.pair
@@ -215,10 +221,24 @@ class _Layer:
         self._put_off(reader, (), **{_inputs(reader)[0]: factors})
 
     def _judge_bias(self, partner: str, factors: Factors, readers: tuple[str, ...]) -> None:
-        for name in (f"{module_of(partner)}.bias", f"{partner}_bias"):
+        for name in _biases(partner):
             bias = self._audited.get(name)
             if bias and bias.pair and bias.weight.size == factors.values.size:
                 self._put_off(bias, readers, row_factors=factors.inverted())
+
+    def _unread(self, names: Sequence[str]) -> str | None:
+        """The first of some weights that is in an integer format."""
+        return next((name for name in names if self._audited[name].finding.verdict == "unsupported"), None)
+
+    def _leave_unread(self, names: Sequence[str], unread: str) -> None:
+        """Factors are not blamed where the other half of them lies in codes that cannot be read."""
+        detail = f"it differs from the original, and may cancel factors in {unread}, which cannot be read"
+        for one in (self._final(self._audited[name]) for name in names if name in self._audited):
+            # Any vector is its original under some factors.
+            excused = {"rescaled"} if len(one.weight.shape) > 1 else {"rescaled", "changed", "stray_codes"}
+            is_excused = one.finding.fails and one.finding.causes <= excused
+            finding = Finding("unsupported", detail=detail) if is_excused else one.finding
+            self._audited[one.subject.name] = replace(one, finding=finding)
 
     def _doubt(self, names: Sequence[str], words: str) -> None:
         self._doubts |= dict.fromkeys(names, words)
@@ -230,6 +250,10 @@ class _Layer:
         if not words or one.finding.fails:
             return one
         return replace(one, finding=Finding("unproved", detail=words), is_final=True)
+
+
+def _biases(weight: str) -> tuple[str, str]:
+    return f"{module_of(weight)}.bias", f"{weight}_bias"
 
 
 def _inputs(one: Audited) -> tuple[str, int]:
@@ -244,13 +268,15 @@ def _outputs(one: Audited) -> tuple[str, int]:
 
 
 def _may_have_factors(partner: Audited) -> bool:
-    """False only where a sample shows calibration and no factors. That spares a fit of every row."""
+    """False where a sample is unlike its original, or shows calibration and no factors on its rows."""
     pair = partner.pair
     assert pair
     if partner.subject.inputs_are_rows or not partner.is_scaled or not pair.is_far_from_nearest:
         return True
     got, inputs = joined(pair.sample)
     left = left_over(got, inputs, "row")
+    if is_useless(left, energy(got)):
+        return False
     if left < (1 - _SOME) * left_over(got, inputs, None) or 2 * left < energy(got - inputs):
         return True
     lows, highs = ratio_bounds(pair.sample[0], _LOOSE / 2)

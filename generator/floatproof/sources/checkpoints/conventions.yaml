@@ -263,7 +263,9 @@ layers:
   either_way: [c_attn, c_proj, c_fc]
   optional: ["*.attn.bias", "*.attention.bias", "*.masked_bias", "*.inv_freq", "*.position_ids"]
   extra:
-    # The scales of the KV cache.
+    # The scales of an unquantized weight's inputs, and of the KV cache.
+    - "*.input_scale"
+    - "*.input_global_scale"
     - "*.[qkv]_scale"
     - "*.kv_scale"
     - "*.prob_scale"
@@ -292,6 +294,7 @@ layers:
                  norm2, layer_norm2, layer_norm, input_layernorm]
     - {weights: [o_proj, out_proj, o, attention.wo, attn.c_proj], partners: [v_proj, qkv_proj, W_pack, v, wv, c_attn]}
     - {weights: [down_proj, w2, wo, fc2], partners: [up_proj, gate_up_proj, w3, wi_1, wi, fc1]}
+    - {weights: lm_head, partners: model.norm}
     - {weights: [attention.dense, self_attention.dense, dense_4h_to_h, mlp.c_proj]}
   input_factors: pre_quant_scale
   norms_add_one: [gemma, gemma2, gemma3, gemma3_text, nemotron, qwen3_next, qwen3_5, qwen3_5_text, qwen3_5_moe,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from floatproof.catalog.schema import LayersEntry
 from floatproof.sources.checkpoints.claims import fits_any
 from floatproof.sources.checkpoints.pairing import Subject
-from floatproof.sources.checkpoints.weight import module_of
+from floatproof.sources.checkpoints.weight import module_of, role_of
 
 _LAYER = re.compile(r"(?:.*?\.)??[0-9]+\.")
 
@@ -34,7 +34,7 @@ def links(subjects: Mapping[str, Subject], layers: LayersEntry) -> list[Link]:
     """The links among the tensors of one layer. Norms come first, as their readers may be partners too."""
     readers, undeclared = defaultdict(list), []
     for name, subject in subjects.items():
-        if len(subject.weight.shape) < 2 or name.endswith("bias"):
+        if len(subject.weight.shape) < 2 or name.endswith("bias") or role_of(name) in layers.embeddings:
             continue
         module = f".{module_of(name)}"
         entry = next(

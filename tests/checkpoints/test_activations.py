@@ -1,0 +1,113 @@
+"""Calibrated weights and input scales, judged on recorded inputs."""
+
+import re
+from functools import partial
+
+import numpy as np
+import pytest
+
+from floatproof.reports.audit_wording import conclusion
+from tests.checkpoints.files import BF16, DOWN, Q, audited, by_name, open_verdicts, report_on
+from tests.checkpoints.test_rescaling import smoothed
+from tests.checkpoints.writers import (
+    by_row,
+    decoder,
+    gptq_by_row,
+    gptq_mxfp4,
+    gptq_nvfp4,
+    inputs,
+    nvfp4,
+    quantized,
+    to_e4m3,
+    weights,
+)
+
+PROJECTIONS = [name.removesuffix(".weight") for name in decoder().tensors if name.endswith("_proj.weight")]
+
+
+def recorded(given=inputs):
+    """Other rows than those of the calibration."""
+    return {name: given(96 if name == DOWN else 64, seed=1).astype("f4") for name in PROJECTIONS}
+
+
+@pytest.mark.parametrize("quantize", [gptq_by_row, gptq_mxfp4, gptq_nvfp4])
+def test_gptq_passes_on_its_inputs_only(quantize, tmp_path):
+    model = quantized(decoder(), quantize)
+    report = report_on(model, tmp_path, decoder(), recorded())
+    assert report.ok and {one.proof for one in report.tensors if one.quantized} == {"activations"}
+    unlike = recorded(partial(inputs, correlation=-0.9))
+    assert open_verdicts(audited(model, tmp_path, decoder(), unlike)) == dict.fromkeys(
+        PROJECTIONS, "output_error"
+    )
+
+
+def test_a_module_without_inputs_stays_unproved(tmp_path):
+    some = recorded() | {Q: np.zeros((4, 64), "f4")}
+    del some[DOWN]
+    results = audited(quantized(decoder(), gptq_by_row), tmp_path, decoder(), some)
+    assert open_verdicts(results) == {Q: "unproved", DOWN: "unproved"}
+
+
+@pytest.mark.parametrize(
+    ("noise", "verdict"), [(0.015, "unproved"), (0.1, "output_error"), (0.3, "output_error")]
+)
+def test_the_output_error_of_another_revision(noise, verdict, tmp_path):
+    original, model, x = decoder(), decoder(), recorded()[Q].astype("f8")
+    w = original.tensors[f"{Q}.weight"]
+    model.tensors[f"{Q}.weight"] = other = (w + noise * weights(64, 64, seed=99).astype("f4")).astype(BF16)
+    ours, plain = (
+        ((x @ (codes.astype("f8") * scales - w.astype("f8")).T) ** 2).sum()
+        for codes, scales in (by_row(other), by_row(w))
+    )
+    results = audited(quantized(model, by_row), tmp_path, original, recorded())
+    assert open_verdicts(results) == {Q: verdict}
+    said = re.search(r"([0-9.]+) dB above", results[f"{Q}.weight"].detail)
+    assert float(said[1]) == pytest.approx(10 * np.log10(ours / plain), abs=0.2)
+
+
+def test_the_inputs_of_a_rescaled_weight_are_those_of_the_original(tmp_path):
+    model, given = smoothed(), recorded()
+    factors = model.tensors[f"{Q}.weight"].astype("f4") / decoder().tensors[f"{Q}.weight"].astype("f4")
+    codes, scales = gptq_by_row(
+        model.tensors[f"{Q}.weight"], lambda columns: inputs(columns) / np.median(factors, axis=0)
+    )
+    model = quantized(model, by_row)
+    model.tensors |= {f"{Q}.weight": codes, f"{Q}.weight_scale": scales}
+    assert open_verdicts(audited(model, tmp_path, decoder())) == {Q: "unproved"}
+    assert open_verdicts(audited(model, tmp_path, decoder(), given)) == {}
+
+
+def by_tensor(w):
+    scale = abs(w.astype("f4")).max() / np.float32(448)
+    return to_e4m3(w.astype("f4") / scale), np.array(scale)
+
+
+@pytest.mark.parametrize(("quantize", "largest"), [(by_tensor, 448), (nvfp4, 448 * 6)])
+@pytest.mark.parametrize(
+    ("factor", "expected"),
+    [(1, None), (2, None), (0.1, "wrong_input_scale"), (50, "unproved"), (1e6, "wrong_input_scale")],
+)
+def test_an_input_scale(quantize, largest, factor, expected, tmp_path):
+    model = quantized(decoder(), quantize)
+    model.tensors[f"{Q}.input_scale"] = np.array(factor * abs(inputs(64)).max() / largest, "f4")
+    without = report_on(model, tmp_path, decoder())
+    assert without.ok and "Not checked: 1 input scale" in conclusion(without)
+    report = report_on(model, tmp_path, decoder(), recorded())
+    assert open_verdicts(by_name(report)) == ({Q: expected} if expected else {})
+    assert "Not checked" not in conclusion(report)
+
+
+@pytest.mark.parametrize(
+    ("given", "original", "words"),
+    [
+        ({"q": np.ones((4, 64), "f4")}, decoder(), "none of its names"),
+        ({Q: np.ones((64, 4), "f4")}, decoder(), r"\[rows, 64\]"),
+        ({Q: np.ones((0, 64), "f4")}, decoder(), r"\[rows, 64\]"),
+        ({Q: np.ones((4, 64), "i4")}, decoder(), "floats"),
+        ({Q: np.full((4, 64), np.nan, "f4")}, decoder(), "NaN"),
+        ({Q: np.ones((4, 64), "f4")}, None, "needs --original"),
+    ],
+)
+def test_unusable_inputs_are_refused(given, original, words, tmp_path):
+    with pytest.raises(ValueError, match=words):
+        report_on(quantized(decoder(), gptq_by_row), tmp_path, original, given)

@@ -1,0 +1,102 @@
+"""What llama.cpp's converter does to tensors is declared and checked. No architecture excuses a fault."""
+
+import struct
+
+import numpy as np
+import pytest
+
+import floatproof
+from tests.checkpoints.files import DOWN, NORM_1, UP, K, Model, Q, by_name, open_verdicts
+from tests.checkpoints.writers import LAYER, interleaved, weights, write_gguf
+
+W, NORM = weights(64, 64), weights(64)
+ORIGINAL = Model({f"{UP}.weight": W, f"{DOWN}.weight": weights(64, 64, seed=1), f"{NORM_1}.weight": NORM})
+
+
+def verdicts(tensors, architecture, folder, original=ORIGINAL):
+    file = write_gguf(folder / "model.gguf", tensors, architecture)
+    return open_verdicts(by_name(floatproof.audit(file, original.write(folder / "original"))))
+
+
+def converted(added=0, up=(W, "MXFP4")):
+    tensors = {"blk.0.ffn_up.weight": up, "blk.0.ffn_down.weight": (weights(64, 64, seed=1), "MXFP4")}
+    return tensors | {"blk.0.attn_norm.weight": NORM.astype("f4") + added}
+
+
+@pytest.mark.parametrize("kind", ["MXFP4", "F16"])
+@pytest.mark.parametrize("architecture", ["granite", "deepseek2", "gemma3", "phi3", "stablelm"])
+def test_noise_fails_in_any_architecture(architecture, kind, tmp_path):
+    tensors = converted(architecture == "gemma3", (weights(64, 64, seed=7), kind))
+    found = verdicts(tensors, architecture, tmp_path)
+    assert list(found) == [UP] and found[UP] in ("wrong_codes", "different_weights", "changed")
+
+
+@pytest.mark.parametrize("up", [(W, "MXFP4"), (W, "Q8_0")])
+@pytest.mark.parametrize(
+    ("architecture", "added", "expected"),
+    [
+        ("gemma2", 1, None),
+        ("gemma2", 2, "norm_offset"),
+        ("gemma2", 0, "norm_offset"),
+        ("llama", 1, "norm_offset"),
+        ("stablelm", 0, None),
+        ("stablelm", 1, "unproved"),
+    ],
+)
+def test_one_is_added_to_a_norm_where_that_is_declared(up, architecture, added, expected, tmp_path):
+    original = Model(ORIGINAL.tensors | {f"{K}.weight": W})
+    tensors = converted(added) | {
+        "blk.0.attn_k.weight": (interleaved(W, 2) if architecture == "llama" else W, up[1])
+    }
+    assert verdicts(tensors, architecture, tmp_path, original).get(NORM_1) == expected
+
+
+def test_integer_tensors_count(tmp_path):
+    assert verdicts(converted(up=(W, "Q8_0")), "llama", tmp_path) == {UP: "unsupported"}
+    assert verdicts(converted(up=(W * 0, "Q8_0")), "llama", tmp_path) == {UP: "weights_lost"}
+
+
+def test_a_type_that_the_library_does_not_know_is_unsupported(tmp_path):
+    file, name = write_gguf(tmp_path / "model.gguf", converted(), "llama"), b"blk.0.ffn_up.weight"
+    entry = name + struct.pack("<IQQ", 2, 64, 64)
+    file.write_bytes(file.read_bytes().replace(entry + struct.pack("<I", 39), entry + struct.pack("<I", 143)))
+    report = floatproof.audit(file, ORIGINAL.write(tmp_path / "original"))
+    assert (report.exit_status, open_verdicts(by_name(report))) == (2, {UP: "unsupported"})
+
+
+def test_mamba_drops_an_axis_and_takes_an_exponential(tmp_path):
+    kernel, logs = weights(64, 1, 4), weights(64, 16).astype("f4")
+    original = Model({"backbone.layers.0.mixer.conv1d.weight": kernel, "backbone.layers.0.mixer.A_log": logs})
+    tensors = {"blk.0.ssm_conv1d.weight": kernel[:, 0], "blk.0.ssm_a": -np.exp(logs)}
+    assert verdicts(tensors, "mamba", tmp_path, original) == {}
+    assert len(verdicts(tensors | {"blk.0.ssm_a": logs}, "mamba", tmp_path, original)) == 1
+
+
+def test_gptneox_groups_q_k_and_v(tmp_path):
+    w, layer = weights(192, 64), "gpt_neox.layers.0.attention.query_key_value"
+    grouped = np.concatenate([w.reshape(4, 3, 16, 64)[:, part].reshape(64, 64) for part in range(3)])
+    for stored, expected in ((grouped, {}), (w, {layer: "permuted_rows"})):
+        assert (
+            verdicts({"blk.0.attn_qkv.weight": stored}, "gptneox", tmp_path, Model({f"{layer}.weight": w}))
+            == expected
+        )
+
+
+def test_deepseek_splits_each_head_into_k_and_v(tmp_path):
+    w, layer = weights(4 * 48, 32), f"{LAYER}.self_attn.kv_b_proj"
+    k, v = np.split(w.reshape(4, 48, 32), [16], axis=1)
+    tensors = {"blk.0.attn_k_b.weight": k.transpose(0, 2, 1).copy(), "blk.0.attn_v_b.weight": v.copy()}
+    assert verdicts(tensors, "deepseek2", tmp_path, Model({f"{layer}.weight": w})) == {}
+    del tensors["blk.0.attn_v_b.weight"]
+    assert verdicts(tensors, "deepseek2", tmp_path, Model({f"{layer}.weight": w})) == {
+        layer: "missing_tensor"
+    }
+
+
+def test_a_vision_tower_lies_in_another_file(tmp_path):
+    original = Model(
+        {f"{Q}.weight".replace("model.", "model.language_model."): W, "model.visual.proj.weight": W}
+    )
+    file = write_gguf(tmp_path / "model.gguf", {"blk.0.attn_q.weight": (W, "MXFP4")}, "qwen3vl")
+    report = floatproof.audit(file, original.write(tmp_path / "original"))
+    assert report.ok and "Not audited: 1 tensor" in report.notes[0]
