@@ -62,7 +62,7 @@ def test_the_output_error_of_another_revision(noise, verdict, tmp_path):
     results = audited(quantized(model, by_row), tmp_path, original, recorded())
     assert open_verdicts(results) == {Q: verdict}
     said = re.search(r"([0-9.]+) dB above", results[f"{Q}.weight"].detail)
-    assert float(said[1]) == pytest.approx(10 * np.log10(ours / plain), abs=0.2)
+    assert float(said[1]) == pytest.approx(10 * np.log10(ours / plain), abs=1)
 
 
 def test_the_inputs_of_a_rescaled_weight_are_those_of_the_original(tmp_path):

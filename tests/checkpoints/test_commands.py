@@ -63,7 +63,7 @@ def test_only():
 
 
 def test_an_audit_that_judged_nothing_exits_2(tmp_path):
-    tensors = {"blk.0.ffn_up.weight": (np.zeros((4, 144), "u1"), "Q4_K"), "output_norm.weight": weights(4)}
+    tensors = {"blk.0.ffn_up.weight": (np.ones((4, 144), "u1"), "Q4_K"), "output_norm.weight": weights(4)}
     done = floatproof("audit", write_gguf(tmp_path / "q4.gguf", tensors))
     assert done.returncode == 2 and "Q4_K" in done.stdout and "nothing was judged" in done.stderr
 

@@ -158,7 +158,11 @@ AGAINST_THE_ORIGINAL = [
 ]
 EVEN_ALONE = [
     (ROWS, first_scale(lambda scale: -scale), "negative_scale"),
-    (NVFP4, byte("scales", 3, 0xF0), "negative_scale"),
+    (
+        NVFP4,
+        changed("scales", lambda scales: np.where(np.eye(*scales.shape), -scales, scales)),
+        "negative_scale",
+    ),
     (NVFP4, byte("scales", 3, 0), "zero_scale"),
     (NVFP4, without("scales"), "missing_scale"),
     (NVFP4, without("tensor_scale"), "missing_scale"),
@@ -239,7 +243,7 @@ def test_unquantized_tensors_must_be_there_and_unchanged(tmp_path):
     model.tensors["model.embed_tokens.weight"] *= 2
     del model.tensors["model.layers.0.input_layernorm.weight"]
     assert causes(audited(model, tmp_path)) == {
-        "model.norm": "rescaled",
+        "model.norm": "norm_offset",
         "lm_head": "stray_codes",
         "model.embed_tokens": "rescaled",
         "model.layers.0.input_layernorm": "missing_tensor",

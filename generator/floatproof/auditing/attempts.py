@@ -148,9 +148,8 @@ class Attempt:
     def distance(self, runs: Runs) -> int:
         """Scales and codes count apart, so that a fault in one leaves the other to tell the recipe."""
         own = own_outputs(self.reference, runs)
-        other_scales = ((own.scales != runs.scales) | (own.tensor_scale != runs.tensor_scale)) & (
-            runs.amax > 0
-        )
+        is_used = runs.amax > 0
+        other_scales = np.array([own.scales != runs.scales, own.tensor_scale != runs.tensor_scale]) & is_used
         return int(_SCALE_WEIGHT * other_scales.sum() + ((own.codes != runs.codes) & runs.present).sum())
 
 

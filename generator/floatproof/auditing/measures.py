@@ -1,5 +1,7 @@
 """What is measured of a band's values: by NumPy, or by kernels where they are all finite."""
 
+import sys
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +58,8 @@ def by_numpy(band: Band) -> Measures:
     if not np.isfinite(energy(errors)):
         inputs, errors, is_finite = finite(inputs), finite(errors), False
     sizes = np.abs(inputs)
-    limits = np.where(stored.factors > 0, stored.factors, np.inf) * float(stored.element.overflow_threshold)
+    threshold = float(min(stored.element.overflow_threshold, Fraction(sys.float_info.max)))
+    limits = np.where(stored.factors > 0, stored.factors, np.inf) * threshold
     found = Errors(
         signals=row_energies(inputs),
         noises=row_energies(errors),

@@ -14,6 +14,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.auditing.cells import cells
 from floatproof.auditing.factors import (
+    Line,
     between,
     fitted_factors,
     joined,
@@ -21,6 +22,7 @@ from floatproof.auditing.factors import (
     left_over,
     ratio_bounds,
 )
+from floatproof.auditing.faults import TWICE
 from floatproof.auditing.finding import Finding
 from floatproof.auditing.pair import Pair, energy, is_useless
 from floatproof.auditing.subject import Audited, audit_subject, start_kernels_for
@@ -81,7 +83,7 @@ class _Layer:
         is_changed = norm.pair and norm.finding.fails
         if not (is_changed or norm.subject.declared) or not isinstance(norm.weight.format, Format):
             return
-        factors, is_valid = self._factors_of_norm(norm)
+        factors, is_valid = self._factors_of_vector(norm, self._model.norm_offset)
         readers = self._readable(link.readers, factors)
         undeclared = [one for one in self._readable(link.undeclared, factors) if self._takes(one, factors)]
         # A norm that is damaged leaves its factors to be estimated, so that its readers are not blamed.
@@ -112,9 +114,9 @@ class _Layer:
             )
             self._doubt((link.partner, *(one.subject.name for one in undeclared)), words)
 
-    def _factors_of_norm(self, norm: Audited) -> tuple[Factors, bool]:
-        """The original over the stored value, and whether each quotient can be a factor."""
-        stored, offset = norm.weight.read(0, 0, norm.weight.size), self._model.norm_offset
+    def _factors_of_vector(self, norm: Audited, offset: int) -> tuple[Factors, bool]:
+        """For a norm or a bias: the original over the stored value, and whether each can be a factor."""
+        stored = norm.weight.read(0, 0, norm.weight.size)
         before = np.ones(norm.weight.size)
         if not norm.pair or norm.pair.source.function:
             offset = 0
@@ -147,22 +149,36 @@ class _Layer:
             return
         assert partner.pair
         reader, rows = readers[0], self._rows_read(partner, readers[0])
-        if rows is None or not _may_have_factors(partner):
+        if rows is None or (divisors := self._divisors_of_rows(partner)) is None:
             return
         along, count = _outputs(partner)
-        fitted = fitted_factors(
-            self._against(partner, **{along: _ones(count)}),
-            "column" if partner.subject.inputs_are_rows else "row",
-        )
-        factors = Factors(*(array[:, rows] for array in fitted.inverted()))
+        factors = Factors(*(array[:, rows] for array in divisors))
         if not self._takes(reader, factors):
             return
-        factors, own = _refined(factors, reader, is_clipped=False), _ones(count, len(fitted.values))
+        factors, own = _refined(factors, reader, is_clipped=False), _ones(count, len(divisors.values))
         own.values[:, rows], own.errors[:, rows] = factors
         self._judge_reader(reader, factors)
         names = (reader.subject.name,)
         self._put_off(partner, names, **{along: own.inverted()})
         self._judge_bias(link.partner, own, names)
+
+    def _divisors_of_rows(self, partner: Audited) -> Factors | None:
+        """What a weight's outputs were divided by. Under calibration, a bias says more than the codes."""
+        (along, count), fitted = _outputs(partner), None
+        if _may_have_factors(partner):
+            line: Line = "column" if partner.subject.inputs_are_rows else "row"
+            fitted = fitted_factors(self._against(partner, **{along: _ones(count)}), line).inverted()
+        bias = self._audited.get(_biases(partner.subject.name)[0])
+        if not (
+            partner.is_scaled and bias and bias.pair and bias.finding.fails and bias.weight.shape == (count,)
+        ):
+            return fitted
+        estimates = fitted or _ones(count)
+        stated, is_valid = self._factors_of_vector(bias, offset=0)
+        stated = Factors(*np.where(stated.errors > _LOOSE, estimates, stated))
+        by_codes, by_bias = (self._against(partner, **{along: one.inverted()}) for one in (estimates, stated))
+        is_as_near = _noise(by_bias) <= TWICE * _noise(by_codes)
+        return stated if is_valid and is_as_near and by_codes.is_far_from_nearest else fitted
 
     def _rows_read(self, partner: Audited, reader: Audited) -> Array | None:
         """The partner's output for each input of the reader. In a joined weight, v and up come last."""
@@ -186,8 +202,7 @@ class _Layer:
             return False
         assert reader.pair
         pairs = reader.pair, self._against(reader, **{_inputs(reader)[0]: factors})
-        before, after = (sum(band.noise for band in pair.sample) for pair in pairs)
-        if after < before:
+        if _noise(pairs[1]) < _noise(pairs[0]):
             return True
         # Beside a wrong tensor scale, a NaN, or factors on its rows, only their proportions can show.
         samples = (joined(pair.sample) for pair in pairs)
@@ -250,6 +265,10 @@ class _Layer:
         if not words or one.finding.fails:
             return one
         return replace(one, finding=Finding("unproved", detail=words), is_final=True)
+
+
+def _noise(pair: Pair) -> float:
+    return sum(band.noise for band in pair.sample)
 
 
 def _biases(weight: str) -> tuple[str, str]:
