@@ -72,14 +72,19 @@ def test_mamba_drops_an_axis_and_takes_an_exponential(tmp_path):
     assert len(verdicts(tensors | {"blk.0.ssm_a": logs}, "mamba", tmp_path, original)) == 1
 
 
-def test_gptneox_groups_q_k_and_v(tmp_path):
-    w, layer = weights(192, 64), "gpt_neox.layers.0.attention.query_key_value"
-    grouped = np.concatenate([w.reshape(4, 3, 16, 64)[:, part].reshape(64, 64) for part in range(3)])
+def test_falcon_puts_all_of_q_before_k_and_v(tmp_path):
+    w, layer = weights(128, 64), "transformer.h.0.self_attention.query_key_value"
+    grouped = w.reshape(8, 16, 64)[[0, 1, 4, 5, 2, 6, 3, 7]].reshape(w.shape)
     for stored, expected in ((grouped, {}), (w, {layer: "permuted_rows"})):
         assert (
-            verdicts({"blk.0.attn_qkv.weight": stored}, "gptneox", tmp_path, Model({f"{layer}.weight": w}))
+            verdicts({"blk.0.attn_qkv.weight": stored}, "falcon", tmp_path, Model({f"{layer}.weight": w}))
             == expected
         )
+
+
+def test_t5_has_its_blocks_under_a_prefix(tmp_path):
+    original = Model({"encoder.block.1.layer.0.SelfAttention.q.weight": W})
+    assert verdicts({"enc.blk.1.attn_q.weight": W}, "t5", tmp_path, original) == {}
 
 
 def test_deepseek_splits_each_head_into_k_and_v(tmp_path):

@@ -140,6 +140,14 @@ def test_one_channel_that_is_a_little_off_does_not_pass(layer, factor, tmp_path)
         (DOWN, "codes", lambda codes: (codes << 4) | (codes >> 4), "swapped_nibbles"),
         (O_PROJ, "tensor_scale", lambda scale: scale * 2, "scale_off_by_power_of_two"),
         (Q, "tensor_scale", lambda scale: scale * 1.15, "scale_off_by_factor"),
+        (UP, "codes", lambda codes: codes ^ (0x80 * np.eye(96, 32, dtype="u1")), "stray_codes"),
+        (
+            K,
+            "scales",
+            lambda scales: scales * np.where(np.eye(32, 4), 0.75, 1).astype(scales.dtype),
+            "stray_scales",
+        ),
+        (UP, "codes", lambda codes: codes * (np.arange(32) > 3).astype("u1"), "zero_columns"),
         (GATE, "codes", lambda codes: codes * (np.arange(96) != 8).astype("u1")[:, None], "zero_rows"),
     ],
 )

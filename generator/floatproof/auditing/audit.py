@@ -116,7 +116,7 @@ class Audit:
             tensors=[one.result() for one in audited],
             code_counts=_code_counts(audited),
             unchecked_input_scales=sum(not one.has_checked_input_scale for one in scaled_inputs),
-            notes=list(self._notes()),
+            notes=list(self._notes(any(one.finding.fails for one in audited))),
         )
 
     def _each(self, subjects: Sequence[Subject]) -> list[Audited]:
@@ -161,12 +161,19 @@ class Audit:
             audited = _updated(audited, self._spread(judge_on_inputs, items))
         return overall.confirmed(audited)[:count]
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, has_failures: bool) -> Iterator[str]:
         if not self._ours.convention and any(subject.weight.scales for subject in self._chosen):
             yield _INFERRED
         if not self._pairing:
             yield _ALONE
-        elif self._pairing.left_out:
+            return
+        if has_failures and (conversion := self._pairing.conversion) and not conversion.is_declared:
+            name = quoted(conversion.architecture)
+            yield (
+                f"No catalog declares what GGUF's converter does to the tensors of {name}. "
+                "If a failure is such a change, declare it under `gguf_changes`."
+            )
+        if self._pairing.left_out:
             tensors = counted(self._pairing.left_out, "tensor")
             yield f"Not audited: {tensors} that GGUF keeps out of this file, such as a vision tower's."
 

@@ -53,7 +53,7 @@ class Comparison:
         self.quotients = np.tile([[np.inf], [-np.inf]], 256)
         """For each code, the least and the greatest quotient that was rounded to it."""
 
-        self.other_scales = self.unsuited_runs = self.unsuited_and_wrong = 0
+        self.other_scales = self.suspect_runs = self.unsuited_runs = self.unsuited_and_wrong = 0
         self.unsuited = Blamed()
         """The values whose codes were made for the recipe's scale, and are stored under another."""
         self.out_of_range = Blamed()
@@ -152,6 +152,7 @@ class Comparison:
                     block_starts(band, whole_runs),
                 )
         self.other_scales += int(lanes.has_other_scale.sum())
+        self.suspect_runs += int(lanes.is_suspect.sum())
         self.unsuited_runs += int(unsuited.sum())
         self.unsuited_and_wrong += int(lanes.wrong[unsuited].sum())
         if len(self.scale_ratios) < _KEPT_RATIOS:
@@ -214,6 +215,8 @@ class _Lanes:
         self.has_other_scale = (
             ~(np.abs(self.scale_ratio - 1) <= _NEAR_SCALE) & ~self.has_same_scale & self._matters
         )
+        # The rounding of a factor moves some scales, and leaves their codes right.
+        self.is_suspect = self.has_other_scale & (any_in_row(self.wrong) | (not original.is_rescaled))
         if zeros.any():
             is_lost = (self.due != 0) & ~is_harmless & (is_wrong | ~self._is_in_range(runs.present)[:, None])
             comparison.zeros.add(band, zeros, self.joined(is_lost & np.isfinite(self.due)))
@@ -231,7 +234,7 @@ class _Lanes:
     @cached_property
     def unsuited(self) -> Array:
         """The runs with another scale whose codes are the recipe's, or that are off by just that scale."""
-        if not (rows := self.has_other_scale).any():
+        if not (rows := self.is_suspect).any():
             return np.asarray(rows)
         counted, ratio = self.counted[rows], self.scale_ratio[rows]
         got, inputs = (np.where(counted, values[rows], 0) for values in (self.got, self.runs.values))

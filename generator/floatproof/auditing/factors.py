@@ -39,10 +39,10 @@ def fitted_factors(pair: Pair, line: Line) -> Factors:
     low, high = [], []
     # A column is only whole in a whole matrix. Only GPT-2's small ones have their outputs there.
     for band in pair.bands() if line == "row" else (pair.band(matrix, 0, rows) for matrix in pair.matrices):
-        lows, highs = (
-            ends if line == "row" else ends.T
-            for ends in ratio_bounds(band, pair.source.tolerance(*band.span))
-        )
+        lows, highs = ratio_bounds(band, pair.source.tolerance(*band.span))
+        # A column of zeros may be lost, and then says nothing of a factor.
+        highs[:, ~band.stored.elements.any(axis=0)] = np.inf
+        lows, highs = (lows, highs) if line == "row" else (lows.T, highs.T)
         least, most = lows.max(axis=1), highs.min(axis=1)
         if (empty := least > most).any():
             # The codes that disagree most are set aside, from both ends, until the rest agree.

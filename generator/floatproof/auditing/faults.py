@@ -96,8 +96,8 @@ def with_a_second(repaired: Finding, second: Finding) -> Finding:
 def unsuited_scales(compared: Comparison) -> Finding | None:
     """Most of the scales that are not the recipe's lie over codes that were made for the recipe's."""
     unsuited, ratios = compared.unsuited, compared.scale_ratios
-    is_shown = compared.unsuited_and_wrong or not (compared.other_codes or compared.pair.source.is_rescaled)
-    if not (is_shown and 2 * compared.unsuited_runs > compared.other_scales):
+    is_shown = compared.unsuited_and_wrong or not compared.other_codes
+    if not (is_shown and 2 * compared.unsuited_runs > compared.suspect_runs):
         return None
     subject, lowest = f"the scales of {counted(unsuited.count, 'value')} are", min(ratios)
     cause = "wild_scale" if max(ratios) > _WILD or lowest < 1 / _WILD else "stray_scales"
@@ -111,7 +111,7 @@ def unsuited_scales(compared: Comparison) -> Finding | None:
         cause, detail = "scales_misplaced", f"{subject} those of other blocks"
     found = fault(cause, detail, unsuited)
     elsewhere = compared.wrong.count - compared.unsuited_and_wrong
-    if elsewhere and compared.unsuited_runs == compared.other_scales and not compared.is_widespread:
+    if elsewhere and compared.unsuited_runs == compared.suspect_runs and not compared.is_widespread:
         strays = _stray_codes(compared, compared.differing) if compared.pair.is_plain else None
         return replace(all_of(found, strays) or found, may_be_strays=True)
     return found

@@ -301,8 +301,8 @@ layers:
                   qwen3_5_moe_text]
 
   # What llama.cpp's converter does to tensors, from its conversion/ folder.
-  gguf_as_they_are: [chatglm, command-r, exaone, exaone4, gemma4, gpt-oss, gpt2, llama4, minicpm3, olmo2, phi2, phi3,
-                     qwen, qwen2, qwen2moe, qwen2vl, qwen3, qwen3moe, qwen3vl, seed_oss, starcoder, starcoder2, t5]
+  gguf_as_they_are: [chatglm, command-r, exaone, exaone4, gemma4, gpt-oss, gpt2, llama4, minicpm3, olmo2, olmoe, phi2,
+                     phi3, qwen, qwen2, qwen2moe, qwen2vl, qwen3, qwen3moe, qwen3vl, seed_oss, starcoder, starcoder2, t5]
   gguf_interleaved: [arcee, arctic, deci, deepseek, granite, granitemoe, llama, minicpm, mistral3, olmo, smollm3]
   gguf_changes:
     - {architectures: [qwen3next, qwen35, qwen35moe], tensors: "*.linear_attn.norm.weight", change: none}
@@ -311,8 +311,8 @@ layers:
     - architectures: [gemma, gemma2, gemma3, nemotron, qwen3next, qwen35, qwen35moe]
       tensors: "*norm.weight"
       change: add_one
-    - {architectures: [mamba, qwen3next], tensors: "*.A_log", change: negative_exp}
-    - {architectures: gptneox, tensors: "*.query_key_value.*", change: group_qkv}
+    - {architectures: [mamba, mamba2, jamba, qwen3next], tensors: "*.A_log", change: negative_exp}
+    - {architectures: [gptneox, bloom, falcon], tensors: "*.query_key_value.*", change: group_qkv}
     - {architectures: deepseek2, tensors: "*.kv_b_proj.weight", change: split_heads}
     - {architectures: gemma3, tensors: "*embed_tokens.weight", change: drop_last_rows}
     - {architectures: bert, tensors: "*position_embeddings.weight", change: drop_first_rows}

@@ -64,7 +64,8 @@ class Conversion:
     def originals(self, weight: Weight, name: str, original: Original) -> Iterator[Original]:
         """The original as the converter changes it. If nothing is declared, each change is tried."""
         source = original.first.weight
-        if without_ones(source.shape) == without_ones(weight.shape) and source.shape != weight.shape:
+        is_reshaped = without_ones(source.shape) in (without_ones(weight.shape), without_ones((weight.size,)))
+        if is_reshaped and source.shape != weight.shape:
             original = Original.of(replace(source, view=weight.sides))
         is_q_or_k = _role(weight) in _HEADS
         if is_q_or_k and self.architecture in self._layers.gguf_interleaved:
@@ -76,21 +77,24 @@ class Conversion:
                 "interleave_heads": is_q_or_k,
                 "add_one": "norm" in name,
                 "negative_exp": "A_log" in name,
+                "group_qkv": "query_key_value" in name,
             }
             for change in filter(usual.get, usual):
                 yield replace(self._changed(change, weight, original), undeclared=change)
 
     def _changed(self, change: str, weight: Weight, original: Original) -> Original:
         part, rows = original.first, weight.sides.rows
-        heads = self._heads(_HEADS.get(_role(weight), "head_count"))
+        heads, groups = self._heads(_HEADS.get(_role(weight), "head_count")), self._heads("head_count_kv")
         if change == "add_one":
             return replace(original, function=_add_one)
         if change == "negative_exp":
             return replace(original, function=_negative_exp, rounding=_EXP_ERROR)
         if change == "interleave_heads" and not rows % (2 * heads):
             return replace(original, row_order=np.arange(rows).reshape(heads, 2, -1).swapaxes(1, 2).ravel())
-        if change == "group_qkv" and not rows % (3 * heads):
-            return replace(original, row_order=np.arange(rows).reshape(heads, 3, -1).swapaxes(0, 1).ravel())
+        if change == "group_qkv" and not (heads % groups or rows % (heads + 2 * groups)):
+            # Each group has its heads of q, one of k and one of v.
+            parts = np.split(np.arange(rows).reshape(groups, heads // groups + 2, -1), [-2, -1], axis=1)
+            return replace(original, row_order=np.concatenate(parts, axis=None))
         if change == "split_heads" and len(weight.shape) == 3 and not len(part.rows) % weight.shape[0]:
             return _half_of_each_head(weight, part.weight)
         if change in ("drop_first_rows", "drop_last_rows") and rows == self._rows_kept(change):

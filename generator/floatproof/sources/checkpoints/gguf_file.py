@@ -134,11 +134,12 @@ def namer(architecture: object, names: Iterable[str]) -> Callable[[str], str | N
     An architecture that the library does not know gets the names of llama.
     """
     known = {name: one for one, name in gguf.MODEL_ARCH_NAMES.items()}
-    blocks = max((int(match[1]) + 1 for match in map(_BLOCK.match, names) if match), default=0)
+    blocks = max((int(match[1]) + 1 for match in map(_BLOCK.search, names) if match), default=0)
     mapping = gguf.get_tensor_name_map(known.get(str(architecture), gguf.MODEL_ARCH.LLAMA), blocks)
 
     def name_in_file(name: str) -> str | None:
         name = name.replace("language_model.", "").replace("dt_bias", "dt_proj.bias")
+        name = name.replace("correction_bias", "correction.bias")
         for spelling in (name, f"model.{name}", name.partition(".")[2]):
             if found := mapping.get_name(spelling, (".weight", ".bias")):
                 return str(found).removesuffix(".weight")
