@@ -1,13 +1,15 @@
 """Calibrated weights and input scales, judged on recorded inputs."""
 
 import re
+import runpy
 from functools import partial
 
 import numpy as np
 import pytest
 
+import floatproof
 from floatproof.reports.audit_wording import conclusion
-from tests.checkpoints.files import BF16, DOWN, Q, audited, by_name, open_verdicts, report_on
+from tests.checkpoints.files import BF16, DOWN, ORIGINAL, Q, audited, by_name, open_verdicts, report_on
 from tests.checkpoints.test_rescaling import smoothed
 from tests.checkpoints.writers import (
     by_row,
@@ -21,6 +23,7 @@ from tests.checkpoints.writers import (
     to_e4m3,
     weights,
 )
+from tests.support import EXAMPLES
 
 PROJECTIONS = [name.removesuffix(".weight") for name in decoder().tensors if name.endswith("_proj.weight")]
 
@@ -111,3 +114,19 @@ def test_an_input_scale(quantize, largest, factor, expected, tmp_path):
 def test_unusable_inputs_are_refused(given, original, words, tmp_path):
     with pytest.raises(ValueError, match=words):
         report_on(quantized(decoder(), gptq_by_row), tmp_path, original, given)
+
+
+def test_real_awq_and_gptq():
+    folder = EXAMPLES / "calibrated"
+    assert floatproof.audit(folder / "awq", ORIGINAL).ok
+    assert floatproof.audit(folder / "gptq", ORIGINAL).exit_status == 2
+    assert floatproof.audit(folder / "gptq", ORIGINAL, activations=folder / "inputs.safetensors").ok
+
+
+@pytest.mark.slow
+def test_the_manuals_recorder(tmp_path):
+    torch, load_file = pytest.importorskip("torch"), pytest.importorskip("safetensors.torch").load_file
+    model, batches = torch.nn.Sequential(torch.nn.Linear(8, 4)), torch.arange(96.0).reshape(2, 2, 3, 8)
+    record = runpy.run_path(EXAMPLES / "record_inputs.py")["record_inputs"]
+    record(model, [{"input": batch} for batch in batches], tmp_path / "inputs.safetensors")
+    assert load_file(tmp_path / "inputs.safetensors")["0"].tolist() == batches.reshape(12, 8).tolist()

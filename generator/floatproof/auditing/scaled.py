@@ -226,7 +226,7 @@ def _of_nearest_codes(compared: Comparison, tally: Tally) -> Finding:
     if harm := faults.harm_in(tally, compared):
         return harm
     weights = "its rescaled weight" if compared.pair.source.is_rescaled else "its weight"
-    within = f", give or take a slack of {100 * compared.slack:.2g}%" if compared.slack else ""
+    within = f", give or take a slack of up to {100 * compared.slack:.2g}%" if compared.slack else ""
     detail = (
         f"each code is the nearest to {weights} under the stored scale{within}, and {compared.error_words}"
     )
