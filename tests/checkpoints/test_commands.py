@@ -1,6 +1,7 @@
 """audit and survey on the command line: their outputs, their workers and bad input."""
 
 import json
+import re
 import shutil
 import struct
 from html.parser import HTMLParser
@@ -11,6 +12,8 @@ import numpy as np
 import pytest
 
 from floatproof import audit
+from floatproof.reports.audit_pages import audit_page
+from floatproof.reports.audit_wording import conclusion, worst_tensors
 from tests.checkpoints.files import E4M3, ORIGINAL, SAMPLES, UP, Model, Q, write_raw
 from tests.checkpoints.writers import E2M1, by_row, mx_scales, quantized, tiles, weights, write_gguf
 from tests.support import floatproof, refusal
@@ -47,6 +50,26 @@ def test_the_exit_status_and_the_reports(tmp_path):
     assert (suite.get("tests"), suite.get("failures")) == ("12", "2")
     page = Page(tmp_path / "a.html")
     assert page.tags.count("svg") == 2 and not {"src", "href"} & page.attributes
+
+
+def test_the_reports_lead_with_what_is_wrong(tmp_path):
+    report = audit(BROKEN, ORIGINAL)
+    assert [row[:3] for row in worst_tensors(report, 2).rows] == [
+        [f"{UP}.weight", "NaN", "4,096 NaNs"],
+        [f"{Q}.weight", "NaN", "131 NaNs"],
+    ]
+    assert "5 warnings: 5 unshared_tensor_scale" in conclusion(audit(SAMPLES["torchao-nvfp4"], ORIGINAL))
+
+
+def test_a_page_counts_the_faults_that_it_leaves_out_and_invents_no_layer():
+    report = audit(BROKEN, ORIGINAL)
+    passed, failed = (
+        next(one for one in report.tensors if one.quantized and bool(one) == ok) for ok in (True, False)
+    )
+    outside = passed.model_copy(update={"name": "lm_head.weight"})
+    page = audit_page(report.model_copy(update={"tensors": [failed] * 60 + [passed, outside]}))
+    assert "And 10 more" in page
+    assert re.findall(r"<circle.*<title>(.*):", page) == [passed.name]
 
 
 def test_alone_it_says_what_it_cannot_know():
@@ -192,6 +215,18 @@ def test_a_survey_measures_each_recipe(saved, tmp_path):
         assert results[key]["bits_per_weight"] == bits
         assert results[key]["sqnr_db"] == pytest.approx(decibels(w, got), abs=1e-3)
     assert "circle" in Page(tmp_path / "survey.html").tags
+
+
+def test_a_survey_draws_no_error_at_a_false_height(tmp_path):
+    w = weights(32, 128).astype("f4")
+    w[0] *= 1e-37
+    np.save(tmp_path / "w.npy", w)
+    wild = [
+        one for one in surveyed("w.npy", "--to", "mxfp4", cwd=tmp_path)[1].values() if one["sqnr_db"] < -100
+    ]
+    drawn, _, listed = (tmp_path / "survey.html").read_text().partition("Too far down to be drawn")
+    words = f"{wild[0]['sqnr_db']:.1f} dB"
+    assert words in listed and words not in drawn
 
 
 def test_a_survey_takes_a_vector_as_one_row(tmp_path):

@@ -1,12 +1,13 @@
 """Tables and plots, on a phone and on a wide screen, in Chromium."""
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import pytest
 from playwright.sync_api import expect
 
 from floatproof.catalog.catalog import builtin_catalog
 from tests.site.samples import KINDS_OF_PAGE, PHONE
+from tests.support import EXAMPLES, floatproof
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
@@ -87,3 +88,19 @@ def test_the_values_on_a_linear_axis_stand_apart(visit, path):
     strokes = visit(path, viewport=PHONE).get_by_role("img", name="on a linear axis").locator("line")
     places = strokes.evaluate_all("(all) => all.map((line) => line.getBoundingClientRect().x)")
     assert min(right - left for left, right in pairwise(places)) > 3
+
+
+@pytest.mark.parametrize("width", [375, 1300])
+@pytest.mark.parametrize(
+    "command",
+    ["audit checkpoints/torchao-fp8 --original checkpoints/original", "survey checkpoints/original"],
+)
+def test_a_checkpoints_report_shows_every_cell_and_no_labels_overlap(visit, command, width, tmp_path):
+    floatproof(*command.split(), "--html", tmp_path / "report.html", cwd=EXAMPLES)
+    page = visit("report.html", base=f"{tmp_path.as_uri()}/", viewport={"width": width, "height": 800})
+    boxes = "(all) => all.map((one) => one.getBoundingClientRect().toJSON())"
+    cells, labels = (page.locator(selector).evaluate_all(boxes) for selector in ("td", "svg text"))
+    assert cells and labels and all(0 <= box["left"] <= box["right"] <= width for box in cells + labels)
+    for one, other in combinations(labels, 2):
+        sides = [(one, other), (other, one)]
+        assert any(a["right"] <= b["left"] or a["bottom"] <= b["top"] + 1 for a, b in sides), (one, other)
