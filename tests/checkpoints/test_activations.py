@@ -9,8 +9,19 @@ import pytest
 
 import floatproof
 from floatproof.reports.audit_wording import conclusion
-from tests.checkpoints.files import BF16, DOWN, ORIGINAL, Q, audited, by_name, open_verdicts, report_on
-from tests.checkpoints.test_rescaling import smoothed
+from tests.checkpoints.files import (
+    BF16,
+    DOWN,
+    ORIGINAL,
+    UP,
+    Model,
+    Q,
+    audited,
+    by_name,
+    open_verdicts,
+    report_on,
+)
+from tests.checkpoints.test_rescaling import multiplied, smoothed
 from tests.checkpoints.writers import (
     by_row,
     decoder,
@@ -22,6 +33,7 @@ from tests.checkpoints.writers import (
     quantized,
     to_e4m3,
     weights,
+    with_dead_inputs,
 )
 from tests.support import EXAMPLES
 
@@ -130,3 +142,54 @@ def test_the_manuals_recorder(tmp_path):
     record = runpy.run_path(EXAMPLES / "record_inputs.py")["record_inputs"]
     record(model, [{"input": batch} for batch in batches], tmp_path / "inputs.safetensors")
     assert load_file(tmp_path / "inputs.safetensors")["0"].tolist() == batches.reshape(12, 8).tolist()
+
+
+def negate_a_row(codes):
+    codes[5] *= -1
+
+
+def zero_a_column(codes):
+    codes[:, 5] = 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "expected"), [(negate_a_row, "unproved"), (zero_a_column, "zero_columns")]
+)
+def test_what_calibration_gains_does_not_pay_for_a_lost_row_or_column(damage, expected, tmp_path):
+    w = weights(64, 64)
+    w[5] /= BF16(30)
+    w[:, 5] /= BF16(30)
+    original = Model({f"{Q}.weight": w})
+    model = quantized(original, gptq_by_row)
+    damage(model.tensors[f"{Q}.weight"])
+    assert open_verdicts(audited(model, tmp_path, original, recorded())) == {Q: expected}
+
+
+def test_the_columns_of_dead_inputs_may_be_zero(tmp_path):
+    model = quantized(decoder(), partial(gptq_by_row, inputs=with_dead_inputs))
+    assert report_on(model, tmp_path, decoder(), recorded(with_dead_inputs)).ok
+
+
+def test_too_few_rows_prove_nothing(tmp_path):
+    results = audited(
+        quantized(decoder(), gptq_by_row), tmp_path, decoder(), recorded(partial(inputs, rows=3))
+    )
+    assert open_verdicts(results) == dict.fromkeys(PROJECTIONS, "unproved")
+
+
+def test_a_weight_of_another_shape_is_blamed_and_not_its_inputs(tmp_path):
+    model = decoder()
+    model.tensors[f"{DOWN}.weight"] = model.tensors[f"{DOWN}.weight"].T.copy()
+    assert open_verdicts(audited(quantized(model, by_row), tmp_path, decoder(), recorded())) == {
+        DOWN: "transposed"
+    }
+
+
+@pytest.mark.parametrize(
+    ("factor", "alone", "expected"), [(8, None, "unproved"), (100, "unproved", "output_error")]
+)
+def test_factors_that_cancel_may_still_do_harm(factor, alone, expected, tmp_path):
+    factors = np.where(np.arange(96) % 16, 1, factor)
+    model = quantized(multiplied(decoder(), {UP: 1 / factors[:, None], DOWN: factors}), nvfp4)
+    assert open_verdicts(audited(model, tmp_path, decoder())).get(DOWN) == alone
+    assert open_verdicts(audited(model, tmp_path, decoder(), recorded())).get(DOWN) == expected

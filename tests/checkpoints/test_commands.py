@@ -224,7 +224,7 @@ def test_a_survey_draws_no_error_at_a_false_height(tmp_path):
     wild = [
         one for one in surveyed("w.npy", "--to", "mxfp4", cwd=tmp_path)[1].values() if one["sqnr_db"] < -100
     ]
-    drawn, _, listed = (tmp_path / "survey.html").read_text().partition("Too far down to be drawn")
+    drawn, _, listed = (tmp_path / "survey.html").read_text().partition("Not drawn")
     words = f"{wild[0]['sqnr_db']:.1f} dB"
     assert words in listed and words not in drawn
 

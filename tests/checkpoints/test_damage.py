@@ -56,6 +56,8 @@ def test_scales_of_inputs_and_of_the_cache_have_no_counterpart(tmp_path):
     model = quantized(decoder(), by_row)
     model.tensors |= {name: np.ones(1, "f4") for name in (f"{Q}.input_scale", f"{LAYER}.self_attn.k_scale")}
     assert report_on(model, tmp_path, decoder()).ok
+    model.tensors[f"{LAYER}.self_attn.k_scale"][0] = 0
+    assert list(causes(audited(model, tmp_path, decoder())).values()) == ["zero_scale"]
 
 
 def test_integers_in_place_of_declared_floats_fail(tmp_path):
@@ -127,7 +129,8 @@ def test_the_last_line_says_what_is_proved_and_what_accepts_the_rest(tmp_path):
     assert (report.exit_status, conclusion(report)) == (
         2,
         f"NO VERDICT: 6 pass, 7 unproved. {share:.1f}% of the weights are proved (bit for bit), "
-        f"and {100 - share:.1f}% are unproved. --allow unproved accepts the rest.",
+        f"and {100 - share:.1f}% are unproved. "
+        "--allow unproved accepts the rest, and --activations may prove it.",
     )
     assert report_on(model, tmp_path, original, allow="unsupported").exit_status == 2
     allowed = report_on(model, tmp_path, original, allow="unproved")
@@ -244,3 +247,27 @@ def test_swapped_nibbles_under_a_wrong_tensor_scale(tmp_path):
         "swapped_nibbles",
         "scale_off_by_power_of_two",
     }
+
+
+@pytest.mark.parametrize("is_also_in_its_place", [False, True])
+def test_a_weight_under_another_prefix_than_its_layer_is_extra(is_also_in_its_place, tmp_path):
+    model, name = decoder(), f"{UP}.weight"
+    model.tensors[f"language_model.{name}"] = (
+        model.tensors[name] if is_also_in_its_place else model.tensors.pop(name)
+    )
+    missing = {} if is_also_in_its_place else {UP: "missing_tensor"}
+    assert causes(audited(model, tmp_path, decoder())) == {f"language_model.{UP}": "extra_tensor"} | missing
+
+
+def test_an_untied_output_layer_must_be_stored(tmp_path):
+    model, original = decoder(), decoder()
+    original.tensors["lm_head.weight"] = original.tensors["model.embed_tokens.weight"]
+    original.config["tie_word_embeddings"] = False
+    assert causes(audited(model, tmp_path, original)) == {"lm_head": "missing_tensor"}
+
+
+def test_the_last_line_counts_what_only_leaves_out():
+    report = floatproof.audit(SAMPLES["torchao-fp8"], ORIGINAL, only="*.k_proj")
+    assert conclusion(report).startswith(
+        "PASS: 1 pass. --only left out 11 tensors. 100% of the selected weights"
+    )

@@ -213,3 +213,50 @@ def test_partners_that_nothing_declares_are_unproved_until_a_catalog_does(tmp_pa
     assert set(open_verdicts(audited(model, tmp_path, original)).values()) == {"unproved"}
     (tmp_path / "mine.yaml").write_text("layers:\n  rescaling: [{weights: mix_proj, partners: pre}]\n")
     assert report_on(model, tmp_path, original, catalog=tmp_path / "mine.yaml").ok
+
+
+@pytest.mark.parametrize(
+    ("factors", "cause"),
+    [
+        (np.zeros(64), "zero_scale"),
+        (-np.ones(64), "negative_scale"),
+        (np.full((), 7), "misshapen_scale"),
+        (widely(64)[None], "misshapen_scale"),
+    ],
+)
+def test_input_factors_that_cannot_be_factors_fail(factors, cause, tmp_path):
+    model = quantized(decoder(), nvfp4)
+    model.tensors[f"{Q}.pre_quant_scale"] = factors.astype(BF16)
+    assert causes(audited(model, tmp_path, decoder())) == {f"{Q}.pre_quant_scale": cause}
+
+
+@pytest.mark.parametrize(("activation", "status"), [("relu", 0), ("gelu", 1)])
+def test_without_a_gate_a_factor_passes_only_through_relu(activation, status, tmp_path):
+    tensors = {"layers.0.fc1.weight": weights(96, 64), "layers.0.fc2.weight": weights(64, 96)}
+    config = {"activation_function": activation}
+    model = multiplied(
+        Model(dict(tensors), config), {"layers.0.fc1": 1 / widely(96)[:, None], "layers.0.fc2": widely(96)}
+    )
+    assert report_on(model, tmp_path, Model(tensors, config)).exit_status == status
+
+
+def test_a_norm_after_its_block_is_no_partner(tmp_path):
+    model = quantized(smoothed(), by_row)
+    model.config["model_type"] = "olmo2"
+    assert {Q, GATE} <= set(causes(audited(model, tmp_path, decoder())))
+
+
+def test_float16_subnormals_are_rounded_absolutely(tmp_path):
+    original = Model({name: one.astype("f2") for name, one in decoder().tensors.items()})
+    original.tensors[f"{Q}.weight"][:8] *= np.float16(2.0**-12)
+    model, factors = Model(dict(original.tensors)), widely(64).astype("f2")
+    model.change(NORM_1, "codes", lambda w: w / factors)
+    for layer in (Q, K, V):
+        model.change(layer, "codes", lambda w: w * factors)
+    assert open_verdicts(audited(quantized(model, by_row), tmp_path, original)) == {}
+
+
+def test_a_wrong_norm_is_named_beside_the_weights_that_it_fails(tmp_path):
+    model = multiplied(smoothed(), {NORM_1: np.where(np.arange(64) == 3, 1.5, 1)})
+    result = audited(quantized(model, by_row), tmp_path, decoder())[f"{K}.weight"]
+    assert result.verdict == "fail" and NORM_1 in result.detail

@@ -70,7 +70,7 @@ def test_a_plain_cast_with_one_changed_value(dtype, tmp_path):
     assert audited(Model({NAME: cast}), tmp_path, original)[NAME].verdict == "pass"
     cast[698, 5] *= -1
     found = audited(Model({NAME: cast}), tmp_path, original)[NAME]
-    assert (found.verdict, [one.place for one in found.examples]) == ("fail", [[698, 5]])
+    assert (found.cause, [one.place for one in found.examples]) == ("stray_codes", [[698, 5]])
 
 
 def test_a_stack_of_many_matrices_keeps_few_files_open(tmp_path):

@@ -22,6 +22,7 @@ from tests.checkpoints.writers import (
     small_model,
     to_e4m3,
     weights,
+    with_dead_inputs,
 )
 from tests.support import ROOT
 
@@ -57,10 +58,6 @@ def test_nearest_codes_pass_within_a_bound(quantize, tmp_path):
         assert (result.recipe, result.proof) == (None, "bounded") and "nearest" in result.detail
 
 
-def with_dead_inputs(columns):
-    return inputs(columns) * (np.arange(columns) % 7 > 0)
-
-
 def with_huge_inputs(columns):
     return inputs(columns) * np.where(np.arange(columns) % 50 == 3, 300, 1)
 
@@ -74,6 +71,19 @@ def test_calibrated_weights_are_unproved(quantize, given, tmp_path):
     results = audited(quantized(original, partial(quantize, inputs=given)), tmp_path, original)
     assert open_verdicts(results) == dict.fromkeys(PROJECTIONS, "unproved")
     assert all(results[f"{layer}.weight"].sqnr_db > 5 for layer in PROJECTIONS)
+
+
+@pytest.mark.parametrize("quantize", [nvfp4, mxfp4])
+def test_awq_may_clip_each_block_on_purpose(quantize, tmp_path):
+    def clipped(w):
+        blocks = w.astype("f4").reshape(len(w), -1, 32)
+        shares = np.random.default_rng(0).choice([1, 1, 1, 0.9, 0.7, 0.55], (*blocks.shape[:2], 1))
+        limits = abs(blocks).max(axis=2, keepdims=True) * shares
+        return quantize(np.clip(blocks, -limits, limits).reshape(w.shape).astype(BF16))
+
+    original = small_model()
+    results = audited(quantized(original, clipped), tmp_path, original)
+    assert open_verdicts(results) == dict.fromkeys(PROJECTIONS, "unproved")
 
 
 def with_a_reworked_row(w):

@@ -64,6 +64,10 @@ def inputs(columns, correlation=0.9, rows=512, seed=0):
     return np.random.default_rng(seed).normal(size=(rows, columns)) @ np.linalg.cholesky(covariance).T
 
 
+def with_dead_inputs(columns, **options):
+    return inputs(columns, **options) * (np.arange(columns) % 7 > 0)
+
+
 def gptq(w, nearest, x):
     """Each column's error goes to the later ones. `nearest` rounds a column, given its number."""
     hessian, left, is_dead = x.T @ x, w.astype("f8"), ~x.any(axis=0)

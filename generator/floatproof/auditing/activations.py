@@ -11,18 +11,15 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.arrays.blocks import quantize
 from floatproof.arrays.magnitudes import rounded, values_of
-from floatproof.arrays.tiling import Tiling
-from floatproof.auditing.attempts import attempts_at, decoded, nearest_by_scales, own_outputs
 from floatproof.auditing.faults import TWICE
 from floatproof.auditing.finding import Finding, all_of, fault
-from floatproof.auditing.measures import finite
-from floatproof.auditing.pair import Pair, energy, row_energies
+from floatproof.auditing.output_error import by_output_error
+from floatproof.auditing.pair import row_energies
 from floatproof.auditing.subject import Audited
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.exact.recipes import CAST
-from floatproof.reports.audit_wording import beside_plain_rounding
 from floatproof.sources.checkpoints.claims import bare
 from floatproof.sources.checkpoints.config import refuse_pointer
 from floatproof.sources.checkpoints.pairing import Subject
@@ -30,8 +27,6 @@ from floatproof.sources.checkpoints.safetensors_file import read_safetensors
 from floatproof.sources.checkpoints.stored import Stored
 from floatproof.sources.checkpoints.weight import Weight, module_of
 
-MARGIN = 1.05
-"""Times the energy of plain rounding's output error. Two right recipes differ by about as much."""
 _MOST_VALUES = 1 << 26
 _CLIPPED, _UNUSED = 2, 8
 """Other inputs than the calibration's reach further or less far. Past these factors they confirm no scale."""
@@ -46,17 +41,23 @@ class Activations:
             raise InputError(f"{path}: no such file")
         refuse_pointer(path)
         by_module = {bare(module_of(one.name)): one for one in read_safetensors(path).tensors}
+        names_given = (one.name for one in by_module.values())
         self.by_weight: dict[str, Stored] = {}
         for subject in (one for one in subjects if isinstance(one.weight.format, ScaledFormat)):
             names = (bare(module_of(name)) for name in (subject.name, subject.weight.name))
             if stored := next(filter(None, map(by_module.get, names)), None):
                 _, rows, columns = subject.weight.sides
-                self._check(stored, rows if subject.inputs_are_rows else columns)
+                # A weight without an original has the wrong shape itself, or is extra.
+                if subject.originals:
+                    self._check(stored, rows if subject.inputs_are_rows else columns)
                 self.by_weight[subject.name] = stored
         if not self.by_weight:
             modules = (module_of(one.name) for one in subjects if one.weight.is_quantized)
-            example = next((f", such as {quoted(module)}" for module in modules), "")
-            raise InputError(f"{path}: none of its names is that of a module with a scaled weight{example}")
+            due = next((f" The checkpoint has {quoted(module)}, for example." for module in modules), "")
+            found = next((f" It has {quoted(name)}." for name in names_given), "")
+            raise InputError(
+                f"{path}: none of its names matches a module with a quantized float weight.{found}{due}"
+            )
 
     def _check(self, stored: Stored, channels: int) -> None:
         if not stored.is_wide_float or stored.shape[-1:] != (channels,) or not stored.count:
@@ -70,8 +71,13 @@ class Activations:
 
 
 def needs_inputs(one: Audited) -> bool:
-    is_open = one.finding.verdict == "unproved" and not one.is_final
-    return bool(one.pair and one.is_scaled and (is_open or input_scale_of(one.weight)))
+    return bool(one.pair and one.is_scaled and (_is_open(one) or input_scale_of(one.weight)))
+
+
+def _is_open(one: Audited) -> bool:
+    """Whether a weight is calibrated, or passes under factors that may do harm."""
+    is_rescaled = bool(one.pair and one.pair.source.is_rescaled)
+    return is_rescaled if one.finding.passes else one.finding.verdict == "unproved" and not one.is_final
 
 
 def input_scale_of(weight: Weight) -> float | None:
@@ -102,54 +108,18 @@ def _judged(one: Audited, inputs: Array) -> Audited:
     # The inputs were recorded on the original. The checkpoint's partner divides them by the factors.
     factors = original.row_factors if is_turned else original.column_factors
     divisors = factors.values if factors else np.ones((1, 1))
-    if finding.verdict == "unproved" and not one.is_final:
-        ratios = [
-            _output_error(
-                replace(one.pair, only=matrix), inputs / divisors[matrix % len(divisors)], is_turned
-            )
+    if _is_open(one):
+        findings = [
+            by_output_error(finding, replace(one.pair, only=matrix), inputs, is_turned)
             for matrix in one.pair.matrices
         ]
-        finding = _by_output_error(
-            finding, max(ratios, key=lambda ratio: math.inf if math.isnan(ratio) else ratio), len(inputs)
-        )
+        finding = min(findings, key=lambda one: (not one.fails, one.passes))
     scale = input_scale_of(one.weight)
     if scale is None or not inputs.any():
         return replace(one, finding=finding)
     if doubt := _input_scale(one.weight, scale, inputs / divisors.min(axis=0)):
         finding = all_of(finding, doubt) or (doubt if finding.passes else finding)
     return replace(one, finding=finding, has_checked_input_scale=True)
-
-
-def _output_error(pair: Pair, inputs: Array, inputs_are_rows: bool) -> float:
-    """The energy of the error in a matrix's outputs, over that of plain rounding by the nearest recipe."""
-    attempt, original = nearest_by_scales(attempts_at(pair), pair.sample[-1]), pair.source
-    energies, sums = np.zeros(2), np.zeros((2, 1, 1))
-    for slab in pair.slabs():
-        tiling, runs = Tiling(slab.stored.codes.shape, pair.format.extent), attempt.runs(slab)
-        plain = tiling.joined(finite(decoded(own_outputs(attempt.reference, runs)) - runs.values))
-        errors = np.stack([slab.stored.values - tiling.joined(runs.values), plain])
-        if inputs_are_rows:
-            sums = sums + inputs[:, slab.start : slab.span[2]] @ errors
-            continue
-        # The readers multiply each output by the factor that its row was divided by.
-        if original.row_factors:
-            errors /= original.row_factors.of(slab.matrix).values[slab.start : slab.span[2], None]
-        energies += [energy(inputs @ error.T) for error in errors]
-    ours, plain = energies + [energy(outputs) for outputs in sums]
-    return float(ours / plain)
-
-
-def _by_output_error(finding: Finding, ratio: float, rows: int) -> Finding:
-    if not 0 < ratio < math.inf:
-        return replace(
-            finding, detail=f"{finding.detail}. On these inputs plain rounding has no error to compare with"
-        )
-    words = f"on {rows:,} rows of inputs, its output error is {beside_plain_rounding(ratio)}"
-    if ratio <= MARGIN:
-        return Finding("pass", detail=words, proof="activations", warnings=finding.warnings)
-    if ratio > TWICE:
-        return fault("output_error", words)
-    return replace(finding, detail=f"it is neither as good as plain rounding, nor 3 dB worse: {words}")
 
 
 def _input_scale(weight: Weight, scale: float, inputs: Array) -> Finding | None:
@@ -166,12 +136,13 @@ def _input_scale(weight: Weight, scale: float, inputs: Array) -> Finding | None:
         return row_energies(rounded(inputs / scale, element, CAST) * scale - inputs)
 
     amax, is_used = float(np.abs(inputs).max()), inputs.any(axis=1)
-    words = f"its input scale is for inputs up to {scale * largest:.3g}, and these reach {amax:.3g}"
+    words = f"covers inputs up to {scale * largest:.3g}, and the recorded inputs reach {amax:.3g}"
     worse = int((noises(scale) > TWICE * noises(amax / largest)).sum())
     is_harmful, is_near = 2 * worse > is_used.sum(), 1 / _UNUSED <= amax / (scale * largest) <= _CLIPPED
     if is_harmful and not is_near:
         harm = f"In {worse:,} of {len(inputs):,} rows, that more than doubles the energy of their error"
-        return fault("wrong_input_scale", f"{words}. {harm}")
+        return fault("wrong_input_scale", f"its input scale {words}. {harm}")
     if is_harmful or not is_near:
-        return Finding("unproved", detail=f"these inputs do not confirm its input scale: {words}")
+        advice = "Inputs from the calibration's own texts would settle that"
+        return Finding("unproved", detail=f"its input scale is not confirmed: it {words}. {advice}")
     return None

@@ -14,7 +14,7 @@ from floatproof.sources.checkpoints.weight import Weight, element_of
 
 _INVALID = {
     "nan_scale": "a scale that is NaN or Inf spoils {}",
-    "nan_codes": "NaN or Inf is the code of {}",
+    "nan_codes": "it holds NaN or Inf in {}",
     "negative_scale": "a negative scale turns {} round",
     "zero_scale": "a scale of zero wipes out {} whose codes are not zero",
 }

@@ -27,9 +27,8 @@ from floatproof.reports.schema import current_environment
 from floatproof.sources.checkpoints.declared import Declared
 from floatproof.sources.checkpoints.opening import open_checkpoint
 from floatproof.sources.checkpoints.pairing import Pairing, Subject
-from floatproof.sources.checkpoints.partners import layer_prefix
 from floatproof.sources.checkpoints.recognition import Recognition
-from floatproof.sources.checkpoints.weight import Weight, element_of
+from floatproof.sources.checkpoints.weight import Weight, element_of, layer_prefix
 
 Location = str | os.PathLike[str]
 Progress = Callable[[float], None]
@@ -110,13 +109,14 @@ class Audit:
             checkpoint=self._names[0] or "",
             original=self._names[1],
             activations=self._names[2],
+            unselected=max(len(self._others) - len(self._chosen), 0),
             allowed=list(self._allowed),
             convention=self._ours.convention and str(self._ours.convention),
             environment=current_environment(""),
             tensors=[one.result() for one in audited],
             code_counts=_code_counts(audited),
             unchecked_input_scales=sum(not one.has_checked_input_scale for one in scaled_inputs),
-            notes=list(self._notes(any(one.finding.fails for one in audited))),
+            notes=list(self._notes(audited)),
         )
 
     def _each(self, subjects: Sequence[Subject]) -> list[Audited]:
@@ -135,11 +135,7 @@ class Audit:
         ]
         audited = audited + self._each(others)
 
-        kv_heads = next((heads for heads in pairing.said("num_key_value_heads") if isinstance(heads, int)), 1)
-        adds_one = bool(pairing.model_types.intersection(self._declared.layers.norms_add_one))
-        work = partial(
-            judge_layers, self._total, Model(self._declared.layers, int(adds_one), max(kv_heads, 1))
-        )
+        work = partial(judge_layers, self._total, Model.of(pairing, self._declared.layers))
         layers = filter(is_unsettled, grouped(audited, lambda one: layer_prefix(one.subject.name)).values())
         pieces = self._spread(work, [(layer, sum(one.weight.size for one in layer)) for layer in layers])
         audited = _updated(audited, pieces)
@@ -161,12 +157,22 @@ class Audit:
             audited = _updated(audited, self._spread(judge_on_inputs, items))
         return overall.confirmed(audited)[:count]
 
-    def _notes(self, has_failures: bool) -> Iterator[str]:
+    def _notes(self, audited: list[Audited]) -> Iterator[str]:
         if not self._ours.convention and any(subject.weight.scales for subject in self._chosen):
             yield _INFERRED
         if not self._pairing:
             yield _ALONE
             return
+        has_failures = any(one.finding.fails for one in audited)
+        if has_failures and self._pairing.may_be_swapped():
+            yield "Only the original is quantized. Are the checkpoint and --original the wrong way round?"
+        if self._activations:
+            open_ones = (
+                one.subject.name for one in audited if one.is_scaled and one.finding.verdict == "unproved"
+            )
+            if lacking := [name for name in open_ones if name not in self._activations.by_weight]:
+                weights = counted(len(lacking), "unproved weight")
+                yield f"The activations have no inputs for {weights}, such as {lacking[0]}."
         if has_failures and (conversion := self._pairing.conversion) and not conversion.is_declared:
             name = quoted(conversion.architecture)
             yield (

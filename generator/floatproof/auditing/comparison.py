@@ -24,6 +24,8 @@ from floatproof.reports.audit_wording import beside_plain_rounding
 _SAME_SCALE, _NEAR_SCALE = 2.0**-20, 2.0**-7.9
 """Relative: another order in float32, and a rounding to bfloat16 before it is stored."""
 _KEPT_RATIOS = 8
+LOWEST_CLIP = 0.5
+"""Times a block's largest value. AWQ searches for a clipping limit down to this."""
 
 
 class Comparison:
@@ -40,12 +42,14 @@ class Comparison:
         self.rows = self.runs = self.size = 0
         self.signal = self.noise = self.plain_noise = self.overlap = 0.0
         """Energies: of the original, of the error, of the recipe's error, and of stored times original."""
-        self.slack = 0.0
-        """The largest relative distance from its cell that any value was allowed."""
+        self.slack = self.usual_slack = 0.0
+        """How far from its cell a value was allowed, relatively: at most, and usually."""
 
         self.wrong = Blamed()
         """The codes that are not the nearest under the stored scale, even with the slack."""
         self.wrong_rows = self.wrong_runs = self.other_codes = 0
+        self.clipped_codes = 0
+        """The wrong codes that a search for a clipping limit could give."""
         self.differing = Blamed()
         """The codes that are not the recipe's, under the recipe's own scale."""
         self.beyond_float32 = 0
@@ -58,6 +62,8 @@ class Comparison:
         """The values whose codes were made for the recipe's scale, and are stored under another."""
         self.out_of_range = Blamed()
         """The values whose scale clips more, or wastes more, than any standard rule's."""
+        self.small_scales = self.searched_scales = self.runs_out_of_range = 0
+        """Of the runs out of range: those with too small a scale, and those that a search could give."""
         self.scale_ratios: set[float] = set()
         """Some of the unsuited scales, over the recipe's."""
         self.usual_ratio = 1.0
@@ -107,6 +113,7 @@ class Comparison:
         )
         self.size += int(np.count_nonzero(counted))
         self.slack = max(self.slack, float(np.max(lanes.slack)))
+        self.usual_slack = float(np.median(lanes.slack))
 
         def texts(row: int, column: int) -> tuple[str, str]:
             run, lane = lanes.run_of(row, column)
@@ -118,6 +125,7 @@ class Comparison:
             return stored, due
 
         self.wrong.add(pair, band, lanes.joined(wrong), texts if self._lists_examples else None)
+        self.clipped_codes += lanes.count_clipped()
         self.wrong_runs += int(any_in_row(wrong).sum())
         self.wrong_rows += int(lanes.joined(wrong).any(axis=1).sum())
         self.other_codes += int(np.count_nonzero(lanes.has_other_code))
@@ -152,6 +160,13 @@ class Comparison:
                     block_starts(band, whole_runs),
                 )
         self.other_scales += int(lanes.has_other_scale.sum())
+        # The standard rules end at 1.
+        beyond = (runs.amax / factors_of(runs))[lanes.out_of_range] / 2.0 ** (
+            runs.task.to.element.max_exponent + 1
+        )
+        self.runs_out_of_range += len(beyond)
+        self.small_scales += int(((beyond > 1) & (beyond < np.inf)).sum())
+        self.searched_scales += int(((beyond > 1) & (beyond * LOWEST_CLIP <= 1)).sum())
         self.suspect_runs += int(lanes.is_suspect.sum())
         self.unsuited_runs += int(unsuited.sum())
         self.unsuited_and_wrong += int(lanes.wrong[unsuited].sum())
@@ -193,7 +208,8 @@ class _Lanes:
         self._cells = cells(runs.codes, self._element)
 
         source = attempt.task.source
-        relative, self._least, self._floor = _slack(attempt.task, source if source.bits < 32 else FLOAT32)
+        relative, least, self._floor = _slack(attempt.task, source if source.bits < 32 else FLOAT32)
+        self._least = least + original.underflow / factors[:, None]
         tolerance = original.tolerance(*band.span)
         if tolerance.size > 1:
             tolerance = self._tiling.runs(np.broadcast_to(tolerance, band.stored.codes.shape))
@@ -230,6 +246,14 @@ class _Lanes:
 
     def are_outside(self, slack: Array | float) -> Array:
         return are_outside(self.quotients, np.abs(self.quotients) * slack + self._least, self._cells)
+
+    def count_clipped(self) -> int:
+        """The wrong codes that are the largest of their run, and the nearest to a clipped weight."""
+        rows = any_in_row(self.wrong)
+        sizes, quotients = np.abs(self.got[rows]), self.quotients[rows]
+        middle, reach = quotients * (1 + LOWEST_CLIP) / 2, np.abs(quotients) * (1 - LOWEST_CLIP) / 2
+        fits = ~are_outside(middle, reach, (self._cells[0][rows], self._cells[1][rows]))
+        return int(np.count_nonzero(self.wrong[rows] & fits & (sizes == sizes.max(axis=1, keepdims=True))))
 
     @cached_property
     def unsuited(self) -> Array:

@@ -9,7 +9,7 @@ from floatproof.arrays.bits import Array
 from floatproof.auditing.cells import cells
 from floatproof.auditing.finding import Finding, fault
 from floatproof.auditing.measures import finite
-from floatproof.auditing.pair import SHORTEST, Band, Pair, energy, row_energies
+from floatproof.auditing.pair import SHORTEST, Band, Pair, energy, is_useless, row_energies
 from floatproof.sources.checkpoints.original import Factors
 
 Line = Literal["row", "column"]
@@ -39,7 +39,8 @@ def fitted_factors(pair: Pair, line: Line) -> Factors:
     low, high = [], []
     # A column is only whole in a whole matrix. Only GPT-2's small ones have their outputs there.
     for band in pair.bands() if line == "row" else (pair.band(matrix, 0, rows) for matrix in pair.matrices):
-        lows, highs = ratio_bounds(band, pair.source.tolerance(*band.span))
+        underflow = finite(pair.source.underflow / np.abs(band.original.values))
+        lows, highs = ratio_bounds(band, pair.source.tolerance(*band.span) + underflow)
         # A column of zeros may be lost, and then says nothing of a factor.
         highs[:, ~band.stored.elements.any(axis=0)] = np.inf
         lows, highs = (lows, highs) if line == "row" else (lows.T, highs.T)
@@ -79,6 +80,15 @@ def joined(bands: Iterable[Band]) -> tuple[Array, Array]:
 def left_over(got: Array, inputs: Array, line: Line | None) -> float:
     """The energy of the error that remains under the best factors."""
     return energy(got - inputs * least_squares(got, inputs, line))
+
+
+def loses_weights_to_its_factors(pair: Pair) -> bool:
+    """A column that is multiplied by 100 takes its block's whole range, and the others become zero."""
+    if not pair.source.is_rescaled:
+        return False
+    undone = [(band, pair.source.factors(*band.span)) for band in pair.sample]
+    noise = sum(energy(finite(band.errors / factors)) for band, factors in undone)
+    return bool(is_useless(noise, sum(energy(band.original.values / factors) for band, factors in undone)))
 
 
 def rescaled(pair: Pair, line: Line, beyond_one_factor: bool = True) -> Finding | None:

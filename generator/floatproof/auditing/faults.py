@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from floatproof.arrays.magnitudes import values_of
-from floatproof.auditing.comparison import Comparison
+from floatproof.auditing.comparison import LOWEST_CLIP, Comparison
 from floatproof.auditing.finding import Blamed, Finding, all_of, fault
-from floatproof.auditing.pair import is_useless
+from floatproof.auditing.pair import SHORTEST, is_useless
 from floatproof.auditing.repairs import Repair, of_gain, power_of_two_fault, repairs
 from floatproof.auditing.tally import Tally
 from floatproof.judging.judge import judge
@@ -188,9 +188,20 @@ def wrong_rounding(compared: Comparison) -> Finding | None:
     return fault("wrong_rounding", detail, compared.wrong)
 
 
-def scales_out_of_range(compared: Comparison, tally: Tally) -> Finding:
+def may_be_clipped_on_purpose(compared: Comparison) -> bool:
+    """Whether a search for each block's clipping limit explains all that is not plain rounding."""
+    codes, scales = compared.clipped_codes, compared.searched_scales
+    is_all = codes == compared.wrong.count and scales == compared.runs_out_of_range
+    # A few such codes may be strays, and no search takes the lowest limit for most blocks.
+    is_a_search = (codes >= SHORTEST if codes else scales > 0) and compared.usual_ratio > LOWEST_CLIP * (
+        1 + compared.slack
+    )
+    return is_all and is_a_search
+
+
+def scales_out_of_range(compared: Comparison) -> Finding:
     blamed = compared.out_of_range
     subject = f"the scales of {counted(blamed.count, 'value')} are"
-    if tally.clipped and compared.usual_ratio <= 1:
+    if 2 * compared.small_scales >= compared.runs_out_of_range:
         return fault("scale_clips", f"{subject} too small: {compared.error_words}", blamed)
     return fault("scale_wastes_range", f"{subject} too large, or zero: {compared.error_words}", blamed)

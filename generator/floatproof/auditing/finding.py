@@ -52,7 +52,7 @@ class Finding:
     matrices: tuple[int, ...] = (0,)
     """The matrices of a stack that it is about."""
     is_calibrated: bool = False
-    """Whether most rows have codes that are not the nearest."""
+    """Whether most rows have codes that are not the nearest, or its blocks are clipped as by a search."""
     may_be_strays: bool = False
     """Whether it has a few codes that are not the nearest, which fail unless the checkpoint is calibrated."""
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.auditing.finding import Finding, fault
+from floatproof.auditing.finding import Blamed, Finding, fault
 from floatproof.auditing.measures import finite
-from floatproof.auditing.pair import BAND, SHORTEST, Band, Pair, energy, is_useless, row_energies
+from floatproof.auditing.pair import BAND, SHORTEST, Band, Pair, energy, row_energies
 from floatproof.auditing.subject import Audited
 from floatproof.reports.causes import joined
 from floatproof.sources.checkpoints.original import Original
@@ -78,7 +78,8 @@ def _renamed(finding: Finding, mixups: list[Finding]) -> Finding:
     causes = [one.cause or "" for one in mixups] + sorted(
         others if len(mixups) >= len(finding.matrices) else finding.causes
     )
-    return replace(finding, cause=joined(causes), detail="; also, ".join(details))
+    blamed = Blamed(finding.blamed.count) if is_all else finding.blamed
+    return replace(finding, cause=joined(causes), detail="; also, ".join(details), blamed=blamed)
 
 
 def _failing(matrices: Sequence[Matrix], causes: set[str]) -> list[Matrix]:
@@ -108,10 +109,7 @@ def _other_weights(matrices: Sequence[Matrix]) -> Iterator[tuple[Matrix, Finding
             candidates["it is the transpose of its original"] = matrix.middle(BAND, turned)
         for (detail, band), cause in zip(candidates.items(), ("other_weights", "transposed"), strict=False):
             noise = energy(finite(band.errors))
-            if not (
-                is_useless(noise, energy(band.original.values))
-                or is_useless(noise, energy(finite(own.errors)))
-            ):
+            if 4 * noise < min(energy(band.original.values), energy(finite(own.errors))):
                 yield matrix, fault(cause, detail)
                 break
 
@@ -154,8 +152,8 @@ def _other_scales(matrices: Sequence[Matrix]) -> Iterator[tuple[Matrix, Finding]
     passing = [
         one
         for one in matrices
-        if (one.audited.is_scaled and not one.audited.finding.fails)
-        or (one.audited.is_scaled and one.number not in one.audited.finding.matrices)
+        if one.audited.is_scaled
+        and not (one.audited.finding.fails and one.number in one.audited.finding.matrices)
     ]
     owners = {one.middle(BAND // 16).stored.scales.tobytes(): one for one in passing}
     for matrix, band in zip(failing, bands, strict=True):

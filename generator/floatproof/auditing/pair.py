@@ -153,11 +153,18 @@ class Pair:
 
     @cached_property
     def is_far_from_nearest(self) -> bool:
-        """Whether a glance finds a code that is further from its weight than any built-in recipe puts one."""
-        band = self.middle(_GLANCE, self.matrices[0])
+        """Whether a glance finds a code that no built-in recipe gives."""
+        return self.has_a_far_code(self.middle(_GLANCE, self.matrices[0]))
+
+    def has_a_far_code(self, band: Band) -> bool:
+        """Whether some code is further from its weight than any built-in recipe puts one."""
         stored, inputs = band.stored, band.original.values
         factors, sizes = stored.spread(stored.factors), np.abs(inputs)
-        errors = sizes * (_ANY_RECIPE + self.source.tolerance(*band.span)) + _FLOAT16_SUBNORMAL
+        errors = (
+            sizes * (_ANY_RECIPE + self.source.tolerance(*band.span))
+            + _FLOAT16_SUBNORMAL
+            + self.source.underflow
+        )
         is_outside = are_outside(inputs / factors, errors / factors, cells(stored.codes, stored.element))
         return bool((is_outside & (sizes > _FLOAT16_SUBNORMAL)).any())
 

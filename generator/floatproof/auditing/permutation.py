@@ -30,6 +30,6 @@ def permuted_rows(pair: Pair, tally: Tally) -> Finding | None:
     if 2 * is_traced.sum() <= len(lost):
         return None
     first = int(is_traced.argmax())
-    example = f"row {pair.place(lost[first], 0, 0)[:-1]} is its row {twins[first]}"
+    example = f"row {pair.place(lost[first], 0, 0)[:-1]} holds the original's row {twins[first]}"
     detail = f"{tally.lost_row_count:,} rows are other rows of the original: {example}"
     return fault("permuted_rows", detail, tally.lost_row_count * columns)

@@ -91,7 +91,9 @@ def _wrong(pair: Pair, slabs: Iterable[Band], through: Format, zeros: ZeroLines 
             stored, expected = band.stored, _expected(band, through)
             differs = stored.codes != expected
             if pair.source.rounding:
-                errors = np.abs(band.original.values) * pair.source.tolerance(*band.span)
+                errors = (
+                    np.abs(band.original.values) * pair.source.tolerance(*band.span) + pair.source.underflow
+                )
                 differs &= are_outside(band.original.values, errors, cells(stored.codes, stored.element))
             if zeros:
                 differs &= np.isfinite(stored.values) | ~np.isfinite(band.original.values)
@@ -116,7 +118,7 @@ def _changed(pair: Pair, through: Format, tally: Tally) -> Finding | None:
     wrong, found = _wrong(pair, pair.slabs(), through, zeros), None
     if wrong.count:
         original = "rescaled original" if pair.source.is_rescaled else "original"
-        detail = f"{counted(wrong.count, 'value')} of {tally.size:,} differ from the {original}"
+        detail = f"it differs from the {original} in {wrong.count:,} of {counted(tally.size, 'value')}"
         found = (
             permuted_rows(pair, tally)
             or _offset(pair, wrong)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields, replace
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.arrays.packing import layouts_for
@@ -54,7 +56,7 @@ class _Misread(Weight):
         if self.gain == 1:
             return rows
         if self.format.tensor_scale:
-            multiplier = rows.multiplier * self.gain
+            multiplier = np.float64(rows.multiplier) * self.gain
             return replace(
                 rows, multiplier=multiplier, tensor_scale=multiplier ** (-1 if self.scales_divide else 1)
             )
@@ -123,7 +125,8 @@ def of_gain(weight: Weight, factor: float) -> Repair:
 def power_of_two_fault(exponent: int, subject: str) -> tuple[str, str]:
     if 2.0**exponent >= _WRAPPED:
         return "scale_wraps", f"{subject} at the top of the range, as when an exponent wraps round"
-    return "scale_off_by_power_of_two", f"{subject} 2^{exponent} times what the codes were made for"
+    factor = {1: "twice", -1: "half"}.get(exponent, f"2^{exponent} times")
+    return "scale_off_by_power_of_two", f"{subject} {factor} what the codes were made for"
 
 
 def _of_scale_order(weight: Weight) -> Iterator[Repair]:

@@ -23,12 +23,13 @@ from floatproof.auditing.factors import (
     ratio_bounds,
 )
 from floatproof.auditing.faults import TWICE
-from floatproof.auditing.finding import Finding
+from floatproof.auditing.finding import Finding, fault
 from floatproof.auditing.pair import Pair, energy, is_useless
 from floatproof.auditing.subject import Audited, audit_subject, start_kernels_for
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import LayersEntry
 from floatproof.sources.checkpoints.original import Factors, Original
+from floatproof.sources.checkpoints.pairing import Pairing
 from floatproof.sources.checkpoints.partners import Link, links
 from floatproof.sources.checkpoints.weight import module_of
 
@@ -38,6 +39,7 @@ _SOME = 1 / 32
 """Of the error. Factors that explain less change no verdict on a calibrated weight."""
 _LOOSE = 1 / 16
 """A factor that its own tensor leaves this uncertain is also estimated from the other side."""
+_AS_UNDER_WRONG_FACTORS = {"stray_codes", "stray_scales", "scale_off_by_factor", "rescaled", "changed"}
 
 
 class Model(NamedTuple):
@@ -47,6 +49,13 @@ class Model(NamedTuple):
     norm_offset: int
     """1 if a norm multiplies by one more than it stores, as Gemma's do."""
     kv_heads: int
+
+    @classmethod
+    def of(cls, pairing: Pairing, layers: LayersEntry) -> "Model":
+        rescaling = tuple(entry for entry in layers.rescaling if not entry.when or pairing.holds(entry.when))
+        adds_one = bool(pairing.model_types.intersection(layers.norms_add_one))
+        kv_heads = next((heads for heads in pairing.said("num_key_value_heads") if isinstance(heads, int)), 1)
+        return cls(layers.model_copy(update={"rescaling": rescaling}), int(adds_one), max(kv_heads, 1))
 
 
 def is_unsettled(layer: Sequence[Audited]) -> bool:
@@ -66,18 +75,35 @@ class _Layer:
         self._model, self._audited = model, {one.subject.name: one for one in audited}
         self._doubts: dict[str, str] = {}
         """For the tensors that cannot pass whatever their codes, why not."""
+        self._sources: dict[str, str] = {}
+        """For the tensors that are judged under factors, the partner that gave those."""
         self._dtypes = [one.weight.format for one in audited if isinstance(one.weight.format, Format)]
 
     def judged(self) -> list[Audited]:
         for link in links({name: one.subject for name, one in self._audited.items()}, self._model.layers):
             partner = self._audited[link.partner]
-            if len(partner.weight.shape) == 1:
+            self._sources = (
+                dict.fromkeys([*link.readers, *_biases(link.partner)], link.partner) | self._sources
+            )
+            if partner.subject.declared and (flaw := self._misshapen(partner, link)):
+                self._audited[link.partner] = replace(partner, finding=flaw)
+            elif len(partner.weight.shape) == 1:
                 self._undo_norm(partner, link)
             elif partner.pair:
                 self._undo_rows(partner, link)
             elif self._unread([link.partner]):
                 self._leave_unread([*link.readers, *_biases(link.partner)], link.partner)
         return list(map(self._final, self._audited.values()))
+
+    def _misshapen(self, factors: Audited, link: Link) -> Finding | None:
+        """The failure of a tensor of input factors that does not have one for each input of its weight."""
+        readers = (self._audited[name] for name in link.readers)
+        for count in (_inputs(one)[1] for one in readers if one.pair):
+            if factors.weight.shape != (count,) or not isinstance(factors.weight.format, Format):
+                return fault(
+                    "misshapen_scale", f"it is {factors.weight.codes}, where {count:,} floats are due"
+                )
+        return None
 
     def _undo_norm(self, norm: Audited, link: Link) -> None:
         is_changed = norm.pair and norm.finding.fails
@@ -178,7 +204,11 @@ class _Layer:
         stated = Factors(*np.where(stated.errors > _LOOSE, estimates, stated))
         by_codes, by_bias = (self._against(partner, **{along: one.inverted()}) for one in (estimates, stated))
         is_as_near = _noise(by_bias) <= TWICE * _noise(by_codes)
-        return stated if is_valid and is_as_near and by_codes.is_far_from_nearest else fitted
+        return (
+            stated
+            if is_valid and is_as_near and any(map(by_codes.has_a_far_code, by_codes.sample))
+            else fitted
+        )
 
     def _rows_read(self, partner: Audited, reader: Audited) -> Array | None:
         """The partner's output for each input of the reader. In a joined weight, v and up come last."""
@@ -224,7 +254,13 @@ class _Layer:
         sides = (original.row_factors is not None) + (original.column_factors is not None)
         # The last rounding of an unquantized tensor is the one to its own cell.
         roundings = was_loaded + sides + (_QUOTIENT_ROUNDINGS if one.is_scaled else 0)
-        return one.pair.against(replace(original, rounding=(1 + unit) ** roundings - 1))
+        # A value that one step leaves subnormal keeps its error through the next step's factor.
+        largest = max(
+            1, *(float(one.values.max()) for one in (original.row_factors, original.column_factors) if one)
+        )
+        coarsest = max((float(format.min_positive) for format in self._dtypes if format.bits > 8), default=0)
+        underflow = coarsest / 2 * (sides + was_loaded) * largest ** (sides + was_loaded - 1)
+        return one.pair.against(replace(original, rounding=(1 + unit) ** roundings - 1, underflow=underflow))
 
     def _put_off(self, one: Audited, partners: tuple[str, ...], **factors: Factors) -> None:
         subject = replace(one.subject, originals=(self._against(one, **factors).source,), fused=())
@@ -261,6 +297,15 @@ class _Layer:
     def _final(self, one: Audited) -> Audited:
         if one.is_put_off:
             one = replace(audit_subject(one.subject), partners=one.partners)
+            source = self._sources.get(one.subject.name)
+            if (
+                source
+                and one.finding.causes & _AS_UNDER_WRONG_FACTORS
+                and one.pair
+                and one.pair.source.is_rescaled
+            ):
+                detail = f"{one.finding.detail}. Its factors come from {source}, so the fault may lie there"
+                one = replace(one, finding=replace(one.finding, detail=detail))
         words = self._doubts.get(one.subject.name)
         if not words or one.finding.fails:
             return one

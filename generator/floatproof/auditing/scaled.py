@@ -19,7 +19,7 @@ from floatproof.auditing.attempts import (
     references_for,
 )
 from floatproof.auditing.comparison import Comparison
-from floatproof.auditing.factors import rescaled, rescaled_slightly
+from floatproof.auditing.factors import loses_weights_to_its_factors, rescaled, rescaled_slightly
 from floatproof.auditing.finding import Blamed, Finding, all_of, fault
 from floatproof.auditing.measures import finite
 from floatproof.auditing.pair import Band, Pair, energy
@@ -168,7 +168,9 @@ def _noting_scales(slabs: Iterable[Band], attempt: Attempt, rows: list[int]) -> 
 def _verdict(compared: Comparison, tally: Tally, repairs: int) -> Finding:
     """Faults that are independent of one another are all named."""
     pair, invalid = compared.pair, invalid_values(tally, True)
-    if compared.wrong.count or compared.unsuited.count or invalid:
+    is_clipped = faults.may_be_clipped_on_purpose(compared)
+    has_wrong_codes = compared.wrong.count and not is_clipped
+    if has_wrong_codes or (compared.unsuited.count and not compared.other_codes) or invalid:
         by_columns = compared.other_codes and compared.wrong.count and rescaled(pair, "column")
         if not by_columns and repairs < _MOST_REPAIRS and (repair := faults.misreading(compared, tally)):
             second = verdict_on_scaled(pair.reading(repair.weight), repairs + 1)[0]
@@ -182,9 +184,14 @@ def _verdict(compared: Comparison, tally: Tally, repairs: int) -> Finding:
     # GPTQ writes zeros in the columns whose inputs were always zero.
     if columns and found.verdict == "unproved":
         found, columns = replace(found, detail=f"{found.detail}; {columns.detail}"), None
+    is_throughout = (
+        is_clipped
+        or 2 * compared.wrong_rows > compared.rows
+        or compared.clipped_codes == compared.wrong.count > 1
+    )
     return replace(
         all_of(invalid, compared.zeros.rows(), columns, found) or found,
-        is_calibrated=found.verdict == "unproved" and 2 * compared.wrong_rows > compared.rows,
+        is_calibrated=found.verdict == "unproved" and is_throughout,
         may_be_strays=found.may_be_strays,
     )
 
@@ -192,6 +199,9 @@ def _verdict(compared: Comparison, tally: Tally, repairs: int) -> Finding:
 def _of_the_values(compared: Comparison, tally: Tally) -> Finding:
     """The verdict on the values that are finite, and lie in no row or column of zeros."""
     pair = compared.pair
+    if faults.may_be_clipped_on_purpose(compared):
+        detail = f"its largest values are clipped, as AWQ may do on purpose: {compared.error_words}"
+        return faults.harm_in(tally, compared) or Finding("unproved", detail=detail)
     if not compared.wrong.count:
         return (
             faults.unsuited_scales(compared)
@@ -219,14 +229,21 @@ def _of_nearest_codes(compared: Comparison, tally: Tally) -> Finding:
     """Every code is the nearest under its stored scale, so the scales decide."""
     is_close = compared.noise <= faults.TWICE * compared.plain_noise
     if compared.out_of_range.count and not (is_close and 2 * compared.other_scales > compared.runs):
-        return faults.scales_out_of_range(compared, tally)
+        return faults.scales_out_of_range(compared)
     if compared.out_of_range.count or not is_close:
         detail = f"its codes are the nearest, but its scales follow no known rule: {compared.error_words}"
         return Finding("unproved", detail=detail)
     if harm := faults.harm_in(tally, compared):
         return harm
+    if loses_weights_to_its_factors(compared.pair):
+        return Finding(
+            "unproved",
+            detail="its codes are the nearest, but its uneven factors lose most of the original",
+        )
     weights = "its rescaled weight" if compared.pair.source.is_rescaled else "its weight"
-    within = f", give or take a slack of up to {100 * compared.slack:.2g}%" if compared.slack else ""
+    usual, most = (f"{100 * slack:.2g}%" for slack in (compared.usual_slack, compared.slack))
+    worst = f", or by {most} where its factor is least certain" * (most != usual)
+    within = f" (the writer's own rounding may move a weight by {usual}{worst})" if compared.slack else ""
     detail = (
         f"each code is the nearest to {weights} under the stored scale{within}, and {compared.error_words}"
     )

@@ -102,7 +102,7 @@ class Tally:
 
         def texts(row: int, column: int) -> tuple[str, str]:
             got = code_text(stored.codes[row, column], stored.element.bits, stored.elements[row, column])
-            return got, f"{band.inputs.values[row, column]:.7g} in the original" if band.inputs else ""
+            return got, f"about {band.inputs.values[row, column]:.7g}" if band.inputs else ""
 
         lanes = ~np.isfinite(stored.elements)
         if band.inputs:

@@ -45,9 +45,14 @@ class ZeroLines:
             return None
         if self._pair.weight.is_transposed:
             line = "column" if line == "row" else "row"
-        listed = ", ".join(map(str, numbers[:5])) + (" and so on" if len(numbers) > 5 else "")
-        detail = f"it has {counted(len(numbers), line)} of zeros where the original has none: {line} {listed}"
-        return fault(f"zero_{line}s", detail, len(numbers) * length)
+        return lines_of_zeros(line, numbers, length)
+
+
+def lines_of_zeros(line: str, numbers: list[int], length: int) -> Finding:
+    """The failure of a weight with such rows or columns, each of `length` values."""
+    listed = ", ".join(map(str, numbers[:5])) + (" and so on" if len(numbers) > 5 else "")
+    detail = f"it has {counted(len(numbers), line)} of zeros where the original has none: {line} {listed}"
+    return fault(f"zero_{line}s", detail, len(numbers) * length)
 
 
 def _nonzero(band: Band) -> Array:

@@ -228,6 +228,7 @@ class ConventionEntry(Strict):
 class RescalingEntry(Strict):
     weights: Texts
     partners: Texts = ()
+    when: Condition = ()
 
 
 class GgufChangeEntry(Strict):

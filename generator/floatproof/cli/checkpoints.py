@@ -115,11 +115,12 @@ def _print_audit(report: "AuditReport") -> None:
     for number, (cause, (first, *others)) in enumerate(wording.faults(report).items()):
         names = ", ".join(tensor.name for tensor in (first, *others[:1]))
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
-        say(("\n" if number <= _CAUSES_IN_FULL else "") + f"{cause}: {names}{more}", "bold red")
-        if number < _CAUSES_IN_FULL:
-            say(f"  {'in the first, ' if others else ''}{first.detail}")
-            for value in first.examples[: _EXAMPLES if number else 2 * _EXAMPLES]:
-                say(f"    {wording.example_line(value)}")
+        say(f"\n{cause}: {names}{more}", "bold red")
+        say(f"  {f'{first.name}: ' if others else ''}{first.detail}")
+        for value in (
+            first.examples[: _EXAMPLES if number else 2 * _EXAMPLES] if number < _CAUSES_IN_FULL else ()
+        ):
+            say(f"    {wording.example_line(value)}")
     if remarks := wording.remarks(report):
         more = (
             f"\nand {len(remarks) - _REMARKS:,} more remarks, which --html shows"
@@ -138,7 +139,7 @@ def _print_audit(report: "AuditReport") -> None:
         say("\n".join(f"{term}: {words}" for term, words in wording.TERMS.items()), "dim")
     for note in report.notes:
         say(f"\n{note}")
-    if report.judged_nothing and not report.ok:
+    if report.judged_nothing and not (report.ok or report.original):
         complain(wording.NOTHING_JUDGED)
     say(f"\n{wording.conclusion(report)}", "bold")
 

@@ -94,6 +94,7 @@ class AuditReport(_OfACheckpoint):
     original: Text | None = None
     activations: Text | None = None
     allowed: list[Text] = Field(default=[], description="What --allow accepts.")
+    unselected: int = Field(default=0, description="The tensors that --only left out.")
     unchecked_input_scales: int = Field(default=0, description="Those that no activations were given for.")
     convention: Text | None = None
     tensors: list[TensorResult]

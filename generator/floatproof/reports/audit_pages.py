@@ -110,7 +110,7 @@ def _by_layer(report: AuditReport) -> Scatter:
             words = audit_wording.error_text(tensor) + " dB" * (not tensor.nonfinite)
             dot = Dot(layer, error, f"{tensor.name}: {words}", tensor.verdict)
             # Thousands of experts would only cover one another.
-            dots[layer, words, tensor.verdict] = dot
+            dots[layer, words, tensor.verdict, tensor.name * (error < _LOWEST_DB)] = dot
     return Scatter.of(sorted(dots.values(), key=lambda dot: dot.kind == "fail"))
 
 

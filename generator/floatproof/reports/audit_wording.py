@@ -63,9 +63,11 @@ def conclusion(report: AuditReport) -> str:
     """The last line: the verdict, the share of the weights that is proved, and what the rest is."""
     status, kinds = report.exit_status, grouped(report.tensors, lambda tensor: tensor.verdict)
     groups = [kinds[verdict] for verdict in ("pass", "unproved", "fail", "unsupported") if verdict in kinds]
-    totals = ", ".join(f"{len(group):,} {verdict_of(report, group[0])}" for group in groups) or "no tensors"
+    totals = ", ".join(_total(report, group) for group in groups) or "no tensors"
     heading = ("PASS" if report.original else "WELL-FORMED", "FAIL", "NO VERDICT")[status]
     sentences = [f"{heading}: {totals}"]
+    if report.unselected:
+        sentences.append(f"--only left out {counted(report.unselected, 'tensor')}")
     if report.original and groups:
         sentences += _shares(report, groups)
     refused = [tensor for tensor in report.tensors if not report.accepts(tensor)]
@@ -73,6 +75,8 @@ def conclusion(report: AuditReport) -> str:
         sentences.append(f"{_allow(used)} was given")
     if status == 2 and refused:
         sentences.append(f"{_allow(sorted({tensor.verdict for tensor in refused}))} accepts the rest")
+        if not report.activations and any(one.quantized and one.verdict == "unproved" for one in refused):
+            sentences[-1] += ", and --activations may prove it"
     if report.unchecked_input_scales and report.original:
         needs = "has no inputs for them" if report.activations else "checks them"
         sentences.append(
@@ -82,6 +86,11 @@ def conclusion(report: AuditReport) -> str:
         listed = ", ".join(f"{count:,} {kind}" for kind, count in warned.most_common())
         sentences.append(f"{counted(warned.total(), 'warning')}: {listed}")
     return ". ".join(sentences) + "."
+
+
+def _total(report: AuditReport, group: list[TensorResult]) -> str:
+    is_allowed = group[0].verdict == "fail" and all(map(report.accepts, group))
+    return f"{len(group):,} {verdict_of(report, group[0])}" + " (allowed)" * is_allowed
 
 
 def _allow(names: list[str]) -> str:
@@ -107,7 +116,9 @@ def _shares(report: AuditReport, groups: list[list[TensorResult]]) -> list[str]:
     )
     rest = " and ".join(f"{share(group)} {_IS[group[0].verdict]}" for group in groups if not group[0])
     return [
-        f"{share(passed)} of the weights are proved" + f" ({how})" * bool(how) + f", and {rest}" * bool(rest)
+        f"{share(passed)} of the {'selected ' * bool(report.unselected)}weights are proved"
+        + f" ({how})" * bool(how)
+        + f", and {rest}" * bool(rest)
     ]
 
 
@@ -137,7 +148,7 @@ def _recipe(tensor: TensorResult) -> str:
 
 def overview(report: AuditReport) -> Table:
     def key(tensor: TensorResult) -> tuple[str, str, str]:
-        return tensor.format or "", _recipe(tensor), verdict_of(report, tensor)
+        return tensor.format or "(none)", _recipe(tensor), verdict_of(report, tensor)
 
     rows = []
     for cells, tensors in sorted(grouped(report.tensors, key).items(), key=lambda item: _urgency(item[1][0])):
@@ -215,8 +226,8 @@ def remarks(report: AuditReport) -> list[str]:
     """A line for each reason to be unproved or unsupported, each warning, and each kind of bound."""
 
     def line(label: str, tensors: list[TensorResult], words: str) -> str:
-        others = f" and {len(tensors) - 1:,} more. In the first," if len(tensors) > 1 else ":"
-        return f"{label}: {tensors[0].name}{others} {words}"
+        others = f" ({len(tensors):,} tensors), for example" if len(tensors) > 1 else ":"
+        return f"{label}{others} {tensors[0].name}: {words}"
 
     lines = []
     for verdict in ("unproved", "unsupported"):
@@ -248,7 +259,7 @@ def findings(tensor: TensorResult) -> str:
 
 
 def survey_title(report: SurveyReport) -> str:
-    sampled = f", of which {report.measured:,} were quantized" if report.measured < report.weights else ""
+    sampled = f", measured on a sample of {report.measured:,}" if report.measured < report.weights else ""
     return f"{report.checkpoint}: {counted(report.tensors, 'tensor')}, {report.weights:,} weights{sampled}"
 
 

@@ -281,6 +281,15 @@ layers:
   # AWQ and SmoothQuant multiply the columns of these weights by factors, and divide a partner by the same.
   # The first entry that fits a weight counts. Its partner is the nearest one that the model has.
   rescaling:
+    # These models have their norms after each block, where the residual reads them too.
+    - weights: [q_proj, k_proj, v_proj, gate_proj, up_proj, fc1]
+      when: [{model_type: "olmo[23]"}, {model_type: exaone4}, {model_type: bart}, {model_type: marian},
+             {do_layer_norm_before: "false"}]
+    # Without a gate, a factor passes through ReLU and through no other activation.
+    - {weights: down_proj, when: [{hidden_act: relu2}, {hidden_act: xielu}]}
+    - weights: [fc2, DenseReluDense.wo]
+      partners: [wi_1, wi, fc1]
+      when: [{activation_function: relu}, {hidden_act: relu}, {dense_act_fn: relu}]
     - {weights: [encoder_attn.k_proj, encoder_attn.v_proj, EncDecAttention.k, EncDecAttention.v]}
     - {weights: encoder_attn.q_proj, partners: encoder_attn_layer_norm}
     - {weights: q_b_proj, partners: q_a_layernorm}
@@ -293,9 +302,9 @@ layers:
       partners: [pre_feedforward_layernorm, post_attention_layernorm, ffn_norm, final_layer_norm, ln_mlp, ln_2,
                  norm2, layer_norm2, layer_norm, input_layernorm]
     - {weights: [o_proj, out_proj, o, attention.wo, attn.c_proj], partners: [v_proj, qkv_proj, W_pack, v, wv, c_attn]}
-    - {weights: [down_proj, w2, wo, fc2], partners: [up_proj, gate_up_proj, w3, wi_1, wi, fc1]}
-    - {weights: lm_head, partners: model.norm}
-    - {weights: [attention.dense, self_attention.dense, dense_4h_to_h, mlp.c_proj]}
+    - {weights: [down_proj, w2, wo], partners: [up_proj, gate_up_proj, w3, wi_1]}
+    - {weights: lm_head, partners: model.norm, when: {tie_word_embeddings: "false"}}
+    - {weights: [attention.dense, self_attention.dense, dense_4h_to_h, mlp.c_proj, fc2]}
   input_factors: pre_quant_scale
   norms_add_one: [gemma, gemma2, gemma3, gemma3_text, nemotron, qwen3_next, qwen3_5, qwen3_5_text, qwen3_5_moe,
                   qwen3_5_moe_text]

@@ -88,6 +88,8 @@ class Original:
     column_factors: Factors | None = None
     rounding: float = 0
     """The relative error that a writer may have made as it applied the function or the factors."""
+    underflow: float = 0
+    """The absolute error that the same steps may have made, where a value was subnormal."""
     undeclared: str = ""
     """The name of a converter's change that it has, although nothing declares that change for this model."""
 
@@ -127,11 +129,13 @@ class Original:
             return np.asarray(codes)
         values = values_of(codes, self.first.format)
         values = self.function(values) if self.function else values
-        if self.column_factors:
-            values *= self.column_factors.of(matrix).values
-        if self.row_factors:
-            values *= self.row_factors.of(matrix).values[start:stop, None]
-        return raw_bits(values.astype(np.float32))
+        return raw_bits((values * self.factors(matrix, start, stop)).astype(np.float32))
+
+    def factors(self, matrix: int, start: int, stop: int) -> Array:
+        """What each value of some rows is multiplied by."""
+        columns = self.column_factors.of(matrix).values if self.column_factors else 1
+        rows = self.row_factors.of(matrix).values[start:stop, None] if self.row_factors else np.ones((1, 1))
+        return np.asarray(rows * columns)
 
     def tolerance(self, matrix: int, start: int, stop: int) -> Array:
         """How far the writer's values may be from those that `read` gives, relative to each."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from floatproof.catalog.errors import InputError
-from floatproof.catalog.schema import LayersEntry
+from floatproof.catalog.schema import Condition, LayersEntry
 from floatproof.sources.checkpoints.claims import bare, fits_any
 from floatproof.sources.checkpoints.config import word
 from floatproof.sources.checkpoints.conversion import NOT_CHECKED, Conversion
@@ -13,7 +13,7 @@ from floatproof.sources.checkpoints.experts import Expert, Experts, with_a_matri
 from floatproof.sources.checkpoints.original import Original
 from floatproof.sources.checkpoints.recognition import Recognition
 from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import MAX_ROW, Flaw, Weight, role_of
+from floatproof.sources.checkpoints.weight import MAX_ROW, Flaw, Weight, layer_prefix, role_of
 
 _OUTPUTS = ("lm_head", "proj_out", "output")
 
@@ -61,6 +61,10 @@ class Pairing:
         if theirs.checkpoint.is_gguf and not ours.checkpoint.is_gguf:
             raise InputError("a GGUF file can be the original only of another GGUF file")
         self._by_bare_name = {bare(name): weight for name, weight in theirs.weights.items()}
+        namesakes = ((name, self._namesake(name)) for name in ours.weights)
+        uses = Counter((_stem(same.name), _stem(name)) for name, same in namesakes if same)
+        self._stems = dict(stems for stems, _ in reversed(uses.most_common()))
+        """How the checkpoint spells each prefix of the original's layers. A loader takes one spelling."""
         self.conversion = None
         if ours.checkpoint.is_gguf and not theirs.checkpoint.is_gguf:
             self.conversion = Conversion(ours.checkpoint.config, ours.weights, theirs.weights, layers)
@@ -83,6 +87,9 @@ class Pairing:
         """What either config has at a place."""
         return self._ours.checkpoint.config.at(place) + self._theirs.checkpoint.config.at(place)
 
+    def holds(self, condition: Condition) -> bool:
+        return any(side.checkpoint.config.holds(condition) for side in (self._ours, self._theirs))
+
     def subjects(self) -> list[Subject]:
         paired = [self._subject(weight) for weight in self._ours.weights.values()]
         originals = {one.name: one.originals[0] for one in paired if one.originals}
@@ -99,6 +106,13 @@ class Pairing:
 
         return [*map(with_its_group, paired), *self._missing()]
 
+    def may_be_swapped(self) -> bool:
+        """Whether only the original is quantized."""
+        ours, theirs = (
+            any(one.is_quantized for one in side.weights.values()) for side in (self._ours, self._theirs)
+        )
+        return theirs and not ours
+
     def is_one_checkpoint(self) -> bool:
         """Whether the original is the checkpoint itself, or a copy of it whose weights are quantized."""
         ours, theirs = self._ours.checkpoint.tensors, self._theirs.checkpoint.tensors
@@ -111,9 +125,14 @@ class Pairing:
             one and one.has_the_bytes_of(theirs[one.name]) for one in [*quantized, *ours.values()]
         )
 
+    def _namesake(self, name: str) -> Weight | None:
+        return self._theirs.weights.get(name) or self._by_bare_name.get(bare(name))
+
     def _subject(self, weight: Weight) -> Subject:
         name = self.conversion.name_in_original(weight.name) if self.conversion else weight.name
-        same = self._theirs.weights.get(name) or self._by_bare_name.get(bare(name))
+        same = self._namesake(name)
+        if same and self._stems.get(_stem(same.name), _stem(name)) != _stem(name):
+            return Subject(name, weight, is_extra=True)
         name = same.name if same else name
         if Expert.named(name):
             weight = replace(weight, view=with_a_matrix_for_each_expert(replace(weight, name=name)).view)
@@ -154,7 +173,10 @@ class Pairing:
 
     def _without_a_counterpart(self, name: str, weight: Weight) -> Subject:
         layers, conversion = self._layers, self.conversion
-        if fits_any(name, layers.extra + layers.optional) or name.rpartition(".")[2] in layers.input_factors:
+        is_a_scale = fits_any(name, layers.extra) or name.rpartition(".")[2] in layers.input_factors
+        if is_a_scale and weight.codes and weight.codes.is_wide_float:
+            weight = replace(weight, other_scales=(weight.codes,))
+        if is_a_scale or fits_any(name, layers.optional):
             return Subject(
                 name, weight, declared="the convention declares that the original has no such tensor"
             )
@@ -215,7 +237,13 @@ class Pairing:
         ours, theirs = weight.codes, self._embedding.codes if self._embedding else None
         if not (self._may_be_tied(weight.name) and ours and theirs and self._embedding):
             return False
+        if role_of(weight.name) in _OUTPUTS and set(map(word, self.said("tie_word_embeddings"))) == {"false"}:
+            return False
         return self._embedding.name in self._used and ours.has_the_bytes_of(theirs)
+
+
+def _stem(name: str) -> str:
+    return layer_prefix(name).rstrip(".0123456789")
 
 
 def _is_unread(weight: Weight) -> bool:

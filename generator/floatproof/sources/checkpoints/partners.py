@@ -3,7 +3,6 @@
 A partner's rows, or a norm's values, are divided by the factors that multiply the columns of its readers.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -13,8 +12,6 @@ from floatproof.sources.checkpoints.claims import fits_any
 from floatproof.sources.checkpoints.pairing import Subject
 from floatproof.sources.checkpoints.weight import module_of, role_of
 
-_LAYER = re.compile(r"(?:.*?\.)??[0-9]+\.")
-
 
 class Link(NamedTuple):
     partner: str
@@ -22,12 +19,6 @@ class Link(NamedTuple):
     """The weights that are declared to read what the partner gives."""
     undeclared: list[str]
     """The weights of its layer that could read it too, and of which nothing is declared."""
-
-
-def layer_prefix(name: str) -> str:
-    """Up to the first number in a name, such as `model.layers.3.`. It is empty outside the layers."""
-    match = _LAYER.match(name)
-    return match[0] if match else ""
 
 
 def links(subjects: Mapping[str, Subject], layers: LayersEntry) -> list[Link]:

@@ -1,6 +1,7 @@
 """A weight: one tensor of a model, with all that is stored for it. It is read some rows at a time."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -204,6 +205,12 @@ def module_of(name: str) -> str:
 def role_of(name: str) -> str:
     """The last part of its layer's name, such as q_proj."""
     return module_of(name).rpartition(".")[2]
+
+
+def layer_prefix(name: str) -> str:
+    """Up to the first number in a name, such as `model.layers.3.`. It is empty outside the layers."""
+    match = re.match(r"(?:.*?\.)??[0-9]+\.", name)
+    return match[0] if match else ""
 
 
 def without_ones(shape: Sequence[int]) -> list[int]:
