@@ -88,6 +88,8 @@ def _of_calibration(finding: Finding, outputs: _Outputs, inputs: Array, ratio: f
 def _outputs(pair: Pair, attempt: Attempt, inputs: Array, inputs_are_rows: bool) -> _Outputs:
     """The factors of AWQ cancel in the model, so they are divided out of the weights and the errors."""
     energies, sums = [], np.zeros((3, 1, 1))
+    # Only ratios count, and float32 takes half the time.
+    narrow = (inputs / (np.abs(inputs).max() or 1)).astype(np.float32)
     ours, kept = np.zeros((2, pair.weight.sides.columns), int)
     for slab in pair.slabs():
         tiling, runs = Tiling(slab.stored.codes.shape, pair.format.extent), attempt.runs(slab)
@@ -98,9 +100,11 @@ def _outputs(pair: Pair, attempt: Attempt, inputs: Array, inputs_are_rows: bool)
         matrices = np.stack([weights, slab.stored.values - weights, finite(plain - weights)])
         matrices /= pair.source.factors(*slab.span)
         if inputs_are_rows:
-            sums = sums + inputs[:, slab.start : slab.span[2]] @ matrices
+            sums = sums + narrow[:, slab.start : slab.span[2]] @ matrices
             continue
-        energies.append([row_energies(matrix @ inputs.T) for matrix in matrices])
+        energies.append(
+            [row_energies((matrix @ narrow.T).astype(float)) for matrix in matrices.astype(np.float32)]
+        )
         ours, kept = (
             ours + np.count_nonzero(slab.stored.values, axis=0),
             kept + np.count_nonzero(plain, axis=0),
