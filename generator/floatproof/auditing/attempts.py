@@ -1,6 +1,6 @@
 """The ways in which a weight may have been made, each judged by the reference of a quantizer of tensors."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -153,7 +153,7 @@ class Attempt:
         return int(_SCALE_WEIGHT * other_scales.sum() + ((own.codes != runs.codes) & runs.present).sum())
 
 
-def attempts_at(pair: Pair) -> list[Attempt]:
+def attempts_at(pair: Pair) -> Iterator[Attempt]:
     """The likeliest first: the writer's own recipes, on the original as it is."""
     weight, format, original = pair.weight, pair.format, pair.original
     assert original is not None
@@ -166,12 +166,12 @@ def attempts_at(pair: Pair) -> list[Attempt]:
         converting = []
     stages = [(original.format, writers), (original.format, others)]
     stages += [(source, writers or others) for source in converting]
-    return [
+    return (
         Attempt(reference, largest)
         for source, chosen in stages
         for largest, recipe in product(sharings, chosen)
         for reference in references_for(task_for(source, format, weight.scales_divide), recipe)
-    ]
+    )
 
 
 def _sharings(pair: Pair, own: Largest) -> list[Largest]:

@@ -41,7 +41,7 @@ def by_output_error(finding: Finding, pair: Pair, inputs: Array, inputs_are_rows
     without_factors = plain_noise
     if pair.source.is_rescaled:
         bare = pair.against(replace(pair.source, row_factors=None, column_factors=None))
-        without_factors = _outputs(bare, attempts_at(bare)[0], inputs, inputs_are_rows).plain_noise.sum()
+        without_factors = _outputs(bare, next(attempts_at(bare)), inputs, inputs_are_rows).plain_noise.sum()
     if not (plain_noise and without_factors and math.isfinite(noise)):
         return _still(
             finding, "plain rounding has no error on these inputs, so there is nothing to compare with"

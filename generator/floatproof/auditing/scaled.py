@@ -36,15 +36,14 @@ _MOST_REPAIRS = 2
 
 def verdict_on_scaled(pair: Pair, repairs: int = 0) -> tuple[Finding, Tally]:
     """`repairs` is the number of faults that have been undone to read the pair."""
-    tally, attempts = Tally(pair), attempts_at(pair)
-    is_far = pair.is_far_from_nearest
+    tally, is_far, is_rescaled = Tally(pair), pair.is_far_from_nearest, pair.source.is_rescaled
     # A user's recipe may have any formula for its elements.
-    possible = (one for one in attempts if not is_far or one.recipe.name not in _built_in_recipes())
+    possible = (one for one in attempts_at(pair) if not is_far or one.recipe.name not in _built_in_recipes())
     slabs, telling = tally.counting(pair.slabs()), list[int]()
-    by_scales = nearest_by_scales(attempts, pair.sample[-1]) if is_far or pair.source.is_rescaled else None
+    by_scales = nearest_by_scales(attempts_at(pair), pair.sample[-1]) if is_far or is_rescaled else None
     if by_scales and not by_scales.other_scales(by_scales.runs(pair.sample[-1], long_runs=True)):
         slabs = _noting_scales(slabs, by_scales, telling)
-    proof = Proof(pair, slabs, () if pair.source.is_rescaled else possible)
+    proof = Proof(pair, slabs, () if is_rescaled else possible)
     if special := tally.nan_originals + tally.infinite_originals:
         return fault("nan_in_original", f"its original is NaN or Inf in {counted(special, 'value')}"), tally
     if proof.found:
@@ -64,8 +63,11 @@ def verdict_on_scaled(pair: Pair, repairs: int = 0) -> tuple[Finding, Tally]:
         and (found := _of_a_sample(pair, by_scales, tally, telling, repairs))
     ):
         return found, tally
-    is_rescaled = pair.source.is_rescaled
-    attempt = by_scales if by_scales and is_rescaled else nearest(attempts, [*pair.sample, *proof.telling])
+    attempt = (
+        by_scales
+        if by_scales and is_rescaled
+        else nearest(list(attempts_at(pair)), [*pair.sample, *proof.telling])
+    )
     return _verdict(Comparison(pair, attempt, pair.bands), tally, repairs), tally
 
 

@@ -125,14 +125,14 @@ class Weight:
             return False
         return len(codes.shape) > 1 or self.scales is not None
 
-    @property
+    @cached_property
     def sides(self) -> Sides:
         sides = self.view or Sides.of(self.shape)
         if isinstance(self.format, ScaledFormat):
             return Sides(1, 1, self.size) if len(self.shape) < 2 else sides
         return Sides(1, self.size, 1) if sides.columns > MAX_ROW else sides
 
-    @property
+    @cached_property
     def grid(self) -> tuple[int, int]:
         """The scales down and across one matrix."""
         assert isinstance(self.format, ScaledFormat)
