@@ -24,6 +24,7 @@ from tests.checkpoints.files import (
 from tests.checkpoints.test_rescaling import multiplied, smoothed
 from tests.checkpoints.writers import (
     by_row,
+    by_tensor,
     decoder,
     gptq_by_row,
     gptq_mxfp4,
@@ -31,7 +32,6 @@ from tests.checkpoints.writers import (
     inputs,
     nvfp4,
     quantized,
-    to_e4m3,
     weights,
     with_dead_inputs,
 )
@@ -90,11 +90,6 @@ def test_the_inputs_of_a_rescaled_weight_are_those_of_the_original(tmp_path):
     model.tensors |= {f"{Q}.weight": codes, f"{Q}.weight_scale": scales}
     assert open_verdicts(audited(model, tmp_path, decoder())) == {Q: "unproved"}
     assert open_verdicts(audited(model, tmp_path, decoder(), given)) == {}
-
-
-def by_tensor(w):
-    scale = abs(w.astype("f4")).max() / np.float32(448)
-    return to_e4m3(w.astype("f4") / scale), np.array(scale)
 
 
 @pytest.mark.parametrize(("quantize", "largest"), [(by_tensor, 448), (nvfp4, 448 * 6)])

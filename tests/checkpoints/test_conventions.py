@@ -26,13 +26,13 @@ from tests.checkpoints.files import (
 from tests.checkpoints.writers import (
     LAYER,
     by_row,
+    by_tensor,
     interleaved,
     mxfp4,
     nvfp4,
     quantized,
     small_model,
     tiles,
-    to_e4m3,
     weights,
     write_gguf,
 )
@@ -170,10 +170,10 @@ def test_gpt2_is_transposed_and_has_no_prefix(tmp_path):
 
 def test_older_comfyui_under_a_prefix(tmp_path):
     w = weights(64, 64)
-    scale = abs(w.astype("f4")).max() / np.float32(448)
+    codes, scale = by_tensor(w)
     tensors = {
-        "a.weight": to_e4m3(w.astype("f4") / scale),
-        "a.scale_weight": np.array(scale),
+        "a.weight": codes,
+        "a.scale_weight": scale,
         "norm.scale": w[0],
     }
     model = Model({f"model.diffusion_model.{name}": one for name, one in tensors.items()})
@@ -332,10 +332,10 @@ def test_the_scale_of_a_flux_norm_is_its_weight(tmp_path):
 
 def test_mistral_names_its_scales_in_its_own_way(tmp_path):
     w = weights(64, 64)
-    scale = abs(w.astype("f4")).max() / np.float32(448)
+    codes, scale = by_tensor(w)
     tensors = {
-        "wq.weight": to_e4m3(w.astype("f4") / scale),
-        "wq.qscale_weight": np.array(scale),
+        "wq.weight": codes,
+        "wq.qscale_weight": scale,
         "wq.qscale_act": np.ones(1, "f4"),
     }
     folder = Model(tensors).write(tmp_path / "model")

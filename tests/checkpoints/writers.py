@@ -138,6 +138,11 @@ def by_row(w):
     return to_e4m3(w.astype("f4") / row_scales(w)), row_scales(w)
 
 
+def by_tensor(w):
+    scale = abs(w.astype("f4")).max() / np.float32(448)
+    return to_e4m3(w.astype("f4") / scale), np.array(scale)
+
+
 def write_gguf(path, tensors, architecture="llama", heads=4, kv_heads=2):
     """A tensor is an array, or an array and the name of the type to give it."""
     writer = gguf.GGUFWriter(path, architecture)

@@ -42,8 +42,9 @@ class Comparison:
         self.rows = self.runs = self.size = 0
         self.signal = self.noise = self.plain_noise = self.overlap = 0.0
         """Energies: of the original, of the error, of the recipe's error, and of stored times original."""
-        self.slack = self.usual_slack = 0.0
-        """How far from its cell a value was allowed, relatively: at most, and usually."""
+        self.slack = 0.0
+        """The largest relative distance from its cell that any value was allowed."""
+        self._last_slacks = np.zeros(1)
 
         self.wrong = Blamed()
         """The codes that are not the nearest under the stored scale, even with the slack."""
@@ -81,6 +82,10 @@ class Comparison:
         return self.overlap / self.signal if self.signal else 1.0
 
     @property
+    def usual_slack(self) -> float:
+        return float(np.median(self._last_slacks))
+
+    @property
     def is_widespread(self) -> bool:
         return 2 * self.wrong_runs > self.runs
 
@@ -113,7 +118,7 @@ class Comparison:
         )
         self.size += int(np.count_nonzero(counted))
         self.slack = max(self.slack, float(np.max(lanes.slack)))
-        self.usual_slack = float(np.median(lanes.slack))
+        self._last_slacks = lanes.slack
 
         def texts(row: int, column: int) -> tuple[str, str]:
             run, lane = lanes.run_of(row, column)

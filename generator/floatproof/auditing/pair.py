@@ -151,6 +151,10 @@ class Pair:
             self.middle(values, matrix) for matrix in dict.fromkeys([self.matrices[0], self.matrices[-1]])
         ]
 
+    @property
+    def sample_noise(self) -> float:
+        return sum(band.noise for band in self.sample)
+
     @cached_property
     def is_far_from_nearest(self) -> bool:
         """Whether a glance finds a code that no built-in recipe gives."""

@@ -159,7 +159,7 @@ def _unexplained(pair: Pair) -> float:
     """The share of a weight's sample that is not its original. Factors on its columns do not count."""
     got, inputs = joined(pair.sample)
     if len(pair.weight.shape) < 2 or len(got) < SHORTEST or not isinstance(pair.weight.format, ScaledFormat):
-        return sum(band.noise for band in pair.sample)
+        return pair.sample_noise
     return left_over(got, inputs, "column") / (energy(got) or 1)
 
 
