@@ -123,6 +123,21 @@ def test_unusable_inputs_are_refused(given, original, words, tmp_path):
         report_on(quantized(decoder(), gptq_by_row), tmp_path, original, given)
 
 
+@pytest.mark.parametrize(
+    ("scale", "without", "expected"),
+    [
+        (np.full(2, 1e-6, "f4"), None, "unproved"),
+        (np.zeros(0, "f4"), "misshapen_scale", "misshapen_scale"),
+        (np.zeros(1, "i4"), "misshapen_scale", "misshapen_scale"),
+    ],
+)
+def test_an_input_scale_that_is_not_one_float(scale, without, expected, tmp_path):
+    model = quantized(decoder(), by_tensor)
+    model.tensors[f"{Q}.input_scale"] = scale
+    assert open_verdicts(audited(model, tmp_path, decoder())).get(Q) == without
+    assert open_verdicts(audited(model, tmp_path, decoder(), recorded())) == {Q: expected}
+
+
 def test_real_awq_and_gptq():
     folder = EXAMPLES / "calibrated"
     assert floatproof.audit(folder / "awq", ORIGINAL).ok

@@ -71,7 +71,7 @@ class Activations:
 
 
 def needs_inputs(one: Audited) -> bool:
-    return bool(one.pair and one.is_scaled and (_is_open(one) or input_scale_of(one.weight)))
+    return bool(one.pair and one.is_scaled and (_is_open(one) or one.weight.other_scales))
 
 
 def _is_open(one: Audited) -> bool:
@@ -114,9 +114,11 @@ def _judged(one: Audited, inputs: Array) -> Audited:
             for matrix in one.pair.matrices
         ]
         finding = min(findings, key=lambda one: (not one.fails, one.passes))
-    scale = input_scale_of(one.weight)
-    if scale is None or not inputs.any():
+    if not (one.weight.other_scales and inputs.any()):
         return replace(one, finding=finding)
+    if (scale := input_scale_of(one.weight)) is None:
+        detail = f"its input scale is {one.weight.other_scales[-1]}, and only a single float can be checked"
+        return replace(one, finding=Finding("unproved", detail=detail) if finding.passes else finding)
     if doubt := _input_scale(one.weight, scale, inputs / divisors.min(axis=0)):
         finding = all_of(finding, doubt) or (doubt if finding.passes else finding)
     return replace(one, finding=finding, has_checked_input_scale=True)

@@ -51,6 +51,10 @@ def all_zeros(weight: Weight, tally: Tally | None) -> Finding | None:
 
 def invalid_other_scales(weight: Weight) -> Finding | None:
     """Those of its inputs, and those of codes that cannot be read."""
+    for stored in weight.other_scales if weight.scales and weight.format else ():
+        # The bytes of an MX scale are the only integers that scale a float weight's inputs.
+        if not stored.count or not (stored.format or stored.dtype == "U8"):
+            return fault("misshapen_scale", f"{stored.name} is {stored}, where floats are due")
     for stored in (one for one in weight.other_scales if one.format and one.format.bits >= 8):
         assert stored.format is not None
         for span in row_ranges(0, stored.count, 1, SLAB):
