@@ -1,6 +1,6 @@
 """Saves every report and every command's output that the tests cause, to compare two commits with `diff -r`.
 
-SNAPSHOT=FOLDER pytest -p tests.snapshot tests/check tests/cli tests/release
+SNAPSHOT=FOLDER pytest -p tests.snapshot
 """
 
 import json
@@ -44,6 +44,7 @@ def _saving_output(run):
 
 floatproof.check = _saving_reports(floatproof.check)
 floatproof.assert_conforms = _saving_reports(floatproof.assert_conforms)
+floatproof.audit = _saving_reports(floatproof.audit)
 support.floatproof = _saving_output(support.floatproof)
 
 
