@@ -98,7 +98,7 @@ def task_of(source, to, **options):
 
 
 @pytest.fixture(scope="module")
-def agenda(tmp_path_factory):
+def planned(tmp_path_factory):
     """Each function's target and task, so that each file is compiled once."""
     needs("cc"), needs("c++")
     folder, listed = tmp_path_factory.mktemp("own_types"), []
@@ -124,21 +124,21 @@ def printed_by(snippet, folder, suffix):
 
 
 @pytest.mark.parametrize("what", named(RIGHT, RIGHT_IN_CPP))
-def test_a_type_of_the_right_size_is_passed_by_its_bits(agenda, what):
+def test_a_type_of_the_right_size_is_passed_by_its_bits(planned, what):
     given, expected = (SINGLES, HALVES) if "narrow" in what else (HALVES, SINGLES)
-    assert offer_of(*agenda[what]).call(given.copy()).tolist() == expected.tolist()
+    assert offer_of(*planned[what]).call(given.copy()).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("what", named(WRONG, WRONG_IN_CPP))
-def test_a_type_of_the_wrong_size_is_refused(agenda, what):
+def test_a_type_of_the_wrong_size_is_refused(planned, what):
     with pytest.raises(ValueError, match=(WRONG | WRONG_IN_CPP)[what.partition(":")[2]]):
-        offer_of(*agenda[what])
+        offer_of(*planned[what])
 
 
 @pytest.mark.parametrize("what", ["own.c:narrow_struct", "own.cpp:widen_overloaded"])
-def test_a_snippet_has_the_same_types(agenda, what):
+def test_a_snippet_has_the_same_types(planned, what):
     given, expected = (SINGLES, HALVES) if "narrow" in what else (HALVES, SINGLES)
-    target, task = agenda[what]
+    target, task = planned[what]
     snippet = offer_of(target, task).snippet([given])
     printed = printed_by(snippet, target.folder, ".c" if ".c:" in what else ".cpp")
     assert [int(word, 16) for word in printed] == expected.tolist()

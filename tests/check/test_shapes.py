@@ -8,8 +8,8 @@ import pytest
 
 from floatproof import check
 from floatproof.catalog.block import Extent
+from floatproof.operations.cases import VIEWS
 from floatproof.operations.tensors.shapes import ShapePlan
-from floatproof.operations.tensors.tensor import VIEWS
 from tests.support import checked, edit, floatproof, needs, refusal
 from tests.tensor_zoo import E2M1, F32, GROUPS, Fp8, Mx, Nvfp4, then
 

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from floatproof import check, get_format
 from floatproof.judging.judge import judge
 from floatproof.judging.result import about, result_of
-from floatproof.operations.evidence import MAX_RANGES, Charge, Evidence
+from floatproof.operations.diagnosis import Attribution
+from floatproof.operations.evidence import MAX_RANGES, Evidence
 from floatproof.operations.registry import task_for
 from floatproof.reports.schema import Example
 from floatproof.targets.snippets import python_offer
@@ -30,13 +31,13 @@ def test_evidence_adds_up_alike_however_it_is_grouped():
             ranges=(*runs, (300 * index + 299, 300 * index + 299)),
             examples=tuple(Example(input=f"{index + step:x}") for step in range(4)),
             behaviour={"nan": {"NaN" if index else "max"}},
-            charges={Charge("truncation" if index else None, "", "results", "zeros"): 199},
+            attributions={Attribution("truncation" if index else None, "", "results", "zeros"): 199},
         )
 
     a, b, c, d = map(piece, range(4))
     whole = ((a + b) + c) + d
     assert whole == a + (b + (c + d)) == (a + b) + (Evidence() + c + d)
-    assert (whole.checked, whole.mismatches, whole.fingerprint, *whole.charges.values()) == (
+    assert (whole.checked, whole.mismatches, whole.fingerprint, *whole.attributions.values()) == (
         1200,
         796,
         6,
@@ -62,7 +63,8 @@ def recorded_blocks(quantizer, pieces):
         input=values.view(np.uint32), scales=scales.astype(np.uint8), codes=codes.astype(np.uint8)
     )
     batches = [whole[rows] for rows in np.array_split(np.arange(len(whole)), pieces)]
-    return result_of(judge(task.references(), lambda: batches) + about(task))
+    evidence, reference = judge(task.references(), lambda: batches)
+    return result_of(evidence + about(task), reference)
 
 
 def test_recorded_blocks_are_judged_without_a_target():
@@ -91,7 +93,9 @@ def test_a_dequantizer_has_one_fingerprint_however_its_rows_are_split():
     task = task_of("mxfp4", "float32")
     (cases,) = task.cases()
     zeros = cases.answered([np.zeros((len(cases), 32), np.uint32)])
-    whole, in_two = (judge(task.references(), pieces.copy) for pieces in ([zeros], [zeros[:99], zeros[99:]]))
+    whole, in_two = (
+        judge(task.references(), pieces.copy)[0] for pieces in ([zeros], [zeros[:99], zeros[99:]])
+    )
     assert whole.fingerprint == in_two.fingerprint and whole.mismatches == in_two.mismatches > 0
 
 

@@ -21,11 +21,12 @@ from floatproof.catalog.errors import SelfCheckError
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.recipes import IEEE
-from floatproof.operations.quantize.comparison import compare_scales
-from floatproof.operations.quantize.reference import QuantizerReference
-from floatproof.operations.quantize.rivals import at_fault
+from floatproof.operations.quantize.batch import compare_scales
+from floatproof.operations.quantize.recipes import at_fault
+from floatproof.operations.quantize.reference import QuantizerReference, references_to
 from floatproof.operations.tensors.batch import Runs
-from floatproof.operations.tensors.operation import QuantizeTensor, TensorParameters
+from floatproof.operations.tensors.operation import QuantizeTensor
+from floatproof.operations.tensors.task import TensorParameters
 
 LOADED_AS = ("bfloat16", "float16", "float32")
 """The types that a writer may have held the weights in, whatever the original's files have."""
@@ -190,7 +191,7 @@ def _sharings(pair: Pair, own: Largest) -> list[Largest]:
 
 @lru_cache(maxsize=1024)
 def references_for(task: QuantizeTensor, recipe: Recipe) -> list[QuantizerReference]:
-    return task.references_to([recipe])
+    return references_to(task, [recipe])
 
 
 class Proof:

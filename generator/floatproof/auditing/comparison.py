@@ -16,8 +16,8 @@ from floatproof.auditing.zeros import ZeroLines
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.operations.codes import mix
-from floatproof.operations.quantize.rivals import at_fault
-from floatproof.operations.quantize.slack import Slack
+from floatproof.operations.quantize.recipes import at_fault
+from floatproof.operations.quantize.tolerance import Tolerance
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.reports.audit_wording import beside_plain_rounding
 
@@ -187,7 +187,7 @@ class Comparison:
 def _slack(task: QuantizeTensor, precision: Format) -> tuple[float, float, float]:
     """What a check allows: a quotient's relative error, its absolute error, and a floor under the scale."""
     block = task.to
-    slack = Slack(references_for(task, block.recipe())[0].scaling, precision)
+    slack = Tolerance(references_for(task, block.recipe())[0].scaling, precision)
     if block.is_mx:
         return 0, 0, float(block.scale.min_positive)
     # The codes may come from the scale as it was before it was stored.

@@ -12,6 +12,7 @@ from floatproof.auditing.pair import SHORTEST, is_useless
 from floatproof.auditing.repairs import Repair, of_gain, power_of_two_fault, repairs
 from floatproof.auditing.tally import Tally
 from floatproof.judging.judge import judge
+from floatproof.operations.quantize.reference import references_to
 from floatproof.reports.audit_wording import counted
 
 TWICE = 2.0
@@ -176,8 +177,10 @@ def wrong_rounding(compared: Comparison) -> Finding | None:
     if (overlaps & (values[:, None] < values)).any():
         return None
     band = compared.pair.sample[0]
-    evidence = judge(attempt.task.references_to(attempt.task.judging_recipes), lambda: [attempt.runs(band)])
-    found = evidence.references[0].conclusions(evidence)
+    evidence, reference = judge(
+        references_to(attempt.task, attempt.task.judging_recipes), lambda: [attempt.runs(band)]
+    )
+    found = reference.conclusions(evidence)
     if evidence.mismatches and found["cause"]:
         return fault(
             found["cause"],

@@ -150,6 +150,6 @@ def _judged(pair: Pair, wrong: Blamed) -> Finding | None:
         for band in pair.bands():
             yield task.batch(input=band.original.codes.reshape(-1), output=band.stored.codes.reshape(-1))
 
-    evidence = judge(task.references(), batches)
-    found = evidence.references[0].conclusions(evidence)
+    evidence, reference = judge(task.references(), batches)
+    found = reference.conclusions(evidence)
     return fault(found["cause"], found["detail"], wrong) if found["cause"] else None

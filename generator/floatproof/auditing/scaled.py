@@ -26,7 +26,7 @@ from floatproof.auditing.pair import Band, Pair, energy
 from floatproof.auditing.permutation import permuted_rows
 from floatproof.auditing.tally import Tally
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.operations.quantize.comparison import compare_scales
+from floatproof.operations.quantize.batch import compare_scales
 from floatproof.reports.audit_wording import counted
 from floatproof.reports.causes import joined
 

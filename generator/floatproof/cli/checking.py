@@ -126,12 +126,12 @@ def check(
 
     part = None if shard is None else Shard(**_shard(shard))
     request = Request.of(target, arguments | {"strict_nan": _nan_codes(strict_nan), "shard": part})
-    agenda = plan(request)
+    planned = plan(request)
     outputs = Outputs(
-        json, junit, markdown, baseline, write_baseline, reads=[catalog, *agenda.files], verbose=verbose
+        json, junit, markdown, baseline, write_baseline, reads=[catalog, *planned.files], verbose=verbose
     )
     with progress_bar() as progress:
-        report = run(request, agenda, progress)
+        report = run(request, planned, progress)
     raise Exit(outputs.deliver(report))
 
 

@@ -2,34 +2,35 @@
 
 from collections.abc import Iterable, Sequence
 
-from floatproof.operations.evidence import Charge, Evidence
+from floatproof.operations.diagnosis import Attribution
+from floatproof.operations.evidence import Evidence
 from floatproof.reports.causes import POSITION
 from floatproof.reports.schema import Finding, Result
 
 
 def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
     """`counted` is that of the sweep, where the result has its counts."""
-    instances = (evidence.swept.instances if evidence.swept else {}) | evidence.instances
+    example_of = (evidence.swept.example_of if evidence.swept else {}) | evidence.example_of
     # A tensor's first example has been shrunk since. A shrunk element need not show the elements' cause.
     for example in evidence.examples[:1]:
-        of_its_part = [one for one in evidence.charges if one.part == example.kind]
+        of_its_part = [one for one in evidence.attributions if one.part == example.kind]
         if len(of_its_part) == 1 and not (of_its_part[0].cause and example.kind == "elements"):
-            instances[of_its_part[0]] = example.model_copy(update={"snippet": ""})
+            example_of[of_its_part[0]] = example.model_copy(update={"snippet": ""})
 
-    def finding(charge: Charge) -> Finding:
+    def finding(attribution: Attribution) -> Finding:
         return Finding(
-            cause=charge.cause,
-            detail=charge.words,
-            count=counted.charges.get(charge, 0),
-            unit=charge.unit,
-            out_of=counted.totals.get(charge.unit, counted.checked),
-            vector_count=evidence.charges.get(charge, 0) if evidence.swept else None,
-            where=[charge.part],
-            allowed=charge.is_allowed,
-            example=instances.get(charge),
+            cause=attribution.cause,
+            detail=attribution.words,
+            count=counted.attributions.get(attribution, 0),
+            unit=attribution.unit,
+            out_of=counted.totals.get(attribution.unit, counted.checked),
+            vector_count=evidence.attributions.get(attribution, 0) if evidence.swept else None,
+            where=[attribution.part],
+            allowed=attribution.is_allowed,
+            example=example_of.get(attribution),
         )
 
-    found = list(map(finding, evidence.all_charges))
+    found = list(map(finding, evidence.all_attributions))
     if evidence.position and evidence.position[1]:
         # One long array is then only one of the positions, and its models say nothing of the others.
         (position,) = (one for one in found if one.cause == POSITION)

@@ -13,37 +13,38 @@ from floatproof.operations.evidence import Evidence
 from floatproof.operations.reference import Reference
 
 Stream = Callable[[], Iterable[Batch]]
-"""Gives the same batches, one at least, each time, as judging takes several passes."""
+"""A function that gives the same batches each time, at least one. Judging takes several passes."""
 
 
 def judge(
     references: Sequence[Reference[Any]], stream: Stream, snippet: Callable[[Batch], str] = lambda batch: ""
-) -> Evidence:
+) -> tuple[Evidence, Reference[Any]]:
     """Choose the reference that fits best, gather what is wrong under it, and find models of that."""
-    misfits = _misfits(references, stream)
-    ranked = sorted(references, key=misfits.__getitem__)
-    as_good = ranked[0].reconsidered([one for one in ranked if misfits[one] == misfits[ranked[0]]], stream)
+    counts = _fault_counts(references, stream)
+    fewest = min(counts.values())
+    closest = [reference for reference in references if counts[reference] == fewest]
+    as_good = closest[0].reconsidered(closest, stream)
     best = as_good[0]
     _confirm(best)
 
-    evidence = Evidence(references=tuple(as_good))
-    if not any(misfits.get(best) or _misfits([best], stream)[best]):
-        return sum(map(best.examine, stream()), evidence)
+    evidence = Evidence(criteria=tuple(as_good))
+    if not any(counts.get(best) or _fault_counts([best], stream)[best]):
+        return sum(map(best.examine, stream()), evidence), best
 
     sample, diagnosis = _diagnosed(best, stream)
-    evidence = sum((_examined(diagnosis, batch) for batch in stream()), evidence)
+    evidence = sum((_examined(best, diagnosis, batch) for batch in stream()), evidence)
     examples = best.examples_with(snippet, sample[~diagnosis.excused(sample)]) if evidence.mismatches else ()
     found = Evidence(examples=examples, diagnosis=diagnosis)
-    return evidence + found + diagnosis.illustrated(sample)
+    return evidence + found + best.examples_of_causes(diagnosis, sample), best
 
 
 def _diagnosed(reference: Reference[Any], stream: Stream) -> tuple[Batch, Diagnosis]:
-    """Models are fitted to a sample of a long stream, and must then hold for all of it."""
+    """A sample of the stream, and the models that were fitted to it and hold for the whole stream."""
     batches = iter(stream())
     sample, is_thinned = next(batches), False
     for batch in batches:
         joined, is_thinned = sample + batch, True
-        sample = joined[reference.telling_rows(joined)]
+        sample = joined[reference.sample_rows(joined)]
     models = list(reference.models(sample))
     if is_thinned:
         for batch in stream():
@@ -51,25 +52,27 @@ def _diagnosed(reference: Reference[Any], stream: Stream) -> tuple[Batch, Diagno
     return sample, Diagnosis.among(models, reference, sample)
 
 
-def _examined(diagnosis: Diagnosis, batch: Batch) -> Evidence:
-    """An excused row counts as checked, and tells of the target's behaviour, but is no mismatch."""
-    reference, excused = diagnosis.reference, diagnosis.excused(batch)
+def _examined(reference: Reference[Any], diagnosis: Diagnosis, batch: Batch) -> Evidence:
+    """The evidence of one batch. A row with only allowed faults counts as checked, but is no mismatch."""
+    excused = diagnosis.excused(batch)
     evidence = reference.examine(batch)
     if excused.any():
         rest = Evidence() if excused.all() else reference.examine(batch[~excused])
         evidence = replace(
             evidence, mismatches=rest.mismatches, fingerprint=rest.fingerprint, groups=rest.groups
         )
-    return evidence + diagnosis.tally(batch)
+    return evidence + Evidence(attributions=diagnosis.counts(batch))
 
 
-def _misfits(references: Sequence[Reference[Any]], stream: Stream) -> dict[Reference[Any], list[int]]:
-    totals = np.sum([[one.misfit(batch) for one in references] for batch in stream()], axis=0)
+def _fault_counts(references: Sequence[Reference[Any]], stream: Stream) -> dict[Reference[Any], list[int]]:
+    totals = np.sum(
+        [[reference.fault_counts(batch) for reference in references] for batch in stream()], axis=0
+    )
     return dict(zip(references, totals.tolist(), strict=True))
 
 
 def _confirm(reference: Reference[Any]) -> None:
-    """The array path blames a target only after it has accepted the exact engine's answers."""
+    """Raise SelfCheckError unless the reference accepts the exact engine's own answers."""
     for plain, golden in reference.golden():
         same_cases_are_free = (golden.free == golden.arrays.get("unspecified", golden.free)).all()
         if plain.wrong(golden).any() or not same_cases_are_free:

@@ -10,9 +10,10 @@ from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
 from floatproof.catalog.integer import Integer
 from floatproof.catalog.yamlfile import YamlFile
+from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import SHAPE_OPTIONS, Options, cause_names, check_allowed
 from floatproof.operations.registry import ALL, find_sources, op_named, operations_named, task_for
-from floatproof.operations.task import Sources, Task
+from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting, Shard, TargetInfo
 from floatproof.targets.base import Target
 from floatproof.targets.registry import BUILT_IN, DEVICE_TARGETS, module_for
@@ -68,14 +69,14 @@ class Request:
         return (self.sources in ((), sources) or all_the_same) and self.to in (None, to)
 
 
-class Agenda(NamedTuple):
+class Plan(NamedTuple):
     info: TargetInfo
     tasks: list[tuple[Target, list[Task]]]
     files: Sequence[Path] = ()
     """Those that the target is made of."""
 
 
-def plan(request: Request) -> Agenda:
+def plan(request: Request) -> Plan:
     target, what = request.target, request.target.what
     if isinstance(what, str) and what.lower().endswith((".yaml", ".yml")) and not what.startswith("exec:"):
         warn_unused(
@@ -88,9 +89,9 @@ def plan(request: Request) -> Agenda:
         return _from_profile(request, target.folder / what)
     module = _checked_module(target)
     if module in BUILT_IN:
-        return Agenda(TargetInfo(name=module), [(target, _library_tasks(request))])
+        return Plan(TargetInfo(name=module), [(target, _library_tasks(request))])
     name = what if isinstance(what, str) else getattr(what, "__name__", type(what).__name__)
-    return Agenda(TargetInfo(name=name), sharing_builds([(target, [_only_task(request)])]), files_of(target))
+    return Plan(TargetInfo(name=name), sharing_builds([(target, [_only_task(request)])]), files_of(target))
 
 
 def _checked_module(target: Target) -> str:
@@ -144,7 +145,7 @@ def _usual(request: Request) -> Iterator[_Subject]:
                     yield operation.op, sources, to
 
 
-def _from_profile(request: Request, path: Path) -> Agenda:
+def _from_profile(request: Request, path: Path) -> Plan:
     file, folder, asked = YamlFile(path), path.parent.resolve(), op_named(request.op or ALL)
     profile = file.parse(Profile)
     tasks, files = [], [path]
@@ -175,7 +176,7 @@ def _from_profile(request: Request, path: Path) -> Agenda:
         except InputError as error:
             raise file.error(("conversions", index), str(error)) from None
     info = TargetInfo(name=profile.name or path.name, version=profile.version)
-    return Agenda(info, sharing_builds(tasks), files)
+    return Plan(info, sharing_builds(tasks), files)
 
 
 def _device_of(entry: Entry, target: Target) -> str | None:

@@ -6,6 +6,7 @@ from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.judging.findings import findings_of
 from floatproof.operations.codes import either, fingerprint_text, hex_code
 from floatproof.operations.evidence import MAX_RANGES, Evidence, Scope
+from floatproof.operations.reference import Reference
 from floatproof.operations.task import Task
 from floatproof.reports.causes import POSITION, joined
 from floatproof.reports.schema import Range, Result, Sweep
@@ -16,15 +17,16 @@ def about(task: Task, **facts: Any) -> Evidence:
     return Evidence(facts=task.key | facts, notes=(DRAFT_NOTICE,) if task.is_draft else ())
 
 
-def result_of(evidence: Evidence) -> Result:
+def result_of(evidence: Evidence, reference: Reference[Any] | None = None) -> Result:
+    """The result for some evidence. `reference` is the judge's choice, if any case got an answer."""
     fields: dict[str, Any] = {
         "checked": evidence.checked,
         "unspecified": {name: either(outcomes) for name, outcomes in evidence.unspecified.items()},
         "examples": evidence.examples,
         "notes": evidence.notes,
     }
-    if evidence.references:
-        fields |= evidence.references[0].conclusions(evidence)
+    if reference:
+        fields |= reference.conclusions(evidence)
         seen = {aspect: " or ".join(sorted(found)) for aspect, found in evidence.behaviour.items() if found}
         fields["behaviour"] = fields.get("behaviour", {}) | seen
     counted, swept = evidence, evidence.swept
@@ -32,7 +34,7 @@ def result_of(evidence: Evidence) -> Result:
         fields |= {"checked": swept.checked}
         fields["sweep"] = _sweep(evidence, swept, scope)
         # A sample, and a fault that depends on position, can miss what the vectors have found.
-        if swept.mismatches or scope.is_shard or (swept.charges and not evidence.mismatches):
+        if swept.mismatches or scope.is_shard or (swept.attributions and not evidence.mismatches):
             counted = swept
     has_failed = bool(evidence.mismatches or counted.mismatches)
     fields |= {"findings": findings_of(evidence, counted)} | evidence.facts

@@ -25,13 +25,14 @@ def verify(path: Path, task: Task, options: Options) -> Report:
             )
         else:
             warn_unused("for a capture without flags", tininess=options["tininess"])
-        evidence = judge(references, stream) + Evidence(notes=tuple(capture.notes))
+        evidence, reference = judge(references, stream)
+    evidence += Evidence(notes=tuple(capture.notes))
     if capture.doubts:
         count = capture.doubtful_rows
         evidence += too_little(capture.doubts, count, "rows", evidence.checked + count, task.parameters.allow)
         evidence += Evidence(notes=(f"Left out: {capture.doubts}",) if evidence.mismatches else ())
     not_covered = [kind for kind in task.possible_kinds() if kind not in evidence.marks]
-    result = result_of(evidence + about(task, recorded=True, not_covered=not_covered))
+    result = result_of(evidence + about(task, recorded=True, not_covered=not_covered), reference)
     return Report(
         target=TargetInfo(name=path.name), environment=current_environment(digest()), results=[result]
     )

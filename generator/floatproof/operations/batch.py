@@ -1,30 +1,38 @@
-"""Cases as arrays: the columns that cross to a target and back, and some rows of them."""
+"""A task's columns, which cross to a target and back, and batches of cases in those columns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
+from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
 from floatproof.operations.codes import fingerprint, hex_words, mix
+from floatproof.operations.parameters import Parameters
+from floatproof.reports.schema import Setting
 
-if TYPE_CHECKING:
-    from floatproof.operations.task import Task
+Sources = tuple[AnyFormat, ...]
 
 
 class Column(NamedTuple):
-    """One array of codes, with a row for each case. Random numbers, flags and packed bytes have no format.
+    """One operand or result of a task, with the shape that it has in each case.
 
-    A column of 0 bits holds ASCII text.
+    A cast's input is one code. A block's elements have a `width` of 32. A matrix has two `axes`, whose
+    lengths change from case to case. Random numbers, flags and packed bytes have no format.
     """
 
     name: str
     format: Format | None
     bits: int
+    """A column of 0 bits holds ASCII text."""
     width: int | None = None
-    """The codes in a row, if it has several."""
+    axes: tuple[str, ...] = ()
+    is_optional: bool = False
+    """Whether a target may leave this result out."""
 
     @property
     def is_text(self) -> bool:
@@ -45,13 +53,56 @@ class Column(NamedTuple):
 FLAGS = Column("flags", None, 8)
 
 
+@dataclass(frozen=True)
+class Signature(ABC):
+    """The formats, parameters and columns of a task: all that it takes to call a target or read a capture."""
+
+    sources: Sources
+    to: AnyFormat
+    parameters: Parameters
+
+    @property
+    @abstractmethod
+    def operands(self) -> list[Column]: ...
+
+    @property
+    @abstractmethod
+    def results(self) -> list[Column]: ...
+
+    @cached_property
+    def source(self) -> AnyFormat:
+        return self.sources[0]
+
+    @cached_property
+    def setting(self) -> Setting:
+        return self.parameters.setting
+
+    @cached_property
+    def operand_bits(self) -> int:
+        return sum(column.bits * (column.width or 1) for column in self.operands)
+
+    @cached_property
+    def has_axes(self) -> bool:
+        """Whether the cases differ in shape, so that each takes a call of its own."""
+        return any(column.axes for column in self.operands)
+
+    @cached_property
+    def is_scalar(self) -> bool:
+        """Whether each operand of a case is one code, or one text."""
+        return not any(column.width or column.axes for column in self.operands)
+
+    @property
+    def takes_text(self) -> bool:
+        return any(column.is_text for column in self.operands)
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Some cases of a task. An operation's own subclass caches what it derives from them."""
 
-    task: "Task"
+    task: Signature
     arrays: dict[str, Array]
-    """By column. The results are absent until the target has answered."""
+    """One array for each column. The results are absent until the target has answered."""
     origin: str = ""
     """For recorded cases, what the array "place" counts, such as "line"."""
 
@@ -81,7 +132,7 @@ class Batch:
         return " ".join(hex_words(self.arrays[column.name], column.bits) for column in columns)
 
     def located(self, place: str) -> str:
-        """A place in a batch of one row, after that row's own in its capture."""
+        """The place with this row's line in its capture before it, as in "line 7, lane 3"."""
         return f"{self.origin} {self.arrays['place'][0]}, {place}" if self.origin else place
 
     @property
@@ -91,7 +142,7 @@ class Batch:
 
     @property
     def free(self) -> Array:
-        """The same rows, all in one mask."""
+        """The rows that have no right answer, as one mask."""
         return np.asarray(np.logical_or.reduce([np.zeros(len(self), bool), *self.unspecified.values()]))
 
     @property
@@ -101,7 +152,7 @@ class Batch:
 
     @property
     def classes(self) -> Array:
-        """A number for each row. A target that fails on one is likely to fail on the others like it."""
+        """A class for each row. A target that crashes on one row is likely to crash on its whole class."""
         return np.zeros(len(self), np.uint8)
 
     @property
@@ -118,7 +169,7 @@ class Batch:
 
     @property
     def keys(self) -> Array:
-        """Where each operand is one code: those of a row, side by side in one number, or their hash."""
+        """One number for each row of scalar operands: their codes side by side, or else a hash."""
         first, *others = (column for column in self.task.operands if column.format)
         keys: Array = self.arrays[first.name].astype(np.uint64)
         for column in others:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from operator import add, or_
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -11,18 +11,16 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import value_text
-from floatproof.reports.causes import POSITION, UNPROVED
+from floatproof.operations.criterion import NO_MODEL, Criterion
+from floatproof.operations.diagnosis import Attribution, Diagnosis
+from floatproof.reports.causes import POSITION, UNPROVED, joined, place_of
 from floatproof.reports.schema import Example, Group
-
-if TYPE_CHECKING:
-    from floatproof.operations.diagnosis import Diagnosis
-    from floatproof.operations.reference import Reference
 
 MAX_EXAMPLES = 8
 MAX_RANGES = 200
 MAX_FIRST_WRONG = 64
 RAISED = "raised on overflow"
-"""The mark of a target that did, where that is allowed. No further overflow is put to it."""
+"""Marks a target that raised on overflow, where that is allowed. It gets no further overflows."""
 K = TypeVar("K")
 T = TypeVar("T")
 
@@ -49,24 +47,13 @@ class Span(NamedTuple):
         return Group(kind=kind, count=self.rows, smallest=smallest, largest=largest, cause=cause)
 
 
-class Charge(NamedTuple):
-    """What some wrong results of one part are laid to."""
-
-    cause: str | None
-    words: str
-    unit: str
-    """What is counted, such as "scales"."""
-    part: str
-    is_allowed: bool = False
-
-
 def of_position(words: str, count: int, is_the_only_fault: bool, *examples: Example) -> "Evidence":
-    """Of `count` cases that were right at first, and wrong in another place."""
-    charge = Charge(POSITION, words, "results", "position")
+    """The evidence of `count` cases that were right at first, and wrong in another place of an array."""
+    attribution = Attribution(POSITION, words, "results", "position")
     return Evidence(
         mismatches=count,
-        charges={charge: count},
-        instances={charge: examples[0]} if examples else {},
+        attributions={attribution: count},
+        example_of={attribution: examples[0]} if examples else {},
         examples=examples,
         position=(words, is_the_only_fault),
     )
@@ -77,7 +64,7 @@ def too_little(words: str, count: int, unit: str, out_of: int, allowed: Collecti
     if UNPROVED not in allowed:
         return Evidence(unproved=f"{words} To accept the rest as a pass, give --allow {UNPROVED}.")
     return Evidence(
-        charges={Charge(UNPROVED, words, unit, unit, is_allowed=True): count}, totals={unit: out_of}
+        attributions={Attribution(UNPROVED, words, unit, unit, is_allowed=True): count}, totals={unit: out_of}
     )
 
 
@@ -94,7 +81,7 @@ class Scope(NamedTuple):
 class Evidence:
     """`earlier + later` is the evidence of both, and the sum is associative.
 
-    One term at most comes from the judge, which settles the references and the diagnosis. Any other is
+    One term at most comes from the judge, which settles the criteria and the diagnosis. Any other is
     examined under those.
     """
 
@@ -104,8 +91,8 @@ class Evidence:
     groups: dict[str, Span] = field(default_factory=dict)
     """The mismatches by kind of case."""
     examples: tuple[Example, ...] = ()
-    charges: dict[Charge, int] = field(default_factory=dict)
-    instances: dict[Charge, Example] = field(default_factory=dict)
+    attributions: dict[Attribution, int] = field(default_factory=dict)
+    example_of: dict[Attribution, Example] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)
     """How many were judged of each unit that is not a row."""
     behaviour: dict[str, set[str]] = field(default_factory=dict)
@@ -118,9 +105,9 @@ class Evidence:
     facts: dict[str, Any] = field(default_factory=dict)
     """The fields of the result that no further case can change."""
 
-    references: tuple["Reference[Any]", ...] = ()
-    """Those that fit best. The outputs were judged by the first."""
-    diagnosis: "Diagnosis | None" = None
+    criteria: tuple[Criterion[Any], ...] = ()
+    """The criteria that fit best. The outputs were judged by the first."""
+    diagnosis: Diagnosis | None = None
     position: tuple[str, bool] | None = None
     """How results vary with their place in an array, and whether that accounts for every mismatch."""
     error: tuple[str, str | None] | None = None
@@ -129,14 +116,14 @@ class Evidence:
     """Why the results prove too little for a pass, even if none is wrong."""
 
     swept: "Evidence | None" = None
-    """A sweep repeats the vectors' cases, so it is counted apart. The fields below are its own."""
+    """The evidence of a sweep, which repeats the vectors' cases. Only a sweep has the fields below."""
     scope: Scope | None = None
     ranges: tuple[tuple[int, int], ...] = ()
     """The first runs of wrong cases: one more than a report lists, to show that there are more."""
     first_wrong: Batch | None = None
 
     def __add__(self, later: "Evidence") -> "Evidence":
-        assert not (self.references and later.references), "the models of one may not fit the other"
+        assert not (self.criteria and later.criteria), "the models of one may not fit the other"
         new_examples = (example for example in later.examples if example not in self.examples)
         return Evidence(
             checked=self.checked + later.checked,
@@ -144,8 +131,8 @@ class Evidence:
             fingerprint=self.fingerprint + later.fingerprint,
             groups=_merged(self.groups, later.groups, Span.joined),
             examples=(*self.examples, *new_examples)[:MAX_EXAMPLES],
-            charges=_merged(self.charges, later.charges, add),
-            instances=_merged(self.instances, later.instances, lambda first, _: first),
+            attributions=_merged(self.attributions, later.attributions, add),
+            example_of=_merged(self.example_of, later.example_of, lambda first, _: first),
             totals=_merged(self.totals, later.totals, add),
             behaviour=_merged(self.behaviour, later.behaviour, or_),
             unspecified=_merged(self.unspecified, later.unspecified, or_),
@@ -153,7 +140,7 @@ class Evidence:
             marks=self.marks | later.marks,
             notes=tuple(dict.fromkeys(self.notes + later.notes)),
             facts=self.facts | later.facts,
-            references=self.references + later.references,
+            criteria=self.criteria + later.criteria,
             diagnosis=self.diagnosis or later.diagnosis,
             position=self.position or later.position,
             error=self.error or later.error,
@@ -169,14 +156,14 @@ class Evidence:
         return self.diagnosis.excused(batch) if self.diagnosis else np.zeros(len(batch), bool)
 
     def mismatching(self, batch: Batch) -> Array:
-        return np.asarray(self.references[0].wrong(batch) & ~self.excused(batch))
+        return np.asarray(self.criteria[0].wrong(batch) & ~self.excused(batch))
 
-    def count_of(self, charge: Charge) -> int:
-        return self.charges.get(charge, 0) + (self.swept.count_of(charge) if self.swept else 0)
+    def count_of(self, attribution: Attribution) -> int:
+        return self.attributions.get(attribution, 0) + (self.swept.count_of(attribution) if self.swept else 0)
 
     @property
-    def all_charges(self) -> list[Charge]:
-        return list(self.charges | (self.swept.charges if self.swept else {}))
+    def all_attributions(self) -> list[Attribution]:
+        return list(self.attributions | (self.swept.attributions if self.swept else {}))
 
 
 def _both(earlier: T | None, later: T | None, join: Callable[[T, T], T]) -> T | None:
@@ -186,7 +173,7 @@ def _both(earlier: T | None, later: T | None, join: Callable[[T, T], T]) -> T | 
 
 
 def _merged(earlier: dict[K, T], later: dict[K, T], join: Callable[[T, T], T]) -> dict[K, T]:
-    return earlier | {key: join(earlier[key], one) if key in earlier else one for key, one in later.items()}
+    return earlier | {key: join(earlier[key], new) if key in earlier else new for key, new in later.items()}
 
 
 def _chained(
@@ -195,3 +182,28 @@ def _chained(
     if earlier and later and earlier[-1][1] + 1 == later[0][0]:
         return (*earlier[:-1], (earlier[-1][0], later[0][1]), *later[1:])
     return earlier + later
+
+
+def _is_against(attribution: Attribution) -> bool:
+    """Whether it counts towards a result's cause. Unexplained flags and the position do not."""
+    return not (
+        attribution.is_allowed
+        or attribution.cause == POSITION
+        or (attribution.unit == "flags" and not attribution.cause)
+    )
+
+
+def named(evidence: Evidence) -> dict[str, Any]:
+    """The `cause` and `detail` of a result. There is a cause only if it explains every wrong result."""
+    counted = [found for found in evidence.all_attributions if _is_against(found)]
+    if not any(evidence.count_of(found) for found in counted):
+        return {"cause": None, "detail": ""}
+    attributions = sorted(
+        counted, key=lambda found: (found.cause is None, place_of(found.cause or ""), found.words)
+    )
+    causes = [found.cause for found in attributions if found.cause]
+    words = [found.words for found in attributions if found.words != NO_MODEL]
+    if causes and any(found.words == NO_MODEL for found in attributions):
+        words.append(f"{NO_MODEL} the rest")
+    cause = joined(causes) if len(causes) == len(attributions) else None
+    return {"cause": cause, "detail": "; ".join(dict.fromkeys(words))}

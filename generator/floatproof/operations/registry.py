@@ -8,8 +8,9 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.integer import Integer
+from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import Options
-from floatproof.operations.task import Sources, Task
+from floatproof.operations.task import Task
 from floatproof.reports.schema import CONVERT
 
 _OPERATIONS = (

@@ -2,49 +2,33 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import Batch, Signature, Sources
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options, Parameters
 from floatproof.operations.reference import Reference
 from floatproof.operations.table import Table
 from floatproof.reports.schema import CONVERT, Setting
 
-Sources = tuple[AnyFormat, ...]
 Test = Callable[..., Array]
-"""From the number of a chunk's first case in a sweep and each of its results, to which rows are wrong."""
+"""A function from a sweep's first case number in a chunk, and the chunk's results, to its wrong rows."""
 
 
-class Operation(ABC):
-    """All that Floatproof knows about one kind of computation. No other code branches on which it is."""
+class Selectable(ABC):
+    """What the registry and the planner ask, to turn a user's words into tasks."""
 
     op: ClassVar[str]
-    """Its name for --op and in reports. Several operations may share one, and differ in their formats."""
-    method: ClassVar[str]
-    """The method by which a built-in target offers it."""
+    """The name for --op and in reports. Several operations may share one, and differ in their formats."""
     takes: ClassVar[str]
-    """Which formats it accepts, in words."""
-    noun: ClassVar[str] = "operation"
-    row_noun: ClassVar[str] = "block"
-    """What one case is called, where it has many codes."""
-    batch_type: ClassVar[type[Batch]] = Batch
-    takes_tensors: ClassVar[bool] = False
-    """Whether a case is an array of any shape, and not a row of fixed columns."""
+    """The formats that the operation accepts, in words."""
     takes_integers: ClassVar[bool] = False
     is_run_unasked: ClassVar[bool] = True
     """Whether a built-in target runs it when only its `op` is named. Else it needs `all`, or an integer."""
-
-    @property
-    def caveats(self) -> tuple[str, ...]:
-        """What a check of this task leaves untried."""
-        return ()
 
     @classmethod
     @abstractmethod
@@ -55,21 +39,34 @@ class Operation(ABC):
     def read_parameters(cls, sources: Any, to: Any, options: Options) -> Parameters:
         """Raises InputError if an option is invalid, or contradicts the formats."""
 
-    @property
-    @abstractmethod
-    def operands(self) -> list[Column]: ...
+    @classmethod
+    def is_meant(cls, to: AnyFormat, options: Options) -> bool:
+        """Whether the options ask for this operation, where a later one accepts the same formats."""
+        return True
 
-    @property
-    @abstractmethod
-    def results(self) -> list[Column]: ...
+    @classmethod
+    def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
+        """All the formats, where the user gave only some."""
+        to = to or sources[0]
+        return sources or (to,), to
 
-    @abstractmethod
-    def cases(self) -> Sequence[Batch]:
-        """The operands of a check: the golden file's, and then any further ones."""
+    @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        """The formats that a built-in target is asked about, unless the user gives both --from and --to."""
+        return []
 
-    @abstractmethod
-    def references(self, flags: bool = False) -> Sequence[Reference[Any]]:
-        """One for each behaviour that is allowed. `flags` says whether exception flags will be judged."""
+    def open_choices(self) -> set[str]:
+        """The parameters that can be required of a library which has no switch for them."""
+        return set()
+
+    def idle_options(self, export_kind: str = "") -> dict[str, str]:
+        """The options that do nothing for this task, each with the reason."""
+        of_dots = dict.fromkeys(("length", "unit", "accumulator"), "without --op dot")
+        return {"constants": "without --op constants"} | of_dots
+
+
+class Exportable(ABC):
+    """What `floatproof export` and `floatproof vectors` ask."""
 
     @abstractmethod
     def table(self, full: bool) -> Table:
@@ -77,60 +74,11 @@ class Operation(ABC):
 
     @abstractmethod
     def document(self, full: bool) -> Document:
-        """The same under every setting, as JSON."""
-
-    # An operation may leave the rest as it is.
-
-    @classmethod
-    def is_meant(cls, to: AnyFormat, options: Options) -> bool:
-        """Where a later operation accepts the same formats."""
-        return True
-
-    @classmethod
-    def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
-        """The formats, where the user gave only some."""
-        to = to or sources[0]
-        return sources or (to,), to
-
-    @classmethod
-    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
-        """Those that a built-in target is asked about, unless the user gives both --from and --to."""
-        return []
-
-    @classmethod
-    def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
-        """Its files in vectors/, each with the function that computes it."""
-        return {}
-
-    @classmethod
-    def pinned_files(cls, catalog: Catalog) -> Mapping[str, Callable[[], Document | bytes]]:
-        """Those that vectors/ has no room for. The site offers them, and the manifest has their checksums."""
-        return {}
+        """The cases with the engine's answers under every setting, as JSON."""
 
     def named_arrays(self) -> dict[str, Array]:
-        """Its export as .npz, unless that is its table."""
+        """The arrays of the .npz export, unless those are the table's columns."""
         return {}
-
-    def open_choices(self) -> set[str]:
-        """The parameters that can be required of a library which has no switch for them."""
-        return set()
-
-    def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        """The options that do nothing for it, each with the reason."""
-        of_dots = dict.fromkeys(("length", "unit", "accumulator"), "without --op dot")
-        return {"constants": "without --op constants"} | of_dots
-
-    def defaults(self) -> dict[str, str]:
-        """What an export is made with, where a check would leave the choice open."""
-        return {}
-
-    def table_facts(self) -> dict[str, str]:
-        """What a reader of its table must know besides."""
-        return {}
-
-    def possible_kinds(self) -> list[str]:
-        """The kinds of case that a capture should cover."""
-        return []
 
     def steps(self) -> list[tuple[int, int, str]]:
         """Ranges of inputs, each with the one answer that they share."""
@@ -138,47 +86,61 @@ class Operation(ABC):
             "a step table has one input for each result, and is only for conversions between floats"
         )
 
-    def sweep_size(self) -> tuple[int, str]:
-        """How many cases --exhaustive runs and, unless those are all, a note that says so."""
-        return 0, f"Not exhaustive: {self.op} is checked on its vectors."
+    def defaults(self) -> dict[str, str]:
+        """The choices that an export is made with, where a check would leave them open."""
+        return {}
 
-    @property
-    def is_always_swept(self) -> bool:
-        """Whether a check sweeps it even without --exhaustive."""
-        return False
+    def table_facts(self) -> dict[str, str]:
+        """Further facts for the head of an exported table, such as the shape of its tensors."""
+        return {}
 
-    def numbered(self, numbers: Array) -> Batch:
-        """The cases of a sweep that have these numbers."""
-        raise NotImplementedError
+    @classmethod
+    def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
+        """The operation's files in vectors/, each with the function that computes it."""
+        return {}
 
-    def quick_test(self, judge: Reference[Any]) -> Test | None:
-        """A faster way than `judge.wrong` through a sweep, if there is one."""
-        return None
+    @classmethod
+    def pinned_files(cls, catalog: Catalog) -> Mapping[str, Callable[[], Document | bytes]]:
+        """The files that vectors/ has no room for. The site offers them, and the manifest pins them."""
+        return {}
 
 
-@dataclass(frozen=True)
-class Task(Operation):
+class Task(Signature, Selectable, Exportable):
     """An operation with its formats and its parameters: the subject of one result, or of one export."""
 
-    sources: Sources
-    to: AnyFormat
-    parameters: Parameters
+    method: ClassVar[str]
+    """The method by which a built-in target offers the operation."""
+    noun: ClassVar[str] = "operation"
+    row_noun: ClassVar[str] = "block"
+    """What one case is called, where it has many codes."""
+    width_option: ClassVar[str] = "layout"
+    """The option that decides how many codes a case has. A capture may show a `length` by itself."""
+    batch_type: ClassVar[type[Batch]] = Batch
 
     @classmethod
     def of(cls, sources: Sources, to: AnyFormat, options: Options) -> Self:
         return cls(sources, to, cls.read_parameters(sources, to, options))
 
-    @cached_property
-    def source(self) -> AnyFormat:
-        return self.sources[0]
+    @abstractmethod
+    def cases(self) -> Sequence[Batch]:
+        """The operands of a check: the golden file's, and then any further ones."""
 
-    @cached_property
-    def setting(self) -> Setting:
-        return self.parameters.setting
+    @abstractmethod
+    def references(self, flags: bool = False) -> Sequence[Reference[Any]]:
+        """One reference for each behaviour that is allowed. `flags` says whether flags will be judged."""
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What a check of this task leaves untried."""
+        return ()
+
+    def possible_kinds(self) -> list[str]:
+        """The kinds of case that a capture should cover."""
+        return []
 
     @property
     def key(self) -> dict[str, Any]:
-        """The fields of its TaskKey."""
+        """The fields of the task's TaskKey."""
         names = [source.name for source in self.sources]
         source = ",".join(names) if len(set(names)) > 1 else names[0]
         return {"op": self.op, "from": source, "to": self.to.name, "setting": self.setting}
@@ -186,18 +148,6 @@ class Task(Operation):
     @property
     def is_draft(self) -> bool:
         return any(format.draft for format in (*self.sources, self.to))
-
-    @cached_property
-    def operand_bits(self) -> int:
-        return sum(column.bits * (column.width or 1) for column in self.operands)
-
-    @property
-    def has_wide_rows(self) -> bool:
-        return any(column.width for column in self.operands)
-
-    @property
-    def takes_text(self) -> bool:
-        return any(column.is_text for column in self.operands)
 
     @property
     def gives_flags(self) -> bool:
@@ -212,9 +162,9 @@ class Task(Operation):
         return self.batch_type(self, arrays, origin)
 
     def switched(self, offered: Setting, **promises: Any) -> Self | None:
-        """The task as a library does it with its switches so, or None if that is not what was asked for.
+        """The task under a library's switches, or None if the user asked for another setting.
 
-        `promises` are the parameters that its own specification sets.
+        `promises` are the parameters that the library's own specification sets.
         """
         given, asked = offered.given, self.setting.given
         for key, value in asked.items():
@@ -228,3 +178,22 @@ class Task(Operation):
         if self.op == CONVERT:
             del named["op"]
         return named | self.setting.given | self.defaults()
+
+    # Only an operation that can number its cases has a sweep.
+
+    def sweep_size(self) -> tuple[int, str]:
+        """How many cases --exhaustive runs and, unless those are all, a note that says so."""
+        return 0, f"Not exhaustive: {self.op} is checked on its vectors."
+
+    @property
+    def is_always_swept(self) -> bool:
+        """Whether a check sweeps the task even without --exhaustive."""
+        return False
+
+    def numbered(self, numbers: Array) -> Batch:
+        """The cases of a sweep that have these numbers."""
+        raise NotImplementedError
+
+    def quick_test(self, judge: Reference[Any]) -> Test | None:
+        """A faster way than `judge.wrong` through a sweep, if there is one."""
+        return None

@@ -17,7 +17,7 @@ from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.format import Format
 from floatproof.exact.number import Number, parse, to_number
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.convert.cases import tested_ranks
 from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.golden import Document
@@ -26,7 +26,7 @@ from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.operation import Case, RoundsOnce
 from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.rounding.reference import RoundingReference
-from floatproof.operations.task import Sources, Task
+from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 
 _FAR_DIGITS = 25

@@ -7,12 +7,12 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import code_and_value
+from floatproof.operations.codes import agrees, code_and_value, mix
 from floatproof.operations.evidence import Evidence, Span, of_position
 from floatproof.operations.reference import Reference
 from floatproof.reports.schema import Example
 from floatproof.sources import placements
-from floatproof.sources.placements import INDEX_LIMIT, MAX_LENGTH, Placement
+from floatproof.sources.placements import INDEX_LIMIT, MAX_LENGTH, Placement, crash_at, length_limit
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.binding import Binding
 
@@ -76,10 +76,14 @@ class _Run:
 
 
 def run_positions(
-    binding: Binding, batch: Batch, so_far: Evidence, allowed: Sequence[Reference[Any]]
+    binding: Binding,
+    batch: Batch,
+    so_far: Evidence,
+    reference: Reference[Any],
+    allowed: Sequence[Reference[Any]],
 ) -> Evidence:
-    """`batch` has the target's first answers, judged in `so_far` by one of the `allowed` references."""
-    reference, is_wrong = so_far.references[0], so_far.mismatching
+    """Run the hardest scalar cases in every lane. `reference`, one of those `allowed`, has judged `batch`."""
+    is_wrong = so_far.mismatching
     probes = reference.probes(batch)
     # An odd count, so that in a long array each probe comes round to every lane.
     probes = probes[np.arange(len(probes) | 1) % len(probes)]
@@ -132,3 +136,60 @@ def _example(
     if placement.length < INDEX_LIMIT:
         example.snippet = binding.snippet(held)
     return example
+
+
+_SHORT = (1, 2, 7, 31, 64)
+"""A kernel that takes several rows at a time has a tail, and may have a path for few rows."""
+
+
+def run_long_call(binding: Binding, probes: Batch) -> Evidence:
+    """Run rows such as blocks again in short calls, and in one so long that a 16-bit index wraps."""
+    task = binding.task
+    if binding.placements == "none" or not len(probes):
+        return Evidence()
+    # C is quick enough for so many rows. Other targets get so many elements.
+    width = max(column.width or 1 for column in task.operands + task.results)
+    longest = (INDEX_LIMIT if binding.placements == "contiguous" else INDEX_LIMIT // width) + 65
+    evidence = Evidence()
+    for length in (*_SHORT, longest):
+        try:
+            if (found := _at_length(binding, probes, length)).mismatches:
+                return evidence + found
+        except TargetFailure as failure:
+            if length == longest:
+                return evidence + Evidence(notes=(length_limit(length, failure),))
+            if not failure.is_refusal:
+                raise crash_at(length, failure) from None
+            evidence = Evidence(
+                notes=(f"It refused some short arrays. At length {length}, {failure.message}",)
+            )
+    return evidence
+
+
+def _at_length(binding: Binding, probes: Batch, length: int) -> Evidence:
+    task = binding.task
+    # An odd period, so that a wrapped index lands on another row.
+    rows = np.resize(np.linspace(0, len(probes) - 1, 255).astype(int), length)
+    first = probes[rows]
+    again = binding.call(first)
+    wrong = np.zeros(length, bool)
+    for column, got, right in zip(task.results, again.results, first.results, strict=True):
+        same = agrees(got, right, column.format) if column.format else got == right
+        wrong |= ~same.reshape(length, -1).all(axis=1)
+    if not wrong.any():
+        return Evidence()
+    places = np.flatnonzero(wrong)
+    got_words, right_words = (batch[places[:1]].words(task.results) for batch in (again, first))
+    example = Example(
+        input=first[places[:1]].words(task.operands),
+        got=got_words,
+        expected=right_words,
+        got_value=got_words,
+        expected_value=right_words,
+        kind="position",
+        where=f"{task.row_noun} {places[0]} of {length}",
+    )
+    right_in, wrong_in = ("long", "short") if length in _SHORT else ("short", "long")
+    words = f"the same {task.row_noun} is right in a {right_in} array and wrong in a {wrong_in} one"
+    fingerprint = int(mix(places.astype(np.uint64)).sum(dtype=np.uint64))
+    return of_position(words, len(np.unique(rows[wrong])), True, example) + Evidence(fingerprint=fingerprint)

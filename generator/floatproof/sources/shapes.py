@@ -1,103 +1,110 @@
-"""The source of a check of whole tensors: it runs shapes, views and extreme values."""
+"""The source of cases that have axes: it runs shapes and views, notes refusals, and shrinks a failure."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
-from floatproof.operations.codes import hex_words
+from floatproof.operations.cases import ORDINARY, VIEWS, Case, Cases, in_groups
 from floatproof.operations.evidence import Evidence, too_little
-from floatproof.operations.tensors import cases
-from floatproof.operations.tensors.batch import Tensors
-from floatproof.operations.tensors.operation import QuantizeTensor
-from floatproof.operations.tensors.reference import MAX_SHOWN
-from floatproof.operations.tensors.shapes import by_size, steps
-from floatproof.operations.tensors.tensor import VIEWS, Outputs, Shape, Tensor, in_groups, shape_text
+from floatproof.operations.reference import Reference
+from floatproof.operations.shaped import ShapedReference, ShapedTask
+from floatproof.operations.shapes import Shape, common_multiple, shape_text
 from floatproof.reports.schema import Example, Shapes
-from floatproof.sources.salvage import error_of
+from floatproof.sources.vectors import error_of
 from floatproof.targets.failure import TargetException, TargetFailure
 from floatproof.workers.binding import Binding
 
 _VALUES_A_CALL = 1 << 19
-_ROOMY_ENOUGH = 1 << 16
-_MAX_WIDE_VALUE_CASE = 1 << 14
+_LARGE = 1 << 16
 _SPECIAL = ("nan", "infinity")
-_TO_DECLARE = (
-    "If the target takes only multiples of some size, declare that with --multiple-of ROWS,COLUMNS. "
-    "--shape ROWS,COLUMNS adds one shape."
-)
 _TO_GET_TORCH = "The function got a NumPy array. To give it torch tensors, add --device cpu."
-_TO_REFUSE = (
-    "Or the target may refuse the tensor: by AssertionError, ValueError or NotImplementedError in Python, "
-    "by a status other than 0 in C, and by the answer `unsupported` in a program."
-)
 
 
 def run_shapes(binding: Binding) -> tuple[Batch, Evidence]:
-    """The tensors that got an answer, and what is known of the others."""
-    calls = TensorCalls(binding)
-    task, plan = calls.task, calls.task.shapes
+    """The cases that got an answer, and what is known of the others."""
+    calls = _Calls(binding)
+    task = calls.task
     (first,) = task.cases()
-    calls.run(first.tensors)
-    calls.run(cases.with_peaks_in_turn(task, shape) for shape in task.parameters.shape)
-    if not (taken := calls.shapes):
-        tensor, failure = next(call for call in calls.failed if call[0].shape == plan.roomy)
-        words = f"the target failed or refused on every shape. On {tensor}, {failure.message}"
+    calls.run(first.cases)
+    calls.run(map(task.case_of, task.parameters.shape))
+    if not calls.ran:
+        case, failure = next(call for call in calls.failed if call[0].shape == task.usual_shape)
+        words = f"the target failed or refused on every shape. On {case}, {failure.message}"
         wants_torch = "numpy.ndarray" in failure.message
-        raise calls.located(tensor, f"{words}\n{_TO_GET_TORCH if wants_torch else _TO_DECLARE}")
-    wide = calls.run(cases.with_peaks_in_turn(task, shape) for shape in plan.wide(taken))
-    calls.run(cases.with_peaks_in_turn(task, shape) for shape in plan.tall(taken))
-    calls.run(cases.with_peaks_in_turn(task, shape, peak) for shape, peak in plan.peaks(taken))
-
-    views = []
-    if binding.placements == "strided" and not task.parameters.contiguous:
-        twins = [tensor for tensor in first.tensors if tensor.shape in taken & {*plan.viewed}]
-        views = calls.run(replace(tensor, view=view) for tensor in twins for view in VIEWS)
-    roomy = _roomiest(plan.roomy, taken)
-    calls.run(cases.value_cases(task, roomy))
-    calls.run(cases.block_cases(task, roomy))
-    calls.run(_values_in_views(task, views))
-    # Wide rows often have a path of their own, with its own floor.
-    cheap = [tensor.shape for tensor in wide if tensor.inputs.size <= _MAX_WIDE_VALUE_CASE]
-    if widest := max(cheap, key=lambda shape: shape[1], default=None):
-        calls.run(
-            tensor for tensor in cases.value_cases(task, widest, True) if tensor.why in ("zero", "tiny")
-        )
-    # The judge drops a recipe at its first wrong tensor, which is seldom one of the large ones.
-    ran = sorted(calls.ran, key=lambda tensor: tensor.why == "shape" and tensor.inputs.size > _ROOMY_ENOUGH)
-    return Tensors.of(task, ran), _errors(calls) + _coverage(calls)
+        raise calls.located(case, f"{words}\n{_TO_GET_TORCH if wants_torch else calls.how_to_declare}")
+    takes_views = binding.placements == "strided" and not task.parameters.contiguous
+    task.run_further(calls.run, [*calls.ran], takes_views)
+    # The judge drops a recipe at its first wrong case, which is seldom one of the large ones.
+    ran = sorted(calls.ran, key=lambda case: case.why == ORDINARY and case.size > _LARGE)
+    return task.batch_type.of(task, ran), _errors(calls) + _coverage(calls)
 
 
-class TensorCalls:
-    """Calls a target on tensors, and keeps each tensor with its answer or with the way in which it failed."""
+def run_shrinking(binding: Binding, batch: Batch, so_far: Evidence, reference: Reference[Any]) -> Evidence:
+    """An example from the smallest wrong case, cut down for as long as it stays wrong."""
+    assert isinstance(batch, Cases) and isinstance(reference, ShapedReference)
+    wrong = batch.smallest_first(so_far.mismatching(batch))
+    if not wrong:
+        return Evidence()
+    task, smallest = _Calls(binding).task, batch[np.array(wrong[:1])]
+
+    def first_wrong(cases: Iterable[Case]) -> Cases[Any]:
+        try:
+            tried = task.batch_type.of(task, _Calls(binding).run(cases))
+        except TargetFailure:
+            return smallest
+        wrong = reference.smallest_wrong(tried)
+        return tried[wrong[0] : wrong[0] + 1] if wrong else smallest
+
+    if (case := smallest.cases[0]).view:
+        smallest = first_wrong([replace(case, view="", outputs=None)])
+    for simpler in task.shrinkers():
+        smallest = first_wrong(simpler(smallest.cases[0], reference.example_of(smallest)[1]))
+    example = reference.example_of(smallest)[0]
+    return Evidence(examples=(example.model_copy(update={"snippet": binding.snippet(smallest)}),))
+
+
+class _Calls:
+    """Calls a target, and keeps each case with its answer, or with the way in which the target failed."""
 
     def __init__(self, binding: Binding) -> None:
-        assert isinstance(binding.task, QuantizeTensor)
+        assert isinstance(binding.task, ShapedTask)
         self.binding, self.task = binding, binding.task
-        self.ran: list[Tensor] = []
-        self.failed: list[tuple[Tensor, TargetFailure]] = []
+        self.ran: list[Case] = []
+        self.failed: list[tuple[Case, TargetFailure]] = []
+        self._sides = ",".join(self.task.axes).upper()
 
     @property
     def shapes(self) -> set[Shape]:
-        """Those that the target has taken."""
-        return {tensor.shape for tensor in self.ran}
+        """The shapes that the target has taken."""
+        return {case.shape for case in self.ran}
 
-    def run(self, tensors: Iterable[Tensor]) -> list[Tensor]:
-        """The tensors that got an answer. Raises TargetFailure if the target dies, other than by refusing."""
+    @property
+    def how_to_declare(self) -> str:
+        return (
+            "If the target takes only multiples of some size, declare that with "
+            f"--multiple-of {self._sides}. --shape {self._sides} adds one shape."
+        )
+
+    def run(self, cases: Iterable[Case]) -> list[Case]:
+        """The cases that got an answer. Raises TargetFailure if the target dies, other than by refusing."""
         before = len(self.ran)
-        for group in in_groups(tensors, _VALUES_A_CALL):
-            for tensor, outcome in zip(group, self._outcomes(group), strict=True):
+        for group in in_groups(cases, _VALUES_A_CALL):
+            for case, outcome in zip(group, self._outcomes(group), strict=True):
                 if isinstance(outcome, TargetFailure):
-                    self.failed.append((tensor, outcome))
+                    self.failed.append((case, outcome))
                 else:
-                    self.ran.append(replace(tensor, outputs=outcome))
+                    self.ran.append(replace(case, outputs=outcome))
         return self.ran[before:]
 
-    def _outcomes(self, group: list[Tensor]) -> list[Outputs | TargetFailure]:
-        """An abort or an exit ends the whole call, so the tensors then go one at a time."""
+    def _outcomes(self, group: list[Case]) -> list[Sequence[Array] | TargetFailure]:
+        """Each case's results or failure. After an abort or an exit, the cases go one at a time."""
         try:
-            return self.binding.call_on_tensors(Tensors.of(self.task, group))
+            return self.binding.call_on_each(group)
         except TargetFailure as failure:
             if failure.how == "unusable":
                 raise InputError(f"cannot run {self.binding.worker.target.what}: {failure.message}") from None
@@ -105,85 +112,66 @@ class TensorCalls:
                 if failure.is_refusal or (failure.how == "raised" and group[0].why in _SPECIAL):
                     return [failure]
                 raise self.crash(group[0], failure) from None
-            outcomes = [outcome for tensor in group for outcome in self._outcomes([tensor])]
-            died = (
-                isinstance(one, TargetFailure) and not isinstance(one, TargetException) for one in outcomes
-            )
-            if not any(died):
-                words = f"{failure.message}; no single tensor does that on its own"
+            outcomes = [outcome for case in group for outcome in self._outcomes([case])]
+            failures = (outcome for outcome in outcomes if isinstance(outcome, TargetFailure))
+            if all(isinstance(alone, TargetException) for alone in failures):
+                words = f"{failure.message}; no single {self.task.row_noun} does that on its own"
                 raise TargetFailure("located", words) from None
             return outcomes
 
-    def crash(self, tensor: Tensor, failure: TargetFailure) -> TargetFailure:
-        """The error for a tensor that the target neither answered nor refused."""
+    def crash(self, case: Case, failure: TargetFailure) -> TargetFailure:
+        """The error for a case that the target neither answered nor refused."""
         if failure.how not in ("raised", "crashed"):
-            return self.located(tensor, failure.message)
-        if tensor.why != "shape":
-            return self.located(tensor, f"{failure.message}, though it takes other values of this shape")
-        if self.is_asked_for(tensor):
-            return self.located(tensor, f"{failure.message}, on a shape that --shape says it must take")
-        rows, columns = steps(self.shapes)
-        if not (tensor.shape[0] % rows or tensor.shape[1] % columns):
-            rows, columns = 1, 128
+            return self.located(case, failure.message)
+        if case.why != ORDINARY:
+            return self.located(case, f"{failure.message}, though it takes other values of this shape")
+        if self.is_asked_for(case):
+            return self.located(case, f"{failure.message}, on a shape that --shape says it must take")
+        multiple, noun = common_multiple(self.shapes), self.task.row_noun
+        if not any(side % step for side, step in zip(case.shape, multiple, strict=False)):
+            multiple = (*[1] * (len(case.shape) - 1), 128)
         return self.located(
-            tensor,
-            f"{failure.message}\nA crash is no refusal. If the target is not meant for this tensor, declare "
-            f"the shapes that it takes. --multiple-of ROWS,COLUMNS, as in --multiple-of {rows},{columns}, "
-            f"gives it only multiples of that size. --contiguous gives it no views. {_TO_REFUSE}",
+            case,
+            f"{failure.message}\nA crash is no refusal. If the target is not meant for this {noun}, declare "
+            f"the shapes that it takes. --multiple-of {self._sides}, as in "
+            f"--multiple-of {','.join(map(str, multiple))}, gives it only multiples of that size. "
+            f"--contiguous gives it no views. Or the target may refuse the {noun}: by AssertionError, "
+            "ValueError or NotImplementedError in Python, by a status other than 0 in C, and by the answer "
+            "`unsupported` in a program.",
         )
 
-    def is_asked_for(self, tensor: Tensor) -> bool:
-        return tensor.shape in self.task.parameters.shape and not tensor.view
+    def is_asked_for(self, case: Case) -> bool:
+        return case.shape in self.task.parameters.shape and not case.view
 
-    def located(self, tensor: Tensor, message: str) -> TargetFailure:
+    def located(self, case: Case, message: str) -> TargetFailure:
         example = Example(
-            input=hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits),
-            input_value=f"{tensor.inputs.size:,} values" if tensor.inputs.size > 1 else "",
-            where=f"in {tensor}",
-            reason="" if tensor.why == "shape" else cases.WHY[tensor.why],
-            snippet=self.binding.snippet(Tensors.of(self.task, [tensor])),
+            input=case.words(self.task.operands),
+            input_value=f"{case.size:,} values" if case.size > 1 else "",
+            where=f"in {case}",
+            reason="" if case.why == ORDINARY else self.task.reasons[case.why],
+            snippet=self.binding.snippet(Cases.of(self.task, [case])),
         )
         return TargetFailure("located", message, example)
 
 
-def _roomiest(roomy: Shape, taken: set[Shape]) -> Shape:
-    if roomy in taken and math.prod(roomy) <= _VALUES_A_CALL:
-        return roomy
-    shapes = by_size(taken)
-    return next((shape for shape in reversed(shapes) if math.prod(shape) <= _ROOMY_ENOUGH), shapes[0])
-
-
-def _values_in_views(task: QuantizeTensor, views: Sequence[Tensor]) -> Iterator[Tensor]:
-    """Every kind of value in every view, in the smallest shape of over two rows that the view ran in."""
-    filled: dict[Shape, list[Tensor]] = {}
-    for view in VIEWS:
-        if shapes := [tensor.shape for tensor in views if tensor.view == view]:
-            shape = min(shapes, key=lambda shape: (shape[0] < 3, math.prod(shape)))
-            if shape not in filled:
-                filled[shape] = list(cases.value_cases(task, shape, in_brief=True))
-            yield from (replace(tensor, view=view) for tensor in filled[shape])
-
-
-def _errors(calls: TensorCalls) -> Evidence:
-    """A target may refuse a shape or a view, and may raise on NaN or Inf. Any other failure is an error."""
-    unspecified = {
-        tensor.why: {failure.message} for tensor, failure in calls.failed if tensor.why in _SPECIAL
-    }
+def _errors(calls: _Calls) -> Evidence:
+    """The first failure that is an error. A target may refuse a shape or a view, and raise on NaN or Inf."""
+    unspecified = {case.why: {failure.message} for case, failure in calls.failed if case.why in _SPECIAL}
     evidence = Evidence(unspecified=unspecified)
-    for tensor, failure in calls.failed:
-        is_required = tensor.why != "shape" or calls.is_asked_for(tensor)
-        if tensor.why not in _SPECIAL and (is_required or not failure.is_refusal):
-            return error_of(calls.crash(tensor, failure)) + evidence
+    for case, failure in calls.failed:
+        is_required = case.why != ORDINARY or calls.is_asked_for(case)
+        if case.why not in _SPECIAL and (is_required or not failure.is_refusal):
+            return error_of(calls.crash(case, failure)) + evidence
     return evidence
 
 
-def _coverage(calls: TensorCalls) -> Evidence:
+def _coverage(calls: _Calls) -> Evidence:
     """What ran and what was refused, and whether that is enough for a pass."""
-    ran, parameters, round_shapes = calls.shapes, calls.task.parameters, calls.task.shapes.round
+    ran, parameters, required = calls.shapes, calls.task.parameters, calls.task.required_shapes
     refused = {
-        tensor.shape: failure.message
-        for tensor, failure in calls.failed
-        if failure.is_refusal and tensor.shape not in ran
+        case.shape: failure.message
+        for case, failure in calls.failed
+        if failure.is_refusal and case.shape not in ran
     }
     seen = {"shapes": f"{len(ran)} ran"}
     if parameters.shape_options:
@@ -191,17 +179,17 @@ def _coverage(calls: TensorCalls) -> Evidence:
     if refused:
         listed = ", ".join(map(shape_text, list(refused)[:3]))
         seen["unsupported_shapes"] = f"{len(refused)}, such as {listed}: {next(iter(refused.values()))}"
-    if views := [view for view in VIEWS if view not in {tensor.view for tensor in calls.ran}]:
-        reasons = [failure.message for tensor, failure in calls.failed if tensor.view in views]
+    if views := [view for view in VIEWS if view not in {case.view for case in calls.ran}]:
+        reasons = [failure.message for case, failure in calls.failed if case.view in views]
         seen["unsupported_views"] = ": ".join([", ".join(views), *reasons[:1]])
     evidence = Evidence(
         behaviour={aspect: {words} for aspect, words in seen.items()},
         facts={"shapes": Shapes(ran=len(ran), refused=len(refused), options=parameters.shape_options)},
     )
-    if missing := [shape for shape in round_shapes if shape in refused]:
+    if missing := [shape for shape in required if shape in refused]:
         words = (
-            f"too little ran. A pass needs the shapes {' and '.join(map(shape_text, round_shapes))}. "
-            f"On {shape_text(missing[0])}, {refused[missing[0]]}\n{_TO_DECLARE}"
+            f"too little ran. A pass needs the shapes {' and '.join(map(shape_text, required))}. "
+            f"On {shape_text(missing[0])}, {refused[missing[0]]}\n{calls.how_to_declare}"
         )
         evidence += too_little(words, len(refused), "shapes", len(refused) + len(ran), parameters.allow)
     return evidence

@@ -31,7 +31,7 @@ class _Judges(NamedTuple):
     diagnosis: Diagnosis
     skips_free: bool
     skips_overflows: bool
-    """The target would raise on those."""
+    """Whether to leave out overflows, on which the target would raise."""
 
     def skipped(self, batch: Batch) -> Array | None:
         if not (self.skips_free or self.skips_overflows):
@@ -43,9 +43,14 @@ class _Judges(NamedTuple):
 
 
 def run_sweep(
-    binding: Binding, so_far: Evidence, pool: Pool, shard: Shard | None, advance: Callable[[float], None]
+    binding: Binding,
+    reference: Reference[Any],
+    so_far: Evidence,
+    pool: Pool,
+    shard: Shard | None,
+    advance: Callable[[float], None],
 ) -> Evidence:
-    task, reference = binding.task, so_far.references[0]
+    task = binding.task
     size, note = task.sweep_size()
     notes = [note] if note else []
     if not size:
@@ -127,7 +132,7 @@ def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop
         skipped = judges.skipped(batch)
         results = call(*batch.operands) if skipped is None else _results_without(skipped, call, batch)
         for numbers, answers in _wrong_cases(test, first, results, skipped):
-            evidence += _evidence_of(task, judges.diagnosis, numbers, answers, evidence)
+            evidence += _evidence_of(task, judges, numbers, answers, evidence)
     return replace(evidence, checked=stop - start - unasked)
 
 
@@ -141,7 +146,7 @@ def _results_without(skipped: Array, call: Call, batch: Batch) -> list[Array]:
 def _wrong_cases(
     test: Test, first: int, results: Sequence[Array], skipped: Array | None
 ) -> Iterator[tuple[Array, list[Array]]]:
-    """Their numbers and results, some at a time."""
+    """The numbers and results of the wrong cases, some at a time."""
     wrong = test(first, *results)
     if not wrong.any():
         return
@@ -154,13 +159,13 @@ def _wrong_cases(
 
 
 def _evidence_of(
-    task: Task, diagnosis: Diagnosis, numbers: Array, results: list[Array], so_far: Evidence
+    task: Task, judges: _Judges, numbers: Array, results: list[Array], so_far: Evidence
 ) -> Evidence:
-    """Of some wrong rows."""
-    wrong = task.numbered(numbers).answered(results)
-    evidence = diagnosis.tally(wrong)
-    if any(one.cause is None and one not in so_far.charges for one in evidence.charges):
-        evidence += diagnosis.illustrated(wrong)
+    """The evidence of some wrong rows."""
+    wrong, diagnosis = task.numbered(numbers).answered(results), judges.diagnosis
+    evidence = Evidence(attributions=diagnosis.counts(wrong))
+    if any(found.cause is None and found not in so_far.attributions for found in evidence.attributions):
+        evidence += judges.reference.examples_of_causes(diagnosis, wrong)
     if (excused := diagnosis.excused(wrong)).all():
         return evidence
     if excused.any():

@@ -1,14 +1,19 @@
-"""The first source of every check: a task's own cases, answered by the target."""
+"""The first source of every check: a task's own cases, answered by the target as far as it can."""
 
+from collections import deque
 from dataclasses import replace
 from functools import reduce
 from operator import add
 
+import numpy as np
+
+from floatproof.arrays.bits import Array
 from floatproof.operations.batch import Batch
-from floatproof.operations.evidence import Evidence
+from floatproof.operations.diagnosis import Attribution
+from floatproof.operations.evidence import RAISED, Evidence
 from floatproof.reports.causes import RAISES
-from floatproof.sources.salvage import answered_overflows, error_of, salvaged
-from floatproof.targets.failure import TargetFailure
+from floatproof.reports.schema import Example
+from floatproof.targets.failure import TargetException, TargetFailure
 from floatproof.workers.binding import Binding
 
 RAISES_ON_UNSPECIFIED = "raises on unspecified"
@@ -36,7 +41,7 @@ def run_cases(binding: Binding) -> tuple[Batch | None, Evidence]:
     specified = first[~first.free]
     if RAISES in binding.task.parameters.allow and (overflows := specified.overflows).any():
         call(specified[~overflows])
-        some, seen = answered_overflows(binding, specified[overflows])
+        some, seen = _answered_overflows(binding, specified[overflows])
         answered, known = answered + some, known + seen
     else:
         call(specified)
@@ -57,9 +62,85 @@ def _after_failure(binding: Binding, batch: Batch, failure: TargetFailure, answe
         lambda low, high: binding.call(batch[low:high]),
         lambda row: (batch[row : row + 1], ""),
     )
-    some, lost = salvaged(binding, batch, failure)
+    some, lost = _retried(binding, batch, failure)
     answered += some
     if failure.how == "raised" and len(lost) and lost.overflows.all():
         words = f"{located.message}. It does so only on overflow: if that is meant, give --allow {RAISES}"
         return replace(error_of(located), error=(words, RAISES))
     return error_of(located)
+
+
+_PATIENCE = 400
+"""What a target's failures may cost. A count, unlike a time, gives the same result on every machine."""
+
+
+def _cost(failure: TargetFailure) -> int:
+    if failure.how == "hung":
+        return _PATIENCE // 2
+    return 1 if isinstance(failure, TargetException) else 16
+
+
+def error_of(failure: TargetFailure) -> Evidence:
+    # A target that has damaged its memory may die at any later step.
+    detail = failure.message if failure.how == "located" else f"after its answers, {failure.message}"
+    return Evidence(examples=failure.examples, error=(detail, None))
+
+
+def _retried(binding: Binding, batch: Batch, failure: TargetFailure) -> tuple[list[Batch], Batch]:
+    """The rows that get an answer, and those that do not. A piece that fails is split, and tried again."""
+    classes = 2 * batch.classes.astype(np.int64) + batch.overflows
+    pieces = deque(np.flatnonzero(classes == one) for one in np.unique(classes))
+    answered, is_lost, patience = [], np.ones(len(batch), bool), _PATIENCE
+    with binding.impatient(failure):
+        while pieces and patience > 0:
+            rows = pieces.popleft()
+            try:
+                answered.append(binding.call(batch[rows]))
+                is_lost[rows] = False
+            except TargetFailure as again:
+                patience -= _cost(again)
+                if len(rows) > 1:
+                    pieces += np.array_split(rows, 2)
+    return answered, batch[is_lost]
+
+
+def _sampled(overflows: Batch, count: int) -> Array:
+    """Half are the smallest, and half are spread over the rest."""
+    codes, format = overflows.magnitudes
+    smallest, rest = np.split(np.argsort(codes & format.rank_mask, kind="stable"), [count // 2])
+    spaced = np.linspace(0, len(rest) - 1, min(count // 2, len(rest))).astype(int)
+    return np.concatenate([smallest, rest[spaced]])
+
+
+def _answered_overflows(binding: Binding, overflows: Batch) -> tuple[list[Batch], Evidence]:
+    """Where the target is allowed to raise on them. Any answer that it gives all the same is judged."""
+    try:
+        return [binding.call(overflows)], Evidence()
+    except TargetFailure as failure:
+        tries = _PATIENCE // _cost(failure)
+    answered, raised = [], []
+    for row in _sampled(overflows, tries):
+        one = overflows[row : row + 1]
+        try:
+            answered.append(binding.call(one))
+        except TargetFailure as failure:
+            example = Example(
+                input=one.words(one.task.operands), input_value=one.input_value, reason=failure.message
+            )
+            if failure.how != "raised":
+                return answered, error_of(TargetFailure("located", failure.message, example))
+            raised.append(example)
+    if not raised:
+        return answered, error_of(
+            TargetFailure("located", "it raises on many overflows at once, and on none alone")
+        )
+    attribution = Attribution(RAISES, "it raises on overflow", "results", "overflows", is_allowed=True)
+    return answered, Evidence(
+        checked=len(raised),
+        attributions={attribution: len(raised)},
+        example_of={attribution: raised[0]},
+        behaviour={"finite_overflow": {"raises"}},
+        marks=frozenset([RAISED]),
+        notes=(f"As it raises on overflow, each overflow took a call, and at most {tries} were tried.",),
+        facts={"overflow": ["raises"], "exhaustive": False},
+    )

@@ -1,7 +1,7 @@
 """Calls an offer, and turns whatever comes back into arrays of codes."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,16 +10,16 @@ import numpy as np
 from floatproof.arrays.bits import Array, has_codes_of, is_type_of, raw_bits
 from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
 from floatproof.catalog.integer import Integer
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import Column
+from floatproof.operations.cases import Case
+from floatproof.operations.outputs import codes_in
 from floatproof.operations.task import Task
-from floatproof.operations.tensors.outputs import codes_in
-from floatproof.operations.tensors.tensor import Outputs
 from floatproof.targets.base import Implementation
 from floatproof.targets.failure import REFUSING, Refusal, TargetException, TargetFailure
 from floatproof.targets.native import from_top_bits
 
 Call = Callable[..., list[Array]]
-"""The target may write to the arrays that it is given, and reuse those that it returns."""
+"""A function from operands to results. It may write to its operands, and reuse its results' memory."""
 
 _OTHER_ORDER = ". If it returns the codes first, give --returns codes,scales"
 
@@ -41,21 +41,23 @@ def caller(implementation: Implementation, task: Task) -> Call:
     return call
 
 
-def tensor_outputs(implementation: Implementation, task: Task, batch: Batch) -> list[Outputs | TargetFailure]:
-    """For each tensor, its outputs or what the target raised on it."""
-    offer = implementation.bound[task]
+def outcomes_of(
+    implementation: Implementation, task: Task, cases: Sequence[Case]
+) -> list[Sequence[Array] | TargetFailure]:
+    """For each case, its results or what the target raised on it."""
+    offer, laid_out = implementation.bound[task], [case.in_memory(task.operands) for case in cases]
     if offer.call_on_many:
         implementation.heartbeat()
         return [
-            one if isinstance(one, TargetFailure) else _outputs(one, task)
-            for one in offer.call_on_many(batch.operands)
+            answer if isinstance(answer, TargetFailure) else _outputs(answer, task)
+            for answer in offer.call_on_many(laid_out)
         ]
-    outcomes: list[Outputs | TargetFailure] = []
-    for tensor in batch.operands:
+    outcomes: list[Sequence[Array] | TargetFailure] = []
+    for operands in laid_out:
         implementation.heartbeat()
         try:
             with _as_failure():
-                outcomes.append(_outputs(offer.call(tensor), task))
+                outcomes.append(_outputs(offer.call(*operands), task))
         except TargetFailure as failure:
             if failure.how != "raised":
                 raise
@@ -85,23 +87,26 @@ def _in_order(columns: list[Column]) -> str:
     return f"({', '.join(column.name for column in columns)})"
 
 
-def _outputs(answer: Any, task: Task) -> Outputs:
-    if isinstance(answer, tuple | list) and len(answer) == 3:
-        if answer[2] is not None and len(task.results) == 2:
+def _outputs(answer: Any, task: Task) -> list[Array]:
+    """The flat codes of each result that the target gave for one case."""
+    columns = task.results
+    if len(columns) == 1:
+        answer = [answer]
+    elif isinstance(answer, tuple | list) and len(answer) == 3:
+        if answer[2] is not None and [column.name for column in columns] == ["scales", "codes"]:
             raise TargetFailure("garbled", f"it returned a tensor scale, and {task.to.name} has none")
         answer = answer[:2] if answer[2] is None else answer
-    _require_parts(answer, task.results, 2)
+    _require_parts(answer, columns, sum(not column.is_optional for column in columns))
     try:
-        pairs = zip(answer, task.results, strict=False)
-        return Outputs(*(codes_in(_from_torch(part), column).flatten() for part, column in pairs))
+        pairs = zip(answer, columns, strict=False)
+        return [codes_in(_from_torch(part), column).flatten() for part, column in pairs]
     except ValueError as error:
-        raise TargetFailure(
-            "garbled", f"{error}; the order is {_in_order(task.results)}{_OTHER_ORDER}"
-        ) from None
+        order = f"; the order is {_in_order(columns)}{_OTHER_ORDER}" if len(columns) > 1 else ""
+        raise TargetFailure("garbled", f"{error}{order}") from None
 
 
 def _from_torch(part: Any) -> Any:
-    """Bytes as they are, and bfloat16 by its value."""
+    """A torch tensor as a NumPy array: bytes as they are, and bfloat16 by its value."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(part, torch.Tensor):
         return part

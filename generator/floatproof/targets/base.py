@@ -7,21 +7,19 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from floatproof.arrays.bits import Array
 from floatproof.exact.mode import Leeway
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
-
-if TYPE_CHECKING:
-    from floatproof.targets.transports.c_call import Call
+from floatproof.targets.c_call import Call
 
 DEFAULT_TIMEOUT = 60.0
 NO_SWITCH = Setting()
 
 
-class Shelf:
+class BuildCache:
     """Where the first process to compile leaves its library for the later ones.
 
     The folder goes with this object, and not with its copies in other processes.
@@ -39,8 +37,8 @@ class Build:
     flags: tuple[str, ...] = ()
     linking: tuple[str, ...] = ()
     """The arguments that follow the source."""
-    calls: tuple["Call", ...] = ()
-    shelf: Shelf | None = None
+    calls: tuple[Call, ...] = ()
+    cache: BuildCache | None = None
 
 
 @dataclass(frozen=True)
@@ -57,12 +55,12 @@ class Target:
     """The order of a Python function's results, if it is not the usual one."""
     timeout: float = DEFAULT_TIMEOUT
     entry: str | None = None
-    """Its name in a profile, if it comes from one."""
+    """The target's name in a profile, if it comes from one."""
     build: Build = Build()
 
     @property
     def file(self) -> str:
-        """Of `file:symbol`. It may be a module."""
+        """The first part of `file:symbol`, which may be a module."""
         return self._parts[0]
 
     @property
@@ -78,16 +76,16 @@ class Target:
 
 class Offer(NamedTuple):
     call: Callable[..., Any]
-    """From an array of codes for each operand, to the results."""
+    """A function from an array of codes for each operand to the results."""
     snippet: Callable[[Sequence[Array]], str]
-    """From the same arrays, to code that does so without Floatproof and prints the results in hex."""
+    """A function from the operands to source code that prints the results in hex, without Floatproof."""
     setting: Setting = NO_SWITCH
     placements: str = "strided"
-    """Which arrays it can tell apart: "none", "contiguous" or "strided"."""
+    """Which arrays the target can tell apart: "none", "contiguous" or "strided"."""
     notes: tuple[str, ...] = ()
     """What a reader of the result must know about how the target was driven."""
-    call_on_many: Callable[[Sequence[Array]], list[Any]] | None = None
-    """For whole tensors, where a call is slow to start: for each, its results or a TargetFailure."""
+    call_on_many: Callable[[Sequence[Sequence[Array]]], list[Any]] | None = None
+    """Answers many cases with axes at once, where a call is slow to start. An answer may be a failure."""
     promised: Leeway = Leeway(0)
     """What the library's own specification requires, where any other library has a choice."""
 
@@ -106,7 +104,7 @@ class Implementation:
         self.heartbeat: Callable[[], None] = lambda: None
 
     def offers(self, task: Task) -> Iterable[Offer]:
-        """One for each position of the library's switches, from the method named after the operation."""
+        """One offer for each position of the library's switches, from the method named after the task."""
         method = getattr(self, task.method, None)
         return method(task) if method else ()
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.catalog.errors import InputError
-from floatproof.catalog.integer import Integer
 from floatproof.operations.batch import FLAGS, Column
 from floatproof.operations.task import Task
+from floatproof.targets.c_call import CALLED, c_type
 from floatproof.targets.failure import TargetFailure
 from floatproof.targets.snippets import hex_list
 
@@ -26,21 +26,11 @@ HEADERS = "#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n"
 OwnTypes = Mapping[str, str]
 """A function's own type for each of the arrays in0... and out0... where that is not the `c_type`."""
 _PLAIN: OwnTypes = MappingProxyType({})
-CALLED = "<function>"
-"""Stands for the user's function in a snippet, until `calling` puts its name there."""
 
 _GUARD = 256
 _SIGNED_WRAP = 1 << 15
 """How far before an array a signed 16-bit index lands, once it has wrapped."""
 _UNWRITTEN = 0xA5
-
-
-def c_type(column: Column) -> str:
-    if column.is_text:
-        return "const char *"
-    if isinstance(column.format, Integer) and column.format.sign_bits:
-        return f"int{column.bits}_t"
-    return (column.format and column.format.c_type) or f"{column.dtype}_t"
 
 
 def padding_of(column: Column) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
 from floatproof.operations.batch import Column
+from floatproof.operations.cases import memory_of
 from floatproof.operations.task import Task
-from floatproof.operations.tensors.tensor import memory_of
 from floatproof.targets.base import Offer
 
 MAX_LISTED = 2048
@@ -41,14 +41,15 @@ def dtype_of(format: AnyFormat, ml_dtypes: ModuleType | None = None) -> str | No
 
 def python_snippet(task: Task, imports: str, *lines: str) -> Callable[[Sequence[Array]], str]:
     def snippet(operands: Sequence[Array]) -> str:
-        if task.takes_tensors:
-            made = _tensor_lines(operands[0])
-            return "\n".join(filter(None, ["import numpy as np", imports, *made, *lines])) if made else ""
-        named = zip(map(variable, task.operands), operands, strict=True)
-        arrays = [
-            f"{name} = np.array({hex_list(codes)}, np.{'bytes_' if task.takes_text else codes.dtype})"
-            for name, codes in named
-        ]
+        arrays = []
+        for column, codes in zip(task.operands, operands, strict=True):
+            if not column.axes:
+                dtype = "bytes_" if column.is_text else codes.dtype
+                arrays.append(f"{variable(column)} = np.array({hex_list(codes)}, np.{dtype})")
+            elif made := _laying_out(variable(column), codes):
+                arrays += made
+            else:
+                return ""
         return "\n".join(filter(None, ["import numpy as np", imports, *arrays, *lines]))
 
     return snippet
@@ -57,21 +58,22 @@ def python_snippet(task: Task, imports: str, *lines: str) -> Callable[[Sequence[
 def spelt_out(tensor: Array) -> Array | None:
     """The codes that a snippet lists: one if all are the same, and none if they are too many."""
     if (tensor == tensor.flat[0]).all():
-        return tensor[:1, :1]
+        return tensor[(slice(1),) * tensor.ndim]
     return tensor if tensor.size <= MAX_LISTED else None
 
 
-def _tensor_lines(tensor: Array) -> list[str]:
-    listed, (buffer, _, _), dtype = spelt_out(tensor), memory_of(tensor), f"np.{tensor.dtype}"
+def _laying_out(name: str, operand: Array) -> list[str]:
+    """The lines that make an operand with its strides, or none if it has too many values."""
+    listed, (buffer, _, _), dtype = spelt_out(operand), memory_of(operand), f"np.{operand.dtype}"
     if listed is None:
         return []
-    if tensor.base is None:
-        made = [f"x = np.empty({tensor.shape}, {dtype})"]
+    if operand.base is None:
+        made = [f"{name} = np.empty({operand.shape}, {dtype})"]
     else:
-        offset = tensor.ctypes.data - buffer.ctypes.data
+        offset = operand.ctypes.data - buffer.ctypes.data
         made = [f"memory = np.full({buffer.size}, {int(buffer[-1]):#x}, {dtype})"]
-        made += [f"x = np.ndarray({tensor.shape}, {dtype}, memory, {offset}, {tensor.strides})"]
-    return [*made, f"x[:] = {hex_list(listed)}"]
+        made += [f"{name} = np.ndarray({operand.shape}, {dtype}, memory, {offset}, {operand.strides})"]
+    return [*made, f"{name}[:] = {hex_list(listed)}"]
 
 
 def python_offer(

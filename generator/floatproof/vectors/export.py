@@ -52,7 +52,7 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         about.append(DRAFT_NOTICE)
     table, random_bits = cache(partial(task.table, full)), task.setting.random_bits
 
-    has_one_result = not task.takes_tensors and not any(one.width for one in task.results)
+    has_one_result = not task.has_axes and not any(one.width for one in task.results)
 
     def file_of(kind: str) -> bytes:
         if kind in ("testfloat", "steps") and (not has_one_result or random_bits):
@@ -70,8 +70,8 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         context = {
             "name": name,
             "text": task.takes_text,
-            "flags": not task.has_wide_rows,
-            "tensors": task.takes_tensors,
+            "flags": task.is_scalar,
+            "tensors": task.has_axes,
             "random_bits": random_bits,
             "nan_test": _c_nan_test(table().nan_format),
         }
@@ -91,11 +91,11 @@ def warn_of_unused(task: Task, kind: str, options: Options) -> None:
             ("tininess", "fp8_flags", "inexact", "flags"), f"with --as {kind}, which has no flags"
         )
     idle |= task.idle_options(kind)
-    if task.has_wide_rows:
+    if not task.is_scalar:
         idle["flags"] = "for block formats and dot products"
-    if not task.takes_tensors:
+    if not task.has_axes:
         idle["shape"] = "without --tensors"
-    if kind == "json" and not task.takes_tensors:
+    if kind == "json" and not task.has_axes:
         fixed = ["overflow", "scale_rule", "layout"] + ([] if task.setting.random_bits else ["rounding"])
         idle |= dict.fromkeys(fixed, "with --as json, whose form is fixed")
     for option, reason in idle.items():

@@ -10,10 +10,10 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
+from floatproof.operations.cases import Case
 from floatproof.operations.task import Task
-from floatproof.operations.tensors.tensor import Outputs
 from floatproof.reports.schema import Example
-from floatproof.targets.answers import Call, caller, tensor_outputs
+from floatproof.targets.answers import Call, caller, outcomes_of
 from floatproof.targets.base import Implementation
 from floatproof.targets.failure import TargetFailure
 from floatproof.workers.worker import Worker
@@ -39,16 +39,17 @@ class Binding(NamedTuple):
         """The batch with the target's results. Raises TargetFailure."""
         return batch.answered(self.run(_call_on_copies, batch.operands))
 
-    def call_on_tensors(self, batch: Batch) -> list[Outputs | TargetFailure]:
-        """A view would not survive the way to a child, so the tensors are laid out beside the target."""
-        return self._ready().run(tensor_outputs, self.task, replace(batch))
+    def call_on_each(self, cases: Sequence[Case]) -> list[Sequence[Array] | TargetFailure]:
+        """Each case's results, or what the target raised on it. Raises TargetFailure if the target dies."""
+        # A view would not survive the way to a child, so the operands are laid out beside the target.
+        return self._ready().run(outcomes_of, self.task, cases)
 
     def snippet(self, batch: Batch) -> str:
         return self._ready().run(_snippet, self.task, replace(batch))
 
     def snippet_that_shows(self, case: Batch) -> str:
-        """For one answered case. Vectorised code may give that answer only in a long array, or in none."""
-        if self.placements == "none" or self.task.takes_tensors or self.task.has_wide_rows:
+        """A snippet that reproduces one answered case. Vectorised code may need a long array for that."""
+        if self.placements == "none" or not self.task.is_scalar:
             return self.snippet(case)
         for length in (1, _VECTORISED):
             repeated = case[np.zeros(length, np.intp)]
@@ -67,7 +68,7 @@ class Binding(NamedTuple):
         attempt: Callable[[int, int], object],
         item: Callable[[int], tuple[Batch, str]],
     ) -> TargetFailure:
-        """The failure of `count` items, with one that fails on its own.
+        """The failure of `count` items, with an example: an item that fails on its own.
 
         `attempt` runs the items from one index up to another. `item` gives one's cases, and where they lay.
         """
@@ -99,7 +100,7 @@ class Binding(NamedTuple):
 
     @contextmanager
     def impatient(self, failure: TargetFailure) -> Iterator[None]:
-        """A target that has hung will hang again, so the timeout is shortened."""
+        """Shorten the timeout after a hang, since the target will hang again."""
         patience = self.worker.timeout
         if failure.how == "hung":
             self.worker.timeout = min(patience, max(patience / 10, 0.5))
@@ -109,7 +110,7 @@ class Binding(NamedTuple):
             self.worker.timeout = patience
 
     def _ready(self) -> Worker:
-        """A child that has been restarted, or has done another task since, is bound again."""
+        """The worker, bound again if its child has been restarted, or has done another task since."""
         if self.task not in self.worker.bound:
             bind(self.worker, self.task)
         return self.worker
@@ -127,7 +128,9 @@ def bind(worker: Worker, asked: Task) -> list[Binding]:
 
 def _terms(implementation: Implementation, asked: Task) -> list[tuple[Task, str, tuple[str, ...], int]]:
     offered = implementation.offers(asked)
-    offers = {task: one for one in offered if (task := asked.switched(one.setting, promised=one.promised))}
+    offers = {
+        task: offer for offer in offered if (task := asked.switched(offer.setting, promised=offer.promised))
+    }
     implementation.bound = offers
     return [(task, offer.placements, offer.notes, implementation.chunk) for task, offer in offers.items()]
 

@@ -19,14 +19,14 @@ from floatproof.exact.text import short_text
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, every_choice, specials
 from floatproof.operations.arithmetic.slips import DenormalisesLate
 from floatproof.operations.arithmetic.sweep import screened
-from floatproof.operations.batch import Batch
+from floatproof.operations.batch import Batch, Sources
 from floatproof.operations.codes import hex_lines, mix
 from floatproof.operations.reference import Reference
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case, RoundsOnce
 from floatproof.operations.rounding.reference import RoundingReference
-from floatproof.operations.task import Sources, Test
+from floatproof.operations.task import Test
 
 WHY = {
     "all": "Every code of each operand.",

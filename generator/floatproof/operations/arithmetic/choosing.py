@@ -20,11 +20,11 @@ from floatproof.exact.rounding import locate
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups
 from floatproof.operations.arithmetic.slips import OtherFamily
+from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import ShownByOperand
 from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.parameters import RoundingParameters
-from floatproof.operations.task import Sources
 
 
 class ByOrder(Arithmetic):

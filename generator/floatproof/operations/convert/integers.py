@@ -16,6 +16,7 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.integer import BOOL, INTEGERS, Integer
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import INTEGER_POLICIES, Mode, Policy
+from floatproof.operations.batch import Sources
 from floatproof.operations.codes import outcomes_of
 from floatproof.operations.convert.cases import WHY, by_why, encode_inputs, scatter
 from floatproof.operations.convert.operation import Cast
@@ -23,7 +24,6 @@ from floatproof.operations.evidence import Evidence
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case
 from floatproof.operations.rounding.reference import RoundingReference
-from floatproof.operations.task import Sources
 
 _WORDS = {Policy.SATURATE: "saturates", Policy.WRAP: "wraps", Policy.INDEFINITE: "gives x86's indefinite"}
 

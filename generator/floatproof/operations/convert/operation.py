@@ -16,7 +16,7 @@ from floatproof.exact.mode import STOCHASTIC, Mode
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import decode
 from floatproof.operations import golden
-from floatproof.operations.batch import Batch
+from floatproof.operations.batch import Batch, Sources
 from floatproof.operations.codes import from_hex
 from floatproof.operations.convert import cases, sweep
 from floatproof.operations.golden import Document
@@ -25,7 +25,7 @@ from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import Roundings, ShownByOperand
 from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundsOnce
 from floatproof.operations.rounding.parameters import RoundingParameters
-from floatproof.operations.task import Sources, Test
+from floatproof.operations.task import Test
 from floatproof.reports.schema import CONVERT
 
 

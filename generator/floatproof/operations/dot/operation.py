@@ -26,7 +26,7 @@ from floatproof.catalog.unit import (
 )
 from floatproof.exact.rounding import number_of
 from floatproof.operations.arithmetic.drawing import Draws
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.codes import hex_lines
 from floatproof.operations.dot import cases
 from floatproof.operations.dot.batch import KINDS, Dots, row_keys
@@ -39,7 +39,7 @@ from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document
 from floatproof.operations.parameters import TENSOR_OPTIONS, NanCodes, Options, Parameters
 from floatproof.operations.table import Row, Table, answer_of
-from floatproof.operations.task import Sources, Task
+from floatproof.operations.task import Task
 
 USUAL_LENGTH, MAX_LENGTH = 64, 4096
 _MAX_EXPORTED_LENGTH = 256
@@ -59,7 +59,7 @@ class DotParameters(Parameters):
 
 class Dot(Task):
     op = method = "dot"
-    noun, row_noun = "dot product", "row"
+    noun, row_noun, width_option = "dot product", "row", "length"
     takes = f"--from is one format, or one for a and one for b, each {OPERANDS}. --to is {RESULTS}"
     batch_type: ClassVar[type[Dots]] = Dots
     to: Format

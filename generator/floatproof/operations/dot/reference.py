@@ -12,7 +12,7 @@ from floatproof.arrays.summing import TO_INTEGER
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.unit import ALL, Accumulator
-from floatproof.operations.diagnosis import WHOLE, Model, named
+from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.dot import wording
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.behaviour import behaviour_of
@@ -24,7 +24,7 @@ from floatproof.operations.dot.finding import Finding, find, rivals
 from floatproof.operations.dot.precision import Allowance, kept_bits, precision_text
 from floatproof.operations.dot.standards import Bits, Bound, Standard, Values, meets
 from floatproof.operations.dot.sums import Stream, Sums, quietly
-from floatproof.operations.evidence import Evidence, Span, too_little
+from floatproof.operations.evidence import Evidence, Span, named, too_little
 from floatproof.operations.reference import Reference
 from floatproof.reports.causes import UNPROVED
 from floatproof.reports.schema import Example
@@ -63,8 +63,8 @@ class DotReference(Reference[Dots]):
     def wrong(self, batch: Dots) -> Array:
         return np.asarray(~self.standard.accepts(batch.sums) | batch.is_no_result)
 
-    def misfit(self, batch: Dots) -> tuple[int, ...]:
-        return (0,) if self.cases is None else super().misfit(batch)
+    def fault_counts(self, batch: Dots) -> tuple[int, ...]:
+        return (0,) if self.cases is None else super().fault_counts(batch)
 
     @quietly
     def reconsidered(

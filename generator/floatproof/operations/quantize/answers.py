@@ -21,7 +21,7 @@ from floatproof.operations import golden
 from floatproof.operations.batch import Column
 from floatproof.operations.golden import Document
 from floatproof.operations.quantize import cases
-from floatproof.operations.quantize.base import BlockTask, factor
+from floatproof.operations.quantize.task import BlockTask, factor
 from floatproof.operations.table import ANY, CODE, Answer, Row, Table, answerer
 
 _TENSOR_SCALE = "0.0123"

@@ -13,7 +13,7 @@ from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.operations.batch import Batch, Column
+from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.codes import (
     code_and_value,
     fingerprint,
@@ -24,18 +24,17 @@ from floatproof.operations.codes import (
     value_text,
 )
 from floatproof.operations.convert.operation import Convert
-from floatproof.operations.diagnosis import Diagnosis, Model, named, rows_of
-from floatproof.operations.evidence import Charge, Evidence, Span
+from floatproof.operations.diagnosis import Attribution, Diagnosis, Model, rows_of
+from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.golden import FLOAT64_NAN, Document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.quantize import answers
-from floatproof.operations.quantize.base import BlockParameters, BlockTask, factor
-from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
+from floatproof.operations.quantize.elements import LaneFault, lane_models, lane_orders, smallest_scales
+from floatproof.operations.quantize.task import BlockParameters, BlockTask, factor
 from floatproof.operations.reference import Reference
 from floatproof.operations.rounding.batch import Roundings
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.table import Table
-from floatproof.operations.task import Sources
 from floatproof.reports.schema import Example
 
 
@@ -112,7 +111,7 @@ class DequantizerReference(Reference[Batch]):
     def _lanes(
         self, batch: Batch, order: Array | None = None, at_smallest: float = 1, table: Array | None = None
     ) -> tuple[Roundings, Array]:
-        """Every lane as a cast, and which are free. The rest is for twists: `table` has each code's value."""
+        """Every lane as a cast, and which are free. Keywords model faults: `table` has each code's value."""
         block, to, codes = self.task.block, self.task.to, self.task.unpacked(batch.arrays["codes"])
         # A target that reads the lanes in the wrong order undoes what a quantizer's fault would do.
         codes = codes if order is None else codes[:, np.argsort(order)]
@@ -144,7 +143,7 @@ class DequantizerReference(Reference[Batch]):
     def unit_of(self, part: str) -> str:
         return "values"
 
-    def misfit(self, batch: Batch) -> tuple[int, ...]:
+    def fault_counts(self, batch: Batch) -> tuple[int, ...]:
         return (int(self._wrong_lanes(batch).sum()),)
 
     def golden(self) -> Iterator[tuple["DequantizerReference", Batch]]:
@@ -174,7 +173,9 @@ class DequantizerReference(Reference[Batch]):
             one = sample[row : row + 1]
             yield one, self._example(one, int(self._wrong_lanes(one).argmax()))
 
-    def instance(self, batch: Batch, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
+    def example_for(
+        self, batch: Batch, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
+    ) -> Example:
         rows = np.flatnonzero(rows_of(wrong))
         row = rows[np.abs(batch.arrays["scales"][rows].astype(int) - self.task.block.scale.bias).argmin()]
         return self._example(batch[row : row + 1], int(wrong[row].argmax()))
@@ -196,19 +197,19 @@ class DequantizerReference(Reference[Batch]):
         )
 
     def models(self, sample: Batch) -> list[Model]:
-        def as_casts(batch: Batch, **twists: Any) -> tuple[Roundings, Array]:
-            casts, free = self._lanes(batch, **twists)
-            # A value that only the twists take beyond the range may come out as anything.
+        def as_casts(batch: Batch, **lane_faults: Any) -> tuple[Roundings, Array]:
+            casts, free = self._lanes(batch, **lane_faults)
+            # A value that only the lane_faults take beyond the range may come out as anything.
             outputs = np.where(free, self._cast.expected(casts), casts.outputs)
             judged = ~self._lanes(batch)[1]
             return casts.answered([outputs])[judged], judged.reshape(len(batch), -1)
 
         block = self.task.block
-        twists = [list(lane_orders(block, self.task.parameters.layout)), self._misread_elements(sample)]
-        twists += [smallest_scales(block.scale.bias, "multiplies", 1)] if block.is_mx else []
-        return lane_models("values", self._cast, as_casts, twists, sample)
+        lane_faults = [list(lane_orders(block, self.task.parameters.layout)), self._misread_elements(sample)]
+        lane_faults += [smallest_scales(block.scale.bias, "multiplies", 1)] if block.is_mx else []
+        return lane_models("values", self._cast, as_casts, lane_faults, sample)
 
-    def _misread_elements(self, sample: Batch) -> list[Twist]:
+    def _misread_elements(self, sample: Batch) -> list[LaneFault]:
         """Under a scale of 1, a dequantizer only decodes. Its faults there may be all that is wrong."""
         block, to = self.task.block, self.task.to
         unscaled = sample[decode_in_integers(sample.arrays["scales"], block.scale) == 1]
@@ -220,21 +221,21 @@ class DequantizerReference(Reference[Batch]):
         )
         decoder = RoundingReference(Convert.of((block.element,), to, {}), WIDEN)
         casts = decoder.task.batch(input=codes, output=outputs)
-        charges = Diagnosis.among(list(decoder.models(casts)), decoder, casts).tally(casts).charges
-        causes = {str(charge.cause): charge.words for charge in charges}
+        attributions = Diagnosis.among(list(decoder.models(casts)), decoder, casts).counts(casts)
+        causes = {str(attribution.cause): attribution.words for attribution in attributions}
         table = decode_in_integers(np.arange(1 << block.element.bits), block.element)
         table[codes] = low_bit_values(outputs, to)
-        return [Twist(causes, "table", table)] if charges and all(one.cause for one in charges) else []
+        return (
+            [LaneFault(causes, "table", table)]
+            if attributions and all(one.cause for one in attributions)
+            else []
+        )
 
     def probes(self, batch: Batch) -> Batch:
         return batch[~_in_any_lane(self._lanes(batch)[1], batch)]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        return {
-            "rounding": WIDEN.rounding,
-            **named(evidence),
-            "groups": [span.group(kind) for kind, span in evidence.groups.items()],
-        }
+        return {"rounding": WIDEN.rounding} | super().conclusions(evidence)
 
 
 def _in_any_lane(lanes: Array, batch: Batch) -> Array:

@@ -1,38 +1,193 @@
-"""A quantizer's elements as casts, and the twists by which other values than the right ones reach those."""
+"""Models of a block's elements. Each lane is a cast, so the faults of casts serve here too."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.magnitudes import rounded
+from floatproof.arrays.packing import layouts_for, pack, unpack
+from floatproof.catalog.block import BlockFormat
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST
+from floatproof.operations.batch import Batch
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.diagnosis import Causes, Model, Shares
 from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.lanes import Twist, lane_models, lane_orders, smallest_scales
-from floatproof.operations.rounding.batch import Roundings
+from floatproof.operations.quantize.criterion import QuantizerCriterion
+from floatproof.operations.quantize.task import Quantizing
+from floatproof.operations.rounding import diagnosis
+from floatproof.operations.rounding.batch import REGIONS, Roundings
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.task import Task
 
-if TYPE_CHECKING:
-    from floatproof.operations.quantize.operation import Quantizing
-    from floatproof.operations.quantize.reference import QuantizerReference
+AsCasts = Callable[..., tuple[Roundings, Array]]
+"""From blocks, and the keywords of any lane faults, to the casts and the mask of their lanes."""
+
+
+class LaneFault(NamedTuple):
+    """A fault in what reaches the casts, such as lanes in another order."""
+
+    causes: Causes
+    keyword: str
+    value: Any
+
+
+def lane_models(
+    part: str,
+    cast: RoundingReference,
+    as_casts: AsCasts,
+    lane_faults: Iterable[Sequence[LaneFault]],
+    sample: Batch,
+) -> list[Model]:
+    """Of each sequence of lane faults, one is kept at most: that which sets the most lanes right."""
+
+    def misses(*chosen: LaneFault) -> int:
+        return int(cast.wrong(as_casts(sample, **{one.keyword: one.value for one in chosen})[0]).sum())
+
+    kept: list[LaneFault] = []
+    fewest = misses()
+    for alternatives in lane_faults:
+        if not fewest:
+            break
+        counts = [misses(*kept, fault) for fault in alternatives]
+        if min(counts, default=fewest) < fewest:
+            fewest = min(counts)
+            kept.append(alternatives[counts.index(fewest)])
+    twisted = _Lanes(part, cast, as_casts, kept, sample).models()
+    if any(one.scope.startswith("twisted") and not one.wrong(sample).any() for one in twisted) or not kept:
+        return twisted
+    return _Lanes(part, cast, as_casts, [], sample).models()
+
+
+class _Lanes:
+    def __init__(
+        self,
+        part: str,
+        cast: RoundingReference,
+        as_casts: AsCasts,
+        lane_faults: list[LaneFault],
+        sample: Batch,
+    ) -> None:
+        allowed = set(sample.task.parameters.allow)
+        self.part, self.cast, self.sample = part, cast, sample
+        self.lane_faults = sorted(lane_faults, key=lambda fault: not allowed.issuperset(fault.causes))
+
+        @lru_cache(maxsize=4)
+        def casts_of(batch: Batch, count: int = len(lane_faults)) -> tuple[Roundings, Array]:
+            return as_casts(batch, **{fault.keyword: fault.value for fault in self.lane_faults[:count]})
+
+        self.casts_of = casts_of
+        self.of_casts = diagnosis.fit(cast, casts_of(sample)[0])
+
+    def models(self) -> list[Model]:
+        causes = {cause: words for fault in self.lane_faults for cause, words in fault.causes.items()}
+        of_lane_faults = [
+            Model(
+                self.part,
+                causes,
+                partial(self._left, region),
+                f"twisted {region}",
+                partial(self._set_right, region),
+            )
+            for region in range(len(REGIONS) if causes else 0)
+            if any(lanes.any() for _, lanes in self._set_right(region, self.sample))
+        ]
+        return of_lane_faults + [
+            Model(self.part, one.causes, partial(self._wrong, one), one.scope, partial(self._shares, one))
+            for one in self.of_casts
+        ]
+
+    def _in_lanes(self, batch: Batch, of_casts: Callable[[Roundings], Array], *count: int) -> Array:
+        casts, judged = self.casts_of(batch, *count)
+        return _scattered(of_casts(casts), judged)
+
+    def _wrong(self, model: Model, batch: Batch) -> Array:
+        return self._in_lanes(batch, model.wrong)
+
+    def _shares(self, model: Model, batch: Batch) -> Shares:
+        casts, judged = self.casts_of(batch)
+        assert model.shares is not None
+        return [(causes, _scattered(rows, judged)) for causes, rows in model.shares(casts)]
+
+    def _left(self, region: int, batch: Batch) -> Array:
+        """The lanes that the lane faults change, and that no model of the casts then gives."""
+        casts, judged = self.casts_of(batch)
+        wrong = _scattered(self.cast.wrong(casts) & (casts.regions == region), judged)
+        if not wrong.any():
+            return wrong
+        for model in self.of_casts:
+            for _, lanes in self._shares(model, batch):
+                wrong &= ~lanes
+        plain = self._in_lanes(batch, self.cast.expected, 0)
+        twisted = self._in_lanes(batch, self.cast.expected)
+        return np.asarray(wrong & (plain != twisted))
+
+    def _set_right(self, region: int, batch: Batch) -> Shares:
+        left = self._in_lanes(batch, lambda casts: (casts.regions == region) & ~self.cast.wrong(casts))
+        left &= self._in_lanes(batch, self.cast.wrong, 0)
+        for count, fault in enumerate(self.lane_faults, 1):
+            wrong = self._in_lanes(batch, self.cast.wrong, count)
+            yield fault.causes, left & ~wrong
+            left = left & wrong
+
+
+def _scattered(of_casts: Array, judged: Array) -> Array:
+    lanes = np.zeros(judged.shape, of_casts.dtype)
+    lanes[judged] = of_casts
+    return lanes
+
+
+def lane_orders(block: BlockFormat, layout: str | None) -> Iterator[LaneFault]:
+    """Each other way to pack 4-bit elements, and which element is then read in each lane, as declared."""
+    if block.element.bits != 4 or block.size % 2:
+        return
+    lanes, declared = np.arange(block.size), layout or "low_first"
+
+    def read_as_declared(actual: str, swapped: bool) -> Array:
+        digits = []
+        for digit in (lanes >> 4, lanes & 15):
+            packed = pack(digit, block, actual)
+            digits.append(unpack((packed << 4) | (packed >> 4) if swapped else packed, block, declared))
+        return np.asarray((digits[0].astype(np.intp) << 4) | digits[1])
+
+    causes = {"swapped_nibbles": "the two elements in each byte are swapped"}
+    yield LaneFault(causes, "order", read_as_declared(declared, True))
+    if not layout:
+        return
+    for other in layouts_for(block.element):
+        if "split_halves" in (other, layout) and other != layout:
+            causes = {"different_layout": f"its layout is {other}, not {layout}"}
+            yield LaneFault(causes, "order", read_as_declared(other, False))
+
+
+def smallest_scales(bias: int, verb: str, sign: int) -> list[LaneFault]:
+    """What a value comes to, where the scale has code 0. `sign` is -1 if a value is divided by it."""
+    factors = {
+        f"{verb} by the next one": 2.0**sign,
+        f"{verb} by half of it": 0.5**sign,
+        "does not scale at all: its multiplier is 1": 2.0 ** (bias * sign),
+        "gives zeros": 0.0,
+    }
+    return [
+        LaneFault({"smallest_scale": f"under the smallest scale, it {words}"}, "at_smallest", factor)
+        for words, factor in factors.items()
+    ]
+
 
 _DOWN = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
 
-def element_models(reference: "QuantizerReference", sample: Blocks, fits_parameters: bool) -> list[Model]:
+def element_models(reference: QuantizerCriterion, sample: Blocks, fits_parameters: bool) -> list[Model]:
     task = reference.task
     options = {"overflow": CAST.overflow, "allow": task.parameters.allow, "fits_parameters": fits_parameters}
     cast = Convert.of((reference.scaling.format,), task.to.element, options)
-    as_casts, twists = partial(_as_casts, reference, cast), _twists(task, fits_parameters)
-    models = lane_models("elements", RoundingReference(cast, reference.mode), as_casts, twists, sample)
-    if reference.slack and reference.slack.precision:
+    as_casts, lane_faults = partial(_as_casts, reference, cast), _lane_faults(task, fits_parameters)
+    models = lane_models("elements", RoundingReference(cast, reference.mode), as_casts, lane_faults, sample)
+    if reference.tolerance and reference.tolerance.precision:
         # The model of normal values goes last, for any other lane.
         regions = [(model.scope, model) for model in models if model.scope in ("underflows", "subnormals")]
         regions += [("", model) for model in models if model.scope == "normal values"]
@@ -47,36 +202,37 @@ def element_models(reference: "QuantizerReference", sample: Blocks, fits_paramet
     return models
 
 
-def _uncertain(reference: "QuantizerReference", region: str, causes: Causes, blocks: Blocks) -> Shares:
+def _uncertain(reference: QuantizerCriterion, region: str, causes: Causes, blocks: Blocks) -> Shares:
     """Where the order of operations decides the quotient, a model can only say that it gives a neighbour."""
-    assert reference.slack is not None
+    assert reference.tolerance is not None
     element, due = reference.task.to.element, reference.compare(blocks).codes
     fits = np.abs(blocks.codes.astype(np.int64) - due) <= 1
     if region:
         fits |= ("flushes_subnormals" in causes) & (blocks.element_values == 0)
         fits &= (due & element.rank_mask) <= (1 if region == "underflows" else element.min_normal_rank)
-    return [(causes, fits & ~reference.slack.is_certain(blocks))]
+    return [(causes, fits & ~reference.tolerance.is_certain(blocks))]
 
 
-def _twists(task: "Quantizing", fits_parameters: bool) -> Iterator[list[Twist]]:
+def _lane_faults(task: Quantizing, fits_parameters: bool) -> Iterator[list[LaneFault]]:
     source = task.source.name
-    if not task.takes_tensors:
+    if not task.has_axes:
         yield list(lane_orders(task.block, task.parameters.layout))
     if task.to.is_mx:
         yield smallest_scales(task.to.scale.bias, "divides", -1)
     if fits_parameters:
         words = "it flushes its input: subnormal inputs count as zero"
-        yield [Twist({"flushes_subnormals": words}, "flushes", True)]
+        yield [LaneFault({"flushes_subnormals": words}, "flushes", True)]
         words = f"where rounding amax overflows {source}, its elements are zeros"
         yield [
-            Twist({"amax_overflows": words}, "clears_the_largest", zero) for zero in ("positive", "signed")
+            LaneFault({"amax_overflows": words}, "clears_the_largest", zero)
+            for zero in ("positive", "signed")
         ]
         words = f"it never picks an element whose product with the scale overflows {source}"
-        yield [Twist({"product_overflow": words}, "limits_products", True)]
+        yield [LaneFault({"product_overflow": words}, "limits_products", True)]
 
 
 def _as_casts(
-    reference: "QuantizerReference",
+    reference: QuantizerCriterion,
     cast: Task,
     blocks: Blocks,
     order: Array | slice = slice(None),
@@ -85,12 +241,12 @@ def _as_casts(
     clears_the_largest: str = "",
     limits_products: bool = False,
 ) -> tuple[Roundings, Array]:
-    task, slack, compared = reference.task, reference.slack, reference.compare(blocks)
+    task, tolerance, compared = reference.task, reference.tolerance, reference.compare(blocks)
     lanes, largest = blocks.has_scale[:, None] & blocks.present, float(task.source.max)
-    if task.takes_tensors:
-        lanes &= ~blocks.spoilt
-    if slack and slack.precision:
-        lanes &= slack.is_certain(blocks)
+    if task.has_axes:
+        lanes &= ~blocks.nonfinite
+    if tolerance and tolerance.precision:
+        lanes &= tolerance.is_certain(blocks)
     values = blocks.flushed_values if flushes else blocks.values
     scaled = reference.scaling.scaled(values, blocks.amax, compared.chosen, compared.held)
     # A quotient that is too small for the host is still an underflow, and no zero.

@@ -1,25 +1,32 @@
-"""A quantizer's wrong blocks, in words."""
+"""What a report says of a quantizer: its wrong blocks, and what it does where it has a choice."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.catalog.recipe import Family
 from floatproof.exact.explain import explain_number
 from floatproof.exact.number import to_number
 from floatproof.exact.text import short_text
-from floatproof.operations.codes import code_and_value, hex_words, value_text
-from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.comparison import SPOILT
+from floatproof.operations.codes import (
+    code_and_value,
+    either,
+    hex_words,
+    outcomes_of,
+    percent_text,
+    value_text,
+)
+from floatproof.operations.evidence import Evidence
+from floatproof.operations.quantize.batch import NAN_FROM_FINITE, Blocks
+from floatproof.operations.quantize.criterion import QuantizerCriterion
+from floatproof.operations.quantize.tolerance import Tolerance, floor_text
 from floatproof.reports.schema import Example
-
-if TYPE_CHECKING:
-    from floatproof.operations.quantize.reference import QuantizerReference
 
 
 def examples(
-    reference: "QuantizerReference", sample: Blocks, only: str = "", lanes: Array | None = None
+    reference: QuantizerCriterion, sample: Blocks, only: str = "", lanes: Array | None = None
 ) -> Iterator[tuple[Blocks, int, Example]]:
     """For each part, or `only` one, the wrong blocks whose amax is nearest to 1 and farthest from it.
 
@@ -33,14 +40,14 @@ def examples(
         shown = lanes if lanes is not None and lanes.ndim > 1 else compared.wrong_lanes
         # A wrong value says more than a wrong sign of zero.
         telling = np.where(shown & where[:, None], np.where(only_sign, 1, 2), 0)
-        if part == "elements" and reference.slack and reference.slack.precision:
+        if part == "elements" and reference.tolerance and reference.tolerance.precision:
             # And so does one that no order of operations can move.
-            telling = np.where(telling * reference.slack.is_certain(sample), telling + 2, telling)
+            telling = np.where(telling * reference.tolerance.is_certain(sample), telling + 2, telling)
         rows = np.flatnonzero(telling.max(axis=1) == telling.max() if part == "elements" else where)
         ordered = rows[np.argsort(np.abs(np.frexp(sample.amax[rows])[1] - 2), kind="stable")].tolist()
         for row in dict.fromkeys([ordered[0], ordered[-1]]):
             one = sample[row : row + 1]
-            by_part = {"elements": telling[row], SPOILT: one.spoilt[0]}
+            by_part = {"elements": telling[row], NAN_FROM_FINITE: one.nonfinite[0]}
             lane = int(by_part.get(part, one.inputs[0] & one.task.source.rank_mask).argmax())
             fields = {
                 "input": one.words(one.task.operands),
@@ -51,7 +58,7 @@ def examples(
             yield one, lane, Example.model_validate(fields | _about(part, reference, one, lane))
 
 
-def _about(part: str, reference: "QuantizerReference", one: Blocks, lane: int) -> dict[str, str]:
+def _about(part: str, reference: QuantizerCriterion, one: Blocks, lane: int) -> dict[str, str]:
     block, compared, recipe = one.task.to, reference.compare(one), reference.scaling.recipe.name
     scale = code_and_value(one.scales[0], block.scale)
     if part == "elements":
@@ -76,20 +83,20 @@ def _about(part: str, reference: "QuantizerReference", one: Blocks, lane: int) -
             "expected_value": recipe,
             "reason": reason,
         }
-    if part == SPOILT and np.isfinite(one.scale_values[0]):
+    if part == NAN_FROM_FINITE and np.isfinite(one.scale_values[0]):
         finite = np.where(block.element.is_nan(compared.codes[0]), 0, compared.codes[0])
         reason = f"its block is finite and has the scale {scale}, so the element must be finite"
         return _elements(one, finite.tolist(), lane) | {"reason": reason}
     reasons = {
         "scale": f"that is the scale for this amax under {recipe}",
         "nan_or_infinity": "a block with this value must dequantize to NaN",
-        SPOILT: "the block is finite, so its scale must be",
+        NAN_FROM_FINITE: "the block is finite, so its scale must be",
     }
-    if one.task.takes_tensors:
+    if one.task.has_axes:
         amax = short_text(to_number(float(one.amax[0])))
         reasons["scale"] = f"that is the scale for the amax {amax} under the recipe {recipe}"
     right = int(compared.scales[0])
-    if part == SPOILT and block.scale.is_nan(right):
+    if part == NAN_FROM_FINITE and block.scale.is_nan(right):
         # Under a tensor scale of zero the recipe gives NaN as well, and any finite scale will do.
         right = 0
         reasons[part] += f", though its tensor scale is {one.multiplier[0]:g}"
@@ -111,3 +118,75 @@ def _elements(one: Blocks, right: list[int], lane: int) -> dict[str, str]:
         "got_value": value(one.codes[0, lane], element),
         "expected_value": value(right[lane], element),
     }
+
+
+def behaviour_in(blocks: Blocks, variant: str) -> Evidence:
+    behaviour = {}
+    if zero_scales := outcomes_of(blocks.scales[blocks.amax == 0], blocks.task.to.scale):
+        behaviour["zero_block"] = {f"scale {one}" for one in zero_scales}
+    if variant:
+        behaviour["scale"] = {variant}
+    outcomes = {name: {_outcome(blocks[rows])} for name, rows in blocks.specials.items()}
+    unspecified = {name: outcomes.pop(name) for name in blocks.unspecified}
+    notes = (_loss_note(blocks[rows], name) for name, rows in blocks.unspecified.items())
+    return Evidence(behaviour=behaviour | outcomes, unspecified=unspecified, notes=tuple(filter(None, notes)))
+
+
+def _outcome(special: Blocks) -> str:
+    block = special.task.to
+    if special.has_nan_scale.all():
+        return "NaN scale"
+    elements = outcomes_of(special.codes[~np.isfinite(special.values)], block.element)
+    return f"scale {either(outcomes_of(special.scales, block.scale))}, element {either(elements)}"
+
+
+def _loss_note(special: Blocks, name: str) -> str | None:
+    """A pass must not hide that a NaN became a number, or an infinity zero."""
+    block = special.task.to
+    lanes = ~np.isfinite(special.values) & ~special.has_nan_scale[:, None]
+    lanes &= ~special.has_nan_element & ~np.isinf(special.scale_values)[:, None]
+    # Under the smallest scale, an element is as good as zero.
+    is_zero = ((special.codes & block.element.rank_mask) == 0) | (special.scales == 0)[:, None]
+    if is_zero[lanes].any():
+        outcome = "zeros" if is_zero[lanes].all() else "zeros or other numbers"
+    elif name == "nan" and lanes.any():
+        outcome = "ordinary numbers"
+    else:
+        return None
+    what = "NaNs" if name == "nan" else "Infinities"
+    return f"{what} in a block come out as {outcome}. That is not judged, unless you pass --strict-blocks."
+
+
+def under_tolerance(tolerance: Tolerance, evidence: Evidence) -> dict[str, Any]:
+    """The fields of a result that say what the tolerance allowed, in place of a recipe's name."""
+    block, is_formula = tolerance.scaling.block, tolerance.scaling.recipe.is_formula
+    behaviour = {"judged": _bound_text(tolerance)} | ({} if is_formula else {"floor": "none"})
+    if tolerance.precision:
+        behaviour["near_ties"] = f"{evidence.tallies.get('near_ties', 0):,} elements round the other way"
+    if is_formula:
+        return {"behaviour": behaviour}
+    if tolerance.floor:
+        behaviour["floor"] = floor_text(
+            tolerance.floor, tolerance.largest if block.family == Family.FLOAT else None
+        )
+    if tolerance.tensor_floor:
+        behaviour["tensor_floor"] = f"max(tensor scale, {tolerance.tensor_floor:.4g})"
+    if tolerance.largest < block.element.max:
+        behaviour["largest_element"] = f"{tolerance.largest:g}"
+    return {"scale_rule": [], "behaviour": behaviour}
+
+
+def _bound_text(tolerance: Tolerance) -> str:
+    """What the scales and the elements are held to, in numbers."""
+    block, recipe = tolerance.scaling.block, tolerance.scaling.recipe
+    if not tolerance.precision:
+        return f"by the rule {recipe.name}, with a floor. Each scale must be that rule's, or the floor."
+    percent = percent_text(tolerance.error)
+    elements = f"Each element must be within {percent} of x / scale before it is rounded."
+    if tolerance.orders:
+        elements += f" Some order of operations in {tolerance.precision.name} must give each result."
+    if recipe.is_formula:
+        return f"by the formula. Each scale must be the formula's, bit for bit. {elements}"
+    ideal = f"amax / {tolerance.largest:g}" + " / tensor scale" * bool(block.tensor_scale)
+    scales = f"Each scale must be the floor, or within {percent} of {ideal} before it is rounded."
+    return f"by a bound, since no recipe gives every bit. {scales} {elements}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,9 @@ from floatproof.exact.blocks import second_level
 from floatproof.exact.recipes import CAST
 from floatproof.operations.diagnosis import Causes, Model
 from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.floors import floor_text
+from floatproof.operations.quantize.criterion import QuantizerCriterion
 from floatproof.operations.quantize.orders import Bounds
-from floatproof.operations.quantize.slack import Slack
-
-if TYPE_CHECKING:
-    from floatproof.operations.quantize.reference import QuantizerReference
+from floatproof.operations.quantize.tolerance import Tolerance, floor_text
 
 _NARROW_ROUNDINGS = 3
 _FEWEST_WRONG_ELEMENTS = 8
@@ -41,12 +38,12 @@ class _Level(NamedTuple):
     """What amax is divided by."""
 
 
-def scale_model(reference: "QuantizerReference", part: str, sample: Blocks) -> Model | None:
+def scale_model(reference: QuantizerCriterion, part: str, sample: Blocks) -> Model | None:
     """The first of these faults that gives every wrong scale, or every wrong tensor scale."""
     level_of = partial(_level, reference, part)
-    noun, slack = part.replace("_", " "), reference.slack or Slack(reference.scaling, FLOAT32)
+    noun, tolerance = part.replace("_", " "), reference.tolerance or Tolerance(reference.scaling, FLOAT32)
     with np.errstate(all="ignore"):
-        level, limit = level_of(sample), slack.largest_floor(part)
+        level, limit = level_of(sample), tolerance.largest_floor(part)
         found = [
             *_constants(level, noun),
             *_floors(level, sample, noun, limit),
@@ -57,7 +54,7 @@ def scale_model(reference: "QuantizerReference", part: str, sample: Blocks) -> M
     return next((model for model in models if not model.wrong(sample).any()), None)
 
 
-def element_model(reference: "QuantizerReference", sample: Blocks) -> Model | None:
+def element_model(reference: QuantizerCriterion, sample: Blocks) -> Model | None:
     """Elements that were all divided by another number than the scale that is stored."""
     level_of = partial(_level, reference, "elements")
     with np.errstate(all="ignore"):
@@ -83,12 +80,16 @@ def _unexplained(level_of: Callable[[Blocks], _Level], gives: Gives, blocks: Blo
         return np.asarray(level.wrong & ~gives(level, blocks))
 
 
-def _level(reference: "QuantizerReference", part: str, blocks: Blocks) -> _Level:
+def _level(reference: QuantizerCriterion, part: str, blocks: Blocks) -> _Level:
     block, compared = blocks.task.to, reference.compare(blocks)
-    slack = reference.slack or Slack(reference.scaling, FLOAT32)
-    largest, wrong = slack.largest, compared.wrong_parts(blocks)[part]
+    tolerance = reference.tolerance or Tolerance(reference.scaling, FLOAT32)
+    largest, wrong = tolerance.largest, compared.wrong_parts(blocks)[part]
     if part == "elements":
-        lanes = (blocks.has_scale & ~slack.is_fragile(blocks))[:, None] & blocks.present & ~blocks.spoilt
+        lanes = (
+            (blocks.has_scale & ~tolerance.scale_underflows(blocks))[:, None]
+            & blocks.present
+            & ~blocks.nonfinite
+        )
         ideal = blocks.values / (blocks.scale_values * blocks.multiplier)[:, None]
         # One with the wrong sign fits no factor.
         got = np.where(ideal < 0, -blocks.element_values, blocks.element_values)

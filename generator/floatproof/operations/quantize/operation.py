@@ -1,113 +1,29 @@
 """The operation of a quantizer: from a block's values to its scale and its elements."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.codec import decode_in_integers
 from floatproof.arrays.scaling import Scaling
-from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
+from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import Catalog, builtin
-from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
-from floatproof.exact.blocks import variant_for
-from floatproof.exact.mode import leeways
 from floatproof.exact.number import Number
-from floatproof.exact.recipes import CAST
 from floatproof.operations.batch import Batch, Column
 from floatproof.operations.codes import from_hex
 from floatproof.operations.golden import Document, format_path
-from floatproof.operations.parameters import Options
 from floatproof.operations.quantize import answers, cases
-from floatproof.operations.quantize.base import BlockParameters, BlockTask, factor
 from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.reference import QuantizerReference
-from floatproof.operations.reference import Reference
+from floatproof.operations.quantize.reference import QuantizerReference, references_to
+from floatproof.operations.quantize.task import (
+    Quantizing,
+    factor,
+)
 from floatproof.operations.table import Table
-from floatproof.operations.task import Sources
-
-
-class QuantizerParameters(BlockParameters):
-    scale_rule: str | None = None
-    strict_blocks: Annotated[bool, BeforeValidator(bool)] = False
-
-
-class Quantizing(BlockTask):
-    """What the quantizers of single blocks and of whole tensors share."""
-
-    source: Format
-    to: ScaledFormat
-    parameters: QuantizerParameters
-
-    @classmethod
-    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
-        return len(sources) == 1 and isinstance(sources[0], Format) and isinstance(to, ScaledFormat)
-
-    @classmethod
-    def read_parameters(
-        cls, sources: tuple[Format], to: ScaledFormat, options: Options
-    ) -> QuantizerParameters:
-        (source,) = sources
-        if not (source.specials == "ieee" and source.has_nan and source.sign_bits):
-            raise InputError(
-                f"blocks are quantized from a signed format with Inf and NaN, not from {source.name}"
-            )
-        return QuantizerParameters.read_for(to, source, options)
-
-    @abstractmethod
-    def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Blocks]]:
-        """Answers of the exact engine, each with the array path that must agree with them."""
-
-    @property
-    def recipe(self) -> Recipe:
-        """The one that an export is made with."""
-        return self.to.recipe(self.parameters.scale_rule)
-
-    @property
-    def judging_recipes(self) -> list[Recipe]:
-        return [self.recipe] if self.parameters.scale_rule else self.to.golden_recipes
-
-    @property
-    def fixed_tensor_scale(self) -> float:
-        return float(factor(self.tensor))
-
-    @property
-    def tensor_scale_divides(self) -> bool:
-        return bool(self.setting.scales_divide and self.to.tensor_scale)
-
-    @property
-    def block_scales_divide(self) -> bool:
-        return bool(self.setting.scales_divide and not self.to.tensor_scale)
-
-    @property
-    def keeps_nan(self) -> bool:
-        """Whether a specification says that a NaN must dequantize to NaN."""
-        return isinstance(self.to, BlockFormat) and self.to.element.has_nan
-
-    def scalings(self, recipes: Iterable[Recipe]) -> list[Scaling]:
-        """One for each recipe, and then their variants."""
-        listed = list(recipes)
-        listed += filter(None, [variant_for(self.source, self.to, recipe) for recipe in listed])
-        return [Scaling(self.to, recipe, self.source) for recipe in listed]
-
-    def references_to(self, recipes: Iterable[Recipe]) -> list[QuantizerReference]:
-        return [
-            QuantizerReference(self, scaling, CAST._replace(leeway=leeway))
-            for scaling in self.scalings(recipes)
-            for leeway in leeways(self.to.element, CAST.overflow)
-        ]
-
-    def references(self, flags: bool = False) -> Sequence[Reference[Any]]:
-        return self.references_to(self.judging_recipes)
-
-    def defaults(self) -> dict[str, str]:
-        return {"scale_rule": self.recipe.name}
 
 
 class Quantize(Quantizing):
@@ -140,6 +56,9 @@ class Quantize(Quantizing):
         first = np.concatenate([whole[-1]["input"], built])
         further = _further_inputs(source, block, self.tensor)
         return [self.batch(input=first), self.batch(input=further)]
+
+    def references(self, flags: bool = False) -> list[QuantizerReference]:
+        return references_to(self, self.judging_recipes)
 
     def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Blocks]]:
         """Under each rule, the file's whole blocks, and its sweep of scales as blocks of one lane."""

@@ -1,94 +1,57 @@
-"""The right blocks under one scale rule, and what follows from a quantizer's outputs."""
+"""What follows from a quantizer's outputs: the counts, the examples, the models and the conclusions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, any_in_row
-from floatproof.arrays.scaling import Scaling
-from floatproof.exact.mode import Mode
+from floatproof.catalog.recipe import Recipe
 from floatproof.exact.recipes import CAST
-from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Diagnosis, Model, named, rows_of
-from floatproof.operations.evidence import Charge, Evidence, Span
-from floatproof.operations.quantize import factors, rivals
-from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.behaviour import behaviour_in, under_slack
-from floatproof.operations.quantize.comparison import SPOILT, Comparison, compare
+from floatproof.operations.criterion import NO_MODEL
+from floatproof.operations.diagnosis import WHOLE, Attribution, Diagnosis, Model, rows_of
+from floatproof.operations.evidence import Evidence, Span, named
+from floatproof.operations.quantize import factors
+from floatproof.operations.quantize.batch import NAN_FROM_FINITE, Blocks
+from floatproof.operations.quantize.criterion import QuantizerCriterion, criteria_for
 from floatproof.operations.quantize.elements import element_models
-from floatproof.operations.quantize.examples import examples
-from floatproof.operations.quantize.scale_faults import scale_faults
-from floatproof.operations.quantize.scales import ScaleFault, plain_scale_models, scale_models
-from floatproof.operations.quantize.slack import Slack
+from floatproof.operations.quantize.examples import behaviour_in, examples, under_tolerance
+from floatproof.operations.quantize.recipes import Batches, best_criteria, recipe_models
+from floatproof.operations.quantize.scales import ScaleFault, plain_scale_models, scale_faults, scale_models
+from floatproof.operations.quantize.task import Quantizing
 from floatproof.operations.reference import Reference, spread
 from floatproof.reports.schema import Example
 
-if TYPE_CHECKING:
-    from floatproof.operations.quantize.operation import Quantizing
-
 
 @dataclass(frozen=True, eq=False)
-class QuantizerReference(Reference[Blocks]):
-    """It divides in the host's floats, so `Scaling` refuses a process that flushes subnormals."""
+class QuantizerReference(QuantizerCriterion, Reference[Blocks]):
+    @classmethod
+    def of(cls, criterion: QuantizerCriterion) -> "QuantizerReference":
+        if isinstance(criterion, QuantizerReference):
+            return criterion
+        return cls(criterion.task, criterion.scaling, criterion.mode, criterion.tolerance)
 
-    task: "Quantizing"
-    scaling: Scaling
-    mode: Mode = CAST
-    slack: Slack | None = None
+    def reconsidered(self, as_good: Sequence[Self], batches: Batches) -> Sequence["QuantizerReference"]:
+        return list(map(QuantizerReference.of, best_criteria(as_good, batches)))
 
-    def compare(self, blocks: Blocks) -> Comparison:
-        if self not in blocks.comparisons:
-            strict = self._strictly(blocks)
-            blocks.comparisons[self] = self.slack.relaxed(strict, blocks) if self.slack else strict
-        return blocks.comparisons[self]
-
-    def _strictly(self, blocks: Blocks) -> Comparison:
-        key = (self.scaling.recipe, self.mode)
-        if key not in blocks.comparisons:
-            blocks.comparisons[key] = compare(blocks, self.scaling, self.mode)
-        return blocks.comparisons[key]
-
-    def wrong_blocks(self, blocks: Blocks) -> dict[str, Array]:
-        """Those of each part that has any."""
-        return {part: rows for part, rows in self.compare(blocks).wrong_parts(blocks).items() if rows.any()}
-
-    def wrong_parts(self, blocks: Blocks) -> dict[str, Array]:
-        parts = self.wrong_blocks(blocks)
-        if "elements" in parts:
-            parts["elements"] = self.compare(blocks).wrong_lanes & parts["elements"][:, None]
-        return parts
-
-    def unit_of(self, part: str) -> str:
-        return {"scale": "scales", "elements": "elements"}.get(part, "blocks")
-
-    def wrong(self, blocks: Blocks) -> Array:
-        return np.asarray(np.logical_or.reduce(list(self.compare(blocks).wrong_parts(blocks).values())))
-
-    def misfit(self, blocks: Blocks) -> tuple[int, ...]:
-        return int(self.compare(blocks).wrong_scales.sum()), int(self.wrong(blocks).sum())
-
-    def reconsidered(
-        self, as_good: Sequence[Self], batches: rivals.Batches
-    ) -> Sequence["QuantizerReference"]:
-        return rivals.reconsidered(as_good, batches)
-
-    def golden(self) -> Iterator[tuple["QuantizerReference", Blocks]]:
-        answered = self.task.golden(self.scaling.recipe)
-        return ((QuantizerReference(blocks.task, scaling), blocks) for scaling, blocks in answered)
+    def golden(self) -> Iterator[tuple[QuantizerCriterion, Blocks]]:
+        for scaling, blocks in self.task.golden(self.scaling.recipe):
+            assert isinstance(blocks, Blocks)
+            yield QuantizerCriterion(blocks.task, scaling), blocks
 
     def examine(self, blocks: Blocks) -> Evidence:
         wrong = blocks[self.wrong(blocks)]
         groups = {part: Span.of(blocks[rows]) for part, rows in self.wrong_blocks(blocks).items()}
         totals = {"elements": int(blocks.present.sum())}
         counts = Evidence(len(blocks), len(wrong), wrong.fingerprint, groups, totals=totals)
-        if self.slack:
-            excused = self._strictly(blocks).wrong_lanes & ~self.compare(blocks).wrong_lanes
-            counts += Evidence(tallies={"near_ties": self.slack.near_ties(blocks, excused)})
+        if self.tolerance:
+            excused = self.compare_strictly(blocks).wrong_lanes & ~self.compare(blocks).wrong_lanes
+            counts += Evidence(tallies={"near_ties": self.tolerance.near_ties(blocks, excused)})
         return counts + behaviour_in(blocks, self.scaling.recipe.variant)
 
-    def telling_rows(self, blocks: Blocks) -> Array:
+    def sample_rows(self, blocks: Blocks) -> Array:
         compared, element = self.compare(blocks), self.task.to.element
         # Few elements underflow or saturate, and those may have models of their own.
         ranks = compared.codes & element.rank_mask
@@ -104,9 +67,11 @@ class QuantizerReference(Reference[Blocks]):
     def examples(self, sample: Blocks) -> Iterator[tuple[Blocks, Example]]:
         return ((one, example) for one, _, example in examples(self, sample))
 
-    def instance(self, batch: Blocks, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
+    def example_for(
+        self, batch: Blocks, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
+    ) -> Example:
         rows = rows_of(wrong)
-        return next(examples(self, batch[rows], charge.part, wrong[rows]))[2]
+        return next(examples(self, batch[rows], attribution.part, wrong[rows]))[2]
 
     def models(self, sample: Blocks) -> Iterator[Model]:
         def fitting(*models: Model) -> list[Model]:
@@ -114,17 +79,17 @@ class QuantizerReference(Reference[Blocks]):
 
         task, parts = self.task, self.wrong_blocks(sample)
         nan_lost = {"nan_lost": "a NaN dequantizes to a number"}
-        spoilt = {SPOILT: "finite values come out as NaN or Inf"}
-        recipes = fitting(*rivals.recipe_models(task, sample))
+        nonfinite = {NAN_FROM_FINITE: "finite values come out as NaN or Inf"}
+        recipes = fitting(*recipe_models(task, sample))
         yield from recipes + fitting(
             Model("nan_or_infinity", nan_lost, lambda blocks: blocks.lost & ~np.isnan(blocks.amax)),
-            Model(SPOILT, spoilt, lambda blocks: np.zeros(len(blocks), bool)),
+            Model(NAN_FROM_FINITE, nonfinite, lambda blocks: np.zeros(len(blocks), bool)),
         )
         # A declared recipe that gives every bit says more than anything that is fitted.
         fits = task.parameters.fits_parameters and not recipes
         for part in [part for part in ("tensor_scale", "scale") if part in parts]:
             plain = fitting(
-                *(one for one in plain_scale_models(self.compare, task.takes_tensors) if one.part == part)
+                *(one for one in plain_scale_models(self.compare, task.has_axes) if one.part == part)
             )
             yield from self._scale_models(sample, part, plain, fits)
         if "elements" in parts:
@@ -139,14 +104,14 @@ class QuantizerReference(Reference[Blocks]):
             recipes.append(self.scaling.recipe)
         with_faults = partial(scale_models, task.scalings(recipes), sample=sample, wrong=wrong)
         # Single MX blocks have their own models of a floor and of a factor, which count in codes.
-        has_numbers = task.parameters.fits_parameters and (task.takes_tensors or not task.to.is_mx)
+        has_numbers = task.parameters.fits_parameters and (task.has_axes or not task.to.is_mx)
         found = list(filter(None, [factors.scale_model(self, part, sample)])) if has_numbers else []
         # Float scales have no standard rules, so "another rule" would say less than the floor does.
         if part == "scale" and not (found and task.to.has_wide_scale):
             found = [model for model in with_faults([ScaleFault({})]) if not model.scope] or found
         if found:
             return found
-        if part != "scale" or not fits or any(SPOILT in model.causes for model in plain):
+        if part != "scale" or not fits or any(NAN_FROM_FINITE in model.causes for model in plain):
             return plain
         fitted = with_faults(
             [ScaleFault({}), *scale_faults(sample[wrong], self.compare(sample).scales[wrong])]
@@ -158,10 +123,10 @@ class QuantizerReference(Reference[Blocks]):
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         by_part = {
-            part: [one for one in evidence.charges if one.part == part and not one.is_allowed]
+            part: [one for one in evidence.attributions if one.part == part and not one.is_allowed]
             for part in evidence.groups
         }
-        references = (one for one in evidence.references if isinstance(one, QuantizerReference))
+        references = (one for one in evidence.criteria if isinstance(one, QuantizerReference))
         fields = {
             "rounding": CAST.rounding,
             "overflow": [CAST.overflow],
@@ -170,19 +135,24 @@ class QuantizerReference(Reference[Blocks]):
             "detail": _detail(by_part, evidence),
             "groups": [span.group(part, _cause_of(by_part[part])) for part, span in evidence.groups.items()],
         }
-        return fields | under_slack(self.slack, evidence) if self.slack else fields
+        return fields | under_tolerance(self.tolerance, evidence) if self.tolerance else fields
 
 
-def _cause_of(charges: list[Charge]) -> str | None:
-    return named(Evidence(charges=dict.fromkeys(charges, 1)))["cause"] or None
+def references_to(task: Quantizing, recipes: Iterable[Recipe]) -> list[QuantizerReference]:
+    return list(map(QuantizerReference.of, criteria_for(task, recipes)))
 
 
-def _detail(by_part: dict[str, list[Charge]], evidence: Evidence) -> str:
+def _cause_of(attributions: list[Attribution]) -> str | None:
+    return named(Evidence(attributions=dict.fromkeys(attributions, 1)))["cause"] or None
+
+
+def _detail(by_part: dict[str, list[Attribution]], evidence: Evidence) -> str:
     """Part by part, unless one model covers them all."""
     if not evidence.diagnosis or any(model.part == WHOLE for model in evidence.diagnosis.models):
         return str(named(evidence)["detail"])
     words = {
-        part: named(Evidence(charges=dict.fromkeys(found, 1)))["detail"] for part, found in by_part.items()
+        part: named(Evidence(attributions=dict.fromkeys(found, 1)))["detail"]
+        for part, found in by_part.items()
     }
     of_parts = ". ".join(f"{part}: {words[part] or NO_MODEL}" for part, found in by_part.items() if found)
     return "; ".join(filter(None, [of_parts, of_parts and evidence.diagnosis.remark]))

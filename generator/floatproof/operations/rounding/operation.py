@@ -40,7 +40,7 @@ from floatproof.exact.mode import (
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import checked_code
-from floatproof.operations.batch import FLAGS, Batch, Column
+from floatproof.operations.batch import FLAGS, Batch, Column, Sources
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.rounding import answers
@@ -49,7 +49,7 @@ from floatproof.operations.rounding.models import Slip
 from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.table import Table
-from floatproof.operations.task import Sources, Task
+from floatproof.operations.task import Task
 
 Case = tuple[Any, ...]
 MAX_LISTED_BITS = 16

@@ -13,8 +13,9 @@ from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
 from floatproof.operations.codes import agrees, is_code, outcomes_of
-from floatproof.operations.diagnosis import NO_MODEL, WHOLE, Causes, Model, Shares, named
-from floatproof.operations.evidence import MAX_EXAMPLES, Evidence, Span
+from floatproof.operations.criterion import NO_MODEL
+from floatproof.operations.diagnosis import WHOLE, Causes, Model, Shares
+from floatproof.operations.evidence import MAX_EXAMPLES, Evidence, Span, named
 from floatproof.operations.reference import Reference, spread
 from floatproof.operations.rounding import diagnosis
 from floatproof.operations.rounding.batch import KINDS, REGIONS, Roundings, distance_from_tie
@@ -86,10 +87,10 @@ class RoundingReference(Reference[Roundings]):
     def unjudged(self, batch: Roundings) -> Array:
         return batch.free
 
-    def misfit(self, batch: Roundings) -> tuple[int, ...]:
+    def fault_counts(self, batch: Roundings) -> tuple[int, ...]:
         """Where wrong flags make two policies look alike, the results decide."""
         if batch.flags is None:
-            return super().misfit(batch)
+            return super().fault_counts(batch)
         expected = self.expected(batch)
         wrong = self._wrong(batch, expected)
         return int(wrong.sum()), int((wrong & ~self.has_right_output(batch, expected)).sum())
@@ -102,9 +103,11 @@ class RoundingReference(Reference[Roundings]):
         if not any(self.wrong(batch).any() for batch in batches()):
             return as_good
         rivals = dict.fromkeys([*as_good, *(replace(self, mode=mode) for mode in modes)])
-        counts = [[(one._contradictions(batch), *one.misfit(batch)) for one in rivals] for batch in batches()]
-        misfits = np.sum(counts, axis=0).tolist()
-        return [one for one, misfit in zip(rivals, misfits, strict=True) if misfit == min(misfits)]
+        counts = [
+            [(one._contradictions(batch), *one.fault_counts(batch)) for one in rivals] for batch in batches()
+        ]
+        counts = np.sum(counts, axis=0).tolist()
+        return [one for one, fault_counts in zip(rivals, counts, strict=True) if fault_counts == min(counts)]
 
     def _contradictions(self, batch: Roundings) -> int:
         """The overflows that plainly saturate where its policy does not, or the reverse."""
@@ -154,7 +157,7 @@ class RoundingReference(Reference[Roundings]):
         sides = (_LACKING, due & ~got), (_NEEDLESS, got & ~due)
         return {words: (bits & np.uint8(flag)) != 0 for named, bits in sides for flag, words in named.items()}
 
-    def telling_rows(self, batch: Roundings) -> Array:
+    def sample_rows(self, batch: Roundings) -> Array:
         wrong = self.wrong(batch)
         return np.union1d(spread(2 * batch.kinds + wrong), simplest(batch, wrong))
 
@@ -218,7 +221,7 @@ class RoundingReference(Reference[Roundings]):
         ]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        best = [one.mode for one in evidence.references if isinstance(one, RoundingReference)]
+        best = [one.mode for one in evidence.criteria if isinstance(one, RoundingReference)]
         policies = dict.fromkeys(mode.overflow for mode in best if mode.rounding == self.mode.rounding)
         rounding = " or ".join(dict.fromkeys(mode.rounding for mode in best))
         if self.task.is_lossless:
@@ -241,13 +244,13 @@ class RoundingReference(Reference[Roundings]):
     def _optional_flag(self, evidence: Evidence) -> dict[str, str]:
         """Whether it is raised, if the cases tell."""
         optional = self.task.optional_flag
-        choices = {one.quiet & optional for one in evidence.references if isinstance(one, RoundingReference)}
+        choices = {one.quiet & optional for one in evidence.criteria if isinstance(one, RoundingReference)}
         if not optional or len(choices) > 1 or "flags" not in evidence.marks:
             return {}
         return {_OPTIONAL_FLAGS[optional]: "not raised" if choices == {optional} else "raised"}
 
     def _with_flags(self, detail: str, evidence: Evidence) -> str:
-        faults = {one.part for one in evidence.all_charges if one.unit == "flags" and not one.cause}
+        faults = {one.part for one in evidence.all_attributions if one.unit == "flags" and not one.cause}
         if not faults:
             return detail
         marks = evidence.marks | faults
@@ -259,7 +262,7 @@ class RoundingReference(Reference[Roundings]):
 
 def _is_unlike_a_rounding(evidence: Evidence) -> bool:
     """Whether normal values are wrong, or most of all values."""
-    counts = [(one.part, count) for one, count in evidence.charges.items() if one.part in REGIONS]
+    counts = [(one.part, count) for one, count in evidence.attributions.items() if one.part in REGIONS]
     return (
         any(part == "normal values" for part, _ in counts)
         or 2 * sum(count for _, count in counts) > evidence.checked

@@ -13,10 +13,10 @@ from floatproof.catalog.block import FLOAT32, Extent
 from floatproof.exact.blocks import second_level
 from floatproof.operations.codes import low_bit_values, ranges_text
 from floatproof.operations.diagnosis import Model
-from floatproof.operations.quantize.reference import QuantizerReference
-from floatproof.operations.quantize.slack import Slack
-from floatproof.operations.tensors.batch import Runs, Tensors, scales_of
-from floatproof.operations.tensors.tensor import Tensor, shape_text
+from floatproof.operations.quantize.criterion import QuantizerCriterion
+from floatproof.operations.quantize.tolerance import Tolerance
+from floatproof.operations.shapes import shape_text
+from floatproof.operations.tensors.batch import Runs, Tensor, Tensors, scales_of
 
 
 class _Scales(NamedTuple):
@@ -67,16 +67,16 @@ _AMAXES: list[tuple[int | None, Callable[[_Scales], Array]]] = [
 """Each wrong way to take amax, after the axis along which it leaves values out."""
 
 
-def amax_model(reference: QuantizerReference, part: str, sample: Tensors) -> Model | None:
+def amax_model(reference: QuantizerCriterion, part: str, sample: Tensors) -> Model | None:
     """A wrong way to take amax that gives all the scales, or tensor scales, of each wrong tensor."""
-    slack = reference.slack or Slack(reference.scaling, None if sample.task.to.is_mx else FLOAT32)
-    floor = slack.largest_floor(part)
+    tolerance = reference.tolerance or Tolerance(reference.scaling, None if sample.task.to.is_mx else FLOAT32)
+    floor = tolerance.largest_floor(part)
 
     def wrong_tensors(batch: Tensors) -> list[Tensor]:
         wrong = set()
         for runs in batch.runs():
             wrong |= set(runs.arrays["tensor"][reference.compare(runs).wrong_parts(runs)[part]].tolist())
-        return sorted((batch.tensors[index] for index in wrong), key=lambda tensor: tensor.inputs.size)
+        return sorted((batch.cases[index] for index in wrong), key=lambda tensor: tensor.inputs.size)
 
     def is_too_large(runs: Runs) -> bool:
         """Where amax is negative or zero, a quantizer may put 1 in place of the scale."""
@@ -115,11 +115,11 @@ def _refuted(gives: Callable[[Tensors], bool], batch: Tensors) -> Array:
     return np.full(len(batch), not gives(batch))
 
 
-def _scales(reference: QuantizerReference, part: str, batch: Tensors, tensor: Tensor) -> _Scales:
+def _scales(reference: QuantizerCriterion, part: str, batch: Tensors, tensor: Tensor) -> _Scales:
     task, scaling = batch.task, reference.scaling
     block, values = task.to, values_of(tensor.inputs, task.source)
     precision = FLOAT32 if task.source.holds(FLOAT32) else task.source
-    error = 0 if block.is_mx else Slack(scaling, precision).error
+    error = 0 if block.is_mx else Tolerance(scaling, precision).error
 
     def due(amax: Array) -> Array:
         """A recipe's stand-in for a scale of zero, such as 1, must not count as a large scale."""

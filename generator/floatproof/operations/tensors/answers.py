@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,11 @@ from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import code_for
 from floatproof.operations import golden
 from floatproof.operations.golden import Document
+from floatproof.operations.shapes import Shape, shape_text
 from floatproof.operations.table import CODE, Answer, Row, Table
 from floatproof.operations.tensors import cases
-from floatproof.operations.tensors.tensor import Outputs, Shape, Tensor, shape_text
-
-if TYPE_CHECKING:
-    from floatproof.operations.tensors.operation import QuantizeTensor
+from floatproof.operations.tensors.batch import Outputs, Tensor
+from floatproof.operations.tensors.task import TensorTask
 
 _MAX_EXPORTED = 1 << 17
 
@@ -41,9 +40,7 @@ class Answered(NamedTuple):
     """What each element stands for, as Numbers."""
 
 
-def answered(
-    task: "QuantizeTensor", recipe: Recipe, tensor: Tensor, leeway: Leeway = CAST.leeway
-) -> Answered:
+def answered(task: TensorTask, recipe: Recipe, tensor: Tensor, leeway: Leeway = CAST.leeway) -> Answered:
     """A format with a tensor scale derives it, unless the task fixes it."""
     block, quantizer = task.to, Quantizer(task.to, recipe, task.source)
     numbers = np.fromiter((number_of(code, task.source) for code in tensor.inputs.ravel().tolist()), object)
@@ -76,7 +73,7 @@ def answered(
         (pack(codes, block, task.parameters.layout) if task.parameters.layout else codes).ravel(),
         np.array(tensor_codes, unsigned(task.tensor_format.bits)) if tensor_codes else None,
     )
-    return Answered(replace(tensor, outputs=outputs), scales, values)
+    return Answered(replace(tensor, outputs=outputs.given), scales, values)
 
 
 def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tuple[slice, slice]]]:
@@ -88,7 +85,7 @@ def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tup
         )
 
 
-def table_shape(task: "QuantizeTensor") -> Shape:
+def table_shape(task: TensorTask) -> Shape:
     """For the exports whose rows all have one width."""
     rows, columns = next(iter(task.parameters.shape), (33, (task.to.extent.columns or 32) + 1))
     if rows * columns > _MAX_EXPORTED:
@@ -96,10 +93,10 @@ def table_shape(task: "QuantizeTensor") -> Shape:
     return rows, columns
 
 
-def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[Answered]:
+def golden_tensors(task: TensorTask, of_one_shape: bool = False) -> list[Answered]:
     """Ragged shapes, and then the extreme values in one of them. All are finite."""
     height, width = task.to.extent.rows or 1, task.to.extent.columns or 32
-    shapes = [
+    shapes: list[Shape] = [
         (1, 1),
         (2, 1),
         (1, width + 1),
@@ -108,7 +105,7 @@ def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[A
         (129, 2),
         (height + 1, width + 1),
     ]
-    of_values = (2, width + 1)
+    of_values: Shape = (2, width + 1)
     if task.parameters.shape or of_one_shape:
         shapes = [of_values := table_shape(task)]
     tensors = [cases.ordinary(task, shape) for shape in dict.fromkeys(shapes)]
@@ -118,7 +115,7 @@ def golden_tensors(task: "QuantizeTensor", of_one_shape: bool = False) -> list[A
     return [answered(task, task.recipe, tensor) for tensor in tensors]
 
 
-def _alternative(task: "QuantizeTensor", one: Answered) -> Answered:
+def _alternative(task: TensorTask, one: Answered) -> Answered:
     """What a library may give instead, as MXINT8 may stop at -127/64."""
     leeway = leeways(task.to.element, CAST.overflow)[-1]
     return answered(task, task.recipe, one.tensor, leeway) if leeway else one
@@ -128,7 +125,7 @@ def _answers(right: Array, other: Array) -> list[Answer]:
     return [Answer(CODE, *pair) for pair in zip(right.ravel().tolist(), other.ravel().tolist(), strict=True)]
 
 
-def table(task: "QuantizeTensor") -> Table:
+def table(task: TensorTask) -> Table:
     rows, widths = [], []
     for one in golden_tensors(task, of_one_shape=True):
         right, other = one.tensor.answer.given, _alternative(task, one).tensor.answer.given
@@ -148,7 +145,7 @@ def arrays_of(one: Answered) -> dict[str, Array]:
     return arrays if tensor_scale is None else arrays | {"tensor_scale": tensor_scale}
 
 
-def named_arrays(task: "QuantizeTensor") -> dict[str, Array]:
+def named_arrays(task: TensorTask) -> dict[str, Array]:
     return {
         f"{index:02}_{one.tensor.why}_{shape_text(one.tensor.shape)}/{name}": array
         for index, one in enumerate(golden_tensors(task))
@@ -156,7 +153,7 @@ def named_arrays(task: "QuantizeTensor") -> dict[str, Array]:
     }
 
 
-def document(task: "QuantizeTensor") -> Document:
+def document(task: TensorTask) -> Document:
     bits = {column.name: column.bits for column in task.operands + task.results}
     bits["swizzled_scales"] = bits["scales"]
     groups: dict[str, list[Document]] = {}

@@ -1,8 +1,9 @@
 """Whole tensors as a batch, and the same cut into runs, which are judged as blocks are."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,13 +13,48 @@ from floatproof.arrays.packing import unpack
 from floatproof.arrays.scale_layouts import gathered, places, reciprocals, stored_count
 from floatproof.arrays.tiling import Tiling
 from floatproof.catalog.format import Format
-from floatproof.operations.batch import Batch
+from floatproof.operations.cases import Case, Cases
 from floatproof.operations.codes import is_code
 from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.tensors.tensor import Tensor
+from floatproof.operations.shapes import shape_text
+from floatproof.operations.tensors.task import TensorTask
 
-if TYPE_CHECKING:
-    from floatproof.operations.tensors.operation import QuantizeTensor
+
+class Outputs(NamedTuple):
+    """A quantizer's results as it stored them: flat, and as many as it gave."""
+
+    scales: Array
+    codes: Array
+    tensor_scale: Array | None = None
+
+    @property
+    def given(self) -> list[Array]:
+        return [part for part in self if part is not None]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor(Case):
+    """One matrix, and what a quantizer made of it."""
+
+    judged: Array | None = None
+    """For each block, whether it is judged. None means that all are."""
+
+    @classmethod
+    def of(cls, inputs: Array, why: str = "") -> Self:
+        return cls((inputs,), inputs.shape, why)
+
+    @property
+    def inputs(self) -> Array:
+        return self.operands[0]
+
+    @property
+    def answer(self) -> Outputs:
+        assert self.outputs is not None
+        return Outputs(*self.outputs)
+
+    def __str__(self) -> str:
+        return f"a {shape_text(self.shape)} tensor" + (f" ({self.view})" if self.view else "")
+
 
 _CHUNK = 1 << 17
 _KEPT = 1 << 23
@@ -53,31 +89,17 @@ class Runs(Blocks):
         return self.arrays["amax"], self.task.source
 
 
-class Tensors(Batch):
-    """A row is a Tensor."""
-
-    task: "QuantizeTensor"
-
-    @classmethod
-    def of(cls, task: "QuantizeTensor", tensors: Iterable[Tensor]) -> Self:
-        return cls(task, {"input": np.fromiter(tensors, object)})
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        return list(self.arrays["input"])
-
-    @property
-    def operands(self) -> list[Array]:
-        return [tensor.in_memory(self.task.source) for tensor in self.tensors]
+class Tensors(Cases[Tensor]):
+    task: TensorTask
 
     @cached_property
-    def flaws(self) -> list[str]:
+    def layout_errors(self) -> list[str]:
         """For each tensor, why its outputs cannot be read as declared, or nothing."""
-        return [flaw_of(self.task, tensor) for tensor in self.tensors]
+        return [layout_error_of(self.task, tensor) for tensor in self.cases]
 
     def runs(self) -> Iterable[Runs]:
-        """Those of the tensors without a flaw, a bounded chunk at a time."""
-        return self._kept_runs if sum(one.inputs.size for one in self.tensors) <= _KEPT else self._cut()
+        """The runs of the tensors whose outputs can be read, a bounded chunk at a time."""
+        return self._kept_runs if sum(one.inputs.size for one in self.cases) <= _KEPT else self._cut()
 
     @cached_property
     def _kept_runs(self) -> list[Runs]:
@@ -91,8 +113,8 @@ class Tensors(Batch):
             whole, step = Runs(self.task, arrays), _CHUNK // arrays["input"].shape[1]
             yield from (whole[start : start + step] for start in range(0, len(whole), step))
 
-        for index, tensor in enumerate(self.tensors):
-            if not self.flaws[index]:
+        for index, tensor in enumerate(self.cases):
+            if not self.layout_errors[index]:
                 waiting.append(_runs_of(self.task, tensor, index))
             if 2 * sum(one["input"].size for one in waiting) >= _CHUNK:
                 yield from chunks()
@@ -101,7 +123,7 @@ class Tensors(Batch):
             yield from chunks()
 
 
-def flaw_of(task: "QuantizeTensor", tensor: Tensor) -> str:
+def layout_error_of(task: TensorTask, tensor: Tensor) -> str:
     (scales, _, tensor_scale), layout = tensor.answer, task.parameters.scale_layout
     for column, given, due in zip(task.results, tensor.answer, task.counts(tensor.shape), strict=False):
         if given is not None and given.size != due:
@@ -117,7 +139,7 @@ def flaw_of(task: "QuantizeTensor", tensor: Tensor) -> str:
     return ""
 
 
-def scales_of(task: "QuantizeTensor", tensor: Tensor) -> Array:
+def scales_of(task: TensorTask, tensor: Tensor) -> Array:
     """One for each block, in rows and columns, as it multiplies."""
     format = task.to.scale
     scales = gathered(tensor.answer.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout)
@@ -127,7 +149,7 @@ def scales_of(task: "QuantizeTensor", tensor: Tensor) -> Array:
     return scales
 
 
-def _runs_of(task: "QuantizeTensor", tensor: Tensor, index: int) -> dict[str, Array]:
+def _runs_of(task: TensorTask, tensor: Tensor, index: int) -> dict[str, Array]:
     block, (rows, columns) = task.to, tensor.shape
     tiling, codes = Tiling(tensor.shape, block.extent), tensor.answer.codes.reshape(rows, -1)
     if layout := task.parameters.layout:

@@ -1,7 +1,8 @@
 """Fills the tensors of a check: with ordinary values, and with blocks of extreme ones."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,15 +10,16 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.catalog.block import BlockFormat
 from floatproof.exact.recipes import CAST
+from floatproof.operations.cases import ORDINARY, VIEWS
 from floatproof.operations.codes import mix
 from floatproof.operations.quantize.operation import Quantize
-from floatproof.operations.tensors.tensor import Shape, Tensor
-
-if TYPE_CHECKING:
-    from floatproof.operations.tensors.operation import QuantizeTensor
+from floatproof.operations.shaped import Run
+from floatproof.operations.shapes import MAX_SMALL, Shape, by_size
+from floatproof.operations.tensors.batch import Tensor
+from floatproof.operations.tensors.task import TensorTask
 
 WHY = {
-    "shape": "Each block has a magnitude of its own, so that any mix-up shows.",
+    ORDINARY: "Each block has a magnitude of its own, so that any mix-up shows.",
     "zero": "Blocks of +0 and of -0, zeros among other values, and a tensor of zeros.",
     "tiny": "Blocks that reach any floor under the scale, down to the source's subnormals.",
     "huge": "Blocks up to the largest value of the source, or of float32.",
@@ -30,22 +32,68 @@ WHY = {
 }
 _TINY = (-9, -12, -16, -20, -26, -32, -42, -60, -100, -116, -122, -126, -130)
 _HUGE = (14, 20, 64, 100, 118)
+_ROOMY_ENOUGH = 1 << 16
+_MAX_WIDE_VALUE_CASE = 1 << 14
 
 
-def ordinary(task: "QuantizeTensor", shape: Shape) -> Tensor:
-    return Tensor(_Filler(task, shape).codes(), "shape")
+def ordinary(task: TensorTask, shape: Shape) -> Tensor:
+    return Tensor.of(_Filler(task, shape).codes(), ORDINARY)
 
 
-def with_peaks_in_turn(task: "QuantizeTensor", shape: Shape, peak: Shape | None = None) -> Tensor:
+def with_peaks_in_turn(task: TensorTask, shape: Shape, peak: Shape | None = None) -> Tensor:
     """Ordinary values, whose blocks have their largest value in one column after another.
 
     In 1,152 rows of 1,024, each column holds the amax of some row. So an amax that skips a column shows.
     The first block peaks in its last value, and the next in its first. `peak` is the place in a lone block.
     """
-    return Tensor(_Filler(task, shape, in_turn=True, peak=peak).codes(), "shape")
+    return Tensor.of(_Filler(task, shape, in_turn=True, peak=peak).codes(), ORDINARY)
 
 
-def value_cases(task: "QuantizeTensor", shape: Shape, in_brief: bool = False) -> Iterator[Tensor]:
+def run_further(task: TensorTask, run: Run, answered: Sequence[Tensor], takes_views: bool) -> None:
+    """Run wide and tall shapes, views and extreme values, in shapes like those that the target has taken."""
+    plan, taken = task.shapes, {tensor.shape for tensor in answered}
+    wide = run(with_peaks_in_turn(task, shape) for shape in plan.wide(taken))
+    run(with_peaks_in_turn(task, shape) for shape in plan.tall(taken))
+    run(with_peaks_in_turn(task, shape, peak) for shape, peak in plan.peaks(taken))
+
+    twins = _first_of_each_shape(answered, plan.viewed) if takes_views else []
+    views = run(replace(tensor, view=view, outputs=None) for tensor in twins for view in VIEWS)
+    roomy = _roomiest(plan.roomy, taken)
+    run(value_cases(task, roomy))
+    run(_block_cases(task, roomy))
+    run(_values_in_views(task, views))
+    # Wide rows often have a path of their own, with its own floor.
+    cheap = [tensor.shape for tensor in wide if tensor.size <= _MAX_WIDE_VALUE_CASE]
+    if widest := max(cheap, key=lambda shape: shape[1], default=None):
+        run(tensor for tensor in value_cases(task, widest, True) if tensor.why in ("zero", "tiny"))
+
+
+def _first_of_each_shape(tensors: Sequence[Tensor], shapes: Sequence[Shape]) -> list[Tensor]:
+    firsts: dict[Shape, Tensor] = {}
+    for tensor in tensors:
+        firsts.setdefault(tensor.shape, tensor)
+    return [tensor for shape, tensor in firsts.items() if shape in shapes]
+
+
+def _roomiest(roomy: Shape, taken: set[Shape]) -> Shape:
+    if roomy in taken and math.prod(roomy) <= MAX_SMALL:
+        return roomy
+    shapes = by_size(taken)
+    return next((shape for shape in reversed(shapes) if math.prod(shape) <= _ROOMY_ENOUGH), shapes[0])
+
+
+def _values_in_views(task: TensorTask, views: Sequence[Tensor]) -> Iterator[Tensor]:
+    """Every kind of value in every view, in the smallest shape of over two rows that the view ran in."""
+    filled: dict[Shape, list[Tensor]] = {}
+    for view in VIEWS:
+        if shapes := [tensor.shape for tensor in views if tensor.view == view]:
+            shape = min(shapes, key=lambda shape: (shape[0] < 3, math.prod(shape)))
+            if shape not in filled:
+                filled[shape] = list(value_cases(task, shape, in_brief=True))
+            yield from (replace(tensor, view=view) for tensor in filled[shape])
+
+
+def value_cases(task: TensorTask, shape: Shape, in_brief: bool = False) -> Iterator[Tensor]:
     """Every kind of extreme value. `in_brief` has fewer sizes of tiny and of huge blocks."""
     source, block, filler = task.source, task.to, _Filler(task, shape)
     largest = min(float(source.max), float(np.finfo(np.float32).max))
@@ -58,31 +106,32 @@ def value_cases(task: "QuantizeTensor", shape: Shape, in_brief: bool = False) ->
     # No value of a tiny block rounds to zero, so a scale that vanishes does not make 0 / 0 of it.
     dense = signs * (1 + sizes) / 2
 
-    yield from (Tensor(filler.codes(amax, sizes), "zero") for amax in filler.among_others([0.0, -0.0]))
+    yield from (Tensor.of(filler.codes(amax, sizes), "zero") for amax in filler.among_others([0.0, -0.0]))
     yield from (
-        Tensor(codes, "zero") for codes in (filler.codes(None, sparse), filler.codes(0 * filler.amax, sizes))
+        Tensor.of(codes, "zero")
+        for codes in (filler.codes(None, sparse), filler.codes(0 * filler.amax, sizes))
     )
-    yield from (Tensor(filler.codes(amax, dense), "tiny") for amax in filler.among_others(tiny))
+    yield from (Tensor.of(filler.codes(amax, dense), "tiny") for amax in filler.among_others(tiny))
     if block.tensor_scale:
-        yield from (Tensor(filler.codes(filler.amax * factor, dense), "tiny") for factor in tiny[2:9:3])
-    yield from (Tensor(filler.codes(amax), "huge") for amax in filler.among_others(huge))
+        yield from (Tensor.of(filler.codes(filler.amax * factor, dense), "tiny") for factor in tiny[2:9:3])
+    yield from (Tensor.of(filler.codes(amax), "huge") for amax in filler.among_others(huge))
     outliers = np.where(filler.is_peak, filler.fractions, filler.fractions / 1000)
-    yield Tensor(filler.codes(None, outliers), "outlier")
-    yield from (Tensor(_ties(task, filler, amax), "ties") for amax in (_steady(task, filler), filler.amax))
+    yield Tensor.of(filler.codes(None, outliers), "outlier")
+    yield from (Tensor.of(_ties(task, filler, amax), "ties") for amax in (_steady(task, filler), filler.amax))
     flat = (
         filler.spread(np.where(filler.draws(7, filler.amax.shape) % 2, 1, -1)),
         signs,
         signs * filler.is_peak,
     )
-    yield from (Tensor(filler.codes(None, fractions), "flat") for fractions in flat)
+    yield from (Tensor.of(filler.codes(None, fractions), "flat") for fractions in flat)
     for why, code in (("nan", source.nan_code()), ("infinity", source.max_rank + 1)):
         codes = filler.codes()
         codes[shape[0] // 2, shape[1] // 2] = code
-        yield Tensor(codes, why)
+        yield Tensor.of(codes, why)
 
 
-def block_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
-    """So that a check of tensors is no weaker than one of blocks."""
+def _block_cases(task: TensorTask, shape: Shape) -> Iterator[Tensor]:
+    """The cases of single blocks as tensors, so that a check of tensors is no weaker than one of blocks."""
     if not isinstance(task.to, BlockFormat):
         return
     single = Quantize.of(task.sources, task.to, {"tensor_scale": task.multiplier})
@@ -92,14 +141,14 @@ def block_cases(task: "QuantizeTensor", shape: Shape) -> Iterator[Tensor]:
     rows, columns = shape
     for why, chosen in (("blocks", blocks[finite]), ("nan", blocks[task.source.is_nan(largest)])):
         count = -(-chosen.size // (rows * columns))
-        yield from (Tensor(inputs, why) for inputs in np.resize(chosen, (count, rows, columns)))
+        yield from (Tensor.of(inputs, why) for inputs in np.resize(chosen, (count, rows, columns)))
 
 
 class _Filler:
     """Arbitrary values for one shape, the same on every machine: fractions of each block's amax."""
 
     def __init__(
-        self, task: "QuantizeTensor", shape: Shape, in_turn: bool = False, peak: Shape | None = None
+        self, task: TensorTask, shape: Shape, in_turn: bool = False, peak: Shape | None = None
     ) -> None:
         self._source, self._shape = task.source, shape
         grid = task.to.extent.counts(shape)
@@ -166,7 +215,7 @@ def _fraction(draws: Array) -> Array:
     return np.asarray((draws >> 12) / 2.0**52)
 
 
-def _steady(task: "QuantizeTensor", filler: _Filler) -> Array:
+def _steady(task: TensorTask, filler: _Filler) -> Array:
     """For each block, an amax that makes its scales powers of two."""
     element, scale = task.to.element, task.to.scale
     top = 2.0**element.max_exponent if task.to.is_mx else float(element.max)
@@ -177,7 +226,7 @@ def _steady(task: "QuantizeTensor", filler: _Filler) -> Array:
     return np.asarray(amax * (task.multiplier or 1))
 
 
-def _ties(task: "QuantizeTensor", filler: _Filler, amax: Array) -> Array:
+def _ties(task: TensorTask, filler: _Filler, amax: Array) -> Array:
     """Half are on a tie, or as near as the source gets. The others are off it by one bit."""
     element, source, draws = task.to.element, task.source, filler.draws(6)
     top = 2.0**element.max_exponent if task.to.is_mx else float(element.max)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +21,12 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.operations.codes import low_bit_values
 from floatproof.operations.diagnosis import WHOLE, Model
-from floatproof.operations.quantize.reference import QuantizerReference
-from floatproof.operations.quantize.rivals import is_acceptable
-from floatproof.operations.tensors.batch import Runs, Tensors, flaw_of, scales_of
-from floatproof.operations.tensors.tensor import Tensor
+from floatproof.operations.quantize.criterion import QuantizerCriterion, criteria_for
+from floatproof.operations.quantize.recipes import is_acceptable
+from floatproof.operations.tensors.batch import Runs, Tensor, Tensors, layout_error_of, scales_of
+from floatproof.operations.tensors.task import TensorTask
 
-if TYPE_CHECKING:
-    from floatproof.operations.tensors.operation import QuantizeTensor
-
-Reading = Callable[["QuantizeTensor", Tensor], Tensor | None]
+Reading = Callable[[TensorTask, Tensor], Tensor | None]
 """It gives None where it cannot be true."""
 _SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (32, 32), (64, 64), (128, 128))
 _TAIL = 32
@@ -38,11 +35,11 @@ _SHIFTS = {"one place": None, "one row": 0, "one column": 1}
 _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on contiguous copies of them"
 
 
-def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[Model]:
+def misreadings(reference: QuantizerCriterion, sample: Tensors) -> Iterator[Model]:
     """The likelier and the more exact come first."""
     task = sample.task
     yield Model(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
-    if any(sample.flaws):
+    if any(sample.layout_errors):
         words = "it returns the codes before the scales: if that is meant, give --returns codes,scales"
         yield _model({"outputs_swapped": words}, task, _swapped)
     yield from _other_scale_layouts(task)
@@ -57,21 +54,21 @@ def misreadings(reference: QuantizerReference, sample: Tensors) -> Iterator[Mode
     for (distance, axis), step in product(_SHIFTS.items(), (1, -1)):
         words = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"
         yield _model({"scales_shifted": words}, task, partial(_shifted_back, axis, step))
-    if any(sample.flaws) or any(_shows_a_mix_up(reference, runs) for runs in sample.runs()):
+    if any(sample.layout_errors) or any(_shows_a_mix_up(reference, runs) for runs in sample.runs()):
         words = "its scales are zero or those of other blocks, as when their index or their stride is wrong"
-        for one in [reference, *task.references_to(task.judging_recipes)]:
+        for one in [reference, *criteria_for(task, task.judging_recipes)]:
             yield _model({"scales_misplaced": words}, task, partial(_put_in_place, one))
 
 
-def _model(causes: dict[str, str], task: "QuantizeTensor", reading: Reading | None = None) -> Model:
+def _model(causes: dict[str, str], task: TensorTask, reading: Reading | None = None) -> Model:
     return Model(WHOLE, causes, partial(_wrong, task, reading or _trimmed))
 
 
-def _declaring(task: "QuantizeTensor", **changes: Any) -> "QuantizeTensor":
+def _declaring(task: TensorTask, **changes: Any) -> TensorTask:
     return replace(task, parameters=task.parameters.model_copy(update=changes))
 
 
-def _other_scale_layouts(task: "QuantizeTensor") -> Iterator[Model]:
+def _other_scale_layouts(task: TensorTask) -> Iterator[Model]:
     declared = task.parameters
     if declared.scale_layout == "swizzled":
         yield _model({"padding_not_zero": "the padding between its swizzled scales is not zero"}, task)
@@ -83,7 +80,7 @@ def _other_scale_layouts(task: "QuantizeTensor") -> Iterator[Model]:
             yield _model(causes, changed)
 
 
-def _other_packings(task: "QuantizeTensor") -> Iterator[Model]:
+def _other_packings(task: TensorTask) -> Iterator[Model]:
     declared, has_odd_blocks = task.parameters.layout, (task.to.extent.columns or 0) % 2
     for packing in (None, *layouts_for(task.to.element)):
         if packing == declared or (packing == "split_halves" and has_odd_blocks):
@@ -95,7 +92,7 @@ def _other_packings(task: "QuantizeTensor") -> Iterator[Model]:
         yield _model({cause: words}, _declaring(task, layout=packing))
 
 
-def _other_formats(task: "QuantizeTensor") -> Iterator[Model]:
+def _other_formats(task: TensorTask) -> Iterator[Model]:
     block = task.to
     for other in _other_elements(block):
         words = f"its codes are those of {other.element.name}, not of {block.element.name}"
@@ -112,12 +109,12 @@ def _other_formats(task: "QuantizeTensor") -> Iterator[Model]:
         yield _model({"different_extent": words}, replace(task, to=turned))
 
 
-def _is_wrong_only_in_tails(reference: QuantizerReference, sample: Tensors) -> bool:
+def _is_wrong_only_in_tails(reference: QuantizerCriterion, sample: Tensors) -> bool:
     """For blocks as wide as their row. A wrong scale spoils all of a row, and not just its tail."""
     return not any((reference.wrong(runs) & runs.present.all(axis=1)).any() for runs in sample.runs())
 
 
-def _shows_a_mix_up(reference: QuantizerReference, runs: Runs) -> bool:
+def _shows_a_mix_up(reference: QuantizerCriterion, runs: Runs) -> bool:
     """Another rule gives a scale near the right one, which may be that of another block by chance."""
     compared, got = reference.compare(runs), runs.scale_values
     due = values_of(compared.scales, runs.task.to.scale)
@@ -127,7 +124,7 @@ def _shows_a_mix_up(reference: QuantizerReference, runs: Runs) -> bool:
     )
 
 
-def _undeclared(task: "QuantizeTensor", actual: "QuantizeTensor") -> dict[str, str]:
+def _undeclared(task: TensorTask, actual: TensorTask) -> dict[str, str]:
     causes, layout = {}, actual.parameters.scale_layout or "row_major"
     if actual.parameters.scales_divide != task.parameters.scales_divide:
         what = "tensor scale" if task.to.tensor_scale else "scale"
@@ -171,32 +168,32 @@ def _other_elements(block: ScaledFormat) -> Iterator[ScaledFormat]:
                 yield other
 
 
-def _wrong(task: "QuantizeTensor", reading: Reading, batch: Tensors) -> Array:
+def _wrong(task: TensorTask, reading: Reading, batch: Tensors) -> Array:
     read = []
-    for tensor in batch.tensors:
+    for tensor in batch.cases:
         other = reading(task, tensor)
-        if other is None or flaw_of(task, other):
+        if other is None or layout_error_of(task, other):
             return np.ones(len(batch), bool)
         read.append(other)
     again = Tensors.of(task, read)
     return np.full(len(batch), not (any(map(len, again.runs())) and is_acceptable(task, again.runs)))
 
 
-def _wrong_without_strides(task: "QuantizeTensor", batch: Tensors) -> Array:
+def _wrong_without_strides(task: TensorTask, batch: Tensors) -> Array:
     """A view is excused if its twin is there. To ignore strides, it must be wrong on ordinary values."""
-    contiguous = [tensor for tensor in batch.tensors if not tensor.view]
-    has_twins = {tensor.shape for tensor in batch.tensors} == {tensor.shape for tensor in contiguous}
-    ordinary = Tensors.of(task, [tensor for tensor in batch.tensors if tensor.view and tensor.why == "shape"])
+    contiguous = [tensor for tensor in batch.cases if not tensor.view]
+    has_twins = {tensor.shape for tensor in batch.cases} == {tensor.shape for tensor in contiguous}
+    ordinary = Tensors.of(task, [tensor for tensor in batch.cases if tensor.view and tensor.why == "shape"])
     if not (has_twins and len(ordinary) and _wrong(task, lambda _, tensor: tensor, ordinary).any()):
         return np.ones(len(batch), bool)
     return np.full(len(batch), _wrong(task, lambda _, tensor: tensor, Tensors.of(task, contiguous)).any())
 
 
 def _with(tensor: Tensor, judged: Array | None = None, **outputs: Array) -> Tensor:
-    return replace(tensor, outputs=tensor.answer._replace(**outputs), judged=judged)
+    return replace(tensor, outputs=tensor.answer._replace(**outputs).given, judged=judged)
 
 
-def _trimmed(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+def _trimmed(task: TensorTask, tensor: Tensor) -> Tensor | None:
     """Without what lies between or after the outputs, such as the rest of a C function's buffer."""
     (scales, codes, _), (scale_count, code_count, *_) = tensor.answer, task.counts(tensor.shape)
     layout = task.parameters.scale_layout
@@ -209,24 +206,24 @@ def _trimmed(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     return _with(tensor, scales=laid_out(grid, layout), codes=codes[:code_count])
 
 
-def _swapped(task: "QuantizeTensor", tensor: Tensor) -> Tensor:
+def _swapped(task: TensorTask, tensor: Tensor) -> Tensor:
     return _with(tensor, scales=tensor.answer.codes, codes=tensor.answer.scales)
 
 
-def _flattened(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+def _flattened(task: TensorTask, tensor: Tensor) -> Tensor | None:
     rows, columns = tensor.shape
     if columns % (task.to.extent.columns or 1) == 0 or rows == 1:
         return tensor
-    return _trimmed(task, replace(tensor, inputs=tensor.inputs.reshape(1, -1)))
+    return _trimmed(task, replace(tensor, operands=(tensor.inputs.reshape(1, -1),), shape=(1, tensor.size)))
 
 
-def _whole_blocks(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+def _whole_blocks(task: TensorTask, tensor: Tensor) -> Tensor | None:
     (rows, columns), (height, width) = tensor.shape, task.to.extent
     whole = np.zeros(task.to.extent.counts(tensor.shape), bool)
     whole_down = rows // height if height else 1
     whole_across = columns // width if width else int(columns % _TAIL == 0)
     whole[:whole_down, :whole_across] = True
-    if not flaw_of(task, tensor):
+    if not layout_error_of(task, tensor):
         return _with(tensor, whole)
     if whole.all():
         return None
@@ -240,8 +237,8 @@ def _whole_blocks(task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
     )
 
 
-def _shifted_back(axis: int | None, step: int, task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
-    if flaw_of(task, tensor):
+def _shifted_back(axis: int | None, step: int, task: TensorTask, tensor: Tensor) -> Tensor | None:
+    if layout_error_of(task, tensor):
         return None
     layout, grid = task.parameters.scale_layout, task.to.extent.counts(tensor.shape)
     scales, order = (
@@ -253,10 +250,10 @@ def _shifted_back(axis: int | None, step: int, task: "QuantizeTensor", tensor: T
     return _with(tensor, survives, scales=laid_out(np.roll(scales, -step, axis), layout))
 
 
-def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor: Tensor) -> Tensor | None:
+def _put_in_place(reference: QuantizerCriterion, task: TensorTask, tensor: Tensor) -> Tensor | None:
     """Each wrong scale must be blank, or be right for another block."""
     clean = _trimmed(task, tensor)
-    if clean is None or flaw_of(task, clean):
+    if clean is None or layout_error_of(task, clean):
         return None
     tiling, format = Tiling(tensor.shape, task.to.extent), task.to.scale
     compared = [(reference.compare(runs), runs) for runs in Tensors.of(task, [clean]).runs()]
@@ -269,8 +266,8 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
     due, got = of_blocks([one.scales for one, _ in compared]), scales_of(task, clean)
     # A block of zeros may have any scale, so with one of those there is no telling what was borrowed.
     is_borrowed = _is_among(task, got[is_wrong], due) | is_free.any()
-    is_spoilt = of_blocks([any_in_row(runs.spoilt) for _, runs in compared])
-    if not (is_borrowed | (got[is_wrong] == 0)).all() or (is_spoilt & (got == 0)).any():
+    is_nonfinite = of_blocks([any_in_row(runs.nonfinite) for _, runs in compared])
+    if not (is_borrowed | (got[is_wrong] == 0)).all() or (is_nonfinite & (got == 0)).any():
         return None
     # Elements that were rounded against the wrong scales agree with those, and say nothing more.
     agree = ~of_blocks([any_in_row(one.wrong_lanes) for one, _ in compared])
@@ -279,7 +276,7 @@ def _put_in_place(reference: QuantizerReference, task: "QuantizeTensor", tensor:
     return _with(clean, ~is_free & ~(is_wrong & agree), scales=laid_out(stored, task.parameters.scale_layout))
 
 
-def _is_among(task: "QuantizeTensor", scales: Array, others: Array) -> Array:
+def _is_among(task: TensorTask, scales: Array, others: Array) -> Array:
     """A wide scale may differ by what another order of operations allows."""
     format = task.to.scale
     values, known = low_bit_values(scales, format), np.sort(values_of(others, format).ravel())

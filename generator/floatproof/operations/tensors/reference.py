@@ -4,58 +4,58 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.tiling import run_width
+from floatproof.operations.cases import MAX_SHOWN
 from floatproof.operations.codes import hex_words, mix, value_text
-from floatproof.operations.diagnosis import Diagnosis, Model, Shares, rows_of
-from floatproof.operations.evidence import Charge, Evidence, Span
-from floatproof.operations.quantize.comparison import SPOILT
+from floatproof.operations.criterion import Criterion
+from floatproof.operations.diagnosis import Attribution, Diagnosis, Model, Shares, rows_of
+from floatproof.operations.evidence import Evidence, Span
+from floatproof.operations.quantize.batch import NAN_FROM_FINITE
 from floatproof.operations.quantize.examples import examples
 from floatproof.operations.quantize.reference import QuantizerReference
-from floatproof.operations.reference import Reference
+from floatproof.operations.shaped import ShapedReference
+from floatproof.operations.shapes import Shape
 from floatproof.operations.tensors.amax_faults import amax_model
-from floatproof.operations.tensors.batch import Runs, Tensors
+from floatproof.operations.tensors.batch import Runs, Tensor, Tensors
 from floatproof.operations.tensors.misreadings import misreadings
-from floatproof.operations.tensors.tensor import Tensor
+from floatproof.operations.tensors.task import TensorTask
 from floatproof.reports.schema import Example
 
-if TYPE_CHECKING:
-    from floatproof.operations.tensors.operation import QuantizeTensor
-
-MAX_SHOWN = 256
-"""The most values of a tensor that an example lists."""
 _PROBED = 6
 _SEARCHED = 64
 """The tensors in which an example is looked for."""
-_MAX_SAMPLED = 1 << 22
 _NO_TENSOR_SCALE = (
     "No tensor scale was given, so it counts as 1. Return or record it, or pass --tensor-scale."
 )
 
 
 @dataclass(frozen=True, eq=False)
-class TensorReference(Reference[Tensors]):
+class TensorReference(ShapedReference[Tensors]):
     """It counts values, where the reference of its runs counts rows."""
 
-    task: "QuantizeTensor"
+    task: TensorTask
     of_runs: QuantizerReference
 
     def wrong(self, batch: Tensors) -> Array:
-        return np.logical_or(_in_any_run(self.of_runs.wrong, batch), [bool(flaw) for flaw in batch.flaws])
+        return np.logical_or(
+            _in_any_run(self.of_runs.wrong, batch),
+            [bool(layout_error) for layout_error in batch.layout_errors],
+        )
 
     def wrong_parts(self, batch: Tensors) -> dict[str, Array]:
         counts: dict[str, Array] = {}
         for runs in batch.runs():
             for part, lanes in self._wrong_lanes(runs).items():
                 counts[part] = counts.get(part, 0) + _by_tensor(lanes, runs, batch)
-        if any(batch.flaws):
+        if any(batch.layout_errors):
             sizes = (
-                tensor.inputs.size * bool(flaw)
-                for tensor, flaw in zip(batch.tensors, batch.flaws, strict=True)
+                tensor.inputs.size * bool(layout_error)
+                for tensor, layout_error in zip(batch.cases, batch.layout_errors, strict=True)
             )
             counts["layout"] = np.fromiter(sizes, np.int64)
         return counts
@@ -63,9 +63,9 @@ class TensorReference(Reference[Tensors]):
     def unit_of(self, part: str) -> str:
         return {"scale": "values' scales", "tensor_scale": "values' tensor scales"}.get(part, "values")
 
-    def misfit(self, batch: Tensors) -> tuple[int, ...]:
-        totals = np.sum([(0, 0), *(self.of_runs.misfit(runs) for runs in batch.runs())], axis=0)
-        return *totals.tolist(), sum(map(bool, batch.flaws))
+    def fault_counts(self, batch: Tensors) -> tuple[int, ...]:
+        totals = np.sum([(0, 0), *(self.of_runs.fault_counts(runs) for runs in batch.runs())], axis=0)
+        return *totals.tolist(), sum(map(bool, batch.layout_errors))
 
     def reconsidered(
         self, as_good: Sequence[Self], batches: Callable[[], Iterable[Tensors]]
@@ -76,7 +76,7 @@ class TensorReference(Reference[Tensors]):
         chosen = self.of_runs.reconsidered([one.of_runs for one in as_good], all_runs)
         return [TensorReference(self.task, one) for one in chosen]
 
-    def golden(self) -> Iterator[tuple[Reference[Any], Any]]:
+    def golden(self) -> Iterator[tuple[Criterion[Any], Any]]:
         return self.of_runs.golden()
 
     def examine(self, batch: Tensors) -> Evidence:
@@ -89,8 +89,8 @@ class TensorReference(Reference[Tensors]):
             evidence += replace(
                 found, checked=int(runs.present.sum()), mismatches=wrong, groups=groups, totals={}
             )
-        for tensor, flaw in zip(batch.tensors, batch.flaws, strict=True):
-            if flaw:
+        for tensor, layout_error in zip(batch.cases, batch.layout_errors, strict=True):
+            if layout_error:
                 size, ranks = tensor.inputs.size, tensor.inputs & source.rank_mask
                 span = Span(size, int(ranks.min()), int(ranks.max()), source)
                 fingerprint = sum(
@@ -101,29 +101,21 @@ class TensorReference(Reference[Tensors]):
         if "scale" in evidence.groups and self._lacks_a_tensor_scale(batch):
             evidence += Evidence(notes=(_NO_TENSOR_SCALE,))
         # What outputs in the wrong places seem to say about zeros and NaNs is not worth telling.
-        return replace(evidence, behaviour={}, unspecified={}, notes=()) if any(batch.flaws) else evidence
+        return (
+            replace(evidence, behaviour={}, unspecified={}, notes=())
+            if any(batch.layout_errors)
+            else evidence
+        )
 
     def _lacks_a_tensor_scale(self, batch: Tensors) -> bool:
         may_have_one = self.task.to.tensor_scale is not None and self.task.tensor is None
-        return may_have_one and all(tensor.answer.tensor_scale is None for tensor in batch.tensors)
+        return may_have_one and all(tensor.answer.tensor_scale is None for tensor in batch.cases)
 
     def _wrong_lanes(self, runs: Runs) -> dict[str, Array]:
         """Under a wrong scale, every value is wrong."""
-        own = {"elements": self.of_runs.compare(runs).wrong_lanes, SPOILT: runs.spoilt}
+        own = {"elements": self.of_runs.compare(runs).wrong_lanes, NAN_FROM_FINITE: runs.nonfinite}
         parts = self.of_runs.wrong_blocks(runs)
         return {part: rows[:, None] & own.get(part, runs.present) for part, rows in parts.items()}
-
-    def smallest_wrong(self, batch: Tensors) -> list[int]:
-        tensors = batch.tensors
-        return sorted(
-            np.flatnonzero(self.wrong(batch)).tolist(), key=lambda index: tensors[index].inputs.size
-        )
-
-    def telling_rows(self, batch: Tensors) -> Array:
-        """The smallest wrong tensors, or else any one."""
-        wrong, tensors = self.smallest_wrong(batch), batch.tensors
-        sizes = np.cumsum([tensors[index].inputs.size for index in wrong])
-        return np.sort((wrong or [0])[: max(int((sizes <= _MAX_SAMPLED).sum()), 1)])
 
     def examples(self, sample: Tensors) -> Iterator[tuple[Tensors, Example]]:
         """From the smallest wrong tensor, and the smallest that is wrong in each other part."""
@@ -133,35 +125,42 @@ class TensorReference(Reference[Tensors]):
         for index in self.smallest_wrong(sample):
             first_of |= {
                 part: index
-                for part, wrong in (wrong_in | {"layout": sample.flaws}).items()
+                for part, wrong in (wrong_in | {"layout": sample.layout_errors}).items()
                 if wrong[index] and part not in first_of
             }
         for part, index in first_of.items():
             one = sample[index : index + 1]
             yield one, self.example_of(one, part)[0]
 
-    def instance(self, batch: Tensors, wrong: Array, charge: Charge, diagnosis: Diagnosis) -> Example:
-        by_size = sorted(np.flatnonzero(wrong).tolist(), key=lambda index: batch.tensors[index].inputs.size)
+    def example_for(
+        self, batch: Tensors, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
+    ) -> Example:
+        by_size = batch.smallest_first(wrong)
         smallest = [batch[index : index + 1] for index in by_size[:_SEARCHED]]
-        models, slack = [model.of_runs for model in diagnosis.models if model.of_runs], self.of_runs.slack
-        if charge.part != "elements" or not models:
-            return self.example_of(smallest[0], charge.part)[0]
-        of_runs = replace(diagnosis, reference=self.of_runs, models=models)
+        models, tolerance = (
+            [model.of_runs for model in diagnosis.models if model.of_runs],
+            self.of_runs.tolerance,
+        )
+        if attribution.part != "elements" or not models:
+            return self.example_of(smallest[0], attribution.part)[0]
+        of_runs = replace(diagnosis, criterion=self.of_runs, models=models)
 
         def lanes_of(runs: Runs) -> Array:
             """Where the elements have several causes, those of this one."""
             own = (
-                share for found, share in of_runs.charges(runs) if found._replace(unit=charge.unit) == charge
+                share
+                for found, share in of_runs.attributions(runs)
+                if found._replace(unit=attribution.unit) == attribution
             )
             return np.asarray(np.logical_or.reduce([runs.present & False, *own]))
 
         def shows_it(one: Tensors) -> bool:
             """An element that another order of operations could move does not show a cause."""
-            return not (slack and slack.precision) or any(
-                (lanes_of(runs) & slack.is_certain(runs)).any() for runs in one.runs()
+            return not (tolerance and tolerance.precision) or any(
+                (lanes_of(runs) & tolerance.is_certain(runs)).any() for runs in one.runs()
             )
 
-        return self.example_of(next(filter(shows_it, smallest), smallest[0]), charge.part, lanes_of)[0]
+        return self.example_of(next(filter(shows_it, smallest), smallest[0]), attribution.part, lanes_of)[0]
 
     def _wrong_parts(self, sample: Tensors) -> set[str]:
         return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}
@@ -171,14 +170,16 @@ class TensorReference(Reference[Tensors]):
 
     def example_of(
         self, one: Tensors, part: str | None = None, lanes_of: Callable[[Runs], Array] | None = None
-    ) -> tuple[Example, tuple[int, int]]:
+    ) -> tuple[Example, Shape]:
         """Of one wrong tensor, with the row and the column that it is about."""
-        (tensor,), (flaw,) = one.tensors, one.flaws
-        inputs = hex_words(tensor.inputs.ravel()[:MAX_SHOWN], self.task.source.bits)
+        (tensor,), (layout_error,) = one.cases, one.layout_errors
+        inputs = tensor.words(self.task.operands)
         before = f"{tensor.where}, " if tensor.where else ""
-        if flaw:
+        if layout_error:
             summary, where = self._summary(tensor), f"{before}in {tensor}"
-            return Example(input=inputs, input_value=summary, where=where, kind="layout", reason=flaw), (0, 0)
+            return Example(
+                input=inputs, input_value=summary, where=where, kind="layout", reason=layout_error
+            ), (0, 0)
         shown = ((runs, lanes_of(runs) if lanes_of else None) for runs in one.runs())
         with_some = ((runs, lanes) for runs, lanes in shown if lanes is None or lanes.any())
         found = (found for runs, lanes in with_some for found in examples(self.of_runs, runs, "", lanes))
@@ -200,9 +201,9 @@ class TensorReference(Reference[Tensors]):
     def models(self, sample: Tensors) -> Iterator[Model]:
         """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
         parts = self._wrong_parts(sample)
-        of_amax = [] if any(sample.flaws) else self._amax_models(sample, parts)
-        is_only_spoilt = parts == {SPOILT} and not any(sample.flaws)
-        if not (is_only_spoilt or of_amax) and (misreading := self._misreading(sample)):
+        of_amax = [] if any(sample.layout_errors) else self._amax_models(sample, parts)
+        is_only_nonfinite = parts == {NAN_FROM_FINITE} and not any(sample.layout_errors)
+        if not (is_only_nonfinite or of_amax) and (misreading := self._misreading(sample)):
             return iter([misreading])
         explained = {model.part for model in of_amax}
         return chain(
@@ -230,9 +231,9 @@ class TensorReference(Reference[Tensors]):
     def _models_of_blocks(self, sample: Tensors) -> Iterator[Model]:
         thinned = None
         for runs in sample.runs():
-            joined = runs if thinned is None else thinned + runs[self.of_runs.telling_rows(runs)]
-            thinned = joined[self.of_runs.telling_rows(joined)]
-        if thinned is None or any(sample.flaws):
+            joined = runs if thinned is None else thinned + runs[self.of_runs.sample_rows(runs)]
+            thinned = joined[self.of_runs.sample_rows(joined)]
+        if thinned is None or any(sample.layout_errors):
             return
         for model in self.of_runs.models(thinned):
             if not any(model.wrong(runs).any() for runs in sample.runs()):
@@ -248,7 +249,7 @@ class TensorReference(Reference[Tensors]):
 
     def _anchors(self, sample: Tensors, chosen: list[int]) -> Iterator[int]:
         """The twins of the chosen tensors, and the smallest that has several whole blocks."""
-        tensors, (height, width) = sample.tensors, self.task.to.extent
+        tensors, (height, width) = sample.cases, self.task.to.extent
         shapes = {tensors[index].shape for index in chosen}
         yield from (index for index, one in enumerate(tensors) if one.shape in shapes and one.why == "shape")
         roomy = (
@@ -258,12 +259,9 @@ class TensorReference(Reference[Tensors]):
         )
         yield next(roomy, chosen[0])
 
-    def probes(self, batch: Tensors) -> Tensors:
-        return batch[:0]
-
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        inner = tuple(one.of_runs for one in evidence.references if isinstance(one, TensorReference))
-        fields = self.of_runs.conclusions(replace(evidence, references=inner))
+        inner = tuple(one.of_runs for one in evidence.criteria if isinstance(one, TensorReference))
+        fields = self.of_runs.conclusions(replace(evidence, criteria=inner))
         # Outputs that cannot be read, or are all wrong, are as near to one recipe as to another.
         is_nothing_like = "layout" in evidence.groups or 0 < evidence.mismatches == evidence.checked
         is_nothing_like |= "scale" in evidence.groups and 2 * evidence.groups["scale"].rows > evidence.checked

@@ -1,17 +1,12 @@
-"""Chooses the shapes of a check's tensors, and reads the shapes that a user gives."""
+"""Chooses the shapes of a check's tensors."""
 
 import math
-import re
 from collections.abc import Collection, Iterable
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from floatproof.catalog.block import WHOLE, Extent
-from floatproof.catalog.errors import InputError, quoted
-from floatproof.operations.tensors.tensor import Shape
-
-MAX_ASKED = 1 << 26
-"""The most values in all the shapes of --shape."""
+from floatproof.operations.shapes import MAX_SMALL, Shape, by_size, common_multiple, in_multiples, rounded_up
 
 _ALIGNMENT = 128
 _ROUND = ((512, 256), (128, 1024))
@@ -20,15 +15,12 @@ _LARGE = (1152, 1024)
 _HEIGHTS = (5121, 1023, 257, 192, 17, 16, 12, 8, 7, 4)
 _OF_MODELS = ((5, 7168), (5, 5120), (17, 3072))
 """Widths of real models that are no powers of two, in more rows than one block of threads takes."""
-_MAX_SMALL = 1 << 19
-_MAX_MULTIPLE = 1 << 14
 _WIDTHS = tuple(1 << power for power in range(8, 15))
 _MAX_FIRST = 1 << 23
 _BUDGET = 1 << 21
 """The most values in the wide shapes after the first, and in the tall ones."""
 _PEAKED = 256
 _TILE_EDGES = (0, 31, 32, 63, 64, 127, 128, 255)
-_SIDE = r"\s*([1-9][0-9]{0,8})\s*"
 
 
 class ShapePlan(NamedTuple):
@@ -78,17 +70,17 @@ class ShapePlan(NamedTuple):
 
         If the target needs many rows, not all are cheap enough. The widest and the powers of two go first.
         """
-        step = steps(taken)[1]
+        step = common_multiple(taken)[1]
         beside = [width + side for side in (step, -step) for width in _WIDTHS if width + side > 0]
         shapes = [(3, _WIDTHS[-1] + step), *((3, width) for width in _WIDTHS), *_OF_MODELS]
         shapes += [(2, width) for width in beside if width <= _WIDTHS[-1]]
         shapes = [(_least(taken, 0, rows), columns) for rows, columns in shapes]
-        return _series(_in_multiples(shapes, (1, step)))
+        return _series(in_multiples(shapes, (1, step)))
 
     def tall(self, taken: Collection[Shape]) -> list[Shape]:
         """From 4 to several thousand rows of a few columns, and one shape that is both tall and wide."""
         shapes = [(rows, _least(taken, 1, 32)) for rows in _HEIGHTS]
-        return _series(_in_multiples([_LARGE, *shapes], steps(taken)))
+        return _series(in_multiples([_LARGE, *shapes], common_multiple(taken)))
 
     def peaks(self, taken: Collection[Shape]) -> list[tuple[Shape, Shape]]:
         """Shapes with a place for the amax, where one scale covers the tensor and so shows only one place.
@@ -97,15 +89,15 @@ class ShapePlan(NamedTuple):
         """
         if self.extent != WHOLE:
             return []
-        ((rows, columns),) = _in_multiples([(_PEAKED, _least(taken, 1, 32))], steps(taken))
-        places = [((rows, columns), (row, row % columns)) for row in _TILE_EDGES]
+        ((rows, columns),) = in_multiples([(_PEAKED, _least(taken, 1, 32))], common_multiple(taken))
+        places: list[tuple[Shape, Shape]] = [((rows, columns), (row, row % columns)) for row in _TILE_EDGES]
         if (1, _ALIGNMENT) in taken:
             places += [((1, _PEAKED), (0, column)) for column in range(_PEAKED)]
         return places
 
     def _declared(self, shapes: Iterable[Shape]) -> list[Shape]:
         """Each with its sides rounded up to what the target takes, unless that makes it large."""
-        return [shape for shape in _in_multiples(shapes, self.multiple) if math.prod(shape) <= _MAX_SMALL]
+        return [shape for shape in in_multiples(shapes, self.multiple) if math.prod(shape) <= MAX_SMALL]
 
     def _in_whole_blocks(self, shape: Shape) -> Shape:
         rows, columns = (
@@ -113,16 +105,6 @@ class ShapePlan(NamedTuple):
             for length, side, multiple in zip(shape, self.extent, self.multiple, strict=True)
         )
         return rows, columns
-
-
-def steps(taken: Collection[Shape]) -> Shape:
-    """What the rows and the columns of these shapes are multiples of. A side of 1 often has its own path."""
-    rows, columns = (math.gcd(*(shape[axis] for shape in taken if shape[axis] > 1)) or 1 for axis in (0, 1))
-    return rows, columns
-
-
-def _in_multiples(shapes: Iterable[Shape], multiple: Shape) -> list[Shape]:
-    return [(rounded_up(rows, multiple[0]), rounded_up(columns, multiple[1])) for rows, columns in shapes]
 
 
 def _series(shapes: Iterable[Shape]) -> list[Shape]:
@@ -139,36 +121,3 @@ def _series(shapes: Iterable[Shape]) -> list[Shape]:
 def _least(taken: Collection[Shape], axis: int, wanted: int) -> int:
     sides = [shape[axis] for shape in taken]
     return min((side for side in sides if side >= wanted), default=max(sides))
-
-
-def rounded_up(length: int, multiple: int) -> int:
-    return -(-length // multiple) * multiple
-
-
-def by_size(shapes: Iterable[Shape]) -> list[Shape]:
-    return sorted(set(shapes), key=lambda shape: (math.prod(shape), shape))
-
-
-def read_shapes(given: Any) -> tuple[Shape, ...]:
-    """From "512,1536", "512x1536" or (512, 1536), or from a list of such."""
-    is_list = isinstance(given, list | tuple) and not (given and all(str(item).isdigit() for item in given))
-    shapes = tuple(dict.fromkeys(_pair("--shape", item) for item in (given if is_list else [given])))
-    if (size := sum(map(math.prod, shapes))) > MAX_ASKED:
-        raise InputError(f"the shapes of --shape may have {MAX_ASKED:,} values in all, not {size:,}")
-    return shapes
-
-
-def read_multiple(given: Any) -> Shape:
-    """From "16,128" or (16, 128). A single number is that of the columns."""
-    multiple = _pair("--multiple-of", (1, given) if str(given).strip().isdigit() else given)
-    if max(multiple) > _MAX_MULTIPLE or math.prod(multiple) > _MAX_SMALL:
-        limits = f"{_MAX_MULTIPLE:,} a side, and {_MAX_SMALL:,} values"
-        raise InputError(f"--multiple-of may have up to {limits}")
-    return multiple
-
-
-def _pair(option: str, given: Any) -> Shape:
-    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
-    if not (sides := re.fullmatch(f"{_SIDE}[xX×,]{_SIDE}", text)):
-        raise InputError(f"{option} is ROWSxCOLUMNS or ROWS,COLUMNS, such as 128,4096, not {quoted(text)}")
-    return int(sides[1]), int(sides[2])

@@ -9,12 +9,12 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.batch import Batch
+from floatproof.operations.cases import in_groups
 from floatproof.operations.parameters import Options
-from floatproof.operations.quantize.operation import Quantizing
+from floatproof.operations.quantize.task import Quantizing
 from floatproof.operations.task import Task
-from floatproof.operations.tensors.batch import Tensors
+from floatproof.operations.tensors.batch import Tensor, Tensors
 from floatproof.operations.tensors.operation import QuantizeTensor
-from floatproof.operations.tensors.tensor import Outputs, Tensor, in_groups
 from floatproof.sources.captures.base import Recording, roles_in
 from floatproof.sources.captures.headings import listed
 
@@ -29,7 +29,7 @@ Arrays = dict[str, Array]
 
 class ScaledCapture(Recording):
     def __init__(self, path: Path, task: Task, options: Options) -> None:
-        if isinstance(task, Quantizing) and not task.takes_tensors and self.has_tensors(path, task, options):
+        if isinstance(task, Quantizing) and not task.has_axes and self.has_tensors(path, task, options):
             task = QuantizeTensor.of(task.sources, task.to, options)
         if task.setting.length:
             task = task.of(task.sources, task.to, {**options, "length": self.length_in(path, task, options)})
@@ -83,8 +83,8 @@ class ScaledCapture(Recording):
 
     def _tensor(self, where: str, arrays: Arrays) -> Tensor:
         codes = self._narrowed(arrays, [where])
-        outputs = Outputs(**{name: array.ravel() for name, array in codes.items() if name != "input"})
-        return Tensor(codes["input"], outputs=outputs, where=where)
+        assert isinstance(self.task, QuantizeTensor)
+        return self.task.recorded([codes.pop("input")], list(codes.values()), where)
 
     def _narrowed(self, arrays: Arrays, places: Iterable[object]) -> Arrays:
         """Stray bits above a narrow result are the converter's fault, and more than a byte is the file's."""

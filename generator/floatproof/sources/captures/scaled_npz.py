@@ -11,11 +11,11 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, normal_name, quoted
+from floatproof.operations.outputs import codes_in
 from floatproof.operations.parameters import Options
-from floatproof.operations.quantize.operation import Quantizing
+from floatproof.operations.quantize.task import Quantizing
 from floatproof.operations.task import Task
 from floatproof.operations.tensors.operation import QuantizeTensor
-from floatproof.operations.tensors.outputs import codes_in
 from floatproof.sources.captures.base import ROWS, roles_in
 from floatproof.sources.captures.headings import listed
 from floatproof.sources.captures.npz import npy_header

@@ -10,7 +10,7 @@ import numpy as np
 
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.parameters import Options
-from floatproof.operations.quantize.operation import Quantizing
+from floatproof.operations.quantize.task import Quantizing
 from floatproof.operations.task import Task
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.sources.captures.base import roles_in

@@ -31,8 +31,8 @@ def open_capture(path: Path, task: Task, options: Options) -> Recording:
             decimal=options["decimal"],
             values=options["values"],
         )
-        return (ScaledNpz if task.has_wide_rows else NpzCapture)(path, task, options)
-    if task.has_wide_rows:
+        return (ScaledNpz if not task.is_scalar else NpzCapture)(path, task, options)
+    if not task.is_scalar:
         return ScaledText(path, task, options)
     return (TableCapture if options["pattern"] is None else PatternCapture)(path, task, options)
 

@@ -12,6 +12,7 @@ from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Target
+from floatproof.targets.c_call import c_type
 from floatproof.targets.libraries.array_api import is_in_one_format
 from floatproof.targets.libraries.intrinsics import Intrinsics
 
@@ -55,7 +56,7 @@ class Compiler(Intrinsics):
 
     def _result(self, task: Task, value: str) -> str:
         half = self._halves.get(task.to)
-        return f"code(({half}){value})" if half else f"({native.c_type(task.results[0])}){value}"
+        return f"code(({half}){value})" if half else f"({c_type(task.results[0])}){value}"
 
     def preamble(self) -> str:
         return _PREAMBLE

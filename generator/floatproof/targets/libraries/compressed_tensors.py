@@ -6,7 +6,7 @@ from compressed_tensors.quantization import preset_name_to_scheme, utils
 
 from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
 from floatproof.catalog.recipe import Family
-from floatproof.operations.quantize.operation import Quantizing
+from floatproof.operations.quantize.task import Quantizing
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer
 from floatproof.targets.snippets import python_offer
@@ -29,7 +29,7 @@ class CompressedTensors(Implementation):
         preset = next((one for one in _PRESETS if _is_made_by(one, block)), None)
         if not preset or floats not in ("float32", "bfloat16", "float16") or task.parameters.tensor_scale:
             return
-        derives = bool(block.tensor_scale and task.takes_tensors)
+        derives = bool(block.tensor_scale and task.has_axes)
         unit = "torch.ones(1)" if block.tensor_scale else None
         height, width = block.extent.rows or "len(w)", block.extent.columns or "w.shape[1]"
         lines = [
@@ -49,7 +49,7 @@ class CompressedTensors(Implementation):
         if block.tensor_scale:
             # The scale is stored as a signed E4M3, whose sign only a NaN sets.
             lines += ["scales[scales == 0xFF] = 0x7F", *(["tensor_scale = g.numpy()"] if derives else [])]
-        if not task.takes_tensors:
+        if not task.has_axes:
             lines.append("scales = scales[:, 0]")
         setting = Setting(
             layout="low_first" if block.element.bits < 8 else None, scales_divide=derives or None

@@ -17,6 +17,7 @@ from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Target
+from floatproof.targets.c_call import c_type
 from floatproof.targets.libraries.array_api import is_in_one_format
 from floatproof.targets.libraries.intrinsics import Intrinsics
 from floatproof.targets.libraries.lacks import missing_type
@@ -151,7 +152,7 @@ class Cuda(Intrinsics):
     def statement(self, task: Task, expression: str) -> str:
         if not self.device:
             return super().statement(task, expression)
-        parameter = f"{native.c_type(task.operands[0])} x"
+        parameter = f"{c_type(task.operands[0])} x"
         return f"on_device(in0, out0, n, [] __device__ ({parameter}) {{ return {expression}; }});"
 
     def compile(self, code: str) -> ctypes.CDLL:

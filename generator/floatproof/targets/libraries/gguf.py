@@ -5,9 +5,9 @@ import gguf
 
 from floatproof.catalog.format import Format
 from floatproof.operations.convert.operation import Convert
-from floatproof.operations.quantize.base import BlockTask
 from floatproof.operations.quantize.dequantize import Dequantize
 from floatproof.operations.quantize.operation import Quantize
+from floatproof.operations.quantize.task import BlockTask
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer
 from floatproof.targets.snippets import dtype_of, python_offer

@@ -7,9 +7,9 @@ from torchao.prototype.mx_formats import constants
 
 from floatproof.catalog.block import Extent, ScaledFormat
 from floatproof.catalog.format import Format
-from floatproof.operations.quantize.base import BlockTask
 from floatproof.operations.quantize.dequantize import Dequantize
-from floatproof.operations.quantize.operation import Quantize, Quantizing
+from floatproof.operations.quantize.operation import Quantize
+from floatproof.operations.quantize.task import BlockTask, Quantizing
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer

@@ -10,15 +10,15 @@ from typing import Any
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task
-from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.targets import native
 from floatproof.targets.base import Implementation, Offer, Target
+from floatproof.targets.c_call import Call, Form, c_type
 from floatproof.targets.failure import TargetFailure
-from floatproof.targets.native import OwnTypes, c_type
+from floatproof.targets.native import OwnTypes
 from floatproof.targets.transports import c_glue, c_tensors
 from floatproof.targets.transports.c_build import CPP_SOURCES, SOURCES, loops_around
-from floatproof.targets.transports.c_call import Call, Form
 
 _NAME = r"[A-Za-z_]\w*"
 _NAME_IN_CPP = rf"{_NAME}(::{_NAME})*(<[\w: ]+>)?"
@@ -43,7 +43,7 @@ class CFunction(Implementation):
         call = Call.of(self._symbol, task, self.target.array)
         function, stray, own_types = self._function(call)
         named = partial(native.calling, self._symbol)
-        if isinstance(task, QuantizeTensor):
+        if isinstance(task, ShapedTask):
             snippet = partial(c_tensors.snippet, task, self._preamble(call), own_types=own_types)
             yield Offer(c_tensors.over_tensors(function, task), partial(named, snippet), task.setting)
             return
@@ -77,7 +77,7 @@ class CFunction(Implementation):
             return exported, ctypes.c_int(), {}
         build = self.target.build
         if call not in build.calls:
-            build = replace(build, calls=(call,), shelf=None)
+            build = replace(build, calls=(call,), cache=None)
         library, index = loops_around(self._name, self.target.folder, build), build.calls.index(call)
         loop, stray = library[f"floatproof_loop_{index}"], ctypes.c_int.in_dll(library, "floatproof_stray")
         if exported:

@@ -11,9 +11,9 @@ from pathlib import Path
 from floatproof.catalog.errors import InputError
 from floatproof.targets import native
 from floatproof.targets.base import Build
+from floatproof.targets.c_call import Call, Form
 from floatproof.targets.native import CompileError
 from floatproof.targets.transports import c_glue
-from floatproof.targets.transports.c_call import Call, Form
 from floatproof.targets.transports.c_declarations import parameter_types
 
 CPP_SOURCES = (".cc", ".cpp", ".cxx")
@@ -27,7 +27,7 @@ _C_FLAGS = [
 
 def loops_around(name: str, folder: Path, build: Build) -> ctypes.CDLL:
     """The library that `c_glue` describes, for the file of this name. Raises InputError."""
-    kept = build.shelf and build.shelf.library
+    kept = build.cache and build.cache.library
     if kept and kept.exists():
         return native.load(kept, name)
     with tempfile.TemporaryDirectory(prefix="floatproof-") as scratch:

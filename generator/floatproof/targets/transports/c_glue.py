@@ -11,8 +11,8 @@ from pathlib import Path
 
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.integer import Integer
+from floatproof.targets.c_call import Call, Slot
 from floatproof.targets.native import HEADERS, CompileError, OwnTypes
-from floatproof.targets.transports.c_call import Call, Slot
 
 C_HEADER, CPP_HEADER = Path(__file__).with_name("own_types.h"), Path(__file__).with_name("own_types.hpp")
 """One goes before the user's file, whose macros could disturb it."""

@@ -8,11 +8,11 @@ from pathlib import Path
 from floatproof.catalog.errors import quoted
 from floatproof.catalog.yamlfile import Place, YamlFile
 from floatproof.operations.task import Task
-from floatproof.targets.base import Build, Shelf, Target
+from floatproof.targets.base import Build, BuildCache, Target
+from floatproof.targets.c_call import Call, Form
 from floatproof.targets.registry import module_for
 from floatproof.targets.transports.c import has_valid_symbol
 from floatproof.targets.transports.c_build import SOURCES
-from floatproof.targets.transports.c_call import Call, Form
 from floatproof.targets.transports.profile import Compiling
 
 _FILES = (".so", ".dylib", ".a", ".o")
@@ -53,21 +53,21 @@ def linked_files(build: Build) -> list[Path]:
     return [Path(argument) for argument in build.linking if not argument.startswith("-")]
 
 
-def sharing_builds(agenda: list[tuple[Target, list[Task]]]) -> list[tuple[Target, list[Task]]]:
+def sharing_builds(planned: list[tuple[Target, list[Task]]]) -> list[tuple[Target, list[Task]]]:
     """The same, where all the targets in one file with the same options have one build."""
     calls: dict[tuple[Path, Build] | None, dict[Call, None]] = defaultdict(dict)
-    keys = [_key(target) for target, _ in agenda]
-    for key, (target, tasks) in zip(keys, agenda, strict=True):
+    keys = [_key(target) for target, _ in planned]
+    for key, (target, tasks) in zip(keys, planned, strict=True):
         if not key:
             continue
         for task in tasks:
             call = Call.of(target.symbol, task, target.array)
             if call.form is Form.SCALAR or is_source(target):
                 calls[key][call] = None
-    builds = {key: replace(key[1], calls=tuple(its), shelf=Shelf()) for key, its in calls.items() if key}
+    builds = {key: replace(key[1], calls=tuple(its), cache=BuildCache()) for key, its in calls.items() if key}
     return [
         (replace(target, build=builds[key]) if key in builds else target, tasks)
-        for key, (target, tasks) in zip(keys, agenda, strict=True)
+        for key, (target, tasks) in zip(keys, planned, strict=True)
     ]
 
 

@@ -10,16 +10,16 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import quoted
 from floatproof.operations.batch import Column
 from floatproof.operations.codes import hex_lines
-from floatproof.operations.tensors.tensor import shape_text
+from floatproof.operations.shapes import Shape, shape_text
 from floatproof.targets.failure import Refusal, TargetFailure
 
 _CODE = rb"(?:0[xX])?[0-9a-fA-F]{1,16}"
 _CODES = re.compile(rb"[ \t]*(?:%b(?:[ \t]+|\Z))*+" % _CODE)
 _COUNT = np.dtype("<u4")
 _PARTS = 3
-"""The scales, the codes and the tensor scale."""
+"""The counts that start a binary answer: for a quantizer, of its scales, codes and tensor scales."""
 
-TensorAnswer = list[Array] | TargetFailure
+CaseAnswer = list[Array] | TargetFailure
 
 
 def _record(columns: Sequence[Column]) -> np.dtype[Any]:
@@ -66,16 +66,16 @@ def from_lines(answer: bytes, columns: Sequence[Column], rows: int) -> list[Arra
     return [part.reshape(column.shape(rows)) for part, column in zip(parts, columns, strict=True)]
 
 
-def tensor_to_line(tensor: Array, column: Column) -> bytes:
-    return f"{shape_text(tensor.shape)} ".encode() + to_lines([tensor.reshape(1, -1)], [column])
+def case_to_line(shape: Shape, operands: Sequence[Array], columns: Sequence[Column]) -> bytes:
+    return f"{shape_text(shape)} ".encode() + to_lines([codes.reshape(1, -1) for codes in operands], columns)
 
 
-def tensors_from_lines(answer: bytes, columns: Sequence[Column]) -> Iterator[TensorAnswer]:
+def cases_from_lines(answer: bytes, columns: Sequence[Column]) -> Iterator[CaseAnswer]:
     for line in answer.strip().splitlines():
         parts, shown = line.split(b"|"), quoted(line.decode(errors="replace"))
         if line.strip().lower().startswith(b"unsupported"):
             yield Refusal("raised", f"it wrote {shown}")
-        elif 2 <= len(parts) <= len(columns) and all(map(_CODES.fullmatch, parts)):
+        elif _required(columns) <= len(parts) <= len(columns) and all(map(_CODES.fullmatch, parts)):
             yield [np.array([int(code, 16) for code in part.split()], np.uint64) for part in parts]
         else:
             due = " | ".join(column.name for column in columns)
@@ -84,11 +84,13 @@ def tensors_from_lines(answer: bytes, columns: Sequence[Column]) -> Iterator[Ten
             )
 
 
-def tensor_to_bytes(tensor: Array, column: Column) -> bytes:
-    return np.array(tensor.shape, _COUNT).tobytes() + tensor.astype(column.dtype.newbyteorder("<")).tobytes()
+def case_to_bytes(shape: Shape, operands: Sequence[Array], columns: Sequence[Column]) -> bytes:
+    pairs = zip(operands, columns, strict=True)
+    codes = (operand.astype(column.dtype.newbyteorder("<")).tobytes() for operand, column in pairs)
+    return b"".join([np.array(shape, _COUNT).tobytes(), *codes])
 
 
-def tensors_from_bytes(answer: bytes, columns: Sequence[Column]) -> Iterator[TensorAnswer]:
+def cases_from_bytes(answer: bytes, columns: Sequence[Column]) -> Iterator[CaseAnswer]:
     place = 0
 
     def take(dtype: np.dtype[Any], count: int) -> Array:
@@ -104,6 +106,10 @@ def tensors_from_bytes(answer: bytes, columns: Sequence[Column]) -> Iterator[Ten
             raise TargetFailure("garbled", "its third count is not 0, and the format has no tensor scale")
         parts = [take(column.dtype, count) for column, count in zip(columns, counts, strict=False)]
         if any(counts):
-            yield parts if counts[-1] else parts[:2]
+            yield parts if counts[-1] else parts[: _required(columns)]
         else:
             yield Refusal("raised", "it answered with three counts of 0")
+
+
+def _required(columns: Sequence[Column]) -> int:
+    return sum(not column.is_optional for column in columns)

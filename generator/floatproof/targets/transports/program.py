@@ -12,6 +12,7 @@ from typing import Any
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure, exit_failure
@@ -40,34 +41,35 @@ class Program(Implementation):
     def offers(self, task: Task) -> Iterator[Offer]:
         if self.target.binary and task.takes_text:
             raise InputError(f"--binary cannot carry the text that {task.op} takes")
-        if self.target.binary and self.target.keep_alive and task.takes_tensors:
+        if self.target.binary and self.target.keep_alive and task.has_axes:
             raise InputError("with --keep-alive, whole tensors go as lines of text: leave out --binary")
-        many = partial(self._quantize, task) if task.takes_tensors else None
-        yield Offer(
-            partial(self._convert, task), partial(self._snippet, task), task.setting, "none", (), many
-        )
+        many = partial(self._call_on_many, task) if isinstance(task, ShapedTask) else None
+        yield Offer(partial(self._call, task), partial(self._snippet, task), task.setting, "none", (), many)
 
-    def _convert(self, task: Task, *inputs: Array) -> Any:
+    def _call(self, task: Task, *inputs: Array) -> Any:
         rows = len(inputs[0])
         limit = 4096 + rows * sum(column.width or 1 for column in task.results) * _MAX_BYTES_A_CODE
         read = messages.from_bytes if self.target.binary else messages.from_lines
-        with self._answer(task, inputs, rows, limit) as answer:
+        with self._answer(task, self._message(task, inputs), rows, limit) as answer:
             outputs = read(answer, task.results, rows)
         return outputs if len(outputs) > 1 else outputs[0]
 
-    def _quantize(self, task: Task, tensors: Sequence[Array]) -> list[messages.TensorAnswer]:
-        limit = sum(5 * tensor.size + _MAX_PADDING for tensor in tensors) * _MAX_BYTES_A_CODE
-        read = messages.tensors_from_bytes if self.target.binary else messages.tensors_from_lines
-        with self._answer(task, tensors, len(tensors), limit) as answer:
+    def _call_on_many(self, task: ShapedTask, cases: Sequence[Sequence[Array]]) -> list[Any]:
+        rooms = (buffer.room for operands in cases for buffer in task.buffers(task.shape_of(operands)))
+        limit = sum(2 * room + _MAX_PADDING for room in rooms) * _MAX_BYTES_A_CODE
+        read = messages.cases_from_bytes if self.target.binary else messages.cases_from_lines
+        message = b"".join(self._message(task, operands) for operands in cases)
+        with self._answer(task, message, len(cases), limit) as answer:
             answers = list(read(answer, task.results))
-            if len(answers) != len(tensors):
-                raise TargetFailure("garbled", f"it wrote {len(answers)} answers for {len(tensors)} tensors")
-        return answers
+            if len(answers) != len(cases):
+                words = f"it wrote {len(answers)} answers for {len(cases)} {task.row_noun}s"
+                raise TargetFailure("garbled", words)
+        is_single = len(task.results) == 1
+        return [parts[0] if is_single and isinstance(parts, list) else parts for parts in answers]
 
     @contextmanager
-    def _answer(self, task: Task, inputs: Sequence[Array], count: int, limit: int) -> Iterator[bytes]:
-        """To `count` cases. If it proves garbled, a running program is out of step, and is started anew."""
-        message = self._message(task, inputs)
+    def _answer(self, task: Task, message: bytes, count: int, limit: int) -> Iterator[bytes]:
+        """The answer to `count` cases. After a garbled one, a running program is started anew."""
         if not self.target.keep_alive:
             yield self._run(message, limit)
             return
@@ -83,9 +85,9 @@ class Program(Implementation):
             raise
 
     def _message(self, task: Task, inputs: Sequence[Array]) -> bytes:
-        if task.takes_tensors:
-            write = messages.tensor_to_bytes if self.target.binary else messages.tensor_to_line
-            return b"".join(write(tensor, task.operands[0]) for tensor in inputs)
+        if isinstance(task, ShapedTask):
+            write = messages.case_to_bytes if self.target.binary else messages.case_to_line
+            return write(task.shape_of(inputs), inputs, task.operands)
         return (messages.to_bytes if self.target.binary else messages.to_lines)(inputs, task.operands)
 
     def _run(self, message: bytes, limit: int) -> bytes:
@@ -110,7 +112,7 @@ class Program(Implementation):
         return answer
 
     def _snippet(self, task: Task, inputs: Sequence[Array]) -> str:
-        if task.takes_tensors and inputs[0].size > MAX_LISTED:
+        if task.has_axes and sum(operand.size for operand in inputs) > MAX_LISTED:
             return ""
         message, command = self._message(task, inputs), shlex.join(self._command)
         if self.target.binary:

@@ -20,9 +20,9 @@ from floatproof.targets.snippets import dtype_of, python_snippet, variable
 
 # A copy to a device would make a view contiguous, so all the memory goes, and the view is made again there.
 _VIEW_ON_DEVICE = (
-    "torch.from_numpy(x if x.base is None else x.base).view(torch.{dtype}).to({device!r})"
-    ".as_strided(x.shape, [stride // x.itemsize for stride in x.strides], "
-    "0 if x.base is None else (x.ctypes.data - x.base.ctypes.data) // x.itemsize)"
+    "torch.from_numpy({x} if {x}.base is None else {x}.base).view(torch.{dtype}).to({device!r})"
+    ".as_strided({x}.shape, [stride // {x}.itemsize for stride in {x}.strides], "
+    "0 if {x}.base is None else ({x}.ctypes.data - {x}.base.ctypes.data) // {x}.itemsize)"
 )
 _ON_DEVICE = (
     "torch.empty_strided({name}.shape, [stride // {name}.itemsize for stride in {name}.strides], "
@@ -51,14 +51,16 @@ class PythonFunction(Implementation):
         if task.takes_text:
             arguments = f"{names[0]}.astype(str)"
         elif self.target.device:
-            arguments = ", ".join(self._as_tensor(task, column) for column in task.operands)
+            arguments = ", ".join(self._as_tensor(column) for column in task.operands)
             namespace["torch"], imports = self._torch(self.target.device), f"import torch\n{imports}"
         else:
-            typed = zip(names, (one.format and dtype_of(one.format) for one in task.operands), strict=True)
+            typed = zip(
+                names, (column.format and dtype_of(column.format) for column in task.operands), strict=True
+            )
             arguments = ", ".join(f"{name}.view({dtype})" if dtype else name for name, dtype in typed)
         calling = f"np.array(function({arguments}), float)" if task.gives_values else f"function({arguments})"
         call = eval(f"lambda {', '.join(names)}: {calling}", namespace)
-        if self.target.device and task.takes_tensors:
+        if self.target.device and task.has_axes:
             call = partial(_without_reversed_views, call)
         yield Offer(call, python_snippet(task, imports, f"print({self._name}({arguments}))"), task.setting)
 
@@ -69,15 +71,15 @@ class PythonFunction(Implementation):
             raise InputError("--device hands over torch's tensors: pip install torch") from None
         return import_module("torch")
 
-    def _as_tensor(self, task: Task, column: Column) -> str:
+    def _as_tensor(self, column: Column) -> str:
         """The expression for an operand in its format's torch type or, where torch has none, as codes."""
         format, device = column.format, self.target.device
         # torch's FP4 type holds pairs.
         dtype = format.names.get("torch") if format and format.bits >= 8 else None
-        if task.takes_tensors:
+        if column.axes and format:
             if not dtype:
-                raise InputError(f"--device hands over torch's tensors, and torch has no {task.source.name}")
-            return _VIEW_ON_DEVICE.format(device=device, dtype=dtype)
+                raise InputError(f"--device hands over torch's tensors, and torch has no {format.name}")
+            return _VIEW_ON_DEVICE.format(x=variable(column), device=device, dtype=dtype)
         view = f".view(torch.{dtype})" if dtype else ""
         # torch has few operators for its wider unsigned types.
         dtype = dtype or ("uint8" if column.bits <= 8 else "int64")
@@ -89,8 +91,9 @@ class PythonFunction(Implementation):
         if returns is None:
             return self._function
         listed = returns.strip("() ").split(",") if isinstance(returns, str) else returns
+        required = [column.name for column in task.results if not column.is_optional]
         order = [choose("result", name, usual) for name in listed]
-        if sorted(order) not in (sorted(usual), sorted(set(usual) - {"tensor_scale"})):
+        if sorted(order) not in (sorted(usual), sorted(required)):
             raise InputError(f"--returns must name each result once. They are {', '.join(usual)}.")
 
         def reordered(*operands: Any) -> Any:
@@ -103,10 +106,10 @@ class PythonFunction(Implementation):
         return reordered
 
 
-def _without_reversed_views(call: Callable[[Array], Any], tensor: Array) -> Any:
-    if min(tensor.strides) < 0:
+def _without_reversed_views(call: Callable[..., Any], *operands: Array) -> Any:
+    if any(min(operand.strides) < 0 for operand in operands):
         raise Refusal("raised", "torch has no negative strides")
-    return call(tensor)
+    return call(*operands)
 
 
 def _load(where: str, name: str, folder: Path) -> tuple[Callable[..., Any], Any]:

@@ -6,11 +6,9 @@ from typing import NamedTuple, Self
 
 from floatproof.catalog.integer import INTEGERS, Integer
 from floatproof.operations.batch import Column
+from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task
-from floatproof.targets.native import CALLED, c_type
 
-SHAPE = {"rows": "size_t", "columns": "size_t", "row_stride": "ptrdiff_t", "column_stride": "ptrdiff_t"}
-"""The parameters that follow a tensor."""
 OURS = "floatproof_"
 """Starts the name of each variable in a compiled loop, so that none hides the user's function."""
 
@@ -62,11 +60,20 @@ class Call(NamedTuple):
     form: Form
     operands: tuple[Column, ...]
     results: tuple[Column, ...]
+    axes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, symbol: str, task: Task, array: bool) -> Self:
-        form = Form.ARRAYS if array or task.has_wide_rows else Form.SCALAR
-        return cls(symbol, Form.TENSOR if task.takes_tensors else form, (*task.operands,), (*task.results,))
+        if isinstance(task, ShapedTask):
+            return cls(symbol, Form.TENSOR, (*task.operands,), (*task.results,), task.axes)
+        form = Form.ARRAYS if array or not task.is_scalar else Form.SCALAR
+        return cls(symbol, form, (*task.operands,), (*task.results,))
+
+    @property
+    def sizes(self) -> list[Slot]:
+        """The parameters between the operands and the results: each axis's length, and then each stride."""
+        strides = [f"{column.name}_{axis}_stride" for column in self.operands for axis in column.axes]
+        return [*(Slot(axis, "size_t") for axis in self.axes), *(Slot(name, "ptrdiff_t") for name in strides)]
 
     @property
     def returned(self) -> Slot | None:
@@ -81,7 +88,7 @@ class Call(NamedTuple):
         ]
         outputs = [Slot(f"out{index}", c_type(one), one, True) for index, one in enumerate(self.results)]
         if self.form is Form.TENSOR:
-            return [*inputs, *(Slot(name, type) for name, type in SHAPE.items()), *outputs]
+            return [*inputs, *self.sizes, *outputs]
         return [*inputs, *outputs[1:]] if self.returned else [*inputs, *outputs, Slot("n", "size_t")]
 
     @property
@@ -131,3 +138,15 @@ class Call(NamedTuple):
         )
         keep = f"long long floatproof_code = {expression}; {output} = floatproof_code;"
         return f"{each} {{ {keep} floatproof_stray |= !({fits}); }}"
+
+
+CALLED = "<function>"
+"""Stands for the user's function in a snippet, until `calling` puts its name there."""
+
+
+def c_type(column: Column) -> str:
+    if column.is_text:
+        return "const char *"
+    if isinstance(column.format, Integer) and column.format.sign_bits:
+        return f"int{column.bits}_t"
+    return (column.format and column.format.c_type) or f"{column.dtype}_t"

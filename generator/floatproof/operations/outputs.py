@@ -1,4 +1,4 @@
-"""From the arrays that people hold for a quantized tensor to its codes."""
+"""Turns the arrays that people hold for a result, of codes or of values, into codes."""
 
 from typing import Any
 

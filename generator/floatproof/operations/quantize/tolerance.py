@@ -1,7 +1,8 @@
-"""What another order of operations can make of a block, and a constant floor under its scale."""
+"""What another order of operations can make of a block, and which floors under its scale may pass."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -9,17 +10,15 @@ import numpy as np
 from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.scaling import Scaling
-from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.block import FLOAT32, ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
-from floatproof.catalog.recipe import Family
+from floatproof.catalog.recipe import Family, Recipe
 from floatproof.exact.blocks import second_level
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST, largest_element
 from floatproof.operations.codes import is_code
-from floatproof.operations.quantize import floors
-from floatproof.operations.quantize.batch import Blocks
-from floatproof.operations.quantize.comparison import Comparison
+from floatproof.operations.quantize.batch import Blocks, Comparison
 from floatproof.operations.quantize.orders import (
     Bounds,
     Orders,
@@ -37,7 +36,7 @@ _TRUNCATE = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
 
 @dataclass(frozen=True, eq=False)
-class Slack:
+class Tolerance:
     """The differences from one exact recipe that rounding and a floor can explain.
 
     Without a precision, only the floor is allowed. Under a --scale-rule formula, only elements may differ.
@@ -53,7 +52,7 @@ class Slack:
     """That of every block of zeros."""
 
     def fitted(self, batches: Callable[[], Iterable[Blocks]]) -> Self:
-        """This slack, with the floors that the outputs show, unless a floor is too large to pass."""
+        """This tolerance, with the floors that the outputs show, unless a floor is too large to pass."""
         block = self.scaling.block
         orders = Orders(self.precision) if self.precision and not self.precision.holds(FLOAT32) else None
         if self.scaling.recipe.is_formula:
@@ -75,7 +74,7 @@ class Slack:
 
         of_zeros = (scale for blocks in batches() for scale in blocks.scale_values[blocks.amax == 0][:1])
         with np.errstate(all="ignore"):
-            floor, tensor_floor = floors.shown_floor(scales()), floors.shown_floor(tensor_scales())
+            floor, tensor_floor = shown_floor(scales()), shown_floor(tensor_scales())
         return replace(
             self,
             orders=orders,
@@ -88,8 +87,8 @@ class Slack:
         """The largest floor that passes under the scale, or under the tensor scale, once it is stored."""
         block = self.scaling.block
         if part == "scale" and block.tensor_scale:
-            return floors.largest_scale_floor(block)
-        amax = np.array([floors.largest_amax_floor(block)])
+            return largest_scale_floor(block)
+        amax = np.array([largest_amax_floor(block)])
         with np.errstate(all="ignore"):
             if part == "tensor_scale":
                 return float(self._tensor_bounds(amax)[1][0]) if block.tensor_scale else 0
@@ -135,13 +134,13 @@ class Slack:
                     for mode in (CAST, _TRUNCATE)
                 ]
             )
-            return np.asarray(same.reshape(blocks.inputs.shape) & ~self.is_fragile(blocks)[:, None])
+            return np.asarray(same.reshape(blocks.inputs.shape) & ~self.scale_underflows(blocks)[:, None])
 
     def near_ties(self, blocks: Blocks, excused: Array) -> int:
         """Of the excused elements, those that a tie accounts for."""
         differ = (blocks.element_values != 0) | (blocks.values != 0)
         with np.errstate(all="ignore"):
-            return int((excused & differ & ~self.is_fragile(blocks)[:, None]).sum())
+            return int((excused & differ & ~self.scale_underflows(blocks)[:, None]).sum())
 
     @property
     def largest(self) -> float:
@@ -159,10 +158,10 @@ class Slack:
         unit = float(self.precision.epsilon) / 2 if self.precision else 0
         return (1 + unit) ** (levels * _ROUNDINGS_A_LEVEL + _FURTHER_ROUNDINGS) - 1
 
-    def is_fragile(self, blocks: Blocks) -> Array:
+    def scale_underflows(self, blocks: Blocks) -> Array:
         """The blocks whose scale underflows in some order, so that their values may be lost."""
         block = self.scaling.block
-        if not (self.precision and blocks.task.takes_tensors):
+        if not (self.precision and blocks.task.has_axes):
             return np.zeros(len(blocks), bool)
         if block.tensor_scale:
             is_tiny = blocks.multiplier * float(block.scale.min_positive) < _FLOAT32.tiny
@@ -253,7 +252,9 @@ class Slack:
             is_within &= (got > 0) | (
                 rounded(blocks.amax / self.largest * (1 - self.error), block.scale, CAST) == 0
             )
-        return np.asarray(blocks.has_valid_scale & (is_within | (blocks.amax == 0) | self.is_fragile(blocks)))
+        return np.asarray(
+            blocks.has_valid_scale & (is_within | (blocks.amax == 0) | self.scale_underflows(blocks))
+        )
 
     def _quotient_bounds(self, blocks: Blocks, lanes: Array) -> Bounds:
         """The range of x / scale, for the chosen lanes, one after another."""
@@ -305,7 +306,7 @@ class Slack:
         # Lost is not the same as blown up. A scale that rounds up to the least there is may be doubled.
         stored = np.abs(got) * (blocks.scale_values * blocks.multiplier)[rows]
         most = 2 * (1 + self.error) * np.fmax(blocks.amax, blocks.tensor_amax)[rows]
-        is_harmless = self.is_fragile(blocks)[rows] & (stored <= most)
+        is_harmless = self.scale_underflows(blocks)[rows] & (stored <= most)
         allowed = np.zeros(lanes.shape, bool)
         allowed[lanes] = is_code(blocks.codes[lanes], element) & ((is_near & is_signed) | is_harmless)
         return allowed
@@ -317,3 +318,52 @@ def _within(values: Array, bounds: Bounds, floor: float = 0) -> Array:
 
 def _is_power_of_two(values: Array) -> Array:
     return np.asarray(np.frexp(values)[0] == 0.5)
+
+
+_EVERY_SIZE = np.ldexp(1.0, np.arange(FLOAT32.min_exponent, FLOAT32.max_exponent))
+
+
+def shown_floor(scales: Iterable[tuple[Array, Array]]) -> float:
+    """The smallest scale, if it lifts some block, or else 0. Each scale comes with the most it may be."""
+    lowest, lifts = np.inf, False
+    for got, most in scales:
+        if len(got) and (smallest := float(got.min())) <= lowest:
+            lifts = (lifts and smallest == lowest) or bool((most[got == smallest] < smallest).any())
+            lowest = smallest
+    return lowest if lifts else 0
+
+
+def largest_amax_floor(format: ScaledFormat) -> float:
+    """The largest amax that a declared recipe lifts its blocks to. For FP8 it is vLLM's, 1/512."""
+    plain = ScaledFormat(
+        name=format.name,
+        element=format.element,
+        scale=builtin("float32"),
+        size=format.size,
+        known_recipes=format.known_recipes,
+    )
+    return _largest_floor(plain, tuple(plain.recipes.values())) * float(format.element.max)
+
+
+def largest_scale_floor(format: ScaledFormat) -> float:
+    """The largest declared floor of a block's scale under a tensor scale. For NVFP4 it is torchao's, 2^-6."""
+    return _largest_floor(format, tuple(format.recipes.values()))
+
+
+@lru_cache(maxsize=16)
+def _largest_floor(format: ScaledFormat, recipes: tuple[Recipe, ...]) -> float:
+    """A recipe's floor is its smallest positive scale. A fixed scale is none."""
+    floors = [0.0]
+    for recipe in recipes:
+        scales = Scaling(format, recipe, builtin("float32")).evaluate(recipe.scale, a=_EVERY_SIZE, g=1)
+        if len(distinct := np.unique(scales[scales > 0])) > 1:
+            floors.append(float(distinct[0]))
+    return max(floors)
+
+
+def floor_text(floor: float, largest: float | None) -> str:
+    """The floor as the code would have it. `largest` is what amax is divided by, if the scale is a float."""
+    if largest is None:
+        return f"max(scale, {floor:.4g})"
+    under_amax, under_scale = (float(f"{number:.3g}") for number in (floor * largest, floor))
+    return f"max(amax, {under_amax:g}), which is max(scale, {under_scale:g})"

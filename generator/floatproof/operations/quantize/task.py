@@ -1,21 +1,26 @@
-"""What a quantizer and a dequantizer share: a block format on one side, and a scalar one on the other."""
+"""What quantizers and dequantizers share: a scaled format on one side, and a scalar one on the other."""
 
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.packing import layout_named, pack, packed_size, unpack
-from floatproof.catalog.block import BlockFormat, ScaledFormat
+from floatproof.arrays.scaling import Scaling
+from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.exact.blocks import checked_tensor_scale
+from floatproof.catalog.recipe import Recipe
+from floatproof.exact.blocks import checked_tensor_scale, variant_for
 from floatproof.exact.mode import get_mode
 from floatproof.exact.number import Number
 from floatproof.exact.recipes import CAST
-from floatproof.operations.batch import Column
+from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.parameters import Options, Parameters
 from floatproof.operations.rounding.operation import ON_VECTORS_ONLY
 from floatproof.operations.rounding.parameters import RoundingParameters
@@ -50,7 +55,7 @@ class BlockTask(Task):
 
     @cached_property
     def block(self) -> BlockFormat:
-        """For a task on single blocks."""
+        """The block format of a task on single blocks."""
         return next(side for side in (self.source, self.to) if isinstance(side, BlockFormat))
 
     @property
@@ -89,3 +94,70 @@ class BlockTask(Task):
 
 def factor(tensor: Number | None) -> Fraction:
     return Fraction(1) if tensor is None else tensor.magnitude
+
+
+class QuantizerParameters(BlockParameters):
+    scale_rule: str | None = None
+    strict_blocks: Annotated[bool, BeforeValidator(bool)] = False
+
+
+class Quantizing(BlockTask):
+    """What the quantizers of single blocks and of whole tensors share."""
+
+    source: Format
+    to: ScaledFormat
+    parameters: QuantizerParameters
+
+    @classmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
+        return len(sources) == 1 and isinstance(sources[0], Format) and isinstance(to, ScaledFormat)
+
+    @classmethod
+    def read_parameters(
+        cls, sources: tuple[Format], to: ScaledFormat, options: Options
+    ) -> QuantizerParameters:
+        (source,) = sources
+        if not (source.specials == "ieee" and source.has_nan and source.sign_bits):
+            raise InputError(
+                f"blocks are quantized from a signed format with Inf and NaN, not from {source.name}"
+            )
+        return QuantizerParameters.read_for(to, source, options)
+
+    @abstractmethod
+    def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Batch]]:
+        """Answers of the exact engine, each with the array path that must agree with them."""
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe that an export is made with."""
+        return self.to.recipe(self.parameters.scale_rule)
+
+    @property
+    def judging_recipes(self) -> list[Recipe]:
+        return [self.recipe] if self.parameters.scale_rule else self.to.golden_recipes
+
+    @property
+    def fixed_tensor_scale(self) -> float:
+        return float(factor(self.tensor))
+
+    @property
+    def tensor_scale_divides(self) -> bool:
+        return bool(self.setting.scales_divide and self.to.tensor_scale)
+
+    @property
+    def block_scales_divide(self) -> bool:
+        return bool(self.setting.scales_divide and not self.to.tensor_scale)
+
+    @property
+    def keeps_nan(self) -> bool:
+        """Whether a specification says that a NaN must dequantize to NaN."""
+        return isinstance(self.to, BlockFormat) and self.to.element.has_nan
+
+    def scalings(self, recipes: Iterable[Recipe]) -> list[Scaling]:
+        """A scaling for each recipe, and then for each recipe's variant."""
+        listed = list(recipes)
+        listed += filter(None, [variant_for(self.source, self.to, recipe) for recipe in listed])
+        return [Scaling(self.to, recipe, self.source) for recipe in listed]
+
+    def defaults(self) -> dict[str, str]:
+        return {"scale_rule": self.recipe.name}
