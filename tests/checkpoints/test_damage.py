@@ -110,7 +110,7 @@ def with_a_larger_tensor_scale(w):
         (with_noise(0.3), "unproved"),
         (with_noise(3), "different_weights"),
         (through_e5m2, "wrong_rounding"),
-        (with_a_larger_tensor_scale, "scale_off_by_factor"),
+        (with_a_larger_tensor_scale, "scale_off_by_constant"),
     ],
 )
 def test_what_looks_calibrated_never_passes(quantize, expected, tmp_path):
@@ -245,7 +245,7 @@ def test_swapped_nibbles_under_a_wrong_tensor_scale(tmp_path):
     model.change(DOWN, "tensor_scale", lambda scale: scale * 4)
     assert set(audited(model, tmp_path)[f"{DOWN}.weight"].needs) == {
         "swapped_nibbles",
-        "scale_off_by_power_of_two",
+        "scale_off_by_constant",
     }
 
 

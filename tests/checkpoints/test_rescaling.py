@@ -138,8 +138,8 @@ def test_one_channel_that_is_a_little_off_does_not_pass(layer, factor, tmp_path)
     [
         (DOWN, "tensor_scale", np.reciprocal, "inverted_scale"),
         (DOWN, "codes", lambda codes: (codes << 4) | (codes >> 4), "swapped_nibbles"),
-        (O_PROJ, "tensor_scale", lambda scale: scale * 2, "scale_off_by_power_of_two"),
-        (Q, "tensor_scale", lambda scale: scale * 1.15, "scale_off_by_factor"),
+        (O_PROJ, "tensor_scale", lambda scale: scale * 2, "scale_off_by_constant"),
+        (Q, "tensor_scale", lambda scale: scale * 1.15, "scale_off_by_constant"),
         (UP, "codes", lambda codes: codes ^ (0x80 * np.eye(96, 32, dtype="u1")), "stray_codes"),
         (
             K,

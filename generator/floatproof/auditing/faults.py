@@ -19,7 +19,7 @@ TWICE = 2.0
 """Times the energy of plain rounding's error. Past that, something else does more harm than rounding."""
 _WILD = 256
 """Times the recipe's scale. It only chooses between two names of a failure."""
-_LEFT_BY_A_REPAIR = {"stray_scales", "scales_misplaced", "scale_off_by_factor", "wild_scale", "scale_clips"}
+_LEFT_BY_A_REPAIR = {"stray_scales", "scales_misplaced", "scale_off_by_constant", "wild_scale", "scale_clips"}
 """A repair rounds each scale again, and a shift loses the scales that go over the end."""
 
 

@@ -23,8 +23,7 @@ _OF_SCALES = {
     "stray_scales",
     "scales_misplaced",
     "wild_scale",
-    "scale_off_by_factor",
-    "scale_off_by_power_of_two",
+    "scale_off_by_constant",
 }
 
 

@@ -28,7 +28,7 @@ from floatproof.sources.checkpoints.pairing import Pairing
 from floatproof.sources.checkpoints.partners import Link, links
 from floatproof.sources.checkpoints.weight import module_of
 
-_AS_UNDER_WRONG_FACTORS = {"stray_codes", "stray_scales", "scale_off_by_factor", "rescaled", "changed"}
+_AS_UNDER_WRONG_FACTORS = {"stray_codes", "stray_scales", "scale_off_by_constant", "rescaled", "changed"}
 
 
 class Model(NamedTuple):
