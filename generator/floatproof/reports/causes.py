@@ -53,7 +53,7 @@ CAUSES = (
 OF_AUDITS = (
     *("unsupported", "nan_codes", "nan_scale", "zero_scale", "negative_scale", "wild_scale", "missing_scale"),
     *("orphaned_scale", "misshapen_scale", "missing_tensor", "extra_tensor", "stored_twice", "norm_offset"),
-    *("stray_codes", "stray_scales", "scale_off_by_power_of_two", "scale_off_by_factor", "permuted_rows"),
+    *("stray_codes", "stray_scales", "permuted_rows"),
     *("nan_in_original", "weights_lost", "zero_rows", "zero_columns", "wrong_codes", "different_weights"),
     *("changed", "rescaled", "different_shape", "transposed", "other_weights", "other_scales"),
     *("different_model", "own_original", "output_error", "wrong_input_scale", "config_mismatch"),

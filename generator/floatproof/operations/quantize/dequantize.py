@@ -205,7 +205,7 @@ class DequantizerReference(Reference[Batch]):
             return casts.answered([outputs])[judged], judged.reshape(len(batch), -1)
 
         block = self.task.block
-        lane_faults = [list(lane_orders(block, self.task.parameters.layout)), self._misread_elements(sample)]
+        lane_faults = [list(lane_orders(self.task)), self._misread_elements(sample)]
         lane_faults += [smallest_scales(block.scale.bias, "multiplies", 1)] if block.is_mx else []
         return lane_models("values", self._cast, as_casts, lane_faults, sample)
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.magnitudes import rounded
-from floatproof.arrays.packing import layouts_for, pack, unpack
-from floatproof.catalog.block import BlockFormat
+from floatproof.arrays.packing import pack, unpack
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST
 from floatproof.operations.batch import Batch
@@ -18,7 +17,8 @@ from floatproof.operations.convert.operation import Convert
 from floatproof.operations.diagnosis import Causes, Model, Shares
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.criterion import QuantizerCriterion
-from floatproof.operations.quantize.task import Quantizing
+from floatproof.operations.quantize.misreadings import Storage, other_packings
+from floatproof.operations.quantize.task import BlockTask, Quantizing
 from floatproof.operations.rounding import diagnosis
 from floatproof.operations.rounding.batch import REGIONS, Roundings
 from floatproof.operations.rounding.reference import RoundingReference
@@ -141,27 +141,21 @@ def _scattered(of_casts: Array, judged: Array) -> Array:
     return lanes
 
 
-def lane_orders(block: BlockFormat, layout: str | None) -> Iterator[LaneFault]:
-    """Each other way to pack 4-bit elements, and which element is then read in each lane, as declared."""
+def lane_orders(task: BlockTask) -> Iterator[LaneFault]:
+    """Each other way to pack 4-bit elements, with the element that is then read in each lane."""
+    block, declared = task.block, task.parameters.layout or "low_first"
     if block.element.bits != 4 or block.size % 2:
         return
-    lanes, declared = np.arange(block.size), layout or "low_first"
+    lanes = np.arange(block.size)
 
-    def read_as_declared(actual: str, swapped: bool) -> Array:
-        digits = []
-        for digit in (lanes >> 4, lanes & 15):
-            packed = pack(digit, block, actual)
-            digits.append(unpack((packed << 4) | (packed >> 4) if swapped else packed, block, declared))
-        return np.asarray((digits[0].astype(np.intp) << 4) | digits[1])
+    def read_as_declared(digits: Array, actual: Storage) -> Array:
+        packed = pack(digits, block, actual.layout or declared)
+        return unpack((packed << 4) | (packed >> 4) if actual.swaps_nibbles else packed, block, declared)
 
-    causes = {"swapped_nibbles": "the two elements in each byte are swapped"}
-    yield LaneFault(causes, "order", read_as_declared(declared, True))
-    if not layout:
-        return
-    for other in layouts_for(block.element):
-        if "split_halves" in (other, layout) and other != layout:
-            causes = {"different_layout": f"its layout is {other}, not {layout}"}
-            yield LaneFault(causes, "order", read_as_declared(other, False))
+    for causes, actual, _ in other_packings(replace(task.storage, layout=declared)):
+        if actual.swaps_nibbles or (actual.layout and task.parameters.layout):
+            high, low = (read_as_declared(digits, actual) for digits in (lanes >> 4, lanes & 15))
+            yield LaneFault(causes, "order", (high.astype(np.intp) << 4) | low)
 
 
 def smallest_scales(bias: int, verb: str, sign: int) -> list[LaneFault]:
@@ -216,7 +210,7 @@ def _uncertain(reference: QuantizerCriterion, region: str, causes: Causes, block
 def _lane_faults(task: Quantizing, fits_parameters: bool) -> Iterator[list[LaneFault]]:
     source = task.source.name
     if not task.has_axes:
-        yield list(lane_orders(task.block, task.parameters.layout))
+        yield list(lane_orders(task))
     if task.to.is_mx:
         yield smallest_scales(task.to.scale.bias, "divides", -1)
     if fits_parameters:

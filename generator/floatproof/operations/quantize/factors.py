@@ -1,21 +1,24 @@
 """Models of a quantizer whose scales are fixed, have another floor or an epsilon, or are off by a factor."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.magnitudes import nearest_codes, values_of
+from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.exact.blocks import second_level
-from floatproof.exact.recipes import CAST
-from floatproof.operations.diagnosis import Causes, Model
+from floatproof.exact.recipes import CAST, IEEE
+from floatproof.operations.diagnosis import WHOLE, Causes, Model
 from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.criterion import QuantizerCriterion
+from floatproof.operations.quantize.misreadings import wrong_gain
 from floatproof.operations.quantize.orders import Bounds
+from floatproof.operations.quantize.recipes import is_acceptable
 from floatproof.operations.quantize.tolerance import Tolerance, floor_text
 
 _NARROW_ROUNDINGS = 3
@@ -251,3 +254,51 @@ def _shortest(low: float, high: float) -> float:
     """The number with the fewest digits in a range."""
     rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
     return next(number for number in rounded if low <= number <= high)
+
+
+def usual_gain(criterion: QuantizerCriterion, blocks: Blocks) -> float:
+    """The usual ratio of a stored scale to the one that its codes were made for, or 1 if none shows."""
+    block, compared = blocks.task.to, criterion.compare(blocks)
+    with np.errstate(all="ignore"):
+        if block.is_mx:
+            # The rules are one power of two apart, so only the values tell a doubled scale from another rule.
+            ratios = np.abs(blocks.element_values).max(axis=1) * blocks.scale_values
+            ratios /= np.abs(blocks.values).max(axis=1)
+        elif compared.wrong_tensor_scales.any():
+            ratios = (blocks.tensor_scale / compared.tensor_scale) ** (
+                -1 if blocks.task.tensor_scale_divides else 1
+            )
+        else:
+            ratios = blocks.scale_values / values_of(compared.scales, block.scale)
+    if not (ratios := ratios[np.isfinite(ratios) & (ratios > 0)]).size:
+        return 1
+    median = float(np.median(ratios))
+    return 2.0 ** round(np.log2(median)) if block.is_mx else float(f"{median:.6g}")
+
+
+def without_gain(blocks: Blocks, gain: float) -> Blocks:
+    """The blocks with their scales divided by a gain, but for any that it took out of the scale's range."""
+    task, scale = blocks.task, blocks.task.to.scale
+    with np.errstate(all="ignore"):
+        if (blocks.tensor_amax > 0).any():
+            tensor_scale = blocks.tensor_scale * (gain if task.tensor_scale_divides else 1 / gain)
+            stored = rounded(tensor_scale, second_level(task.to).format)
+            return replace(blocks, arrays=blocks.arrays | {"tensor_scale": stored})
+        scales = nearest_codes(blocks.scale_values / gain, scale, IEEE)
+        gained = gain * blocks.amax / (float(task.to.element.max) * blocks.multiplier)
+    is_too_small = (gained < 2 * float(scale.min_normal or 0)) & (gain < 1)
+    is_too_large = (gained > float(scale.max) / 2) & (gain > 1)
+    return replace(blocks, arrays=blocks.arrays | {"scales": scales})[~(is_too_small | is_too_large)]
+
+
+def gain_model(criterion: QuantizerCriterion, sample: Blocks) -> Model | None:
+    """The model of single blocks whose scales were all multiplied by one number afterwards, if it fits."""
+    if (gain := usual_gain(criterion, sample)) == 1:
+        return None
+    causes, actual, _ = wrong_gain(sample.task.storage, gain)
+
+    def wrong(blocks: Blocks) -> Array:
+        undone = without_gain(blocks, actual.gain)
+        return np.full(len(blocks), not (len(undone) and is_acceptable(blocks.task, lambda: [undone])))
+
+    return None if wrong(sample).any() else Model(WHOLE, causes, wrong)

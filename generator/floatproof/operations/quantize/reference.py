@@ -78,6 +78,11 @@ class QuantizerReference(QuantizerCriterion, Reference[Blocks]):
             return [model for model in models if not model.wrong(sample).any()]
 
         task, parts = self.task, self.wrong_blocks(sample)
+        # Whole tensors look for a gain among their other misreadings.
+        may_have_a_gain = "elements" in parts and task.parameters.fits_parameters and not task.has_axes
+        if may_have_a_gain and (by_gain := factors.gain_model(self, sample)):
+            yield by_gain
+            return
         nan_lost = {"nan_lost": "a NaN dequantizes to a number"}
         nonfinite = {NAN_FROM_FINITE: "finite values come out as NaN or Inf"}
         recipes = fitting(*recipe_models(task, sample))

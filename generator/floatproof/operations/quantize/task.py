@@ -22,6 +22,7 @@ from floatproof.exact.number import Number
 from floatproof.exact.recipes import CAST
 from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.parameters import Options, Parameters
+from floatproof.operations.quantize.misreadings import Storage
 from floatproof.operations.rounding.operation import ON_VECTORS_ONLY
 from floatproof.operations.rounding.parameters import RoundingParameters
 from floatproof.operations.task import Task
@@ -54,6 +55,11 @@ class BlockTask(Task):
     parameters: BlockParameters
 
     @cached_property
+    def scaled(self) -> ScaledFormat:
+        """Whichever of the two formats has scales."""
+        return next(side for side in (self.source, self.to) if isinstance(side, ScaledFormat))
+
+    @cached_property
     def block(self) -> BlockFormat:
         """The block format of a task on single blocks."""
         return next(side for side in (self.source, self.to) if isinstance(side, BlockFormat))
@@ -70,8 +76,19 @@ class BlockTask(Task):
     def tensor(self) -> Number | None:
         """The fixed tensor scale, rounded to its format."""
         scale = self.parameters.tensor_scale
-        scaled = next(side for side in (self.source, self.to) if isinstance(side, ScaledFormat))
-        return None if scale is None else checked_tensor_scale(scaled, scale)
+        return None if scale is None else checked_tensor_scale(self.scaled, scale)
+
+    @property
+    def storage(self) -> Storage:
+        """How the target is declared to store its codes and scales."""
+        scaled, setting = self.scaled, self.setting
+        return Storage(
+            scaled.element,
+            bool(scaled.tensor_scale),
+            self.parameters.layout,
+            setting.scale_layout or "row_major",
+            bool(setting.scales_divide),
+        )
 
     def packed(self, codes: Array) -> Array:
         return pack(codes, self.block, self.parameters.layout) if self.parameters.layout else codes

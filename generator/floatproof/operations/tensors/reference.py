@@ -22,7 +22,7 @@ from floatproof.operations.shaped import ShapedReference
 from floatproof.operations.shapes import Shape
 from floatproof.operations.tensors.amax_faults import amax_model
 from floatproof.operations.tensors.batch import Runs, Tensor, Tensors
-from floatproof.operations.tensors.misreadings import misreadings
+from floatproof.operations.tensors.models import whole_models
 from floatproof.operations.tensors.task import TensorTask
 from floatproof.reports.schema import Example
 
@@ -223,7 +223,7 @@ class TensorReference(ShapedReference[Tensors]):
         smaller_half = wrong[: len(wrong) // 2 + 1]
         spaced = smaller_half[:: len(wrong) // (2 * _PROBED) + 1]
         probe = sample[np.array(sorted({*spaced, *self._anchors(sample, spaced)}))]
-        for model in misreadings(self.of_runs, sample):
+        for model in whole_models(self.of_runs, sample):
             if not model.wrong(probe).any() and not model.wrong(sample).any():
                 return model
         return None

@@ -1,102 +1,87 @@
 """Models of a quantizer that has the wrong idea of a whole tensor.
 
-Each reads the outputs another way, and fits if they are then all right.
+Each reads the outputs another way, and fits if they are then all right. The faults that a checkpoint can have
+too come from the table in quantize/misreadings.py.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 
 from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import values_of
-from floatproof.arrays.packing import layouts_for
-from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
+from floatproof.arrays.scale_layouts import laid_out, reciprocals
 from floatproof.arrays.tiling import Tiling
 from floatproof.catalog.block import MAX_SIDE, ScaledFormat, Size
-from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.format import Format
 from floatproof.operations.codes import low_bit_values
-from floatproof.operations.diagnosis import WHOLE, Model
+from floatproof.operations.diagnosis import WHOLE, Causes, Model
 from floatproof.operations.quantize.criterion import QuantizerCriterion, criteria_for
-from floatproof.operations.quantize.recipes import is_acceptable
+from floatproof.operations.quantize.factors import usual_gain, without_gain
+from floatproof.operations.quantize.misreadings import Misreading, Storage, misreadings
+from floatproof.operations.quantize.recipes import Batches, is_acceptable
 from floatproof.operations.tensors.batch import Runs, Tensor, Tensors, layout_error_of, scales_of
 from floatproof.operations.tensors.task import TensorTask
 
 Reading = Callable[[TensorTask, Tensor], Tensor | None]
-"""It gives None where it cannot be true."""
+"""A function that reads a tensor's outputs another way, or gives None where that cannot be done."""
 _SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (32, 32), (64, 64), (128, 128))
 _TAIL = 32
 """What a loop is taken to work in, where a block has no width of its own."""
-_SHIFTS = {"one place": None, "one row": 0, "one column": 1}
 _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on contiguous copies of them"
 
 
-def misreadings(reference: QuantizerCriterion, sample: Tensors) -> Iterator[Model]:
-    """The likelier and the more exact come first."""
-    task = sample.task
+def whole_models(criterion: QuantizerCriterion, sample: Tensors) -> Iterator[Model]:
+    """Every model of a wrong idea of the whole tensor. The likelier and the more exact come first."""
+    task, declared = sample.task, sample.task.storage
     yield Model(WHOLE, {"ignores_strides": _IGNORES_STRIDES}, partial(_wrong_without_strides, task))
     if any(sample.layout_errors):
         words = "it returns the codes before the scales: if that is meant, give --returns codes,scales"
         yield _model({"outputs_swapped": words}, task, _swapped)
-    yield from _other_scale_layouts(task)
-    yield from _other_packings(task)
+    if declared.scale_layout == "swizzled":
+        yield _model({"padding_not_zero": "the padding between its swizzled scales is not zero"}, task)
+    gain = next((usual_gain(criterion, runs) for runs in sample.runs()), 1)
+    for misreading in misreadings(declared, gain):
+        yield from _models_of(misreading, task)
     if task.to.extent.rows == 1 and task.to.extent.columns:
         words = "it makes blocks of the flat tensor, so they run from row to row"
         yield _model({"blocks_span_rows": words}, task, _flattened)
     words = "only the short blocks at the end of a row or a column are wrong"
-    if task.to.extent.columns or _is_wrong_only_in_tails(reference, sample):
+    if task.to.extent.columns or _is_wrong_only_in_tails(criterion, sample):
         yield _model({"wrong_tail": words}, task, _whole_blocks)
-    yield from _other_formats(task)
-    for (distance, axis), step in product(_SHIFTS.items(), (1, -1)):
-        words = f"each scale is stored {distance} too {'late' if step > 0 else 'early'}"
-        yield _model({"scales_shifted": words}, task, partial(_shifted_back, axis, step))
-    if any(sample.layout_errors) or any(_shows_a_mix_up(reference, runs) for runs in sample.runs()):
+    yield from _other_extents(task)
+    if any(sample.layout_errors) or any(_shows_a_mix_up(criterion, runs) for runs in sample.runs()):
         words = "its scales are zero or those of other blocks, as when their index or their stride is wrong"
-        for one in [reference, *criteria_for(task, task.judging_recipes)]:
-            yield _model({"scales_misplaced": words}, task, partial(_put_in_place, one))
+        for rule in [criterion, *criteria_for(task, task.judging_recipes)]:
+            yield _model({"scales_misplaced": words}, task, partial(_put_in_place, rule))
 
 
-def _model(causes: dict[str, str], task: TensorTask, reading: Reading | None = None) -> Model:
-    return Model(WHOLE, causes, partial(_wrong, task, reading or _trimmed))
+def _model(causes: Causes, task: TensorTask, reading: Reading | None = None, gain: float = 1) -> Model:
+    return Model(WHOLE, causes, partial(_wrong, task, reading or _trimmed, gain=gain))
 
 
-def _declaring(task: TensorTask, **changes: Any) -> TensorTask:
-    return replace(task, parameters=task.parameters.model_copy(update=changes))
+def _models_of(misreading: Misreading, task: TensorTask) -> Iterator[Model]:
+    """An entry of the table as models of a task's outputs: one for each range that its element may fill."""
+    actual = misreading.storage
+    if actual.layout == "split_halves" and (task.to.extent.columns or 0) % 2:
+        return
+    declared = {
+        "layout": actual.layout,
+        "scale_layout": None if actual.scale_layout == "row_major" else actual.scale_layout,
+        "scales_divide": actual.scales_divide or None,
+    }
+    parameters = task.parameters.model_copy(update=declared)
+    for format in [task.to] if actual.element == task.to.element else _with_element(task.to, actual.element):
+        changed = replace(task, to=format, parameters=parameters)
+        yield _model(misreading.with_remedies, changed, partial(_read_as, actual), actual.gain)
 
 
-def _other_scale_layouts(task: TensorTask) -> Iterator[Model]:
-    declared = task.parameters
-    if declared.scale_layout == "swizzled":
-        yield _model({"padding_not_zero": "the padding between its swizzled scales is not zero"}, task)
-    for is_inverted, layout in product((False, True), SCALE_LAYOUTS):
-        changed = _declaring(task, scale_layout=None if layout == "row_major" else layout)
-        if is_inverted:
-            changed = _declaring(changed, scales_divide=None if declared.scales_divide else True)
-        if causes := _undeclared(task, changed):
-            yield _model(causes, changed)
-
-
-def _other_packings(task: TensorTask) -> Iterator[Model]:
-    declared, has_odd_blocks = task.parameters.layout, (task.to.extent.columns or 0) % 2
-    for packing in (None, *layouts_for(task.to.element)):
-        if packing == declared or (packing == "split_halves" and has_odd_blocks):
-            continue
-        cause = (
-            "swapped_nibbles" if {packing, declared} == {"low_first", "high_first"} else "different_layout"
-        )
-        words = f"its elements are packed: give --layout {packing}" if packing else "leave --layout out"
-        yield _model({cause: words}, _declaring(task, layout=packing))
-
-
-def _other_formats(task: TensorTask) -> Iterator[Model]:
+def _other_extents(task: TensorTask) -> Iterator[Model]:
     block = task.to
-    for other in _other_elements(block):
-        words = f"its codes are those of {other.element.name}, not of {block.element.name}"
-        yield _model({"wrong_element_format": words}, replace(task, to=other))
     # That packing follows the blocks, so it cannot be read with others.
     if task.parameters.layout == "split_halves":
         return
@@ -110,36 +95,18 @@ def _other_formats(task: TensorTask) -> Iterator[Model]:
 
 
 def _is_wrong_only_in_tails(reference: QuantizerCriterion, sample: Tensors) -> bool:
-    """For blocks as wide as their row. A wrong scale spoils all of a row, and not just its tail."""
+    """Whether every whole run is right. A wrong scale would spoil all of a row, and not just its tail."""
     return not any((reference.wrong(runs) & runs.present.all(axis=1)).any() for runs in sample.runs())
 
 
 def _shows_a_mix_up(reference: QuantizerCriterion, runs: Runs) -> bool:
-    """Another rule gives a scale near the right one, which may be that of another block by chance."""
+    """Whether a wrong scale is too far off for another rule, which may give another block's by chance."""
     compared, got = reference.compare(runs), runs.scale_values
     due = values_of(compared.scales, runs.task.to.scale)
     is_near = (got <= 2 * due) & (due <= 2 * got)
     return bool(
         (compared.wrong_scales & (runs.amax > 0) & (~is_near | any_in_row(compared.wrong_lanes))).any()
     )
-
-
-def _undeclared(task: TensorTask, actual: TensorTask) -> dict[str, str]:
-    causes, layout = {}, actual.parameters.scale_layout or "row_major"
-    if actual.parameters.scales_divide != task.parameters.scales_divide:
-        what = "tensor scale" if task.to.tensor_scale else "scale"
-        causes["inverted_scale"] = (
-            f"its {what} divides where one that multiplies is due: if that is meant, give --scales-divide"
-            if actual.parameters.scales_divide
-            else f"its {what} multiplies: leave --scales-divide out"
-        )
-    if actual.parameters.scale_layout != task.parameters.scale_layout:
-        is_swizzle = "swizzled" in (layout, task.parameters.scale_layout)
-        cause = "different_scale_layout" if is_swizzle else "scales_transposed"
-        causes[cause] = (
-            f"by their indices, its scales are {layout}: if that is meant, give --scale-layout {layout}"
-        )
-    return causes
 
 
 def _changed(block: ScaledFormat, **changes: Any) -> ScaledFormat | None:
@@ -149,38 +116,34 @@ def _changed(block: ScaledFormat, **changes: Any) -> ScaledFormat | None:
         return None
 
 
-def _other_elements(block: ScaledFormat) -> Iterator[ScaledFormat]:
-    """Each with its own range, and with scales that were chosen for the declared element."""
-    for element in builtin_catalog().formats.values():
-        # Where the codes mean the same in both, it is the scale that is wrong.
-        means_the_same = (
-            element.mantissa_bits == block.element.mantissa_bits and element.bias == block.element.bias
+def _with_element(block: ScaledFormat, element: Format) -> Iterator[ScaledFormat]:
+    """The format with another element: with that element's own range, and with the declared one's."""
+    fills = [block.element.max, *(value for recipe in block.recipes.values() for _, value in recipe.largest)]
+    for largest in [None, *dict.fromkeys(value for value in fills if value < element.max)]:
+        filled = (
+            replace(recipe, largest=((element.name, largest),)) if largest else recipe
+            for recipe in block.known_recipes
         )
-        if element.bits != block.element.bits or (means_the_same and element.max <= block.element.max):
-            continue
-        fills = [block.element.max, *(value for one in block.recipes.values() for _, value in one.largest)]
-        for largest in [None, *dict.fromkeys(value for value in fills if value < element.max)]:
-            filled = (
-                replace(one, largest=((element.name, largest),)) if largest else one
-                for one in block.known_recipes
-            )
-            if other := _changed(block, element=element, known_recipes=tuple(filled)):
-                yield other
+        if other := _changed(block, element=element, known_recipes=tuple(filled)):
+            yield other
 
 
-def _wrong(task: TensorTask, reading: Reading, batch: Tensors) -> Array:
+def _wrong(task: TensorTask, reading: Reading, batch: Tensors, gain: float = 1) -> Array:
+    """True for every tensor, unless all of them pass when they are read this way."""
     read = []
     for tensor in batch.cases:
         other = reading(task, tensor)
         if other is None or layout_error_of(task, other):
             return np.ones(len(batch), bool)
         read.append(other)
-    again = Tensors.of(task, read)
-    return np.full(len(batch), not (any(map(len, again.runs())) and is_acceptable(task, again.runs)))
+    again: Batches = Tensors.of(task, read).runs
+    if gain != 1:
+        again = [without_gain(runs, gain) for runs in again()].copy
+    return np.full(len(batch), not (any(map(len, again())) and is_acceptable(task, again)))
 
 
 def _wrong_without_strides(task: TensorTask, batch: Tensors) -> Array:
-    """A view is excused if its twin is there. To ignore strides, it must be wrong on ordinary values."""
+    """True for every tensor, unless views of ordinary values fail and their contiguous twins pass."""
     contiguous = [tensor for tensor in batch.cases if not tensor.view]
     has_twins = {tensor.shape for tensor in batch.cases} == {tensor.shape for tensor in contiguous}
     ordinary = Tensors.of(task, [tensor for tensor in batch.cases if tensor.view and tensor.why == "shape"])
@@ -194,16 +157,27 @@ def _with(tensor: Tensor, judged: Array | None = None, **outputs: Array) -> Tens
 
 
 def _trimmed(task: TensorTask, tensor: Tensor) -> Tensor | None:
-    """Without what lies between or after the outputs, such as the rest of a C function's buffer."""
-    (scales, codes, _), (scale_count, code_count, *_) = tensor.answer, task.counts(tensor.shape)
-    layout = task.parameters.scale_layout
-    if layout == "swizzled":
+    return _read_as(task.storage, task, tensor)
+
+
+def _read_as(actual: Storage, task: TensorTask, tensor: Tensor) -> Tensor | None:
+    """The tensor as the task declares it, without padding, such as the rest of a C function's buffer."""
+    (scales, codes, _), grid = tensor.answer, task.to.extent.counts(tensor.shape)
+    count = actual.scale_count(grid)
+    if actual.scale_layout == "swizzled" or actual.is_padded:
         # A C function need not write the padding at the end.
-        scales = np.pad(scales, (0, max(scale_count - scales.size, 0)))
-    if scales.size < scale_count:
+        scales = np.pad(scales, (0, max(count - scales.size, 0)))
+    if scales.size < count or (any(actual.shift) and layout_error_of(task, tensor)):
         return None
-    grid = gathered(scales[:scale_count], task.to.extent.counts(tensor.shape), layout)
-    return _with(tensor, scales=laid_out(grid, layout), codes=codes[:code_count])
+    row, column = np.indices(grid, sparse=True)
+    places, is_kept = actual.scale_places(row, column, grid)
+    codes = codes[: task.counts(tensor.shape)[1]]
+    return _with(
+        tensor,
+        None if is_kept.all() else is_kept,
+        scales=laid_out(scales[places], task.parameters.scale_layout),
+        codes=((codes & 15) << 4) | (codes >> 4) if actual.swaps_nibbles else codes,
+    )
 
 
 def _swapped(task: TensorTask, tensor: Tensor) -> Tensor:
@@ -237,21 +211,8 @@ def _whole_blocks(task: TensorTask, tensor: Tensor) -> Tensor | None:
     )
 
 
-def _shifted_back(axis: int | None, step: int, task: TensorTask, tensor: Tensor) -> Tensor | None:
-    if layout_error_of(task, tensor):
-        return None
-    layout, grid = task.parameters.scale_layout, task.to.extent.counts(tensor.shape)
-    scales, order = (
-        gathered(tensor.answer.scales, grid, layout),
-        np.arange(grid[0] * grid[1]).reshape(grid),
-    )
-    # What was shifted over an end may be lost.
-    survives = np.sign(np.roll(order, -step, axis) - order) == step
-    return _with(tensor, survives, scales=laid_out(np.roll(scales, -step, axis), layout))
-
-
 def _put_in_place(reference: QuantizerCriterion, task: TensorTask, tensor: Tensor) -> Tensor | None:
-    """Each wrong scale must be blank, or be right for another block."""
+    """The tensor with the right scales, if each wrong scale is zero or is right for another block."""
     clean = _trimmed(task, tensor)
     if clean is None or layout_error_of(task, clean):
         return None
@@ -277,7 +238,7 @@ def _put_in_place(reference: QuantizerCriterion, task: TensorTask, tensor: Tenso
 
 
 def _is_among(task: TensorTask, scales: Array, others: Array) -> Array:
-    """A wide scale may differ by what another order of operations allows."""
+    """Whether each scale is one of the others, up to what another order of operations allows."""
     format = task.to.scale
     values, known = low_bit_values(scales, format), np.sort(values_of(others, format).ravel())
     near = 4 * float(task.source.epsilon + format.epsilon) if task.to.has_wide_scale else 0
