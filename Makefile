@@ -1,24 +1,39 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadgroup
+COMMA := ,
 
-.PHONY: build test test-slow test-plain lint preview bench results
+# The tests start hundreds of processes, two at a time. So each keeps its bytecode, takes one thread for
+# its matrices, and reuses the memory that it frees.
+TEST_ENV := env -u PYTHONDONTWRITEBYTECODE OMP_NUM_THREADS=1 \
+	MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
+# tests/conftest.py makes the groups and puts them in order.
+PYTEST := $(TEST_ENV) $(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
-build: $(VENV)/with-site $(VENV)/with-checkpoints
+# `make test test-slow` is one run of both tiers, in which no worker waits for the end of the first.
+ifeq ($(filter test-slow,$(MAKECMDGOALS)),)
+TIERS := not slow
+else ifeq ($(filter test,$(MAKECMDGOALS)),)
+TIERS := slow
+else
+TIERS := slow or not slow
+endif
+
+.PHONY: build test test-slow tiers test-plain lint preview bench results
+
+build: $(VENV)/with-site,checkpoints
 	$(BIN)/floatproof build
 
-test: $(VENV)/with-test $(VENV)/with-fast
-	$(PYTEST) -m "not slow"
+test test-slow: tiers
+	@:
 
-test-slow: $(VENV)/with-test $(VENV)/with-fast
-	$(PYTEST) -m slow
+tiers: $(VENV)/with-test $(VENV)/with-fast
+	$(PYTEST) -m "$(TIERS)"
 
-# Without the `fast` extra, which the two above then install again.
+# As without the `fast` extra.
 test-plain: $(VENV)/with-test
-	$(BIN)/python -m pip uninstall --quiet --yes numba
-	rm -f $(VENV)/with-fast
-	$(PYTEST) -m "not slow and not kernels" tests/arrays tests/checkpoints/test_samples.py tests/dot/test_matmul.py
+	PYTHONPATH="$(CURDIR)/tests/without_numba" $(PYTEST) -m "not slow and not kernels" \
+		tests/arrays tests/checkpoints/test_samples.py tests/dot/test_matmul.py
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
@@ -44,7 +59,7 @@ $(VENV)/results: site/results/environment.yml | $(BIN)/python
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# One stamp for each extra of pyproject.toml.
+# One stamp for each extra of pyproject.toml. A name such as with-lint,test installs several in one run of pip.
 $(VENV)/with-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
-	touch $@
+	touch $@ $(addprefix $(VENV)/with-,$(subst $(COMMA), ,$*))

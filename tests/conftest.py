@@ -1,7 +1,9 @@
+import gc
 import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -12,6 +14,24 @@ from tests.support import COMMAND, EXAMPLES, IN_CI, MANUAL, ROOT, needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Gives each file, or each `xdist_group`, to one worker, so that what its tests share is made once.
+
+    The groups with the most slow tests go first, and the quick ones keep both workers busy to the end.
+    """
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+    groups = {item: item.get_closest_marker("xdist_group").args[0] for item in items}
+    slow_tests = Counter(groups[item] for item in items if item.get_closest_marker("slow"))
+    items.sort(key=lambda item: (-slow_tests[groups[item]], groups[item]))
+
+
+def pytest_collection_finish():
+    # The modules and the thousands of tests live to the end, so no collection of garbage need walk them.
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,15 +1,34 @@
-"""Imports Floatproof once, and forks for each command: a real process, without the half second of imports.
+"""Imports a package once, and forks for each request: a real process, without the time of its imports.
 
-It reads one request a line, as JSON, and answers each with the command's exit status.
+    python -m tests.launcher PACKAGE
+
+It reads one request a line, as JSON, and answers each with the exit status. A request's arguments are Python
+code after `-c`, or else those of the command `floatproof`.
 """
 
+import atexit
 import gc
 import json
 import os
+import pkgutil
 import sys
+from contextlib import suppress
+from importlib import import_module
 
-import floatproof
-from floatproof.cli import main
+exit_status = None
+"""In a fork, the status that its work ended with. None after an exception, which Python itself reports."""
+
+
+def preload_floatproof():
+    """Imports all that a command may import, but for the libraries under test and the compiled kernels."""
+    package = import_module("floatproof")
+    for module in pkgutil.walk_packages(package.__path__, "floatproof."):
+        if not {"libraries", "compiled", "__main__"} & set(module.name.split(".")):
+            with suppress(ImportError):
+                import_module(module.name)
+    for name in ("numpy.ma", "rich.console", "rich.table"):
+        import_module(name)
+    package.get_format("float32")
 
 
 def become(arguments, cwd, env, streams):
@@ -18,16 +37,37 @@ def become(arguments, cwd, env, streams):
     os.environ.update(env)
     for descriptor, path in enumerate(streams):
         os.dup2(os.open(path, os.O_RDWR | os.O_APPEND), descriptor)
+    if arguments[:1] == ["-c"]:
+        exec(arguments[1], {"__name__": "__main__"})
+        sys.exit()
     sys.argv[1:] = arguments
-    main()
+    import_module("floatproof.cli").main()
 
 
-for name in floatproof.__all__:
-    getattr(floatproof, name)
-floatproof.get_format("float32")
-# Otherwise each fork walks, and so copies, every object when it exits.
+@atexit.register
+def exit_without_teardown():
+    """Runs after every other exit handler. To free each object, a fork would first have to copy it."""
+    if isinstance(exit_status, int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(exit_status)
+
+
+# A library may print as it loads, so the answers get a stream of their own.
+answers = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)
+if sys.argv[1] == "floatproof":
+    preload_floatproof()
+else:
+    import_module(sys.argv[1])
+# Otherwise each fork's collector walks, and so copies, every object.
 gc.freeze()
 for line in sys.stdin:
     if not (child := os.fork()):
-        become(**json.loads(line))
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        try:
+            become(**json.loads(line))
+        except SystemExit as exiting:
+            exit_status = exiting.code or 0
+            raise
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=answers, flush=True)
+exit_status = 0

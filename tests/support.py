@@ -20,15 +20,16 @@ IN_CI = bool(os.environ.get("FLOATPROOF_NO_SKIPS"))
 
 
 @cache
-def _launcher():
+def _launcher(package):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    launcher = subprocess.Popen([sys.executable, "-m", "tests.launcher"], cwd=ROOT, text=True, **pipes)
+    command = [sys.executable, "-m", "tests.launcher", package]
+    launcher = subprocess.Popen(command, cwd=ROOT, text=True, **pipes)
     atexit.register(launcher.communicate)
     return launcher
 
 
-def floatproof(*arguments, cwd=None, env=None):
-    """Run the real command line, in a process of its own. No input may end in a traceback."""
+def _forked(package, arguments, cwd=None, env=None):
+    launcher = _launcher(package)
     with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
         request = {
             "arguments": list(map(str, arguments)),
@@ -36,11 +37,23 @@ def floatproof(*arguments, cwd=None, env=None):
             "env": dict(env or os.environ),
             "streams": [os.devnull, stdout.name, stderr.name],
         }
-        print(json.dumps(request), file=_launcher().stdin, flush=True)
-        status = int(_launcher().stdout.readline())
-        done = subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
+        print(json.dumps(request), file=launcher.stdin, flush=True)
+        status = int(launcher.stdout.readline())
+        return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
+
+
+def floatproof(*arguments, cwd=None, env=None):
+    """Run the real command line, in a process of its own. No input may end in a traceback."""
+    done = _forked("floatproof", arguments, cwd, env)
     assert "Traceback" not in done.stderr, done.stderr
     return done
+
+
+def printed_by(code, library):
+    """What Python code prints in a process of its own, which has imported a library but not Floatproof."""
+    done = _forked(library, ["-c", code])
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def quick_for(chosen, values):
