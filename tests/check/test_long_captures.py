@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from floatproof.sources.captures.lines import Passage
-from floatproof.sources.captures.plain import PlainRows
+from floatproof.sources.captures.table import Passage, PlainRows
 from tests.support import BF16, checked, refusal
 
 ROWS = 70_000

@@ -10,7 +10,7 @@ from floatproof.operations.golden import digest
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Report, TargetInfo, current_environment
-from floatproof.sources.captures.stream import open_capture, parsed
+from floatproof.sources.captures.reading import open_capture, parsed
 
 
 def verify(path: Path, task: Task, options: Options) -> Report:
@@ -26,7 +26,7 @@ def verify(path: Path, task: Task, options: Options) -> Report:
         else:
             warn_unused("for a capture without flags", tininess=options["tininess"])
         evidence, reference = judge(references, stream)
-    evidence += Evidence(notes=tuple(capture.notes))
+    evidence += Evidence(notes=tuple(str(note) for note in capture.notes if note))
     if capture.doubts:
         count = capture.doubtful_rows
         evidence += too_little(capture.doubts, count, "rows", evidence.checked + count, task.parameters.allow)

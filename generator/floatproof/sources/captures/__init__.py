@@ -1,1 +1,1 @@
-"""Cases that were recorded elsewhere: a module for each shape of file."""
+"""Cases that were recorded elsewhere, in text or in an .npz file. Start at reading.py."""

@@ -18,7 +18,6 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.magnitudes import nearest_codes, values_of
-from floatproof.catalog.errors import quoted
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode, Policy, Rounding
@@ -46,13 +45,13 @@ def is_plainly_a_value(cell: str) -> bool:
 
 
 class Candidates(NamedTuple):
-    """For each printed value, the codes that it can stand for: those from `least` to `most` in magnitude."""
+    """The codes that each printed value can stand for: those from `least` to `most` in magnitude."""
 
     nearest: Array
     least: Array
     most: Array
     exist: Array
-    """False where the format has no such value."""
+    """Whether the format has any value that prints so."""
 
     @property
     def are_unique(self) -> Array:
@@ -86,7 +85,7 @@ class PrintedColumn:
 
     @property
     def digits_needed(self) -> int:
-        """So many significant digits tell any two values of the format apart."""
+        """The number of significant digits that tells any two values of the format apart."""
         return math.ceil(self.format.precision * math.log10(2)) + 1
 
     def candidates(self, read: Array) -> Candidates:
@@ -148,13 +147,14 @@ class PrintedColumn:
 
     def no_number(self, cell: str) -> str:
         if isinstance(self.format, Integer):
-            return f"{quoted(cell)} is not a whole number that {self.format.name} holds"
+            return f"is not a whole number that {self.format.name} holds"
         hint = " Write it with a decimal point, and no comma." if "," in cell else ""
-        return f"{quoted(cell)} is not a value in decimal, as that column's others are.{hint}"
+        return f"is not a value in decimal, as that column's others are.{hint}"
 
-    def no_such_value(self, read: np.uint64) -> str:
+    @property
+    def no_such_value(self) -> str:
         return (
-            f"{float(read.view(np.float64))!r} is no value of {self.format.name}. "
+            f"is no value of {self.format.name}. "
             f"Check --from and --to, and print each number after it has become a {self.format.name}."
         )
 
@@ -165,7 +165,7 @@ def _is_a_rounding_of(printed: float, value: float) -> bool:
 
 
 def read_to_the_end(items: Iterable[T]) -> Iterator[T]:
-    """The same items, but only after the last has been read. They wait in a scratch file."""
+    """Give the items only after the last has been read. They wait in a scratch file."""
     with tempfile.TemporaryFile() as scratch:
         for item in items:
             pickle.dump(item, scratch)
@@ -183,17 +183,16 @@ def can_be_judged(task: Task, codes: Mapping[str, Array], printed: Mapping[str, 
     """
     assert isinstance(task, RoundsOnce)
     to, references = task.to, task.references()
-    operands = {name: found for name, found in printed.items() if name != "output"}
-    ends = product(*((found.least, found.most) for found in operands.values()))
+    operands = {name: candidates for name, candidates in printed.items() if name != "output"}
+    ends = product(*((operand.least, operand.most) for operand in operands.values()))
     batches = [task.batch("", **{**codes, **dict(zip(operands, end, strict=True))}) for end in ends]
-    due = np.array(
-        [[one.expected(batch) for batch in [task.batch("", **codes), *batches]] for one in references]
-    )
+    batches.insert(0, task.batch("", **codes))
+    due = np.array([list(map(reference.expected, batches)) for reference in references])
     is_settled = (due == due[:, :1]).all(axis=(0, 1))
     if "flags" in codes:
         # Whether a result is exact, and whether a NaN signals, depend on every bit.
-        for name, found in operands.items():
-            is_settled &= found.are_unique & ~task.operand_formats[name].is_nan(found.nearest)
+        for name, operand in operands.items():
+            is_settled &= operand.are_unique & ~task.operand_formats[name].is_nan(operand.nearest)
     got = [codes["output"]]
     if output := printed.get("output"):
         got = [output.least, output.most]
@@ -206,15 +205,15 @@ def can_be_judged(task: Task, codes: Mapping[str, Array], printed: Mapping[str, 
 def kindest_input(
     task: Task, codes: Mapping[str, Array], printed: Mapping[str, Candidates]
 ) -> dict[str, Array]:
-    """For a conversion, the input nearest to the output, of all that the printed digits can stand for.
+    """The input of a conversion that is nearest to its output, of all that the digits can stand for.
 
     A cast that truncates 0.06249 gives 0.06226. Read as 0.0625, that input would fit no model of the fault.
     """
     assert isinstance(task, RoundsOnce)
-    if not (found := printed.get("input")) or found.are_unique.all():
+    if not (inputs := printed.get("input")) or inputs.are_unique.all():
         return {}
     format = task.operand_formats["input"]
     got = np.abs(values_of(codes["output"] & ((1 << task.to.bits) - 1), task.to))
-    least, most, read = (values_of(end, format) for end in (found.least, found.most, found.nearest))
+    least, most, read = (values_of(end, format) for end in (inputs.least, inputs.most, inputs.nearest))
     kindest = nearest_codes(np.copysign(np.clip(got, np.abs(least), np.abs(most)), read), format, CAST)
-    return {"input": np.where(found.are_unique | np.isnan(got), codes["input"], kindest)}
+    return {"input": np.where(inputs.are_unique | np.isnan(got), codes["input"], kindest)}

@@ -1,18 +1,23 @@
-"""What all captures in text share: their lines, and the codes in their cells."""
+"""The reader of text: from the words of each row to codes. A Layout finds the rows among the lines."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted, warn
-from floatproof.sources.captures.base import ROWS, Capture, Chunk
+from floatproof.operations.parameters import Options
+from floatproof.operations.task import Task
+from floatproof.operations.text import OnText
+from floatproof.sources.captures.capture import Capture, Chunk, place_of, roles_in
+from floatproof.sources.captures.cells import code_in, has_a_prefix, hint_for
 from floatproof.sources.captures.decimals import (
+    Candidates,
     PrintedColumn,
     can_be_judged,
     is_plainly_a_value,
@@ -20,130 +25,238 @@ from floatproof.sources.captures.decimals import (
     kindest_input,
     read_to_the_end,
 )
-from floatproof.sources.captures.headings import TYPE_NAME, listed
-from floatproof.sources.captures.lines import MAX_LINE, Lines
+from floatproof.sources.captures.names import SKIP, TYPE_NAME, listed
 
+MAX_TITLE_LINES = 20
+TITLES = "Read as a title or a header"
+CLOSING = "Left out as the simulator's $finish, or what follows it"
 _READ_AHEAD = 256
+_LISTED_LINES = 20
 _TO_PRINT = "Print more digits, or the bits in hex."
 _NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19]")
-_HEX = re.compile(r"(?:0x)?[0-9a-f]+(?:_[0-9a-f]+)*", re.IGNORECASE)
-_VERILOG = re.compile(r"([0-9]{0,3})'s?([bodh]) ?([0-9a-f_]+)", re.IGNORECASE)
-_BASES = {"b": 2, "o": 8, "d": 10, "h": 16}
 _LIKE_A_VALUE = re.compile(r".*[0-9].*|[a-fxzu?_-]*", re.IGNORECASE)
 _UNKNOWN_BITS = re.compile(r"(?:0x|.*'h)?[0-9a-f_]*[xzu?]{2}[0-9a-fxzu?_]*", re.IGNORECASE)
 
-Row = tuple[int, ...]
-"""A line's number, and then its codes."""
+Line = tuple[int, str]
+"""A line's number, and its text."""
+Row = tuple[int | bytes, ...]
+"""A line's number, and then its codes in the file's order. A column of text has its bytes."""
+
+
+class LineNumbers:
+    """A count of any number of lines, which lists the first few."""
+
+    def __init__(self, label: str = "") -> None:
+        self._label, self._count = label, 0
+        self._first: list[int] = []
+
+    def add(self, number: int) -> None:
+        self._count += 1
+        if len(self._first) < _LISTED_LINES:
+            self._first.append(number)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __str__(self) -> str:
+        more = self._count - len(self._first)
+        numbers = f"line {', '.join(map(str, self._first))}" + (f" and {more:,} more" if more else "")
+        return f"{self._label}: {numbers}." if self._label else numbers
+
+
+class Layout(ABC):
+    """A way in which rows lie among the lines of a file."""
+
+    max_line = 10_000
+
+    def __init__(self, capture: "TextCapture") -> None:
+        self.capture = capture
+
+    @abstractmethod
+    def rows(self, file: TextIO) -> Iterator[Row | Array | Chunk]:
+        """Rows, arrays of rows, or a chunk for each case with axes. Sets the capture's roles before them."""
+
+    def starts_with_a_shape(self, file: TextIO) -> bool:
+        return False
+
+    def lines(self, file: TextIO, first: int = 1) -> Iterator[Line]:
+        """The numbered lines. Raises InputError at a line that is no text."""
+        for number, line in enumerate(iter(lambda: file.readline(self.max_line), ""), first):
+            if len(line) >= self.max_line or _NOT_TEXT.search(line):
+                raise self.capture.error(number, _why_not_text(number, line))
+            yield number, line
+
+    def left_out(self, why: str) -> LineNumbers:
+        """A list for lines that are no rows. The report has a note of it, if any is added."""
+        self.capture.notes.append(numbers := LineNumbers(why))
+        return numbers
 
 
 class TextCapture(Capture):
-    width_hint = Capture.width_hint + (
-        " Values need --values, and codes in decimal need --decimal. Binary needs a prefix: 8'b0011_1000."
-    )
+    def __init__(self, path: Path, task: Task, options: Options, layout: type[Layout]) -> None:
+        super().__init__(path, task, options)
+        self.formats = {role: column.format for role, column in self.columns.items() if column.format}
+        self.pattern: str = options["pattern"]
+        self.decimal = roles_in(options["decimal"], self.columns)
+        """The roles whose codes are in decimal."""
+        self.printed = {
+            role: PrintedColumn(self.formats[role]) for role in roles_in(options["values"], self.formats)
+        }
+        """The columns that have values in place of codes, by role."""
+        self._layout = layout
+
+    def _opened(self) -> TextIO:
+        return self.path.open(encoding="utf-8-sig", errors="replace")
+
+    def shows_axes(self, on_rows: Task) -> bool:
+        with self._opened() as file:
+            return self._layout(self).starts_with_a_shape(file)
+
+    def length(self, asked: int | None) -> int:
+        # A further column would pass for a longer row, so the length is not guessed.
+        if asked is None:
+            raise InputError(f"{self.path}: say how many products each line has, with --length")
+        return asked
+
+    def chunks(self) -> Iterator[Chunk]:
+        rest = self._as_written()
+        # The first row shows whether any column has values.
+        chunks = chain(list(islice(rest, 1)), rest)
+        return self._values_as_codes(chunks) if self.printed else chunks
+
+    def _as_written(self) -> Iterator[Chunk]:
+        with self._opened() as file:
+            rows: Iterator[Any] = self._layout(self).rows(file)
+            if self.task.has_axes:
+                yield from rows
+            else:
+                tables = _tables(rows, object if self.task.takes_text else np.uint64)
+                yield from map(self._by_role, _regrouped(tables, self.rows_a_chunk))
+        for role in set(self.decimal) - set(self.roles):
+            warn(f"--decimal {role} does nothing: the capture has no such column")
+
+    def _by_role(self, table: Array) -> Chunk:
+        chunk, start = {"place": table[:, 0].astype(np.uint64)}, 1
+        for column in (self.columns[role] for role in self.roles if role != SKIP):
+            end = start + (column.width or 1)
+            chunk[column.name], start = table[:, start:end].reshape(column.shape(len(table))), end
+        return chunk
+
+    # From cells to codes
+
+    def row(self, number: int, cells: Sequence[str], roles: Sequence[str]) -> Row:
+        judged = zip(roles, cells, strict=False)
+        return number, *[self.code(number, role, cell) for role, cell in judged if role != SKIP]
+
+    def code(self, number: int, role: str, cell: str) -> int | bytes:
+        """What a cell holds. A value stays a float64 until all of its column has been read."""
+        if printed := self.printed.get(role):
+            if (value := printed.read(cell)) is None:
+                raise self.error(number, f"{self.cell_title(role, quoted(cell))} {printed.no_number(cell)}")
+            return value
+        if self.columns[role].is_text:
+            return self._text(number, cell)
+        is_decimal = role in self.decimal
+        if role == "flags" and not is_decimal and re.fullmatch("[01]{5}", cell):
+            return int(cell, 2)
+        code = code_in(cell, is_decimal)
+        if code is None:
+            fault = f"is not a bit pattern in {'decimal' if is_decimal else 'hex'}"
+            hint = "" if self.task.takes_text else hint_for(cell) or self.pattern_hint
+            raise self.error(number, f"{self.cell_title(role, quoted(cell))} {fault}. {hint}".strip())
+        if code >> 64:
+            raise self.too_wide(number, role, code)
+        return code
+
+    def _text(self, number: int, cell: str) -> bytes:
+        try:
+            cast(OnText, self.task).number(cell)
+        except InputError as error:
+            raise self.error(number, str(error)) from None
+        if not cell.isascii():
+            raise self.error(number, f"{quoted(cell)} has a character that is not ASCII")
+        return cell.encode()
 
     @property
     def pattern_hint(self) -> str:
-        groups = " ".join(rf"{role.removesuffix('put')}=(?P<{role}>\S+)" for role in self.formats)
+        if not self.task.is_scalar:
+            return ""
+        groups = " ".join(rf"{role.removesuffix('put')}=(?P<{role}>\S+)" for role in self.required)
         return f"For rows of another shape, give a --pattern, such as '{groups}'."
 
-    def rows(self, lines: Lines) -> Iterator[Row | Array]:
-        """An array has many rows."""
-        raise NotImplementedError
+    @property
+    def width_hint(self) -> str:
+        bases = (
+            "Values need --values, and codes in decimal need --decimal. Binary needs a prefix: 8'b0011_1000."
+        )
+        return "Check --to." if self.task.takes_text else f"{super().width_hint} {bases}"
 
-    def read(self) -> Iterator[Chunk]:
-        chunks = self._as_printed()
-        first = list(islice(chunks, 1))
-        # The first row has shown whether any column has values.
-        yield from self._as_codes(chain(first, chunks)) if self.printed else chain(first, chunks)
+    # From values to codes
 
-    def _as_codes(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def _values_as_codes(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """The rows whose digits are enough for a verdict, with each value as its nearest code."""
         doubtful, short = LineNumbers(), set()
         for chunk in read_to_the_end(chunks):
-            found = {role: column.candidates(chunk[role]) for role, column in self.printed.items()}
-            for role, candidates in found.items():
-                for row in np.flatnonzero(~candidates.exist)[:1]:
-                    words = self.printed[role].no_such_value(chunk[role][row])
-                    raise self.error(chunk["place"][row], f"{self.title(role)} {words}")
-            codes = self.checked(chunk | {role: candidates.nearest for role, candidates in found.items()})
-            is_judged = can_be_judged(self.task, codes, found)
+            printed = {role: self._candidates(chunk, role) for role in self.printed if role in chunk}
+            nearest = {role: codes.nearest.reshape(chunk[role].shape) for role, codes in printed.items()}
+            if not self.task.is_scalar:
+                yield chunk | nearest
+                continue
+            chunk = self.checked(chunk | nearest)
+            is_judged = can_be_judged(self.task, chunk, printed)
             for number in chunk["place"][~is_judged].tolist():
                 doubtful.add(number)
-            short |= {
-                role for role, candidates in found.items() if not candidates.are_unique[~is_judged].all()
-            }
-            codes |= kindest_input(self.task, codes, found)
+            short |= {role for role, codes in printed.items() if not codes.are_unique[~is_judged].all()}
+            chunk |= kindest_input(self.task, chunk, printed)
             if is_judged.any():
-                yield {role: column[is_judged] for role, column in codes.items()}
-        self.notes.append(f"Read as values in decimal: {listed(map(self.title, self.printed))}.")
-        if doubtful.count:
+                yield {role: column[is_judged] for role, column in chunk.items()}
+        if self.task.is_scalar:
+            self.notes.append(f"Read as values in decimal: {listed(map(self.title, self.printed))}.")
+        if doubtful:
             why = [
                 self.printed[role].too_few_digits(self.title(role)) for role in self.printed if role in short
             ]
-            rows = f"{doubtful.count:,} row{'s' * (doubtful.count > 1)}"
-            self.doubtful_rows = doubtful.count
+            rows = f"{len(doubtful):,} row{'s' * (len(doubtful) > 1)}"
+            self.doubtful_rows = len(doubtful)
             self.doubts = " ".join(
                 [f"the digits are too few to tell in {rows} ({doubtful}).", *why, _TO_PRINT]
             )
 
-    def _as_printed(self) -> Iterator[Chunk]:
-        with opened(self.path) as file:
-            for table in _in_chunks(_tables(self.rows(Lines(file)))):
-                roles = ["place", *(role for role in self.roles if role != "skip")]
-                yield dict(zip(roles, table.T, strict=True))
-        for role in set(self.decimal) - set(self.roles):
-            warn(f"--decimal {role} does nothing: the capture has no such column")
+    def _candidates(self, chunk: Chunk, role: str) -> Candidates:
+        printed, values = self.printed[role], chunk[role].ravel()
+        codes = printed.candidates(values)
+        for index in np.flatnonzero(~codes.exist)[:1].tolist():
+            subject = self.cell_title(role, repr(float(values[index].view(np.float64))))
+            raise self.error(place_of(chunk, role, index), f"{subject} {printed.no_such_value}")
+        # Among many values, one can move a scale or a sum, so each must stand for a single code.
+        if not (self.task.is_scalar or codes.are_unique.all()):
+            words = f"the digits are too few to tell. {printed.too_few_digits(f'the column {role}')}"
+            raise self.error(place_of(chunk, role, int(codes.are_unique.argmin())), words)
+        return codes
 
-    def require_text(self, number: int, line: str) -> None:
-        if why := not_text(number, line, MAX_LINE):
-            raise self.error(number, why)
-
-    def no_rows(self, why: str) -> InputError:
-        return InputError(f"{self.path}: nothing was checked: {why}")
-
-    def row(self, number: int, cells: Sequence[str], roles: Sequence[str]) -> Row:
-        judged = [(role, cell) for role, cell in zip(roles, cells, strict=False) if role != "skip"]
-        return number, *[self._code(number, role, cell) for role, cell in judged]
+    # Telling a row of single codes from other lines
 
     def choose_values(self, first_row: Mapping[str, str]) -> None:
-        """Without --values, the first row's cells, by role, say which columns have values."""
-        found = self._plain_values(first_row)
-        self.printed = self.printed or {role: PrintedColumn(self.formats[role]) for role in found}
+        """Take the columns of values from the first row's cells, unless --values has named them."""
+        roles = self._plain_values(first_row)
+        self.printed = self.printed or {role: PrintedColumn(self.formats[role]) for role in roles}
 
     def _plain_values(self, cells: Mapping[str, str]) -> list[str]:
         """The roles whose cells are values, if no cell leaves a doubt. In `1.5,38`, the 38 does."""
         sides = {role: cells.get(role, "") for role in self.formats}
         values = [role for role, cell in sides.items() if is_plainly_a_value(cell)]
         others = (cell for role, cell in sides.items() if role not in (*values, *self.decimal))
-        return values if all(map(_has_a_prefix, others)) else []
-
-    def _code(self, number: int, role: str, cell: str) -> int:
-        if column := self.printed.get(role):
-            if (value := column.read(cell)) is None:
-                raise self.error(number, f"{self.title(role)} {column.no_number(cell)}")
-            return value
-        if role == "flags" and role not in self.decimal and re.fullmatch("[01]{5}", cell):
-            return int(cell, 2)
-        code = code_in(cell, role in self.decimal)
-        if code is None:
-            base = "decimal" if role in self.decimal else "hex"
-            hint = hint_for(cell) or self.pattern_hint
-            raise self.error(
-                number, f"{self.title(role)} {quoted(cell)} is not a bit pattern in {base}. {hint}"
-            )
-        if code >> 64:
-            raise self.too_wide(number, role, code)
-        return code
+        return values if all(map(has_a_prefix, others)) else []
 
     def is_plainly_a_code(self, cell: str, role: str) -> bool:
         """Whether a cell cannot well be a word of a title: it has a code's width, or a prefix."""
         is_whole = len(cell.replace("_", "")) == len(self.formats[role].hex(0))
         return (
-            code_in(cell) is not None and (_has_a_prefix(cell) or is_whole) and not TYPE_NAME.fullmatch(cell)
+            code_in(cell) is not None and (has_a_prefix(cell) or is_whole) and not TYPE_NAME.fullmatch(cell)
         )
 
     def looks_like_data(self, cells: Mapping[str, str]) -> bool:
-        """A damaged row must not pass for a title, nor `a,b` or `f32,f8` for a row. `cells` go by role."""
+        """Whether some cells, by role, are a row. The damaged `3f800000 xx` is, and `f32,f8` is not."""
         if self.is_plainly_a_code(cells.get(self.operands[0], ""), self.operands[0]):
             return True
         sides = {role: cells[role] for role in self.formats if role in cells}
@@ -164,94 +277,35 @@ class TextCapture(Capture):
             for role, cell in sides.items()
         )
 
-    def note_lines(self, what: str, numbers: "LineNumbers") -> None:
-        if numbers.count:
-            self.notes.append(f"{what}: {numbers}.")
 
-
-class LineNumbers:
-    """Counts any number of lines, and keeps the first few."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._first: list[int] = []
-
-    def add(self, number: int) -> None:
-        self.count += 1
-        if len(self._first) < 20:
-            self._first.append(number)
-
-    def __str__(self) -> str:
-        more = self.count - len(self._first)
-        return f"line {', '.join(map(str, self._first))}" + (f" and {more:,} more" if more else "")
-
-
-def _has_a_prefix(cell: str) -> bool:
-    return cell.lower().startswith("0x") or bool(_VERILOG.fullmatch(cell))
-
-
-def _tables(rows: Iterator[Any]) -> Iterator[Array]:
+def _tables(rows: Iterator[Any], dtype: type) -> Iterator[Array]:
+    """Single rows gathered into arrays, among the arrays that came whole."""
     for kind, alike in groupby(rows, type):
         if kind is np.ndarray:
             yield from alike
             continue
-        while found := list(islice(alike, _READ_AHEAD)):
-            yield np.array(found, np.uint64)
+        while some := list(islice(alike, _READ_AHEAD)):
+            yield np.array(some, dtype)
 
 
-def _in_chunks(tables: Iterator[Array]) -> Iterator[Array]:
-    """All but the last have ROWS rows, however the file is written."""
-    waiting: list[Array] = []
+def _regrouped(tables: Iterator[Array], size: int) -> Iterator[Array]:
+    """The same rows in arrays of `size`, so that a report does not depend on how the file is written."""
+    waiting, count = [], 0
     for table in tables:
         waiting.append(table)
-        while sum(map(len, waiting)) >= ROWS:
+        count += len(table)
+        while count >= size:
             whole = np.concatenate(waiting)
-            yield whole[:ROWS]
-            waiting = [whole[ROWS:]]
-    if any(map(len, waiting)):
+            yield whole[:size]
+            waiting, count = [whole[size:]], count - size
+    if count:
         yield np.concatenate(waiting)
 
 
-def opened(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig", errors="replace")
-
-
-def not_text(number: int, line: str, limit: int) -> str:
-    """Why a line cannot be of a capture, or nothing."""
-    if len(line) < limit and not _NOT_TEXT.search(line):
-        return ""
+def _why_not_text(number: int, line: str) -> str:
     if number == 1 and line.startswith("\ufffd\ufffd") and "\0" in line[2:4]:
         return "this is UTF-16 text. Save it as UTF-8."
     return (
         "this is not a text file of short lines. verify reads text with an input and an output in hex "
         "on each line, or a NumPy file whose name ends in .npz."
     )
-
-
-def code_in(cell: str, decimal: bool = False) -> int | None:
-    """The number in `3f80`, `0x3F80`, `'3f80'` or `16'h3f_80`, or None."""
-    with suppress(ValueError):
-        if literal := _VERILOG.fullmatch(cell):
-            size, base, digits = literal.groups()
-            code = int(digits.replace("_", ""), _BASES[base.lower()])
-            if size:
-                return None if code >> int(size) else code
-            # 'b1 and 'd1 are also how one types the hex b1 and d1 into a spreadsheet.
-            return None if base in "bdBD" else code
-    cell = cell.strip("'")
-    with suppress(ValueError):
-        if _HEX.fullmatch(cell):
-            return int(cell, 10 if decimal and "x" not in cell.lower() else 16)
-    return None
-
-
-def hint_for(cell: str) -> str:
-    if re.search(r"[0-9][eE]\+", cell):
-        return "A spreadsheet does this to hex without 0x."
-    if is_plainly_a_value(cell.replace(",", ".")) or re.fullmatch("-[0-9]+", cell):
-        return "If columns have values and not bits, name them, as in --values input,output."
-    if _VERILOG.fullmatch(cell):
-        return "A Verilog literal needs a size that holds it, as in 8'b0011_1000."
-    if re.fullmatch(r"[0-9a-f_'h]*[xzu][0-9a-fxzu_]*", cell, re.IGNORECASE):
-        return "The simulation left some of its bits unknown."
-    return ""
