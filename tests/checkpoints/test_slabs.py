@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import floatproof
-from floatproof.auditing import largest, pair
+from floatproof.auditing import pair
 from tests.checkpoints import writers
 from tests.checkpoints.files import BF16, E4M3, ORIGINAL, SAMPLES, Model, audited
 from tests.support import quick_for
@@ -17,8 +17,7 @@ NAME = "model.layers.0.mlp.up_proj.weight"
 @pytest.fixture
 def small_slabs(monkeypatch):
     """They end inside a row of tiles."""
-    for module in (largest, pair):
-        monkeypatch.setattr(module, "SLAB", 200 * 400)
+    monkeypatch.setattr(pair, "SLAB", 200 * 400)
 
 
 def in_tiles(dense, codes, scales, folder):

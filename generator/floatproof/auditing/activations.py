@@ -2,61 +2,64 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.blocks import quantize
 from floatproof.arrays.magnitudes import rounded, values_of
-from floatproof.auditing.faults import TWICE
-from floatproof.auditing.finding import Finding, all_of, fault
-from floatproof.auditing.output_error import by_output_error
-from floatproof.auditing.pair import row_energies
-from floatproof.auditing.subject import Audited
+from floatproof.arrays.tiling import Tiling
+from floatproof.auditing.faults import MAX_ERROR_RATIO, lines_of_zeros, zero_columns
+from floatproof.auditing.outcome import Outcome, combined, failure
+from floatproof.auditing.pair import MIN_LINE, Band, Pair, finite, is_mostly_noise, row_energies
+from floatproof.auditing.recipes import Candidate, candidates_for, nearest_by_scales, quantized
+from floatproof.auditing.verdict import Audited
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.exact.recipes import CAST
-from floatproof.sources.checkpoints.claims import bare
-from floatproof.sources.checkpoints.config import refuse_pointer
-from floatproof.sources.checkpoints.pairing import Subject
-from floatproof.sources.checkpoints.safetensors_file import read_safetensors
-from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import Weight, module_of
+from floatproof.reports.audit_wording import beside_plain_rounding
+from floatproof.reports.wording import counted
+from floatproof.sources.checkpoints.pairing import PairedWeight
+from floatproof.sources.checkpoints.stored import Stored, read_safetensors, refuse_pointer
+from floatproof.sources.checkpoints.weight import Weight, bare, module_of
 
 _MOST_VALUES = 1 << 26
 _CLIPPED, _UNUSED = 2, 8
-"""Other inputs than the calibration's reach further or less far. Past these factors they confirm no scale."""
+"""The factors by which the inputs may overshoot an input scale, or fall short, and still confirm it."""
+MARGIN = 1.05
+"""The most energy that a passing output error has, over plain rounding's. Two recipes differ as much."""
 
 
 class Activations:
     """A safetensors file with a matrix of inputs, rows by input channels, for each module's name."""
 
-    def __init__(self, given: str | os.PathLike[str], subjects: Sequence[Subject]) -> None:
+    def __init__(self, given: str | os.PathLike[str], paired_weights: Sequence[PairedWeight]) -> None:
         self.path = path = Path(given)
         if not path.is_file():
             raise InputError(f"{path}: no such file")
         refuse_pointer(path)
-        by_module = {bare(module_of(one.name)): one for one in read_safetensors(path).tensors}
-        names_given = (one.name for one in by_module.values())
+        by_module = {bare(module_of(stored.name)): stored for stored in read_safetensors(path).tensors}
+        names_given = (stored.name for stored in by_module.values())
         self.by_weight: dict[str, Stored] = {}
-        for subject in (one for one in subjects if isinstance(one.weight.format, ScaledFormat)):
-            names = (bare(module_of(name)) for name in (subject.name, subject.weight.name))
+        for paired in (paired for paired in paired_weights if isinstance(paired.weight.format, ScaledFormat)):
+            names = (bare(module_of(name)) for name in (paired.name, paired.weight.name))
             if stored := next(filter(None, map(by_module.get, names)), None):
-                _, rows, columns = subject.weight.sides
+                _, rows, columns = paired.weight.sides
                 # A weight without an original has the wrong shape itself, or is extra.
-                if subject.originals:
-                    self._check(stored, rows if subject.inputs_are_rows else columns)
-                self.by_weight[subject.name] = stored
+                if paired.originals:
+                    self._check(stored, rows if paired.inputs_are_rows else columns)
+                self.by_weight[paired.name] = stored
         if not self.by_weight:
-            modules = (module_of(one.name) for one in subjects if one.weight.is_quantized)
+            modules = (module_of(paired.name) for paired in paired_weights if paired.weight.is_quantized)
             due = next((f" The checkpoint has {quoted(module)}, for example." for module in modules), "")
-            found = next((f" It has {quoted(name)}." for name in names_given), "")
+            example = next((f" It has {quoted(name)}." for name in names_given), "")
             raise InputError(
-                f"{path}: none of its names matches a module with a quantized float weight.{found}{due}"
+                f"{path}: none of its names matches a module with a quantized float weight.{example}{due}"
             )
 
     def _check(self, stored: Stored, channels: int) -> None:
@@ -70,18 +73,20 @@ class Activations:
             )
 
 
-def needs_inputs(one: Audited) -> bool:
-    return bool(one.pair and one.is_scaled and (_is_open(one) or one.weight.other_scales))
+def needs_inputs(tensor: Audited) -> bool:
+    return bool(tensor.pair and tensor.is_scaled and (_is_open(tensor) or tensor.weight.other_scales))
 
 
-def _is_open(one: Audited) -> bool:
+def _is_open(tensor: Audited) -> bool:
     """Whether a weight is calibrated, or passes under factors that may do harm."""
-    is_rescaled = bool(one.pair and one.pair.source.is_rescaled)
-    return is_rescaled if one.finding.passes else one.finding.verdict == "unproved" and not one.is_final
+    is_rescaled = bool(tensor.pair and tensor.pair.source.is_rescaled)
+    return (
+        is_rescaled if tensor.outcome.passes else tensor.outcome.verdict == "unproved" and not tensor.is_final
+    )
 
 
-def input_scale_of(weight: Weight) -> float | None:
-    """As it multiplies. Of two levels, the outer one comes last."""
+def _input_scale_of(weight: Weight) -> float | None:
+    """A weight's input scale as a multiplier, if it is one float. Of two levels, this is the outer one."""
     stored = weight.other_scales[-1] if weight.other_scales and weight.format else None
     if not (stored and stored.format and stored.count == 1):
         return None
@@ -91,7 +96,7 @@ def input_scale_of(weight: Weight) -> float | None:
 
 def judge_on_inputs(items: Sequence[tuple[Audited, Stored]]) -> list[Audited]:
     with np.errstate(all="ignore"):
-        return [_judged(one, _read(stored)) for one, stored in items]
+        return [_judge_weight(tensor, _read(stored)) for tensor, stored in items]
 
 
 def _read(stored: Stored) -> Array:
@@ -102,30 +107,32 @@ def _read(stored: Stored) -> Array:
     return inputs
 
 
-def _judged(one: Audited, inputs: Array) -> Audited:
-    assert one.pair
-    finding, original, is_turned = one.finding, one.pair.source, one.subject.inputs_are_rows
+def _judge_weight(tensor: Audited, inputs: Array) -> Audited:
+    assert tensor.pair
+    outcome, original, is_turned = tensor.outcome, tensor.pair.source, tensor.paired.inputs_are_rows
     # The inputs were recorded on the original. The checkpoint's partner divides them by the factors.
     factors = original.row_factors if is_turned else original.column_factors
     divisors = factors.values if factors else np.ones((1, 1))
-    if _is_open(one):
-        findings = [
-            by_output_error(finding, replace(one.pair, only=matrix), inputs, is_turned)
-            for matrix in one.pair.matrices
+    if _is_open(tensor):
+        outcomes = [
+            _by_output_error(outcome, replace(tensor.pair, only=matrix), inputs, is_turned)
+            for matrix in tensor.pair.matrices
         ]
-        finding = min(findings, key=lambda one: (not one.fails, one.passes))
-    if not (one.weight.other_scales and inputs.any()):
-        return replace(one, finding=finding)
-    if (scale := input_scale_of(one.weight)) is None:
-        detail = f"its input scale is {one.weight.other_scales[-1]}, and only a single float can be checked"
-        return replace(one, finding=Finding("unproved", detail=detail) if finding.passes else finding)
-    if doubt := _input_scale(one.weight, scale, inputs / divisors.min(axis=0)):
-        finding = all_of(finding, doubt) or (doubt if finding.passes else finding)
-    return replace(one, finding=finding, has_checked_input_scale=True)
+        outcome = min(outcomes, key=lambda result: (not result.fails, result.passes))
+    if not (tensor.weight.other_scales and inputs.any()):
+        return replace(tensor, outcome=outcome)
+    if (scale := _input_scale_of(tensor.weight)) is None:
+        detail = (
+            f"its input scale is {tensor.weight.other_scales[-1]}, and only a single float can be checked"
+        )
+        return replace(tensor, outcome=Outcome("unproved", detail=detail) if outcome.passes else outcome)
+    if doubt := _judge_input_scale(tensor.weight, scale, inputs / divisors.min(axis=0)):
+        outcome = combined(outcome, doubt) or (doubt if outcome.passes else outcome)
+    return replace(tensor, outcome=outcome, has_checked_input_scale=True)
 
 
-def _input_scale(weight: Weight, scale: float, inputs: Array) -> Finding | None:
-    """Beside the scale that these inputs would get: their largest magnitude over the format's."""
+def _judge_input_scale(weight: Weight, scale: float, inputs: Array) -> Outcome | None:
+    """The failure of an input scale, or the doubt about it, beside the scale that these inputs would get."""
     format = weight.format
     assert isinstance(format, ScaledFormat)
     element = format.element if format.element.bits == 8 else builtin("float8_e4m3fn")
@@ -139,12 +146,139 @@ def _input_scale(weight: Weight, scale: float, inputs: Array) -> Finding | None:
 
     amax, is_used = float(np.abs(inputs).max()), inputs.any(axis=1)
     words = f"covers inputs up to {scale * largest:.3g}, and the recorded inputs reach {amax:.3g}"
-    worse = int((noises(scale) > TWICE * noises(amax / largest)).sum())
+    worse = int((noises(scale) > MAX_ERROR_RATIO * noises(amax / largest)).sum())
     is_harmful, is_near = 2 * worse > is_used.sum(), 1 / _UNUSED <= amax / (scale * largest) <= _CLIPPED
     if is_harmful and not is_near:
         harm = f"In {worse:,} of {len(inputs):,} rows, that more than doubles the energy of their error"
-        return fault("wrong_input_scale", f"its input scale {words}. {harm}")
+        return failure("wrong_input_scale", f"its input scale {words}. {harm}")
     if is_harmful or not is_near:
         advice = "Inputs from the calibration's own texts would settle that"
-        return Finding("unproved", detail=f"its input scale is not confirmed: it {words}. {advice}")
+        return Outcome("unproved", detail=f"its input scale is not confirmed: it {words}. {advice}")
     return None
+
+
+class _Outputs(NamedTuple):
+    """The energies of each output: of the original, of the error, and of plain rounding's error."""
+
+    signal: Array
+    noise: Array
+    plain_noise: Array
+    zero_columns: Array
+    """The columns of zeros in which plain rounding keeps most weights."""
+
+
+def _by_output_error(outcome: Outcome, pair: Pair, inputs: Array, inputs_are_rows: bool) -> Outcome:
+    """The verdict on a matrix by the error of its outputs, beside that of plain rounding.
+
+    `outcome` is what the weights alone show. The inputs are those of the original model.
+    """
+    if len(inputs) < MIN_LINE:
+        return _left_open(
+            outcome, f"{counted(len(inputs), 'row')} of inputs cannot prove it: record at least {MIN_LINE}"
+        )
+    outputs = _outputs(
+        pair, nearest_by_scales(candidates_for(pair), pair.sample[-1]), inputs, inputs_are_rows
+    )
+    noise, plain_noise = outputs.noise.sum(), outputs.plain_noise.sum()
+    without_factors = plain_noise
+    if pair.source.is_rescaled:
+        unfactored = pair.against(replace(pair.source, row_factors=None, column_factors=None))
+        without_factors = _plain_noise(unfactored, inputs, inputs_are_rows)
+    if not (plain_noise and without_factors and math.isfinite(noise)):
+        return _left_open(
+            outcome, "plain rounding has no error on these inputs, so there is nothing to compare with"
+        )
+
+    def words(baseline: float) -> str:
+        relative = beside_plain_rounding(noise / baseline)
+        return f"on {len(inputs):,} rows of inputs, its output error is {relative}"
+
+    if not outcome.passes:
+        baseline = max(plain_noise, without_factors)
+        outcome = _judge_calibrated(outcome, outputs, inputs, noise / baseline, words(baseline))
+    if not outcome.passes or noise <= MAX_ERROR_RATIO * without_factors:
+        return outcome
+    detail = f"its factors do harm: {words(without_factors)} without them"
+    is_lost = is_mostly_noise(noise, outputs.signal.sum())
+    return failure("output_error", detail) if is_lost else Outcome("unproved", detail=detail)
+
+
+def _left_open(outcome: Outcome, why: str) -> Outcome:
+    return outcome if outcome.passes else replace(outcome, detail=f"{why}; {outcome.detail}")
+
+
+def _judge_calibrated(
+    outcome: Outcome, outputs: _Outputs, inputs: Array, ratio: float, words: str
+) -> Outcome:
+    """The verdict on an unproved matrix, whose output error has `ratio` times plain rounding's energy."""
+    # GPTQ zeroes only the columns whose inputs were zero in all of its calibration.
+    columns = outputs.zero_columns
+    if used := columns[2 * np.count_nonzero(inputs[:, columns], axis=0) > len(inputs)].tolist():
+        failed = lines_of_zeros("column", used, len(outputs.signal))
+        return replace(failed, detail=f"{failed.detail}. Their inputs are in use")
+    if ratio > MAX_ERROR_RATIO:
+        return failure("output_error", words)
+    if ratio > MARGIN:
+        return replace(outcome, detail=f"{words}, and a pass needs at most {10 * math.log10(MARGIN):.1f} dB")
+    # What calibration gains in a thousand outputs could pay for the loss of one.
+    is_lost = (outputs.noise > outputs.signal) & ~is_mostly_noise(
+        MAX_ERROR_RATIO * outputs.plain_noise, outputs.signal
+    )
+    if is_lost.any():
+        lost = (
+            f"the error of output {is_lost.argmax()} is larger than that output, and plain rounding's is not"
+        )
+        return replace(outcome, detail=f"{words}, but {lost}")
+    return Outcome("pass", detail=words, proof="activations", warnings=outcome.warnings)
+
+
+def _outputs(pair: Pair, candidate: Candidate, inputs: Array, inputs_are_rows: bool) -> _Outputs:
+    # Columns of zeros matter only where a column is an input.
+    columns = np.flatnonzero(zero_columns(pair, [] if inputs_are_rows else pair.slabs()))
+    kept = np.zeros(len(columns), int)
+
+    def matrices(slab: Band) -> list[Array]:
+        weights, plain = _plainly_rounded(slab, candidate)
+        kept[:] += np.count_nonzero(plain[:, columns], axis=0)
+        return [weights, slab.stored.values - weights, finite(plain - weights)]
+
+    signal, noise, plain_noise = _output_energies(pair, matrices, inputs, inputs_are_rows)
+    return _Outputs(signal, noise, plain_noise, columns[2 * kept > max(len(signal), MIN_LINE)])
+
+
+def _plain_noise(pair: Pair, inputs: Array, inputs_are_rows: bool) -> float:
+    """The energy of the output error under the likeliest recipe."""
+    candidate = next(candidates_for(pair))
+
+    def errors(slab: Band) -> list[Array]:
+        weights, plain = _plainly_rounded(slab, candidate)
+        return [finite(plain - weights)]
+
+    return float(_output_energies(pair, errors, inputs, inputs_are_rows).sum())
+
+
+def _plainly_rounded(slab: Band, candidate: Candidate) -> tuple[Array, Array]:
+    """A slab's weights as a candidate takes them, and what it rounds them to."""
+    tiling, runs = Tiling(slab.stored.codes.shape, candidate.task.to.extent), candidate.runs(slab)
+    return tiling.joined(runs.values), tiling.joined(quantized(candidate.reference, runs).values)
+
+
+def _output_energies(
+    pair: Pair, matrices_of: Callable[[Band], list[Array]], inputs: Array, inputs_are_rows: bool
+) -> Array:
+    """The energy of each output of some matrices on the inputs. `matrices_of` gives a slab's rows of them.
+
+    The factors of AWQ cancel in the model, so they are divided out first.
+    """
+    energies, sums = [], np.zeros((1, 1, 1))
+    # Only ratios count, and float32 takes half the time.
+    narrow = (inputs / (np.abs(inputs).max() or 1)).astype(np.float32)
+    for slab in pair.slabs():
+        matrices = np.stack(matrices_of(slab))
+        matrices /= pair.source.factors(*slab.span)
+        if inputs_are_rows:
+            sums = sums + narrow[:, slab.start : slab.span[2]] @ matrices
+        else:
+            products = (matrix @ narrow.T for matrix in matrices.astype(np.float32))
+            energies.append([row_energies(product.astype(float)) for product in products])
+    return np.concatenate(energies, axis=1) if energies else np.asarray((sums**2).sum(axis=1))

@@ -13,26 +13,26 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.auditing import overall
 from floatproof.auditing.activations import Activations, judge_on_inputs, needs_inputs
-from floatproof.auditing.finding import all_of, fault
-from floatproof.auditing.rescaling import Model, is_unsettled, judge_layers
-from floatproof.auditing.spreading import spread
-from floatproof.auditing.subject import Audited, audit_subjects
+from floatproof.auditing.outcome import combined, failure
+from floatproof.auditing.parallel import map_in_parallel
+from floatproof.auditing.rescaling import Architecture, is_unsettled, judge_layers
+from floatproof.auditing.verdict import Audited, audit_weights
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.operations.parameters import cause_names, check_allowed
 from floatproof.reports.audit import AuditReport
-from floatproof.reports.audit_wording import counted, grouped
 from floatproof.reports.causes import OF_AUDITS
 from floatproof.reports.schema import current_environment
-from floatproof.sources.checkpoints.declared import Declared
+from floatproof.reports.wording import counted, grouped
 from floatproof.sources.checkpoints.opening import open_checkpoint
-from floatproof.sources.checkpoints.pairing import Pairing, Subject
-from floatproof.sources.checkpoints.recognition import Recognition
+from floatproof.sources.checkpoints.pairing import PairedWeight, Pairing
+from floatproof.sources.checkpoints.recognition import Declarations, Recognition
+from floatproof.sources.checkpoints.stored import Stored
 from floatproof.sources.checkpoints.weight import Weight, element_of, layer_prefix
 
 Location = str | os.PathLike[str]
 Progress = Callable[[float], None]
-_ALONE = (
+_NO_ORIGINAL = (
     "Without --original, an audit finds only what is invalid or out of line. It cannot show that the codes "
     "are the model's: swapped nibbles, misplaced scales and stray codes all look well-formed."
 )
@@ -56,7 +56,7 @@ def audit(
 
 
 class Audit:
-    """Making one reads only headers, so that bad input is refused at once."""
+    """One audit. Making it reads only the headers, so that bad input is refused at once."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class Audit:
         only: str | Iterable[str],
         catalog: Location | None,
     ) -> None:
-        self._declared = declared = Declared.of(load_catalog(catalog))
+        self._declared = declared = Declarations.of(load_catalog(catalog))
         self._allowed = cause_names(allow)
         check_allowed(self._allowed, declared.catalog, OF_AUDITS)
         if activations is not None and original is None:
@@ -75,36 +75,38 @@ class Audit:
                 "--activations needs --original, as the outputs are compared with the original's"
             )
         self._ours = Recognition(open_checkpoint(checkpoint), declared)
-        self._names = [None if one is None else os.fspath(one) for one in (checkpoint, original, activations)]
+        self._names = [
+            None if path is None else os.fspath(path) for path in (checkpoint, original, activations)
+        ]
         self.files: list[Path] = list(self._ours.checkpoint.files)
         self._pairing = None
         if original is None:
-            subjects = [Subject(name, weight) for name, weight in self._ours.weights.items()]
+            paired_weights = [PairedWeight(name, weight) for name, weight in self._ours.weights.items()]
         else:
             theirs = Recognition(open_checkpoint(original), declared)
             self.files += theirs.checkpoint.files
             self._pairing = Pairing(self._ours, theirs, declared.layers)
-            subjects = self._pairing.subjects()
-        self._activations = None if activations is None else Activations(activations, subjects)
-        subjects.sort(key=lambda subject: in_natural_order(subject.name))
-        self._chosen = chosen(subjects, only)
-        self._total = sum(subject.weight.size for subject in self._chosen)
-        self._others = subjects if len(self._chosen) < len(subjects) else []
+            paired_weights = self._pairing.paired_weights()
+        self._activations = None if activations is None else Activations(activations, paired_weights)
+        paired_weights.sort(key=lambda paired: in_natural_order(paired.name))
+        self._chosen = chosen(paired_weights, only)
+        self._total = sum(paired.weight.size for paired in self._chosen)
+        self._others = paired_weights if len(self._chosen) < len(paired_weights) else []
 
     def run(
         self, jobs: int | None, scheduler: str | None, progress: Progress = lambda share: None
     ) -> AuditReport:
-        self._spread = partial(spread, jobs=jobs, scheduler=scheduler, progress=progress)
-        audited = self._each(self._chosen)
+        self._map = partial(map_in_parallel, jobs=jobs, scheduler=scheduler, progress=progress)
+        audited = self._judge_each(self._chosen)
         audited = (
             self._beside_the_original(audited, self._pairing)
             if self._pairing
             else overall.without_an_original(audited)
         )
-        audited = overall.among_themselves(audited, self._declared.layers)
+        audited = overall.with_fused_group_warnings(audited, self._declared.layers)
         if flaw := self._ours.unmet_config():
-            audited.insert(0, Audited(Subject("config", Weight(name="config")), fault(*flaw), {}))
-        scaled_inputs = [one for one in audited if one.is_scaled and one.weight.other_scales]
+            audited.insert(0, Audited(PairedWeight("config", Weight(name="config")), failure(*flaw), {}))
+        scaled_inputs = [tensor for tensor in audited if tensor.is_scaled and tensor.weight.other_scales]
         return AuditReport(
             checkpoint=self._names[0] or "",
             original=self._names[1],
@@ -113,62 +115,70 @@ class Audit:
             allowed=list(self._allowed),
             convention=self._ours.convention and str(self._ours.convention),
             environment=current_environment(""),
-            tensors=[one.result() for one in audited],
+            tensors=[tensor.result() for tensor in audited],
             code_counts=_code_counts(audited),
-            unchecked_input_scales=sum(not one.has_checked_input_scale for one in scaled_inputs),
+            unchecked_input_scales=sum(not tensor.has_checked_input_scale for tensor in scaled_inputs),
             notes=list(self._notes(audited)),
         )
 
-    def _each(self, subjects: Sequence[Subject]) -> list[Audited]:
-        items = [(subject, subject.weight.size) for subject in subjects]
-        return [one for piece in self._spread(partial(audit_subjects, self._total), items) for one in piece]
+    def _judge_each(self, paired_weights: Sequence[PairedWeight]) -> list[Audited]:
+        items = [(paired, paired.weight.size) for paired in paired_weights]
+        return [tensor for piece in self._map(partial(audit_weights, self._total), items) for tensor in piece]
 
     def _beside_the_original(self, audited: list[Audited], pairing: Pairing) -> list[Audited]:
+        """Revise each weight's own outcome by its layer, by the other weights, and by its inputs."""
         if pairing.is_one_checkpoint():
-            own = fault("own_original", _OWN_ORIGINAL)
-            return [replace(one, finding=all_of(own, one.finding) or own) for one in audited]
+            own = failure("own_original", _OWN_ORIGINAL)
+            return [replace(tensor, outcome=combined(own, tensor.outcome) or own) for tensor in audited]
         # What no recipe gives is judged with the rest of its layer, even where --only leaves that out.
-        count, names = len(audited), {one.subject.name for one in audited}
-        open_layers = {layer_prefix(one.subject.name) for one in audited if not one.finding.recipe}
+        count, names = len(audited), {tensor.name for tensor in audited}
+        open_layers = {layer_prefix(tensor.name) for tensor in audited if not tensor.outcome.recipe}
         others = [
-            one for one in self._others if layer_prefix(one.name) in open_layers and one.name not in names
+            paired
+            for paired in self._others
+            if layer_prefix(paired.name) in open_layers and paired.name not in names
         ]
-        audited = audited + self._each(others)
-
-        work = partial(judge_layers, self._total, Model.of(pairing, self._declared.layers))
-        layers = filter(is_unsettled, grouped(audited, lambda one: layer_prefix(one.subject.name)).values())
-        pieces = self._spread(work, [(layer, sum(one.weight.size for one in layer)) for layer in layers])
-        audited = _updated(audited, pieces)
+        audited = self._with_factors_undone(audited + self._judge_each(others), pairing)
         if overall.is_plainly_rounded(audited):
-            doubted = [one for one in audited if one.finding.may_be_strays]
-            again = self._each([replace(one.subject, is_plain=True) for one in doubted])
-            audited = _updated(
-                audited,
-                [[replace(one, finding=new.finding) for one, new in zip(doubted, again, strict=True)]],
-            )
+            audited = self._with_stray_codes_failed(audited)
         audited = overall.beside_the_original(audited)
         if self._activations:
-            inputs = self._activations.by_weight
-            items = [
-                ((one, inputs[one.subject.name]), one.weight.size)
-                for one in audited
-                if one.subject.name in inputs and needs_inputs(one)
-            ]
-            audited = _updated(audited, self._spread(judge_on_inputs, items))
-        return overall.confirmed(audited)[:count]
+            audited = self._on_inputs(audited, self._activations.by_weight)
+        return overall.with_factors_confirmed(audited)[:count]
+
+    def _with_factors_undone(self, audited: list[Audited], pairing: Pairing) -> list[Audited]:
+        work = partial(judge_layers, self._total, Architecture.of(pairing, self._declared.layers))
+        layers = filter(is_unsettled, grouped(audited, lambda tensor: layer_prefix(tensor.name)).values())
+        items = [(layer, sum(tensor.weight.size for tensor in layer)) for layer in layers]
+        return _updated(audited, self._map(work, items))
+
+    def _with_stray_codes_failed(self, audited: list[Audited]) -> list[Audited]:
+        """Judge the weights with a few moved codes again, now that calibration is ruled out."""
+        doubted = [tensor for tensor in audited if tensor.outcome.may_be_strays]
+        again = self._judge_each([replace(tensor.paired, is_uncalibrated=True) for tensor in doubted])
+        revised = [replace(old, outcome=new.outcome) for old, new in zip(doubted, again, strict=True)]
+        return _updated(audited, [revised])
+
+    def _on_inputs(self, audited: list[Audited], inputs: dict[str, Stored]) -> list[Audited]:
+        items = [
+            ((tensor, inputs[tensor.name]), tensor.weight.size)
+            for tensor in audited
+            if tensor.name in inputs and needs_inputs(tensor)
+        ]
+        return _updated(audited, self._map(judge_on_inputs, items))
 
     def _notes(self, audited: list[Audited]) -> Iterator[str]:
-        if not self._ours.convention and any(subject.weight.scales for subject in self._chosen):
+        if not self._ours.convention and any(paired.weight.scales for paired in self._chosen):
             yield _INFERRED
         if not self._pairing:
-            yield _ALONE
+            yield _NO_ORIGINAL
             return
-        has_failures = any(one.finding.fails for one in audited)
+        has_failures = any(tensor.outcome.fails for tensor in audited)
         if has_failures and self._pairing.may_be_swapped():
             yield "Only the original is quantized. Are the checkpoint and --original the wrong way round?"
         if self._activations:
             open_ones = (
-                one.subject.name for one in audited if one.is_scaled and one.finding.verdict == "unproved"
+                tensor.name for tensor in audited if tensor.is_scaled and tensor.outcome.verdict == "unproved"
             )
             if lacking := [name for name in open_ones if name not in self._activations.by_weight]:
                 weights = counted(len(lacking), "unproved weight")
@@ -186,35 +196,41 @@ class Audit:
 
 def _code_counts(audited: list[Audited]) -> dict[str, list[int]]:
     totals: dict[str, Array] = {}
-    for one in audited:
-        if one.code_counts is not None and one.weight.format:
-            name = element_of(one.weight.format).name
-            totals[name] = totals.get(name, 0) + one.code_counts.astype(np.int64)
+    for tensor in audited:
+        if tensor.code_counts is not None and tensor.weight.format:
+            name = element_of(tensor.weight.format).name
+            totals[name] = totals.get(name, 0) + tensor.code_counts.astype(np.int64)
     return {name: counts.tolist() for name, counts in totals.items()}
 
 
 def _updated(audited: list[Audited], pieces: list[list[Audited]]) -> list[Audited]:
-    newer = {(one.subject.name, one.weight.name): one for piece in pieces for one in piece}
-    return [newer.get((one.subject.name, one.weight.name), one) for one in audited]
+    newer = {(tensor.name, tensor.weight.name): tensor for piece in pieces for tensor in piece}
+    return [newer.get((tensor.name, tensor.weight.name), tensor) for tensor in audited]
 
 
-def chosen(subjects: list[Subject], only: str | Iterable[str]) -> list[Subject]:
-    """A glob may fit the original's name, the checkpoint's, or either without its last part."""
+def chosen(paired_weights: list[PairedWeight], only: str | Iterable[str]) -> list[PairedWeight]:
+    """The weights that --only selects. A glob may fit either side's name, with or without its last part."""
     globs = [only] if isinstance(only, str) else list(only)
 
-    def is_chosen(subject: Subject, glob: str) -> bool:
-        names = [subject.name, subject.weight.name, *(one.name for one in [subject.weight.codes] if one)]
+    def is_chosen(paired: PairedWeight, glob: str) -> bool:
+        names = [paired.name, paired.weight.name, *(codes.name for codes in [paired.weight.codes] if codes)]
         return any(
             fnmatchcase(spelling, glob) for name in names for spelling in (name, name.rpartition(".")[0])
         )
 
     for glob in globs:
-        if not any(is_chosen(subject, glob) for subject in subjects):
-            example = f", such as {quoted(subjects[-1].name)}. A * stands for any text" if subjects else ""
+        if not any(is_chosen(paired, glob) for paired in paired_weights):
+            example = (
+                f", such as {quoted(paired_weights[-1].name)}. A * stands for any text"
+                if paired_weights
+                else ""
+            )
             raise InputError(f"--only {quoted(glob)} fits no tensor's whole name{example}")
-    return [one for one in subjects if not globs or any(is_chosen(one, glob) for glob in globs)]
+    return [
+        paired for paired in paired_weights if not globs or any(is_chosen(paired, glob) for glob in globs)
+    ]
 
 
 def in_natural_order(name: str) -> list[str]:
-    """Layer 2 comes before layer 10."""
+    """A key to sort names by, under which layer 2 comes before layer 10."""
     return [part.rjust(20, "0") if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]

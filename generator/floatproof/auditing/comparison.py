@@ -8,11 +8,10 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.tiling import Tiling
-from floatproof.auditing.attempts import Attempt, decoded, factors_of, own_outputs, references_for
-from floatproof.auditing.cells import are_outside, cells
-from floatproof.auditing.finding import Blamed, block_starts, code_text
-from floatproof.auditing.pair import Band, Pair, energy
-from floatproof.auditing.zeros import ZeroLines
+from floatproof.auditing.faults import ZeroLines
+from floatproof.auditing.outcome import Mismatches, block_starts, code_text
+from floatproof.auditing.pair import Band, Pair, are_outside, energy, rounding_intervals
+from floatproof.auditing.recipes import Candidate, quantized, references_for, stored_rows
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.operations.codes import mix
@@ -22,59 +21,64 @@ from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.reports.audit_wording import beside_plain_rounding
 
 _SAME_SCALE, _NEAR_SCALE = 2.0**-20, 2.0**-7.9
-"""Relative: another order in float32, and a rounding to bfloat16 before it is stored."""
+"""The relative errors of a scale from another order in float32, and from a rounding to bfloat16."""
 _KEPT_RATIOS = 8
 LOWEST_CLIP = 0.5
-"""Times a block's largest value. AWQ searches for a clipping limit down to this."""
+"""The lowest clipping limit that AWQ searches for, as a share of a block's largest value."""
 
 
 class Comparison:
-    """Counts over some bands of one matrix. They leave out NaNs, and rows and columns of zeros.
+    """Counts of how some bands of one matrix differ from their original, and from one recipe.
 
-    A run is up to 32 values that lie side by side under one scale.
+    They leave out NaNs, and rows and columns of zeros. A run is up to 32 values that lie side by
+    side under one scale.
     """
 
     def __init__(
-        self, pair: Pair, attempt: Attempt, bands: Callable[[], Iterable[Band]], lists_examples: bool = True
+        self,
+        pair: Pair,
+        candidate: Candidate,
+        bands: Callable[[], Iterable[Band]],
+        lists_examples: bool = True,
     ) -> None:
-        self.pair, self.attempt = pair, attempt
+        self.pair, self.candidate = pair, candidate
         self.zeros = ZeroLines(pair, bands())
         self.rows = self.runs = self.size = 0
         self.signal = self.noise = self.plain_noise = self.overlap = 0.0
-        """Energies: of the original, of the error, of the recipe's error, and of stored times original."""
-        self.slack = 0.0
-        """The largest relative distance from its cell that any value was allowed."""
-        self._last_slacks = np.zeros(1)
+        """The energies of the original, the error and the recipe's error, and stored times original."""
+        self.tolerance = 0.0
+        """The largest relative distance from its code's rounding interval that any value was allowed."""
+        self._last_tolerances = np.zeros(1)
 
-        self.wrong = Blamed()
-        """The codes that are not the nearest under the stored scale, even with the slack."""
+        self.wrong = Mismatches()
+        """The codes that are not the nearest under the stored scale, even within the tolerance."""
         self.wrong_rows = self.wrong_runs = self.other_codes = 0
         self.clipped_codes = 0
         """The wrong codes that a search for a clipping limit could give."""
-        self.differing = Blamed()
+        self.differing = Mismatches()
         """The codes that are not the recipe's, under the recipe's own scale."""
         self.beyond_float32 = 0
         """The differing codes that no other order of operations in float32 gives."""
         self.quotients = np.tile([[np.inf], [-np.inf]], 256)
-        """For each code, the least and the greatest quotient that was rounded to it."""
+        """The least and the greatest quotient that was rounded to each code."""
 
         self.other_scales = self.suspect_runs = self.unsuited_runs = self.unsuited_and_wrong = 0
-        self.unsuited = Blamed()
+        self.unsuited = Mismatches()
         """The values whose codes were made for the recipe's scale, and are stored under another."""
-        self.out_of_range = Blamed()
+        self.out_of_range = Mismatches()
         """The values whose scale clips more, or wastes more, than any standard rule's."""
         self.small_scales = self.searched_scales = self.runs_out_of_range = 0
-        """Of the runs out of range: those with too small a scale, and those that a search could give."""
+        """The runs out of range: with too small a scale, with one that a search could give, and in all."""
         self.scale_ratios: set[float] = set()
-        """Some of the unsuited scales, over the recipe's."""
+        """Some ratios of an unsuited scale to the recipe's."""
         self.usual_ratio = 1.0
         """The median of the last band's scales over the recipe's."""
         self._hash_of_scales = 0
         self._lists_examples = lists_examples
         for band in bands():
-            lanes = _Lanes(self, band)
-            self._add_codes(band, lanes)
-            self._add_scales(band, lanes)
+            by_run = _BandComparison(self, band)
+            self._add_codes(band, by_run)
+            self._add_scales(band, by_run)
 
     @property
     def gain(self) -> float:
@@ -82,11 +86,12 @@ class Comparison:
         return self.overlap / self.signal if self.signal else 1.0
 
     @property
-    def usual_slack(self) -> float:
-        return float(np.median(self._last_slacks))
+    def usual_tolerance(self) -> float:
+        return float(np.median(self._last_tolerances))
 
     @property
     def is_widespread(self) -> bool:
+        """Whether most runs have a code that is not the nearest."""
         return 2 * self.wrong_runs > self.runs
 
     @property
@@ -97,15 +102,15 @@ class Comparison:
     def error_words(self) -> str:
         ratio = self.noise / self.plain_noise if self.plain_noise else math.inf
         return (
-            f"its error is {beside_plain_rounding(ratio if self.noise else 1)} ({self.attempt.recipe.name})"
+            f"its error is {beside_plain_rounding(ratio if self.noise else 1)} ({self.candidate.recipe.name})"
         )
 
-    def _add_codes(self, band: Band, lanes: "_Lanes") -> None:
-        runs, counted, wrong, pair = lanes.runs, lanes.counted, lanes.wrong, self.pair
+    def _add_codes(self, band: Band, by_run: "_BandComparison") -> None:
+        runs, counted, wrong, pair = by_run.runs, by_run.counted, by_run.wrong, self.pair
         inputs = np.where(counted, runs.values, 0)
         got, due = (
-            np.where(counted, lanes.got, 0),
-            np.where(counted & np.isfinite(lanes.due), lanes.due, inputs),
+            np.where(counted, by_run.got, 0),
+            np.where(counted & np.isfinite(by_run.due), by_run.due, inputs),
         )
         self.signal, self.overlap = self.signal + energy(inputs), self.overlap + float(np.vdot(got, inputs))
         self.noise, self.plain_noise = (
@@ -117,121 +122,131 @@ class Comparison:
             self.runs + int(any_in_row(inputs != 0).sum()),
         )
         self.size += int(np.count_nonzero(counted))
-        self.slack = max(self.slack, float(np.max(lanes.slack)))
-        self._last_slacks = lanes.slack
+        self.tolerance = max(self.tolerance, float(np.max(by_run.tolerance)))
+        self._last_tolerances = by_run.tolerance
 
         def texts(row: int, column: int) -> tuple[str, str]:
-            run, lane = lanes.run_of(row, column)
+            run, lane = by_run.run_of(row, column)
             bits = pair.format.element.bits
             stored, due = (
-                code_text(one.codes[run, lane], bits, one.element_values[run, lane])
-                for one in (runs, lanes.own)
+                code_text(rows.codes[run, lane], bits, rows.elements[run, lane])
+                for rows in (by_run.stored, by_run.expected)
             )
             return stored, due
 
-        self.wrong.add(pair, band, lanes.joined(wrong), texts if self._lists_examples else None)
-        self.clipped_codes += lanes.count_clipped()
+        self.wrong.add(pair, band, by_run.in_band(wrong), texts if self._lists_examples else None)
+        self.clipped_codes += by_run.count_clipped()
         self.wrong_runs += int(any_in_row(wrong).sum())
-        self.wrong_rows += int(lanes.joined(wrong).any(axis=1).sum())
-        self.other_codes += int(np.count_nonzero(lanes.has_other_code))
+        self.wrong_rows += int(by_run.in_band(wrong).any(axis=1).sum())
+        self.other_codes += int(np.count_nonzero(by_run.has_other_code))
         if self.is_widespread:
-            used = counted & np.isfinite(lanes.quotients)
-            np.minimum.at(self.quotients[0], runs.codes[used], lanes.quotients[used])
-            np.maximum.at(self.quotients[1], runs.codes[used], lanes.quotients[used])
+            used = counted & np.isfinite(by_run.quotients)
+            np.minimum.at(self.quotients[0], runs.codes[used], by_run.quotients[used])
+            np.maximum.at(self.quotients[1], runs.codes[used], by_run.quotients[used])
         if pair.source.is_rescaled or not self._lists_examples:
             return
-        differs = lanes.has_other_code & lanes.has_same_scale[:, None] & (lanes.got != lanes.due)
-        self.differing.add(pair, band, lanes.joined(differs), texts)
+        differs = by_run.has_other_code & by_run.has_same_scale[:, None] & (by_run.got != by_run.due)
+        self.differing.add(pair, band, by_run.in_band(differs), texts)
         if not self.wrong.count:
             self.beyond_float32 += int(
-                np.count_nonzero(differs & lanes.are_outside(_slack(runs.task, FLOAT32)[0]))
+                np.count_nonzero(differs & by_run.are_outside(_allowed_errors(runs.task, FLOAT32)[0]))
             )
 
-    def _add_scales(self, band: Band, lanes: "_Lanes") -> None:
-        runs, own, unsuited = lanes.runs, lanes.own, lanes.unsuited
+    def _add_scales(self, band: Band, by_run: "_BandComparison") -> None:
+        runs, unsuited = by_run.runs, by_run.unsuited
 
         def texts(row: int, column: int) -> tuple[str, str]:
-            run, _ = lanes.run_of(row, column)
-            return f"the scale {factors_of(runs)[run]:.7g}", f"{factors_of(own)[run]:.7g}"
+            run, _ = by_run.run_of(row, column)
+            return f"the scale {by_run.factors[run]:.7g}", f"{by_run.expected.factors[run, 0]:.7g}"
 
-        for blamed, chosen in ((self.unsuited, unsuited), (self.out_of_range, lanes.out_of_range)):
+        for mismatches, chosen in ((self.unsuited, unsuited), (self.out_of_range, by_run.out_of_range)):
             if chosen.any():
-                whole_runs = lanes.joined(chosen[:, None] & lanes.counted)
-                blamed.add(
+                whole_runs = by_run.in_band(chosen[:, None] & by_run.counted)
+                mismatches.add(
                     self.pair,
                     band,
                     whole_runs,
                     texts if self._lists_examples else None,
                     block_starts(band, whole_runs),
                 )
-        self.other_scales += int(lanes.has_other_scale.sum())
+        self.other_scales += int(by_run.has_other_scale.sum())
         # The standard rules end at 1.
-        beyond = (runs.amax / factors_of(runs))[lanes.out_of_range] / 2.0 ** (
+        beyond = (runs.amax / by_run.factors)[by_run.out_of_range] / 2.0 ** (
             runs.task.to.element.max_exponent + 1
         )
         self.runs_out_of_range += len(beyond)
         self.small_scales += int(((beyond > 1) & (beyond < np.inf)).sum())
         self.searched_scales += int(((beyond > 1) & (beyond * LOWEST_CLIP <= 1)).sum())
-        self.suspect_runs += int(lanes.is_suspect.sum())
+        self.suspect_runs += int(by_run.is_suspect.sum())
         self.unsuited_runs += int(unsuited.sum())
-        self.unsuited_and_wrong += int(lanes.wrong[unsuited].sum())
+        self.unsuited_and_wrong += int(by_run.wrong[unsuited].sum())
         if len(self.scale_ratios) < _KEPT_RATIOS:
-            self.scale_ratios.update(np.unique(lanes.scale_ratio[unsuited])[:_KEPT_RATIOS].tolist())
-        if len(ratios := lanes.scale_ratio[any_in_row(lanes.counted & (lanes.got != 0))]):
+            self.scale_ratios.update(np.unique(by_run.scale_ratio[unsuited])[:_KEPT_RATIOS].tolist())
+        if len(ratios := by_run.scale_ratio[any_in_row(by_run.counted & (by_run.got != 0))]):
             self.usual_ratio = float(np.median(ratios))
-        stored, due = (int(mix(one.scales.astype(np.uint64)).sum(dtype=np.uint64)) for one in (runs, own))
+        stored, due = (
+            int(mix(rows.scales.astype(np.uint64)).sum(dtype=np.uint64))
+            for rows in (by_run.stored, by_run.expected)
+        )
         self._hash_of_scales += stored - due
 
 
 @cache
-def _slack(task: QuantizeTensor, precision: Format) -> tuple[float, float, float]:
+def _allowed_errors(task: QuantizeTensor, precision: Format) -> tuple[float, float, float]:
     """What a check allows: a quotient's relative error, its absolute error, and a floor under the scale."""
     block = task.to
-    slack = Tolerance(references_for(task, block.recipe())[0].scaling, precision)
+    tolerance = Tolerance(references_for(task, block.recipe())[0].scaling, precision)
     if block.is_mx:
         return 0, 0, float(block.scale.min_positive)
     # The codes may come from the scale as it was before it was stored.
     stored = (
         float(block.scale.epsilon) / 2 if block.has_wide_scale and not block.scale.holds(precision) else 0
     )
-    return slack.error + stored, slack.least * slack.largest, slack.largest_floor("scale")
+    return tolerance.error + stored, tolerance.least * tolerance.largest, tolerance.largest_floor("scale")
 
 
-class _Lanes:
-    """One band as runs, beside what the recipe makes of it."""
+class _BandComparison:
+    """One band cut into runs, beside what the recipe makes of them. Each run is a row of every array."""
 
     def __init__(self, comparison: Comparison, band: Band) -> None:
-        attempt, original = comparison.attempt, comparison.pair.source
-        self._attempt, self._tiling = attempt, Tiling(band.stored.codes.shape, attempt.task.to.extent)
-        self.runs = runs = attempt.runs(band)
-        self.own = own = own_outputs(attempt.reference, runs)
+        candidate, original = comparison.candidate, comparison.pair.source
+        self._candidate, self._tiling = candidate, Tiling(band.stored.codes.shape, candidate.task.to.extent)
+        self.runs = runs = candidate.runs(band)
+        self.stored, self.expected = stored, expected = (
+            stored_rows(runs),
+            quantized(candidate.reference, runs),
+        )
         self._across, self._element = len(runs) // len(band.stored.codes), runs.task.to.element
-        self.got, self.due, factors = decoded(runs), decoded(own), factors_of(runs)
-        self.scale_ratio = factors / factors_of(own)
-        self.has_same_scale = (np.abs(self.scale_ratio - 1) <= _SAME_SCALE) | (factors == factors_of(own))
+        self.got, self.due = stored.values, expected.values
+        self.factors = factors = stored.factors[:, 0]
+        due_factors = expected.factors[:, 0]
+        self.scale_ratio = factors / due_factors
+        self.has_same_scale = (np.abs(self.scale_ratio - 1) <= _SAME_SCALE) | (factors == due_factors)
         self.quotients = runs.values / factors[:, None]
-        self._cells = cells(runs.codes, self._element)
+        self._intervals = rounding_intervals(runs.codes, self._element)
 
-        source = attempt.task.source
-        relative, least, self._floor = _slack(attempt.task, source if source.bits < 32 else FLOAT32)
+        source = candidate.task.source
+        relative, least, self._floor = _allowed_errors(
+            candidate.task, source if source.bits < 32 else FLOAT32
+        )
         self._least = least + original.underflow / factors[:, None]
-        tolerance = original.tolerance(*band.span)
-        if tolerance.size > 1:
-            tolerance = self._tiling.runs(np.broadcast_to(tolerance, band.stored.codes.shape))
-        self.slack = (1 + relative) * (1 + tolerance) - 1
+        of_factors = original.tolerance(*band.span)
+        if of_factors.size > 1:
+            of_factors = self._tiling.runs(np.broadcast_to(of_factors, band.stored.codes.shape))
+        self.tolerance = (1 + relative) * (1 + of_factors) - 1
 
         is_valid = np.isfinite(self.got) & (
-            (factors > 0)[:, None] | ((factors == 0)[:, None] & (runs.element_values == 0))
+            (factors > 0)[:, None] | ((factors == 0)[:, None] & (stored.elements == 0))
         )
-        is_the_recipes = (runs.element_values == own.element_values) & self.has_same_scale[:, None]
+        is_the_recipes = (stored.elements == expected.elements) & self.has_same_scale[:, None]
         # Where the scale underflows float32, the values may be lost. Lost is not the same as blown up.
         is_harmless = (runs.amax / float(self._element.max) < float(FLOAT32.min_normal or 0))[:, None]
         is_harmless = is_harmless & (np.abs(self.got) <= 4 * runs.amax[:, None])
-        is_wrong = self.are_outside(self.slack) & ~is_the_recipes & (self.got != self.due) & ~is_harmless
-        zeros = comparison.zeros.lanes(band)
+        is_wrong = self.are_outside(self.tolerance) & ~is_the_recipes & (self.got != self.due) & ~is_harmless
+        zeros = comparison.zeros.mask(band)
         self.counted = runs.present & is_valid & ~self._tiling.runs(zeros)
         self.wrong = is_wrong & self.counted
-        self.has_other_code = (runs.element_values != own.element_values) & self.counted
+        self.has_other_code = (stored.elements != expected.elements) & self.counted
         self._matters = any_in_row(self.counted & ~is_harmless)
         self.has_other_scale = (
             ~(np.abs(self.scale_ratio - 1) <= _NEAR_SCALE) & ~self.has_same_scale & self._matters
@@ -240,29 +255,30 @@ class _Lanes:
         self.is_suspect = self.has_other_scale & (any_in_row(self.wrong) | (not original.is_rescaled))
         if zeros.any():
             is_lost = (self.due != 0) & ~is_harmless & (is_wrong | ~self._is_in_range(runs.present)[:, None])
-            comparison.zeros.add(band, zeros, self.joined(is_lost & np.isfinite(self.due)))
+            comparison.zeros.add(band, zeros, self.in_band(is_lost & np.isfinite(self.due)))
 
-    def joined(self, of_runs: Array) -> Array:
+    def in_band(self, of_runs: Array) -> Array:
+        """An array of runs, put back into the band's rows and columns."""
         return self._tiling.joined(of_runs)
 
     def run_of(self, row: int, column: int) -> tuple[int, int]:
         across, lane = divmod(column, self._tiling.width)
         return row * self._across + across, lane
 
-    def are_outside(self, slack: Array | float) -> Array:
-        return are_outside(self.quotients, np.abs(self.quotients) * slack + self._least, self._cells)
+    def are_outside(self, tolerance: Array | float) -> Array:
+        return are_outside(self.quotients, np.abs(self.quotients) * tolerance + self._least, self._intervals)
 
     def count_clipped(self) -> int:
-        """The wrong codes that are the largest of their run, and the nearest to a clipped weight."""
+        """Count the wrong codes that are the largest of their run, and the nearest to a clipped weight."""
         rows = any_in_row(self.wrong)
         sizes, quotients = np.abs(self.got[rows]), self.quotients[rows]
         middle, reach = quotients * (1 + LOWEST_CLIP) / 2, np.abs(quotients) * (1 - LOWEST_CLIP) / 2
-        fits = ~are_outside(middle, reach, (self._cells[0][rows], self._cells[1][rows]))
+        fits = ~are_outside(middle, reach, (self._intervals[0][rows], self._intervals[1][rows]))
         return int(np.count_nonzero(self.wrong[rows] & fits & (sizes == sizes.max(axis=1, keepdims=True))))
 
     @cached_property
     def unsuited(self) -> Array:
-        """The runs with another scale whose codes are the recipe's, or that are off by just that scale."""
+        """Whether each run has another scale over the recipe's codes, or is off by just that scale."""
         if not (rows := self.is_suspect).any():
             return np.asarray(rows)
         counted, ratio = self.counted[rows], self.scale_ratio[rows]
@@ -270,16 +286,16 @@ class _Lanes:
         gain = np.einsum("ij,ij->i", got, inputs) / np.einsum("ij,ij->i", inputs, inputs)
         is_off = (2 * np.abs(gain - ratio) < np.abs(gain - 1)) & any_in_row(self.wrong[rows])
         has_its_codes = ~any_in_row(self.has_other_code[rows]) & any_in_row(got != 0)
-        found = rows.copy()
-        found[rows] = is_off | has_its_codes
-        return np.asarray(found)
+        is_unsuited = rows.copy()
+        is_unsuited[rows] = is_off | has_its_codes
+        return np.asarray(is_unsuited)
 
     @cached_property
     def out_of_range(self) -> Array:
         return np.asarray(self._matters & ~self._is_in_range(self.counted))
 
-    def _is_in_range(self, lanes: Array) -> Array:
-        """For each run, whether its scale is one that a right quantizer may choose.
+    def _is_in_range(self, mask: Array) -> Array:
+        """Whether each run's scale is one that a right quantizer may choose.
 
         Standard rules put a block's largest value between P / 2 and 2 P, where P is the largest power of
         two of the element: for E2M1, between 2 and 8. Outside that, no error may be larger than plain
@@ -287,7 +303,7 @@ class _Lanes:
         """
         runs, element = self.runs, self._element
         largest, power = float(element.max), 2.0**element.max_exponent
-        quotient = runs.amax / factors_of(runs)
+        quotient = runs.amax / self.factors
         is_standard = (quotient >= power / 2 * (1 - _NEAR_SCALE)) & (
             quotient <= 2 * power * (1 + _NEAR_SCALE)
         )
@@ -295,10 +311,10 @@ class _Lanes:
             # A subnormal scale is coarse, and one that may round to zero may be replaced by any other.
             ideal, step = runs.amax / (largest * runs.multiplier), float(runs.task.to.scale.min_positive)
             is_standard |= (np.abs(ideal - runs.scale_values) <= step) | (ideal <= step)
-        is_the_recipes = self.has_same_scale & ~at_fault(self._attempt.reference, runs)
+        is_the_recipes = self.has_same_scale & ~at_fault(self._candidate.reference, runs)
         is_a_floor = (runs.scale_values <= self._floor) & (quotient < power)
-        found = np.asarray(is_standard | is_the_recipes | is_a_floor)
-        half_step = power * float(element.epsilon) / 2 / largest * runs.amax[~found, None]
-        errors = np.abs(self.got[~found] - runs.values[~found])
-        found[~found] = ~any_in_row((errors > half_step) & lanes[~found])
-        return found
+        is_in_range = np.asarray(is_standard | is_the_recipes | is_a_floor)
+        half_step = power * float(element.epsilon) / 2 / largest * runs.amax[~is_in_range, None]
+        errors = np.abs(self.got[~is_in_range] - runs.values[~is_in_range])
+        is_in_range[~is_in_range] = ~any_in_row((errors > half_step) & mask[~is_in_range])
+        return is_in_range

@@ -6,27 +6,40 @@ from typing import Literal
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.auditing.cells import cells
-from floatproof.auditing.finding import Finding, fault
-from floatproof.auditing.measures import finite
-from floatproof.auditing.pair import SHORTEST, Band, Pair, energy, is_useless, row_energies
+from floatproof.auditing.outcome import Outcome, failure
+from floatproof.auditing.pair import (
+    MIN_LINE,
+    Band,
+    Pair,
+    energy,
+    finite,
+    is_mostly_noise,
+    rounding_intervals,
+    row_energies,
+)
 from floatproof.sources.checkpoints.original import Factors
 
 Line = Literal["row", "column"]
 
 
-def ratio_bounds(band: Band, slack: Array | float) -> tuple[Array, Array]:
-    """For each value, the least and the greatest factor on its original under which its code is right."""
+def ratio_bounds(band: Band, tolerance: Array | float) -> tuple[Array, Array]:
+    """The least and the greatest factor on each original value under which its code is right.
+
+    An original of 2 that is stored as the E2M1 code 3, under a scale of 1, allows 2.5 / 2 to 3.5 / 2.
+    """
     stored, inputs = band.stored, band.original.values
     scales = stored.spread(stored.factors) / inputs
-    ends = [end * scales for end in cells(stored.codes, stored.element)]
+    ends = [end * scales for end in rounding_intervals(stored.codes, stored.element)]
     is_free = ~np.isfinite(scales * stored.elements) | (scales == 0)
-    low, high = np.maximum(np.minimum(*ends), 0) / (1 + slack), np.maximum(*ends) / np.maximum(1 - slack, 0)
+    low, high = (
+        np.maximum(np.minimum(*ends), 0) / (1 + tolerance),
+        np.maximum(*ends) / np.maximum(1 - tolerance, 0),
+    )
     return np.where(is_free, 0, low), np.where(is_free | np.isnan(high), np.inf, high)
 
 
 def between(low: Array, high: Array) -> Factors:
-    """The middle of each interval. An interval without two positive ends says nothing."""
+    """The factors at the middle of some intervals. One without two positive ends gives 1, with any error."""
     is_known = (low > 0) & (high >= low) & np.isfinite(high)
     return Factors(
         np.where(is_known, (low + high) / 2, 1), np.where(is_known, (high - low) / (high + low), np.inf)
@@ -34,7 +47,7 @@ def between(low: Array, high: Array) -> Factors:
 
 
 def fitted_factors(pair: Pair, line: Line) -> Factors:
-    """For each row, or column, the factors under which all its codes are right, or else as many as can be."""
+    """The factors under which all the codes of each row, or column, are right, or as many as can be."""
     rows = pair.weight.sides.rows
     low, high = [], []
     # A column is only whole in a whole matrix. Only GPT-2's small ones have their outputs there.
@@ -64,11 +77,11 @@ def least_squares(got: Array, inputs: Array, line: Line | None) -> Array:
     return np.where(products > 0, products / squares, 1)
 
 
-def joined(bands: Iterable[Band]) -> tuple[Array, Array]:
-    """The stored values and the originals of some bands. Each row is scaled to count as much as any other."""
+def normalized_values(bands: Iterable[Band]) -> tuple[Array, Array]:
+    """The stored values and the originals of some bands, with each row scaled to the same energy."""
     got, inputs = (
         np.concatenate(rows)
-        for rows in zip(*((one.stored.values, one.original.values) for one in bands), strict=True)
+        for rows in zip(*((band.stored.values, band.original.values) for band in bands), strict=True)
     )
     is_used = np.isfinite(got) & np.isfinite(inputs)
     is_used &= got.any(axis=0) & got.any(axis=1, keepdims=True)
@@ -77,39 +90,44 @@ def joined(bands: Iterable[Band]) -> tuple[Array, Array]:
     return got * weights, inputs * weights
 
 
-def left_over(got: Array, inputs: Array, line: Line | None) -> float:
+def residual(got: Array, inputs: Array, line: Line | None) -> float:
     """The energy of the error that remains under the best factors."""
     return energy(got - inputs * least_squares(got, inputs, line))
 
 
 def loses_weights_to_its_factors(pair: Pair) -> bool:
-    """A column that is multiplied by 100 takes its block's whole range, and the others become zero."""
+    """Whether the error is over half the original's size once the factors are divided out again.
+
+    A column that is multiplied by 100 takes its block's whole range, and the others become zero.
+    """
     if not pair.source.is_rescaled:
         return False
     undone = [(band, pair.source.factors(*band.span)) for band in pair.sample]
     noise = sum(energy(finite(band.errors / factors)) for band, factors in undone)
-    return bool(is_useless(noise, sum(energy(band.original.values / factors) for band, factors in undone)))
+    return bool(
+        is_mostly_noise(noise, sum(energy(band.original.values / factors) for band, factors in undone))
+    )
 
 
-def rescaled(pair: Pair, line: Line, beyond_one_factor: bool = True) -> Finding | None:
+def rescaled(pair: Pair, line: Line, beyond_one_factor: bool = True) -> Outcome | None:
     """The failure of a weight in which factors on its rows, or on its columns, explain most of the error."""
-    got, inputs = joined(pair.sample)
-    if got.shape[line == "row"] < SHORTEST:
+    got, inputs = normalized_values(pair.sample)
+    if got.shape[line == "row"] < MIN_LINE:
         return None
-    before = left_over(got, inputs, None) if beyond_one_factor else energy(got - inputs)
+    before = residual(got, inputs, None) if beyond_one_factor else energy(got - inputs)
     # Factors explain a part of any error. They must also leave the weight like its original.
-    after, factors = left_over(got, inputs, line), least_squares(got, inputs, line)
+    after, factors = residual(got, inputs, line), least_squares(got, inputs, line)
     return _fault(pair, line, factors) if 2 * after < before and 4 * after < energy(got) else None
 
 
-def rescaled_slightly(pair: Pair, line: Line, slack: float) -> Finding | None:
+def slightly_rescaled(pair: Pair, line: Line, tolerance: float) -> Outcome | None:
     """The failure of a weight whose codes are all right once each row, or each column, has a factor."""
-    if pair.weight.sides[2 if line == "row" else 1] < 2 * SHORTEST:
+    if pair.weight.sides[2 if line == "row" else 1] < 2 * MIN_LINE:
         return None
     for bands in (pair.sample, pair.bands()):
         low, high = np.zeros(1), np.full(1, np.inf)
         for band in bands:
-            lows, highs = ratio_bounds(band, slack)
+            lows, highs = ratio_bounds(band, tolerance)
             if line == "row":
                 low, high = lows.max(axis=1), highs.min(axis=1)
             else:
@@ -119,11 +137,11 @@ def rescaled_slightly(pair: Pair, line: Line, slack: float) -> Finding | None:
     return _fault(pair, line, between(low, high).values)
 
 
-def _fault(pair: Pair, line: Line, factors: Array) -> Finding:
+def _fault(pair: Pair, line: Line, factors: Array) -> Outcome:
     undone = ", beyond those that were undone" if pair.source.is_rescaled else ""
     lines = f"{line}s" if len(pair.weight.shape) > 1 else "values"
     extent = " to ".join(dict.fromkeys(f"{factor:.3g}" for factor in (factors.min(), factors.max())))
     detail = f"its {lines} are multiplied by factors of about {extent}{undone}"
-    return fault(
+    return failure(
         "rescaled", f"{detail}, and no norm or weight that feeds or reads it cancels them", pair.size
     )

@@ -1,210 +1,222 @@
-"""The faults that a comparison shows in a scaled weight. Each is named where its model explains the error."""
+"""The faults and warnings that need no recipe to find, in a weight with or without scales."""
 
-import math
-from dataclasses import replace
+from collections.abc import Iterable
 
 import numpy as np
 
+from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import values_of
-from floatproof.auditing.comparison import LOWEST_CLIP, Comparison
-from floatproof.auditing.finding import Blamed, Finding, all_of, fault
-from floatproof.auditing.pair import SHORTEST, is_useless
-from floatproof.auditing.repairs import Repair, of_gain, power_of_two_fault, repairs
+from floatproof.auditing.outcome import Outcome, combined, failure
+from floatproof.auditing.pair import MIN_LINE, Band, Pair, finite, is_mostly_noise, row_energies
 from floatproof.auditing.tally import Tally
-from floatproof.judging.judge import judge
-from floatproof.operations.quantize.reference import references_to
-from floatproof.reports.audit_wording import counted
+from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.format import Format
+from floatproof.reports.wording import counted
+from floatproof.sources.checkpoints.original import SLAB, row_ranges
+from floatproof.sources.checkpoints.weight import Weight, element_of
 
-TWICE = 2.0
-"""Times the energy of plain rounding's error. Past that, something else does more harm than rounding."""
-_WILD = 256
-"""Times the recipe's scale. It only chooses between two names of a failure."""
-_LEFT_BY_A_REPAIR = {"stray_scales", "scales_misplaced", "scale_off_by_constant", "wild_scale", "scale_clips"}
-"""A repair rounds each scale again, and a shift loses the scales that go over the end."""
-
-
-def harm_in(tally: Tally, compared: Comparison | None = None) -> Finding | None:
-    """What no recipe excuses: an error that is over half as large as the weights."""
-    energies = compared or tally
-    if not is_useless(energies.noise, energies.signal):
-        return None
-    if tally.noise > tally.signal:
-        found = f"it has {tally.peak.value:.3g} at {list(tally.peak.place)}"
-        return fault("wild_scale", f"{found}, and the original ends at {tally.largest_original:.3g}", 1)
-    if tally.clipped > tally.flushed:
-        return fault(
-            "scale_clips", f"{tally.clipped / tally.size:.0%} of its values are clipped", tally.clipped
-        )
-    return fault("weights_lost", f"{tally.flushed / tally.size:.0%} of its values become zero", tally.flushed)
+_INVALID = {
+    "nan_scale": "a scale that is NaN or Inf spoils {}",
+    "nan_codes": "it holds NaN or Inf in {}",
+    "negative_scale": "a negative scale turns {} round",
+    "zero_scale": "a scale of zero wipes out {} whose codes are not zero",
+}
+HEAVY_CLIPPING = 0.015
+"""The share of clipped values that gets a warning. The MX rule clips half as many of normal weights."""
+MAX_ERROR_RATIO = 2.0
+"""The most energy that an error may have, over plain rounding's. Beyond it, rounding is the lesser harm."""
 
 
-def misreading(compared: Comparison, tally: Tally) -> Repair | None:
-    """Another way to read the weight, which removes most of its error."""
-    pair, ratio = compared.pair, compared.usual_ratio
-    is_off = (
-        2 * abs(compared.gain - ratio) < abs(compared.gain - 1) and 2 * compared.other_scales > compared.runs
+def invalid_values(tally: Tally, has_original: bool) -> Outcome | None:
+    """The failure of a weight that has NaN or Inf, or a scale that is negative or wrongly zero."""
+    failures = []
+    for cause, words in _INVALID.items():
+        # To divide by a scale of zero is what makes such NaNs, so that is one fault.
+        is_part_of_another = cause == "zero_scale" and tally.invalid["nan_codes"].count
+        if (mismatches := tally.invalid[cause]).count and not is_part_of_another:
+            detail = words.format(counted(mismatches.count, "value"))
+            if has_original and cause.startswith("nan"):
+                cause, detail = "nan_from_finite", f"{detail}, and the original is finite there"
+            failures.append(failure(cause, detail, mismatches))
+    return combined(*failures)
+
+
+def all_zeros(weight: Weight, tally: Tally | None) -> Outcome | None:
+    """The failure of a matrix that is all zeros. A table of token types has up to two rows, and may be so."""
+    is_a_matrix = len(weight.shape) > 1 and weight.shape[0] > 2 and weight.name.endswith(".weight")
+    if tally:
+        is_zero = not (tally.peak.value or any(mismatches.count for mismatches in tally.invalid.values()))
+    else:
+        is_zero = bool(weight.codes and weight.codes.is_all_zeros())
+    return (
+        failure("weights_lost", "all its values are zero", weight.size)
+        if is_zero and (is_a_matrix or weight.scales)
+        else None
     )
-    # The scales say exactly what the factor is, so the values need only tell it from 1.
-    by_gain = of_gain(pair.weight, ratio) if is_off and _is_beyond_slack(compared) else None
-    if not (
-        by_gain or compared.unsuited.count or tally.nonfinite or is_useless(2 * tally.noise, tally.signal)
-    ):
-        return None
-
-    bands = [*pair.sample, *(pair.band(matrix, row, row + 1) for matrix, row, _ in tally.lost_rows[:1])]
-
-    def noise(repair: Repair) -> float:
-        return sum(pair.reading(repair.weight).band(*band.span).noise for band in bands)
-
-    found = list(repairs(pair, ratio))
-    # With its codes packed in another order, no repair of the scales would seem to help, and the reverse.
-    for first in [
-        one for one in found if one.cause == "swapped_nibbles" and is_useless(tally.noise, tally.signal)
-    ]:
-        found += [
-            Repair(f"{second.cause}+{first.cause}", f"{first.detail}; also, {second.detail}", second.weight)
-            for second in repairs(pair.reading(first.weight), ratio)
-            if "scale" in second.cause
-        ]
-    noises, before = list(map(noise, found)), sum(band.noise for band in bands)
-    # Those that do about as well as the best stay in their order.
-    least, best = min(
-        zip(noises, found, strict=True),
-        key=lambda one: max(one[0], 1.05 * min(noises)),
-        default=(before, None),
-    )
-    if best and least < before:
-        after = Tally.of(pair.reading(best.weight))
-        is_better = 2 * after.noise < tally.noise or (
-            after.nonfinite < tally.nonfinite and after.noise < tally.noise
-        )
-        if is_better and not is_useless(after.noise, after.signal):
-            return best
-    return by_gain
 
 
-def _is_beyond_slack(compared: Comparison) -> bool:
-    return abs(compared.usual_ratio - 1) > compared.slack or not compared.other_codes
-
-
-def with_a_second(repaired: Finding, second: Finding) -> Finding:
-    """A repaired fault, with what is still wrong after the repair."""
-    is_new = not second.causes <= _LEFT_BY_A_REPAIR | repaired.causes
-    found = all_of(repaired, second if is_new else None) or repaired
-    return replace(found, is_calibrated=second.is_calibrated, may_be_strays=second.may_be_strays)
-
-
-def unsuited_scales(compared: Comparison) -> Finding | None:
-    """Most of the scales that are not the recipe's lie over codes that were made for the recipe's."""
-    unsuited, ratios = compared.unsuited, compared.scale_ratios
-    is_shown = compared.unsuited_and_wrong or not compared.other_codes
-    if not (is_shown and 2 * compared.unsuited_runs > compared.suspect_runs):
-        return None
-    subject, lowest = f"the scales of {counted(unsuited.count, 'value')} are", min(ratios)
-    cause = "wild_scale" if max(ratios) > _WILD or lowest < 1 / _WILD else "stray_scales"
-    detail = (
-        f"its codes were made for the recipe {compared.attempt.recipe.name}, but {subject} not that recipe's"
-    )
-    if 0 < lowest < math.inf and math.frexp(lowest)[0] == 0.5:
-        of_a_power = power_of_two_fault(round(math.log2(lowest)), subject)
-        cause, detail = of_a_power if len(ratios) == 1 or of_a_power[0] == "scale_wraps" else (cause, detail)
-    if compared.has_the_recipes_scales_in_another_order:
-        cause, detail = "scales_misplaced", f"{subject} those of other blocks"
-    found = fault(cause, detail, unsuited)
-    elsewhere = compared.wrong.count - compared.unsuited_and_wrong
-    if elsewhere and compared.unsuited_runs == compared.suspect_runs and not compared.is_widespread:
-        strays = _stray_codes(compared, compared.differing) if compared.pair.is_plain else None
-        return replace(all_of(found, strays) or found, may_be_strays=True)
-    return found
-
-
-def near_ties(compared: Comparison) -> Finding | None:
-    """A few codes that are not the recipe's, although each lies within the slack.
-
-    One more rounding to the original's type moves about the share epsilon(type) / epsilon(element) / 8 of all
-    codes across a tie. Far fewer than that are no other order of operations.
-    """
-    source, element = compared.attempt.task.source, compared.pair.format.element
-    few = compared.size * float(source.epsilon / element.epsilon) / 64
-    if (
-        compared.beyond_float32
-        and compared.differing.count <= max(few, 1)
-        and not compared.other_scales
-        and source.bits <= 16
-    ):
-        return _stray_codes(compared, compared.differing)
+def invalid_other_scales(weight: Weight) -> Outcome | None:
+    """The failure of a weight whose input scales, or scales of integer codes, are invalid."""
+    for stored in weight.other_scales if weight.scales and weight.format else ():
+        # The bytes of an MX scale are the only integers that scale a float weight's inputs.
+        if not stored.count or not (stored.format or stored.dtype == "U8"):
+            return failure("misshapen_scale", f"{stored.name} is {stored}, where floats are due")
+    for stored in (scale for scale in weight.other_scales if scale.format and scale.format.bits >= 8):
+        assert stored.format is not None
+        for span in row_ranges(0, stored.count, 1, SLAB):
+            scales = values_of(stored.items(*span), stored.format)
+            if not np.isfinite(scales).all():
+                return failure("nan_scale", f"{stored.name} holds NaN or Inf")
+            # Some integer formats have signed scales.
+            if weight.format and scales.min() <= 0:
+                cause = "negative_scale" if scales.min() < 0 else "zero_scale"
+                return failure(cause, f"{stored.name} holds {scales.min():.7g}")
     return None
 
 
-def stray_codes(compared: Comparison) -> Finding:
-    """If the recipe gives nearly all the other codes, the strays near a tie are listed too."""
-    wrong, differing = compared.wrong, compared.differing
-    follows_it = wrong.count <= differing.count <= 4 * wrong.count and not compared.pair.source.is_rescaled
-    return _stray_codes(compared, differing if follows_it else wrong)
-
-
-def _stray_codes(compared: Comparison, blamed: Blamed) -> Finding:
-    rule = (
-        f"follows the recipe {compared.attempt.recipe.name}"
-        if blamed is compared.differing
-        else "is rounded to nearest"
-    )
-    return fault("stray_codes", f"it {rule}, except for {counted(blamed.count, 'code')}", blamed)
-
-
-def unrelated(compared: Comparison) -> Finding | None:
-    """Zeros would be as near to the original as this weight is, or it holds under half of the original."""
-    if compared.noise < compared.signal and 2 * compared.gain > 1:
+def missing_scale(weight: Weight, tally: Tally) -> Outcome | None:
+    """The failure of unscaled FP8 codes that fill their range, as only a quantizer's do."""
+    format = weight.format
+    if not (isinstance(format, Format) and format.bits == 8 and format.sign_bits and len(weight.shape) > 1):
         return None
-    if 2 * compared.other_scales < compared.runs:
-        if not compared.is_widespread:
-            return None
-        detail = f"most of its scales are right, and its codes are not: {compared.error_words}"
-        return fault("wrong_codes", detail, compared.wrong)
-    return fault(
-        "different_weights",
-        f"neither its scales nor its codes are those of this original: {compared.error_words}",
-    )
-
-
-def wrong_rounding(compared: Comparison) -> Finding | None:
-    """A larger quotient never has a smaller code, so a rule made the codes. Calibration is no such rule."""
-    attempt, element = compared.attempt, compared.pair.format.element
-    used = np.flatnonzero(np.isfinite(compared.quotients[0]))
-    values, (least, greatest) = values_of(used, element), compared.quotients[:, used]
-    slack = compared.slack + float(np.finfo(np.float32).eps)
-    overlaps = (greatest - np.abs(greatest) * slack)[:, None] > least + np.abs(least) * slack
-    if (overlaps & (values[:, None] < values)).any():
+    if tally.peak.value < max(float(format.max) / 4, 4 * tally.largest_original):
         return None
-    band = compared.pair.sample[0]
-    evidence, reference = judge(
-        references_to(attempt.task, attempt.task.judging_recipes), lambda: [attempt.runs(band)]
-    )
-    found = reference.conclusions(evidence)
-    if evidence.mismatches and found["cause"]:
-        return fault(
-            found["cause"],
-            f"judged on rows {band.start} to {band.span[2] - 1}, {found['detail']}",
-            compared.wrong,
+    detail = f"it has no scale, and codes up to {tally.peak.value:g}, as if it were copied without one"
+    return failure("missing_scale", detail)
+
+
+def warnings_of(pair: Pair, tally: Tally) -> dict[str, str]:
+    warnings = {"unquantized": pair.weight.warning} if pair.weight.warning else {}
+    if tally.infinite_originals:
+        warnings["infinite_original"] = f"its original is Inf in {counted(tally.infinite_originals, 'value')}"
+    if 2 * tally.subnormal_scales > tally.scales:
+        share = tally.subnormal_scales / tally.scales
+        warnings["subnormal_scales"] = f"{share:.0%} of its scales are subnormal, and so have few digits"
+    if pair.original and tally.clipped > HEAVY_CLIPPING * tally.size:
+        warnings["clipping"] = f"{tally.clipped / tally.size:.1%} of its values are clipped"
+    elif not pair.original and (share := _share_piled_at_the_top(pair.weight, tally)):
+        warnings["clipping"] = (
+            f"{share:.1%} of its codes are the largest, so many values were probably clipped"
         )
-    detail = f"its codes follow a rule of rounding that is not to the nearest: {compared.error_words}"
-    return fault("wrong_rounding", detail, compared.wrong)
+    return warnings
 
 
-def may_be_clipped_on_purpose(compared: Comparison) -> bool:
-    """Whether a search for each block's clipping limit explains all that is not plain rounding."""
-    codes, scales = compared.clipped_codes, compared.searched_scales
-    is_all = codes == compared.wrong.count and scales == compared.runs_out_of_range
-    # A few such codes may be strays, and no search takes the lowest limit for most blocks.
-    is_a_search = (codes >= SHORTEST if codes else scales > 0) and compared.usual_ratio > LOWEST_CLIP * (
-        1 + compared.slack
+def _share_piled_at_the_top(weight: Weight, tally: Tally) -> float:
+    """The share of codes that are the largest one, if it is used far more than the next one, or else 0."""
+    format = weight.format
+    if format is None or (element := element_of(format)).bits > 8:
+        return 0
+    ranks = np.arange(256) & element.rank_mask
+    top, below = (int(tally.code_counts[ranks == element.max_rank - step].sum()) for step in (0, 1))
+    # Unless a scale is a power of two, it puts its block's largest value at the top.
+    is_fitted = isinstance(format, ScaledFormat) and not format.is_mx
+    by_design = weight.sides.matrices * weight.grid[0] * weight.grid[1] if is_fitted else 0
+    usual = 3.5 if element.mantissa_bits > 1 else 1.5
+    is_piled = top - by_design > max(usual * below, HEAVY_CLIPPING * tally.size, 30)
+    return top / tally.size if is_piled else 0
+
+
+def excessive_error(tally: Tally, energies: tuple[float, float] | None = None) -> Outcome | None:
+    """The failure of a weight whose error is over half as large as its values. No recipe excuses that.
+
+    `energies` are those of the error and of the original, if only some values are to count.
+    """
+    if not is_mostly_noise(*(energies or (tally.noise, tally.signal))):
+        return None
+    if tally.noise > tally.signal:
+        peak = f"it has {tally.peak.value:.3g} at {list(tally.peak.place)}"
+        return failure("wild_scale", f"{peak}, and the original ends at {tally.largest_original:.3g}", 1)
+    if tally.clipped > tally.flushed:
+        return failure(
+            "scale_clips", f"{tally.clipped / tally.size:.0%} of its values are clipped", tally.clipped
+        )
+    return failure(
+        "weights_lost", f"{tally.flushed / tally.size:.0%} of its values become zero", tally.flushed
     )
-    return is_all and is_a_search
 
 
-def scales_out_of_range(compared: Comparison) -> Finding:
-    blamed = compared.out_of_range
-    subject = f"the scales of {counted(blamed.count, 'value')} are"
-    if 2 * compared.small_scales >= compared.runs_out_of_range:
-        return fault("scale_clips", f"{subject} too small: {compared.error_words}", blamed)
-    return fault("scale_wastes_range", f"{subject} too large, or zero: {compared.error_words}", blamed)
+def zero_columns(pair: Pair, bands: Iterable[Band]) -> Array:
+    """Whether each column's codes are all zero. None counts if all do, or if the columns are short."""
+    _, rows, columns = pair.weight.sides
+    is_zero = np.full(columns, rows >= MIN_LINE and columns > 1)
+    for band in bands:
+        is_zero &= ~_nonzero(band).any(axis=0)
+        if not is_zero.any():
+            break
+    return np.asarray(is_zero & ~is_zero.all())
+
+
+class ZeroLines:
+    """The rows and the columns that are all zeros in a weight, and not in its original."""
+
+    def __init__(self, pair: Pair, bands: Iterable[Band]) -> None:
+        """Find the columns of zeros. The caller then gives the same bands to `add`."""
+        self._pair, self._is_zero = pair, zero_columns(pair, bands)
+        self._is_lost = np.zeros_like(self._is_zero)
+        self._rows: list[int] = []
+
+    def mask(self, band: Band) -> Array:
+        """The mask of a band's values that lie in a row or a column of zeros."""
+        is_zero = ~any_in_row(_nonzero(band)) & (self._pair.weight.sides.columns >= MIN_LINE)
+        return np.asarray(is_zero[:, None] | self._is_zero)
+
+    def add(self, band: Band, mask: Array, lost: Array) -> Array:
+        """Record the lines with `lost` values, which rounding would not make zero, and give their mask."""
+        is_a_row = mask.all(axis=1)
+        self._is_lost |= self._is_zero & lost[~is_a_row].any(axis=0)
+        # Calibration may round the last few values of a row that is nearly zero the other way.
+        is_lost = is_a_row & (2 * lost.sum(axis=1) > lost.shape[1])
+        self._rows += (band.start + np.flatnonzero(is_lost)).tolist()
+        return np.asarray(is_lost[:, None] | self._is_lost)
+
+    def rows(self) -> Outcome | None:
+        return self._fault("row", self._rows, self._pair.weight.sides.columns)
+
+    def columns(self) -> Outcome | None:
+        return self._fault("column", np.flatnonzero(self._is_lost).tolist(), self._pair.weight.sides.rows)
+
+    def _fault(self, line: str, numbers: list[int], length: int) -> Outcome | None:
+        if not numbers:
+            return None
+        if self._pair.weight.is_transposed:
+            line = "column" if line == "row" else "row"
+        return lines_of_zeros(line, numbers, length)
+
+
+def lines_of_zeros(line: str, numbers: list[int], length: int) -> Outcome:
+    """The failure of a weight with rows or columns of zeros, each of `length` values."""
+    listed = ", ".join(map(str, numbers[:5])) + (" and so on" if len(numbers) > 5 else "")
+    detail = f"it has {counted(len(numbers), line)} of zeros where the original has none: {line} {listed}"
+    return failure(f"zero_{line}s", detail, len(numbers) * length)
+
+
+def _nonzero(band: Band) -> Array:
+    codes, element = band.stored.codes, band.stored.element
+    return np.asarray((codes & element.rank_mask != 0) | element.is_nan(codes))
+
+
+def permuted_rows(pair: Pair, tally: Tally) -> Outcome | None:
+    """The failure of a weight whose worst rows are, most of them, other rows of the original."""
+    if (columns := pair.weight.sides.columns) < MIN_LINE:
+        return None
+    bands = (pair.band(row.matrix, row.row, row.row + 1) for row in tally.lost_rows)
+    lost = [band for band in bands if band.stored.values.any()]
+    if len(lost) < 2:
+        return None
+    ours = finite(np.concatenate([band.stored.values for band in lost]))
+    least, twins = np.full(len(ours), np.inf), [[0]] * len(ours)
+    for band in pair.bands():
+        theirs = band.original.values
+        noises = row_energies(ours)[:, None] - 2 * ours @ theirs.T + row_energies(theirs)
+        for index in np.flatnonzero(noises.min(axis=1) < least).tolist():
+            least[index], twins[index] = (
+                noises[index].min(),
+                pair.place(band, int(noises[index].argmin()), 0)[:-1],
+            )
+    is_traced = ~is_mostly_noise(least, np.minimum(row_energies(ours), [band.noise for band in lost]))
+    if 2 * is_traced.sum() <= len(lost):
+        return None
+    first = int(is_traced.argmax())
+    example = f"row {pair.place(lost[first], 0, 0)[:-1]} holds the original's row {twins[first]}"
+    detail = f"{tally.lost_row_count:,} rows are other rows of the original: {example}"
+    return failure("permuted_rows", detail, tally.lost_row_count * columns)

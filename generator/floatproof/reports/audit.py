@@ -78,7 +78,7 @@ class TensorResult(Record):
         return self.verdict == "pass"
 
 
-class _OfACheckpoint(Record):
+class _CheckpointReport(Record):
     schema_version: SchemaVersion = 1
     checkpoint: Text
     environment: Environment
@@ -88,8 +88,8 @@ class _OfACheckpoint(Record):
         return self.model_dump_json(indent=1) + "\n"
 
 
-class AuditReport(_OfACheckpoint):
-    """It is true, as `ok` is, if the exit status is 0."""
+class AuditReport(_CheckpointReport):
+    """The verdict on each tensor of a checkpoint. It is true, as `ok` is, if the exit status is 0."""
 
     original: Text | None = None
     activations: Text | None = None
@@ -111,7 +111,7 @@ class AuditReport(_OfACheckpoint):
 
     @property
     def judged_nothing(self) -> bool:
-        """The norms and embeddings beside a model's integer weights do not make a verdict on it."""
+        """Whether the weights are all unsupported. Norms and embeddings beside them make no verdict."""
         passed, unsupported = self.with_verdict("pass"), self.with_verdict("unsupported")
         if len(passed) + len(unsupported) < len(self.tensors) or any(tensor.quantized for tensor in passed):
             return False
@@ -148,7 +148,7 @@ class SurveyResult(Record):
     worst: list[TensorError]
 
 
-class SurveyReport(_OfACheckpoint):
+class SurveyReport(_CheckpointReport):
     tensors: int
     weights: int
     measured: int = Field(description="How many of the weights were quantized for it.")

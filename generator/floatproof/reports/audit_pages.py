@@ -14,12 +14,12 @@ from floatproof.reports.audit import AuditReport, SurveyReport, layer_of
 
 _MOST_TICKS = 8
 _LOWEST_DB = -20.0
-"""A wild value would leave the rest of a plot no room."""
+"""The lowest SQNR that is drawn. A wild value would leave the rest of a plot no room."""
 _MOST_ROWS = 5000
 
 
 class Axis(NamedTuple):
-    """Linear, with round ticks. Positions are percentages."""
+    """A linear axis with round ticks. Positions on it are percentages."""
 
     low: float
     high: float
@@ -30,7 +30,7 @@ class Axis(NamedTuple):
         listed = list(values) or [0]
         low, high = min(listed), max(listed)
         steps = (factor * 10**power for power in range(12) for factor in (1, 2, 5))
-        step = next(one for one in steps if (high - low) / one < _MOST_TICKS)
+        step = next(size for size in steps if (high - low) / size < _MOST_TICKS)
         return cls(step * math.floor(low / step), step * (math.floor(high / step) + 1), step)
 
     @property
@@ -65,7 +65,7 @@ class Scatter(NamedTuple):
 
     @property
     def x_ticks(self) -> list[int]:
-        """None lies past the last dot, where it would suggest another layer."""
+        """The ticks up to the last dot. One past it would suggest another layer."""
         return [tick for tick in self.x.ticks if tick <= math.ceil(max(dot.x for dot in self.dots))]
 
     def labels(self) -> list[tuple[Dot, float]]:
@@ -115,7 +115,7 @@ def _by_layer(report: AuditReport) -> Scatter:
 
 
 def _histogram(element: str, counts: list[int]) -> list[Bar]:
-    """From the most negative value to the most positive, and then NaN."""
+    """A bar for each code, from the most negative value to the most positive, and then NaN."""
     format, tallest = builtin_catalog().formats.get(element), max(*counts, 1)
     values = [float(decode(code, format)) if format else code for code in range(len(counts))]
 
@@ -136,14 +136,14 @@ def _histogram(element: str, counts: list[int]) -> list[Bar]:
 
 
 def _survey_dots(report: SurveyReport) -> Iterator[Dot]:
-    """The best come first, and a format is labelled at its best recipe."""
+    """A survey's dots, the best first. A format is labelled at its best recipe."""
     named = set()
     for first, *others in sorted(
         audit_wording.survey_groups(report), key=lambda group: -(group[0].sqnr_db or 0)
     ):
         if first.sqnr_db is None or first.sqnr_db > audit_wording.NEARLY_EXACT_DB or first.spoilt:
             continue
-        title = f"{first.format} ({', '.join(one.recipe for one in (first, *others))})"
+        title = f"{first.format} ({', '.join(result.recipe for result in (first, *others))})"
         bits, error, worst = first.bits_per_weight, first.sqnr_db, first.worst[0]
         is_best = first.format not in named
         named.add(first.format)

@@ -2,17 +2,17 @@
 
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from floatproof.reports.audit import AuditReport, SurveyReport, SurveyResult, TensorResult, Value
+from floatproof.reports.wording import counted as counted
+from floatproof.reports.wording import grouped as grouped
 
-T = TypeVar("T")
-Key = TypeVar("Key", bound=Hashable)
 NOTHING_JUDGED = "nothing was judged: the checkpoint has no weights in a float format that can be read"
 NEARLY_EXACT_DB = 80
-"""Where plots end. float16 holds bfloat16 weights so well that the rest would have no room."""
+"""The SQNR at which plots end. float16 holds bfloat16 so well that the rest would have no room."""
 TERMS = {
     "SQNR": "the signal-to-noise ratio in dB, where 6 dB more is half the error",
     "clipped": "the share of the values that are too large for their scale",
@@ -34,18 +34,6 @@ _IS = {"unproved": "are unproved", "fail": "fail", "unsupported": "are unsupport
 class Table(NamedTuple):
     headers: list[str]
     rows: list[list[str]]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
-    """The largest group first."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def title(report: AuditReport) -> str:
@@ -75,7 +63,9 @@ def conclusion(report: AuditReport) -> str:
         sentences.append(f"{_allow(used)} was given")
     if status == 2 and refused:
         sentences.append(f"{_allow(sorted({tensor.verdict for tensor in refused}))} accepts the rest")
-        if not report.activations and any(one.quantized and one.verdict == "unproved" for one in refused):
+        if not report.activations and any(
+            tensor.quantized and tensor.verdict == "unproved" for tensor in refused
+        ):
             sentences[-1] += ", and --activations may prove it"
     if report.unchecked_input_scales and report.original:
         needs = "has no inputs for them" if report.activations else "checks them"
@@ -102,7 +92,7 @@ def _shares(report: AuditReport, groups: list[list[TensorResult]]) -> list[str]:
         return sum(tensor.size for tensor in tensors if tensor.proof != "declared")
 
     def share(tensors: Iterable[TensorResult]) -> str:
-        """Only all is 100%, and only none is 0%."""
+        """Some tensors' share of the weights. Only all is 100%, and only none is 0%."""
         part, total = size(tensors), size(report.tensors)
         if part in (0, total):
             return "100%" if part else "0%"
@@ -127,7 +117,7 @@ def db_text(value: float | None) -> str:
 
 
 def beside_plain_rounding(ratio: float) -> str:
-    """In words, the energy of an error over that of rounding each weight to the nearest code."""
+    """An error's energy over that of plain rounding, in words: 2 is 3.0 dB above it."""
     size = f"{abs(10 * math.log10(ratio)):.1f} dB" if 0 < ratio < math.inf else "far"
     if size == "0.0 dB":
         return "that of plain rounding"
@@ -164,16 +154,22 @@ def _urgency(tensor: TensorResult) -> int:
 
 
 def worst_first(tensors: Iterable[TensorResult]) -> list[TensorResult]:
-    """By verdict, then by the number of NaNs, and then by the error."""
+    """The tensors by verdict, then by the number of NaNs, and then by the error."""
     return sorted(
         tensors,
-        key=lambda one: (_urgency(one), -one.nonfinite, math.inf if one.sqnr_db is None else one.sqnr_db),
+        key=lambda tensor: (
+            _urgency(tensor),
+            -tensor.nonfinite,
+            math.inf if tensor.sqnr_db is None else tensor.sqnr_db,
+        ),
     )
 
 
 def worst_tensors(report: AuditReport, count: int) -> Table:
     rows = []
-    for tensor in worst_first(one for one in report.tensors if report.original and error_text(one))[:count]:
+    for tensor in worst_first(tensor for tensor in report.tensors if report.original and error_text(tensor))[
+        :count
+    ]:
         largest = tensor.largest_error
         where = f"{largest.error:.3g} at {largest.place}" if largest else ""
         where = counted(tensor.nonfinite, "NaN") if tensor.nonfinite else where
@@ -187,15 +183,15 @@ def tensor_table(report: AuditReport, tensors: Iterable[TensorResult]) -> Table:
     rows = [
         [
             *(
-                one.name,
-                one.format or "",
-                verdict_of(report, one),
-                one.cause or _recipe(one),
-                error_text(one),
+                tensor.name,
+                tensor.format or "",
+                verdict_of(report, tensor),
+                tensor.cause or _recipe(tensor),
+                error_text(tensor),
             ),
-            *(percent(one.clipped), percent(one.flushed), ", ".join(one.warnings)),
+            *(percent(tensor.clipped), percent(tensor.flushed), ", ".join(tensor.warnings)),
         ]
-        for one in tensors
+        for tensor in tensors
     ]
     return Table(
         ["name", "format", "verdict", "recipe or cause", "SQNR", "clipped", "zeroed", "warnings"], rows
@@ -216,7 +212,7 @@ def terms(report: AuditReport) -> dict[str, str]:
 
 
 def faults(report: AuditReport) -> dict[str, list[TensorResult]]:
-    """By cause. Those that --allow accepts come last."""
+    """The failed tensors by cause. The causes that --allow accepts come last."""
     groups = grouped(report.with_verdict("fail"), lambda tensor: tensor.cause or "")
     in_order = sorted(groups.items(), key=lambda item: report.accepts(item[1][0]))
     return {cause + " (allowed)" * report.accepts(tensors[0]): tensors for cause, tensors in in_order}
@@ -235,15 +231,17 @@ def remarks(report: AuditReport) -> list[str]:
             worst_first(report.with_verdict(verdict)), lambda tensor: re.sub(r"[0-9]|:.*", "", tensor.detail)
         )
         lines += [line(verdict, group, group[0].detail) for group in groups.values()]
-    warned = grouped(((kind, one) for one in report.tensors for kind in one.warnings), lambda pair: pair[0])
+    warned = grouped(
+        ((kind, tensor) for tensor in report.tensors for kind in tensor.warnings), lambda pair: pair[0]
+    )
     lines += [
-        line(f"warning, {kind}", [one for _, one in pairs], pairs[0][1].warnings[kind])
+        line(f"warning, {kind}", [tensor for _, tensor in pairs], pairs[0][1].warnings[kind])
         for kind, pairs in warned.items()
     ]
     without_a_recipe = (
-        one
-        for one in report.with_verdict("pass")
-        if one.proof in ("bounded", "activations") and one.quantized
+        tensor
+        for tensor in report.with_verdict("pass")
+        if tensor.proof in ("bounded", "activations") and tensor.quantized
     )
     for proof, group in grouped(without_a_recipe, lambda tensor: tensor.proof).items():
         lines.append(line(f"proved {_PROOFS[proof]}", group, group[0].detail))
@@ -264,8 +262,10 @@ def survey_title(report: SurveyReport) -> str:
 
 
 def survey_groups(report: SurveyReport) -> list[list[SurveyResult]]:
-    """The recipes of a format whose errors look the same are one group. The fewest bits come first."""
-    groups = grouped(report.results, lambda one: (one.format, db_text(one.sqnr_db), bool(one.spoilt)))
+    """A survey's results, the fewest bits first. A format's recipes with like errors are one group."""
+    groups = grouped(
+        report.results, lambda result: (result.format, db_text(result.sqnr_db), bool(result.spoilt))
+    )
 
     def order(group: list[SurveyResult]) -> tuple[float, str, float]:
         first = group[0]
@@ -289,7 +289,7 @@ def best_of_each_format(report: SurveyReport) -> list[SurveyResult]:
 def survey_table(report: SurveyReport, most_recipes: int = 100) -> Table:
     rows = []
     for first, *others in survey_groups(report):
-        names = [one.recipe for one in (first, *others)]
+        names = [result.recipe for result in (first, *others)]
         more = f" +{len(names) - most_recipes}" if len(names) > most_recipes else ""
         error = "NaN" if first.spoilt else db_text(first.sqnr_db) or "exact"
         worst = [db_text(first.worst[0].sqnr_db), first.worst[0].name] if first.worst else ["", ""]

@@ -30,7 +30,7 @@ class Baseline(Record, extra="allow"):
     deviations: list[Deviation]
 
     def for_function(self, name: str) -> "Baseline":
-        """With the deviations of a profile's entry such as `mylib.py:cast` as those of `cast` itself."""
+        """This baseline, with the deviations of an entry such as `mylib.py:cast` as those of `cast`."""
         deviations = [
             deviation.model_copy(update={"entry": None})
             if (deviation.entry or "").partition(" on ")[0].endswith(f":{name}")
@@ -98,7 +98,7 @@ def _has_same_cause(old: Deviation, new: Deviation) -> bool:
 
 
 def _ran_same_cases(old: Deviation, new: Deviation, digest: str, report: Report) -> bool:
-    """`digest` is that of the vectors which `old` was found with."""
+    """Whether two deviations come from the same cases. `digest` is that of the vectors of `old`."""
     has_same_options = (old.swept, old.shape_options) == (new.swept, new.shape_options)
     return has_same_options and digest == report.environment.vectors_digest
 
@@ -108,23 +108,23 @@ def problems(report: Report, baseline: Baseline | None) -> dict[int, str]:
     if baseline is None:
         return {index: headline(result) for index, result in enumerate(report.results) if result.deviates}
     known = {deviation.key: deviation for deviation in baseline.deviations}
-    found = {}
+    against = {}
     for index, result in enumerate(report.results):
         old = known.get(result.key)
         if result.verdict == "unsupported" and any(key[:3] == result.key[:3] for key in known):
-            found[index] = "the baseline lists a deviation, but the target no longer has this conversion"
+            against[index] = "the baseline lists a deviation, but the target no longer has this conversion"
         elif old is None:
             if result.deviates:
-                found[index] = "a new deviation"
+                against[index] = "a new deviation"
         elif result.verdict == "pass":
-            found[index] = "fixed, but still listed in the baseline"
+            against[index] = "fixed, but still listed in the baseline"
         elif result.deviates:
             new = _deviation(result)
             is_comparable = _ran_same_cases(old, new, baseline.vectors_digest, report)
             if not (_has_same_outputs if is_comparable else _has_same_cause)(old, new):
                 was = f"{old.verdict}, {old.mismatches:,} wrong, cause {old.cause or 'unknown'}"
-                found[index] = f"the deviation has changed; the baseline has {was}"
-    return found
+                against[index] = f"the deviation has changed; the baseline has {was}"
+    return against
 
 
 def caveats(report: Report, baseline: Baseline) -> Iterator[str]:

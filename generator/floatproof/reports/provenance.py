@@ -9,24 +9,26 @@ from floatproof.reports.schema import Result, TargetInfo
 
 
 def passes_by_own_recipe(target: TargetInfo, result: Result) -> bool:
-    """An exact rule from elsewhere that fits too is independent evidence."""
+    """Whether a pass rests on a recipe from that same library, and on no exact rule from elsewhere."""
     if result.verdict != "pass" or not result.scale_rule:
         return False
     names = {normal_name(name) for name in (target.name, result.entry) if name}
     fitting = [recipe for recipe in builtin_catalog().recipes if recipe.name in result.scale_rule]
-    others = [one for one in fitting if names.isdisjoint(map(normal_name, one.writer.split(" and ")))]
-    return len(others) < len(fitting) and not any(one.precision == Precision.EXACT for one in others)
+    others = [
+        recipe for recipe in fitting if names.isdisjoint(map(normal_name, recipe.writer.split(" and ")))
+    ]
+    return len(others) < len(fitting) and not any(recipe.precision == Precision.EXACT for recipe in others)
 
 
 def remarks(target: TargetInfo, results: Iterable[Result]) -> list[str]:
     """All that a reader must know about some results, each once."""
-    found = []
+    notes = []
     for result in results:
-        found += result.notes
+        notes += result.notes
         if passes_by_own_recipe(target, result):
-            found.append(
+            notes.append(
                 f"A pass by the recipe {' or '.join(result.scale_rule)} is no independent evidence: "
                 "Floatproof took that recipe from this same library. It shows that the library is "
                 "consistent, and has not changed."
             )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(notes))

@@ -69,9 +69,9 @@ class TaskKey(Record):
 
     @model_serializer(mode="wrap")
     def _as_stored(self, serialize: Any) -> Any:
-        """A file without `op` is written back as it was, and only a dot product has the others."""
+        """Leave out `op`, `units` and `accumulator` where they were never set, as in a stored file."""
         absent = {"op", "units", "accumulator"} - self.model_fields_set
-        return {key: one for key, one in serialize(self).items() if key not in absent}
+        return {key: value for key, value in serialize(self).items() if key not in absent}
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -84,7 +84,7 @@ class TaskKey(Record):
 
     @property
     def op_label(self) -> str:
-        """Nothing for a conversion."""
+        """The operation's name, or nothing for a conversion."""
         return "" if self.op == CONVERT else self.op
 
     @property
@@ -225,18 +225,18 @@ class Result(TaskKey, extra="allow"):
 
     @property
     def culprit(self) -> Example | None:
-        """For an error, the case that causes it, if one does."""
+        """The case that causes an error, if one does."""
         first = self.examples[0] if self.verdict == "error" and self.examples else None
         return first if first and not first.kind else None
 
     @property
     def allowed(self) -> list[str]:
         """The causes that were found, and that `--allow` has excused."""
-        return list(dict.fromkeys(str(one.cause) for one in self.findings if one.allowed))
+        return list(dict.fromkeys(str(finding.cause) for finding in self.findings if finding.allowed))
 
     @property
     def is_missing(self) -> bool:
-        """A profile promises each of its entries, where a library is only asked what it has."""
+        """Whether a profile's entry is unsupported. A profile promises each, unlike a library."""
         return self.verdict == "unsupported" and self.entry is not None
 
     @property
@@ -245,8 +245,13 @@ class Result(TaskKey, extra="allow"):
 
     @property
     def is_capture(self) -> bool:
-        """A stored report may lack `recorded`."""
+        """Whether the cases are a capture's. A stored report may lack `recorded`."""
         return self.recorded or bool(self.not_covered)
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it was judged by a bound. A stored report may say only that no accumulator fits."""
+        return "bound" in self.behaviour or ("accumulator" in self.model_fields_set and not self.accumulator)
 
     @property
     def is_problem(self) -> bool:

@@ -1,47 +1,74 @@
 """A report as JUnit XML and as Markdown. `problems` says which results count against it, and why."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from floatproof.reports import audit_wording, provenance, wording
-from floatproof.reports.audit import AuditReport
+from floatproof.reports.audit import AuditReport, TensorResult
 from floatproof.reports.schema import Report, Result
 
 
+class _TestCase(NamedTuple):
+    """A check's result or an audit's tensor, as JUnit has it."""
+
+    name: str
+    status: Literal["failure", "error", "skipped"] | None = None
+    """What became of the case, unless it passed."""
+    message: str = ""
+    details: str | None = None
+    notes: Sequence[str] = ()
+
+
 def junit(report: Report, problems: Mapping[int, str], reasons: Mapping[int, str]) -> str:
-    suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", name=f"floatproof {wording.title(report)}")
-    for index, result in enumerate(report.results):
-        case = ElementTree.SubElement(suite, "testcase", classname=report.target.name, name=result.name)
-        if index in problems:
-            tag = "error" if result.verdict == "error" or result.lacks_a_verdict else "failure"
-            ElementTree.SubElement(case, tag, message=problems[index]).text = wording.findings(result)
-        elif result.verdict != "pass":
-            known = "in the baseline: " if result.deviates else ""
-            reason = f"; {reasons[index]}" if index in reasons else ""
-            ElementTree.SubElement(case, "skipped", message=known + wording.headline(result) + reason)
-        if result.notes:
-            ElementTree.SubElement(case, "system-out").text = "\n".join(result.notes)
-    return _junit_text(suites, suite)
+    cases = (
+        _result_case(result, problems.get(index), reasons.get(index))
+        for index, result in enumerate(report.results)
+    )
+    return _junit(wording.title(report), report.target.name, cases)
 
 
 def audit_junit(report: AuditReport) -> str:
+    cases = (_tensor_case(tensor, report) for tensor in report.tensors)
+    return _junit(audit_wording.title(report), report.checkpoint, cases)
+
+
+def _result_case(result: Result, problem: str | None, reason: str | None) -> _TestCase:
+    case = _TestCase(result.name, notes=result.notes)
+    if problem is not None:
+        is_undecided = result.verdict == "error" or result.lacks_a_verdict
+        return case._replace(
+            status="error" if is_undecided else "failure", message=problem, details=wording.findings(result)
+        )
+    if result:
+        return case
+    known = "in the baseline: " if result.deviates else ""
+    why = f"; {reason}" if reason else ""
+    return case._replace(status="skipped", message=known + wording.headline(result) + why)
+
+
+def _tensor_case(tensor: TensorResult, report: AuditReport) -> _TestCase:
+    case = _TestCase(tensor.name, notes=list(tensor.warnings.values()))
+    if tensor:
+        return case
+    counts = not report.accepts(tensor) and (report.original or report.judged_nothing or tensor.cause)
+    return case._replace(
+        status=("failure" if tensor.cause else "error") if counts else "skipped",
+        message=f"{tensor.cause or tensor.verdict}: {tensor.detail}",
+        details=audit_wording.findings(tensor),
+    )
+
+
+def _junit(title: str, classname: str, cases: Iterable[_TestCase]) -> str:
     suites = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(suites, "testsuite", name=f"floatproof {audit_wording.title(report)}")
-    for tensor in report.tensors:
-        case = ElementTree.SubElement(suite, "testcase", classname=report.checkpoint, name=tensor.name)
-        if not tensor:
-            counts = not report.accepts(tensor) and (report.original or report.judged_nothing or tensor.cause)
-            tag = ("failure" if tensor.cause else "error") if counts else "skipped"
-            message = f"{tensor.cause or tensor.verdict}: {tensor.detail}"
-            ElementTree.SubElement(case, tag, message=message).text = audit_wording.findings(tensor)
-        if tensor.warnings:
-            ElementTree.SubElement(case, "system-out").text = "\n".join(tensor.warnings.values())
-    return _junit_text(suites, suite)
-
-
-def _junit_text(suites: ElementTree.Element, suite: ElementTree.Element) -> str:
+    suite = ElementTree.SubElement(suites, "testsuite", name=f"floatproof {title}")
+    for case in cases:
+        element = ElementTree.SubElement(suite, "testcase", classname=classname, name=case.name)
+        if case.status:
+            ElementTree.SubElement(element, case.status, message=case.message).text = case.details
+        if case.notes:
+            ElementTree.SubElement(element, "system-out").text = "\n".join(case.notes)
     counted = {"tests": "testcase", "failures": "*/failure", "errors": "*/error", "skipped": "*/skipped"}
     for attribute, path in counted.items():
         suite.set(attribute, str(len(suite.findall(path))))

@@ -1,10 +1,15 @@
 """A result in plain text, for the terminal, JUnit, Markdown and assertion messages alike."""
 
 import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from textwrap import fill, indent
+from typing import TypeVar
 
 from floatproof.reports.schema import Example, Finding, Group, Report, Result, Shapes
 
+T = TypeVar("T")
+Key = TypeVar("Key", bound=Hashable)
 WIDTH = 100
 _KINDS = {
     "exact": "where no rounding is needed",
@@ -21,6 +26,18 @@ _SHOWN_RANGES = 5
 _SHOWN_EXAMPLES = 4
 _SHOWN_RULES = 5
 _SHOWN_REASONS = 5
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Key]) -> dict[Key, list[T]]:
+    """The items by their keys, with the largest group first."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def nothing_checked(report: Report) -> str:
@@ -41,11 +58,13 @@ def headline(result: Result) -> str:
         return f"pass, allowing {', '.join(result.allowed)}"
     if result.verdict != "fail":
         words = f"{result.verdict}: {result.detail}" if result.detail else result.verdict
-        return f"{words}; of the results that it gave, {_counted(result)}" if result.mismatches else words
-    return _counted(result)
+        return (
+            f"{words}; of the results that it gave, {_wrong_counts(result)}" if result.mismatches else words
+        )
+    return _wrong_counts(result)
 
 
-def _counted(result: Result) -> str:
+def _wrong_counts(result: Result) -> str:
     cause = f"cause {named}" if (named := causes(result)) else "no cause found"
     if not result.mismatches and result.sweep:
         return (
@@ -56,16 +75,16 @@ def _counted(result: Result) -> str:
 
 
 def _in_blocks(result: Result) -> dict[str, tuple[int, int]]:
-    """Where a case is a block: how many of each unit are wrong, and of how many."""
+    """The wrong and the judged number of each unit, where a case is a block."""
     counts: dict[str, tuple[int, int]] = {}
-    for one in result.findings:
-        if not (one.allowed or one.unit in ("results", "flags") or result.setting.tensors):
-            counts[one.unit] = counts.get(one.unit, (0,))[0] + one.count, one.out_of
+    for finding in result.findings:
+        if not (finding.allowed or finding.unit in ("results", "flags") or result.setting.tensors):
+            counts[finding.unit] = counts.get(finding.unit, (0,))[0] + finding.count, finding.out_of
     return counts
 
 
 def wrong(result: Result) -> str:
-    """A shard fails on the vectors even where its own range has no mismatch."""
+    """The count of wrong results. A shard whose own range has none gives that of the vectors."""
     if not result.mismatches and result.sweep and result.sweep.vector_mismatches:
         return f"{result.sweep.vector_mismatches:,} (vectors)"
     counts = [f"{count:,} {unit}" for unit, (count, _) in _in_blocks(result).items()]
@@ -73,12 +92,12 @@ def wrong(result: Result) -> str:
 
 
 def causes(result: Result) -> str:
-    """The largest first. What no cause explains has its place among them."""
-    found = [one.cause for one in result.findings if not one.allowed]
+    """A result's causes, the largest first. What no cause explains has its place among them."""
+    named = [finding.cause for finding in result.findings if not finding.allowed]
     if result.cause:
-        return "+".join(dict.fromkeys("+".join(filter(None, [*found, result.cause])).split("+")))
-    if any(found):
-        return ", ".join(dict.fromkeys(cause or "unexplained" for cause in found))
+        return "+".join(dict.fromkeys("+".join(filter(None, [*named, result.cause])).split("+")))
+    if any(named):
+        return ", ".join(dict.fromkeys(cause or "unexplained" for cause in named))
     # A stored report may have no findings.
     parts = {group.kind: group.cause for group in result.groups if group.cause}
     return ", ".join(
@@ -91,12 +110,15 @@ def verdict(result: Result) -> str:
 
 
 def policy(result: Result) -> str:
+    """What a result was judged by: its recipes, its units, a bound, or its overflow policies."""
     if len(rules := result.scale_rule or result.units) > _SHOWN_RULES:
         return f"{', '.join(rules[: _SHOWN_RULES - 1])} or {len(rules) - _SHOWN_RULES + 1} more"
     if rules:
         return " or ".join(rules)
-    if result.setting.length and result.verdict == "pass":
-        return "a fitted unit" if result.accumulator else "within the bound"
+    if result and result.accumulator:
+        return "a fitted unit"
+    if result and result.is_bounded:
+        return "within the bound"
     if "judged" in result.behaviour:
         return "" if result.deviates else "no recipe"
     return "any" if len(result.overflow) == 3 else " or ".join(result.overflow)
@@ -147,12 +169,13 @@ def extent(finding: Finding) -> str:
 
 def findings(result: Result) -> str:
     """Everything about a deviation: its causes, where they show, and how to see one again."""
-    lines = [f"{sentence(one)}: {extent(one)}" for one in result.findings]
-    if result.verdict == "fail" and not any(one.cause for one in result.findings) and result.detail:
+    lines = [f"{sentence(finding)}: {extent(finding)}" for finding in result.findings]
+    if result.verdict == "fail" and not any(finding.cause for finding in result.findings) and result.detail:
         lines.append(result.detail)
     if result.sweep and result.sweep.ranges:
         shown = [
-            one.first if one.first == one.last else f"{one.first}-{one.last}" for one in result.sweep.ranges
+            span.first if span.first == span.last else f"{span.first}-{span.last}"
+            for span in result.sweep.ranges
         ]
         more = ", ..." if len(shown) > _SHOWN_RANGES else ""
         lines.append(f"wrong inputs: {', '.join(shown[:_SHOWN_RANGES])}{more}")
@@ -167,7 +190,7 @@ def findings(result: Result) -> str:
 
 
 def wrapped(line: str, margin: str = "") -> str:
-    """A line with a label, which two spaces end, goes on under its text."""
+    """A line wrapped to the page. If it has a label, which two spaces end, it goes on under its text."""
     label = re.match(r".{1,40}?  +", line)
     hanging = margin + " " * (label.end() if label else len(margin))
     return "\n".join(
@@ -177,7 +200,7 @@ def wrapped(line: str, margin: str = "") -> str:
 
 
 def _group(group: Group) -> str:
-    words = f"{group.count:,} wrong case{'s' * (group.count != 1)} "
+    words = f"{counted(group.count, 'wrong case')} "
     words += _KINDS.get(group.kind) or f"of the kind {group.kind}"
     ends = {group.smallest, group.largest}
     if "nan" in ends or ends in ({"0"}, {"inf"}):
@@ -188,7 +211,7 @@ def _group(group: Group) -> str:
 
 
 def _result(codes: str | None, value: str) -> str:
-    """A whole block is left to the report and the snippet."""
+    """A code with its value. A whole block's codes are left to the report and the snippet."""
     return value if " " in (codes or "") else f"{codes} ({value})"
 
 

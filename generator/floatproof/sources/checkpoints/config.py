@@ -1,24 +1,24 @@
-"""What a checkpoint says of itself: in config.json, in other JSON files beside that, and in its header."""
+"""What a checkpoint says of itself, in config.json or elsewhere, and whether that is true of a weight."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from contextlib import suppress
+from fnmatch import fnmatchcase, translate
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from floatproof.catalog.convention import name_for
+from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.convention import INTEGER, Claim, Convention, Meaning, name_for
 from floatproof.catalog.errors import InputError, normal_name
-from floatproof.catalog.schema import Condition
-from floatproof.sources.checkpoints.stored import Stored
+from floatproof.catalog.format import Format
+from floatproof.catalog.schema import Condition, LayersEntry, read_size
+from floatproof.sources.checkpoints.stored import Stored, refuse_pointer
+from floatproof.sources.checkpoints.weight import Flaw, Weight, bare, module_of, role_of
 
 _MAX_BYTES = 64_000_000
-_LFS = b"version https://git-lfs"
-
-
-def refuse_pointer(path: Path) -> None:
-    with path.open("rb") as file:
-        if file.read(len(_LFS)) == _LFS:
-            raise InputError(f"{path}: a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+MISMATCH = "config_mismatch"
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -43,7 +43,11 @@ def word(value: object) -> str:
 
 
 class Config:
-    """A place is keys joined by /, where * is every item. Unless it names a root, it is in config.json."""
+    """A checkpoint's config.json, its other JSON files, and its header.
+
+    A place in them is keys joined by /, where * is every item, as in `quantization_config/ignore/*`. It is in
+    config.json unless it starts with `header`, `tensors` or the name of another file.
+    """
 
     def __init__(self, folder: Path | None, header: dict[str, Any], tensors: Mapping[str, Stored]) -> None:
         self._folder, self._tensors = folder, tensors
@@ -63,17 +67,17 @@ class Config:
         if root not in self._roots:
             path = self._folder and self._folder / root
             self._roots[root] = read_json(path) if path and path.is_file() else None
-        found = [self._roots[root]]
+        values = [self._roots[root]]
         if root == "tensors" and keys and keys[0] in self._tensors:
             stored = self._tensors[keys.pop(0)]
             where = f"{stored.path}: {stored.name}"
-            found = [_json_object(where, stored.size, lambda: stored.bytes(0, stored.size).tobytes())]
+            values = [_json_object(where, stored.size, lambda: stored.bytes(0, stored.size).tobytes())]
         for key in keys:
-            found = [child for parent in found for child in _children(parent, key)]
-        return [value for value in found if value is not None]
+            values = [child for parent in values for child in _children(parent, key)]
+        return [value for value in values if value is not None]
 
     def holds(self, condition: Condition) -> bool:
-        return any(all(self._has(place, glob) for place, glob in one.items()) for one in condition)
+        return any(all(self._has(place, glob) for place, glob in keys.items()) for keys in condition)
 
     def _has(self, place: str, glob: str) -> bool:
         return any(fnmatchcase(word(value), word(glob)) for value in self.at(place))
@@ -84,3 +88,145 @@ def _children(parent: Any, key: str) -> Iterator[Any]:
         parent = {str(index): item for index, item in enumerate(parent)}
     if isinstance(parent, dict):
         yield from parent.values() if key == "*" else [parent.get(key)]
+
+
+class Statement(NamedTuple):
+    """What a config says of a weight. With several groups of layers, any of them may apply."""
+
+    allowed: tuple[Meaning, ...]
+    words: str
+
+    def is_true_of(self, weight: Weight) -> bool:
+        return any(_fits(meaning, weight) for meaning in self.allowed)
+
+
+def statement_of(claim: Claim, weight: str, config: Config) -> Statement | None:
+    allowed: list[Meaning] = []
+    words = []
+    for place in claim.at:
+        for value in config.at(place, weight):
+            meanings = claim.means.get(word(value)) or (_as_size(value) if claim.what == "size" else ())
+            # A format that is unknown here may be any.
+            if not meanings and claim.what == "format":
+                return None
+            allowed += meanings
+            words += [f"{place.rpartition('/')[2]} is {str(value)[:60]}"] if meanings else []
+    return Statement(tuple(dict.fromkeys(allowed)), " or ".join(dict.fromkeys(words))) if allowed else None
+
+
+def _as_size(value: Any) -> tuple[Extent, ...]:
+    with suppress(ValueError):
+        return (Extent.of(read_size(value[-2:] if isinstance(value, list) else value)),)
+    return ()
+
+
+def _fits(meaning: Meaning, weight: Weight) -> bool:
+    format = weight.format
+    assert isinstance(format, ScaledFormat)
+    if isinstance(meaning, Format):
+        return meaning == format.element
+    if isinstance(meaning, Extent):
+        return meaning.counts(weight.sides[1:]) == weight.grid
+    if isinstance(meaning, ScaledFormat):
+        has_its_parts = (meaning.element, meaning.family) == (format.element, format.family)
+        return has_its_parts and _fits(meaning.extent, weight)
+    return meaning == weight.scale_layout
+
+
+class Ignored:
+    """The layers that a config leaves unquantized: by name, by glob, or as re:PATTERN."""
+
+    def __init__(self, convention: Convention, config: Config) -> None:
+        entries = {str(entry) for place in convention.entry.ignored for entry in config.at(place)}
+        patterns = {entry for entry in entries if entry.startswith("re:")}
+        globs = {entry for entry in entries - patterns if "*" in entry}
+        self._names = set(map(bare, entries - patterns - globs))
+        self._patterns = list(filter(None, map(_compiled, patterns)))
+        self._globs = re.compile("|".join(translate(bare(glob)) for glob in globs) or "(?!)")
+        self.has = lru_cache(maxsize=1 << 16)(self._has)
+
+    def _has(self, layer: str) -> bool:
+        is_named = bare(layer) in self._names or self._globs.match(bare(layer))
+        return bool(is_named or any(pattern.match(layer) for pattern in self._patterns))
+
+    def may_have(self, layer: str) -> bool:
+        """Whether some loader ignores a layer. In some, an entry also stands for any part of a name."""
+        parts = layer.split(".")
+        spans = (parts[start:stop] for stop in range(len(parts) + 1) for start in range(stop))
+        return any(self.has(".".join(span)) for span in spans)
+
+
+def _compiled(entry: str) -> re.Pattern[str] | None:
+    try:
+        return re.compile(entry.removeprefix("re:"))
+    except re.error:
+        return None
+
+
+class Expectations:
+    """Checks weights against what their checkpoint's config says under one convention."""
+
+    def __init__(self, convention: Convention, config: Config, layers: LayersEntry) -> None:
+        entry = convention.entry
+        if config.holds(entry.simulated):
+            raise InputError("the config says that quantization is only simulated, so there are no codes")
+        self.convention, self._config, self._layers = convention, config, layers
+        self._ignored = Ignored(convention, config)
+        self._covers_linear = config.holds(entry.covers_linear)
+        self._said_of_all = [statement_of(claim, "", config) for claim in convention.claims]
+        # A config with several groups of layers does not say here which of them need one.
+        is_mixed = any(len(config.at(place)) > 1 for place in entry.groups)
+        self.needs_input_scale = config.holds(entry.needs_input_scale) and not is_mixed
+
+    def said(self, name: str) -> list[Statement]:
+        statements = (
+            statement_of(claim, name, self._config) if any("{" in place for place in claim.at) else of_all
+            for claim, of_all in zip(self.convention.claims, self._said_of_all, strict=True)
+        )
+        return list(filter(None, statements))
+
+    def claimed(self, name: str) -> list[Meaning]:
+        return [meaning for statement in self.said(name) for meaning in statement.allowed]
+
+    def is_said_to_be_quantized(self, weight: Weight) -> bool:
+        return bool(self.said(weight.name)) and not self._ignored.may_have(module_of(weight.name))
+
+    def flaw_of_quantized(self, weight: Weight) -> Flaw | None:
+        assert isinstance(weight.format, ScaledFormat)
+        if self._ignored.has(module_of(weight.name)):
+            return Flaw(MISMATCH, "the config lists it as unquantized")
+        for statement in self.said(weight.name):
+            if not statement.is_true_of(weight):
+                stored = f"{weight.format.name}, with scales of {weight.scales}"
+                return Flaw(MISMATCH, f"the config says that {statement.words}, and the tensors are {stored}")
+        return None
+
+    def flaw_of_integers(self, parts: Weight) -> Flaw | None:
+        """The flaw of integer codes where the config has a float format. Integer formats have wide scales."""
+        claimed = self.claimed(parts.name)
+        if len(parts.shape) < 2 or INTEGER in claimed or not self.is_said_to_be_quantized(parts):
+            return None
+        if parts.scales:
+            is_named = any(isinstance(meaning, ScaledFormat) for meaning in claimed)
+            contradicts = is_named or not parts.scales.is_wide_float
+        else:
+            contradicts = parts.name.endswith(".weight")
+        words = self.said(parts.name)[0].words
+        return (
+            Flaw(MISMATCH, f"the config says that {words}, and its codes are {parts.codes}")
+            if contradicts
+            else None
+        )
+
+    def of_unquantized(self, weight: Weight, are_others_quantized: bool) -> tuple[Flaw | None, str]:
+        """The flaw of an unquantized weight whose scales a loader would look for, or else a warning."""
+        is_a_matrix = len(weight.shape) == 2 and weight.name.endswith(".weight")
+        if not (is_a_matrix and self.is_said_to_be_quantized(weight)):
+            return None, ""
+        is_linear = role_of(weight.name) in self._layers.linear
+        is_named = self.said(weight.name) != self.said("")
+        if is_named or (is_linear and (self._covers_linear or not are_others_quantized)):
+            return Flaw(MISMATCH, f"the config says that it is quantized, and it is {weight.codes}"), ""
+        if is_linear and not weight.name.endswith("lm_head.weight"):
+            return None, "it is not quantized, although the config does not exempt it"
+        return None, ""

@@ -1,33 +1,35 @@
 """What llama.cpp's converter does to the tensors of an original, as `conventions.yaml` declares it."""
 
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.schema import LayersEntry
-from floatproof.sources.checkpoints.claims import fits_any
 from floatproof.sources.checkpoints.config import Config
 from floatproof.sources.checkpoints.experts import stack_names
 from floatproof.sources.checkpoints.original import Original, Part
-from floatproof.sources.checkpoints.weight import Sides, Weight, module_of, without_ones
+from floatproof.sources.checkpoints.stored import library
+from floatproof.sources.checkpoints.weight import Sides, Weight, fits_any, module_of, without_ones
 
 NOT_CHECKED = "not_checked"
 _VISION_TOWER = "clip"
 _HEADS = {"attn_q": "head_count", "attn_k": "head_count_kv"}
 _HALVES = ("k_b_proj", "v_b_proj")
 _EXP_ERROR = 2.0**-22
-"""Two units in the last place of float32."""
+"""The relative error of the converter's exp: two units in the last place of float32."""
+_BLOCK = re.compile(r"blk\.([0-9]{1,3})\.")
 
 
 class Conversion:
-    """From a safetensors checkpoint to one GGUF file."""
+    """The names and the changes that lead from a safetensors checkpoint to one GGUF file."""
 
     def __init__(
         self, config: Config, ours: Collection[str], theirs: Iterable[str], layers: LayersEntry
     ) -> None:
-        from floatproof.sources.checkpoints.gguf_file import namer
+        pass
 
         self._config, self._layers = config, layers
         self.architecture = str(next(iter(config.at("header/general.architecture")), ""))
@@ -39,12 +41,12 @@ class Conversion:
         self.nameless: set[str] = set()
         """The tensors of the original for which the gguf library has no name."""
         for name in (name for name in theirs if not self.leaves_out(name)):
-            found = {in_file(stack): stack for stack in stack_names(name)}
+            in_original = {in_file(stack): stack for stack in stack_names(name)}
             if self.change_of(name) == "split_heads":
-                found |= {in_file(name.replace("kv_b_proj", half)): name for half in _HALVES}
-            if not (any(found) or fits_any(name, layers.optional)):
+                in_original |= {in_file(name.replace("kv_b_proj", half)): name for half in _HALVES}
+            if not (any(in_original) or fits_any(name, layers.optional)):
                 self.nameless.add(name)
-            self._names |= {key: stack for key, stack in found.items() if key}
+            self._names |= {key: stack for key, stack in in_original.items() if key}
         self._names.setdefault("output", "lm_head.weight")
         self.unnamed = {
             name for name in ours if module_of(name) not in self._names and not fits_any(name, layers.extra)
@@ -103,12 +105,12 @@ class Conversion:
         return original
 
     def _heads(self, key: str) -> int:
-        places = (f"header/{self.architecture}.attention.{one}" for one in (key, "head_count"))
+        places = (f"header/{self.architecture}.attention.{name}" for name in (key, "head_count"))
         heads = next((count for place in places for count in self._config.at(place)), 1)
         return heads if isinstance(heads, int) and heads > 0 else 1
 
     def _rows_kept(self, change: str) -> object:
-        """As the header has it: the number of positions, or of tokens."""
+        """The number of positions, or of tokens, that the header gives."""
         key = (
             f"{self.architecture}.context_length" if change == "drop_first_rows" else "tokenizer.ggml.tokens"
         )
@@ -116,7 +118,7 @@ class Conversion:
 
 
 def _half_of_each_head(weight: Weight, source: Weight) -> Original:
-    """Each head of DeepSeek's kv_b_proj has k's rows, which are stored transposed, and then v's."""
+    """The k or the v of DeepSeek's kv_b_proj. Each head has k's rows, stored transposed, and then v's."""
     heads, rows, columns = weight.sides
     by_head = replace(source, view=Sides(heads, source.sides.rows // heads, source.sides.columns))
     if _role(weight) == "attn_k_b":
@@ -134,3 +136,24 @@ def _add_one(values: Array) -> Array:
 
 def _negative_exp(values: Array) -> Array:
     return np.asarray(-np.exp(values))
+
+
+def namer(architecture: object, names: Iterable[str]) -> Callable[[str], str | None]:
+    """A function from a name in an original to that in a file which has `names`, without ".weight".
+
+    An architecture that the library does not know gets the names of llama.
+    """
+    gguf = library("gguf")
+    known = {name: member for member, name in gguf.MODEL_ARCH_NAMES.items()}
+    blocks = max((int(match[1]) + 1 for match in map(_BLOCK.search, names) if match), default=0)
+    mapping = gguf.get_tensor_name_map(known.get(str(architecture), gguf.MODEL_ARCH.LLAMA), blocks)
+
+    def name_in_file(name: str) -> str | None:
+        name = name.replace("language_model.", "").replace("dt_bias", "dt_proj.bias")
+        name = name.replace("correction_bias", "correction.bias")
+        for spelling in (name, f"model.{name}", name.partition(".")[2]):
+            if mapped := mapping.get_name(spelling, (".weight", ".bias")):
+                return str(mapped).removesuffix(".weight")
+        return None
+
+    return name_in_file

@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from floatproof.sources.checkpoints.claims import bare
 from floatproof.sources.checkpoints.original import Original, Part
-from floatproof.sources.checkpoints.weight import Sides, Weight
+from floatproof.sources.checkpoints.weight import Sides, Weight, bare
 
 _ROLES = {"gate_proj": "gate", "w1": "gate", "up_proj": "up", "w3": "up", "down_proj": "down", "w2": "down"}
 _ROLES |= {"gate_up_proj": "gate_up", "input_linear": "gate_up", "output_linear": "down"}
@@ -20,10 +19,12 @@ _NAME = re.compile(
 
 
 class Expert(NamedTuple):
+    """What the name of an expert's tensor, or of a stack of them, says."""
+
     layer: str
     role: str
     number: int | None
-    """None for a stack of them all."""
+    """The expert's number, or None for a stack of them all."""
     is_bias: bool
 
     @classmethod
@@ -36,7 +37,7 @@ class Expert(NamedTuple):
 
 
 def with_a_matrix_for_each_expert(weight: Weight) -> Weight:
-    """A stack of biases is one matrix. Here each expert's bias is a column, as it is when stored alone."""
+    """The weight, but a stack of biases gets a column for each expert, as if each were stored alone."""
     expert = Expert.named(weight.name)
     is_a_stack = expert and expert.is_bias and expert.number is None and len(weight.shape) == 2
     return replace(weight, view=Sides(weight.shape[0], weight.shape[1], 1)) if is_a_stack else weight
@@ -52,10 +53,10 @@ def stack_names(name: str) -> list[str]:
 
 
 class Experts:
-    """Those of an original."""
+    """The experts' matrices in an original, from which any arrangement can be put together."""
 
     def __init__(self, weights: Iterable[Weight], alternates: bool | None) -> None:
-        """`alternates`: whether gate and up rows come by turns, and not in halves. None is unknown."""
+        """`alternates` says whether gate and up rows come by turns, and not in halves. None is unknown."""
         self._alternates = alternates
         self._matrices: dict[tuple[str, str, bool], dict[int, Part]] = defaultdict(dict)
         for weight in map(with_a_matrix_for_each_expert, weights):
@@ -65,7 +66,7 @@ class Experts:
                     self._matrices[expert.layer, expert.role, expert.is_bias][index] = Part(weight, matrix)
 
     def originals(self, expert: Expert) -> Iterator[Original]:
-        """Every arrangement that is in use. Most of them will not have the right shape."""
+        """An expert's original in every arrangement that is in use. Most will not have the right shape."""
         for roles, picked in _sources(expert.role, self._alternates):
             stacks = [self._matrices.get((expert.layer, role, expert.is_bias), {}) for role in roles]
             indices = sorted(stacks[0]) if expert.number is None else [expert.number]
@@ -74,7 +75,8 @@ class Experts:
             is_a_stack = len(stacks[0][indices[0]].weight.shape) == 3
             for is_transposed in (False, True) if is_a_stack else (False,):
                 turned = [
-                    [one[index]._replace(is_transposed=is_transposed) for one in stacks] for index in indices
+                    [stack[index]._replace(is_transposed=is_transposed) for stack in stacks]
+                    for index in indices
                 ]
                 yield Original(tuple(tuple(_picked(part, picked) for part in parts) for parts in turned))
 

@@ -1,16 +1,26 @@
-"""From what a user names to a checkpoint's stored tensors."""
+"""Finds the files of the checkpoint that a user names, or downloads them, and reads their headers."""
 
 import glob
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+import numpy as np
+
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.sources.checkpoints.config import Config, read_json, refuse_pointer
-from floatproof.sources.checkpoints.safetensors_file import read_safetensors
-from floatproof.sources.checkpoints.stored import Contents, Stored, library
+from floatproof.sources.checkpoints.config import Config, read_json
+from floatproof.sources.checkpoints.original import Original
+from floatproof.sources.checkpoints.stored import (
+    Contents,
+    Stored,
+    library,
+    read_gguf,
+    read_safetensors,
+    refuse_pointer,
+)
+from floatproof.sources.checkpoints.weight import MAX_ROW, Weight
 
 _HUB = re.compile(
     r"hf://(?P<repo>[^/@]+/[^/@]+)(?:@(?P<revision>(?:refs/(?:pr|convert|heads|tags)/)?[^/]+))?(?:/(?P<file>.*))?"
@@ -23,6 +33,7 @@ _CONFIGS = ("config.json", "params.json", _INDEX)
 """How the names of the files end that describe a checkpoint."""
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _NO_PICKLES = "a pickle is never opened, as it can run code. Convert it to safetensors."
+_DTYPES = {"f8": "F64", "f4": "F32", "f2": "F16", "V2": "BF16"}
 
 
 @dataclass(frozen=True)
@@ -32,16 +43,16 @@ class Checkpoint:
     absent: dict[str, str]
     """The tensors that are not where the index puts them, each with the file that it names."""
     files: list[Path]
-    """All that may be read."""
+    """Every file that may be read."""
 
     @property
     def is_gguf(self) -> bool:
         return bool(self.config.at("header/GGUF.version"))
 
-    def require_whole(self, subject: str) -> None:
+    def require_whole(self, paired: str) -> None:
         for name, file in self.absent.items():
             if name not in self.tensors:
-                raise InputError(f"{subject} is not whole: its index puts {name} in {file}, where it is not")
+                raise InputError(f"{paired} is not whole: its index puts {name} in {file}, where it is not")
 
 
 def open_checkpoint(given: str | os.PathLike[str]) -> Checkpoint:
@@ -86,8 +97,10 @@ def protect(files: list[Path], report: Path) -> None:
 
 
 def _files(folder: Path, ending: str) -> list[Path]:
-    """Without hidden ones, such as the ._ twins that macOS makes."""
-    return sorted(one for one in folder.iterdir() if one.name.lower().endswith(ending) and one.name[0] != ".")
+    """A folder's files with some ending, but for hidden ones, such as the ._ twins that macOS makes."""
+    return sorted(
+        file for file in folder.iterdir() if file.name.lower().endswith(ending) and file.name[0] != "."
+    )
 
 
 def _main_file(folder: Path) -> Path:
@@ -123,18 +136,19 @@ def _model_of(name: str) -> str:
 
 
 def _with_its_other_shards(path: Path) -> list[Path]:
-    """Without an index, their names must say that none is missing."""
+    """A file and the other shards of its checkpoint. Without an index, their names must show them all."""
     shard = _SHARD.search(path.name)
     if not shard:
         return [path]
-    found = _files(path.parent, path.suffix.lower())
-    shards = [one for one in found if _model_of(one.name) == _model_of(path.name)]
+    files = _files(path.parent, path.suffix.lower())
+    shards = [file for file in files if _model_of(file.name) == _model_of(path.name)]
     if len(shards) < int(shard["count"]):
         raise InputError(f"{path}: only {len(shards)} of its {int(shard['count'])} shards are there")
     return shards
 
 
 def _listed(index: Path) -> dict[str, str]:
+    """The file of each tensor, as an index lists it."""
     listed = read_json(index).get("weight_map")
     if not isinstance(listed, dict) or not all(isinstance(file, str) for file in listed.values()):
         raise InputError(f"{index}: it has no weight_map from tensors to files")
@@ -147,7 +161,7 @@ def _listed(index: Path) -> dict[str, str]:
 
 
 def _of_files(files: list[Path], listed: dict[str, str], folder: Path | None) -> Checkpoint:
-    """`folder` has the config. A GGUF file needs none."""
+    """The checkpoint in some files. `folder` has its config, which a GGUF file does without."""
     tensors: dict[str, Stored] = {}
     header: dict[str, object] = {}
     for file in files:
@@ -167,11 +181,7 @@ def _of_files(files: list[Path], listed: dict[str, str], folder: Path | None) ->
 
 def _read(file: Path) -> Contents:
     refuse_pointer(file)
-    if file.suffix.lower() != ".gguf":
-        return read_safetensors(file)
-    from floatproof.sources.checkpoints.gguf_file import read_gguf
-
-    return read_gguf(file)
+    return read_gguf(file) if file.suffix.lower() == ".gguf" else read_safetensors(file)
 
 
 def _download(address: str) -> Path:
@@ -216,3 +226,38 @@ def _download(address: str) -> Path:
         reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
         raise InputError(f"cannot fetch {address}: {reason}") from None
     return here / name
+
+
+# NumPy saves ml_dtypes' bfloat16 as two plain bytes.
+
+
+def read_npy(path: Path) -> list[tuple[Weight, Original]]:
+    """The weights in an .npy file, by its header. A vector is one row, or several if it is too long."""
+    refuse_pointer(path)
+    try:
+        array = np.lib.format.open_memmap(path, "r")
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path}: cut short, corrupt or not an array of numbers: {error}") from None
+    dtype, is_transposed = _DTYPES.get(array.dtype.str[1:]), not array.flags.c_contiguous
+    if dtype is None or array.dtype.names or not array.size:
+        raise InputError(f"{path}: it holds {array.size:,} of {array.dtype}, where floats are due")
+    if is_transposed and array.ndim > 2:
+        raise InputError(f"{path}: it is in Fortran order. Save np.ascontiguousarray of it.")
+    shape = array.shape[::-1] if is_transposed else array.shape
+    whole = Stored(path.stem, dtype, shape, path.absolute(), array.offset, array.nbytes)
+    if array.dtype.str[0] == ">":
+        whole = replace(whole, byte_order=">")
+    if array.ndim > 1:
+        weight = _weight(whole)
+        return [(replace(weight, shape=array.shape), Original.of(weight, is_transposed))]
+    rows, rest = divmod(array.size, MAX_ROW)
+    cut = (array.size - rest) * array.itemsize
+    pieces = [
+        replace(whole, shape=(rows, MAX_ROW), size=cut),
+        replace(whole, shape=(1, rest), offset=whole.offset + cut, size=whole.size - cut),
+    ]
+    return [(weight, Original.of(weight)) for weight in map(_weight, pieces) if weight.size]
+
+
+def _weight(stored: Stored) -> Weight:
+    return Weight(name=stored.name, shape=stored.shape, format=stored.format, codes=stored)

@@ -13,11 +13,11 @@ from floatproof.catalog.format import Format
 from floatproof.sources.checkpoints.weight import Sides, Weight
 
 SLAB = 1 << 22
-"""The values that are read at a time."""
+"""The most values that are read at a time."""
 
 
 def row_ranges(start: int, stop: int, columns: int, limit: int) -> Iterator[tuple[int, int]]:
-    """Each of up to `limit` values, or of one longer row."""
+    """Cut some rows into ranges of up to `limit` values, or of one longer row."""
     step = max(limit // max(columns, 1), 1)
     return ((first, min(first + step, stop)) for first in range(start, stop, step))
 
@@ -44,7 +44,7 @@ class Part(NamedTuple):
 
     @property
     def format(self) -> Format:
-        """An original that is itself quantized is read as float32."""
+        """The format that its rows are read in: float32, if the original is itself quantized."""
         format = self.weight.format
         return format if isinstance(format, Format) and format.bits > 8 else builtin("float32")
 
@@ -67,7 +67,7 @@ class Factors(NamedTuple):
 
     values: Array
     errors: Array
-    """How far each may be off, relative to itself."""
+    """How far each factor may be off, relative to itself."""
 
     def of(self, matrix: int) -> "Factors":
         return Factors(*(array[matrix % len(array)] for array in self))
@@ -78,10 +78,12 @@ class Factors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Original:
+    """What a weight was made from: parts of the original's tensors, and what a writer did to them first."""
+
     matrices: tuple[tuple[Part, ...], ...]
-    """The parts of each, one below the other."""
+    """The parts of each matrix, one below the other."""
     row_order: Array | None = None
-    """For each row of the weight, the row that it comes from, if a converter has moved them."""
+    """The row that each of the weight's rows comes from, if a converter has moved them."""
     function: Callable[[Array], Array] | None = None
     """What a converter computes from each value."""
     row_factors: Factors | None = None
@@ -111,7 +113,7 @@ class Original:
 
     @property
     def sides(self) -> Sides | None:
-        """None if its parts do not fit together."""
+        """The sides of its matrices, or None if its parts do not fit together."""
         heights = {sum(len(part.rows) for part in parts) for parts in self.matrices}
         kinds = {(part.columns, part.format) for parts in self.matrices for part in parts}
         if len(heights) != 1 or len(kinds) != 1:
@@ -119,7 +121,7 @@ class Original:
         return Sides(len(self.matrices), heights.pop(), kinds.pop()[0])
 
     def read(self, matrix: int, start: int, stop: int) -> Array:
-        """Codes of its format."""
+        """Some rows in the weight's order, as codes of `format`, after the function and the factors."""
         if self.row_order is None:
             codes = self._in_its_own_order(matrix, start, stop)
         else:

@@ -1,34 +1,43 @@
-"""Finds each weight's original, under whatever name and in whatever arrangement that has it."""
+"""Finds each weight's original, and the tensors of its layer that may trade factors with it."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.schema import Condition, LayersEntry
-from floatproof.sources.checkpoints.claims import bare, fits_any
 from floatproof.sources.checkpoints.config import word
 from floatproof.sources.checkpoints.conversion import NOT_CHECKED, Conversion
 from floatproof.sources.checkpoints.experts import Expert, Experts, with_a_matrix_for_each_expert
 from floatproof.sources.checkpoints.original import Original
 from floatproof.sources.checkpoints.recognition import Recognition
 from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import MAX_ROW, Flaw, Weight, layer_prefix, role_of
+from floatproof.sources.checkpoints.weight import (
+    MAX_ROW,
+    Flaw,
+    Weight,
+    bare,
+    fits_any,
+    layer_prefix,
+    module_of,
+    role_of,
+)
 
 _OUTPUTS = ("lm_head", "proj_out", "output")
 
 
 @dataclass(frozen=True)
-class Subject:
-    """All that it takes to audit one weight, in any process."""
+class PairedWeight:
+    """A weight with its possible originals, if any. It is all that a worker needs to audit that weight."""
 
     name: str
-    """The original's, if there is one."""
+    """The original's name, if there is an original, and else the weight's."""
     weight: Weight
     originals: tuple[Original, ...] = ()
-    """Several, where shapes do not tell the arrangement."""
+    """The originals that it may have. There are several where shapes do not tell the arrangement."""
     fused: tuple[Original, ...] = ()
-    """Those of the other weights that may share its largest magnitude."""
+    """The originals of the other weights that may share its largest magnitude."""
     unpaired: str = ""
     """Why it cannot be compared, although an original was given."""
     declared: str = ""
@@ -41,10 +50,10 @@ class Subject:
     """Whether it fits its original either way round."""
     inputs_are_rows: bool = False
     """Whether it is stored as [in, out], as GPT-2's Conv1D weights are."""
-    is_plain: bool = False
+    is_uncalibrated: bool = False
     """Whether the checkpoint's other weights have shown that it is not calibrated."""
     same_bytes: Stored | None = None
-    """For integers: the original's tensor, if that is of the same type and shape."""
+    """The original's tensor, if the weight is of integers and that is of the same type and shape."""
 
 
 def fused_with(name: str, layers: LayersEntry) -> list[str]:
@@ -55,6 +64,8 @@ def fused_with(name: str, layers: LayersEntry) -> list[str]:
 
 
 class Pairing:
+    """Gives each weight of a checkpoint its original, under whatever name and in whatever arrangement."""
+
     def __init__(self, ours: Recognition, theirs: Recognition, layers: LayersEntry) -> None:
         self._ours, self._theirs, self._layers = ours, theirs, layers
         theirs.checkpoint.require_whole("the original")
@@ -73,7 +84,9 @@ class Pairing:
             bool(self.model_types.intersection(layers.gate_up_alternate)) if self.model_types else None
         )
         self._experts = Experts((weight for weight in theirs.weights.values() if weight.format), alternates)
-        self._embedding = next((one for one in theirs.weights.values() if self._is_an_embedding(one)), None)
+        self._embedding = next(
+            (weight for weight in theirs.weights.values() if self._is_an_embedding(weight)), None
+        )
         self._unread = {
             name.rpartition(".")[0] for name, weight in ours.weights.items() if _is_unread(weight)
         }
@@ -90,26 +103,29 @@ class Pairing:
     def holds(self, condition: Condition) -> bool:
         return any(side.checkpoint.config.holds(condition) for side in (self._ours, self._theirs))
 
-    def subjects(self) -> list[Subject]:
-        paired = [self._subject(weight) for weight in self._ours.weights.values()]
-        originals = {one.name: one.originals[0] for one in paired if one.originals}
+    def paired_weights(self) -> list[PairedWeight]:
+        weights = [self._paired(weight) for weight in self._ours.weights.values()]
+        originals = {paired.name: paired.originals[0] for paired in weights if paired.originals}
         either_way = {
-            one.name: one.weight.sides for one in paired if role_of(one.name) in self._layers.either_way
+            paired.name: paired.weight.sides
+            for paired in weights
+            if role_of(paired.name) in self._layers.either_way
         }
         # c_attn joins q, k and v, so it has three times as many outputs as inputs.
         is_conv1d = any(sides.columns == 3 * sides.rows for sides in either_way.values())
 
-        def with_its_group(one: Subject) -> Subject:
-            others = (name for name in fused_with(one.name, self._layers) if name != one.name)
+        def with_its_group(paired: PairedWeight) -> PairedWeight:
+            others = (name for name in fused_with(paired.name, self._layers) if name != paired.name)
             fused = tuple(originals[name] for name in others if name in originals)
-            return replace(one, fused=fused, inputs_are_rows=is_conv1d and one.name in either_way)
+            return replace(paired, fused=fused, inputs_are_rows=is_conv1d and paired.name in either_way)
 
-        return [*map(with_its_group, paired), *self._missing()]
+        return [*map(with_its_group, weights), *self._missing()]
 
     def may_be_swapped(self) -> bool:
         """Whether only the original is quantized."""
         ours, theirs = (
-            any(one.is_quantized for one in side.weights.values()) for side in (self._ours, self._theirs)
+            any(weight.is_quantized for weight in side.weights.values())
+            for side in (self._ours, self._theirs)
         )
         return theirs and not ours
 
@@ -118,33 +134,39 @@ class Pairing:
         ours, theirs = self._ours.checkpoint.tensors, self._theirs.checkpoint.tensors
         if not ours or ours.keys() != theirs.keys():
             return False
-        if all(one.samefile(other) for one, other in {(ours[name].path, theirs[name].path) for name in ours}):
+        if all(
+            file.samefile(other) for file, other in {(ours[name].path, theirs[name].path) for name in ours}
+        ):
             return True
         quantized = [weight.codes for weight in self._ours.weights.values() if weight.is_quantized]
         return bool(quantized) and all(
-            one and one.has_the_bytes_of(theirs[one.name]) for one in [*quantized, *ours.values()]
+            stored and stored.has_the_bytes_of(theirs[stored.name]) for stored in [*quantized, *ours.values()]
         )
 
     def _namesake(self, name: str) -> Weight | None:
         return self._theirs.weights.get(name) or self._by_bare_name.get(bare(name))
 
-    def _subject(self, weight: Weight) -> Subject:
+    def _paired(self, weight: Weight) -> PairedWeight:
         name = self.conversion.name_in_original(weight.name) if self.conversion else weight.name
         same = self._namesake(name)
         if same and self._stems.get(_stem(same.name), _stem(name)) != _stem(name):
-            return Subject(name, weight, is_extra=True)
+            return PairedWeight(name, weight, is_extra=True)
         name = same.name if same else name
         if Expert.named(name):
             weight = replace(weight, view=with_a_matrix_for_each_expert(replace(weight, name=name)).view)
         # Configs often leave out that the output layer is the embedding again.
         if same is None and self._may_be_tied(name) and False not in self.said("tie_word_embeddings"):
             same = self._embedding
-        found = list(self._arrangements(name, same))
+        originals = list(self._arrangements(name, same))
         if self.conversion:
-            found = [one for each in found for one in self.conversion.originals(weight, name, each)]
-        fitting = [original for original in found if original.sides == weight.sides]
-        self._account_for(same, next(iter(fitting or found), None))
-        if not (same or found):
+            originals = [
+                changed
+                for original in originals
+                for changed in self.conversion.originals(weight, name, original)
+            ]
+        fitting = [original for original in originals if original.sides == weight.sides]
+        self._account_for(same, next(iter(fitting or originals), None))
+        if not (same or originals):
             return self._without_a_counterpart(name, weight)
         if weight.format is None or weight.sides.columns > MAX_ROW:
             ours, theirs = weight.codes, same.codes if same else None
@@ -152,18 +174,20 @@ class Pairing:
             # Packed codes have another shape than their values.
             is_packed = same and weight.size < same.size and weight.scales
             weight = replace(weight, shape=same.shape) if same and is_packed else weight
-            return Subject(name, weight, same_bytes=theirs if is_alike else None)
+            return PairedWeight(name, weight, same_bytes=theirs if is_alike else None)
         if self.conversion and self.conversion.change_of(name) == NOT_CHECKED:
-            return Subject(name, weight, unpaired="the converter rearranges it in a way that is not checked")
-        if not found:
-            return Subject(name, weight, unpaired="its original cannot be read as floats")
+            return PairedWeight(
+                name, weight, unpaired="the converter rearranges it in a way that is not checked"
+            )
+        if not originals:
+            return PairedWeight(name, weight, unpaired="its original cannot be read as floats")
         if not fitting:
-            shape, due = weight.as_stored(weight.shape), list(found[0].first.weight.shape)
+            shape, due = weight.as_stored(weight.shape), list(originals[0].first.weight.shape)
             cause = "transposed" if len(shape) == 2 and shape == due[::-1] else "different_shape"
             flaw = Flaw(cause, f"it has the shape {shape}, and its original {due}")
-            return Subject(name, replace(weight, flaw=weight.flaw or flaw))
-        is_either_way = len({original.first.is_transposed for original in found}) > 1
-        return Subject(
+            return PairedWeight(name, replace(weight, flaw=weight.flaw or flaw))
+        is_either_way = len({original.first.is_transposed for original in originals}) > 1
+        return PairedWeight(
             name,
             weight,
             tuple(fitting),
@@ -171,21 +195,23 @@ class Pairing:
             is_square=len({original.first.is_transposed for original in fitting}) > 1,
         )
 
-    def _without_a_counterpart(self, name: str, weight: Weight) -> Subject:
+    def _without_a_counterpart(self, name: str, weight: Weight) -> PairedWeight:
         layers, conversion = self._layers, self.conversion
         is_a_scale = fits_any(name, layers.extra) or name.rpartition(".")[2] in layers.input_factors
         if is_a_scale and weight.codes and weight.codes.is_wide_float:
             weight = replace(weight, other_scales=(weight.codes,))
         if is_a_scale or fits_any(name, layers.optional):
-            return Subject(
+            return PairedWeight(
                 name, weight, declared="the convention declares that the original has no such tensor"
             )
         modules = (name.rsplit(".", depth)[0] for depth in (1, 2, 3))
         if not name.endswith((".weight", ".bias")) and self._unread.intersection(modules):
-            return Subject(name, weight, unpaired="it belongs to a weight in an integer format")
+            return PairedWeight(name, weight, unpaired="it belongs to a weight in an integer format")
         if conversion and conversion.nameless and name in conversion.unnamed:
-            return Subject(name, weight, unpaired="the gguf library does not know its name in the original")
-        return Subject(name, weight, is_extra=True)
+            return PairedWeight(
+                name, weight, unpaired="the gguf library does not know its name in the original"
+            )
+        return PairedWeight(name, weight, is_extra=True)
 
     def _account_for(self, same: Weight | None, original: Original | None) -> None:
         parts = [part for parts in original.matrices for part in parts] if original else []
@@ -212,7 +238,7 @@ class Pairing:
         is_outside_the_layers = not any(part.isdigit() for part in name.split("."))
         return is_outside_the_layers and role_of(name) in (*_OUTPUTS, *self._layers.embeddings)
 
-    def _missing(self) -> Iterator[Subject]:
+    def _missing(self) -> Iterator[PairedWeight]:
         conversion = self.conversion
         for name, weight in self._theirs.weights.items():
             lacking, absent = weight.size - self._used[name], Weight(name=name, shape=weight.shape)
@@ -225,12 +251,14 @@ class Pairing:
             if conversion and conversion.leaves_out(name):
                 self.left_out += 1
             elif conversion and name in conversion.nameless and conversion.unnamed:
-                yield Subject(name, absent, unpaired="the gguf library does not know its name in the file")
+                yield PairedWeight(
+                    name, absent, unpaired="the gguf library does not know its name in the file"
+                )
             else:
                 detail = "the original has it, and the checkpoint does not"
                 if name in self._used:
                     detail = f"the checkpoint lacks {lacking:,} of its {weight.size:,} values"
-                yield Subject(name, replace(absent, flaw=Flaw("missing_tensor", detail)))
+                yield PairedWeight(name, replace(absent, flaw=Flaw("missing_tensor", detail)))
 
     def _is_a_copy(self, weight: Weight) -> bool:
         """Whether a tensor repeats the embedding, which a library stores once."""
@@ -248,3 +276,60 @@ def _stem(name: str) -> str:
 
 def _is_unread(weight: Weight) -> bool:
     return weight.format is None and weight.is_quantized
+
+
+class Link(NamedTuple):
+    """A partner and its readers, as `conventions.yaml` declares them for AWQ and SmoothQuant.
+
+    The partner's rows, or a norm's values, are divided by the factors that multiply the readers' columns.
+    """
+
+    partner: str
+    readers: list[str]
+    """The weights that are declared to read what the partner gives."""
+    undeclared: list[str]
+    """The weights of its layer that could read it too, and of which nothing is declared."""
+
+
+def links(paired_weights: Mapping[str, PairedWeight], layers: LayersEntry) -> list[Link]:
+    """The links among the tensors of one layer. Norms come first, as their readers may be partners too."""
+    readers, undeclared = defaultdict(list), []
+    for name, paired in paired_weights.items():
+        if len(paired.weight.shape) < 2 or name.endswith("bias") or role_of(name) in layers.embeddings:
+            continue
+        module = f".{module_of(name)}"
+        entry = next(
+            (
+                rule
+                for rule in layers.rescaling
+                if fits_any(module, tuple(f"*.{glob}" for glob in rule.weights))
+            ),
+            None,
+        )
+        own = (f"{module_of(name)}.{suffix}" for suffix in layers.input_factors)
+        candidates = (*own, *_nearest_first(name, entry.partners if entry else ()))
+        if partner := next(
+            (other for other in candidates if other in paired_weights and other != name), None
+        ):
+            readers[partner].append(name)
+        elif entry is None:
+            undeclared.append(paired)
+    layer_links = []
+    for name, paired in paired_weights.items():
+        is_a_norm = len(paired.weight.shape) == 1 and name.endswith(".weight")
+        others = [
+            reader.name
+            for reader in undeclared
+            if is_a_norm and paired.weight.size == reader.weight.sides.columns
+        ]
+        if name in readers or others:
+            layer_links.append(Link(name, readers[name], others))
+    return sorted(layer_links, key=lambda link: len(paired_weights[link.partner].weight.shape) > 1)
+
+
+def _nearest_first(name: str, partners: tuple[str, ...]) -> Iterator[str]:
+    parts = module_of(name).split(".")
+    for depth in reversed(range(len(parts))):
+        for partner in partners:
+            module = ".".join([*parts[:depth], partner])
+            yield from (f"{module}.weight", module)

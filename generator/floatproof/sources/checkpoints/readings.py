@@ -24,7 +24,7 @@ _ITEM_BYTES = {"U8": 1, "I8": 1, "U32": 4}
 
 
 def holds_floats(codes: Stored, scales: Stored | None, claimed: list[Meaning]) -> bool:
-    """Integers under a float scale are an integer format, unless they are bytes that a config calls FP8."""
+    """Whether codes are floats. Integers under a float scale are not, unless a config calls them FP8."""
     if codes.format or codes.dtype not in _ITEM_BYTES:
         return codes.format is not None
     if scales is None or not scales.is_wide_float:
@@ -41,9 +41,9 @@ def readings(
     assert codes is not None
     for stack_layout in convention.stack_layouts if len(codes.shape) == 3 else ["out_in"]:
         is_transposed = stack_layout == "in_out"
-        found = list(_readings(replace(parts, is_transposed=is_transposed), convention, claimed, catalog))
-        if found:
-            return found
+        weights = list(_readings(replace(parts, is_transposed=is_transposed), convention, claimed, catalog))
+        if weights:
+            return weights
     return []
 
 
@@ -84,9 +84,13 @@ def _formats(
         )
         if format.element in elements and holds_its_scales:
             yield format
-    sizes = [meaning for meaning in claimed if isinstance(meaning, Extent)] + [one.extent for one in scaled]
+    sizes = [meaning for meaning in claimed if isinstance(meaning, Extent)] + [
+        format.extent for format in scaled
+    ]
     for scale, element in product(scale_formats, dict.fromkeys(elements)):
-        blocks = [one for one in catalog.blocks.values() if (one.element, one.scale) == (element, scale)]
+        blocks = [
+            block for block in catalog.blocks.values() if (block.element, block.scale) == (element, scale)
+        ]
         is_fp8 = codes.format is not None and element.bits == 8 and (scale.bits > 8 or not scale.has_zero)
         usual = [block.extent for block in blocks] + [*(_SIZES_OF_FP8 if is_fp8 else ())]
         has_any_size = blocks or scale.bits > 8 or not scale.has_zero
@@ -104,7 +108,7 @@ def format_of(element: Format, scale: Format, extent: Extent, catalog: Catalog) 
 
 
 def _shape_of_values(codes: Stored, element: Format, has_block_axis: bool) -> tuple[int, ...]:
-    """Nothing, unless a row is whole bytes and whole codes."""
+    """The shape of the values in some packed codes. It is empty unless a row is whole bytes and codes."""
     shape = codes.shape or (1,)
     if has_block_axis and len(shape) > 2:
         shape = (*shape[:-2], shape[-2] * shape[-1])

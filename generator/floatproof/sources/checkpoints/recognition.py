@@ -2,39 +2,164 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 from floatproof.catalog.block import ScaledFormat
-from floatproof.catalog.convention import Convention, name_for
-from floatproof.sources.checkpoints.declared import Declared
-from floatproof.sources.checkpoints.expectations import MISMATCH, Expectations
-from floatproof.sources.checkpoints.naming import Names, Naming
+from floatproof.catalog.catalog import Catalog, builtin_catalog
+from floatproof.catalog.convention import Convention, conventions_in, name_for, weight_of
+from floatproof.catalog.schema import CatalogFile, LayersEntry
+from floatproof.catalog.yamlfile import YamlFile
+from floatproof.sources.checkpoints.config import MISMATCH, Expectations
 from floatproof.sources.checkpoints.opening import Checkpoint
 from floatproof.sources.checkpoints.readings import holds_floats, readings
 from floatproof.sources.checkpoints.stored import Stored
 from floatproof.sources.checkpoints.weight import Flaw, Weight
 
 
+class Declarations(NamedTuple):
+    """The built-in conventions and facts about layers, with those of a user's catalog."""
+
+    catalog: Catalog
+    conventions: list[Convention]
+    """The conventions, with the user's first."""
+    layers: LayersEntry
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "Declarations":
+        conventions, layers = _built_in()
+        kept = [convention for name, convention in conventions.items() if name not in catalog.conventions]
+        entries = [*catalog.layers, layers]
+        joined = {
+            key: [item for entry in entries for item in getattr(entry, key)]
+            for key in LayersEntry.model_fields
+        }
+        return cls(catalog, [*catalog.conventions.values(), *kept], LayersEntry.model_validate(joined))
+
+
+@cache
+def _built_in() -> tuple[dict[str, Convention], LayersEntry]:
+    file = YamlFile(Path(__file__).with_name("conventions.yaml"), is_built_in=True)
+    content = file.parse(CatalogFile)
+    assert content.layers is not None
+    return conventions_in(file, content, builtin_catalog().find), content.layers
+
+
+class Naming(NamedTuple):
+    """The tensors that one convention takes for a weight's."""
+
+    convention: Convention
+    parts: Weight
+
+    @property
+    def stored(self) -> list[Stored]:
+        parts = self.parts
+        return list(filter(None, (parts.codes, parts.scales, parts.tensor_scale, *parts.other_scales)))
+
+    @property
+    def has_renamed_codes(self) -> bool:
+        return self.stored[0].name != self.parts.name
+
+    @property
+    def fit(self) -> tuple[bool, bool, bool]:
+        return bool(self.parts.scales), bool(self.parts.tensor_scale), self.has_renamed_codes
+
+
+class Names:
+    """Groups stored tensors into weights, by the names that the conventions give to their parts."""
+
+    def __init__(self, tensors: dict[str, Stored], conventions: Sequence[Convention]) -> None:
+        self._tensors, self._conventions = tensors, conventions
+        entries = [convention.entry for convention in conventions]
+        self._scales = list(
+            dict.fromkeys(name for entry in entries for name in entry.scale + entry.tensor_scale)
+        )
+        self._others = list(
+            dict.fromkeys(name for entry in entries for name in entry.input_scale + entry.codes)
+        )
+        self._markers = [name for entry in entries for name in entry.marker]
+
+    def namings(self, codes: Stored) -> list[Naming]:
+        """The namings that fit best, if the tensor can be a weight's codes."""
+        if codes.is_wide_float or not codes.count or self.scaled_by(codes) or self.marked_by(codes):
+            return []
+        namings = [
+            naming for convention in self._conventions for naming in self._namings_under(convention, codes)
+        ]
+        best = max((naming.fit for naming in namings), default=None)
+        return [naming for naming in namings if naming.fit == best]
+
+    def _namings_under(self, convention: Convention, codes: Stored) -> Iterator[Naming]:
+        entry = convention.entry
+        for name in filter(None, (weight_of(template, codes.name) for template in entry.codes)):
+            parts = Weight(
+                name=name,
+                shape=codes.shape,
+                codes=codes,
+                scales=next(self._present(entry.scale, name), None),
+                tensor_scale=next(self._present(entry.tensor_scale, name), None),
+                other_scales=tuple(self._present(entry.input_scale, name)),
+                layout=entry.layout,
+                recipes=entry.recipes,
+            )
+            yield Naming(convention, parts)
+
+    def _present(self, templates: Sequence[str], weight: str) -> Iterator[Stored]:
+        names = (name_for(template, weight) for template in templates)
+        return (self._tensors[name] for name in names if name in self._tensors and name != weight)
+
+    def scaled_by(self, stored: Stored) -> str | None:
+        """The weight whose scale a tensor is. FLUX's `key_norm.scale` is no scale, but a norm's weight."""
+        owner = _shortest_owner(self._scales, stored.name)
+        may_be_a_parameter = stored.format and stored.format.sign_bits
+        is_named_as_a_scale = "weight" in stored.name.rpartition(".")[2]
+        has_codes = owner in self._tensors and not stored.is_wide_float
+        return owner if is_named_as_a_scale or has_codes or not may_be_a_parameter else None
+
+    def marked_by(self, stored: Stored) -> str | None:
+        """The weight that a tensor such as ComfyUI's `comfy_quant` describes."""
+        return _shortest_owner(self._markers, stored.name)
+
+    def owner(self, name: str) -> str:
+        """The weight that a tensor of this name would be a part of."""
+        owner = _shortest_owner(self._scales + self._others + self._markers, name)
+        return owner if owner and owner.endswith(".weight") else name
+
+
+def _shortest_owner(templates: Sequence[str], name: str) -> str | None:
+    """The weight that some templates make a name of. `weight_global_scale` belongs to `weight`."""
+    owners = filter(None, (weight_of(template, name) for template in templates))
+    return min(owners, key=lambda owner: (not owner.endswith(".weight"), len(owner)), default=None)
+
+
 class Recognition:
-    def __init__(self, checkpoint: Checkpoint, declared: Declared) -> None:
+    """The weights of one checkpoint, and the convention that they follow."""
+
+    def __init__(self, checkpoint: Checkpoint, declared: Declarations) -> None:
         self.checkpoint, self._catalog, config = checkpoint, declared.catalog, checkpoint.config
-        recognised = [one for one in declared.conventions if config.holds(one.entry.when)]
+        recognised = [
+            convention for convention in declared.conventions if config.holds(convention.entry.when)
+        ]
         # What a file says of itself counts for more than a config that lies beside it.
         self.convention = max(recognised, key=_is_told_by_the_file, default=None)
         self._expected = Expectations(self.convention, config, declared.layers) if self.convention else None
-        conventions = sorted(declared.conventions, key=lambda one: one is not self.convention)
+        conventions = sorted(declared.conventions, key=lambda convention: convention is not self.convention)
         self._names = Names(checkpoint.tensors, conventions[:1] if checkpoint.is_gguf else conventions)
 
         namings = list(filter(None, map(self._names.namings, checkpoint.tensors.values())))
         scaled = [first for first, *_ in namings if first.parts.scales]
-        self._scaled_dtypes = {one.stored[0].dtype for one in scaled}
-        self._has_tensor_scales = not checkpoint.is_gguf and any(one.parts.tensor_scale for one in scaled)
-        self._is_followed = any(one.convention is self.convention for one in scaled)
+        self._scaled_dtypes = {naming.stored[0].dtype for naming in scaled}
+        self._has_tensor_scales = not checkpoint.is_gguf and any(
+            naming.parts.tensor_scale for naming in scaled
+        )
+        self._is_followed = any(naming.convention is self.convention for naming in scaled)
 
         taken = {stored.name for first, *_ in namings for stored in first.stored}
-        owners = ((self._names.marked_by(one), one.name) for one in checkpoint.tensors.values())
+        owners = ((self._names.marked_by(stored), stored.name) for stored in checkpoint.tensors.values())
         self._marked = {owner: marker for owner, marker in owners if owner}
         taken.update(self._marked.values())
-        rest = (one for one in checkpoint.tensors.values() if one.name not in taken)
+        rest = (stored for stored in checkpoint.tensors.values() if stored.name not in taken)
         self.weights: dict[str, Weight] = {}
         for weight in (*_with_odd_ones_out(list(map(self._quantized, namings))), *map(self._plain, rest)):
             self._add(weight, Flaw("stored_twice", "it is stored twice, under two names"))
@@ -50,7 +175,7 @@ class Recognition:
 
     def unmet_config(self) -> Flaw | None:
         """The flaw of a checkpoint that declares a quantization, and has no quantized weight at all."""
-        said = [one.words for one in self._expected.said("")] if self._expected else []
+        said = [statement.words for statement in self._expected.said("")] if self._expected else []
         if not self.convention:
             methods = self.checkpoint.config.at("quantization_config/quant_method")
             said = [f"quant_method is {str(method)[:60]}" for method in methods]
@@ -68,6 +193,7 @@ class Recognition:
             self.weights[weight.name] = replace(kept, flaw=orphan or kept.flaw or if_twice)
 
     def _quantized(self, namings: Sequence[Naming]) -> Weight:
+        """The weight that some codes make with their scales: its likeliest reading, or its flaw."""
         naming, parts = namings[0], namings[0].parts
         expected = self._expected if naming.convention is self.convention else None
         claimed = expected.claimed(parts.name) if expected else []
@@ -77,12 +203,12 @@ class Recognition:
         if parts.scales is None:
             return self._without_scales(naming)
         tried = namings[:1] if expected else namings
-        found = [
-            one
-            for each in tried
-            for one in readings(each.parts, each.convention.entry, claimed, self._catalog)
+        fitting = [
+            reading
+            for named in tried
+            for reading in readings(named.parts, named.convention.entry, claimed, self._catalog)
         ]
-        if not found:
+        if not fitting:
             turned = replace(parts.scales, shape=parts.scales.shape[:-2] + parts.scales.shape[-2:][::-1])
             if any(readings(replace(parts, scales=turned), naming.convention.entry, claimed, self._catalog)):
                 return _flawed(
@@ -90,13 +216,13 @@ class Recognition:
                 )
             detail = f"its scales are {parts.scales}, which fits no format with codes of {parts.codes}"
             return _flawed(parts, "misshapen_scale", detail)
-        flaws = [self._disagreement(reading, naming.convention) for reading in found]
-        first = found[flaws.index(None) if None in flaws else 0]
+        flaws = [self._disagreement(reading, naming.convention) for reading in fitting]
+        first = fitting[flaws.index(None) if None in flaws else 0]
         if flaw := self._flaw_of_further_scales(first, naming.convention):
             return _flawed(first, *flaw)
         if expected and expected.needs_input_scale and not first.other_scales:
             return replace(first, flaw=_missing(naming.convention.entry.input_scale, first))
-        alike = [] if claimed else [reading for reading in found if reading.shape == first.shape]
+        alike = [] if claimed else [reading for reading in fitting if reading.shape == first.shape]
         others = {_way_of(reading): reading for reading in reversed(alike)}
         others.pop(_way_of(first), None)
         return replace(first, flaw=None if None in flaws else flaws[0], other_readings=tuple(others.values()))
@@ -152,9 +278,9 @@ class Recognition:
 
 
 def _with_odd_ones_out(weights: list[Weight]) -> Iterator[Weight]:
-    """A config that is true of other weights with such codes is not what is wrong with this one's scales."""
-    sound = [one for one in weights if one.scales and one.format and not one.flaw]
-    formats = {one.codes.dtype: one.format for one in sound if one.codes}
+    """The weights, with `misshapen_scale` for each that contradicts a config which the others follow."""
+    sound = [weight for weight in weights if weight.scales and weight.format and not weight.flaw]
+    formats = {weight.codes.dtype: weight.format for weight in sound if weight.codes}
     for weight in weights:
         usual = formats.get(weight.codes.dtype) if weight.codes else None
         if weight.flaw and weight.format and usual not in (None, weight.format):
@@ -164,7 +290,7 @@ def _with_odd_ones_out(weights: list[Weight]) -> Iterator[Weight]:
 
 
 def _is_told_by_the_file(convention: Convention) -> bool:
-    return any(place.startswith(("header/", "tensors/")) for one in convention.entry.when for place in one)
+    return any(place.startswith(("header/", "tensors/")) for keys in convention.entry.when for place in keys)
 
 
 def _way_of(reading: Weight) -> tuple[object, ...]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,9 +20,12 @@ from floatproof.operations.codes import is_code, low_bit_values
 from floatproof.sources.checkpoints.stored import Stored
 
 MAX_ROW = 1 << 19
+_WRAPPERS = {"model", "transformer", "diffusion_model", "language_model"}
 
 
 class Flaw(NamedTuple):
+    """A fault that the headers show, before any value is read."""
+
     cause: str
     detail: str
 
@@ -42,15 +46,17 @@ class Sides(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
+    """Some rows of a weight as codes and scales, and the values that those stand for."""
+
     format: AnyFormat
     codes: Array
-    """Unpacked."""
+    """The codes of the elements, unpacked."""
     scales: Array
-    """For each row, the codes of the scales that multiply it. Without scales, there are no columns."""
+    """The codes of each row's scales, as multipliers. Without scales, there are no columns."""
     tensor_scale: float | None = None
-    """As it is stored."""
+    """The tensor scale as it is stored."""
     multiplier: float = 1
-    """The same as it multiplies."""
+    """The tensor scale as a multiplier."""
 
     def __getitem__(self, rows: slice) -> "Rows":
         return Rows(self.format, self.codes[rows], self.scales[rows], self.tensor_scale, self.multiplier)
@@ -65,7 +71,7 @@ class Rows:
 
     @cached_property
     def factors(self) -> Array:
-        """For each scale, what its elements are multiplied by. An unsigned scale may be in a signed type."""
+        """What each block's elements are multiplied by. A sign bit on an unsigned scale counts."""
         if isinstance(self.format, Format):
             return np.ones((len(self.codes), 1))
         signs = np.where(is_code(self.scales, self.format.scale), 1, -1)
@@ -73,10 +79,11 @@ class Rows:
 
     @cached_property
     def values(self) -> Array:
+        """Each element times its scale and the tensor scale, as float64."""
         return np.asarray(self.elements * self.spread(self.factors))
 
     def spread(self, of_scales: Array) -> Array:
-        """From an item for each scale, one for each value."""
+        """Repeat an item for each scale into an item for each value."""
         if of_scales.shape[1] == 1:
             return np.broadcast_to(of_scales, self.codes.shape)
         return np.repeat(of_scales, self.block_width, axis=1)[:, : self.codes.shape[1]]
@@ -89,16 +96,18 @@ class Rows:
 
 @dataclass(frozen=True, kw_only=True)
 class Weight:
+    """One tensor of a model: its stored codes and scales, and how to read them."""
+
     name: str
     shape: tuple[int, ...] = ()
-    """That of its values."""
+    """The shape of its values, which packed codes do not have."""
     format: AnyFormat | None = None
-    """None if its values cannot be read."""
+    """The format of its values, or None if they cannot be read."""
     codes: Stored | None = None
     scales: Stored | None = None
     tensor_scale: Stored | None = None
     other_scales: tuple[Stored, ...] = ()
-    """Those of its inputs, and those of integer codes."""
+    """The scales of its inputs, and the scales of integer codes."""
     layout: str = "low_first"
     scale_layout: str = "row_major"
     is_transposed: bool = False
@@ -107,11 +116,11 @@ class Weight:
     """The matrices that it is read as, where its shape would give others."""
     scales_divide: bool = False
     recipes: tuple[str, ...] = ()
-    """Globs for those of its writer."""
+    """Globs for the names of its writer's recipes."""
     flaw: Flaw | None = None
     warning: str = ""
     other_readings: tuple["Weight", ...] = ()
-    """Where no config says which it is."""
+    """The other formats and layouts that fit its tensors, where no config says which it has."""
 
     @property
     def size(self) -> int:
@@ -203,15 +212,24 @@ def module_of(name: str) -> str:
 
 
 def role_of(name: str) -> str:
-    """The last part of its layer's name, such as q_proj."""
+    """The last part of the name of a weight's module, such as q_proj."""
     return module_of(name).rpartition(".")[2]
 
 
 def layer_prefix(name: str) -> str:
-    """Up to the first number in a name, such as `model.layers.3.`. It is empty outside the layers."""
+    """A name up to its first number, such as `model.layers.3.`. It is empty outside the layers."""
     match = re.match(r"(?:.*?\.)??[0-9]+\.", name)
     return match[0] if match else ""
 
 
 def without_ones(shape: Sequence[int]) -> list[int]:
     return [side for side in shape if side != 1]
+
+
+def bare(name: str) -> str:
+    """A name without the modules that one library wraps a model in, and another does not."""
+    return ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+
+
+def fits_any(name: str, globs: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, glob) for glob in globs)

@@ -10,57 +10,62 @@ from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.codec import compiled_encoder
 from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
-from floatproof.auditing.alone import invalid_values, lacks_its_scale
-from floatproof.auditing.attempts import LOADED_AS, converted
-from floatproof.auditing.cells import are_outside, cells
 from floatproof.auditing.factors import rescaled
-from floatproof.auditing.faults import harm_in
-from floatproof.auditing.finding import Blamed, Finding, all_of, code_text, fault
-from floatproof.auditing.pair import Band, Pair
-from floatproof.auditing.permutation import permuted_rows
+from floatproof.auditing.faults import (
+    ZeroLines,
+    excessive_error,
+    invalid_values,
+    missing_scale,
+    permuted_rows,
+)
+from floatproof.auditing.outcome import Mismatches, Outcome, code_text, combined, failure
+from floatproof.auditing.pair import Band, Pair, are_outside, rounding_intervals
+from floatproof.auditing.recipes import LOADED_AS, converted
 from floatproof.auditing.tally import Tally
-from floatproof.auditing.zeros import ZeroLines
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.judging.judge import judge
 from floatproof.operations.batch import Batch
 from floatproof.operations.convert.operation import Convert
-from floatproof.reports.audit_wording import counted
+from floatproof.reports.wording import counted
 
 _CAST = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE_KEEP_INF)
-"""One that overflows to Inf or NaN fails in any case."""
+"""How a writer casts. A cast that overflows to Inf or NaN fails in any case."""
 _FEW = 200
-"""One value in so many. It only chooses between two names of a failure."""
+"""Wrong values are called stray, and not changed, if they are at most one in this many."""
 
 
-def verdict_on_plain(pair: Pair) -> tuple[Finding, Tally]:
+def judge_unscaled(pair: Pair) -> tuple[Outcome, Tally]:
+    """Judge a weight without scales beside its original, which it may have reached through another type."""
     assert isinstance(pair.weight.format, Format)
     source, to, tally = pair.source.format, pair.weight.format, Tally(pair)
-    through, wrong = source, _wrong(pair, tally.counting(pair.slabs()), source)
+    through, wrong = source, _mismatches(pair, tally.counting(pair.slabs()), source)
     if tally.nan_originals:
-        return fault(
+        return failure(
             "nan_in_original", f"its original is NaN in {counted(tally.nan_originals, 'value')}"
         ), tally
-    if found := lacks_its_scale(pair.weight, tally):
-        return found, tally
-    for loaded in (builtin(name) for name in LOADED_AS if not builtin(name).holds(source)):
-        is_worth_trying = wrong.count and loaded != to and not pair.source.rounding
-        if is_worth_trying and (other := _wrong(pair, pair.slabs(), loaded)).count < wrong.count:
+    if outcome := missing_scale(pair.weight, tally):
+        return outcome, tally
+    for loaded in map(builtin, LOADED_AS):
+        is_worth_trying = wrong.count and loaded != to and not (pair.source.rounding or loaded.holds(source))
+        if is_worth_trying and (other := _mismatches(pair, pair.slabs(), loaded)).count < wrong.count:
             through, wrong = loaded, other
-    if found := all_of(invalid_values(tally, True), _changed(pair, through, tally) if wrong.count else None):
-        return found, tally
+    if outcome := combined(
+        invalid_values(tally, True), _changes(pair, through, tally) if wrong.count else None
+    ):
+        return outcome, tally
     if pair.source.rounding:
-        slack = max(
+        tolerance = max(
             float(pair.source.tolerance(matrix, 0, pair.weight.sides.rows).max()) for matrix in pair.matrices
         )
         what = "the rescaled original" if pair.source.is_rescaled else "what the converter computes"
-        detail = f"each value is the nearest to {what}, give or take {100 * slack:.2g}%"
-        return harm_in(tally) or Finding("pass", detail=detail, proof="bounded"), tally
+        detail = f"each value is the nearest to {what}, give or take {100 * tolerance:.2g}%"
+        return excessive_error(tally) or Outcome("pass", detail=detail, proof="bounded"), tally
     is_unchanged = through == source and (to.holds(source) or not tally.noise)
     detail = "" if through == source else f"from the weights in {through.name}"
-    found = harm_in(tally) or Finding("pass", detail=detail, proof="exact")
-    return replace(found, recipe="unchanged" if is_unchanged else "cast"), tally
+    outcome = excessive_error(tally) or Outcome("pass", detail=detail, proof="exact")
+    return replace(outcome, recipe="unchanged" if is_unchanged else "cast"), tally
 
 
 def _expected(band: Band, through: Format) -> Array:
@@ -69,7 +74,7 @@ def _expected(band: Band, through: Format) -> Array:
 
 
 def _is_plainly_right(slab: Band, through: Format) -> bool:
-    """As far as can be seen at once."""
+    """Whether a fast comparison shows that a slab is its original. False leaves that open."""
     codes, source, to = slab.original.codes.ravel(), slab.original.format, slab.stored.element
     if source != through:
         return False
@@ -81,9 +86,14 @@ def _is_plainly_right(slab: Band, through: Format) -> bool:
     return np.array_equal(codes, slab.stored.codes.ravel())
 
 
-def _wrong(pair: Pair, slabs: Iterable[Band], through: Format, zeros: ZeroLines | None = None) -> Blamed:
-    """The values that are not the original's. With `zeros`, they leave out NaNs and the lines of zeros."""
-    wrong = Blamed()
+def _mismatches(
+    pair: Pair, slabs: Iterable[Band], through: Format, zeros: ZeroLines | None = None
+) -> Mismatches:
+    """The values that are not the original's.
+
+    With `zeros`, they are listed as well as counted, and leave out NaNs and the lines of zeros.
+    """
+    wrong = Mismatches()
     for slab in slabs:
         if _is_plainly_right(slab, through):
             continue
@@ -94,11 +104,13 @@ def _wrong(pair: Pair, slabs: Iterable[Band], through: Format, zeros: ZeroLines 
                 errors = (
                     np.abs(band.original.values) * pair.source.tolerance(*band.span) + pair.source.underflow
                 )
-                differs &= are_outside(band.original.values, errors, cells(stored.codes, stored.element))
+                differs &= are_outside(
+                    band.original.values, errors, rounding_intervals(stored.codes, stored.element)
+                )
             if zeros:
                 differs &= np.isfinite(stored.values) | ~np.isfinite(band.original.values)
-                differs &= ~zeros.add(band, zeros.lanes(band), differs)
-            wrong.add(pair, band, differs, partial(_texts, band, expected))
+                differs &= ~zeros.add(band, zeros.mask(band), differs)
+            wrong.add(pair, band, differs, partial(_texts, band, expected) if zeros else None)
     return wrong
 
 
@@ -111,36 +123,37 @@ def _texts(band: Band, expected: Array, row: int, column: int) -> tuple[str, str
     return got, due
 
 
-def _changed(pair: Pair, through: Format, tally: Tally) -> Finding | None:
+def _changes(pair: Pair, through: Format, tally: Tally) -> Outcome | None:
+    """The failure of a weight that differs from its original, with each cause that is found."""
     if tally.signal and not tally.peak.value and not tally.nonfinite and len(pair.weight.shape) > 1:
-        return fault("weights_lost", "all its values are zero", tally.size)
+        return failure("weights_lost", "all its values are zero", tally.size)
     zeros = ZeroLines(pair, pair.bands())
-    wrong, found = _wrong(pair, pair.slabs(), through, zeros), None
+    wrong, failed = _mismatches(pair, pair.slabs(), through, zeros), None
     if wrong.count:
         original = "rescaled original" if pair.source.is_rescaled else "original"
         detail = f"it differs from the {original} in {wrong.count:,} of {counted(tally.size, 'value')}"
-        found = (
+        failed = (
             permuted_rows(pair, tally)
-            or _offset(pair, wrong)
-            or _judged(pair, wrong)
+            or _norm_offset(pair, wrong)
+            or _conversion_fault(pair, wrong)
             or rescaled(pair, "column", beyond_one_factor=False)
             or rescaled(pair, "row", beyond_one_factor=False)
-            or fault("stray_codes" if _FEW * wrong.count <= tally.size else "changed", detail, wrong)
+            or failure("stray_codes" if _FEW * wrong.count <= tally.size else "changed", detail, wrong)
         )
-    return all_of(zeros.rows(), zeros.columns(), found)
+    return combined(zeros.rows(), zeros.columns(), failed)
 
 
-def _offset(pair: Pair, wrong: Blamed) -> Finding | None:
-    """Some norms are stored with 1 added, and a converter may add it twice or not at all."""
+def _norm_offset(pair: Pair, wrong: Mismatches) -> Outcome | None:
+    """The failure of a norm that is off by 1, which a converter may add twice or not at all."""
     errors, spacing = pair.sample[0].errors, float(builtin("bfloat16").epsilon)
     for offset in (1, -1):
         if (np.abs(errors - offset) <= spacing * (1 + np.abs(pair.sample[0].stored.values))).all():
-            return fault("norm_offset", f"each value is 1 too {'large' if offset > 0 else 'small'}", wrong)
+            return failure("norm_offset", f"each value is 1 too {'large' if offset > 0 else 'small'}", wrong)
     return None
 
 
-def _judged(pair: Pair, wrong: Blamed) -> Finding | None:
-    """The judge's models of a conversion, such as truncation."""
+def _conversion_fault(pair: Pair, wrong: Mismatches) -> Outcome | None:
+    """The failure of a cast that one of a check's models explains, such as truncation."""
     assert pair.original is not None and isinstance(pair.weight.format, Format)
     if pair.weight.format.holds(pair.original.format) or pair.original.rounding:
         return None
@@ -151,5 +164,5 @@ def _judged(pair: Pair, wrong: Blamed) -> Finding | None:
             yield task.batch(input=band.original.codes.reshape(-1), output=band.stored.codes.reshape(-1))
 
     evidence, reference = judge(task.references(), batches)
-    found = reference.conclusions(evidence)
-    return fault(found["cause"], found["detail"], wrong) if found["cause"] else None
+    conclusions = reference.conclusions(evidence)
+    return failure(conclusions["cause"], conclusions["detail"], wrong) if conclusions["cause"] else None

@@ -16,22 +16,22 @@ from floatproof.workers.worker import ChildWorker, Worker
 Item = TypeVar("Item")
 T = TypeVar("T")
 _PIECE = 1 << 22
-"""In values. Less work than a few pieces does not repay the start of a process."""
+"""The values in one piece of work. Less than a few pieces does not repay the start of a process."""
 _OVERHEAD = 1 << 15
 """What any weight costs besides its values, in values."""
 _MOST_JOBS_BY_DEFAULT = 4
-"""So that all the processes together stay under 1 GB."""
+"""The most processes by default. Together they stay under 1 GB."""
 _A_WEEK = 7 * 24 * 3600.0
 
 
-def spread(
+def map_in_parallel(
     work: Callable[[Sequence[Item]], T],
     items: Sequence[tuple[Item, int]],
     jobs: int | None,
     scheduler: str | None,
     progress: Callable[[float], None],
 ) -> list[T]:
-    """`work` gets some items at a time, in their order. Each comes with its number of values."""
+    """Call `work` on some items at a time, and give its results in order. Each item comes with its size."""
     check_jobs(jobs)
     if scheduler:
         warn_unused("with --scheduler: the cluster has its own workers", jobs=jobs)

@@ -1,4 +1,4 @@
-"""The ways in which a weight may have been made, each judged by the reference of a quantizer of tensors."""
+"""The search for a recipe that gives every scale and code of a weight, or else for the nearest one."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,8 +13,7 @@ from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.runs import Levels, largest_ranks, write_elements
 from floatproof.arrays.tiling import Tiling
-from floatproof.auditing.largest import Largest, Shared
-from floatproof.auditing.pair import Band, Inputs, Pair
+from floatproof.auditing.pair import Amax, Band, OriginalRows, Pair, SharedAmax
 from floatproof.catalog.block import Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import SelfCheckError
@@ -27,14 +26,15 @@ from floatproof.operations.quantize.reference import QuantizerReference, referen
 from floatproof.operations.tensors.batch import Runs
 from floatproof.operations.tensors.operation import QuantizeTensor
 from floatproof.operations.tensors.task import TensorParameters
+from floatproof.sources.checkpoints.weight import Rows
 
 LOADED_AS = ("bfloat16", "float16", "float32")
 """The types that a writer may have held the weights in, whatever the original's files have."""
-_GLANCE = 128
-"""So many runs tell most attempts apart."""
+_FEW_RUNS = 128
+"""The number of runs that tells most candidates apart."""
 _FINALISTS = 6
 _SCALE_WEIGHT = 8
-"""In codes."""
+"""The number of wrong codes that count as much as one wrong scale."""
 
 
 def converted(codes: Array, source: Format, to: Format) -> Array:
@@ -46,22 +46,22 @@ def task_for(source: Format, format: ScaledFormat, divides: bool = False) -> Qua
 
 
 def input_runs(
-    task: QuantizeTensor, inputs: Inputs, largest: Largest, has_tensor_scale: bool, tiling: Tiling
+    task: QuantizeTensor, inputs: OriginalRows, amaxes: Amax, has_tensor_scale: bool, tiling: Tiling
 ) -> Runs:
-    """Without outputs as yet."""
+    """Some rows of an original as a quantizer's input: runs, each with its block's largest magnitude."""
     source, extent = task.source, task.to.extent
     in_a_row, codes = Extent(1, extent.columns), tiling.runs(converted(inputs.codes, inputs.format, source))
     if extent.rows == 1:
         amax = tiling.largest(largest_ranks(codes, source, uses_started_kernels(codes.size)), in_a_row)
     else:
-        grid = largest.in_blocks(inputs.matrix, extent)
+        grid = amaxes.in_blocks(inputs.matrix, extent)
         rows = np.zeros(1, int)
         if extent.rows:
             rows = (inputs.start + inputs.step * np.arange(len(inputs.codes))) // extent.rows
         amax = nearest_codes(grid[rows[0] : rows[-1] + 1], source, IEEE)[rows - rows[0]]
     tensor_amax = np.array(np.nan)
     if has_tensor_scale:
-        tensor_amax = rounded(np.array(largest.in_matrix(inputs.matrix)), source)
+        tensor_amax = rounded(np.array(amaxes.in_matrix(inputs.matrix)), source)
     arrays = {
         "input": codes,
         "present": tiling.runs(np.ones(inputs.codes.shape, bool)),
@@ -71,31 +71,29 @@ def input_runs(
     return Runs(task, arrays)
 
 
-def own_outputs(reference: QuantizerReference, runs: Runs) -> Runs:
-    """What the recipe makes of the inputs, whatever was stored."""
-    scaling, task = reference.scaling, runs.task
+def quantized(reference: QuantizerReference, runs: Runs) -> Rows:
+    """What a recipe makes of some runs, whatever was stored. Each run is one row of the result."""
+    scaling, divides = reference.scaling, runs.task.tensor_scale_divides
     held = stored = np.ones(1)
     if runs.tensor_amax[0] > 0:
         held = scaling.derived_tensor(runs.tensor_amax[:1])
-        stored = scaling.switched(held, task.tensor_scale_divides)
+        stored = scaling.switched(held, divides)
     scales = scaling.scales(runs.amax, held)
     codes = scaling.elements(runs.values, runs.amax, scales, held, reference.mode)
-    outputs = {"scales": scales, "codes": codes, "tensor_scale": np.broadcast_to(stored, len(runs))}
-    return Runs(task, runs.arrays | outputs)
+    return Rows(scaling.block, codes, scales[:, None], stored[0], 1 / stored[0] if divides else stored[0])
 
 
-def factors_of(runs: Runs) -> Array:
-    return np.asarray(runs.scale_values * runs.multiplier)
-
-
-def decoded(runs: Runs) -> Array:
-    return np.where(runs.present, runs.element_values * factors_of(runs)[:, None], 0)
+def stored_rows(runs: Runs) -> Rows:
+    """What the checkpoint stores for some runs of one matrix. Each run is one row of the result."""
+    return Rows(runs.task.to, runs.codes, runs.scales[:, None], runs.tensor_scale[0], runs.multiplier[0])
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
+class Candidate:
+    """One way in which a weight may have been made: a recipe, a type of the weights, and an amax."""
+
     reference: QuantizerReference
-    largest: Largest
+    amaxes: Amax
 
     @property
     def task(self) -> QuantizeTensor:
@@ -108,16 +106,17 @@ class Attempt:
 
     @property
     def conditions(self) -> str:
-        """How it departs from the recipe on the original as that is stored."""
-        is_converted = self.task.source != self.largest.original.format
-        found = (f"the weights in {self.task.source.name}" if is_converted else "", self.largest.words)
-        return " and ".join(filter(None, found))
+        """What the candidate assumes beyond its recipe, in words, such as another type of the weights."""
+        is_converted = self.task.source != self.amaxes.original.format
+        words = (f"the weights in {self.task.source.name}" if is_converted else "", self.amaxes.words)
+        return " and ".join(filter(None, words))
 
     def runs(self, band: Band, long_runs: bool = False) -> Runs:
+        """A band as the judge of a check takes it: its original and its stored codes, cut into runs."""
         stored, tiling = band.stored, Tiling(band.stored.codes.shape, self.task.to.extent, long_runs)
-        key = (self.task.source, self.largest, tiling.width)
+        key = (self.task.source, self.amaxes, tiling.width)
         if key not in band.runs:
-            runs = input_runs(self.task, band.original, self.largest, stored.tensor_scale is not None, tiling)
+            runs = input_runs(self.task, band.original, self.amaxes, stored.tensor_scale is not None, tiling)
             outputs = {
                 "codes": tiling.runs(stored.codes),
                 "scales": tiling.spread(stored.scales, Extent(1, self.task.to.extent.columns)),
@@ -129,7 +128,7 @@ class Attempt:
         return band.runs[key]
 
     def gives(self, band: Band) -> bool:
-        """Every scale and every code, even those under a scale of zero, which a check leaves free."""
+        """Whether it gives every scale and code, even under a scale of zero, where a check allows any."""
         runs, scaling = self.runs(band, long_runs=True), self.reference.scaling
         compared = compare_scales(runs, scaling)
         if compared.wrong_tensor_scales.any() or compared.wrong_scales.any():
@@ -143,50 +142,55 @@ class Attempt:
         return not (differs.any() and (differs & runs.present).any())
 
     def other_scales(self, runs: Runs) -> int:
+        """The number of runs whose scale, or tensor scale, is not this candidate's."""
         compared = compare_scales(runs, self.reference.scaling)
         return int((compared.wrong_scales | compared.wrong_tensor_scales).sum())
 
     def distance(self, runs: Runs) -> int:
-        """Scales and codes count apart, so that a fault in one leaves the other to tell the recipe."""
-        own = own_outputs(self.reference, runs)
-        is_used = runs.amax > 0
-        other_scales = np.array([own.scales != runs.scales, own.tensor_scale != runs.tensor_scale]) & is_used
-        return int(_SCALE_WEIGHT * other_scales.sum() + ((own.codes != runs.codes) & runs.present).sum())
+        """A count of the scales and codes that are not this candidate's.
+
+        The codes are made under the candidate's own scales, so a fault in one leaves the other to tell it.
+        """
+        expected = quantized(self.reference, runs)
+        differs = [expected.scales[:, 0] != runs.scales, expected.tensor_scale != runs.tensor_scale]
+        other_scales = (np.array(differs) & (runs.amax > 0)).sum()
+        return int(_SCALE_WEIGHT * other_scales + ((expected.codes != runs.codes) & runs.present).sum())
 
 
-def attempts_at(pair: Pair) -> Iterator[Attempt]:
-    """The likeliest first: the writer's own recipes, on the original as it is."""
+def candidates_for(pair: Pair) -> Iterator[Candidate]:
+    """The candidates for a weight. First come its writer's own recipes, on the original as it is."""
     weight, format, original = pair.weight, pair.format, pair.original
     assert original is not None
-    sharings = _sharings(pair, pair.largest_of(original))
+    sharings = _sharings(pair, pair.amax_of(original))
     recipes = list(format.recipes.values())
-    writers = [one for glob in weight.recipes for one in recipes if fnmatchcase(one.name, glob)]
-    others = [one for one in recipes if one not in writers]
+    writers = [recipe for glob in weight.recipes for recipe in recipes if fnmatchcase(recipe.name, glob)]
+    others = [recipe for recipe in recipes if recipe not in writers]
     converting = [builtin(name) for name in LOADED_AS if builtin(name) != original.format]
     if original.is_rescaled:
         converting = []
     stages = [(original.format, writers), (original.format, others)]
     stages += [(source, writers or others) for source in converting]
     return (
-        Attempt(reference, largest)
+        Candidate(reference, amaxes)
         for source, chosen in stages
-        for largest, recipe in product(sharings, chosen)
+        for amaxes, recipe in product(sharings, chosen)
         for reference in references_for(task_for(source, format, weight.scales_divide), recipe)
     )
 
 
-def _sharings(pair: Pair, own: Largest) -> list[Largest]:
-    weight, found = pair.weight, [own]
+def _sharings(pair: Pair, own: Amax) -> list[Amax]:
+    """The largest magnitudes that a scale may come from: the weight's, its fused group's or its stack's."""
+    weight, sharings = pair.weight, [own]
     if not (weight.tensor_scale or weight.grid == (1, 1)):
-        return found
-    group, is_a_stack = [own, *map(pair.largest_of, pair.fused)], weight.sides.matrices > 1
+        return sharings
+    group, is_a_stack = [own, *map(pair.amax_of, pair.fused)], weight.sides.matrices > 1
     if pair.fused:
-        found.append(Shared(own, group, is_of_the_stack=False))
+        sharings.append(SharedAmax(own, group, is_of_the_stack=False))
     if is_a_stack:
-        found.append(Shared(own, [own], is_of_the_stack=True))
+        sharings.append(SharedAmax(own, [own], is_of_the_stack=True))
     if is_a_stack and pair.fused:
-        found.append(Shared(own, group, is_of_the_stack=True))
-    return found
+        sharings.append(SharedAmax(own, group, is_of_the_stack=True))
+    return sharings
 
 
 @lru_cache(maxsize=1024)
@@ -194,63 +198,68 @@ def references_for(task: QuantizeTensor, recipe: Recipe) -> list[QuantizerRefere
     return references_to(task, [recipe])
 
 
-class Proof:
-    """The search for an attempt that gives every band. One that is refuted is never tried again."""
+class RecipeSearch:
+    """The search for a candidate that gives every band. One that is refuted is never tried again."""
 
-    def __init__(self, pair: Pair, slabs: Iterable[Band], attempts: Iterable[Attempt]) -> None:
-        """`slabs` are the pair's. They are all gone through, once."""
-        self._untried = iter(attempts)
-        self.found: Attempt | None = next(self._untried, None)
-        self.telling: list[Band] = []
-        """Some bands at which attempts failed."""
+    def __init__(self, pair: Pair, slabs: Iterable[Band], candidates: Iterable[Candidate]) -> None:
+        """Search in the pair's slabs. It takes them all, even after the last candidate has failed."""
+        self._untried = iter(candidates)
+        self.match: Candidate | None = next(self._untried, None)
+        self.refuting_bands: list[Band] = []
+        """The last few bands at which candidates failed."""
         self.shows_its_fault = False
         """Whether some block shows the fault that the recipe is known for."""
-        while self._changes_midway(slabs) and self.found:
+        while self._changes_midway(slabs) and self.match:
             slabs = pair.slabs()
 
     def _changes_midway(self, slabs: Iterable[Band]) -> bool:
-        """If so, the attempt that took over has yet to be tried on the earlier slabs."""
+        """Go through the slabs, and say whether the match has yet to be tried on the earlier ones."""
         has_changed = False
         for number, slab in enumerate(slabs):
-            while self.found and not self.found.gives(slab):
-                band = next((band for band in slab.parts() if not self.found.gives(band)), None)
+            while self.match and not self.match.gives(slab):
+                band = next((band for band in slab.parts() if not self.match.gives(band)), None)
                 if band is None:
                     raise SelfCheckError("Floatproof's kernels contradict its NumPy path")
                 # One row refutes most attempts, and costs far less than the band.
                 row = band[0:1]
-                self.found = next((one for one in self._untried if one.gives(row) and one.gives(band)), None)
-                self.telling = [*self.telling[-2:], band]
+                self.match = next(
+                    (other for other in self._untried if other.gives(row) and other.gives(band)), None
+                )
+                self.refuting_bands = [*self.refuting_bands[-2:], band]
                 self.shows_its_fault, has_changed = False, number > 0
-            if self.found:
-                runs = self.found.runs(slab, long_runs=True)
-                self.shows_its_fault |= bool(at_fault(self.found.reference, runs).any())
+            if self.match:
+                runs = self.match.runs(slab, long_runs=True)
+                self.shows_its_fault |= bool(at_fault(self.match.reference, runs).any())
         return has_changed
 
 
-def nearest_by_scales(attempts: Iterable[Attempt], band: Band) -> Attempt:
-    """Where the codes follow no recipe, only the scales can tell one."""
+def nearest_by_scales(candidates: Iterable[Candidate], band: Band) -> Candidate:
+    """The candidate that gives the most scales of a band. It serves where the codes follow no recipe."""
     counts = {}
-    for attempt in attempts:
-        counts[attempt] = attempt.other_scales(attempt.runs(band, long_runs=True))
-        if not counts[attempt]:
+    for candidate in candidates:
+        counts[candidate] = candidate.other_scales(candidate.runs(band, long_runs=True))
+        if not counts[candidate]:
             break
     return min(counts, key=counts.__getitem__)
 
 
-def nearest(attempts: Sequence[Attempt], bands: Sequence[Band]) -> Attempt:
-    """The attempt that gives the most scales and codes of some bands of one matrix."""
+def nearest(candidates: Sequence[Candidate], bands: Sequence[Band]) -> Candidate:
+    """The candidate that gives the most scales and codes of some bands of one matrix."""
     joined: dict[object, Runs] = {}
 
-    def distance(one: Attempt, most: int) -> int:
-        key = (one.task.source, one.largest)
+    def distance(candidate: Candidate, run_count: int) -> int:
+        key = (candidate.task.source, candidate.amaxes)
         if key not in joined:
-            arrays = [one.runs(band).arrays for band in bands]
+            arrays = [candidate.runs(band).arrays for band in bands]
             joined[key] = Runs(
-                one.task, {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
+                candidate.task,
+                {name: np.concatenate([of_band[name] for of_band in arrays]) for name in arrays[0]},
             )
-        if (key, most) not in joined:
-            joined[key, most] = joined[key][:: (len(joined[key]) // most) | 1]
-        return one.distance(joined[key, most])
+        if (key, run_count) not in joined:
+            joined[key, run_count] = joined[key][:: (len(joined[key]) // run_count) | 1]
+        return candidate.distance(joined[key, run_count])
 
-    finalists = sorted(attempts, key=lambda one: distance(one, _GLANCE))[:_FINALISTS]
-    return min(finalists, key=lambda one: (distance(one, _GLANCE**2), attempts.index(one)))
+    finalists = sorted(candidates, key=lambda candidate: distance(candidate, _FEW_RUNS))[:_FINALISTS]
+    return min(
+        finalists, key=lambda candidate: (distance(candidate, _FEW_RUNS**2), candidates.index(candidate))
+    )
