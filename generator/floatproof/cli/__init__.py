@@ -9,33 +9,32 @@ import signal
 import sys
 import traceback
 import warnings
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from floatproof.catalog.errors import InputError, OptionWarning, SelfCheckError
-from floatproof.cli import building, checking, checkpoints, compute, convert, export, formats, init, units
+from floatproof.cli import checking, checkpoints, convert, listing, writing
+from floatproof.cli.options import Command
 from floatproof.cli.terminal import complain, whole_output
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-# Unknown options pass through, so that -0, -inf and -1e-3 are values.
-for on_values in (convert.convert, compute.compute):
-    app.command(context_settings={"ignore_unknown_options": True})(on_values)
-for command in (
-    formats.formats,
-    units.units,
-    building.build,
-    building.vectors,
-    export.export,
-    init.init,
+_ON_VALUES = (convert.convert, convert.compute)
+_COMMANDS = (
+    *_ON_VALUES,
+    listing.formats,
+    listing.units,
+    writing.build,
+    writing.vectors,
+    writing.export,
+    writing.init,
     checking.check,
     checking.verify,
     checking.merge,
     checking.diff,
     checkpoints.audit,
     checkpoints.survey,
-):
-    app.command()(command)
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -46,7 +45,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _floatproof(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -58,6 +56,18 @@ def _floatproof(
     """
 
 
+def _app_with(commands: Iterable[Command]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_floatproof)
+    for command in commands:
+        # Unknown options pass through, so that -0, -inf and -1e-3 are values.
+        app.command(context_settings={"ignore_unknown_options": command in _ON_VALUES})(command)
+    return app
+
+
+app = _app_with(_COMMANDS)
+
+
 def main() -> None:
     # As an exception, a SIGTERM stops children and removes scratch files on its way out.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -65,9 +75,11 @@ def main() -> None:
     atexit.register(gc.freeze)
     warnings.simplefilter("default", OptionWarning)
     warnings.showwarning = lambda message, *where: complain(f"warning: {message}")
+    # typer prepares every command that an app has, which takes longer than many of them take to run.
+    named = [command for command in _COMMANDS if [command.__name__] == sys.argv[1:2]]
     try:
         with whole_output():
-            app(prog_name="floatproof")
+            _app_with(named or _COMMANDS)(prog_name="floatproof")
     except InputError as error:
         complain(str(error))
     except OSError as error:

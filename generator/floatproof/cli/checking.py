@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -12,55 +12,16 @@ from floatproof.cli import options
 from floatproof.cli.terminal import progress_bar, say
 from floatproof.workers.process import warm_up
 
-_FILES = "Reports"
-Json = Annotated[
-    Path | None, Option("--json", metavar="FILE", help="Write the JSON report.", rich_help_panel=_FILES)
-]
-Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.", rich_help_panel=_FILES)]
-Markdown = Annotated[
-    Path | None, Option(metavar="FILE", help="Write a Markdown summary.", rich_help_panel=_FILES)
-]
-Baseline = Annotated[
-    Path | None,
-    Option(
-        metavar="FILE", help="Fail only where the results depart from this baseline.", rich_help_panel=_FILES
-    ),
-]
-WriteBaseline = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Record today's deviations as a baseline.", rich_help_panel=_FILES),
-]
-StrictNan = Annotated[
-    str | None, Option(metavar="CODES", help="Accept only these NaN codes, in hex, with commas between.")
-]
-Allow = Annotated[
-    list[str] | None,
-    Option(metavar="CAUSE", help="Accept the results that this cause explains. May be given again."),
-]
-Verbose = Annotated[
-    bool,
-    Option("--verbose", help="Print all examples, and code that reproduces them.", rich_help_panel=_FILES),
-]
 _SWEEP = "Exhaustive checks"
 
 
+@options.takes(options.of_a_task, options.of_a_verdict, options.of_a_report)
 def check(
     target: Annotated[
         str,
         Argument(help="A library, file.py:f, file.c:f, lib.so:f, exec:COMMAND or profile.yaml."),
     ],
-    source: options.From = None,
-    to: options.To = None,
-    op: options.Op = None,
-    rounding: options.Rounding = None,
-    overflow: options.Overflow = None,
-    random_bits: options.RandomBits = None,
-    scale_rule: options.ScaleRule = None,
-    tensor_scale: options.TensorScale = None,
-    layout: options.Layout = None,
-    tensors: options.Tensors = False,
-    scale_layout: options.ScaleLayout = None,
-    scales_divide: options.ScalesDivide = False,
+    *,
     shape: Annotated[
         list[str] | None,
         Option(metavar="M,N", help="A shape of tensor that the target must take. May be given again."),
@@ -75,15 +36,9 @@ def check(
     returns: Annotated[
         str | None, Option(metavar="ORDER", help="What a Python quantizer returns, such as codes,scales.")
     ] = None,
-    strict_nan: StrictNan = None,
-    allow: Allow = None,
-    strict_blocks: options.StrictBlocks = False,
-    flags: options.Flags = False,
-    tininess: options.Tininess = None,
-    constants: options.Constants = None,
-    length: options.Length = None,
-    unit: options.Unit = None,
-    accumulator: options.Accumulator = None,
+    constants: Annotated[
+        str | None, Option(metavar="NAMES", help="With --op constants: only these, with commas between.")
+    ] = None,
     array: Annotated[bool, Option("--array", help="The C function converts a whole array.")] = False,
     binary: Annotated[bool, Option("--binary", help="The exec: program reads and writes raw bytes.")] = False,
     keep_alive: Annotated[
@@ -108,55 +63,32 @@ def check(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.", rich_help_panel=_SWEEP)
     ] = None,
-    json: Json = None,
-    junit: Junit = None,
-    markdown: Markdown = None,
-    baseline: Baseline = None,
-    write_baseline: WriteBaseline = None,
-    verbose: Verbose = False,
     catalog: options.CatalogFile = None,
+    **shared: Any,
 ) -> None:
     """Check a converter, or any other operation, against the golden vectors."""
-    arguments = dict(locals())
+    arguments = locals() | shared | _nan_codes(shared)
     warm_up()
-    from floatproof.cli.verdicts import Outputs
+    from floatproof.cli.results import Outputs
     from floatproof.judging.planning import Request, plan
     from floatproof.judging.runner import run
     from floatproof.reports.schema import Shard
 
     part = None if shard is None else Shard(**_shard(shard))
-    request = Request.of(target, arguments | {"strict_nan": _nan_codes(strict_nan), "shard": part})
+    request = Request.of(target, arguments | {"shard": part})
     planned = plan(request)
-    outputs = Outputs(
-        json, junit, markdown, baseline, write_baseline, reads=[catalog, *planned.files], verbose=verbose
-    )
+    outputs = Outputs(shared, reads=[catalog, *planned.files])
     with progress_bar() as progress:
         report = run(request, planned, progress)
     raise Exit(outputs.deliver(report))
 
 
+@options.takes(options.of_a_task, options.of_a_verdict, options.of_a_report)
 def verify(
     capture: Annotated[
         Path, Argument(help="A text file of codes in hex or values in decimal, or an .npz file.")
     ],
-    source: options.From = None,
-    to: options.To = None,
-    op: options.Op = None,
-    rounding: options.Rounding = None,
-    overflow: options.Overflow = None,
-    random_bits: options.RandomBits = None,
-    flags: options.Flags = False,
-    tininess: options.Tininess = None,
-    scale_rule: options.ScaleRule = None,
-    tensor_scale: options.TensorScale = None,
-    layout: options.Layout = None,
-    tensors: options.Tensors = False,
-    scale_layout: options.ScaleLayout = None,
-    scales_divide: options.ScalesDivide = False,
-    strict_blocks: options.StrictBlocks = False,
-    length: options.Length = None,
-    unit: options.Unit = None,
-    accumulator: options.Accumulator = None,
+    *,
     columns: Annotated[
         str | None,
         Option(metavar="ROLES", help="Each column's role: input (or a, b, c), output, flags, random, skip."),
@@ -173,45 +105,31 @@ def verify(
         str | None,
         Option(metavar="ROLES", help="The columns that print values, such as 0.1015625, in place of codes."),
     ] = None,
-    strict_nan: StrictNan = None,
-    allow: Allow = None,
-    json: Json = None,
-    junit: Junit = None,
-    markdown: Markdown = None,
-    baseline: Baseline = None,
-    write_baseline: WriteBaseline = None,
-    verbose: Verbose = False,
     catalog: options.CatalogFile = None,
+    **shared: Any,
 ) -> None:
     """Judge inputs and outputs that were recorded elsewhere."""
-    arguments = dict(locals()) | {"strict_nan": _nan_codes(strict_nan)}
-    from floatproof.cli.verdicts import Outputs
+    arguments = locals() | shared | _nan_codes(shared)
+    from floatproof.cli.results import Outputs
     from floatproof.judging import verify as verifying
 
-    outputs = Outputs(
-        json, junit, markdown, baseline, write_baseline, reads=[catalog, capture], verbose=verbose
-    )
+    outputs = Outputs(shared, reads=[catalog, capture])
     raise Exit(outputs.deliver(verifying.verify(capture, options.task_in(arguments), arguments)))
 
 
+@options.takes(options.of_a_report)
 def merge(
     shards: Annotated[list[Path], Argument(help="The JSON report of every shard.")],
-    json: Json = None,
-    junit: Junit = None,
-    markdown: Markdown = None,
-    baseline: Baseline = None,
-    write_baseline: WriteBaseline = None,
-    verbose: Verbose = False,
+    *,
     catalog: options.CatalogFile = None,
+    **shared: Any,
 ) -> None:
     """Join the shards of an exhaustive check into one verdict."""
-    from floatproof.cli.verdicts import Outputs
+    from floatproof.cli.results import Outputs
     from floatproof.judging import merge as merging
     from floatproof.reports.schema import Report, load
 
-    outputs = Outputs(
-        json, junit, markdown, baseline, write_baseline, reads=[catalog, *shards], verbose=verbose
-    )
+    outputs = Outputs(shared, reads=[catalog, *shards])
     _ignore(catalog)
     raise Exit(outputs.deliver(merging.merge([(path, load(path, Report)) for path in shards])))
 
@@ -229,11 +147,11 @@ def diff(before: Path, after: Path, catalog: options.CatalogFile = None) -> None
     say(f"{title(old)} -> {title(new)}", "bold")
     if old.environment.vectors_digest != new.environment.vectors_digest:
         say("The reports were made with different vectors, so counts may differ for that reason alone.")
-    found = list(differences(old, new))
-    for name, changes in found:
+    changed = list(differences(old, new))
+    for name, changes in changed:
         say("\n".join([name, *(f"  {change}" for change in changes)]))
-    say(f"{len(found)} changed" if found else "Nothing changed.")
-    raise Exit(int(bool(found)))
+    say(f"{len(changed)} changed" if changed else "Nothing changed.")
+    raise Exit(int(bool(changed)))
 
 
 def _ignore(catalog: Path | None) -> None:
@@ -241,8 +159,10 @@ def _ignore(catalog: Path | None) -> None:
     warn_unused("here: reports are read without their formats", catalog=catalog)
 
 
-def _nan_codes(text: str | None) -> tuple[int, ...]:
-    return () if text is None else tuple(map(options.hex_code, text.split(",")))
+def _nan_codes(shared: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    """--strict-nan as the API takes it: "7f,ff" gives {"strict_nan": (127, 255)}."""
+    text = shared["strict_nan"]
+    return {"strict_nan": () if text is None else tuple(map(options.hex_code, text.split(",")))}
 
 
 def _shard(text: str) -> dict[str, int]:

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from floatproof.catalog.catalog import load_catalog
 from floatproof.cli import options
-from floatproof.cli.checking import Json, Junit
+from floatproof.cli.options import Json, Junit
 from floatproof.cli.terminal import complain, print_used_columns, progress_bar, say
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ Only = Annotated[list[str] | None, Option(metavar="GLOB", help="Only the tensors
 Jobs = Annotated[int | None, Option(metavar="N", help="Processes. By default, one a core, up to four.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.")]
 Html = Annotated[
-    Path | None, Option(metavar="FILE", help="Write a page with plots.", rich_help_panel="Reports")
+    Path | None, Option(metavar="FILE", help="Write a page with plots.", rich_help_panel=options.REPORTS)
 ]
 _ROWS, _CAUSES_IN_FULL, _EXAMPLES, _REMARKS, _WORST = 6, 3, 4, 5, 3
 
@@ -92,7 +92,7 @@ def survey(
 def _writer(
     paths: list[Path | None], files: list[Path], reads: list[Path | None]
 ) -> Callable[[Sequence[Callable[[], str]]], None]:
-    """Made before the work, so that a bad path costs no time."""
+    """A function that writes the reports. It is made before the work, so that a bad path costs no time."""
     from floatproof.sources.checkpoints.opening import protect
     from floatproof.vectors.output import guard, write_file
 

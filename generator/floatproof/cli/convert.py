@@ -1,23 +1,43 @@
+"""The commands on single values, convert and compute: reading a value, and explaining a result."""
+
 import json
-from typing import Annotated
+import re
+from fractions import Fraction
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import load_catalog
-from floatproof.catalog.errors import InputError, warn_unused
+from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.catalog.format import Format
 from floatproof.cli import options
-from floatproof.cli.terminal import print_fields, print_table, say
-from floatproof.cli.values import Input, details, error_texts, read_value, record_of
+from floatproof.cli.terminal import complain, print_fields, print_table, say
 from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.explain import Conversion, explain_number
 from floatproof.exact.flags import tininess_named
 from floatproof.exact.mode import between, get_mode
-from floatproof.exact.number import Number
+from floatproof.exact.number import Number, parse
 from floatproof.exact.rounding import is_unspecified, number_of
-from floatproof.exact.scalar import checked_code, checked_random
-from floatproof.exact.text import exact_text, short_text
+from floatproof.exact.scalar import Decoded, checked_code, checked_random, code_for
+from floatproof.exact.text import bit_fields, exact_text, short_text
+
+_EXACT_DIGITS = 30
+_BASES = {"a binary code": 2, "a hex code": 16}
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Unspecified = Annotated[
+    str | None, Option(metavar="CODE", help="The code for an input that has no specified result.")
+]
+
+
+class Input(NamedTuple):
+    """A value from the command line, with the way in which it was read."""
+
+    text: str
+    reading: str
+    label: str
+    number: Number
 
 
 def convert(
@@ -39,14 +59,14 @@ def convert(
         int | None, Option(metavar="R", min=0, help="A stochastic rounding's random number.")
     ] = None,
     random_bits: options.RandomBits = None,
-    unspecified: options.Unspecified = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    unspecified: Unspecified = None,
+    as_json: AsJson = False,
     catalog: options.CatalogFile = None,
 ) -> None:
     """Convert numbers exactly, and explain the result. Without --to, show the common formats."""
     known = load_catalog(catalog)
     origin = None if source is None else known.scalar(source)
-    inputs = [read_value(text, origin) for text in values]
+    inputs = [_read_value(text, origin) for text in values]
     goal = origin if to is None else known.find(to)
     when = tininess_named(tininess)
     fallback = None if unspecified is None else options.hex_code(unspecified)
@@ -73,23 +93,25 @@ def convert(
 
     common = [format for format in known.formats.values() if format.common]
     table = []
-    for one in inputs:
-        formats = [goal] if goal else [format for format in common if not is_unspecified(one.number, format)]
-        table.append((one, [explained(one.number, format) for format in formats]))
+    for given in inputs:
+        formats = (
+            [goal] if goal else [format for format in common if not is_unspecified(given.number, format)]
+        )
+        table.append((given, [explained(given.number, format) for format in formats]))
     if as_json:
         records = [
-            {"input": one.text, "read_as": one.reading} | record_of(result)
-            for one, results in table
+            {"input": given.text, "read_as": given.reading} | _record_of(result)
+            for given, results in table
             for result in results
         ]
         print(json.dumps(records, indent=1))
         return
-    for index, (one, results) in enumerate(table):
+    for index, (given, results) in enumerate(table):
         if index:
             say()
-        say(f"{one.label} to {goal.name}" if goal and to else one.label, "bold")
+        say(f"{given.label} to {goal.name}" if goal and to else given.label, "bold")
         if goal:
-            print_fields(details(results[0])[: None if to else 4])
+            print_fields(_details(results[0])[: None if to else 4])
         else:
             print_table(("format", "code", "value", "relative error", "flags"), map(_row, results))
 
@@ -101,18 +123,18 @@ def _row(result: Conversion) -> list[str]:
         format.name,
         "0x" + format.hex(result.code),
         value,
-        error_texts(result)[1],
+        _error_texts(result)[1],
         ", ".join(result.flags),
     ]
 
 
 def _show_blocks(inputs: list[Input], quantizer: Quantizer, as_json: bool) -> None:
-    """The values are one row."""
+    """Quantize the values as one row, and print each block."""
     block, rule, records = quantizer.format, quantizer.recipe.name, []
     size = block.extent.columns or len(inputs)
     for start in range(0, len(inputs), size):
         part = inputs[start : start + size]
-        quantized = quantizer.block([one.number for one in part])
+        quantized = quantizer.block([given.number for given in part])
         scale, codes = block.scale.hex(quantized.scale), [block.element.hex(code) for code in quantized.codes]
         values = [exact_text(value) for value in dequantize_block(quantized, block)]
         records.append(
@@ -123,7 +145,160 @@ def _show_blocks(inputs: list[Input], quantizer: Quantizer, as_json: bool) -> No
             cost = short_text(block.bits_per_value)
             code = f"0x{scale}" if block.has_wide_scale else f"0x{scale} ({quantized.scale})"
             say(f"{block.name}, {rule}: scale {code} = {factor}; {cost} bits a value", "bold")
-            rows = zip((one.label for one in part), ("0x" + code for code in codes), values, strict=True)
+            rows = zip((given.label for given in part), ("0x" + code for code in codes), values, strict=True)
             print_table(("input", "element", "value"), rows)
     if as_json:
         print(json.dumps(records, indent=1))
+
+
+def compute(
+    op: Annotated[str, Argument(help="An operation, such as add or fma.")],
+    values: Annotated[list[str], Argument(help="Its operands: codes (0x3c00), or numbers to round first.")],
+    source: options.RequiredFrom,
+    to: options.To = None,
+    rounding: options.Rounding = None,
+    overflow: options.Overflow = None,
+    tininess: options.Tininess = None,
+    unspecified: Unspecified = None,
+    as_json: AsJson = False,
+    catalog: options.CatalogFile = None,
+) -> None:
+    """Work out one operation exactly, and explain the result."""
+    from floatproof.operations.arithmetic.compute import task_on_codes
+
+    if unknown := [text for text in (op, *values) if text.startswith("--")]:
+        raise InputError(f"no such option: {quoted(unknown[0])}")
+    asked = {"rounding": rounding, "overflow": overflow, "tininess": tininess}
+    task = task_on_codes(op, len(values), load_catalog(catalog), source, to, asked)
+    operands = dict(zip(task.names, map(_read_value, values, task.sources), strict=True))
+    numbers = [operand.number for operand in operands.values()]
+    fallback = None if unspecified is None else options.hex_code(unspecified)
+    result = task.explained(numbers, task.mode, unspecified=fallback)
+    exact = short_text(task.exact(numbers, task.mode.rounding), _EXACT_DIGITS)
+    if as_json:
+        read = [
+            {
+                "input": given.text,
+                "read_as": given.reading,
+                "format": format.name,
+                "value": exact_text(given.number),
+            }
+            for given, format in zip(operands.values(), task.sources, strict=True)
+        ]
+        print(json.dumps({"op": task.op, "operands": read, "exact": exact} | _record_of(result), indent=1))
+        return
+    say(f"{task.op} to {task.to.name}", "bold")
+    shown = [(label, text) for label, text in _details(result) if label != "mode" or not task.is_lossless]
+    print_fields([*((name, given.label) for name, given in operands.items()), ("exact", exact), *shown])
+
+
+def _read_value(text: str, source: Format | None) -> Input:
+    if text.startswith("--"):
+        raise InputError(f"no such option: {quoted(text)}")
+    shown = text if len(text) <= 70 else f"{text[:50]}... ({len(text):,} characters)"
+    if source is None:
+        return Input(text, "a number", shown, parse(text))
+    typed = _joined_bits(text.strip().lower(), source)
+    reading = _reading_of(typed, source)
+    if reading in _BASES:
+        code = checked_code(int(typed, _BASES[reading]), source)
+        label = f"{shown}, read as {reading}: "
+    else:
+        code = code_for(parse(text), source, get_mode(source))
+        label = f"{shown}, read as {reading}, by way of "
+    number = number_of(code, source)
+    label += f"{source.name} 0x{source.hex(code)} ({short_text(number, 17)})"
+    return Input(text, reading, label, number)
+
+
+def _joined_bits(text: str, source: Format) -> str:
+    """Join bits in groups, so that `0 1111 110` becomes `0b01111110`. Any other text stays as it is."""
+    if not re.fullmatch(r"(0b)?[01]*([\s_]+[01]+)+", text):
+        return text
+    digits = re.sub(r"^0b|[\s_]", "", text)
+    if len(digits) != source.bits:
+        raise InputError(f"{quoted(text)} has {len(digits)} bits, and {source.name} has {source.bits}")
+    return f"0b{digits}"
+
+
+def _reading_of(text: str, source: Format) -> str:
+    """How to read a text. A code has 0x or 0b, or all of its bits, or is in bare hex as in the vectors."""
+    if re.fullmatch(r"[01]+", text) and len(text) == source.bits:
+        if text.startswith("1"):
+            complain(f"reading {text} as the code 0b{text}; for the number, write +{text}")
+        return "a binary code"
+    full_width = len(text) == len(source.hex(0))
+    if re.fullmatch(r"0[01]+", text) and len(text) > len(source.hex(0)):
+        complain(f"reading {text} as a number, as a binary code of {source.name} has {source.bits} bits")
+    if re.fullmatch(r"0b[01]+", text):
+        if full_width:
+            raise InputError(
+                f"{text} is ambiguous in {source.name}: write 0x{text} for hex, or 0b0{text[2:]} for binary"
+            )
+        return "a binary code"
+    if not re.fullmatch(r"(0x)?[0-9a-f]+", text):
+        return "a number"
+    if re.fullmatch(r"[0-9]+(e[0-9]+)?", text):
+        if not full_width:
+            return "a number"
+        complain(f"reading {text} as the code 0x{text}; for the number, write +{text}")
+    return "a hex code"
+
+
+def _error_texts(result: Conversion) -> tuple[str, str]:
+    def shown(error: Fraction | None) -> str:
+        return "" if error is None else short_text(error, 6)
+
+    if result.approximate and result.error is not None:
+        tiny = result.result.value == 0
+        return "about the size of the input" if tiny else "too large to show", "1" if tiny else ""
+    return shown(result.error), shown(result.relative_error)
+
+
+def _code_and_value(decoded: Decoded | None) -> str:
+    if decoded is None:
+        return ""
+    return f"0x{decoded.format.hex(decoded.code)} = {short_text(number_of(decoded.code, decoded.format), 17)}"
+
+
+def _details(result: Conversion) -> list[tuple[str, object]]:
+    error, relative = _error_texts(result)
+    inexact = "inexact" in result.flags
+    dropped = f"guard {result.guard}, round {result.round}, sticky {result.sticky}"
+    return [
+        ("code", "0x" + result.format.hex(result.code)),
+        ("bits", bit_fields(result.code, result.format)),
+        ("value", str(result.result)),
+        ("class", result.result.kind),
+        ("error", error + (f" (relative {relative})" if inexact and relative else "")),
+        ("below", inexact and _code_and_value(result.lower)),
+        ("above", inexact and _code_and_value(result.upper)),
+        ("dropped", inexact and not result.approximate and dropped),
+        ("mode", f"{result.rounding}, {result.overflow}"),
+        ("why", result.reason),
+        ("flags", ", ".join(result.flags)),
+        ("note", result.format.draft and result.format.note),
+    ]
+
+
+def _record_of(result: Conversion) -> dict[str, Any]:
+    def side(decoded: Decoded | None) -> dict[str, str] | None:
+        return {"code": result.format.hex(decoded.code), "value": str(decoded)} if decoded else None
+
+    def error(value: Fraction | None) -> str | None:
+        return None if value is None or result.approximate else short_text(value, 17).lstrip("~")
+
+    return {
+        "format": result.format.name,
+        "code": result.format.hex(result.code),
+        "value": str(result.result),
+        "class": result.result.kind,
+        "lower": side(result.lower),
+        "upper": side(result.upper),
+        "error": error(result.error),
+        "relative_error": error(result.relative_error),
+        **{
+            key: getattr(result, key)
+            for key in ("rounding", "overflow", "guard", "round", "sticky", "flags", "reason")
+        },
+    }

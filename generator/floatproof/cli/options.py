@@ -1,5 +1,7 @@
-"""The options that several commands share."""
+"""The options that several commands share. Each is declared here, once."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,16 +14,16 @@ from floatproof.exact.mode import INTEGER_POLICIES, MAX_RANDOM_BITS, POLICIES, R
 if TYPE_CHECKING:
     from floatproof.operations.task import Task
 
-_FROM = Option("--from", metavar="FORMAT", help="The format of the inputs, or of each operand: F,F.")
+Command = Callable[..., None]
+REPORTS = "Reports"
+"""The heading in --help for the options that write or compare reports."""
+
 CatalogFile = Annotated[
     Path | None, Option("--catalog", metavar="FILE", help="A YAML file with your own formats.")
 ]
-From = Annotated[str | None, _FROM]
-To = Annotated[str | None, Option("--to", metavar="FORMAT", help="The format of the results.")]
+_FROM = Option("--from", metavar="FORMAT", help="The format of the inputs, or of each operand: F,F.")
 RequiredFrom = Annotated[str, _FROM]
-Op = Annotated[
-    str | None, Option(metavar="NAME", help="The operation, such as add or fma, or all. By default, convert.")
-]
+To = Annotated[str | None, Option("--to", metavar="FORMAT", help="The format of the results.")]
 Rounding = Annotated[
     str | None, Option(metavar="NAME", help=f"{', '.join(ROUNDINGS)}, or stochastic_a, _b or _c.")
 ]
@@ -43,50 +45,131 @@ ScaleRule = Annotated[
         "`floatproof formats NAME` lists the recipes.",
     ),
 ]
-TensorScale = Annotated[
-    float | None, Option(metavar="NUMBER", help="A fixed tensor scale, as NVFP4 may have.")
-]
-Tensors = Annotated[
-    bool, Option("--tensors", help="Whole tensors, of many shapes and strides. Float scales imply it.")
-]
-ScaleLayout = Annotated[
-    str | None,
-    Option(metavar="NAME", help="The order of a tensor's scales: row_major, column_major or swizzled."),
-]
-ScalesDivide = Annotated[
-    bool, Option("--scales-divide", help="The scales divide. Where there is a tensor scale, that one does.")
-]
-StrictBlocks = Annotated[bool, Option("--strict-blocks", help="A block's NaN or Inf must dequantize to NaN.")]
-Layout = Annotated[
-    str | None, Option(metavar="NAME", help="Elements are packed: low_first, high_first or split_halves.")
-]
-Unspecified = Annotated[
-    str | None, Option(metavar="CODE", help="The code for an input that has no specified result.")
-]
-Flags = Annotated[
-    bool, Option("--flags", help="The results come with exception flags, which are judged too.")
-]
-Constants = Annotated[
-    str | None, Option(metavar="NAMES", help="With --op constants: only these, with commas between.")
-]
-Length = Annotated[
-    int | None,
-    Option(metavar="K", help="With --op dot: the products in each case. By default 64, or a capture's."),
-]
-Unit = Annotated[
-    str | None,
-    Option(metavar="NAME", help="With --op dot: the unit whose bits are due. See `floatproof units`."),
-]
-Accumulator = Annotated[
-    str | None,
-    Option(
-        metavar="FORMAT|UNIT", help="With --op dot: what the running sum may be kept in, such as float16."
-    ),
-]
 Tininess = Annotated[
     str | None,
     Option(metavar="WHEN", help="Judge the underflow flag after (the default) or before rounding."),
 ]
+Json = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Write the JSON report.", rich_help_panel=REPORTS)
+]
+Junit = Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.", rich_help_panel=REPORTS)]
+
+
+def takes(*groups: Command) -> Callable[[Command], Command]:
+    """Give a command the options of some groups, which arrive in its `**shared`.
+
+    A group is a function whose parameters declare options. In --help, they stand before the command's own
+    keyword-only ones. An option that the command declares too is the command's.
+    """
+
+    def extended(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = signature.parameters
+        shared = [
+            option.replace(kind=option.KEYWORD_ONLY)
+            for group in groups
+            for option in inspect.signature(group).parameters.values()
+            if option.name not in own
+        ]
+        first = [option for option in own.values() if option.kind == option.POSITIONAL_OR_KEYWORD]
+        last = [option for option in own.values() if option.kind == option.KEYWORD_ONLY]
+        command.__dict__["__signature__"] = signature.replace(parameters=[*first, *shared, *last])
+        return command
+
+    return extended
+
+
+def of_a_task(
+    source: Annotated[str | None, _FROM] = None,
+    to: To = None,
+    op: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The operation, such as add or fma, or all. By default, convert."),
+    ] = None,
+    rounding: Rounding = None,
+    overflow: Overflow = None,
+    random_bits: RandomBits = None,
+    flags: Annotated[
+        bool, Option("--flags", help="The results come with exception flags, which are judged too.")
+    ] = False,
+    tininess: Tininess = None,
+    scale_rule: ScaleRule = None,
+    tensor_scale: Annotated[
+        float | None, Option(metavar="NUMBER", help="A fixed tensor scale, as NVFP4 may have.")
+    ] = None,
+    layout: Annotated[
+        str | None, Option(metavar="NAME", help="Elements are packed: low_first, high_first or split_halves.")
+    ] = None,
+    tensors: Annotated[
+        bool, Option("--tensors", help="Whole tensors, of many shapes and strides. Float scales imply it.")
+    ] = False,
+    scale_layout: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The order of a tensor's scales: row_major, column_major or swizzled."),
+    ] = None,
+    scales_divide: Annotated[
+        bool,
+        Option("--scales-divide", help="The scales divide. Where there is a tensor scale, that one does."),
+    ] = False,
+    length: Annotated[
+        int | None,
+        Option(metavar="K", help="With --op dot: the products in each case. By default 64, or a capture's."),
+    ] = None,
+    unit: Annotated[
+        str | None,
+        Option(metavar="NAME", help="With --op dot: the unit whose bits are due. See `floatproof units`."),
+    ] = None,
+) -> None:
+    """The options that choose a task, for check, verify and export."""
+
+
+def of_a_verdict(
+    accumulator: Annotated[
+        str | None,
+        Option(
+            metavar="FORMAT|UNIT", help="With --op dot: what the running sum may be kept in, such as float16."
+        ),
+    ] = None,
+    strict_nan: Annotated[
+        str | None, Option(metavar="CODES", help="Accept only these NaN codes, in hex, with commas between.")
+    ] = None,
+    strict_blocks: Annotated[
+        bool, Option("--strict-blocks", help="A block's NaN or Inf must dequantize to NaN.")
+    ] = False,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="CAUSE", help="Accept the results that this cause explains. May be given again."),
+    ] = None,
+) -> None:
+    """The options that say which results are accepted, for check and verify."""
+
+
+def of_a_report(
+    json: Json = None,
+    junit: Junit = None,
+    markdown: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a Markdown summary.", rich_help_panel=REPORTS)
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Fail only where the results depart from this baseline.",
+            rich_help_panel=REPORTS,
+        ),
+    ] = None,
+    write_baseline: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Record today's deviations as a baseline.", rich_help_panel=REPORTS),
+    ] = None,
+    verbose: Annotated[
+        bool,
+        Option(
+            "--verbose", help="Print all examples, and code that reproduces them.", rich_help_panel=REPORTS
+        ),
+    ] = False,
+) -> None:
+    """The options that say where a report goes, for check, verify and merge."""
 
 
 def hex_code(text: str) -> int:

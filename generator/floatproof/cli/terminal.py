@@ -33,7 +33,7 @@ class _Stdout(io.FileIO):
 
 @contextmanager
 def whole_output() -> Iterator[None]:
-    """All that is printed arrives, or an OSError says why not. Unbuffered, Python ignores a short write."""
+    """Raise OSError unless all that is printed arrives. Unbuffered, Python ignores a short write."""
     original = sys.__stdout__
     if original is None or original is not sys.stdout:
         yield
@@ -78,7 +78,7 @@ def print_used_columns(
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:
-    """Labels and values, leaving out the empty ones."""
+    """Print labels and values, leaving out the empty ones."""
     shown = [(label, value) for label, value in fields if value]
     width = max(len(label) for label, _ in shown)
     for label, value in shown:
@@ -87,7 +87,7 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 @contextmanager
 def progress_bar(first: str = "loading the target") -> Iterator[Callable[[str, float], None]]:
-    """On a terminal only."""
+    """Show progress, if stderr is a terminal. Gives a function of a step's name and the share done."""
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     columns = (

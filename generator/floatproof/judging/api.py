@@ -74,7 +74,7 @@ def assert_conforms(
     baseline: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Report:
-    """`check`, and an AssertionError that explains each deviation. Checking nothing fails too.
+    """Run `check`, and raise an AssertionError that explains each deviation. Checking nothing fails too.
 
     `baseline` is a file from --write-baseline. The deviations that it lists are accepted. In the baseline of
     a profile, those of the entries that name this function count.

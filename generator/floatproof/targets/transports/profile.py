@@ -18,11 +18,11 @@ Listed = Annotated[
 Flags = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: shlex.split(given) if isinstance(given, str) else given)
 ]
-"""As on a command line, or as a YAML list."""
+"""Compiler flags, as on a command line or as a YAML list."""
 
 
 class Compiling(Strict):
-    """For C and C++ sources. An entry's own come after the profile's."""
+    """The options for compiling C and C++ sources. An entry's own come after the profile's."""
 
     compiler_flags: Flags = ()
     include_paths: Texts = Field((), description="Folders of headers.")
@@ -58,7 +58,7 @@ class Entry(Compiling, Setting, validate_by_name=False):
 
     @property
     def label(self) -> str:
-        """Its name in reports and baselines. One function under two sets of options has two."""
+        """The entry's name in reports and baselines. One function under two sets of options has two."""
         listed = {"-I": self.include_paths, "-L": self.library_paths, "-l": self.libraries}
         options = [flag + name for flag, names in listed.items() for name in names]
         device = [] if self.device in (None, "cpu") else [f"on {self.device}"]

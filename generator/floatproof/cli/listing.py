@@ -1,3 +1,5 @@
+"""The commands that show what the catalog declares: formats and units."""
+
 from fractions import Fraction
 from typing import Annotated
 
@@ -117,10 +119,9 @@ def _limits(format: Format) -> list[tuple[str, object]]:
 
 
 def _print_codes(format: Format) -> None:
-    decoded = (decode(code, format) for code in range(1 << format.bits))
     rows = (
-        (format.hex(one.code), bit_fields(one.code, format), one.kind, _value(one.code, format))
-        for one in decoded
+        (format.hex(code), bit_fields(code, format), decode(code, format).kind, _value(code, format))
+        for code in range(1 << format.bits)
     )
     print_table(("code", "bits", "class", "value"), rows)
 
@@ -145,3 +146,29 @@ def _print_binades(format: Format) -> None:
     if cut:
         rows.insert(_MAX_BINADES // 2, ["...", "", "", ""])
     print_table(("codes", "from", "to", "step"), rows)
+
+
+def units(
+    name: Annotated[str | None, Argument(help="A unit's name.")] = None, catalog: CatalogFile = None
+) -> None:
+    """List the matrix units, or say how one of them adds."""
+    from floatproof.operations.dot import wording
+
+    known = load_catalog(catalog)
+    if name is None:
+        print_table(("unit", "is"), ((unit.name, unit.title) for unit in known.units.values()))
+        return
+    unit = known.unit(name)
+    say(f"{unit.name}: {unit.title}" if unit.title else unit.name, "bold")
+    for path in unit.paths:
+        adds = path.accumulator
+        say(f"\n{wording.inputs_text(path)} into {path.result.name if path.result else 'any format'}")
+        print_fields(
+            [
+                ("it", wording.sentence(adds, adds.format)),
+                ("rounds", wording.rounding_text(adds) if adds.mantissa_bits else ""),
+                ("also", "; ".join(wording.particulars(adds))),
+                ("instruction", path.instruction),
+                ("evidence", wording.evidence_text(path)),
+            ]
+        )
