@@ -112,11 +112,12 @@ class ScaledFormat(Named):
 
     @cached_property
     def recipes(self) -> dict[str, Recipe]:
-        """Those that apply, by name. The first is the default."""
+        """The recipes that apply, by name. The first is the default."""
+        bits = self.element.bits
         return {
-            one.name: one.for_width(self.element.bits)
-            for one in self.known_recipes
-            if one.family == self.family and (self.element.bits in one.element_bits or not one.element_bits)
+            recipe.name: recipe.for_width(bits)
+            for recipe in self.known_recipes
+            if recipe.family == self.family and (bits in recipe.element_bits or not recipe.element_bits)
         }
 
     @property
@@ -133,7 +134,7 @@ class ScaledFormat(Named):
 
     @property
     def bits_per_value(self) -> Fraction:
-        """With packed elements, and the scale in whole bytes. A long row's scale counts for nothing."""
+        """The bits of an element and its share of the scale: 4 + 8/32 in MXFP4. A row's scale counts as 0."""
         rows, columns = self.extent
         scale_bits = 8 * -(-self.scale.bits // 8)
         return self.element.bits + (Fraction(scale_bits, rows * columns) if rows and columns else Fraction(0))
@@ -141,13 +142,13 @@ class ScaledFormat(Named):
 
 @dataclass(frozen=True, kw_only=True)
 class BlockFormat(ScaledFormat):
-    """One of short blocks, with a byte for each code. It can be checked a block at a time."""
+    """A scaled format with short blocks and a byte for each code, which can be checked a block at a time."""
 
     size: int
 
 
 def scaled_format(**fields: Any) -> ScaledFormat:
-    """A BlockFormat, where the fields make one."""
+    """The scaled format with these fields, as a BlockFormat where they make one."""
     format = ScaledFormat(**fields)
     is_short = isinstance(format.size, int) and 2 <= format.size <= _MAX_BLOCK
     has_bytes = format.element.bits <= 8 and not format.has_wide_scale and not format.scale.sign_bits

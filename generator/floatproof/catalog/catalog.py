@@ -6,13 +6,15 @@ from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 
-from floatproof.catalog import integer, p3109
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.convention import Convention, conventions_in
 from floatproof.catalog.data import data_root
 from floatproof.catalog.entries import at, recipe_of, scaled_format_of, unit_of
 from floatproof.catalog.errors import InputError, choose, normal_name, quoted
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import INTEGERS_BY_NAME
+from floatproof.catalog.p3109 import NAME as P3109_NAME
+from floatproof.catalog.p3109 import p3109_format
 from floatproof.catalog.recipe import Precision, Recipe
 from floatproof.catalog.schema import BlockEntry, CatalogFile, LayersEntry
 from floatproof.catalog.unit import Unit
@@ -28,12 +30,12 @@ class Catalog:
         self.formats: dict[str, Format] = {}
         self.blocks: dict[str, BlockFormat] = {}
         self.scaled: dict[str, ScaledFormat] = {}
-        """The other scaled formats, which are checked on whole tensors."""
+        """The scaled formats that are not in `blocks`, and are checked on whole tensors."""
         self.recipes: list[Recipe] = []
         self.units: dict[str, Unit] = {}
         self.conventions: dict[str, Convention] = {}
+        """The user's conventions. The built-in ones, like the layers, are loaded only for a checkpoint."""
         self.layers: list[LayersEntry] = []
-        """These two are the user's. The built-in ones are loaded only for a checkpoint."""
         self._spellings: dict[str, AnyFormat] = {}
         self._ambiguous: dict[str, tuple[str, ...]] = {}
         opened = (YamlFile(path, is_built_in=path == data_root() / "formats.yaml") for path in paths)
@@ -56,11 +58,11 @@ class Catalog:
     @property
     def ambiguous(self) -> dict[str, list[AnyFormat]]:
         """The names that are refused, each with the formats that it could mean."""
-        return {name: [self.find(one) for one in candidates] for name, candidates in self._ambiguous.items()}
+        return {name: list(map(self.find, candidates)) for name, candidates in self._ambiguous.items()}
 
     def spellings(self, format: AnyFormat) -> list[str]:
         """Every name that resolves to a format, as `normal_name` writes it."""
-        return [spelling for spelling, found in self._spellings.items() if found is format]
+        return [spelling for spelling, owner in self._spellings.items() if owner is format]
 
     def find(self, name: str | AnyFormat) -> AnyFormat:
         if isinstance(name, Format | ScaledFormat):
@@ -68,9 +70,9 @@ class Catalog:
         if not isinstance(name, str):
             raise InputError(f"a format is a name or a Format, not {quoted(name)}")
         key = normal_name(name)
-        declared = self._spellings.get(key) or integer.BY_NAME.get(key)
-        if found := declared or p3109.p3109_format(key) or self._named_by_its_parts(key):
-            return found
+        declared = self._spellings.get(key) or INTEGERS_BY_NAME.get(key)
+        if format := declared or p3109_format(key) or self._named_by_its_parts(key):
+            return format
         if key in self._ambiguous:
             candidates = ", ".join(map(_with_max, self.ambiguous[key]))
             raise InputError(f"{quoted(name)} is ambiguous. Choose one of {candidates}.")
@@ -80,23 +82,23 @@ class Catalog:
         raise InputError(f"unknown format {quoted(name)}. {hint}`floatproof formats` lists them all.")
 
     def scalar(self, name: str | AnyFormat) -> Format:
-        found = self.find(name)
-        if isinstance(found, ScaledFormat):
-            raise InputError(f"{found.name} is a block format; its element is {found.element.name}")
-        return found
+        format = self.find(name)
+        if isinstance(format, ScaledFormat):
+            raise InputError(f"{format.name} is a block format; its element is {format.element.name}")
+        return format
 
     def block(self, name: str | AnyFormat) -> ScaledFormat:
-        found = self.find(name)
-        if isinstance(found, Format):
+        format = self.find(name)
+        if isinstance(format, Format):
             listed = ", ".join([*self.blocks, *self.scaled])
-            raise InputError(f"{found.name} is not a block format. Those are {listed}, and their like.")
-        return found
+            raise InputError(f"{format.name} is not a block format. Those are {listed}, and their like.")
+        return format
 
     def unit(self, name: str) -> Unit:
         return self.units[choose("unit", name, self.units)]
 
     def _named_by_its_parts(self, key: str) -> ScaledFormat | None:
-        """ELEMENT_SIZE or ELEMENT_SIZE_SCALE, as in e4m3fn_row and e5m2_128x128_e8m0."""
+        """The format of a name such as e4m3fn_row or e5m2_128x128_e8m0: an element, a size and any scale."""
         parts = _SCALED_NAME.fullmatch(key[:200])
         if not parts:
             return None
@@ -127,7 +129,7 @@ class Catalog:
         for family, entries in content.recipes.items():
             for name, entry in entries.items():
                 place = ("recipes", family, name)
-                if any((one.family, one.name) == (family, normal_name(name)) for one in self.recipes):
+                if any((old.family, old.name) == (family, normal_name(name)) for old in self.recipes):
                     raise file.error(place, "there is a recipe of this name already")
                 if entry.golden and not is_built_in:
                     raise file.error(place, "golden is for the built-in recipes")
@@ -149,7 +151,7 @@ class Catalog:
             elif self._spellings.get(normal_name(name), format) is format:
                 self.scaled[name] = format
         for name, candidates in content.ambiguous.items():
-            if unknown := [one for one in candidates if normal_name(one) not in self._spellings]:
+            if unknown := [meant for meant in candidates if normal_name(meant) not in self._spellings]:
                 raise file.error(("ambiguous", name), f"unknown format {quoted(unknown[0])}")
 
     def _add_units(self, file: YamlFile, content: CatalogFile) -> None:
@@ -170,7 +172,7 @@ class Catalog:
         library_names = [name for name in format.names.values() if normal_name(name) not in self._ambiguous]
         for spelling in (format.name, *format.aliases, *library_names):
             key = normal_name(spelling)
-            if key in self._ambiguous or p3109.NAME.fullmatch(key):
+            if key in self._ambiguous or P3109_NAME.fullmatch(key):
                 raise InputError(f"the name {quoted(spelling)} is reserved: other formats are known by it")
             owner = self._spellings.setdefault(key, format)
             if owner is not format:

@@ -19,6 +19,8 @@ _PLACEHOLDER = re.compile(r"(\{[^{}]*\})")
 
 
 class Claim(NamedTuple):
+    """What a config says of a weight: the places that say it, and the meaning of each word there."""
+
     what: str
     at: tuple[str, ...]
     means: dict[str, tuple[Meaning, ...]]
@@ -34,14 +36,14 @@ class Convention(NamedTuple):
 
 
 def name_for(template: str, weight: str) -> str:
-    """For the weight a.b.weight, {layer} is a.b, and {param} is weight."""
+    """A template filled in for one weight. For a.b.weight, {layer} is a.b, and {param} is weight."""
     layer, _, param = weight.rpartition(".")
     parts = {"{weight}": weight, "{layer}": layer, "{param}": param}
     return "".join(parts.get(piece, piece) for piece in _pieces(template))
 
 
 def weight_of(template: str, name: str) -> str | None:
-    """The reverse of `name_for`."""
+    """The weight for which a template gives this name, if there is one."""
     match = _pattern(template).fullmatch(name)
     if not match:
         return None
@@ -65,15 +67,15 @@ def _pattern(template: str) -> re.Pattern[str]:
 def conventions_in(
     file: YamlFile, content: CatalogFile, find: Callable[[str], AnyFormat]
 ) -> dict[str, Convention]:
-    found = {}
+    conventions = {}
     for name, entry in content.conventions.items():
         for key in ("codes", "scale", "tensor_scale", "input_scale", "marker"):
             with at(file, ("conventions", name, key)):
                 for template in getattr(entry, key):
                     _pattern(template)
         with at(file, ("conventions", name, "claims")):
-            found[name] = Convention(name, entry, tuple(_claim(claim, find) for claim in entry.claims))
-    return found
+            conventions[name] = Convention(name, entry, tuple(_claim(claim, find) for claim in entry.claims))
+    return conventions
 
 
 def _claim(entry: ClaimEntry, find: Callable[[str], AnyFormat]) -> Claim:

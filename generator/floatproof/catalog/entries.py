@@ -11,7 +11,7 @@ from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.expression import CONSTANTS, Expression, parse_expression
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
-from floatproof.catalog.recipe import Family, Fault, Recipe
+from floatproof.catalog.recipe import Family, KnownFault, Recipe
 from floatproof.catalog.schema import BlockEntry, LevelEntry, PathEntry, RecipeEntry, UnitEntry
 from floatproof.catalog.unit import Accumulator, Path, Stage, Unit
 from floatproof.catalog.yamlfile import Place, YamlFile
@@ -79,7 +79,8 @@ def recipe_of(file: YamlFile, family: Family, name: str, entry: RecipeEntry, fin
         "scale": formula(entry.scale, of_a_block, "scale"),
         "element": formula(element, of_a_block + "sx", "element"),
         "cleared_when": entry.cleared_when and formula(entry.cleared_when, of_a_block + "s", "cleared_when"),
-        "fault": fault and Fault(fault.cause, formula(fault.when, of_a_block + "s", "fault"), fault.note),
+        "fault": fault
+        and KnownFault(fault.cause, formula(fault.when, of_a_block + "s", "fault"), fault.note),
         "largest": largest,
         "per_width": tuple((bits, own.ties, own.zeros) for bits, own in entry.per_width.items()),
         "formulas": {key: text for key, text in written.items() if text},

@@ -1,3 +1,5 @@
+"""Floatproof's errors and warnings, and the helpers that word them."""
+
 import re
 import shlex
 import sys
@@ -31,7 +33,7 @@ def warn(message: str) -> None:
 
 
 def warn_unused(reason: str, **options: object) -> None:
-    """Of each option that was given, and does nothing here."""
+    """Warn of each option that was given, and does nothing here."""
     for name, value in options.items():
         if value is not None and value is not False:
             warn(f"--{name.replace('_', '-')} does nothing {reason}")
@@ -44,7 +46,7 @@ def quoted(text: object, limit: int = 60) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters spelt out, so that outside text cannot steer a terminal or break XML."""
+    """The text with control characters spelt out, so that it cannot steer a terminal or break XML."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

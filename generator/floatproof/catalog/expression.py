@@ -23,7 +23,10 @@ _MAX_POWER = 1100
 
 
 def parse_expression(text: str, steps: Mapping[str, Expression], variables: str) -> Expression:
-    """Each step's name is replaced by its tree. Every letter of `variables` is a name that may remain."""
+    """A formula's tree: `max(a, 1e-4) / M` is ("divide", ("max", "a", Fraction(1, 10000)), "M").
+
+    Each step's name is replaced by its tree. Every letter of `variables` is a name that may remain.
+    """
     if len(text) > _MAX_TEXT:
         raise InputError(f"a formula may have {_MAX_TEXT} characters")
     try:
@@ -51,7 +54,7 @@ def parts_of(tree: Expression) -> Iterator[Expression]:
 
 def _tree(node: ast.expr, steps: Mapping[str, Expression]) -> Expression:
     def trees(*nodes: ast.expr) -> list[Expression]:
-        return [_tree(one, steps) for one in nodes]
+        return [_tree(child, steps) for child in nodes]
 
     match node:
         case ast.Name(name):

@@ -1,7 +1,8 @@
 """A scalar format's layout, and everything that follows from it.
 
 A code's *rank* is its place among the magnitudes, counted from the smallest. Ranks go on past the largest
-finite one as if the exponent had no limit.
+finite one as if the exponent had no limit. In E2M1, the ranks 0 to 7 are 0, 0.5, 1, 1.5, 2, 3, 4 and 6, and
+rank 8 would be 8.
 """
 
 import math
@@ -180,7 +181,7 @@ class Format(Named):
 
     @property
     def lowest_exponent(self) -> int:
-        """That of the smallest positive value."""
+        """The exponent of the smallest positive value."""
         return self.min_exponent - (self.mantissa_bits if self.has_zero else 0)
 
     @property
@@ -238,7 +239,7 @@ class Format(Named):
 
     @property
     def overflow_threshold(self) -> Fraction:
-        """Under nearest_even, a larger magnitude overflows and a smaller one does not."""
+        """The magnitude above which nearest_even overflows: 65520 in float16, whose max is 65504."""
         return (self.max + self.magnitude(self.max_rank + 1)) / 2
 
     @property

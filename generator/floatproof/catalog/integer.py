@@ -7,10 +7,10 @@ from floatproof.catalog.format import Format
 
 @dataclass(frozen=True, kw_only=True)
 class Integer(Format):
-    """Fixed point with a step of 1. Unlike a declared format, it leaves open what lies beyond its range."""
+    """An integer type: fixed point with a step of 1, which leaves open what lies beyond its range."""
 
     def __post_init__(self) -> None:
-        """The limits on a declared layout do not apply."""
+        """Check nothing: the limits on a declared layout do not apply."""
 
     @property
     def least(self) -> int:
@@ -39,4 +39,4 @@ INTEGERS = (
 )
 BOOL = _integer("bool", 1, False)
 """The result of a comparison."""
-BY_NAME = {name: one for one in (*INTEGERS, BOOL) for name in (one.name, *one.aliases)}
+INTEGERS_BY_NAME = {name: kind for kind in (*INTEGERS, BOOL) for name in (kind.name, *kind.aliases)}

@@ -39,16 +39,16 @@ class Zeros(StrEnum):
 
     KEPT = auto()
     LOST = auto()
-    """It is never -0."""
+    """An element is never -0."""
     INPUT_LOST = auto()
     """The input -0 gives +0."""
     QUOTIENT_LOST = auto()
-    """So does any input whose quotient is zero before its cast."""
+    """Any input whose quotient is zero before its cast gives +0."""
     NEGATIVE = auto()
     """The input +0 gives -0."""
 
 
-class Fault(NamedTuple):
+class KnownFault(NamedTuple):
     """What is wrong with a recipe, in the blocks for which `when` is not zero."""
 
     cause: str
@@ -65,29 +65,29 @@ class Recipe:
     tensor_scale_divides: bool
     scale: Expression
     also: "Recipe | None" = None
-    """The same with another scale, which a check of float32 values accepts if it is kept to."""
+    """A variant with another scale, which a check of float32 values accepts if it is kept to."""
     variant: str = ""
-    """In that one: how its scale differs."""
+    """How a variant's scale differs, in words."""
     scale_ties: Ties
     scale_wraps: bool
     element: Expression
     cleared_when: Expression | None
-    """In the blocks for which this is not zero, every element is +0."""
+    """A formula that is not zero for the blocks in which every element is +0."""
     ties: Ties
     zeros: Zeros
     keeps_nan: bool
     """Whether an element such as 0 / 0 is written as NaN. If not, it is zero."""
     largest: tuple[tuple[str, Fraction], ...]
-    """The elements, by name, that it fills only up to some value."""
+    """The elements, by name, that the recipe fills only up to some value."""
     element_bits: tuple[int, ...]
-    """The widths of the elements that it is for, unless it is for all."""
+    """The widths of the elements that the recipe is for, unless it is for all."""
     per_width: tuple[tuple[int, Ties, Zeros], ...]
-    """The widths of elements for which it has other `ties` and `zeros`, and those."""
-    fault: Fault | None
+    """The widths of elements that have their own `ties` and `zeros`, each with those two."""
+    fault: KnownFault | None
     golden: bool
-    """Whether the vector files have it."""
+    """Whether the vector files have the recipe."""
     is_formula: bool = False
-    """Whether it is a formula from --scale-rule, which says nothing of how the elements are divided."""
+    """Whether the recipe is a formula from --scale-rule, which says nothing of how elements are divided."""
     writer: str = field(compare=False)
     version: str = field(compare=False)
     source: str = field(compare=False)

@@ -46,14 +46,14 @@ def _level(given: Any) -> Any:
 
 _Size = Annotated[Size, PlainValidator(read_size, json_schema_input_type=Size)]
 _AnyCase = BeforeValidator(lambda word: normal_name(word) if isinstance(word, str) else word)
-_OneOrMore = BeforeValidator(lambda one: [one] if isinstance(one, str | dict) else one)
+_OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
 SchemaVersion = Annotated[int, AfterValidator(known_version)]
 Spelling = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]{0,63}$")]
 Spellings = Annotated[tuple[Spelling, ...], _OneOrMore]
 ScaleLayout = Literal["row_major", "column_major", "swizzled"]
 Texts = Annotated[tuple[str, ...], _OneOrMore]
 Condition = Annotated[tuple[dict[str, str], ...], _OneOrMore]
-"""It holds if, for one of these mappings, each place in a config has a value that fits its glob."""
+"""A test of a config. It holds if, in one of the mappings, each place has a value that fits its glob."""
 
 
 class Strict(BaseModel):
@@ -188,7 +188,7 @@ class PathEntry(Strict):
 
 
 class UnitEntry(PathEntry):
-    """Its paths inherit its keys. Without any, it is its one path."""
+    """A unit, whose paths inherit its keys. Without any paths, it is its own."""
 
     title: str = Field("", max_length=200)
     paths: tuple[PathEntry, ...] = Field((), max_length=50)

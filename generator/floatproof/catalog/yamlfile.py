@@ -12,13 +12,13 @@ from floatproof.catalog.errors import InputError, normal_name, quoted
 _MAX_BYTES = 1_000_000
 _MAX_EXPANDED = 2 * _MAX_BYTES
 _QUICK_LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
-"""It is much faster, but deep nesting would crash it."""
+"""The loader of the built-in file. It is much faster, but deep nesting would crash it."""
 Model = TypeVar("Model", bound=BaseModel)
 Place = tuple[str | int, ...]
 
 
 class YamlFile:
-    """Every scalar is read as text, so `4` and `"4"` are the same, and a name such as `no` stays a name."""
+    """A YAML file in which every scalar is text: `4` and `"4"` are the same, and `no` stays a name."""
 
     def __init__(self, path: Path, is_built_in: bool = False) -> None:
         self.path = path

@@ -12,7 +12,7 @@ _ROOT_BITS = 128
 
 
 def add(a: Number, b: Number, rounding: Rounding) -> Number:
-    """The rounding gives its sign to a sum that cancels."""
+    """The exact sum. If it cancels, the rounding gives it its sign: 1 - 1 is -0 under toward_negative."""
     if a.is_nan or b.is_nan or (a.is_infinite and b.is_infinite and a.negative != b.negative):
         return NAN
     if a.is_infinite or b.is_infinite:
@@ -37,7 +37,7 @@ def divide(a: Number, b: Number) -> Number:
 
 
 def square_root(a: Number) -> Number:
-    """An irrational root has a stand-in, so near that every format rounds the two alike."""
+    """The square root or, if that is irrational, a ratio so near that every format rounds the two alike."""
     if a.is_nan or (a.negative and a.numerator):
         return NAN
     if a.is_infinite or a.is_zero:
@@ -72,10 +72,10 @@ def next_after(a: Number, b: Number, format: Format) -> Number:
 
 def extreme(a: Number, b: Number, *, larger: bool, skips_nan: bool) -> Number:
     """A minimum or a maximum, for which -0 is less than +0. One family skips a NaN, and one keeps it."""
-    numbers = [one for one in (a, b) if not one.is_nan]
+    numbers = [number for number in (a, b) if not number.is_nan]
     if len(numbers) < (1 if skips_nan else 2):
         return NAN
-    return (max if larger else min)(numbers, key=lambda one: (_place(one), not one.negative))
+    return (max if larger else min)(numbers, key=lambda number: (_place(number), not number.negative))
 
 
 def equal(a: Number, b: Number) -> bool:

@@ -10,9 +10,9 @@ from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format, floor_log2, power_of_two
 from floatproof.catalog.recipe import Precision, Recipe, Zeros
-from floatproof.exact.magnitudes import NAN, ONE, ZERO, Magnitudes, nearest_code
+from floatproof.exact.magnitudes import ONE, ZERO, Magnitudes, nearest_code
 from floatproof.exact.mode import Leeway, Mode
-from floatproof.exact.number import Number, Value, to_number
+from floatproof.exact.number import NAN, Number, Value, to_number
 from floatproof.exact.recipes import CAST, IEEE, Interpreter
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import code_for
@@ -45,21 +45,22 @@ class Quantizer:
         return Block(scale, [self._element(value.negative, known | {"x": x}, mode) for value, x in pairs])
 
     def tensor_for(self, given: Value | Number | None, divides: bool = False) -> Number:
-        """From a tensor scale that multiplies, or divides."""
+        """The recipe's `g`, from a given tensor scale that multiplies or divides. Without one, it is 1."""
         return ONE if given is None else self.switched(checked_tensor_scale(self.format, given), divides)
 
     def derived_tensor(self, values: Iterable[Number]) -> Number:
-        """From the largest finite magnitude. Where the formula gives zero or NaN, it is 1."""
-        amax = reduce(_EXACT.max, (one._replace(negative=False) for one in values if one.denominator), ZERO)
+        """The recipe's `g` for the largest finite magnitude, or 1 where its formula gives zero or NaN."""
+        finite = (value._replace(negative=False) for value in values if value.denominator)
+        amax = reduce(_EXACT.max, finite, ZERO)
         if self.recipe.precision == Precision.FLOAT32:
             amax = _cast(amax, builtin("float32"), CAST)
         assert self.recipe.tensor_scale is not None
-        found = self._formulas.value(self.recipe.tensor_scale, {"A": self._ops.rounded(amax)})
-        stored = _cast(found, second_level(self.format).format, CAST)
+        wanted = self._formulas.value(self.recipe.tensor_scale, {"A": self._ops.rounded(amax)})
+        stored = _cast(wanted, second_level(self.format).format, CAST)
         return stored if stored.numerator else ONE
 
     def switched(self, tensor: Number, divides: bool = False) -> Number:
-        """Between the recipe's tensor scale and one that multiplies, or divides. It is the same both ways."""
+        """Turn the recipe's `g` into a tensor scale that multiplies or divides, or the other way round."""
         if divides == self.recipe.tensor_scale_divides:
             return tensor
         return _cast(_EXACT.divide(ONE, tensor), second_level(self.format).format, CAST)

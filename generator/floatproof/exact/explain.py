@@ -37,11 +37,11 @@ class Conversion:
     lower: Decoded | None
     """The nearest finite value at or below the input, if there is one."""
     upper: Decoded | None
-    """The nearest finite value at or above it."""
+    """The nearest finite value at or above the input, if there is one."""
     guard: int
     """The first bit that the format has no room for."""
     round: int
-    """The second."""
+    """The second bit that the format has no room for."""
     sticky: int
     """Whether any later bit is set."""
     error: Fraction | None
@@ -49,9 +49,9 @@ class Conversion:
     relative_error: Fraction | None
     """The size of the error, over that of the input."""
     approximate: bool
-    """True past 1e±40000, where the code is exact but the errors and dropped bits are not."""
+    """Whether the input is past 1e±40000, where the code is exact but not the errors or dropped bits."""
     flags: tuple[str, ...]
-    """Any of inexact, underflow, overflow and invalid."""
+    """The flags that are raised: any of inexact, underflow, overflow and invalid."""
     reason: str
 
 

@@ -23,23 +23,29 @@ class Flags(IntFlag):
         return tuple(str(flag.name).lower() for flag in self)
 
 
+NO_FLAGS = Flags(0)
+OVERFLOWED = Flags.OVERFLOW | Flags.INEXACT
+UNDERFLOWED = Flags.UNDERFLOW | Flags.INEXACT
+
+
 class Quiet(IntFlag):
     """The cases that raise a flag in some right implementations, and none in others."""
 
     INFINITY = 1
-    """One that does not stay infinite. This and the next are quiet in RISC-V's and Arm's FP8 instructions."""
+    """An infinity that does not stay infinite, which is quiet in RISC-V's and Arm's FP8 instructions."""
     SIGNALLING_NAN = 2
+    """A signalling NaN, which those instructions take quietly too."""
     INEXACT = 4
-    """IEEE 754 has each rounding to an integer with the flag and without it."""
+    """An inexact rounding to an integer, which IEEE 754 has both with the flag and without it."""
     PRODUCT_BESIDE_NAN = 8
-    """IEEE 754 leaves open whether 0 × infinity + NaN is invalid."""
+    """0 × infinity + NaN, of which IEEE 754 leaves open whether it is invalid."""
 
 
 NONE_QUIET = Quiet(0)
 
 
 def quiet_choices(source: Format, to: Format, further: Quiet = NONE_QUIET) -> list[Quiet]:
-    """Those that a target may keep to: no specification fixes the flags of formats of up to 8 bits."""
+    """The sets of quiet cases that a target may keep to. No specification fixes the flags up to 8 bits."""
     is_narrow_float = to.bits <= 8 and not isinstance(to, Integer)
     infinities = [NONE_QUIET, Quiet.INFINITY] if is_narrow_float else [NONE_QUIET]
     nans = [NONE_QUIET, Quiet.SIGNALLING_NAN] if source.bits <= 8 and source.quiet_mask else [NONE_QUIET]
@@ -68,36 +74,38 @@ def flags_of(
     random: int = 0,
     quiet: Quiet = NONE_QUIET,
 ) -> Flags:
-    """Those of rounding a number."""
+    """The flags that rounding a number raises."""
     if isinstance(format, Integer):
         if not fits_integer(number, format, mode.rounding):
             return Flags.INVALID
         is_whole = number.numerator % number.denominator == 0
-        return Flags(0) if is_whole or Quiet.INEXACT in quiet else Flags.INEXACT
+        return NO_FLAGS if is_whole or Quiet.INEXACT in quiet else Flags.INEXACT
     if is_unspecified(number, format):
         return Flags.INVALID
     if number.is_nan:
-        return Flags.INVALID if number.signalling and Quiet.SIGNALLING_NAN not in quiet else Flags(0)
+        return Flags.INVALID if number.signalling and Quiet.SIGNALLING_NAN not in quiet else NO_FLAGS
     if not number.denominator:
         survives = format.has_inf and mode.overflow != Policy.SATURATE
-        return Flags(0) if survives or Quiet.INFINITY in quiet else Flags.INVALID
+        return NO_FLAGS if survives or Quiet.INFINITY in quiet else Flags.INVALID
 
     below, remainder, step = locate(number, format)
     rank = below + rounds_up(mode, number.negative, below, remainder, step, random)
     if rank > last_rank(format, number.negative, mode):
-        return Flags.OVERFLOW | Flags.INEXACT
+        return OVERFLOWED
     if not remainder and below >= 0:
-        return Flags(0)
+        return NO_FLAGS
+    if below >= format.min_normal_rank:
+        return Flags.INEXACT
     # Tininess is judged at full precision, as if the exponent had no lower limit.
     rank, remainder, step = locate(number, format, subnormals=False)
     if tininess == "after":
         rank += rounds_up(mode, number.negative, rank, remainder, step, random)
     tiny = rank < format.min_normal_rank and format.exponent_bits > 0
-    return Flags.INEXACT | Flags.UNDERFLOW if tiny else Flags.INEXACT
+    return UNDERFLOWED if tiny else Flags.INEXACT
 
 
 def flags_of_operation(operands: Sequence[Number], exact: Number, raised: Flags, quiet: Quiet) -> Flags:
-    """`raised` has the operation's own flags, and those of rounding its exact result."""
+    """All the flags of an operation, given its own and those of rounding its result in `raised`."""
     if exact.is_nan and not any(operand.is_nan for operand in operands):
         return Flags.INVALID
     if any(operand.signalling for operand in operands) and Quiet.SIGNALLING_NAN not in quiet:

@@ -11,13 +11,13 @@ from floatproof.exact.recipes import IEEE
 from floatproof.exact.rounding import locate, number_of
 from floatproof.exact.scalar import code_for
 
-ZERO, ONE, NAN = Number(False, 0, 1), Number(False, 1, 1), Number(False, 0, 0)
+ZERO, ONE = Number(False, 0, 1), Number(False, 1, 1)
 _LOGARITHM_BITS = 128
 _MAX_FRACTION_BITS = 64
 
 
 def nearest_code(number: Number, to: Format, mode: Mode, ties: Ties) -> int:
-    """Zero gives the smallest code of a format that has no zero."""
+    """The nearest code, by a recipe's rule for ties. In a format without zero, 0 gives the smallest."""
     if not (to.has_zero or number.numerator or number.is_nan):
         return 0
     if ties != Ties.EVEN and number.denominator:
@@ -28,6 +28,8 @@ def nearest_code(number: Number, to: Format, mode: Mode, ties: Ties) -> int:
 
 
 class Magnitudes:
+    """The operators of a recipe on exact numbers. Each result is exact, or rounded once to a precision."""
+
     def __init__(self, precision: Precision) -> None:
         self._format = None if precision == Precision.EXACT else builtin(precision)
 
@@ -96,7 +98,7 @@ def _is_less(a: Number, b: Number) -> bool:
 
 
 def _log2(value: Fraction) -> Fraction:
-    """To far more bits than any format has. Each squaring of the significand gives the next one."""
+    """The logarithm, to far more bits than any format has. Each squaring of the significand gives one."""
     whole, one = floor_log2(value.numerator, value.denominator), 1 << (2 * _LOGARITHM_BITS)
     significand, digits = int(value / power_of_two(whole) * one), 0
     for _ in range(_LOGARITHM_BITS):

@@ -56,7 +56,12 @@ _TESTFLOAT_ROUNDINGS = {
 
 
 class Leeway(IntFlag):
-    """The places where a library may give another answer than the engine, if it keeps to its choice."""
+    """The places where a library may give another answer than the engine, if it keeps to its choice.
+
+    E8M0 starts at 2^-127. For 0.9 × 2^-127, the engine gives that value, and NAN_IF_UNDER gives NaN.
+    NAN_IF_ROUNDED_UNDER gives NaN only for what rounds lower, such as 0.6 × 2^-127. With SYMMETRIC, a
+    format in two's complement stops at -max.
+    """
 
     NAN_IF_ROUNDED_UNDER = 1
     NAN_IF_UNDER = 2
@@ -68,6 +73,8 @@ class Leeway(IntFlag):
 
 
 class Mode(NamedTuple):
+    """All that decides a conversion's result, beside its formats and its input."""
+
     rounding: Rounding
     overflow: Policy
     random_bits: int = 0
@@ -124,7 +131,7 @@ def _named_mode(name: str, overflow: str, random_bits: int | None) -> Mode:
 
 
 def between(source: Format, to: Format, mode: Mode) -> Mode:
-    """Where `to` holds every value of the source, no policy may change one."""
+    """The mode of a cast between two formats. If `to` holds every value, no policy may change one."""
     return without_policy(mode) if to.holds(source) else mode
 
 
@@ -133,7 +140,7 @@ def without_policy(mode: Mode) -> Mode:
 
 
 def leeways(format: Format, overflow: Policy) -> list[Leeway]:
-    """Each choice that a library may keep to. The first is the engine's, and the last differs most."""
+    """The choices that a library may keep to. The first is the engine's, and the last differs most."""
     if format.twos_complement and not isinstance(format, Integer):
         return [Leeway(0), Leeway.SYMMETRIC]
     if format.has_zero or not format.has_nan or overflow != Policy.NONSATURATING:

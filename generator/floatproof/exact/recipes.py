@@ -1,4 +1,4 @@
-"""The one interpreter of recipes. The exact engine and the array path each bring their own `Arithmetic`."""
+"""The one interpreter of recipes. The exact engine and the array path each bring their own `Operators`."""
 
 from fractions import Fraction
 from typing import Generic, Protocol, TypeVar
@@ -16,8 +16,8 @@ CAST = Mode(Rounding.NEAREST_EVEN, Policy.SATURATE)
 """How an element or a scale is rounded, unless a recipe has its own rule for ties."""
 
 
-class Arithmetic(Protocol[T]):
-    """On magnitudes, with infinity and NaN, at one precision. A comparison gives 1 or 0."""
+class Operators(Protocol[T]):
+    """A formula's operators on magnitudes, infinity and NaN, at one precision. A comparison gives 1 or 0."""
 
     def constant(self, value: Fraction) -> T: ...
     def add(self, a: T, b: T) -> T: ...
@@ -37,14 +37,12 @@ class Arithmetic(Protocol[T]):
 
 
 class Interpreter(Generic[T]):
-    """One recipe, for one format and one source."""
+    """Evaluates the formulas of one recipe, for one format and one source."""
 
-    def __init__(
-        self, arithmetic: Arithmetic[T], format: ScaledFormat, recipe: Recipe, source: Format
-    ) -> None:
-        self.ops, self.format, self.recipe, self.source = arithmetic, format, recipe, source
+    def __init__(self, operators: Operators[T], format: ScaledFormat, recipe: Recipe, source: Format) -> None:
+        self.ops, self.format, self.recipe, self.source = operators, format, recipe, source
         constants = _constants(format, recipe, source)
-        self._constants = {name: arithmetic.constant(value) for name, value in constants.items()}
+        self._constants = {name: operators.constant(value) for name, value in constants.items()}
         self._is_clamped = constants["M"] < format.element.max
 
     def value(self, expression: Expression, variables: dict[str, T]) -> T:

@@ -19,7 +19,7 @@ _INWARD = {
     False: (Rounding.TOWARD_ZERO, Rounding.TO_ODD, Rounding.TOWARD_NEGATIVE),
     True: (Rounding.TOWARD_ZERO, Rounding.TO_ODD, Rounding.TOWARD_POSITIVE),
 }
-"""By whether a number is negative: the roundings that never take it past max."""
+"""The roundings that never take a number past max, by whether it is negative."""
 
 
 def number_of(code: int, format: Format) -> Number:
@@ -37,6 +37,7 @@ def number_of(code: int, format: Format) -> Number:
 def locate(number: Number, format: Format, subnormals: bool = True) -> tuple[int, int, int]:
     """The rank at or below a finite magnitude, and the way from there to the next, as remainder and step.
 
+    In E2M1, 2.5 lies half of the way from rank 4, which is 2, to rank 5, which is 3: that gives (4, 1, 2).
     Without subnormals, the binades go on below the first, and the rank may be negative.
     """
     numerator, denominator = number.numerator, number.denominator
@@ -68,7 +69,7 @@ def rounds_up(mode: Mode, negative: bool, rank: int, remainder: int, step: int, 
 
 
 def whole_magnitude(number: Number, rounding: Rounding) -> int:
-    """That of a finite number, once it is rounded to an integer."""
+    """The magnitude of a finite number, once it is rounded to an integer."""
     below, remainder = divmod(number.numerator, number.denominator)
     return below + bool(
         remainder and _ROUNDS_UP[rounding](number.negative, below, remainder, number.denominator)

@@ -22,12 +22,12 @@ class Decoded:
     code: int
     sign: int
     exponent: int
-    """The stored field, with its bias."""
+    """The stored exponent field, with its bias."""
     mantissa: int
     kind: str
     """The class: zero, subnormal, normal, infinity or nan."""
     value: Fraction | None
-    """None for an infinity or a NaN."""
+    """The exact value, or None for an infinity or a NaN."""
 
     def __float__(self) -> float:
         if self.value is None:
@@ -44,13 +44,21 @@ def decode(code: int, format: str | Format) -> Decoded:
     code = checked_code(code, format)
     number = number_of(code, format)
     exponent, mantissa = divmod(code & format.rank_mask, 1 << format.mantissa_bits)
-    if not number.denominator:
-        kind = "nan" if number.is_nan else "infinity"
-    elif not number.numerator:
-        kind = "zero"
-    else:
-        kind = "subnormal" if exponent == 0 and format.has_zero and format.exponent_bits else "normal"
+    kind = class_of(code, format)
     return Decoded(format, code, int(number.negative), exponent, mantissa, kind, number.value)
+
+
+def class_of(code: int, format: Format) -> str:
+    """A code's class: zero, subnormal, normal, infinity or nan."""
+    rank = code & format.rank_mask
+    if format.is_nan(code):
+        return "nan"
+    if rank > format.max_rank:
+        return "infinity"
+    # In two's complement, the sign bit alone is the lowest value.
+    if format.has_zero and (code if format.twos_complement else rank) == 0:
+        return "zero"
+    return "subnormal" if rank < format.min_normal_rank and format.exponent_bits else "normal"
 
 
 def encode(

@@ -8,19 +8,19 @@ from floatproof.exact.number import Number, to_number
 
 
 def exact_text(value: Number | Fraction) -> str:
-    """Every digit. A fraction whose decimal never ends is cut after more digits than it has bits."""
+    """A number with every digit. A decimal that never ends is cut after more digits than it has bits."""
     number = to_number(value)
     return _text(number, number.numerator.bit_length() + number.denominator.bit_length() + 20)[0]
 
 
 def short_text(value: Number | Fraction, digits: int = 12) -> str:
-    """At most `digits` significant digits, with a leading ~ where some were dropped."""
+    """A number with at most `digits` significant digits, and a leading ~ where some were dropped."""
     text, rounded = _text(to_number(value), digits)
     return "~" + text if rounded else text
 
 
 def power_text(value: Fraction) -> str | None:
-    """`2^k`, if that is what the value is."""
+    """The text `2^k` for a power of two, and otherwise None."""
     if value.numerator.bit_count() == 1 and value.denominator.bit_count() == 1 and value > 0:
         return f"2^{value.numerator.bit_length() - value.denominator.bit_length()}"
     return None

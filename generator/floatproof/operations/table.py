@@ -17,13 +17,15 @@ CODE, NAN, ANY = range(3)
 
 
 class Answer(NamedTuple):
+    """One right result. Its `kind` is CODE, NAN for any NaN, or ANY where nothing is specified."""
+
     kind: int
     expected: int
     alternative: int
-    """The same as `expected`, unless a library may choose."""
+    """The other code that a library may choose, or else `expected` again."""
 
     def token(self, bits: int) -> str:
-        """A code, `nan`, `any`, or `a|b` where a library may choose."""
+        """The answer as JSON has it: a code, `nan`, `any`, or `a|b` where a library may choose."""
         if self.kind != CODE:
             return "nan" if self.kind == NAN else "any"
         first = hex_code(self.expected, bits)
@@ -31,9 +33,11 @@ class Answer(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One case of a table, with the reason for which it was chosen."""
+
     why: str
     inputs: list[Any]
-    """Codes, or text as bytes."""
+    """The operands: codes, or text as bytes."""
     answers: list[Answer]
     input_values: list[Number]
     result_values: list[Number]
@@ -42,7 +46,7 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The widths in bits of a row's inputs and of its answers. A block's scale comes before its elements."""
+    """An export's rows, and the widths in bits of their inputs and answers. A block's scale comes first."""
 
     input_bits: list[int]
     answer_bits: list[int]
@@ -50,9 +54,9 @@ class Table(NamedTuple):
     """The format of the answers that may be any NaN."""
     rows: list[Row]
     names: tuple[str, ...] = ("input",)
-    """One for all the inputs, or one for each."""
+    """One name for all the inputs, or a name for each."""
     columns: tuple[Column, ...] = ()
-    """In place of names, where the inputs are several rows of codes."""
+    """The inputs' columns, which replace `names` where the inputs are several rows of codes."""
 
     def by_column(self, row: Row) -> Iterator[tuple[Column, list[int]]]:
         inputs = iter(row.inputs)
@@ -66,7 +70,7 @@ def answer_of(code: int | None, other: int | None, to: Format) -> Answer:
 
 
 def answerer(to: Format, mode: Mode, with_leeway: bool = True) -> Callable[[Number, int], Answer]:
-    """From an exact number and a random one, to the right result."""
+    """A function from an exact number and a random one to the right result."""
     lenient = mode._replace(leeway=leeways(to, mode.overflow)[-1]) if with_leeway else mode
 
     known = cache(partial(answer_of, to=to))

@@ -23,27 +23,27 @@ from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.golden import Document
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.operation import Case, RoundsOnce
-from floatproof.operations.rounding.parameters import RoundingParameters
+from floatproof.operations.rounding.operation import RoundsOnce
 from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.rounding.task import Case, RoundingParameters
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 
 _FAR_DIGITS = 25
-"""So far past a midpoint's last digit, float64 cannot tell that a text is off it."""
+"""How far past a midpoint's last digit a text differs from it, so that float64 cannot tell the two apart."""
 _NEAR_DIGITS = (4, 6, 12)
-"""Off in these digits, texts tell the formats apart through which a reader may go."""
+"""The digits in which other texts differ from it, which show the format that a reader goes through."""
 _CONSTANTS = {
     "max": ("max", "the largest finite value"),
     "smallest_normal": ("min_normal", "the smallest value that has the hidden bit"),
     "smallest_subnormal": ("min_subnormal", "the smallest positive value"),
     "epsilon": ("epsilon", "the spacing of the values from 1 to 2"),
 }
-"""Each one's attribute of a Format, and its meaning."""
+"""Each constant's attribute of a Format, and its meaning."""
 
 
 class Texts(Roundings):
-    """Reading is slow, so it is done once, and the array "read" goes with the texts."""
+    """Cases whose operand is text. Reading is slow, so the array "read" keeps each text's value."""
 
     @cached_property
     def operand_parts(self) -> list[Parts]:
@@ -63,7 +63,7 @@ class OnText(RoundsOnce):
 
     @abstractmethod
     def number(self, text: str) -> Number:
-        """Raises InputError if the text stands for none."""
+        """The number that a text stands for. Raises InputError if there is none."""
 
     def batch_with(self, operands: Iterable[Any]) -> Roundings:
         batch = super().batch_with(operands)
@@ -115,21 +115,25 @@ class Parse(OnText):
         return parse(text)
 
     def chosen(self, full: bool) -> list[tuple[str, Case]]:
-        return _decimals(self.to)
+        return _decimals(self.to, has_every_midpoint=self.to.bits <= 16)
+
+    def cases_of_every_kind(self) -> Roundings:
+        return self.batch_with([[text for _, (text,) in _decimals(self.to, has_every_midpoint=False)]])
 
     def document(self, full: bool) -> Document:
         return super().document(full) | {"from": {"name": "text"}}
 
 
-def _decimals(to: Format) -> list[tuple[str, Case]]:
+def _decimals(to: Format, has_every_midpoint: bool) -> list[tuple[str, Case]]:
     special = ["0", "0.0", "0e10", "1e-4000", "1e4000", "inf"]
-    cases = [("special", text) for text in (*special, *(f"-{one}" for one in special), "nan")]
-    return [(why, (text.encode(),)) for why, text in dict.fromkeys([*cases, *_around_midpoints(to)])]
+    cases = [("special", text) for text in (*special, *(f"-{size}" for size in special), "nan")]
+    cases += _around_midpoints(to, has_every_midpoint)
+    return [(why, (text.encode(),)) for why, text in dict.fromkeys(cases)]
 
 
-def _around_midpoints(to: Format) -> Iterator[tuple[str, str]]:
+def _around_midpoints(to: Format, has_every_midpoint: bool) -> Iterator[tuple[str, str]]:
     chosen = dict(tested_ranks(to, full=False))
-    if to.bits <= 16:
+    if has_every_midpoint:
         ranks: Sequence[int] = sorted({*chosen, *range(to.max_rank + 1)})
     else:
         ranks = list(chosen)[:: (len(chosen) // 4000) | 1]
@@ -150,7 +154,7 @@ def _around_midpoints(to: Format) -> Iterator[tuple[str, str]]:
 
 
 def _as_decimal(significand: int, exponent: int) -> tuple[int, int]:
-    """Digits and a power of ten, for significand * 2**exponent."""
+    """The digits and the power of ten of significand * 2**exponent: 3 × 2^-2 is 75 × 10^-2."""
     return (significand << exponent, 0) if exponent >= 0 else (significand * 5**-exponent, exponent)
 
 
@@ -174,7 +178,7 @@ class ConstantParameters(RoundingParameters):
 
 class ConstantsReference(RoundingReference):
     def models(self, sample: Roundings) -> Iterator[Model]:
-        """No constant is rounded, so no fault of a rounding may be named."""
+        """One model, which names the wrong constants. None is rounded, so no fault of a rounding applies."""
         names = ", ".join(dict.fromkeys(name.decode() for name in sample.operands[0][self.wrong(sample)]))
         causes = {"wrong_constant": f"it has a wrong constant for {names}"}
         yield Model(WHOLE, causes, lambda batch: np.zeros(len(batch), bool))
@@ -236,7 +240,7 @@ class Constants(OnText):
         return f"in {self.source.name}, that is {' and '.join(meanings)}"
 
     def switched(self, offered: Setting, **promises: Any) -> Self | None:
-        """A library may have only some of them."""
+        """The task for those of its constants that a library has."""
         if not offered.constants:
             return super().switched(offered, **promises)
         shared = [name for name in self.constants if name in offered.constants.split(",")]

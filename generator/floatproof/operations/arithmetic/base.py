@@ -1,4 +1,4 @@
-"""What the arithmetic operations share: their formats, and the way from hard operands to cases."""
+"""What the arithmetic operations share: their formats, their way to cases, and a quick sweep."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -7,25 +7,28 @@ from typing import Any, Self
 
 import numpy as np
 
+from floatproof.arrays import shift
 from floatproof.arrays.arithmetic import MAX_PRECISION
-from floatproof.arrays.bits import Array
+from floatproof.arrays.bits import CHUNK, Array
+from floatproof.arrays.codec import WIDEN
+from floatproof.arrays.lookup import lookup_for
+from floatproof.arrays.steps import MAX_TABLE_BITS
 from floatproof.catalog.block import AnyFormat
-from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number
 from floatproof.exact.text import short_text
+from floatproof.operations.arithmetic import faults
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, every_choice, specials
-from floatproof.operations.arithmetic.slips import DenormalisesLate
-from floatproof.operations.arithmetic.sweep import screened
 from floatproof.operations.batch import Batch, Sources
-from floatproof.operations.codes import hex_lines, mix
+from floatproof.operations.codes import agrees, hex_lines, mix
 from floatproof.operations.reference import Reference
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.models import Slip
-from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case, RoundsOnce
+from floatproof.operations.rounding.operation import MAX_LISTED_BITS, RoundsOnce
 from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.rounding.task import Case, FaultyFormula
 from floatproof.operations.task import Test
 
 WHY = {
@@ -45,9 +48,13 @@ _MAX_BITS_SWEPT_UNASKED = 8
 _MAX_INTEGER_BITS = 32
 _FULL_EFFORT = 8
 _SHARE_IF_WIDE = 1 / 8
+_MAX_SCREENED_EXPONENT = 300
+"""The limit that keeps even a product away from float64's subnormals, which a target may flush."""
 
 
 class Arithmetic(RoundsOnce):
+    """An operation on scalar operands. A subclass gives its exact value and its hard cases."""
+
     method = "arithmetic"
     takes = (
         "--from is one scalar format, or one for each operand, and --to is a scalar float. "
@@ -58,11 +65,13 @@ class Arithmetic(RoundsOnce):
 
     @abstractmethod
     def hard_cases(self, draws: Draws) -> Groups:
-        """For operands that are too wide to list in full."""
+        """The cases worth running, where the operands are too wide to list in full."""
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
-        is_too_wide = any(isinstance(one, Integer) and one.bits > _MAX_INTEGER_BITS for one in sources)
+        is_too_wide = any(
+            isinstance(source, Integer) and source.bits > _MAX_INTEGER_BITS for source in sources
+        )
         return super().accepts(sources, to) and cls.can_give(to) and not is_too_wide
 
     @classmethod
@@ -75,10 +84,10 @@ class Arithmetic(RoundsOnce):
 
     @classmethod
     def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], bytes]]:
-        formats = [one for one in catalog.formats.values() if one.common and one.sign_bits and one.bits <= 16]
         return {
-            f"arithmetic/{one.name}/{one.name}_{cls.op}.txt": partial(_testfloat_text, cls.usual_for(one))
-            for one in formats
+            f"arithmetic/{name}/{name}_{cls.op}.txt": partial(_testfloat_text, cls.usual_for(format))
+            for name, format in catalog.formats.items()
+            if format.common and format.sign_bits and format.bits <= 16
         }
 
     def groups(self, full: bool) -> list[Group]:
@@ -106,7 +115,7 @@ class Arithmetic(RoundsOnce):
 
     def quick_test(self, judge: Reference[Any]) -> Test | None:
         if isinstance(judge, RoundingReference) and (on_floats := self.on_floats(judge.mode.rounding)):
-            return screened(judge, on_floats)
+            return _screened(self, judge, on_floats)
         return None
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
@@ -122,9 +131,8 @@ class Arithmetic(RoundsOnce):
             return "a NaN operand gives NaN" if self.to.has_nan else of_rounding
         return "the operation is invalid, " + ("which gives NaN" if self.to.has_nan else f"and {of_rounding}")
 
-    def slips(self) -> Iterable[Slip]:
-        if self.to.min_subnormal and not self.is_lossless:
-            yield from (DenormalisesLate(self, truncates) for truncates in (False, True))
+    def faulty_formulas(self) -> Iterable[FaultyFormula]:
+        return faults.late_denormalising(self)
 
 
 @lru_cache(maxsize=2)
@@ -134,7 +142,7 @@ def _groups(operation: type[Arithmetic], sources: tuple[Format, ...], to: Format
         groups = [Group("all", every_choice([range(1 << source.bits) for source in sources]))]
     else:
         # Wide formats are computed one case at a time.
-        is_wide = max(one.precision for one in (*sources, to)) > MAX_PRECISION
+        is_wide = max(format.precision for format in (*sources, to)) > MAX_PRECISION
         draws = Draws((_FULL_EFFORT if full else 1) * (_SHARE_IF_WIDE if is_wide else 1))
         groups = [*task.hard_cases(draws), *specials(draws, sources)]
     return _distinct(groups, [column.dtype for column in task.operands])
@@ -164,3 +172,41 @@ def _testfloat_text(task: Arithmetic) -> bytes:
     batch, reference = cases[~cases.free], task.exported_reference
     columns = [*batch.operands, reference.expected(batch), reference.expected_flags(batch)]
     return hex_lines(columns, [*(source.bits for source in task.sources), task.to.bits, 8]).upper()
+
+
+def _screened(task: Arithmetic, reference: RoundingReference, on_floats: Callable[..., Array]) -> Test | None:
+    """A sweep's quick test: the host's float64 clears most rows, and the reference judges the others.
+
+    A target may have changed the host's rounding mode. That can matter only to the sign of a zero.
+    """
+    wide = builtin("float64")
+    extent = max(max(side.max_exponent, side.mantissa_bits - side.min_exponent) for side in task.sources)
+    widest = max(source.bits for source in task.sources)
+    if task.gives_flags or extent > _MAX_SCREENED_EXPONENT or widest > MAX_TABLE_BITS:
+        return None
+    if (lookup := lookup_for(wide, task.to, reference.mode, 0)) is None:
+        return None
+    *leading, last = (
+        shift.recode(np.arange(1 << source.bits), source, wide, WIDEN).view(np.float64)
+        for source in task.sources
+    )
+
+    def suspects(first: int, outputs: Array) -> Array:
+        skipped = first % len(last)
+        starts = task.numbered(np.arange(first - skipped, first + len(outputs), len(last), dtype=np.uint64))
+        columns = [values[codes, None] for values, codes in zip(leading, starts.operands, strict=False)]
+        with np.errstate(all="ignore"):
+            exact = on_floats(*columns, last).ravel()[skipped : skipped + len(outputs)]
+        is_cleared = agrees(outputs, lookup(exact.view(np.uint64)), task.to, reference.nan_codes)
+        return np.asarray(~is_cleared | (exact == 0))
+
+    def test(first: int, outputs: Array) -> Array:
+        step = max(CHUNK, len(last))
+        wrong = np.concatenate(
+            [suspects(first + at, outputs[at : at + step]) for at in range(0, len(outputs), step)]
+        )
+        rows = np.flatnonzero(wrong)
+        wrong[rows] = reference.wrong(task.numbered((rows + first).view(np.uint64)).answered([outputs[rows]]))
+        return wrong
+
+    return test

@@ -13,21 +13,22 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import BOOL
 from floatproof.exact import arithmetic as engine
-from floatproof.exact.flags import Flags, Quiet
+from floatproof.exact.flags import NO_FLAGS, OVERFLOWED, UNDERFLOWED, Flags, Quiet
 from floatproof.exact.mode import Rounding, policy_named
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import locate
+from floatproof.operations.arithmetic import faults
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups
-from floatproof.operations.arithmetic.slips import OtherFamily
 from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import Options
 from floatproof.operations.rounding.batch import ShownByOperand
-from floatproof.operations.rounding.models import Slip
-from floatproof.operations.rounding.parameters import RoundingParameters
+from floatproof.operations.rounding.task import FaultyFormula, RoundingParameters
 
 
 class ByOrder(Arithmetic):
+    """An operation whose result depends only on how its two operands are ordered."""
+
     names = ("a", "b")
 
     @cached_property
@@ -44,11 +45,11 @@ class ByOrder(Arithmetic):
         values = parts_of(first, a)
         signs = values.negative ^ draws.among([False, False, True], len(first))
         yield Group("neighbour", [first, draws.near(values._replace(negative=signs), b, walks=True)])
-        yield Group("exponent", [draws.anywhere(one, count) for one in (a, b)])
+        yield Group("exponent", [draws.anywhere(source, count) for source in (a, b)])
 
 
 class NextAfter(ByOrder):
-    """IEEE 754 has only the steps up and down, which raise no flag. This is C's, and may raise C's flags."""
+    """C's nextafter, which may raise C's flags. IEEE 754 has only steps up and down, which raise none."""
 
     op = "next_after"
     optional_flag = Quiet.INEXACT
@@ -68,18 +69,18 @@ class NextAfter(ByOrder):
 
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
         if exact.is_nan or engine.equal(*operands) or Quiet.INEXACT in quiet:
-            return Flags(0)
+            return NO_FLAGS
         if exact.is_infinite:
-            return Flags.OVERFLOW | Flags.INEXACT
+            return OVERFLOWED
         is_tiny = self.source.exponent_bits and locate(exact, self.source)[0] < self.source.min_normal_rank
-        return Flags.UNDERFLOW | Flags.INEXACT if is_tiny else Flags(0)
+        return UNDERFLOWED if is_tiny else NO_FLAGS
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
         has_moved = ~(exact.nan | on_arrays.equal(*operands)) & (Quiet.INEXACT not in quiet)
         is_tiny = exact.finite & (exact.exponent < self.source.min_exponent) & (self.source.exponent_bits > 0)
         return {
-            Flags.OVERFLOW | Flags.INEXACT: has_moved & exact.infinite,
-            Flags.UNDERFLOW | Flags.INEXACT: has_moved & is_tiny,
+            OVERFLOWED: has_moved & exact.infinite,
+            UNDERFLOWED: has_moved & is_tiny,
         }
 
     def reason(self, operands: Sequence[Number], exact: Number, of_rounding: str) -> str:
@@ -91,6 +92,8 @@ class NextAfter(ByOrder):
 
 
 class Extreme(ByOrder):
+    """A minimum or a maximum, of either family: one passes over a NaN, and the other gives it."""
+
     larger: ClassVar[bool]
     skips_nan: ClassVar[bool]
 
@@ -108,8 +111,8 @@ class Extreme(ByOrder):
         zeros = ", as -0 is below +0" if all(operand.is_zero for operand in operands) else ""
         return f"it is the {'larger' if self.larger else 'smaller'} operand{zeros}"
 
-    def slips(self) -> Iterable[Slip]:
-        return [OtherFamily(self, is_occasional) for is_occasional in (False, True)]
+    def faulty_formulas(self) -> Iterable[FaultyFormula]:
+        return faults.other_family(self.op, self.larger, self.skips_nan)
 
 
 class Minimum(Extreme):
@@ -147,7 +150,7 @@ class Comparison(ByOrder):
 
     @classmethod
     def read_parameters(cls, sources: tuple[Format, ...], to: Format, options: Options) -> RoundingParameters:
-        """Any policy is as good as another."""
+        # Any policy is as good as another, so only its name is checked.
         if options.get("overflow"):
             policy_named(options["overflow"])
         return super().read_parameters(sources, to, {**options, "overflow": None})
@@ -163,7 +166,7 @@ class Comparison(ByOrder):
     # As C's operators do, an order signals on any NaN, and equality only on a signalling one.
 
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
-        return Flags.INVALID if self.if_less and any(operand.is_nan for operand in operands) else Flags(0)
+        return Flags.INVALID if self.if_less and any(operand.is_nan for operand in operands) else NO_FLAGS
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
         a, b = operands

@@ -43,7 +43,7 @@ def compute(
     task = task_on_codes(op, len(operands), builtin_catalog(), format, to, options)
     fallback = task.to.nan_code() if unspecified is None else checked_code(unspecified, task.to)
     columns = [
-        checked_codes(filled(one, 0), source) for one, source in zip(operands, task.sources, strict=True)
+        checked_codes(filled(codes, 0), source) for codes, source in zip(operands, task.sources, strict=True)
     ]
     refuse_numbers_as_codes(dict(zip(task.names, zip(operands, task.sources, strict=True), strict=True)))
     try:
@@ -56,10 +56,10 @@ def compute(
 
     columns = [np.asarray(masked), *columns]
     if uses_kernels(columns[0].size) and (quick := by_kernels(task, fallback)):
-        found = write_in_threads(quick, columns, unsigned(task.to.bits), KERNEL_CHUNK)
+        results = write_in_threads(quick, columns, unsigned(task.to.bits), KERNEL_CHUNK)
     else:
-        found = map_chunks(partial(_in_integers, task, fallback), columns, unsigned(task.to.bits))
-    return np.ma.MaskedArray(found, masked.copy()) if any(map(np.ma.isMaskedArray, operands)) else found
+        results = map_chunks(partial(_in_integers, task, fallback), columns, unsigned(task.to.bits))
+    return np.ma.MaskedArray(results, masked.copy()) if any(map(np.ma.isMaskedArray, operands)) else results
 
 
 def _in_integers(task: RoundsOnce, fallback: int | None, is_masked: Array, *codes: Array) -> Array:
@@ -73,13 +73,13 @@ def _in_integers(task: RoundsOnce, fallback: int | None, is_masked: Array, *code
 
 
 def by_kernels(task: RoundsOnce, fallback: int | None) -> Callable[..., None] | None:
-    """As `_in_integers`, through float64, where that rounds no result in a way that matters.
+    """A compiled way through float64, where that rounds no result in a way that matters.
 
-    It writes the codes to one more argument.
+    It takes the mask and the operands, as `_in_integers` does, and then the array to write the codes to.
     """
     mode = task.exported_reference.mode
     on_floats = task.on_floats(mode.rounding) if isinstance(task, Arithmetic) else None
-    are_narrow = all(one.bits <= 16 and compiled.can_widen(one) for one in task.sources)
+    are_narrow = all(source.bits <= 16 and compiled.can_widen(source) for source in task.sources)
     if not (on_floats and are_narrow and task.to.precision <= FLOAT32.precision):
         return None
     if (encode := compiled.encoder(builtin("float64"), task.to, mode, fallback)) is None:

@@ -1,7 +1,6 @@
 """The operations whose result is a new number."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
 from math import prod
 
 import numpy as np
@@ -10,44 +9,31 @@ from floatproof.arrays import arithmetic as on_arrays
 from floatproof.arrays.bits import Array
 from floatproof.arrays.numbers import by_engine
 from floatproof.arrays.shift import Parts, parts_of
-from floatproof.catalog.catalog import builtin
-from floatproof.catalog.format import Format
 from floatproof.exact import arithmetic as engine
-from floatproof.exact.flags import Flags, Quiet
-from floatproof.exact.mode import Policy, Rounding
+from floatproof.exact.flags import NO_FLAGS, Flags, Quiet
+from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number
 from floatproof.exact.text import short_text
-from floatproof.operations.arithmetic import products, slips
+from floatproof.operations.arithmetic import faults
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups
-from floatproof.operations.arithmetic.sums import Sums, negated
-from floatproof.operations.rounding.models import RULES, Slip
-
-_WIDEST_ALIGNMENT = 60
-
-
-def _working_formats(task: Arithmetic) -> list[Format]:
-    """Those in which a faulty implementation may hold a step."""
-    usual = map(builtin, ("float32", "float16", "bfloat16", "float64"))
-    return [one for one in dict.fromkeys([task.to, *task.sources, *usual]) if one.exponent_bits]
-
-
-def _registers(task: Arithmetic) -> list[slips.Register]:
-    choices = product((False, True), _working_formats(task), (Policy.NONSATURATING, Policy.SATURATE, None))
-    return [slips.Register(format, policy, truncates) for truncates, format, policy in choices]
+from floatproof.operations.arithmetic.hard_cases import Sums, negated, products, quotients, roots
+from floatproof.operations.rounding.task import RULES, FaultyFormula
 
 
 class Sum(Arithmetic):
+    """An operation that adds two terms, of which the first may be a product."""
+
     @property
     def _fits_float64(self) -> bool:
-        """Whether each term's top is near enough to the other's last bit."""
+        """Whether float64 holds every sum: each term's top bit is near enough to the other's last."""
         *factors, last = self.sources
-        largest = prod(one.max for one in factors)
-        units = [one.min_positive * (1 if one.has_zero else one.epsilon) for one in self.sources]
+        largest = prod(factor.max for factor in factors)
+        units = [source.min_positive * (1 if source.has_zero else source.epsilon) for source in self.sources]
         return max(largest / units[-1], last.max / prod(units[:-1])) < 2**51
 
     def _two_terms_fit(self, rounding: Rounding) -> bool:
-        """If float64 loses a bit of one term, that is so small that the other is the nearest value."""
+        """Whether a sum in float64 rounds rightly: it is exact, or the larger term is the nearest value."""
         # In a format without zero, as E8M0 is, a library may give NaN for the least excess over max.
         only_rounds = rounding == Rounding.NEAREST_EVEN and self.to.has_zero
         keeps_the_larger = only_rounds and all(map(self.to.holds, self.sources))
@@ -68,11 +54,9 @@ class Sum(Arithmetic):
             return "opposite terms add up to +0, or under toward_negative to -0; equal zeros keep their sign"
         return super().reason(operands, exact, of_rounding)
 
-    def slips(self) -> Iterable[Slip]:
-        yield from super().slips()
-        yield slips.DropsFarTerm(self)
-        widths = range(_WIDEST_ALIGNMENT, self.to.mantissa_bits - 1, -1)
-        yield from (slips.ShiftsWithoutSticky(self, *choice) for choice in product(widths, slips.Alignment))
+    def faulty_formulas(self) -> Iterable[FaultyFormula]:
+        yield from super().faulty_formulas()
+        yield from faults.lost_far_terms(self, self.terms)
 
 
 class Add(Sum):
@@ -128,7 +112,7 @@ class Fma(Sum):
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
         a, b, _ = operands
         is_invalid = (a.is_zero and b.is_infinite) or (a.is_infinite and b.is_zero)
-        return Flags.INVALID if is_invalid and self.optional_flag not in quiet else Flags(0)
+        return Flags.INVALID if is_invalid and self.optional_flag not in quiet else NO_FLAGS
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
         a, b, _ = operands
@@ -136,13 +120,10 @@ class Fma(Sum):
             return {}
         return {Flags.INVALID: (a.zero & b.infinite) | (a.infinite & b.zero)}
 
-    def slips(self) -> Iterable[Slip]:
-        yield from map(slips.NotFused, _registers(self))
-        for format in _working_formats(self):
-            if format.precision > self.to.precision:
-                yield slips.StepsInWiderFormat(format, self.sources)
-        if max(one.precision for one in self.sources[:2]) <= on_arrays.MAX_PRECISION:
-            yield from super().slips()
+    def faulty_formulas(self) -> Iterable[FaultyFormula]:
+        yield from faults.unfused(self)
+        if max(factor.precision for factor in self.sources[:2]) <= on_arrays.MAX_PRECISION:
+            yield from super().faulty_formulas()
 
 
 class Mul(Arithmetic):
@@ -163,7 +144,7 @@ class Mul(Arithmetic):
 
     def hard_cases(self, draws: Draws) -> Groups:
         a, b = self.sources
-        return products.products(draws, a, b, self.to)
+        return products(draws, a, b, self.to)
 
 
 class Div(Arithmetic):
@@ -180,18 +161,18 @@ class Div(Arithmetic):
         return on_arrays.divide(*operands)
 
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
-        return Flags.DIVIDE_BY_ZERO if exact.is_infinite and not operands[0].is_infinite else Flags(0)
+        return Flags.DIVIDE_BY_ZERO if exact.is_infinite and not operands[0].is_infinite else NO_FLAGS
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
         return {Flags.DIVIDE_BY_ZERO: exact.infinite & ~operands[0].infinite}
 
     def hard_cases(self, draws: Draws) -> Groups:
         a, b = self.sources
-        return products.quotients(draws, a, b, self.to)
+        return quotients(draws, a, b, self.to)
 
-    def slips(self) -> Iterable[Slip]:
-        yield from super().slips()
-        yield from (slips.ByReciprocal(*choice) for choice in product(_registers(self), (False, True)))
+    def faulty_formulas(self) -> Iterable[FaultyFormula]:
+        yield from super().faulty_formulas()
+        yield from faults.reciprocals(self)
 
 
 class Sqrt(Arithmetic):
@@ -204,7 +185,7 @@ class Sqrt(Arithmetic):
         return on_arrays.square_root(operands[0], max(self.source.precision, self.to.precision))
 
     def hard_cases(self, draws: Draws) -> Groups:
-        return products.roots(draws, self.source, self.to)
+        return roots(draws, self.source, self.to)
 
 
 class RoundToIntegral(Arithmetic):
@@ -219,7 +200,7 @@ class RoundToIntegral(Arithmetic):
 
     def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
         has_changed = not (exact.is_nan or engine.equal(exact, operands[0]))
-        return Flags.INEXACT if has_changed and Quiet.INEXACT not in quiet else Flags(0)
+        return Flags.INEXACT if has_changed and Quiet.INEXACT not in quiet else NO_FLAGS
 
     def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
         if Quiet.INEXACT in quiet:
@@ -237,5 +218,5 @@ class RoundToIntegral(Arithmetic):
             return super().reason(operands, exact, of_rounding)
         return f"{self.mode.rounding} gives the integer {short_text(exact, 17)}; {of_rounding}"
 
-    def slips(self) -> Iterable[Slip]:
+    def faulty_formulas(self) -> Iterable[FaultyFormula]:
         return ()

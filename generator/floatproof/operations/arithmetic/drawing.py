@@ -29,6 +29,7 @@ Groups = Iterator[Group]
 
 
 def codes_near(values: Parts, format: Format) -> Array:
+    """The finite codes at or next to some values, on the side of zero."""
     signed = values if format.sign_bits else values._replace(negative=np.zeros_like(values.negative))
     return shift.round_parts(signed, format, _INWARD)
 
@@ -43,10 +44,9 @@ def _special_codes(format: Format) -> list[int]:
 
 
 def every_choice(choices: Sequence[ArrayLike]) -> list[Array]:
-    """One code from each list, in every way, with the last counting fastest."""
-    return [
-        grid.ravel() for grid in np.meshgrid(*(np.array(one, np.uint64) for one in choices), indexing="ij")
-    ]
+    """Every combination of a code from each list, as columns: [1, 2] and [3, 4] give 1122 and 3434."""
+    grids = np.meshgrid(*(np.array(codes, np.uint64) for codes in choices), indexing="ij")
+    return [grid.ravel() for grid in grids]
 
 
 class Draws:
@@ -63,7 +63,7 @@ class Draws:
         return (mix(np.arange(self._made - count, self._made, dtype=np.uint64)) >> 1).view(np.int64)
 
     def between(self, low: Array | int, high: Array | int, count: int) -> Array:
-        """Both ends included. Where they cross, it is `low`."""
+        """Integers from `low` to `high`, both included. Where the two cross, they are `low`."""
         return np.asarray(low + (self._bits(count) >> 8) % np.maximum(high - low + 1, 1))
 
     def among(self, choices: ArrayLike, count: int) -> Array:
@@ -74,21 +74,11 @@ class Draws:
         return np.asarray(self.between(0, 1, count) == 1)
 
     def mantissas(self, width: int, count: int) -> Array:
-        """Lone bits, runs and gaps, which make exact results and long carries. Some are just random."""
+        """Random mantissas, and those with lone bits, runs and gaps, for exact results and long carries."""
         ones, random = (1 << width) - 1, self._bits(count)
         bit, other = (1 << self.between(0, max(width - 1, 0), count) for _ in range(2))
-        patterns: list[Any] = [
-            0,
-            ones,
-            bit,
-            bit | other,
-            ~bit,
-            bit - 1,
-            -bit,
-            bit - other,
-            random & -bit,
-            *[random] * 4,
-        ]
+        regular = [0, ones, bit, bit | other, ~bit, bit - 1, -bit, bit - other]
+        patterns: list[Any] = [*regular, random & -bit, *[random] * 4]
         return np.asarray(np.choose(self.between(0, len(patterns) - 1, count), patterns) & ones)
 
     def codes(self, format: Format, exponents: Array, significands: Array | None = None) -> Array:
@@ -133,7 +123,7 @@ class Draws:
 
 
 def specials(draws: Draws, sources: Sequence[Format]) -> Groups:
-    """With one another in every way, and in each place beside operands from every binade."""
+    """The special codes with one another in every way, and in each place beside operands of any binade."""
     listed = [np.array(_special_codes(source), np.uint64) for source in sources]
     yield Group("special", every_choice(listed))
     count = draws.count(6000)

@@ -45,12 +45,12 @@ def scatter(seed: int, bits: int) -> int:
 
 def by_why(cases: Iterable[tuple[str, Item]], order: Iterable[str]) -> dict[str, list[Item]]:
     """Each case once, under the first of its reasons in `order`."""
-    found: dict[str, dict[Item, None]] = {why: {} for why in order}
+    listed: dict[str, dict[Item, None]] = {why: {} for why in order}
     for why, case in cases:
-        found[why][case] = None
+        listed[why][case] = None
     seen: set[Item] = set()
     groups = {}
-    for why, members in found.items():
+    for why, members in listed.items():
         if fresh := [case for case in members if case not in seen]:
             groups[why] = fresh
             seen.update(fresh)
@@ -61,11 +61,12 @@ def around(point: Number, source: Format) -> tuple[list[int], list[int]]:
     """The finite source rank that is at a point, if any, and those next to it."""
     rank, remainder, _ = locate(point, source)
     at, beside = ([], [rank, rank + 1]) if remainder else ([rank], [rank - 1, rank + 1])
-    return [r for r in at if 0 <= r <= source.max_rank], [r for r in beside if 0 <= r <= source.max_rank]
+    last = source.max_rank
+    return [near for near in at if 0 <= near <= last], [near for near in beside if 0 <= near <= last]
 
 
 def encode_inputs(source: Format, to: Format, full: bool = False) -> dict[str, list[int]]:
-    """With `full`, every value and midpoint of `to`, however wide it is."""
+    """The hard inputs of a narrowing, by reason. With `full`, they cover every value and midpoint of `to`."""
     both_signs = chain(_specials(source), _boundaries(source, to, full), _source_subnormals(source))
     cases = chain(
         ((why, rank | sign) for why, rank in both_signs for sign in (0, source.sign_mask)),
@@ -177,7 +178,11 @@ def _middle_rank(to: Format) -> int:
 
 
 def _sticky_walks(source: Format, to: Format) -> Iterator[int]:
-    """A lost bit shows above an even rank's tie, and under an odd one's."""
+    """Inputs that lie one bit off a tie or a value, for each bit that is dropped.
+
+    A lost bit shows just above an even rank's tie. From float32 to bfloat16, 0x3f808001 must round up to
+    0x3f81. Without its last bit it is a tie, which goes down to 0x3f80.
+    """
     middle = _middle_rank(to)
     walks = [(rank, sign) for rank in (middle, middle + 1, 0, 2) for sign in (0, source.sign_mask)]
     binades = [1 << bit for bit in range(2, to.mantissa_bits + 1)] + [(to.max_rank - 1) & ~1]

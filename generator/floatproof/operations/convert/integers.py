@@ -1,7 +1,6 @@
 """Conversions from and into the integer types."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
@@ -16,16 +15,21 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.integer import BOOL, INTEGERS, Integer
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import INTEGER_POLICIES, Mode, Policy
-from floatproof.operations.batch import Sources
+from floatproof.operations.batch import Batch, Sources
 from floatproof.operations.codes import outcomes_of
 from floatproof.operations.convert.cases import WHY, by_why, encode_inputs, scatter
 from floatproof.operations.convert.operation import Cast
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.operation import MAX_LISTED_BITS, Case
+from floatproof.operations.rounding.operation import MAX_LISTED_BITS
 from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.rounding.task import Case
 
 _WORDS = {Policy.SATURATE: "saturates", Policy.WRAP: "wraps", Policy.INDEFINITE: "gives x86's indefinite"}
+_TRIED = {policy: f"tried_{policy}" for policy in INTEGER_POLICIES}
+"""The mark of evidence with an input beyond the range for which a policy specifies a result."""
+_BROKEN = {policy: f"broke_{policy}" for policy in INTEGER_POLICIES}
+"""The mark of evidence in which such an input gave another result."""
 
 
 def _is_integer(format: AnyFormat) -> bool:
@@ -43,12 +47,15 @@ class _IntegerCast(Cast):
 
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
-        common = [one for one in catalog.formats.values() if one.common]
+        common = [format for format in catalog.formats.values() if format.common]
         formats = dict.fromkeys([*INTEGERS, *common, builtin("float64"), *named])
         return [((source,), to) for source, to in product(formats, repeat=2) if cls.accepts((source,), to)]
 
     def chosen(self, full: bool) -> list[tuple[str, Case]]:
         return _chosen(self.source, self.to)
+
+    def cases(self) -> list[Batch]:
+        return [self.every_code()] if self.source.bits <= MAX_LISTED_BITS else super().cases()
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         return super().idle_options(export_kind) | {"full": "for an integer type"}
@@ -92,9 +99,11 @@ class FromInteger(_IntegerCast):
 
 
 class _Integers(Roundings):
+    """Cases of a conversion into an integer type, whose results beyond its range may be unspecified."""
+
     @cached_property
     def free(self) -> Array:
-        """--strict-nan says what a NaN must give."""
+        """The rows that have no right answer. A NaN has one if --strict-nan gives it."""
         free = shift.unspecified(self.parts, self.task.to, self.task.mode)
         return (free & ~self.parts.nan) if self.task.parameters.strict_nan else free
 
@@ -104,9 +113,8 @@ class _Integers(Roundings):
         return {name: self.free & rows for name, rows in classes.items() if (self.free & rows).any()}
 
 
-@dataclass(frozen=True)
 class _IntegerReference(RoundingReference):
-    """What lies beyond the range is always reported, even where it is not judged."""
+    """A reference that reports what a target gives beyond the range, even where that is not judged."""
 
     def gives_nan(self, batch: Roundings) -> Array:
         return batch.parts.nan
@@ -117,7 +125,7 @@ class _IntegerReference(RoundingReference):
         return np.asarray(is_right | batch.free)
 
     def unjudged(self, batch: Roundings) -> Array:
-        """Even where it leaves the result open, IEEE 754 requires the invalid flag."""
+        # Even where it leaves the result open, IEEE 754 requires the invalid flag.
         return np.zeros(len(batch), bool)
 
     def behaviour(self, batch: Roundings, expected: Array) -> dict[str, set[str]]:
@@ -130,14 +138,14 @@ class _IntegerReference(RoundingReference):
             mode = self.mode._replace(overflow=policy)
             differs = beyond.outputs != shift.round_parts(beyond.parts, to, mode)
             is_fixed = ~shift.unspecified(beyond.parts, to, mode)
-            occurs = {f"tried {policy}": is_fixed, f"not {policy}": differs & is_fixed}
+            occurs = {_TRIED[policy]: is_fixed, _BROKEN[policy]: differs & is_fixed}
             marks |= {mark for mark, rows in occurs.items() if rows.any()}
         return super().examine(batch) + Evidence(marks=frozenset(marks))
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         fields = super().conclusions(evidence)
-        tried = [policy for policy in INTEGER_POLICIES if f"tried {policy}" in evidence.marks]
-        fitting = [policy for policy in tried if f"not {policy}" not in evidence.marks]
+        tried = [policy for policy in INTEGER_POLICIES if _TRIED[policy] in evidence.marks]
+        fitting = [policy for policy in tried if _BROKEN[policy] not in evidence.marks]
         if tried:
             seen = " or ".join(_WORDS[policy] for policy in fitting)
             fields["behaviour"]["out_of_range"] = seen or "keeps to no rule"
@@ -154,6 +162,5 @@ class ToInteger(_IntegerCast):
         return len(sources) == 1 and _is_float(sources[0]) and _is_integer(to)
 
     def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
-        """The engine knows of no pinned NaN."""
-        unpinned = replace(self, parameters=self.parameters.model_copy(update={"strict_nan": ()}))
-        return _IntegerCast.golden(unpinned, mode, quiet)
+        # The engine knows of no pinned NaN.
+        return _IntegerCast.golden(self.with_parameters(strict_nan=()), mode, quiet)

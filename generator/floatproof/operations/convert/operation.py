@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays import shift
-from floatproof.arrays.bits import Array, unsigned
+from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import STOCHASTIC, Mode
-from floatproof.exact.rounding import number_of
-from floatproof.exact.scalar import decode
+from floatproof.exact.scalar import class_of
 from floatproof.operations import golden
 from floatproof.operations.batch import Batch, Sources
 from floatproof.operations.codes import from_hex
@@ -23,14 +22,14 @@ from floatproof.operations.golden import Document
 from floatproof.operations.reference import Reference
 from floatproof.operations.rounding import answers
 from floatproof.operations.rounding.batch import Roundings, ShownByOperand
-from floatproof.operations.rounding.operation import MAX_SWEPT_BITS, RoundsOnce
-from floatproof.operations.rounding.parameters import RoundingParameters
+from floatproof.operations.rounding.operation import MAX_LISTED_BITS, MAX_SWEPT_BITS, RoundsOnce
+from floatproof.operations.rounding.task import RoundingParameters
 from floatproof.operations.task import Test
 from floatproof.reports.schema import CONVERT
 
 
 class Cast(RoundsOnce):
-    """Its exact value is its operand."""
+    """A conversion: an operation whose exact value is its operand."""
 
     op = CONVERT
     takes = (
@@ -48,8 +47,13 @@ class Cast(RoundsOnce):
     def is_lossless(self) -> bool:
         return self.to.holds(self.source)
 
+    def every_code(self) -> Roundings:
+        return self.batch_with([np.arange(1 << self.source.bits)])
+
 
 class Convert(Cast):
+    """A conversion from one float format to another."""
+
     method = CONVERT
     batch_type = ShownByOperand
     can_be_stochastic = True
@@ -66,18 +70,16 @@ class Convert(Cast):
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
         """Encoding from the four wide formats, decoding to those that hold a format, and both for blocks."""
-        formats = dict.fromkeys(
-            [*catalog.formats.values(), *(one for one in named if isinstance(one, Format))]
-        )
+        named_scalars = [format for format in named if isinstance(format, Format)]
+        named_scaled = [format for format in named if isinstance(format, ScaledFormat)]
+        formats = dict.fromkeys([*catalog.formats.values(), *named_scalars])
         wide = catalog.sources
         pairs: list[tuple[AnyFormat, AnyFormat]] = [(a, b) for b in formats for a in wide if not b.holds(a)]
         pairs += [(a, b) for a in formats for b in wide if b.holds(a) and a != b]
         single, brain, double = builtin("float32"), builtin("bfloat16"), builtin("float64")
         for block in catalog.blocks.values():
             pairs += [(single, block), (brain, block), (block, single), (block, double)]
-        scaled = dict.fromkeys(
-            [*catalog.scaled.values(), *(one for one in named if isinstance(one, ScaledFormat))]
-        )
+        scaled = dict.fromkeys([*catalog.scaled.values(), *named_scaled])
         pairs += [
             (source, to) for to in scaled if to.name not in catalog.blocks for source in (single, brain)
         ]
@@ -90,9 +92,8 @@ class Convert(Cast):
             files[golden.format_path(format)] = partial(_decode_document, format)
             for source in catalog.sources:
                 if not format.holds(source):
-                    files[golden.encode_path(source, format)] = partial(
-                        cls.between(source, format).document, False
-                    )
+                    task = cls.between(source, format)
+                    files[golden.encode_path(source, format)] = partial(task.document, full=False)
         return files
 
     @property
@@ -109,22 +110,17 @@ class Convert(Cast):
             drawn = cases.stochastic_inputs(source, to, self.parameters.random_bits)
             return [(why, pair) for why, pairs in drawn.items() for pair in pairs]
         if self._widens:
-            return [(decode(code, source).kind, (code,)) for code in cases.decode_inputs(source)]
+            return [(class_of(code, source), (code,)) for code in cases.decode_inputs(source)]
         return [
             (why, (code,)) for why, codes in cases.encode_inputs(source, to, full).items() for code in codes
         ]
 
     def cases(self) -> list[Batch]:
         """The file's cases, and what it has no room for: every exponent, or every code of a narrow source."""
-        source = self.source
-        if self.parameters.random_bits:
-            return [self._operands_of(_rows(self._file()))]
-        if source.bits <= 16:
-            return [self.batch(input=np.arange(1 << source.bits, dtype=unsigned(source.bits)))]
-        listed = self._operands_of(_rows(self._file())).arrays["input"]
-        fields = range((source.max_rank >> source.mantissa_bits) + 1)
-        further = np.array(list(cases.exponent_inputs(source, fields, source)), listed.dtype)
-        return [self.batch(input=np.union1d(listed, further))]
+        source, random_bits = self.source, self.parameters.random_bits
+        if source.bits <= MAX_LISTED_BITS and not random_bits:
+            return [self.every_code()]
+        return [self.batch_with(codes.copy() for codes in _checked_operands(source, self.to, random_bits))]
 
     def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
         if self._widens:
@@ -133,23 +129,25 @@ class Convert(Cast):
             widened = shift.recode(codes, self.source, self.to, mode)
             onward = self.between(self.to, builtin("float64"))
             return ShownByOperand(onward, {"input": widened, "output": values})
-        document = self._file()
-        rows = [row for one in document["groups"] if mode.overflow in one["overflow"] for row in one["cases"]]
+        document = self.file()
+        groups = (group for group in document["groups"] if mode.overflow in group["overflow"])
+        rows = [row for group in groups for row in group["cases"]]
         column = len(self.operands) + document["roundings"].index(mode.rounding)
-        return answers.with_tokens(self._operands_of(rows), [row[column] for row in rows])
+        return answers.with_tokens(self.operands_of(rows), [row[column] for row in rows])
 
-    def _file(self) -> Document:
+    def file(self) -> Document:
+        """The golden file: the committed one, or the same made in memory."""
         if self._widens:
             return _load_decode(self.source)
         return _load_encode(self.source, self.to, self.parameters.random_bits)
 
-    def _operands_of(self, rows: list[list[str]]) -> Roundings:
+    def operands_of(self, rows: list[list[str]]) -> Roundings:
         columns = enumerate(self.operands)
-        return self.batch_with(from_hex((row[at] for row in rows), one.bits) for at, one in columns)
+        return self.batch_with(from_hex((row[at] for row in rows), column.bits) for at, column in columns)
 
     def document(self, full: bool) -> Document:
         if self._widens and self.to == builtin("float64"):
-            return self._file()
+            return self.file()
         return answers.document(self, "encode", full)
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
@@ -182,15 +180,23 @@ def _rows(document: Document) -> list[list[str]]:
 
 
 def _decode_document(format: Format) -> Document:
-    classes = ((decode(code, format).kind, code) for code in cases.decode_inputs(format))
-    groups = [
-        {
-            "why": kind,
-            "cases": [[format.hex(one), golden.float64_token(number_of(one, format))] for one in codes],
-        }
-        for kind, codes in cases.by_why(classes, cases.CLASSES).items()
-    ]
-    return golden.new_document("decode", (format,), builtin("float64"), cases.CLASSES, {}, groups=groups)
+    """Each code beside its value as a float64, grouped by class. No rounding or policy matters."""
+    task = Convert.between(format, builtin("float64"))
+    rows = answers.rows_of(task, task.chosen(full=False), [task.mode])
+    by_class = ((why, [row for row in rows if row.why == why]) for why in task.whys)
+    groups = [{"why": why, "cases": answers.lines_of(task, members)} for why, members in by_class if members]
+    return golden.new_document("decode", task.sources, task.to, task.whys, {}, groups=groups)
+
+
+@lru_cache(maxsize=16)
+def _checked_operands(source: Format, to: Format, random_bits: int | None) -> list[Array]:
+    task = Convert.between(source, to, random_bits)
+    listed = task.operands_of(_rows(task.file())).operands
+    if random_bits:
+        return listed
+    fields = range((source.max_rank >> source.mantissa_bits) + 1)
+    further = np.array(list(cases.exponent_inputs(source, fields, source)), listed[0].dtype)
+    return [np.union1d(listed[0], further)]
 
 
 @lru_cache(maxsize=4)

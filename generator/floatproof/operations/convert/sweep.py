@@ -24,12 +24,15 @@ _NONE_WRONG = np.zeros(0, bool)
 
 
 def answers_by_step(source: Format, to: Format, mode: Mode) -> list[tuple[int, int, str]]:
+    """The first and last input of each range that has one answer, and that answer as JSON has it."""
     if to.bits > MAX_TABLE_BITS:
         raise InputError(f"step tables are for formats of up to 16 bits, and {to.name} has {to.bits}")
     modes = (mode, mode._replace(leeway=leeways(to, mode.overflow)[-1]))
-    tables = [step_table(source, to, between(source, to, one)) for one in modes]
+    tables = [step_table(source, to, between(source, to, choice)) for choice in modes]
     points = np.union1d(tables[0].starts, tables[1].starts)
-    columns = [np.ma.array(one.codes, mask=one.unspecified)[one.range_of(points)].tolist() for one in tables]
+    columns = [
+        np.ma.array(table.codes, mask=table.unspecified)[table.range_of(points)].tolist() for table in tables
+    ]
     tokens = [answer_of(code, other, to).token(to.bits) for code, other in zip(*columns, strict=True)]
     starts = [(int(points[i]), token) for i, token in enumerate(tokens) if i == 0 or token != tokens[i - 1]]
     ends = [start - 1 for start, _ in starts[1:]] + [(1 << source.bits) - 1]
@@ -73,7 +76,7 @@ def _by_table(steps: Steps, to: Format, nan_codes: tuple[int, ...]) -> Test:
 
 
 def near_steps(numbers: Array, source: Format, to: Format) -> Array:
-    """A value or midpoint of `to`, moved a short or a long way. One sample in 16 is anywhere."""
+    """The input of each sample: a value or midpoint of `to`, moved near or far. One in 16 is random."""
     random, width = mix(numbers), min(to.mantissa_bits + 1, 52)
     finer = Format(
         name="halves",

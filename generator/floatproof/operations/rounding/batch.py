@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from functools import cached_property, reduce
 from operator import or_
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,22 +16,23 @@ from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Leeway, Mode, Policy, Rounding
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import code_and_value, mix, value_text
-
-if TYPE_CHECKING:
-    from floatproof.operations.rounding.models import Slip
-    from floatproof.operations.rounding.operation import RoundsOnce
+from floatproof.operations.rounding.task import FaultyFormula, RoundingTask
 
 KINDS = (
     *("signalling_nan", "quiet_nan", "infinity", "negative_zero", "zero", "overflow", "above_max"),
     *("subnormal_input", "underflow", "subnormal_result", "exact", "tie_after_even", "tie_after_odd"),
     *("near_tie", "carry", "inexact"),
 )
+"""The kinds of case, by which a report groups wrong results and a capture's coverage is told."""
 REGIONS = ("NaNs", "infinities", "zeros", "overflows", "underflows", "subnormals", "normal values")
+"""The ranges of the exact value. A converter has a branch for each, so each is diagnosed on its own."""
 _SHOWN = Mode(Rounding.TOWARD_ZERO, Policy.NONSATURATING)
 
 
 class Roundings(Batch):
-    task: "RoundsOnce"
+    """Cases of an operation that rounds once, with their exact values."""
+
+    task: RoundingTask
 
     @cached_property
     def operand_parts(self) -> list[shift.Parts]:
@@ -45,13 +45,13 @@ class Roundings(Batch):
         """Each row's result before it is rounded."""
         return self.parts_by(None, self.task.mode.rounding, flushes=False)
 
-    def parts_by(self, slip: "Slip | None", rule: str, flushes: bool) -> shift.Parts:
-        """The same as a model has it. Many models share these three, with one another and with `parts`."""
-        if (key := (slip, rule, flushes)) not in self._known_parts:
+    def parts_by(self, formula: FaultyFormula | None, rule: str, flushes: bool) -> shift.Parts:
+        """Each row's unrounded result under a model. It is cached, as many models differ only later."""
+        if (key := (formula, rule, flushes)) not in self._known_parts:
             operands = self.operand_parts
             if flushes:
                 operands = list(map(zeroed, operands, self.subnormal_operands))
-            self._known_parts[key] = (slip or self.task).exact_parts(operands, rule)
+            self._known_parts[key] = (formula or self.task).exact_parts(operands, rule)
         return self._known_parts[key]
 
     @cached_property
@@ -132,7 +132,7 @@ class Roundings(Batch):
 
     @property
     def fingerprint(self) -> int:
-        """The flags count where the task asks for them. A capture's column of flags does not."""
+        # The flags count where the task asks for them. A capture's column of flags does not.
         if not self.task.gives_flags:
             return super().fingerprint
         return super().fingerprint + int(mix(mix(self.keys) ^ self.arrays["flags"]).sum(dtype=np.uint64))
@@ -153,7 +153,7 @@ class Roundings(Batch):
 
     @cached_property
     def kinds(self) -> Array:
-        """For each row, the index in KINDS of the first kind that applies."""
+        """The index in KINDS of the first kind that applies to each row."""
         to, parts, split = self.task.to, self.parts, self.split
         rank, fraction = split
         last_mantissa = (1 << min(to.mantissa_bits, shift.LEADING_BIT)) - 1
@@ -181,7 +181,7 @@ class Roundings(Batch):
 
     @cached_property
     def regions(self) -> Array:
-        """For each row, the index in REGIONS of the first region that applies."""
+        """The index in REGIONS of the first region that applies to each row."""
         to, parts, (rank, fraction) = self.task.to, self.parts, self.split
         is_above = self.overflows if isinstance(to, Integer) else (rank + (fraction != 0) > to.max_rank)
         conditions = [
@@ -200,11 +200,14 @@ class Roundings(Batch):
         return np.asarray(2 * self.kinds + self.parts.negative)
 
     def is_kind(self, *names: str) -> Array:
-        return np.isin(self.kinds, [KINDS.index(name) for name in names])
+        return self.any_of(self.kinds == KINDS.index(name) for name in names)
+
+    def is_in(self, *regions: str) -> Array:
+        return self.any_of(self.regions == REGIONS.index(region) for region in regions)
 
 
 class ShownByOperand(Roundings):
-    """Its ranges are those of the first operand: a cast's exact value, or a comparison's stand-in for one."""
+    """A batch whose reports give ranges of the first operand, as for a cast or a comparison."""
 
     @property
     def magnitudes(self) -> tuple[Array, Format]:

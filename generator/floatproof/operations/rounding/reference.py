@@ -1,127 +1,82 @@
-"""The right rounding under one mode, and what follows from a target's outputs."""
+"""What the judge asks of an operation that rounds once: counts, examples, models and conclusions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import replace
+from enum import StrEnum, auto
+from functools import lru_cache, partial
+from typing import Any, Self
 
 import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.catalog.integer import Integer
-from floatproof.exact.flags import NONE_QUIET, Flags, Quiet
+from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
-from floatproof.operations.codes import agrees, is_code, outcomes_of
-from floatproof.operations.criterion import NO_MODEL
+from floatproof.operations.codes import is_code, outcomes_of
 from floatproof.operations.diagnosis import WHOLE, Causes, Model, Shares
 from floatproof.operations.evidence import MAX_EXAMPLES, Evidence, Span, named
 from floatproof.operations.reference import Reference, spread
-from floatproof.operations.rounding import diagnosis
 from floatproof.operations.rounding.batch import KINDS, REGIONS, Roundings, distance_from_tie
-from floatproof.operations.rounding.behaviour import behaviour_in
-from floatproof.operations.rounding.examples import example_of, simplest
+from floatproof.operations.rounding.causes.diagnosis import fit
+from floatproof.operations.rounding.criterion import UNKNOWN_FLAGS, WRONG_FLAGS, RoundingCriterion
+from floatproof.operations.rounding.examples import behaviour_in, example_of, simplest
+from floatproof.operations.rounding.task import RoundingTask
 from floatproof.reports.schema import Example
-
-if TYPE_CHECKING:
-    from floatproof.operations.rounding.operation import RoundsOnce
 
 Batches = Callable[[], Iterable[Roundings]]
 _WRONG_PROBES = 16
-_LACKING = {flag: f"{flag.words[0]} is missing" for flag in Flags}
-_NEEDLESS = {flag: f"{flag.words[0]} is raised needlessly" for flag in Flags}
-_FLAGS_OF_SIZE = Flags.INEXACT | Flags.UNDERFLOW | Flags.OVERFLOW
-_NO_FLAGS = "some bits are no flags"
 _OPTIONAL_FLAGS = {
     Quiet.INEXACT: "inexact_flag",
     Quiet.PRODUCT_BESIDE_NAN: "invalid_flag_for_zero_times_infinity_plus_nan",
 }
 
 
-@dataclass(frozen=True)
-class RoundingReference(Reference[Roundings]):
-    """It computes in integers alone, which no floating-point flag of a target can disturb."""
+class Mark(StrEnum):
+    """What the evidence notes to have occurred, beside the kinds of case and the wrong flags."""
 
-    task: "RoundsOnce"
-    mode: Mode
-    nan_codes: tuple[int, ...] = ()
-    """The only right NaNs, if the check pins them."""
-    tininess: str = "after"
-    quiet: Quiet = NONE_QUIET
+    NEGATIVE = auto()
+    FLAGS = auto()
+    WRONG_OUTPUT = auto()
 
-    def __str__(self) -> str:
-        rounding, overflow, random_bits, leeway = self.mode
-        return " ".join(map(str, (rounding, overflow, random_bits, int(leeway), *self.nan_codes)))
 
-    def expected(self, batch: Roundings) -> Array:
-        ranks = shift.rounded_ranks(batch.split, batch.parts.negative, self.mode, batch.random)
-        return shift.codes_of(batch.parts, batch.split, ranks, self.task.to, self.mode)
-
-    def expected_flags(self, batch: Roundings) -> Array:
-        """As `flags_of_operation` has them."""
-        flags = shift.flags_for(batch.parts, self.task.to, self.mode, self.tininess, self.quiet)
-        for flag, rows in self.task.own_flags_for(batch.operand_parts, batch.parts, self.quiet).items():
-            flags[rows] |= np.uint8(flag)
-        flags[(flags & np.uint8(Flags.DIVIDE_BY_ZERO)) != 0] = Flags.DIVIDE_BY_ZERO
-        if Quiet.SIGNALLING_NAN not in self.quiet:
-            flags[batch.has_signalling_operand] |= np.uint8(Flags.INVALID)
-        flags[batch.parts.nan & ~batch.has_nan_operand] = Flags.INVALID
-        return flags
-
-    def gives_nan(self, batch: Roundings) -> Array:
-        """The rows that `nan_codes` speak of."""
-        return np.asarray(self.task.to.is_nan(self.expected(batch)))
-
-    def has_right_output(self, batch: Roundings, expected: Array) -> Array:
-        return agrees(batch.outputs, expected, self.task.to, self.nan_codes)
-
-    def wrong(self, batch: Roundings) -> Array:
-        return self._wrong(batch, self.expected(batch))
-
-    def _wrong(self, batch: Roundings, expected: Array) -> Array:
-        wrong = ~self.has_right_output(batch, expected)
-        if batch.flags is not None:
-            wrong |= batch.flags != self.expected_flags(batch)
-        return np.asarray(wrong & ~self.unjudged(batch))
-
-    def unjudged(self, batch: Roundings) -> Array:
-        return batch.free
-
-    def fault_counts(self, batch: Roundings) -> tuple[int, ...]:
-        """Where wrong flags make two policies look alike, the results decide."""
-        if batch.flags is None:
-            return super().fault_counts(batch)
-        expected = self.expected(batch)
-        wrong = self._wrong(batch, expected)
-        return int(wrong.sum()), int((wrong & ~self.has_right_output(batch, expected)).sum())
+class RoundingReference(RoundingCriterion, Reference[Roundings]):
+    """A criterion that also tells how a target behaves, shows its wrong results, and models them."""
 
     def reconsidered(self, as_good: Sequence[Self], batches: Batches) -> Sequence[Self]:
-        """A fault may make another policy fit better than the one that a target plainly follows."""
+        """The references with the overflow policy that the target plainly follows.
+
+        A fault can make another policy fit better. A converter that overflows to Inf too early may have
+        fewer wrong results under a policy that saturates, though it never does.
+        """
         modes = [mode for mode in self.task.modes if mode.rounding == self.mode.rounding]
         if len(modes) == 1 or isinstance(self.task.to, Integer):
             return as_good
         if not any(self.wrong(batch).any() for batch in batches()):
             return as_good
-        rivals = dict.fromkeys([*as_good, *(replace(self, mode=mode) for mode in modes)])
-        counts = [
-            [(one._contradictions(batch), *one.fault_counts(batch)) for one in rivals] for batch in batches()
+        candidates = dict.fromkeys([*as_good, *(replace(self, mode=mode) for mode in modes)])
+        by_batch = [
+            [(other._contradictions(batch), *other.fault_counts(batch)) for other in candidates]
+            for batch in batches()
         ]
-        counts = np.sum(counts, axis=0).tolist()
-        return [one for one, fault_counts in zip(rivals, counts, strict=True) if fault_counts == min(counts)]
+        counts = np.sum(by_batch, axis=0).tolist()
+        return [other for other, count in zip(candidates, counts, strict=True) if count == min(counts)]
 
     def _contradictions(self, batch: Roundings) -> int:
-        """The overflows that plainly saturate where its policy does not, or the reverse."""
-        to, regions = self.task.to, [REGIONS.index("overflows"), REGIONS.index("infinities")]
-        beyond = batch[np.isin(batch.regions, regions) & ~batch.free & is_code(batch.outputs, to)]
-        due = shift.codes_of(beyond.parts, beyond.split, np.full(len(beyond), to.max_rank + 1), to, self.mode)
-        is_finite, should_be = (shift.parts_of(codes, to).finite for codes in (beyond.outputs, due))
+        """How many overflows plainly saturate where this policy does not, or the reverse."""
+        to = self.task.to
+        beyond = batch[batch.is_in("overflows", "infinities") & ~batch.free & is_code(batch.outputs, to)]
+        past_max = np.full(len(beyond), to.max_rank + 1)
+        expected = shift.codes_of(beyond.parts, beyond.split, past_max, to, self.mode)
+        is_finite, should_be = (shift.parts_of(codes, to).finite for codes in (beyond.outputs, expected))
         is_clamped = is_finite & ((beyond.outputs & to.rank_mask) >= to.max_rank - (1 << to.mantissa_bits))
         may_round_down = beyond.parts.finite & (beyond.split.rank <= to.max_rank)
         return int(np.where(should_be, ~is_finite, is_clamped & ~may_round_down).sum())
 
-    def golden(self) -> Iterator[tuple["RoundingReference", Roundings]]:
+    def golden(self) -> Iterator[tuple[RoundingCriterion, Roundings]]:
         mode = self.mode._replace(leeway=Leeway(0))
-        batch = self.task.without_promise.golden(mode, self.quiet)
+        # A copy, so that all that the array path derives from the codes is derived again.
+        batch = _golden(self.task.with_parameters(promised=Leeway(0), allow=()), mode, self.quiet)[:]
         yield type(self)(batch.task, mode, quiet=self.quiet), batch
 
     def behaviour(self, batch: Roundings, expected: Array) -> dict[str, set[str]]:
@@ -129,16 +84,15 @@ class RoundingReference(Reference[Roundings]):
 
     def examine(self, batch: Roundings) -> Evidence:
         to, expected = self.task.to, self.expected(batch)
-        wrong = batch[self._wrong(batch, expected)]
+        wrong = batch[self.wrong_given(batch, expected)]
         only_flags = self.has_right_output(wrong, self.expected(wrong))
         occurs = {
-            "negative": batch.parts.negative & batch.parts.finite,
-            "only flags wrong": only_flags,
-            "output wrong": ~only_flags,
-            **self._flag_faults(wrong[only_flags]),
+            Mark.NEGATIVE: batch.parts.negative & batch.parts.finite,
+            Mark.WRONG_OUTPUT: ~only_flags,
+            **{flag.part: rows for flag, rows in self.wrong_flags(wrong[only_flags]).items()},
         }
         marks = [KINDS[kind] for kind in np.flatnonzero(np.bincount(batch.kinds))]
-        marks += [] if batch.flags is None else ["flags"]
+        marks += [] if batch.flags is None else [Mark.FLAGS]
         open_cases = batch.unspecified.items()
         return Evidence(
             checked=len(batch),
@@ -150,54 +104,20 @@ class RoundingReference(Reference[Roundings]):
             marks=frozenset(marks + [mark for mark, rows in occurs.items() if rows.any()]),
         )
 
-    def _flag_faults(self, batch: Roundings) -> dict[str, Array]:
-        if batch.flags is None:
-            return {}
-        got, due = batch.flags, self.expected_flags(batch)
-        sides = (_LACKING, due & ~got), (_NEEDLESS, got & ~due)
-        return {words: (bits & np.uint8(flag)) != 0 for named, bits in sides for flag, words in named.items()}
-
     def sample_rows(self, batch: Roundings) -> Array:
         wrong = self.wrong(batch)
         return np.union1d(spread(2 * batch.kinds + wrong), simplest(batch, wrong))
 
     def examples(self, sample: Roundings) -> Iterator[tuple[Roundings, Example]]:
-        """Wrong results come before wrong flags."""
+        """The simplest wrong rows, those with a wrong result before those with only wrong flags."""
         wrong, is_right = self.wrong(sample), self.has_right_output(sample, self.expected(sample))
         rows = np.concatenate([simplest(sample, wrong & ~is_right), simplest(sample, wrong & is_right)])
         for row in rows[:MAX_EXAMPLES]:
-            one = sample[row : row + 1]
-            yield one, example_of(one, self)
-
-    def wrong_parts(self, batch: Roundings) -> dict[str, Array]:
-        expected = self.expected(batch)
-        wrong, is_right = self._wrong(batch, expected), self.has_right_output(batch, expected)
-        parts = {region: wrong & ~is_right & (batch.regions == index) for index, region in enumerate(REGIONS)}
-        only_flags = wrong & is_right
-        if batch.flags is not None:
-            if self.task.parameters.allow:
-                only_flags |= wrong & self._has_stray_flags(batch, batch.flags, expected)
-            for words, rows in self._flag_faults(batch).items():
-                parts[words], only_flags = only_flags & rows, only_flags & ~rows
-            parts[_NO_FLAGS] = only_flags
-        return {part: rows for part, rows in parts.items() if rows.any()}
-
-    def _has_stray_flags(self, batch: Roundings, flags: Array, expected: Array) -> Array:
-        """A result that is allowed excuses only the flags that go with a result of another size."""
-        has_other_size = ((batch.outputs ^ expected) & self.task.to.rank_mask) != 0
-        may_differ = np.where(has_other_size, np.uint8(_FLAGS_OF_SIZE), np.uint8(0))
-        return np.asarray(((flags ^ self.expected_flags(batch)) & ~may_differ) != 0)
-
-    def unit_of(self, part: str) -> str:
-        return "results" if part in REGIONS else "flags"
-
-    def unexplained(self, part: str) -> str:
-        if part in REGIONS:
-            return NO_MODEL
-        return f"the result is right{' or allowed' if self.task.parameters.allow else ''}, but {part}"
+            case = sample[row : row + 1]
+            yield case, example_of(case, self)
 
     def models(self, sample: Roundings) -> Iterator[Model]:
-        yield from diagnosis.fit(self, sample)
+        yield from fit(self, sample)
         other = replace(self, tininess="before" if self.tininess == "after" else "after")
         if sample.flags is not None and not other.wrong(sample).any():
             words = f"it judges underflow {other.tininess} rounding, as IEEE 754 allows: see --tininess"
@@ -221,48 +141,61 @@ class RoundingReference(Reference[Roundings]):
         ]
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        best = [one.mode for one in evidence.criteria if isinstance(one, RoundingReference)]
+        best = [criterion.mode for criterion in _best_criteria(evidence)]
         policies = dict.fromkeys(mode.overflow for mode in best if mode.rounding == self.mode.rounding)
         rounding = " or ".join(dict.fromkeys(mode.rounding for mode in best))
         if self.task.is_lossless:
             rounding = "none needed"
         elif _is_unlike_a_rounding(evidence):
             rounding = _rounding_seen(evidence)
-        found = named(evidence)
+        fields = named(evidence)
         largest_first = sorted(
             evidence.groups.items(), key=lambda item: (item[0] == "position", -item[1].rows)
         )
         return {
             "rounding": self.mode.rounding,
             "overflow": list(POLICIES if self.task.is_lossless else policies),
-            "cause": found["cause"],
-            "detail": self._with_flags(found["detail"], evidence),
+            "cause": fields["cause"],
+            "detail": _with_wrong_flags(fields["detail"], evidence),
             "behaviour": ({"rounding": rounding} if rounding else {}) | self._optional_flag(evidence),
             "groups": [span.group(kind) for kind, span in largest_first],
         }
 
     def _optional_flag(self, evidence: Evidence) -> dict[str, str]:
-        """Whether it is raised, if the cases tell."""
+        """Whether the target raises the operation's optional flag, if the cases tell."""
         optional = self.task.optional_flag
-        choices = {one.quiet & optional for one in evidence.criteria if isinstance(one, RoundingReference)}
-        if not optional or len(choices) > 1 or "flags" not in evidence.marks:
+        choices = {criterion.quiet & optional for criterion in _best_criteria(evidence)}
+        if not optional or len(choices) > 1 or Mark.FLAGS not in evidence.marks:
             return {}
         return {_OPTIONAL_FLAGS[optional]: "not raised" if choices == {optional} else "raised"}
 
-    def _with_flags(self, detail: str, evidence: Evidence) -> str:
-        faults = {one.part for one in evidence.all_attributions if one.unit == "flags" and not one.cause}
-        if not faults:
-            return detail
-        marks = evidence.marks | faults
-        listed = ", and ".join(words for words in (*_LACKING.values(), *_NEEDLESS.values()) if words in marks)
-        if "output wrong" not in marks:
-            return f"every result is right, but not its flags: {listed or _NO_FLAGS}"
-        return "; ".join(filter(None, [detail, f"beside some right results, {listed or _NO_FLAGS}"]))
+
+@lru_cache(maxsize=16)
+def _golden(task: RoundingTask, mode: Mode, quiet: Quiet) -> Roundings:
+    batch = task.golden(mode, quiet)
+    assert isinstance(batch, Roundings)
+    return batch
+
+
+def _best_criteria(evidence: Evidence) -> list[RoundingCriterion]:
+    return [criterion for criterion in evidence.criteria if isinstance(criterion, RoundingCriterion)]
+
+
+def _with_wrong_flags(detail: str, evidence: Evidence) -> str:
+    """A result's detail, with the wrong flags that no cause explains."""
+    parts = {wrong.part for wrong in evidence.all_attributions if wrong.unit == "flags" and not wrong.cause}
+    if not parts:
+        return detail
+    seen = evidence.marks | parts
+    listed = ", and ".join(flag.part for flag in WRONG_FLAGS if flag.part in seen) or UNKNOWN_FLAGS
+    if Mark.WRONG_OUTPUT not in evidence.marks:
+        return f"every result is right, but not its flags: {listed}"
+    return "; ".join(filter(None, [detail, f"beside some right results, {listed}"]))
 
 
 def _is_unlike_a_rounding(evidence: Evidence) -> bool:
     """Whether normal values are wrong, or most of all values."""
-    counts = [(one.part, count) for one, count in evidence.attributions.items() if one.part in REGIONS]
+    counts = [(wrong.part, count) for wrong, count in evidence.attributions.items() if wrong.part in REGIONS]
     return (
         any(part == "normal values" for part, _ in counts)
         or 2 * sum(count for _, count in counts) > evidence.checked
@@ -274,5 +207,5 @@ def _rounding_seen(evidence: Evidence) -> str:
     return next(filter(None, (model.rounding for model in models)), "")
 
 
-def _where_right(reference: RoundingReference, causes: Causes, batch: Roundings) -> Shares:
-    return [(causes, ~reference.wrong(batch))]
+def _where_right(criterion: RoundingCriterion, causes: Causes, batch: Roundings) -> Shares:
+    return [(causes, ~criterion.wrong(batch))]

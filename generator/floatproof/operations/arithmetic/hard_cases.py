@@ -1,12 +1,13 @@
-"""Hard products, quotients and roots. Each is solved for, since random operands almost never give one."""
+"""Hard products, quotients, roots and sums. Each is solved for, as random operands almost never give one."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
 from itertools import product
 
 import numpy as np
 
 from floatproof.arrays import arithmetic
+from floatproof.arrays.arithmetic import add, negate
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, normalised, parts_of
 from floatproof.catalog.format import Format
@@ -24,47 +25,50 @@ def products(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
 
 
 def _products(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
-    """In each pair, b is chosen first and a is solved for."""
-    yield Group("boundary", factors_of(draws, a, b, draws.ends(to, draws.count(3000))))
-    yield Group("tie", factors_of(draws, a, b, draws.binades(to, draws.count(5000))))
+    """Hard products in which b is chosen first, and a is solved for."""
+    yield Group("boundary", _factors_of(draws, a, b, draws.ends(to, draws.count(3000))))
+    yield Group("tie", _factors_of(draws, a, b, draws.binades(to, draws.count(5000))))
     yield from _off_by_one_bit(draws, a, b, to)
-    yield Group("exponent", [draws.anywhere(one, draws.count(4000)) for one in (a, b)])
+    yield Group("exponent", [draws.anywhere(source, draws.count(4000)) for source in (a, b)])
 
 
-def share_of(draws: Draws, a: Format, b: Format, exponents: Array) -> Array:
-    """b's part of each product's exponent. It leaves a normal, where it can."""
+def _share_of(draws: Draws, a: Format, b: Format, exponents: Array) -> Array:
+    """The part of each product's exponent that b takes. Where it can, it leaves a normal a."""
     low = np.maximum(b.lowest_exponent, exponents - a.max_exponent)
     high = np.minimum(b.max_exponent, exponents - min(a.min_exponent, a.max_exponent))
     return np.minimum(draws.between(low, high, len(exponents)), b.max_exponent)
 
 
-def factors_of(draws: Draws, a: Format, b: Format, values: Parts) -> list[Array]:
-    second = draws.codes(b, share_of(draws, a, b, values.exponent))
+def _factors_of(draws: Draws, a: Format, b: Format, values: Parts) -> list[Array]:
+    second = draws.codes(b, _share_of(draws, a, b, values.exponent))
     return [draws.near(arithmetic.divide(values, parts_of(second, b)), a), second]
 
 
 def _off_by_one_bit(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
-    """With b normal or subnormal, for a normal result and for each shift of a subnormal one."""
+    """Products one bit off a tie or a value, for every width of b and every shift of a subnormal result."""
     for b_width in range(1, b.precision + 1):
         b_below = b.precision - b_width
         for below, carry in product(range(3 if b_below else to.precision + 1), (0, 1)):
             length = a.precision + b_width - 1 + carry
-            first, second = hard_factors(a.precision, b_width, length, length - to.precision + below)
+            first, second = _hard_factors(a.precision, b_width, length, length - to.precision + below)
             exponent = to.min_exponent - below if below else min(to.min_exponent + 2, to.max_exponent)
             b_exponent = min(max(exponent // 2, b.min_exponent), b.max_exponent)
             if b_below:
                 b_exponent = b.min_exponent - b_below
             kept = slice(None, None, len(first) // draws.count(200) + 1)
             sides = (a, exponent - b_exponent - carry, first[kept]), (b, b_exponent, second[kept])
-            yield Group("sticky", [draws.codes(one, np.full(len(bits), at), bits) for one, at, bits in sides])
+            operands = [draws.codes(format, np.full(len(bits), at), bits) for format, at, bits in sides]
+            yield Group("sticky", operands)
 
 
-def hard_factors(
+def _hard_factors(
     a_width: int, b_width: int, length: int, dropped: int, walks: bool = True
 ) -> tuple[Array, Array]:
     """Significands whose product has `length` bits, and whose `dropped` low ones are hard to round.
 
-    An odd significand has an inverse, so the other one can be solved for any low bits of the product.
+    An odd significand has an inverse, so the other one can be solved for any low bits of the product. For
+    the low bits 1001 with the factor 11, whose inverse modulo 16 is 3: 9 × 3 is 11 modulo 16, and 11 × 11 is
+    111 1001 in binary.
     """
     if not 1 <= dropped <= min(length, 61):
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
@@ -88,9 +92,9 @@ def hard_factors(
 
 @cache
 def _odd_significands(width: int) -> tuple[Array, Array]:
-    """Some of so many bits, and their inverses modulo 2**64."""
+    """Some odd significands of `width` bits, and their inverses modulo 2**64."""
     drawn = dict.fromkeys((1 << (width - 1)) | scatter(seed, width) | 1 for seed in range(512))
-    return np.array(list(drawn), np.uint64), np.array([pow(one, -1, 2**64) for one in drawn], np.uint64)
+    return np.array(list(drawn), np.uint64), np.array([pow(odd, -1, 2**64) for odd in drawn], np.uint64)
 
 
 def quotients(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
@@ -110,7 +114,7 @@ def quotients(draws: Draws, a: Format, b: Format, to: Format) -> Groups:
         is_smaller = _left_aligned(dividends) < _left_aligned(divisors)
         a_exponents = exponents + b_exponents + is_smaller
         yield Group("hard", [draws.codes(a, a_exponents, dividends), draws.codes(b, b_exponents, divisors)])
-    yield Group("exponent", [draws.anywhere(one, draws.count(8000)) for one in (a, b)])
+    yield Group("exponent", [draws.anywhere(source, draws.count(8000)) for source in (a, b)])
     if to.has_zero and to.exponent_bits and to.mantissa_bits:
         yield Group("tie", _subnormal_ties(draws, a, b, to))
 
@@ -137,7 +141,7 @@ def _left_aligned(significands: Array) -> Array:
 
 
 def _by_solving_for_divisors(draws: Draws, a: Format, b: Format, results: Parts) -> list[Array]:
-    """A divisor that is finer than the dividend gets nearer to a point."""
+    """Operands whose divisor is solved for, which gets nearer to a result where it is the finer format."""
     dividends = draws.codes(a, results.exponent + _divisor_exponents(draws, a, b, results.exponent))
     return [dividends, draws.near(arithmetic.divide(parts_of(dividends, a), results), b)]
 
@@ -159,7 +163,7 @@ def _nearest_quotients(
     remainders = draws.among([-1, 1], count) * draws.among([1, 1, 1, 2, 2, 3, 4, 6, 8, 16, 32], count)
     shifts = draws.between(0, width - 1, count) * draws.among([0, 0, 1], count)
     tops, carries = draws.between(1 << width, (2 << width) - 1, count), draws.between(0, 1, count)
-    columns = (one.tolist() for one in (divisors, remainders, shifts, tops, carries))
+    columns = (column.tolist() for column in (divisors, remainders, shifts, tops, carries))
     for divisor, remainder, below, top, carry in zip(*columns, strict=True):
         length = width + 1 - below
         k = max(length + b_width - a_width - carry, 1)
@@ -202,3 +206,122 @@ def _nearest_squares(count: int, a_width: int, length: int) -> Iterator[tuple[in
             square = (point * point - remainder) >> k
             if point.bit_length() == point_length and 0 < square < (1 << a_width):
                 yield square, k
+
+
+class Sums:
+    """Hard sums of a first term, which is an operand or a product of two, and a last operand."""
+
+    def __init__(self, draws: Draws, sources: Sequence[Format], to: Format) -> None:
+        *self._factors, self._last = sources
+        self._draws, self._to = draws, to
+        self._lowest = sum(factor.lowest_exponent for factor in self._factors)
+        self._highest = sum(factor.max_exponent for factor in self._factors)
+        self._reach = sum(factor.precision for factor in self._factors) + to.precision + 3
+        """The gap between exponents beyond which the smaller term is no more than a sticky bit."""
+
+    def groups(self) -> Groups:
+        draws, to = self._draws, self._to
+        near = np.arange(-self._reach, self._reach + 1)
+        every = np.arange(
+            self._lowest - self._last.max_exponent, self._highest - self._last.lowest_exponent + 1
+        )
+        yield from self._reaching("boundary", draws.ends(to, draws.count(4000)))
+        yield self._cancelling(draws.count(6000))
+        if len(self._factors) > 1:
+            yield from self._beside_hard_products(every)
+        yield from self._moved_to_ties(draws.among(near, draws.count(6000 * len(self._factors))))
+        yield from self._reaching("tie", draws.binades(to, draws.count(4000)))
+        gaps = np.concatenate([np.resize(near, draws.count(8000)), np.repeat(every, draws.count(8))])
+        first, last = self._apart(gaps)
+        yield Group("gap", [*first, last])
+
+    # A first term is a list of codes, with an array for each factor.
+
+    def _value(self, first: Sequence[Array]) -> Parts:
+        return reduce(arithmetic.multiply, map(parts_of, first, self._factors))
+
+    def _drawn(self, exponents: Array, significands: Sequence[Array | None] = (None, None)) -> list[Array]:
+        if len(self._factors) == 1:
+            return [self._draws.codes(self._factors[0], exponents)]
+        a, b = self._factors
+        share = _share_of(self._draws, a, b, exponents)
+        return list(map(self._draws.codes, (a, b), (exponents - share, share), significands))
+
+    def _solved(self, values: Parts) -> list[Array]:
+        if len(self._factors) == 1:
+            return [self._draws.near(values, self._factors[0], walks=True)]
+        a, b = self._factors
+        # The finer factor gets nearer.
+        if b.precision > a.precision:
+            return _factors_of(self._draws, b, a, values)[::-1]
+        return _factors_of(self._draws, a, b, values)
+
+    def _apart(
+        self, gaps: Array, significands: Sequence[Array | None] = (None, None)
+    ) -> tuple[list[Array], Array]:
+        """Terms whose exponents differ by `gaps`, and whose sum stays in range if it can."""
+        low = np.maximum(self._last.lowest_exponent, self._lowest - gaps)
+        high = np.minimum(self._last.max_exponent, self._highest - gaps)
+        high = np.minimum(high, self._to.max_exponent + 1 - np.maximum(gaps, 0))
+        exponents = self._draws.between(low, high, len(gaps))
+        return self._drawn(exponents + gaps, significands), self._draws.codes(self._last, exponents)
+
+    def _completed(self, why: str, results: Parts, first: Sequence[Array], last: Array) -> Groups:
+        """Sums near some results, in which each term in turn stays, and the other is solved for."""
+        missing = add(results, negate(self._value(first)))
+        yield Group(why, [*first, self._draws.near(missing, self._last, walks=True)])
+        missing = add(results, negate(parts_of(last, self._last)))
+        yield Group(why, [*self._solved(missing), last])
+
+    def _reaching(self, why: str, results: Parts) -> Groups:
+        """Sums near some results, in which one term is the result, or next to it, or some way off."""
+        draws, count = self._draws, len(results.negative)
+        distances = draws.among([-2, -1, -1, 0, 0, 0, 1, 1, 2, 3, self._to.precision], count)
+        exponents = np.maximum(results.exponent, self._to.lowest_exponent) - distances
+        is_next = draws.flips(count)
+        first = [
+            np.where(is_next, *both)
+            for both in zip(self._solved(results), self._drawn(exponents), strict=True)
+        ]
+        last = np.where(is_next, draws.near(results, self._last), draws.codes(self._last, exponents))
+        return self._completed(why, results, first, last)
+
+    def _moved_to_ties(self, gaps: Array) -> Groups:
+        first, last = self._apart(gaps)
+        total = add(self._value(first), parts_of(last, self._last))
+        results = arithmetic.truncated_at(total, arithmetic.step_exponents(total, self._to) - 1)
+        return self._completed("tie", results, first, last)
+
+    def _cancelling(self, count: int) -> Group:
+        first, _ = self._apart(np.zeros(count, np.int64))
+        return Group("cancel", [*first, self._draws.near(negate(self._value(first)), self._last, walks=True)])
+
+    def _beside_hard_products(self, every_gap: Array) -> Groups:
+        draws, (a, b), last, to = self._draws, self._factors, self._last, self._to
+        for why, factors in products(draws, a, b, to):
+            # Next to zero, the smallest addend is as large as the product.
+            count = len(factors[0])
+            tiny = draws.codes(last, last.lowest_exponent + draws.among([-1, -1, 0, 1], count))
+            yield Group(why, [column[:: 1 if why == "sticky" else 2] for column in (*factors, tiny)])
+        for carry in (0, 1):
+            length = a.precision + b.precision - 1 + carry
+            ties = _hard_factors(a.precision, b.precision, length, length - to.precision, walks=False)
+            if len(ties[0]):
+                below = every_gap[every_gap >= to.precision]
+                gaps = np.concatenate(
+                    [np.resize(below[: self._reach], draws.count(3000)), np.repeat(below, draws.count(6))]
+                )
+                rows = draws.between(0, len(ties[0]) - 1, len(gaps))
+                first, addend = self._apart(gaps, [side[rows] for side in ties])
+                yield Group("far_addend", [*first, addend])
+            # A sum drops more of the product than this only beside a larger addend.
+            usual = length - to.precision - carry
+            for dropped in range(max(usual, 0) + 1, length + 1):
+                factors = _hard_factors(a.precision, b.precision, length, dropped)
+                for _ in range(draws.count(3)):
+                    first, addend = self._apart(np.full(len(factors[0]), usual - dropped), factors)
+                    yield Group("sticky", [*first, addend])
+
+
+def negated(codes: Array, format: Format) -> Array:
+    return codes_near(negate(parts_of(codes, format)), format)

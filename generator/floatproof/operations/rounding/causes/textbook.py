@@ -1,8 +1,7 @@
-"""The faults that have no parameter to fit: each is one of a short list."""
+"""The faults that have no parameter to fit, such as truncating, or rounding twice."""
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,11 +13,9 @@ from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import ROUNDINGS, STOCHASTIC, Leeway, Policy, Rounding, leeways, policies_of
 from floatproof.operations.codes import code_and_value, is_code, is_right_nan
 from floatproof.operations.rounding.batch import Roundings
-from floatproof.operations.rounding.models import RULES, Fault, Slip, Step, Work, setting
-
-if TYPE_CHECKING:
-    from floatproof.operations.rounding.operation import RoundsOnce
-    from floatproof.operations.rounding.reference import RoundingReference
+from floatproof.operations.rounding.causes.models import Fault, Step, Trace, with_settings
+from floatproof.operations.rounding.criterion import RoundingCriterion
+from floatproof.operations.rounding.task import RULES, FaultyFormula, RoundingTask
 
 _TWINS_IF_UNSIGNED = (
     Rounding.TOWARD_NEGATIVE,
@@ -26,7 +23,7 @@ _TWINS_IF_UNSIGNED = (
     "nearest, ties toward positive",
     "nearest, ties toward negative",
 )
-"""Without negative numbers, each of these is another rule over again."""
+"""The rules that, without negative numbers, are another rule over again."""
 _FLUSHES = {
     "before": "values below the smallest normal one give zero",
     "after": "subnormal results become zero",
@@ -39,33 +36,35 @@ _ZERO_SIGNS = {
 }
 
 
-def exact_faults(reference: "RoundingReference") -> Iterator[Fault]:
-    """Each gives one output for every input."""
-    task, to = reference.task, reference.task.to
+def exact_faults(criterion: RoundingCriterion) -> Iterator[Fault]:
+    """The faults that predict one output for every input."""
+    task, to = criterion.task, criterion.task.to
     for format in _intermediates(task):
         yield Fault(
             "double_rounding", f"it rounds twice, through {format.name}", Step.PARTS, through, (format,)
         )
-    yield from (_slipping(slip) for slip in task.slips() if not (slip.is_fitted or slip.is_occasional))
-    yield from _other_rules(reference)
+    for formula in task.faulty_formulas():
+        if not (formula.is_fitted or formula.is_occasional):
+            yield _computing_by(formula)
+    yield from _other_rules(criterion)
     yield from _flushes(task)
     if not isinstance(to, Integer):
         words = "anything above max overflows, even if it would round to max"
         yield Fault("overflow_before_rounding", words, Step.RANK, _overflow_early)
-    yield from _other_policies(reference)
-    yield from _other_choices(reference)
+    yield from _other_policies(criterion)
+    yield from _other_choices(criterion)
     if to.has_negative_zero:
         for which, words in _ZERO_SIGNS.items():
             yield Fault("zero_sign_lost", words, Step.CODES, _lose_zero_sign, (which,))
-    if reference.nan_codes:
+    if criterion.nan_codes:
         yield Fault("different_nan_code", "it gives a NaN other than the pinned one", Step.CODES, _any_nan)
 
 
 def loose_faults(batch: Roundings) -> Iterator[Fault]:
-    """Each leaves some outputs open, or may fit by chance. Those that claim more come first."""
-    task, to, slips = batch.task, batch.task.to, list(batch.task.slips())
-    yield from (_slipping(slip) for slip in slips if slip.is_fitted and not slip.is_occasional)
-    yield from (_slipping(slip) for slip in slips if slip.is_occasional)
+    """The faults that leave some outputs open, or may fit by chance. Those that claim more come first."""
+    task, to, formulas = batch.task, batch.task.to, list(batch.task.faulty_formulas())
+    yield from (_computing_by(formula) for formula in formulas if formula.is_fitted)
+    yield from (_computing_by(formula) for formula in formulas if formula.is_occasional)
     if isinstance(to, Integer) and to.sign_bits:
         words = f"it clamps at {to.least + 1}, as a symmetric quantizer does, and not at {to.least}"
         yield Fault("different_clamp", words, Step.CODES, _stop_at_minus_max)
@@ -80,11 +79,11 @@ def loose_faults(batch: Roundings) -> Iterator[Fault]:
         yield Fault("nan_lost", "a NaN can become a number or an infinity", Step.CODES, _lose_nan)
 
 
-def _slipping(slip: Slip) -> Fault:
-    return Fault(*slip.cause, Step.SETTINGS, setting, (("slip", slip),))
+def _computing_by(formula: FaultyFormula) -> Fault:
+    return Fault(formula.cause, formula.words, Step.SETTINGS, with_settings, (("formula", formula),))
 
 
-def _intermediates(task: "RoundsOnce") -> list[Format]:
+def _intermediates(task: RoundingTask) -> list[Format]:
     least = 0 if isinstance(task.to, Integer) else task.to.mantissa_bits
     return [
         format
@@ -93,12 +92,13 @@ def _intermediates(task: "RoundsOnce") -> list[Format]:
     ]
 
 
-def through(work: Work, format: Format) -> None:
-    work.parts = shift.parts_of(shift.round_parts(work.parts, format, WIDEN), format)
+def through(trace: Trace, format: Format) -> None:
+    """Round to another format first."""
+    trace.parts = shift.parts_of(shift.round_parts(trace.parts, format, WIDEN), format)
 
 
-def _other_rules(reference: "RoundingReference") -> Iterator[Fault]:
-    task, meant = reference.task, reference.mode
+def _other_rules(criterion: RoundingCriterion) -> Iterator[Fault]:
+    task, meant = criterion.task, criterion.mode
     if task.is_lossless:
         return
     is_signed = task.to.sign_bits and any(source.sign_bits for source in task.sources)
@@ -116,12 +116,13 @@ def _other_rules(reference: "RoundingReference") -> Iterator[Fault]:
             yield Fault(cause, words, Step.SETTINGS, _round_by, (rule, overflows_by))
 
 
-def _round_by(work: Work, rule: str, overflows_by: Rounding) -> None:
-    work.rule, work.mode = rule, work.mode._replace(rounding=overflows_by)
+def _round_by(trace: Trace, rule: str, overflows_by: Rounding) -> None:
+    trace.rule, trace.mode = rule, trace.mode._replace(rounding=overflows_by)
 
 
-def _flushes(task: "RoundsOnce") -> Iterator[Fault]:
-    inputs = (False, True) if any(one.min_subnormal for one in task.operand_formats.values()) else (False,)
+def _flushes(task: RoundingTask) -> Iterator[Fault]:
+    has_subnormals = any(source.min_subnormal for source in task.operand_formats.values())
+    inputs = (False, True) if has_subnormals else (False,)
     outputs = (None, *_FLUSHES) if task.to.min_subnormal else (None,)
     for output, of_input in sorted(product(outputs, inputs), key=lambda sides: sum(map(bool, sides))):
         sides = ["input: subnormal inputs count as zero"] if of_input else []
@@ -129,16 +130,16 @@ def _flushes(task: "RoundsOnce") -> Iterator[Fault]:
         if sides:
             words = "it flushes its " + ", and its ".join(sides)
             settings = ("flushes_input", of_input), ("flushes_output", output)
-            yield Fault("flushes_subnormals", words, Step.SETTINGS, setting, settings)
+            yield Fault("flushes_subnormals", words, Step.SETTINGS, with_settings, settings)
 
 
-def _overflow_early(work: Work) -> None:
-    is_above = work.split.rank + (work.split.fraction != 0) > work.to.max_rank
-    work.rank = np.where(is_above, work.to.max_rank + 1, work.rank)
+def _overflow_early(trace: Trace) -> None:
+    is_above = trace.split.rank + (trace.split.fraction != 0) > trace.to.max_rank
+    trace.rank = np.where(is_above, trace.to.max_rank + 1, trace.rank)
 
 
-def _other_policies(reference: "RoundingReference") -> Iterator[Fault]:
-    task, meant = reference.task, reference.mode.overflow
+def _other_policies(criterion: RoundingCriterion) -> Iterator[Fault]:
+    task, meant = criterion.task, criterion.mode.overflow
     for policy in () if meant == Policy.UNSPECIFIED or task.is_lossless else policies_of(task.to):
         cause, words = "different_policy", f"it keeps to {policy}, a legitimate policy, but not {meant}"
         if any(mode.overflow == policy for mode in task.modes):
@@ -148,42 +149,42 @@ def _other_policies(reference: "RoundingReference") -> Iterator[Fault]:
                 yield Fault(cause, words, Step.SETTINGS, _keep_to, (policy, leeway))
 
 
-def _other_choices(reference: "RoundingReference") -> Iterator[Fault]:
-    if reference.task.parameters.promised:
-        policy = reference.mode.overflow
+def _other_choices(criterion: RoundingCriterion) -> Iterator[Fault]:
+    if criterion.task.parameters.promised:
+        policy = criterion.mode.overflow
         words = "outside the format's range, it does not do what its own specification requires"
-        for leeway in leeways(reference.task.to, policy):
+        for leeway in leeways(criterion.task.to, policy):
             yield Fault("ignores_own_specification", words, Step.SETTINGS, _keep_to, (policy, leeway))
 
 
-def _keep_to(work: Work, policy: Policy, leeway: Leeway) -> None:
-    work.mode = work.mode._replace(overflow=policy, leeway=leeway)
+def _keep_to(trace: Trace, policy: Policy, leeway: Leeway) -> None:
+    trace.mode = trace.mode._replace(overflow=policy, leeway=leeway)
 
 
-def _stop_at_minus_max(work: Work) -> None:
-    work.set_codes(work.codes == work.to.sign_mask, work.to.sign_mask + 1)
+def _stop_at_minus_max(trace: Trace) -> None:
+    trace.set_codes(trace.codes == trace.to.sign_mask, trace.to.sign_mask + 1)
 
 
-def _lose_zero_sign(work: Work, which: str) -> None:
-    was_zero = work.batch.parts.zero
+def _lose_zero_sign(trace: Trace, which: str) -> None:
+    was_zero = trace.batch.parts.zero
     losing = {"input": was_zero, "underflow": ~was_zero}.get(which, True)
-    work.set_codes((work.codes == work.to.sign_mask) & losing, 0)
+    trace.set_codes((trace.codes == trace.to.sign_mask) & losing, 0)
 
 
-def _either_zero(work: Work) -> None:
-    is_other_zero = ((work.codes & work.to.rank_mask) == 0) & (
-        work.batch.outputs == (work.codes ^ work.to.sign_mask)
+def _either_zero(trace: Trace) -> None:
+    is_other_zero = ((trace.codes & trace.to.rank_mask) == 0) & (
+        trace.batch.outputs == (trace.codes ^ trace.to.sign_mask)
     )
-    work.tolerated = work.tolerated | is_other_zero
+    trace.tolerated = trace.tolerated | is_other_zero
 
 
-def _any_nan(work: Work) -> None:
-    to, outputs = work.to, work.batch.outputs
-    is_a_nan = (to.is_nan(work.codes) & is_right_nan(outputs, to)) if to.has_nan else work.parts.nan
-    work.tolerated = work.tolerated | is_a_nan
+def _any_nan(trace: Trace) -> None:
+    to, outputs = trace.to, trace.batch.outputs
+    is_a_nan = (to.is_nan(trace.codes) & is_right_nan(outputs, to)) if to.has_nan else trace.parts.nan
+    trace.tolerated = trace.tolerated | is_a_nan
 
 
-def _lose_nan(work: Work, rank: int | None = None) -> None:
-    to, outputs = work.to, work.batch.outputs
+def _lose_nan(trace: Trace, rank: int | None = None) -> None:
+    to, outputs = trace.to, trace.batch.outputs
     is_lost = ~to.is_nan(outputs) if rank is None else ((outputs & to.rank_mask) == rank)
-    work.tolerated = work.tolerated | (work.batch.parts.nan & is_code(outputs, to) & is_lost)
+    trace.tolerated = trace.tolerated | (trace.batch.parts.nan & is_code(outputs, to) & is_lost)
