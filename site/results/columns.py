@@ -16,7 +16,7 @@ from floatproof.targets.registry import BUILT_IN
 RESULTS = Path(__file__).resolve().parent
 PROFILES = sorted(path.parent.name for path in RESULTS.glob("profiles/*/profile.yaml"))
 COMPILERS = {"gcc": "g++", "clang": "clang++ --rtlib=compiler-rt"}
-"""Each is the built-in target `compiler`, with this as $CXX. By default, Clang would use GCC's casts."""
+"""The $CXX of each column of the built-in target `compiler`. By default, Clang would use GCC's casts."""
 COLUMNS = [*(name for name in BUILT_IN if name not in ("compiler", "floatproof")), *COMPILERS, *PROFILES]
 _TOOLS = Path(sys.prefix, "results")
 """Where `make results` installs environment.yml."""
@@ -45,7 +45,7 @@ def prepared(column: str) -> Iterator[str | None]:
 
 
 def _variables(column: str) -> dict[str, str]:
-    """By these and not by flags, so that no snippet names a folder of the machine that recorded it."""
+    """A column's environment variables. Flags would put this machine's folders into the snippets."""
     programs = [Path(sys.executable).parent, os.environ["PATH"]]
     if column in BUILT_IN:
         headers = Path(sysconfig.get_path("purelib"), "nvidia", "cu13", "include")

@@ -31,13 +31,17 @@ def checked(column: str, device: str | None) -> Report:
 
 
 def without_the_caveat_on_shapes(results: list[Result]) -> list[Result]:
-    """It advises a check of whole tensors, which the report now has."""
-    tried = {(one.source, one.to) for one in results if one.setting.tensors and one.verdict != "unsupported"}
+    """Drop the note that advises a check of whole tensors, where the report has that check."""
+    tried = {
+        (result.source, result.to)
+        for result in results
+        if result.setting.tensors and result.verdict != "unsupported"
+    }
     return [
-        one.model_copy(update={"notes": [note for note in one.notes if note not in Quantize.caveats]})
-        if (one.source, one.to) in tried
-        else one
-        for one in results
+        result.model_copy(update={"notes": [note for note in result.notes if note not in Quantize.caveats]})
+        if (result.source, result.to) in tried
+        else result
+        for result in results
     ]
 
 
@@ -47,13 +51,15 @@ def swept(column: str, report: Report, device: str | None, jobs: int | None) -> 
         for setting in settings:
             print(column, "sweeps float32 to", to, *filter(None, setting.values()), flush=True)
             options = {"exhaustive": True, "device": device, "jobs": jobs, **setting}
-            results |= {one.key: one for one in check(target_of(column), "float32", to, **options).ran}
+            results |= {
+                result.key: result for result in check(target_of(column), "float32", to, **options).ran
+            }
     return list(results.values())
 
 
 def _sweeps(results: Iterable[Result]) -> dict[str, list[dict[str, str | None]]]:
-    """For each format, the switches of each run. One run takes all the entries of a profile."""
-    found: dict[str, list[dict[str, str | None]]] = {}
+    """The switches of each sweep, by format. One sweep takes all the entries of a profile."""
+    sweeps: dict[str, list[dict[str, str | None]]] = {}
     for result in results:
         to = get_format(result.to)
         is_narrowing = (result.op, result.source) == (CONVERT, "float32") and getattr(to, "bits", 64) <= 16
@@ -61,16 +67,16 @@ def _sweeps(results: Iterable[Result]) -> dict[str, list[dict[str, str | None]]]
         if not is_narrowing or isinstance(to, Integer) or is_a_program or result.verdict == "error":
             continue
         switches = {"rounding": result.setting.rounding, "overflow": result.setting.overflow}
-        settings = found.setdefault(result.to, [])
+        settings = sweeps.setdefault(result.to, [])
         if result.entry:
-            found[result.to] = [AS_THE_PROFILE_SAYS]
+            sweeps[result.to] = [AS_THE_PROFILE_SAYS]
         elif not settings or settings[0]["rounding"] == switches["rounding"]:
             settings.append(switches)
-    return found
+    return sweeps
 
 
 def without_repeats(results: Iterable[Result]) -> list[Result]:
-    """Of what did not run, only one result for each thing that the library is known to lack."""
+    """Drop the unsupported results, but for result for each thing that the library is known to lack."""
     kept: dict[object, Result] = {}
     for result in results:
         if result.verdict != "unsupported" or result.is_missing:

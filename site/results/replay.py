@@ -34,22 +34,27 @@ def printed(command: str, file: str = "snippet", code: str = "") -> str:
 
 def wrong_findings(library: Library) -> Iterator[str]:
     about = library.about
-    for fault in library.faults:
-        output = printed(f"rm -rf demo; {about.run}", about.file, fault.snippet).strip()
-        if output != fault.got:
-            yield f"{fault.id} prints {output!r}, and not {fault.got!r}"
+    for deviation in library.deviations:
+        output = printed(f"rm -rf demo; {about.run}", about.file, deviation.snippet).strip()
+        if output != deviation.got:
+            yield f"{deviation.id} prints {output!r}, and not {deviation.got!r}"
 
 
 def wrong_examples(library: Library) -> Iterator[str]:
-    shown = [(result, one) for result in library.report.results for one in result.examples if one.snippet]
+    shown = [
+        (result, example)
+        for result in library.report.results
+        for example in result.examples
+        if example.snippet
+    ]
     in_python = [pair for pair in shown if pair[1].snippet.startswith("import")]
-    # One process runs all of those, as the imports take most of the time.
-    code = "".join(f"{one.snippet}\nprint({_NEXT!r})\n" for _, one in in_python)
+    # One process runs them all, as the imports take most of the time.
+    code = "".join(f"{example.snippet}\nprint({_NEXT!r})\n" for _, example in in_python)
     outputs = printed("python snippet.py", "snippet.py", _ARRAYS_IN_HEX + code).split(_NEXT)
     if outputs.pop().strip():
         yield "its Python snippets did not all run"
     others = [pair for pair in shown if pair not in in_python]
-    outputs += [_compiled_or_piped(library, one.snippet) for _, one in others]
+    outputs += [_compiled_or_piped(library, example.snippet) for _, example in others]
     for (result, example), output in zip(in_python + others, outputs, strict=False):
         if not _shows(result, example, output):
             yield f"{result.name}: {example.input[:60]} prints {output[:200]!r}, and not {example.got}"
@@ -67,7 +72,10 @@ def _compiled_or_piped(library: Library, snippet: str) -> str:
 
 
 def _shows(result: Result, example: Example, output: str) -> bool:
-    """Of a block or an array, a snippet prints more than the example has, and packs the narrow codes."""
+    """Whether a snippet's output has the wrong result of its example.
+
+    Of a block or an array, a snippet prints more than the example has, and packs the narrow codes.
+    """
     got, lines = _codes(example.got or ""), list(map(_codes, output.splitlines()))
     if not example.where:
         return any(line[: len(got)] == got for line in lines)
@@ -98,7 +106,7 @@ def main() -> None:
     for library in load_libraries(RESULTS, []):
         target = library.report.target
         is_asked = not arguments.columns or target.name in arguments.columns
-        if is_asked and library.faults and bool(target.device) == arguments.device:
+        if is_asked and library.deviations and bool(target.device) == arguments.device:
             with prepared(target.name):
                 wrong = [*wrong_findings(library), *wrong_examples(library)]
             print(f"{library.title}: {len(wrong) or 'none'} wrong", *wrong, sep="\n  ", flush=True)

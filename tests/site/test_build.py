@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
-from floatproof.site import build, downloads, project
+from floatproof.site import build, downloads
 from floatproof.vectors.output import files_in
 from tests.site.document import read
 from tests.site.samples import HOSTILE
@@ -116,10 +116,10 @@ def test_a_broken_link_fails_the_build_and_leaves_the_earlier_one(out, quick, mo
     def site_with_broken_link(catalog, libraries, vectors, scratch):
         (scratch / "docs").mkdir(parents=True)
         (scratch / "docs" / "index.md").write_text("[there](#nowhere)")
-        return project.build(catalog, [], scratch)
+        return build.run_mkdocs(catalog, [], scratch)
 
     monkeypatch.setattr(build, "build_site", site_with_broken_link)
-    monkeypatch.setattr(project, "_navigation", lambda *_: ["index.md"])
+    monkeypatch.setattr(build, "_navigation", lambda *_: ["index.md"])
     before = snapshot(out)
     with pytest.raises(InputError, match="#nowhere"):
         build.build_all(builtin_catalog(), out, [])

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from floatproof.catalog.errors import InputError
-from floatproof.site.manual import manual_pages
+from floatproof.site.pages import manual_pages
 from tests.site.document import read
 from tests.site.samples import SNIPPET
 from tests.support import COMMAND, EXAMPLES, ROOT, needs

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 import pytest
 
 from floatproof import compute, decode, encode, quantize
-from floatproof.site.libraries import entries_by_section, load_libraries
-from floatproof.site.summary import headline_of, summary_of
+from floatproof.site.libraries import listings_by_section, load_libraries
+from floatproof.site.summaries import headline_of, summary_of
 from tests.support import ROOT
 
 RESULTS = ROOT / "site" / "results"
@@ -24,7 +24,7 @@ def saved():
 
 
 def described():
-    return [fault for section in saved()["torch"].sections for fault in section.findings]
+    return [deviation for section in saved()["torch"].sections for deviation in section.findings]
 
 
 def rounded(value, format, **mode):
@@ -44,26 +44,28 @@ def scale(values, format, rule=None):
 
 
 def test_each_saved_deviation_is_described_and_each_description_is_seen():
-    sections = entries_by_section(list(saved().values()))
-    assert [entry.fault.id for entry in sections.get(None, [])] == []
-    shown = [entry.fault.id for entries in sections.values() for entry in entries]
-    assert shown == [fault.id for fault in described()]
+    sections = listings_by_section(list(saved().values()))
+    assert [listing.deviation.id for listing in sections.get(None, [])] == []
+    shown = [listing.deviation.id for listings in sections.values() for listing in listings]
+    assert shown == [deviation.id for deviation in described()]
     assert len(set(shown)) == len(shown)
 
 
 def test_a_finding_is_complete():
-    for fault in described():
-        assert all([fault.input, fault.snippet, fault.got, fault.right]), fault.id
-        assert "floatproof" not in fault.snippet.lower(), fault.id
-        assert fault.known or fault.kind != "documented", fault.id
+    for deviation in described():
+        assert all([deviation.input, deviation.snippet, deviation.got, deviation.right]), deviation.id
+        assert "floatproof" not in deviation.snippet.lower(), deviation.id
+        assert deviation.known or deviation.kind != "documented", deviation.id
 
 
 def test_the_engine_gives_what_a_finding_calls_right():
     words = {one.__name__: one for one in (encode, decode, rounded, computed, stored, scale)}
-    for fault in described():
-        exact, right, got = (repr(float(one)) for one in (eval(fault.engine, words), fault.right, fault.got))
-        assert (fault.id, exact) == (fault.id, right)
-        assert got != right, fault.id
+    for deviation in described():
+        exact, right, got = (
+            repr(float(one)) for one in (eval(deviation.engine, words), deviation.right, deviation.got)
+        )
+        assert (deviation.id, exact) == (deviation.id, right)
+        assert got != right, deviation.id
 
 
 @pytest.mark.slow
@@ -72,14 +74,16 @@ def test_a_snippet_prints_what_its_finding_says(name):
     """`make results` runs those of the other libraries too."""
     if find_spec(name) is None:
         pytest.skip(f"{name} is not installed")
-    faults = [fault for fault in saved()[name].faults if fault.id not in ON_SOME_CPUS]
-    code = "\n".join(fault.snippet for fault in faults)
+    deviations = [deviation for deviation in saved()[name].deviations if deviation.id not in ON_SOME_CPUS]
+    code = "\n".join(deviation.snippet for deviation in deviations)
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert printed.splitlines() == [fault.got for fault in faults]
+    assert printed.splitlines() == [deviation.got for deviation in deviations]
 
 
 def test_a_fault_counts_once_and_documented_behaviour_does_not():
-    by_id = {fault.id: shown for library in saved().values() for fault, shown in library.faults.items()}
+    by_id = {
+        deviation.id: shown for library in saved().values() for deviation, shown in library.deviations.items()
+    }
     assert len(by_id["torchao-smallest-scale"]) >= 30 and len(by_id["onnx-e8m0-infinity"]) == 12
     assert summary_of(saved()["onnx"]) == ("fail", "2 faults")
     assert summary_of(saved()["x86"]) == ("documented", "no fault; also 1 documented")

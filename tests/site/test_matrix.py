@@ -7,9 +7,9 @@ import pytest
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError, OptionWarning
 from floatproof.reports.schema import Finding, Group, Report, load
-from floatproof.site.badge import badge
 from floatproof.site.libraries import Library, load_libraries
 from floatproof.site.matrix import Matrix
+from floatproof.site.pages import badge
 from tests.site.samples import capture_report, profile_report, report, result, user_report
 from tests.support import EXAMPLES, ROOT, floatproof
 
@@ -76,10 +76,10 @@ def test_a_described_finding_takes_the_deviations_that_it_names(tmp_path):
     )
     with pytest.warns(OptionWarning, match=r"x86\.json gets the badge badges/x86-2\.svg"):
         saved, added = load_libraries(tmp_path, [tmp_path / "user" / "x86.json"])
-    shown = [[fault.id for fault in saved.faults_of(one)] for one in results]
+    shown = [[fault.id for fault in saved.deviations_of(one)] for one in results]
     assert shown == [["a", "x86.other"], ["x86.flush"], ["x86.other"], [], ["a"]]
     assert [saved.verdict_on(one) for one in results] == ["fail", "fail", "fail", "pass", "documented"]
-    assert [fault.id for fault in added.faults] == ["x86-2.flush", "x86-2.other"]
+    assert [fault.id for fault in added.deviations] == ["x86-2.flush", "x86-2.other"]
     assert (saved.title, added.title) == ("x86", "x86 (x86-2)")
 
 

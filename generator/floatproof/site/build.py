@@ -2,26 +2,41 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
+import yaml
+
+from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
-from floatproof.site import downloads, project
-from floatproof.site.badge import badge
-from floatproof.site.catalog_data import catalog_data
+from floatproof.catalog.errors import InputError, missing_extra
+from floatproof.site import downloads
+from floatproof.site.facts import catalog_data, name_index, page_of
 from floatproof.site.libraries import Library, load_libraries
-from floatproof.site.manual import manual_pages
-from floatproof.site.names import name_index
-from floatproof.site.pages import render_pages
+from floatproof.site.pages import GUIDES, badge, manual_pages, render_pages
 from floatproof.vectors import files
 from floatproof.vectors.output import Folder, files_in, publish
 from floatproof.vectors.staging import staging
 
 LEDGER = "floatproof-files.json"
+"""The list of the files that a build wrote, which the next build may replace."""
+_MANUAL = {
+    "Start": ("quick-start",),
+    "Check a converter": ("checking", "causes", "profiles", "exhaustive", "integers", "ci"),
+    "Check a quantizer or a model": ("blocks", "tensors", "checkpoints"),
+    "Check arithmetic": ("arithmetic", "dot", "matmul"),
+    "Test hardware": ("exports", "hardware", "captures"),
+    "Declare your own": ("catalog", "recipes", "units", "conventions"),
+    "Look up": ("cli", "api", "files", "performance", "limits"),
+    "Work on Floatproof": ("architecture", "recording"),
+}
 
 
 def build_all(catalog: Catalog, out: Path, reports: list[Path]) -> None:
-    project.require_mkdocs()
+    _require_mkdocs()
     libraries = load_libraries(data_root() / "site" / "results", reports)
     with staging(out) as staged:
         files.write(catalog, staged / "vectors")
@@ -56,7 +71,7 @@ def build_site(catalog: Catalog, libraries: list[Library], vectors: Path, scratc
     for name, text in sources.items():
         (docs / name).parent.mkdir(parents=True, exist_ok=True)
         (docs / name).write_bytes(text.encode())
-    site = project.build(catalog, libraries, scratch)
+    site = run_mkdocs(catalog, libraries, scratch)
     (site / LEDGER).write_text(json.dumps({"schema_version": 1, "files": sorted(files_in(site))}, indent=1))
     return site
 
@@ -67,3 +82,53 @@ def _written_in(site: Path) -> set[str]:
         return {LEDGER, *ledger["files"]} if ledger["schema_version"] == 1 else set()
     except (OSError, ValueError, KeyError, TypeError):
         return set()
+
+
+def _require_mkdocs() -> None:
+    if not (find_spec("mkdocs") and find_spec("material")):
+        raise missing_extra("building the site needs MkDocs and its Material theme", "site")
+
+
+def run_mkdocs(catalog: Catalog, libraries: list[Library], project: Path) -> Path:
+    """Build project/docs, and return the folder of the finished site."""
+    settings = (data_root() / "site" / "mkdocs.yml").read_text(encoding="utf-8")
+    navigation = yaml.safe_dump({"nav": _navigation(catalog, libraries)})
+    (project / "mkdocs.yml").write_text(settings + navigation, encoding="utf-8")
+    # With --quiet, --strict would let a broken link pass.
+    command = [sys.executable, "-P", "-m", "mkdocs", "build", "--strict", "--site-dir", "site"]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        lines = done.stderr.strip().splitlines()
+        problems = [line for line in lines if line.startswith(("WARNING", "ERROR"))] or lines[-1:]
+        raise InputError("\n".join(["MkDocs could not build the site:", *problems[:20]]))
+    return project / "site"
+
+
+def _navigation(catalog: Catalog, libraries: list[Library]) -> list[object]:
+    scalars = catalog.formats.values()
+    groups: dict[str, list[AnyFormat]] = {
+        "Common formats": [format for format in scalars if format.common],
+        "Block formats": list(catalog.blocks.values()),
+        "More formats": [format for format in scalars if not format.common],
+    }
+    formats = [
+        {title: [{format.name: f"{page_of(format)}.md"} for format in group]}
+        for title, group in groups.items()
+    ]
+    sections: dict[str, object] = {
+        "Overview": "index.md",
+        "Converter": "converter.md",
+        "Formats": [
+            *formats,
+            {"Scales": ["scaled.md", "recipes.md"]},
+            {"Drafts": ["p3109.md"]},
+            {"Names": ["names.md"]},
+        ],
+        "Matrix units": "units.md",
+        "Guides": [f"guides/{name}.md" for name in GUIDES],
+        "Findings": "findings.md",
+        "Compatibility": ["compatibility.md", *(f"libraries/{library.slug}.md" for library in libraries)],
+        "Downloads": "downloads.md",
+        "Manual": [{task: [f"manual/{name}.md" for name in names]} for task, names in _MANUAL.items()],
+    }
+    return [{title: content} for title, content in sections.items()]

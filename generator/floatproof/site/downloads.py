@@ -19,7 +19,7 @@ from floatproof.operations.golden import MANIFEST, encode_path
 from floatproof.reports.audit import AuditReport, SurveyReport
 from floatproof.reports.baseline import Baseline
 from floatproof.reports.schema import Report
-from floatproof.site.catalog_data import catalog_data
+from floatproof.site.facts import catalog_data
 from floatproof.targets.transports.profile import Profile
 from floatproof.vectors.export import EXTENSIONS, export
 from floatproof.vectors.files import pinned
@@ -48,13 +48,13 @@ class Download(NamedTuple):
 
 class Downloads(NamedTuple):
     vectors: dict[str, Download]
-    """By their path in the vectors folder."""
+    """The vector files, by their path in the vectors folder."""
     archive: Download
     catalog: Download
     schemas: list[Download]
     export_source: Format
     exports: dict[str, dict[str, Download]]
-    """By the format converted to, then by kind."""
+    """The exports, by the format converted to and then by kind."""
     sample: dict[str, Any]
     """A few cases of one file, in that file's form."""
 
@@ -106,14 +106,14 @@ def gather(catalog: Catalog, vectors: Path, docs: Path) -> Downloads:
 
 
 def _count(kind: str, exports: dict[str, bytes]) -> int:
-    """testfloat and steps have lines of their own. Every other kind has the rows of the CSV."""
+    """The cases in an export. Every kind but testfloat and steps has the rows of the CSV."""
     if kind in ("testfloat", "steps"):
         return sum(not line.startswith(b"#") for line in exports[kind].splitlines())
     return len(exports["csv"].splitlines()) - 1
 
 
 def _sample(document: dict[str, Any]) -> dict[str, Any]:
-    """The groups that hold two inputs: a tie, and one whose result depends on the overflow policy."""
+    """A vector file cut down to two inputs: a tie, and one whose result depends on the overflow policy."""
 
     def cases(why: str) -> Iterator[list[str]]:
         return (case for group in document["groups"] if group["why"] == why for case in group["cases"])
@@ -147,7 +147,3 @@ def archive(contents: Mapping[str, bytes]) -> bytes:
             entry.create_system, entry.external_attr = _UNIX, 0o100644 << 16
             zipped.writestr(entry, contents[path], zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
-
-
-def size_text(size: int) -> str:
-    return f"{size / 1e6:.1f} MB" if size >= 999_500 else f"{max(round(size / 1e3), 1)} kB"

@@ -14,7 +14,7 @@ from floatproof.catalog.schema import SchemaVersion, Strict, Texts
 from floatproof.catalog.yamlfile import YamlFile
 from floatproof.reports.provenance import passes_by_own_recipe, remarks
 from floatproof.reports.schema import Report, Result, load
-from floatproof.site.faults import Fault, Findings, Section, Selection, faults_in
+from floatproof.site.deviations import Deviation, FindingsFile, Section, Selection, deviations_in
 
 Declared = TypeVar("Declared", bound=Strict)
 WORST_FIRST = (
@@ -24,26 +24,30 @@ WORST_FIRST = (
 
 
 class Tag(Selection):
-    """A word for the face of some cells, and what it means."""
+    """A word, such as "emulated", to show on some cells of the matrix, and its explanation."""
 
     device: Texts = ()
     word: str
     text: str
 
 
-class About(Strict):
+class Description(Strict):
+    """What libraries.yaml says of one library."""
+
     title: str = ""
     text: str = ""
     tracker: str = Field(default="", pattern="^(https://|$)", description="Where its bugs are reported.")
     file: str = Field(default="snippet.py", description="The name under which a finding's snippet is saved.")
     run: str = "python snippet.py"
-    where: str = Field(default="", description="What else one must know to run it.")
+    where: str = Field(default="", description="What else is needed to run a snippet.")
     tags: tuple[Tag, ...] = ()
 
 
-class Abouts(Strict):
+class LibrariesFile(Strict):
+    """The contents of libraries.yaml."""
+
     schema_version: SchemaVersion = 1
-    libraries: dict[str, About] = Field(default_factory=dict)
+    libraries: dict[str, Description] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +57,12 @@ class Library:
     slug: str
     """A unique name that is safe in a path and as an id."""
     report: Report
-    about: About = field(default_factory=About)
+    about: Description = field(default_factory=Description)
     sections: tuple[Section, ...] = ()
-    """All the findings that are described, of any library."""
+    """The sections of findings.yaml, with the deviations of every library."""
     glue: tuple[Path, ...] = ()
-    """The files of its profile."""
-    is_twin: bool = False
+    """The files of the profile that drives the library."""
+    is_duplicate: bool = False
     """Whether an earlier report has the same target, version and device."""
 
     @property
@@ -72,9 +76,9 @@ class Library:
 
     @property
     def release(self) -> str:
-        """What tells it from another column with the same label."""
+        """The version and, where another column has that too, the slug."""
         version = self.report.target.version or ""
-        return f"{version} ({self.slug})".strip() if self.is_twin else version
+        return f"{version} ({self.slug})".strip() if self.is_duplicate else version
 
     @property
     def title(self) -> str:
@@ -82,22 +86,26 @@ class Library:
         return " ".join(filter(None, [self.name, self.release, device and f"on {device}"]))
 
     @cached_property
-    def faults(self) -> dict[Fault, list[Result]]:
-        """Those of every kind, each with the results that show it."""
-        every = (fault for section in self.sections for fault in section.findings)
-        described = [fault for fault in every if fault.library == self.report.target.name]
-        return faults_in(self.slug, self.report.results, described)
+    def deviations(self) -> dict[Deviation, list[Result]]:
+        """The results that show each of the library's deviations."""
+        described = [
+            deviation
+            for section in self.sections
+            for deviation in section.findings
+            if deviation.library == self.report.target.name
+        ]
+        return deviations_in(self.slug, self.report.results, described)
 
     @cached_property
-    def _faults_by_key(self) -> dict[object, list[Fault]]:
-        found: dict[object, list[Fault]] = {}
-        for fault, results in self.faults.items():
+    def _deviations_by_key(self) -> dict[object, list[Deviation]]:
+        by_key: dict[object, list[Deviation]] = {}
+        for deviation, results in self.deviations.items():
             for result in results:
-                found.setdefault(result.key, []).append(fault)
-        return found
+                by_key.setdefault(result.key, []).append(deviation)
+        return by_key
 
-    def faults_of(self, result: Result) -> list[Fault]:
-        return self._faults_by_key.get(result.key, [])
+    def deviations_of(self, result: Result) -> list[Deviation]:
+        return self._deviations_by_key.get(result.key, [])
 
     def tags_on(self, result: Result) -> list[Tag]:
         device = self.report.target.device
@@ -110,11 +118,11 @@ class Library:
         return list(dict.fromkeys([*tagged, *remarks(self.report.target, results)]))
 
     def verdict_on(self, result: Result) -> str:
-        """As the site shows it. Some passes show less than others, and some deviations are no faults."""
+        """The verdict that the site shows, which sets apart weak passes and deviations that are no faults."""
         if result.is_missing:
             return "missing"
-        if faults := self.faults_of(result):
-            verdicts = [result.verdict if fault.kind == "fault" else fault.kind for fault in faults]
+        if kinds := [deviation.kind for deviation in self.deviations_of(result)]:
+            verdicts = [result.verdict if kind == "fault" else kind for kind in kinds]
             return min(verdicts, key=WORST_FIRST.index)
         if result.verdict == "pass" and result.is_capture:
             return "recorded"
@@ -124,43 +132,44 @@ class Library:
         return min(map(self.verdict_on, results), key=WORST_FIRST.index)
 
 
-class Entry(NamedTuple):
-    """A fault on the page of findings, and the reports that show it."""
+class Listing(NamedTuple):
+    """A deviation on the page of findings, and the reports that show it."""
 
-    fault: Fault
+    deviation: Deviation
     libraries: list[Library]
 
 
-def entries_by_section(libraries: list[Library]) -> dict[Section | None, list[Entry]]:
-    """The most harmful first. Under None are those that only a report describes."""
-    showing: dict[Fault, list[Library]] = {}
+def listings_by_section(libraries: list[Library]) -> dict[Section | None, list[Listing]]:
+    """The page of findings, the most harmful first. Deviations that no section describes are under None."""
+    showing: dict[Deviation, list[Library]] = {}
     for library in libraries:
-        for fault in library.faults:
-            showing.setdefault(fault, []).append(library)
-    found: dict[Section | None, list[Entry]] = {}
+        for deviation in library.deviations:
+            showing.setdefault(deviation, []).append(library)
+    by_section: dict[Section | None, list[Listing]] = {}
     for section in dict.fromkeys(section for library in libraries for section in library.sections):
-        found[section] = [Entry(one, showing.pop(one)) for one in section.findings if one in showing]
-    found[None] = [Entry(*pair) for pair in showing.items()]
-    return {section: entries for section, entries in found.items() if entries}
+        shown = [deviation for deviation in section.findings if deviation in showing]
+        by_section[section] = [Listing(deviation, showing.pop(deviation)) for deviation in shown]
+    by_section[None] = [Listing(*pair) for pair in showing.items()]
+    return {section: listings for section, listings in by_section.items() if listings}
 
 
 def load_libraries(results: Path, added: list[Path]) -> list[Library]:
     """The saved reports in a folder, then the user's."""
-    abouts = _declared(results / "libraries.yaml", Abouts).libraries
-    sections = _declared(results / "findings.yaml", Findings).sections
-    places = {name: place for place, name in enumerate(abouts)}
+    descriptions = _declared(results / "libraries.yaml", LibrariesFile).libraries
+    sections = _declared(results / "findings.yaml", FindingsFile).sections
+    places = {name: place for place, name in enumerate(descriptions)}
     saved = [(path, _report_in(path)) for path in results.glob("*.json")]
     saved.sort(key=lambda pair: (places.get(pair[1].target.name, len(places)), pair[0].stem))
     libraries: dict[str, Library] = {}
     for path, report in saved:
         slug, name = _free_slug(path, libraries), report.target.name
         glue = sorted(file for file in (results / "profiles" / name).glob("*") if file.is_file())
-        libraries[slug] = Library(slug, report, abouts.get(name, About()), sections, tuple(glue))
+        libraries[slug] = Library(slug, report, descriptions.get(name, Description()), sections, tuple(glue))
     # What is known speaks of the saved reports' versions, so a user's report gets none of it.
     for path in added:
         report, slug = _report_in(path), _free_slug(path, libraries)
-        is_twin = any(other.report.target == report.target for other in libraries.values())
-        libraries[slug] = Library(slug, report, is_twin=is_twin)
+        is_duplicate = any(other.report.target == report.target for other in libraries.values())
+        libraries[slug] = Library(slug, report, is_duplicate=is_duplicate)
     return list(libraries.values())
 
 

@@ -20,7 +20,7 @@ Quantity = Fraction | Number | Decoded
 
 
 def as_text(value: object) -> Markup:
-    """Anything but Markup, with character references that keep it plain text in both HTML and Markdown."""
+    """Escape anything but Markup, so that it stays plain text in both HTML and Markdown."""
     if isinstance(value, Markup):
         return value
     return Markup(_ACTIVE.sub(lambda match: f"&#{ord(match[0])};", printable(str(value))))
@@ -31,7 +31,7 @@ def _exact(value: Quantity) -> Fraction | Number:
 
 
 def marked(text: str) -> str:
-    """The engine's ~ as ≈, kept apart from a minus."""
+    """Write the engine's ~ as ≈, with a narrow space before a minus."""
     return text.replace("~-", "≈\u202f-").replace("~", "≈")
 
 
@@ -41,7 +41,7 @@ def exact(value: Quantity) -> str:
 
 
 def short(value: Quantity | None, digits: int = 6) -> str:
-    """Every digit where they are few. Otherwise `digits` of them, after a ≈."""
+    """A number with all its digits if they are few, or else with `digits` of them after a ≈."""
     if value is None:
         return "none"
     text = exact(value)
@@ -57,7 +57,7 @@ def two_to(exponent: int) -> Markup:
 
 
 def power(value: Fraction | None) -> Markup:
-    """A magnitude exactly, as a significand times a power of two."""
+    """A magnitude exactly, as a significand times a power of two: 448 is 1.75 × 2^8."""
     if not value or value == 1:
         return Markup(short(value))
     exponent = floor_log2(value.numerator, value.denominator)
@@ -68,3 +68,7 @@ def power(value: Fraction | None) -> Markup:
     if gap < Fraction(1, 16) and power_text(gap):
         return Markup("(2 − {}) × {}").format(power(gap), two_to(exponent))
     return Markup("{} × {}").format(exact(significand), two_to(exponent))
+
+
+def size_text(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 999_500 else f"{max(round(size / 1e3), 1)} kB"

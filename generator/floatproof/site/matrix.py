@@ -11,7 +11,7 @@ from floatproof.exact.mode import POLICIES
 from floatproof.operations.registry import operations
 from floatproof.reports.schema import CONVERT, Result
 from floatproof.site.libraries import WORST_FIRST, Library
-from floatproof.site.summary import rows_text
+from floatproof.site.summaries import rows_text
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}
 _OPEN_INPUTS = {"nan": "NaN", "zero": "zero", "negative": "a negative number"}
@@ -46,18 +46,18 @@ class Cell:
 
     @property
     def entries(self) -> list[str]:
-        """A profile's targets: those at fault, if any are."""
+        """The targets of a profile that the cell names: those at fault, or all if none is."""
         return list(dict.fromkeys(result.entry for result in self.problems or self.results if result.entry))
 
     @property
     def tags(self) -> list[str]:
-        tagged = [{tag.word for tag in self.library.tags_on(result)} for result in self.ran]
-        tags = sorted(set().union(*tagged))
-        return [tag if all(tag in found for found in tagged) else f"partly {tag}" for tag in tags]
+        by_result = [{tag.word for tag in self.library.tags_on(result)} for result in self.ran]
+        tags = sorted(set().union(*by_result))
+        return [tag if all(tag in words for words in by_result) else f"partly {tag}" for tag in tags]
 
     @property
     def summary(self) -> str:
-        """The policy that it keeps to or, with several settings, how they went."""
+        """The words under the verdict, such as "saturates", "2 policies" or "1 of 2 settings"."""
         if self.problems:
             count = sum(result.verdict != "unsupported" or result.is_missing for result in self.results)
             unit = "entries" if self.entries else "settings"
@@ -71,14 +71,17 @@ class Cell:
 
     @property
     def in_full_and_in_brief(self) -> tuple[list[Result], list[Result]]:
-        """Of many settings, only the first that shows each set of faults is worth a whole section."""
+        """The results that get a whole section, and those that get a line.
+
+        Of many settings, only the first that shows each set of deviations is worth a section.
+        """
         in_full, in_brief, shown = [], [], []
-        for result in sorted(self.results, key=lambda one: not one.is_problem):
-            faults = self.library.faults_of(result)
-            is_news = result.deviates and faults not in shown
+        for result in sorted(self.results, key=lambda result: not result.is_problem):
+            deviations = self.library.deviations_of(result)
+            is_news = result.deviates and deviations not in shown
             if is_news or (result.verdict != "unsupported" and len(self.ran) <= 2):
                 in_full.append(result)
-                shown.append(faults)
+                shown.append(deviations)
             else:
                 in_brief.append(result)
         return in_full, in_brief
@@ -104,21 +107,24 @@ class Heading(NamedTuple):
     title: str
     topics: tuple[str, ...]
     """What the filter by operation finds the table under."""
+    op: str = ""
+    """The table's operation, unless that is a conversion."""
 
 
 class Table(NamedTuple):
     title: str
+    short_title: str
     topics: tuple[str, ...]
     libraries: list[Library]
     rows: list[Row]
 
     def by_verdict(self, library: Library) -> dict[str, list[Row]]:
-        """The rows in which it has a result, the worst first."""
-        found: dict[str, list[Row]] = {verdict: [] for verdict in WORST_FIRST}
+        """The rows in which a library has a result, by verdict, the worst first."""
+        grouped: dict[str, list[Row]] = {verdict: [] for verdict in WORST_FIRST}
         for row in self.rows:
             if library in row.cells and not row.cells[library].is_empty:
-                found[row.cells[library].verdict].append(row)
-        return {verdict: rows for verdict, rows in found.items() if rows}
+                grouped[row.cells[library].verdict].append(row)
+        return {verdict: rows for verdict, rows in grouped.items() if rows}
 
 
 class Choice(NamedTuple):
@@ -130,7 +136,7 @@ class Choice(NamedTuple):
 
 
 def policy_of(result: Result) -> str:
-    """Nothing where the policy makes no difference. Of two that fit alike, the first."""
+    """The first scale rule, overflow policy or unit that fits a result, or "" if every policy does."""
     fitting = result.scale_rule or result.overflow or result.units
     return "" if not fitting or set(fitting) >= set(POLICIES) else fitting[0]
 
@@ -139,27 +145,27 @@ class Matrix:
     def __init__(self, catalog: Catalog, libraries: list[Library]) -> None:
         self.libraries = libraries
         self._operations = list(dict.fromkeys(operation.op for operation in operations()))
-        self._blocks, self._integers = set(catalog.blocks), {one.name for one in INTEGERS}
+        self._blocks, self._integers = set(catalog.blocks), {integer.name for integer in INTEGERS}
         self._common = {name: format for name, format in catalog.formats.items() if format.common}
         common_first = self._common | catalog.formats
         in_order = [
             *common_first,
             *catalog.blocks,
             *catalog.scaled,
-            *(one.name for one in INTEGERS),
+            *(integer.name for integer in INTEGERS),
             "bool",
             "text",
         ]
         self._order = {name: place for place, name in enumerate(in_order)}
-        found: dict[tuple[Library, str, str, str], Cell] = {}
+        cells: dict[tuple[Library, str, str, str], Cell] = {}
         for library in libraries:
             for result in library.report.results:
                 key = library, result.op, result.source, result.to
-                if key not in found:
-                    found[key] = Cell(self._id(*key, len(found)), *key)
-                found[key].results.append(result)
-        self.cells = sorted(found.values(), key=lambda cell: (self._place(cell.source), self._place(cell.to)))
-        self._by_key = found
+                if key not in cells:
+                    cells[key] = Cell(self._id(*key, len(cells)), *key)
+                cells[key].results.append(result)
+        self.cells = sorted(cells.values(), key=lambda cell: (self._place(cell.source), self._place(cell.to)))
+        self._by_key = cells
         self._conversions = [cell for cell in self.cells if cell.op == CONVERT]
 
     def _id(self, library: Library, op: str, source: str, to: str, serial: int) -> str:
@@ -172,13 +178,13 @@ class Matrix:
         return self._order.get(name, len(self._order)), name
 
     def _table_of(self, cell: Cell) -> tuple[Heading, tuple[str, ...]]:
-        """And the row's names."""
+        """The heading of the table that a cell is in, and the names of its row."""
         pair = cell.source, cell.to
         if cell.op != CONVERT:
             known = self._operations
             place = 5 + (known.index(cell.op) if cell.op in known else len(known))
             names = (cell.source,) if cell.to in (cell.source, "bool") else pair
-            return Heading(place, f"The operation {cell.op}", (cell.op,)), names
+            return Heading(place, f"The operation {cell.op}", (cell.op,), cell.op), names
         if self._blocks.intersection(pair) or any(result.setting.tensors for result in cell.results):
             return Heading(2, "Blocks and tensors", (CONVERT, "blocks")), pair
         if self._integers.intersection(pair):
@@ -191,20 +197,21 @@ class Matrix:
 
     @cached_property
     def tables(self) -> list[Table]:
-        found: dict[Heading, dict[object, Row]] = {}
+        by_heading: dict[Heading, dict[object, Row]] = {}
         for cell in self.cells:
             heading, names = self._table_of(cell)
-            rows = found.setdefault(heading, {})
+            rows = by_heading.setdefault(heading, {})
             rows.setdefault((cell.source, cell.to), Row(names, {})).cells[cell.library] = cell
         tables = []
-        for heading in sorted(found, key=lambda one: one.place):
+        for heading in sorted(by_heading, key=lambda heading: heading.place):
             shown = [
-                row for row in found[heading].values() if not all(one.is_empty for one in row.cells.values())
+                row
+                for row in by_heading[heading].values()
+                if not all(cell.is_empty for cell in row.cells.values())
             ]
             active = {cell.library for row in shown for cell in row.cells.values() if not cell.is_empty}
-            tables.append(
-                Table(heading.title, heading.topics, [one for one in self.libraries if one in active], shown)
-            )
+            columns = [library for library in self.libraries if library in active]
+            tables.append(Table(heading.title, heading.op or heading.title, heading.topics, columns, shown))
         return [table for table in tables if table.libraries]
 
     @property
@@ -213,32 +220,32 @@ class Matrix:
         return sorted(names, key=self._place)
 
     def cells_showing(self, library: Library, results: list[Result]) -> list[Cell]:
-        keys = dict.fromkeys((library, one.op, one.source, one.to) for one in results)
+        keys = dict.fromkeys((library, result.op, result.source, result.to) for result in results)
         return [self._by_key[key] for key in keys]
 
     def involving(self, name: str) -> dict[Library, list[Cell]]:
         """The conversions that ran between a format and those that libraries compute in."""
-        found: dict[Library, list[Cell]] = {library: [] for library in self.libraries}
+        by_library: dict[Library, list[Cell]] = {library: [] for library in self.libraries}
         for cell in self._conversions:
             encodes = cell.to == name and cell.source in SOURCES
             if cell.ran and (encodes or (cell.source == name and cell.to in SOURCES)):
-                found[cell.library].append(cell)
-        return {library: cells for library, cells in found.items() if cells}
+                by_library[cell.library].append(cell)
+        return {library: cells for library, cells in by_library.items() if cells}
 
     @property
     def choices(self) -> list[Choice]:
-        """Into the common formats from float32, which nearly every library converts from."""
-        found: dict[tuple[str, str], dict[str, dict[str, tuple[Cell, list[Result]]]]] = {}
+        """Where libraries differ in casts to the common formats from float32, which nearly all have."""
+        by_question: dict[tuple[str, str], dict[str, dict[str, tuple[Cell, list[Result]]]]] = {}
         for cell in self._conversions:
             if cell.source != "float32" or cell.to not in self._common:
                 continue
             for result in cell.ran:
                 for question, answer in _free_answers(result, self._common[cell.to]).items():
-                    answers = found.setdefault((cell.to, question), {})
+                    answers = by_question.setdefault((cell.to, question), {})
                     answers.setdefault(answer, {}).setdefault(cell.id, (cell, []))[1].append(result)
         return [
             Choice(*place, {answer: list(givers.values()) for answer, givers in answers.items()})
-            for place, answers in found.items()
+            for place, answers in by_question.items()
             if len(answers) > 1
         ]
 

@@ -70,11 +70,12 @@ def precision(format: Format) -> int:
 
 
 def range_and_precision(formats: Iterable[Format]) -> tuple[PowerAxis, list[Marker]]:
-    """A line for each format, so that labels cannot collide. The most precise come first."""
+    """The plot of range against precision. Each format has its own line, the most precise first."""
     ordered = sorted(formats, key=lambda format: (-precision(format), binade_count(format)))
     ranges = [math.log2(max(binade_count(format), 1)) for format in ordered]
     axis = PowerAxis.around(ranges)
-    return axis, [Marker(one, precision(one), axis.at(x)) for one, x in zip(ordered, ranges, strict=True)]
+    places = zip(ordered, map(axis.at, ranges), strict=True)
+    return axis, [Marker(format, precision(format), x) for format, x in places]
 
 
 def linear_end(format: Format) -> Fraction:
@@ -83,7 +84,7 @@ def linear_end(format: Format) -> Fraction:
 
 
 def plotted_ranks(format: Format) -> list[int]:
-    """Up to 8 bits, every finite rank. In a wider format, the first of each binade, and the last of all."""
+    """The ranks to plot: all the finite ones up to 8 bits, or else the first of each binade and the last."""
     if format.bits <= 8:
         return list(range(format.max_rank + 1))
     subnormal = [1 << shift for shift in range(format.mantissa_bits)] if format.has_zero else []

@@ -1,15 +1,44 @@
-"""The calculations behind the guides' worked examples."""
+"""The calculations behind the worked examples: of the guides, of the recipes and of the matrix units."""
 
+import math
 from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
+from floatproof.arrays.dot import Factors
 from floatproof.catalog.block import ScaledFormat
-from floatproof.catalog.format import Format, floor_log2
-from floatproof.exact.blocks import Quantizer, dequantize_block
+from floatproof.catalog.catalog import builtin, builtin_catalog
+from floatproof.catalog.format import Format, floor_log2, power_of_two
+from floatproof.catalog.recipe import Recipe, Ties, Zeros
+from floatproof.catalog.unit import Unit
+from floatproof.exact.blocks import Quantizer, dequantize_block, step_points
+from floatproof.exact.dot import Operand, dot
 from floatproof.exact.explain import explain
-from floatproof.exact.number import parse
-from floatproof.exact.scalar import Decoded, decode
+from floatproof.exact.magnitudes import ONE
+from floatproof.exact.number import Number, parse, to_number
+from floatproof.exact.rounding import number_of
+from floatproof.exact.scalar import Decoded, decode, encode
+from floatproof.operations.arithmetic.drawing import Draws
+from floatproof.operations.dot.cases import bell_shaped
+from floatproof.operations.dot.sheet import codes_near
+from floatproof.operations.dot.sums import Sums, quietly
+from floatproof.site.plots import Plot, Point, PowerAxis
+
+_A_LITTLE = power_of_two(-64)
+_TIES = {Ties.AWAY: "away from zero", Ties.TOWARD_ZERO: "toward zero"}
+_ZEROS = {
+    Zeros.LOST: "It never writes -0.",
+    Zeros.INPUT_LOST: "The input -0 gives +0.",
+    Zeros.QUOTIENT_LOST: "A quotient of -0 gives +0.",
+    Zeros.NEGATIVE: "The input +0 gives -0.",
+}
+DOT_LENGTHS = tuple(1 << power for power in range(5, 13))
+DOT_ROWS = 128
 
 
 class Lane(NamedTuple):
@@ -38,7 +67,7 @@ def midpoint(format: Format, rank: int) -> Fraction:
 
 
 def worked_block(texts: list[str], block: ScaledFormat, rule: str | None = None) -> WorkedBlock:
-    """Finite, nonzero values as one block."""
+    """Quantize finite, nonzero values as one block, and keep each step."""
     values = [Fraction(text) for text in texts]
     quantized = Quantizer(block, block.recipe(rule)).block([parse(text) for text in texts])
     factor = block.scale.magnitude(quantized.scale)
@@ -62,8 +91,126 @@ def first_missing_integer(format: Format) -> int:
 
 
 def mean_error(format: Format, ranks: range, rounding: str) -> Fraction:
-    """In steps, over inputs spread evenly from the first rank of a binade's `ranks` to the one after them."""
+    """A rounding's mean error in steps, over inputs spread evenly across some ranks of one binade."""
     step = format.magnitude(ranks[0] + 1) - format.magnitude(ranks[0])
     inputs = [format.magnitude(rank) + step * Fraction(odd, 16) for rank in ranks for odd in range(1, 16, 2)]
     errors = (explain(value, format, rounding).error or Fraction(0) for value in inputs)
     return sum(errors, Fraction(0)) / len(inputs) / step
+
+
+class RecipeBlock(NamedTuple):
+    recipe: Recipe
+    tensor_scale: Number
+    """The tensor scale as the recipe stores it, which may be a divisor."""
+    scale: Decoded
+    elements: list[Decoded]
+
+
+def step_point(format: ScaledFormat, recipe: Recipe) -> tuple[Fraction, bool]:
+    """The significand of amax past which a rule doubles the scale, and whether it does so at that one too.
+
+    For FP4, whose largest value is 1.5 × 2^2, `rceil` gives (3/2, False) and `even` gives (7/4, True).
+    """
+    quantizer, middle = Quantizer(format, recipe), format.scale.max_rank // 2
+    unit = format.scale.magnitude(middle) * power_of_two(format.element.max_exponent)
+
+    def is_doubled(significand: Fraction) -> bool:
+        return quantizer.scale(to_number(significand * unit)) > middle
+
+    doubling = (point for point in step_points(format.element) if is_doubled(point + _A_LITTLE))
+    point = next(doubling, Fraction(2))
+    return point, is_doubled(point)
+
+
+def block_under_each_recipe(
+    texts: list[str], source: Format, format: ScaledFormat, tensor_amax: str = ""
+) -> list[RecipeBlock]:
+    """One block under every recipe. `tensor_amax` is the largest magnitude of the tensor that it is in."""
+
+    def read(text: str) -> Number:
+        return number_of(encode(text, source), source)
+
+    blocks = []
+    for recipe in format.recipes.values():
+        quantizer = Quantizer(format, recipe, source)
+        tensor = quantizer.derived_tensor([read(tensor_amax)]) if format.tensor_scale else ONE
+        scale, codes = quantizer.block([read(text) for text in texts], tensor)
+        elements = [decode(code, format.element) for code in codes]
+        blocks.append(RecipeBlock(recipe, tensor, decode(scale, format.scale), elements))
+    return blocks
+
+
+def remarks_on_recipe(recipe: Recipe) -> str:
+    """What a recipe's formulas do not say, in sentences."""
+    widths = " or ".join(map(str, recipe.element_bits))
+    sentences = [
+        widths and f"For elements of {widths} bits.",
+        recipe.precision != "float32" and f"The arithmetic is {recipe.precision}.",
+        recipe.tensor_scale_divides and "The tensor scale divides.",
+        recipe.scale_ties in _TIES and f"A scale's ties go {_TIES[recipe.scale_ties]}.",
+        recipe.ties in _TIES and f"An element's ties go {_TIES[recipe.ties]}.",
+        _ZEROS.get(recipe.zeros),
+        *(
+            f"With {bits} bits, ties go {_TIES.get(ties, 'to even')}. {_ZEROS.get(zeros, '')}".strip()
+            for bits, ties, zeros in recipe.per_width
+        ),
+        recipe.note,
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str) and sentence)
+
+
+class Curve(NamedTuple):
+    label: str
+    errors: list[float]
+    """The root mean square of the errors over that of the exact sums, at each length."""
+    points: list[Point]
+
+
+def dot_on_unit(
+    unit: Unit, formats: Sequence[str], products: dict[int, tuple[str, str]], c: str
+) -> Decoded | None:
+    """A unit's dot product in the first of the formats that it takes, or None if it takes none.
+
+    `products` has the two factors of each lane, and the lanes that it leaves out are 0.
+    """
+    to = builtin("float32")
+    for format in map(builtin, formats):
+        if path := unit.path(format, format, to):
+            lanes = [products.get(lane, ("0", "0")) for lane in range(max(products) + 1)]
+            a, b = (
+                Operand(format, [encode(text, format) for text in side]) for side in zip(*lanes, strict=True)
+            )
+            return decode(dot(path.accumulator, a, b, encode(c, to), to), to)
+    return None
+
+
+@cache
+@quietly
+def error_curves(name: str, runs: tuple[tuple[str, int | None], ...]) -> tuple[Plot, list[Curve]]:
+    """How the error of a float32 dot product of nearly Gaussian values grows with its length.
+
+    Each run gives one curve: it is a unit, and how many products it adds between promotions.
+    """
+    format, to, draws = builtin(name), builtin("float32"), Draws(1)
+    a, b = (
+        Factors.of(format, codes_near(bell_shaped(draws, (DOT_LENGTHS[-1], DOT_ROWS)), format))
+        for _ in range(2)
+    )
+    whole = Sums(a, b, np.zeros(DOT_ROWS), np.zeros(DOT_ROWS), to)
+    by_length = [whole.first_lanes(length) for length in DOT_LENGTHS]
+    errors = {}
+    for unit, promotion in runs:
+        adds = builtin_catalog().unit(unit).required_path(format, format, to).accumulator
+        adds = replace(adds, promotion=promotion or adds.promotion)
+        label = f"{unit}, promoted every {promotion}" if promotion else unit
+        errors[label] = [
+            math.hypot(*(sums.given_by(adds) - sums.exact)) / math.hypot(*sums.exact) for sums in by_length
+        ]
+    across = PowerAxis.around([math.log2(length) for length in DOT_LENGTHS])
+    up = PowerAxis.around([math.log2(error) for listed in errors.values() for error in listed if error])
+
+    def points(listed: list[float]) -> list[Point]:
+        pairs = zip(DOT_LENGTHS, listed, strict=True)
+        return [Point(across.at(math.log2(x)), round(100 - up.at(math.log2(y)), 2)) for x, y in pairs if y]
+
+    return Plot(across, up, []), [Curve(label, listed, points(listed)) for label, listed in errors.items()]

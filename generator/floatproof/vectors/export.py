@@ -37,7 +37,7 @@ EXTENSIONS = {
 
 
 def export(task: Task, *kinds: str, full: bool = False, name: str | None = None) -> list[bytes]:
-    """One file of each kind. `name` is the prefix of the identifiers in a C header."""
+    """A task's vectors as one file of each kind. `name` is the prefix of the identifiers in a C header."""
     facts = task.facts()
     name = name or "_".join(
         filter(None, (facts.get("op"), facts["from"].replace(",", "_"), "to", task.to.name))
@@ -52,7 +52,7 @@ def export(task: Task, *kinds: str, full: bool = False, name: str | None = None)
         about.append(DRAFT_NOTICE)
     table, random_bits = cache(partial(task.table, full)), task.setting.random_bits
 
-    has_one_result = not task.has_axes and not any(one.width for one in task.results)
+    has_one_result = not task.has_axes and not any(column.width for column in task.results)
 
     def file_of(kind: str) -> bytes:
         if kind in ("testfloat", "steps") and (not has_one_result or random_bits):
@@ -110,8 +110,8 @@ def _columns(rows: Table) -> dict[str, Any]:
     if rows.columns:
         parts = zip(*(rows.by_column(row) for row in rows.rows), strict=True)
         arrays = {
-            one.name: np.array([codes for _, codes in part], one.dtype).reshape(one.shape(-1))
-            for one, part in zip(rows.columns, parts, strict=True)
+            operand.name: np.array([codes for _, codes in part], operand.dtype).reshape(operand.shape(-1))
+            for operand, part in zip(rows.columns, parts, strict=True)
         }
     elif len(rows.names) == 1:
         arrays = {rows.names[0]: column((row.inputs for row in rows.rows), rows.input_bits)}
@@ -147,7 +147,7 @@ def _c_nan_test(format: Format | None) -> str:
 
 
 def _hexes(codes: Iterable[int], widths: list[int], prefix: str = "") -> list[str]:
-    """Text, whose width is 0, gets no prefix."""
+    """Codes in hex, after a prefix. Text, whose width is 0, gets none."""
     return [(prefix if bits else "") + hex_code(code, bits) for code, bits in zip(codes, widths, strict=True)]
 
 
@@ -171,7 +171,7 @@ def _decimal(number: Number) -> str:
 
 
 def _comment(text: str) -> str:
-    """One line of ASCII that can neither end a comment nor open one, and has no trigraph."""
+    """Text as one line of ASCII that can neither end a comment nor open one, and has no trigraph."""
     return re.sub(r"(?<=[*/?])(?=[*/?])", " ", " ".join(text.encode("unicode_escape").decode().split()))
 
 

@@ -13,19 +13,20 @@ from floatproof.operations.registry import operations
 
 
 def planned(catalog: Catalog) -> dict[str, Callable[[], Document]]:
-    found = {path: make for one in operations() for path, make in one.golden_files(catalog).items()}
-    return dict(sorted(found.items()))
+    """A function that computes each document of the folder, by the document's path."""
+    makers = (item for operation in operations() for item in operation.golden_files(catalog).items())
+    return dict(sorted(dict(makers).items()))
 
 
 @lru_cache(maxsize=1)
 def pinned(catalog: Catalog) -> dict[str, tuple[bytes, int]]:
-    """The files that the folder has no room for, each with its count of cases."""
+    """The bytes and count of cases of each file that is too large to commit. The manifest has its hash."""
     makers = (item for operation in operations() for item in operation.pinned_files(catalog).items())
     return {path: _with_count(make()) for path, make in makers}
 
 
 def _with_count(content: Document | bytes) -> tuple[bytes, int]:
-    """Plain text has a case on each line."""
+    """A file's bytes and its count of cases. Plain text has a case on each line."""
     if isinstance(content, bytes):
         return content, content.count(b"\n")
     return to_text(content).encode(), content["count"]
@@ -51,8 +52,7 @@ def _item_text(item: Document) -> str:
 
 
 def generate(catalog: Catalog) -> Iterator[tuple[str, bytes]]:
-    """Each file of the folder, the manifest last."""
-    elsewhere = [_entry(path, content, count) for path, (content, count) in pinned(catalog).items()]
+    """The path and the bytes of each file of the folder, the manifest last."""
     listed = []
 
     def listing(path: str, content: bytes, count: int | None) -> tuple[str, bytes]:
@@ -64,6 +64,7 @@ def generate(catalog: Catalog) -> Iterator[tuple[str, bytes]]:
         yield listing(path, to_text(document).encode(), document["count"])
     for schema in sorted((data_root() / "templates" / "schemas").iterdir()):
         yield listing(f"schemas/{schema.name}", schema.read_bytes(), None)
+    elsewhere = [_entry(path, content, count) for path, (content, count) in pinned(catalog).items()]
     yield MANIFEST, to_text({"schema_version": SCHEMA_VERSION, "files": listed, "pinned": elsewhere}).encode()
 
 
@@ -87,6 +88,7 @@ def written_in(folder: Path) -> set[str]:
 
 
 def differences(catalog: Catalog, folder: Path) -> Iterator[str]:
+    """A sentence for each file in which a folder differs from what the engine gives."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     expected = set()

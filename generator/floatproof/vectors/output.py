@@ -17,7 +17,7 @@ from floatproof.vectors.staging import staging
 
 STDOUT, STDERR = 1, 2
 DASH = Path("-")
-"""As an output: standard output."""
+"""The path that stands for standard output."""
 _SOURCE_CODE = re.compile(r"\.(?:c|cc|cpp|cxx|cuh?|hh?|hpp|hxx|inc|inl|def|so|py|[cm]?js|sh|s?vh?|vhdl?)")
 
 
@@ -65,6 +65,7 @@ def files_in(folder: Path) -> set[str]:
 
 
 def publish(*folders: Folder) -> None:
+    """Move staged files into place, and delete our stale ones. A stranger's file in the way stops it all."""
     for staged, destination, ours in folders:
         for name in sorted(files_in(staged)):
             old = destination / name

@@ -1,27 +1,31 @@
 """Scratch folders beside an output. Each has a lock file, which tells a live run's from a killed one's."""
 
 import shutil
-import sys
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
 
-_PREFIX, _SUFFIX = ".floatproof-", ".lock"
-_MARK = b"Floatproof is writing to the folder of this name, or was killed while it did.\n"
+from filelock import FileLock
+
+_STAGING_PREFIX = ".floatproof-"
+_ANY_STAGING_FOLDER = _STAGING_PREFIX + "[0-9a-f]" * 32
 
 
 @contextmanager
 def staging(parent: Path) -> Iterator[Path]:
-    """A scratch folder on the destination's file system, so that publishing is only renaming."""
+    """A scratch folder on the destination's file system, so that publishing is only renaming.
+
+    It is locked while in use, so one without a lock was left by a killed run, and the next run removes it.
+    """
     parent.mkdir(parents=True, exist_ok=True)
-    _remove_abandoned(parent)
-    with tempfile.NamedTemporaryFile(buffering=0, prefix=_PREFIX, suffix=_SUFFIX, dir=parent) as lock:
-        # The mark comes second, so that no other run can take this one for dead.
-        if _take(lock):
-            lock.write(_MARK)
-        folder = Path(lock.name).resolve().with_suffix("")
+    for other in parent.glob(_ANY_STAGING_FOLDER):
+        with _locking(other) as is_abandoned:
+            if is_abandoned:
+                shutil.rmtree(other, ignore_errors=True)
+    folder = parent.resolve() / f"{_STAGING_PREFIX}{uuid.uuid4().hex}"
+    # The lock comes before the folder, so that no other run can take this one for dead.
+    with _locking(folder):
         folder.mkdir(0o700)
         try:
             yield folder
@@ -29,22 +33,17 @@ def staging(parent: Path) -> Iterator[Path]:
             shutil.rmtree(folder)
 
 
-def _remove_abandoned(parent: Path) -> None:
-    for path in parent.glob(f"{_PREFIX}*{_SUFFIX}"):
-        with suppress(OSError), path.open("r+b") as lock:
-            if lock.read(len(_MARK)) == _MARK and _take(lock):
-                shutil.rmtree(path.with_suffix(""), ignore_errors=True)
-                path.unlink()
-
-
-def _take(lock: IO[bytes]) -> bool:
-    """False if another process holds the lock, or the system has no locks."""
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
+@contextmanager
+def _locking(folder: Path) -> Iterator[bool]:
+    """Hold the lock beside a folder. Gives False if another process has it, or the file system has none."""
+    path = folder.with_name(f"{folder.name}.lock")
+    lock = FileLock(path, timeout=0)
+    with suppress(OSError, NotImplementedError):
+        lock.acquire()
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
+        yield lock.is_locked
+    finally:
+        lock.release()
+        if not folder.exists():
+            with suppress(OSError):
+                path.unlink()

@@ -13,7 +13,7 @@ from floatproof.reports.schema import Setting
 from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Target
 from floatproof.targets.c_call import c_type
-from floatproof.targets.libraries.array_api import is_in_one_format
+from floatproof.targets.libraries.common import is_in_one_format
 from floatproof.targets.libraries.intrinsics import Intrinsics
 
 _OPERATORS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "eq": "==", "lt": "<", "le": "<="}
@@ -34,8 +34,8 @@ class Compiler(Intrinsics):
             self._halves[builtin("bfloat16")] = "__bf16"
 
     def expressions(self, task: Task) -> Iterator[tuple[Setting, str]]:
-        """Beside those two, C has the types that NumPy has."""
         source, to = task.source, task.to
+        # Beside _Float16 and __bf16, C has the types that NumPy has.
         is_possible = all(side in self._halves or "numpy" in side.names for side in (source, to))
         halves = self._halves.keys() & {source, to}
         if is_possible and source != to and halves:

@@ -26,7 +26,7 @@ class CompressedTensors(Implementation):
 
     def quantize(self, task: Quantizing) -> Iterator[Offer]:
         block, floats = task.to, task.source.names.get("torch")
-        preset = next((one for one in _PRESETS if _is_made_by(one, block)), None)
+        preset = next((name for name in _PRESETS if _is_made_by(name, block)), None)
         if not preset or floats not in ("float32", "bfloat16", "float16") or task.parameters.tensor_scale:
             return
         derives = bool(block.tensor_scale and task.has_axes)

@@ -18,9 +18,8 @@ from floatproof.reports.schema import Setting
 from floatproof.targets import native
 from floatproof.targets.base import NO_SWITCH, Target
 from floatproof.targets.c_call import c_type
-from floatproof.targets.libraries.array_api import is_in_one_format
+from floatproof.targets.libraries.common import is_in_one_format, missing_type
 from floatproof.targets.libraries.intrinsics import Intrinsics
-from floatproof.targets.libraries.lacks import missing_type
 
 _HEADERS = ("cuda_fp16.h", "cuda_bf16.h", "cuda_fp8.h", "cuda_fp6.h", "cuda_fp4.h")
 # For each wide type: its word in the names of functions, and `x` as that type.
@@ -61,7 +60,7 @@ _FUNCTIONS = {
     "lt": "__hlt",
     "le": "__hle",
 }
-"""The FMA, the root and the roundings to an integer exist only on a device."""
+"""The host function of each operation. The FMA, the root and round_to_integral exist only on a device."""
 _ON_DEVICE = """#include <cstdlib>
 template <class In, class Out, class F> __global__ void each(const In *in, Out *out, size_t n, F f) {
     size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
@@ -90,7 +89,7 @@ class Cuda(Intrinsics):
 
     def lack(self, task: Task) -> str | None:
         def may_have(format: Format) -> bool:
-            """PTX has types that the headers leave out, and each release brings further unsigned scales."""
+            # PTX has types that the headers leave out, and each release brings further unsigned scales.
             return "cuda" in format.names or "ptx" in format.names or not format.sign_bits
 
         if isinstance(task, Convert) and task.to.names.get("ptx") == "tf32" and not self.device:
@@ -147,7 +146,7 @@ class Cuda(Intrinsics):
 
     def _device_flags(self) -> list[str]:
         feature_sets = dict.fromkeys(map(_feature_set, self._capabilities))
-        return [*(f"-gencode=arch=compute_{one},code=sm_{one}" for one in feature_sets), "--extended-lambda"]
+        return [*(f"-gencode=arch=compute_{sm},code=sm_{sm}" for sm in feature_sets), "--extended-lambda"]
 
     def statement(self, task: Task, expression: str) -> str:
         if not self.device:
@@ -184,7 +183,7 @@ def _narrowing(word: str, value: str, family: str, layout: str) -> Iterator[tupl
 
 
 def _cast(value: str, to: str) -> str:
-    """By the conversion operator of the value's type. A 16-bit result is given as its code."""
+    """C++ that casts a value by its type's conversion operator. A 16-bit result is given as its code."""
     return f"{to}_raw({to}({value})).x" if to in _HALVES else f"{to}({value})"
 
 
@@ -206,7 +205,7 @@ def _find_headers() -> Path:
 
 
 def _runs_in_software(task: Task, setting: Setting, capability: int) -> bool:
-    """As the headers of CUDA 13.0 choose between an instruction and their own code."""
+    """Whether the headers of CUDA 13.0 use their own code for a cast, for want of an instruction."""
     source, to = task.source.names["cuda"], task.to.names.get("cuda", "")
     if "e8m0" in source + to:
         return capability < 100
@@ -218,7 +217,8 @@ def _runs_in_software(task: Task, setting: Setting, capability: int) -> bool:
 
 
 def _feature_set(capability: int) -> str:
-    """-arch=native leaves out the "a", and with it the instructions for FP6, FP4 and E8M0."""
+    """nvcc's name for all the instructions of a compute capability: "86" for 8.6, and "100a" for 10.0."""
+    # -arch=native leaves out the "a", and with it the instructions for FP6, FP4 and E8M0.
     return f"{capability}a" if capability >= 90 else str(capability)
 
 

@@ -24,7 +24,7 @@ def _returning(write: Callable[..., None], task: RoundsOnce) -> Callable[..., Ar
 
 
 class OwnArrayPath(Implementation):
-    """What `encode_array`, `compute` and `matmul` run. The first two use kernels only if told to."""
+    """Floatproof's own `encode_array`, `compute` and `matmul`. The first two use kernels only if told to."""
 
     version = version("floatproof")
     chunk = 1 << 16

@@ -38,7 +38,7 @@ scales, codes = np.array(rows)[:, 0], np.array(rows)[:, 1:]"""
 
 
 class Gfloat(Implementation):
-    """gfloat computes in NumPy's floats, so those are its only sources and its only decoded types."""
+    """gfloat's array functions. They compute in NumPy's floats, so they take and decode to no others."""
 
     version = version("gfloat")
 

@@ -28,6 +28,7 @@ class Gguf(Implementation):
             yield python_offer(task, "import gguf", line, placements="contiguous")
 
     def quantize(self, task: Quantize) -> Iterator[Offer]:
+        # The package only reads the formats whose blocks are stored together.
         if (kind := _kind(task, task.source)) and _blocks_stored_together(task) == 1:
             lines = f"y = gguf.quantize(x.view(np.float32), {kind})", "scales, codes = y[:, 0], y[:, 1:]"
             yield python_offer(task, "import gguf", *lines, setting=_SETTING)
@@ -44,7 +45,7 @@ class Gguf(Implementation):
 
 
 def _blocks_stored_together(task: BlockTask) -> int:
-    """GGUF keeps NVFP4 as four scales, and then their four blocks. The package only reads those."""
+    """How many blocks make one of GGUF's: 4 for NVFP4, stored as four scales and then their elements."""
     values, _ = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[task.block.names["gguf"]]]
     return max(int(values) // task.block.size, 1)
 

@@ -24,7 +24,7 @@ class Intrinsics(Implementation):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._functions: dict[tuple[str, str], Any] = {}
-        """By their parameters and their statement."""
+        """The compiled functions, by their parameters and their statement."""
 
     def expressions(self, task: Convert) -> Iterable[tuple[Setting, str]]:
         raise NotImplementedError
@@ -46,7 +46,7 @@ class Intrinsics(Implementation):
 
     def statement(self, task: Task, expression: str) -> str:
         operands = "".join(
-            f"auto {variable(one)} = in{index}[i]; " for index, one in enumerate(task.operands)
+            f"auto {variable(column)} = in{index}[i]; " for index, column in enumerate(task.operands)
         )
         return f"for (size_t i = 0; i < n; i++) {{ {operands}out0[i] = {expression}; }}"
 
@@ -63,7 +63,7 @@ class Intrinsics(Implementation):
     def _offers(self, task: Task, expressions: Expressions, alike: Iterable[Task]) -> Iterator[Offer]:
         known = builtin_catalog().formats
         is_built_in = all(
-            known.get(one.name) == one or isinstance(one, Integer) for one in (*task.sources, task.to)
+            known.get(side.name) == side or isinstance(side, Integer) for side in (*task.sources, task.to)
         )
         if not is_built_in or task.gives_flags or task.setting.random_bits:
             return
@@ -76,7 +76,7 @@ class Intrinsics(Implementation):
             yield Offer(call, snippet, setting, "none", self.notes(task, setting))
 
     def _compile_all(self, tasks: list[Task], expressions: Expressions) -> None:
-        """All at once, since the headers take most of the time."""
+        """Compile the functions of many tasks into one library, since the headers take most of the time."""
         keys = dict.fromkeys(
             (native.array_parameters(task), self.statement(task, expression))
             for task in tasks

@@ -11,8 +11,15 @@ from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH, Implementation, Offer
-from floatproof.targets.libraries.array_api import CONSTANTS, DIAGONALS, IN_TILES, functions_for, notes_on
-from floatproof.targets.libraries.lacks import missing_rounding, missing_type
+from floatproof.targets.libraries.common import (
+    CONSTANTS,
+    DIAGONALS,
+    IN_TILES,
+    functions_for,
+    missing_rounding,
+    missing_type,
+    notes_on,
+)
 from floatproof.targets.snippets import dtype_of, python_offer, variable
 
 _IMPORTS = 'import jax, ml_dtypes\njax.config.update("jax_enable_x64", True)'
@@ -80,7 +87,7 @@ def _in_few_lengths(offer: Offer) -> Offer:
 
 def _compiled(task: Task, function: str, setting: Setting) -> Offer:
     arguments = ", ".join(
-        f"{variable(one)}.view({_dtype_of(task.source)})" for one in task.operands if one.format
+        f"{variable(column)}.view({_dtype_of(task.source)})" for column in task.operands if column.format
     )
     line, setup = f"y = np.asarray(compiled({arguments}))", f"compiled = jax.jit({function})"
     return python_offer(

@@ -12,21 +12,21 @@ from floatproof.operations.quantize.operation import Quantize
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.array_api import (
+from floatproof.targets.libraries.common import (
     DIAGONALS,
     IN_TILES,
     functions_for,
     is_in_one_format,
+    missing_rounding,
     notes_on,
 )
-from floatproof.targets.libraries.lacks import missing_rounding
 from floatproof.targets.snippets import python_offer
 
 _IMPORTS = "import mlx.core as mx\nmx.set_default_device(mx.cpu)"
 _AS_BYTES = "y = np.array(y.view(mx.uint8))"
 _OWN_NAMES = {"rint": "round"}
 _MODES = {"mxfp4": "mxfp4", "mxfp8": "mxfp8_e4m3", "nvfp4": "nvfp4"}
-"""Those of mx.quantize, each with its format."""
+"""The format that each mode of mx.quantize gives."""
 
 
 class Mlx(Implementation):
@@ -37,7 +37,7 @@ class Mlx(Implementation):
         return missing_rounding(task, "astype")
 
     def convert(self, task: Task) -> Iterator[Offer]:
-        """FP8 has no type: two functions take and give its codes."""
+        # FP8 has no type: two functions take and give its codes.
         source, to = _dtype_of(task.source), _dtype_of(task.to)
         if source and to:
             line = f"y = mx.array(x).view({source}).astype({to})"

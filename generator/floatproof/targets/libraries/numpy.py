@@ -6,15 +6,17 @@ import numpy as np
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.array_api import (
+from floatproof.targets.libraries.common import (
     CONSTANTS,
     DIAGONALS,
     IN_TILES,
     functions_for,
     is_in_one_format,
+    missing_blocks,
+    missing_rounding,
+    missing_type,
     notes_on,
 )
-from floatproof.targets.libraries.lacks import missing_blocks, missing_rounding, missing_type
 from floatproof.targets.snippets import dtype_of, python_offer
 
 

@@ -7,8 +7,8 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, I
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.lacks import missing_type
-from floatproof.targets.libraries.onnx_cast import casts, has_type
+from floatproof.targets.libraries.common import missing_type
+from floatproof.targets.libraries.onnx import casts, has_type
 from floatproof.targets.snippets import python_offer
 
 _SESSION = """options = onnxruntime.SessionOptions()

@@ -11,14 +11,16 @@ from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH, Implementation, Offer
-from floatproof.targets.libraries.array_api import (
+from floatproof.targets.libraries.common import (
     DIAGONALS,
     IN_TILES,
     functions_for,
     is_in_one_format,
+    missing_blocks,
+    missing_rounding,
+    missing_type,
     notes_on,
 )
-from floatproof.targets.libraries.lacks import missing_blocks, missing_rounding, missing_type
 from floatproof.targets.snippets import dtype_of, python_offer
 
 _IMPORTS = "import ml_dtypes, tensorflow as tf"
@@ -26,10 +28,10 @@ _NO_KERNEL = (tf.errors.OpError, TypeError)
 
 
 class TensorFlow(Implementation):
-    """Eager operations, each of which runs one of its own kernels."""
+    """TensorFlow's eager operations, each of which runs one kernel."""
 
     version = tf.__version__
-    device = next((str(one.name) for one in tf.config.list_physical_devices("GPU")), None)
+    device = next((str(gpu.name) for gpu in tf.config.list_physical_devices("GPU")), None)
     chunk = 1 << 20
 
     def lack(self, task: Task) -> str | None:
@@ -68,7 +70,7 @@ def _dtype_of(format: AnyFormat) -> str | None:
 
 
 def _if_it_runs(task: Task, *lines: str, setting: Setting = NO_SWITCH) -> Iterator[Offer]:
-    """Only a call shows which types have a kernel."""
+    """Offer some lines of code if a trial call works, since nothing else shows which types have a kernel."""
     offer = python_offer(
         task, _IMPORTS, *lines, setting=setting, placements="contiguous", notes=notes_on(task)
     )

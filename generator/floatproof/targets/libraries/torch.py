@@ -14,8 +14,15 @@ from floatproof.operations.dot.operation import Dot
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer, Target
-from floatproof.targets.libraries.array_api import CONSTANTS, DIAGONALS, IN_TILES, functions_for, notes_on
-from floatproof.targets.libraries.lacks import missing_rounding, missing_type
+from floatproof.targets.libraries.common import (
+    CONSTANTS,
+    DIAGONALS,
+    IN_TILES,
+    functions_for,
+    missing_rounding,
+    missing_type,
+    notes_on,
+)
 from floatproof.targets.snippets import dtype_of, python_offer
 
 _AS_BYTES = "y = y.cpu().view(torch.uint8).numpy()"
@@ -36,7 +43,7 @@ class Torch(Implementation):
     def lack(self, task: Task) -> str | None:
         if lack := missing_type(task, "torch", lambda format: hasattr(torch, format.names.get("torch", ""))):
             return lack
-        source, to = (getattr(torch, one.names.get("torch", ""), None) for one in (task.source, task.to))
+        source, to = (getattr(torch, side.names.get("torch", ""), None) for side in (task.source, task.to))
         # On a GPU, a missing kernel may be a failed assertion, after which nothing runs.
         if isinstance(task, Convert) and source and to and not self.device and not _casts(source, to):
             return f"torch has no kernel that casts {source} to {to} on the CPU"
@@ -77,7 +84,7 @@ class Torch(Implementation):
                 )
 
     def _has(self, function: str, dtype: Any, count: int) -> bool:
-        """Most of its functions have no kernel for FP8."""
+        """Whether a function of torch has a kernel for a type. Most have none for FP8."""
         try:
             getattr(torch, function)(*[torch.ones(1, device=self._where).to(dtype)] * count)
         except NotImplementedError:
@@ -85,9 +92,9 @@ class Torch(Implementation):
         return True
 
     def dot(self, task: Dot) -> Iterator[Offer]:
-        """FP8 goes through the scaled matmul, with scales of 1. TF32 is float32 with a switch."""
-        is_tf32 = self.device is not None and {one.names.get("ptx") for one in task.sources} == {"tf32"}
-        first, second, to = (_dtype_of(one) for one in (*task.sources, task.to))
+        # FP8 goes through the scaled matmul, with scales of 1. TF32 is float32 with a switch.
+        is_tf32 = self.device is not None and {side.names.get("ptx") for side in task.sources} == {"tf32"}
+        first, second, to = (_dtype_of(side) for side in (*task.sources, task.to))
         if is_tf32:
             first = second = torch.float32
         if None in (first, second, to):
@@ -125,7 +132,7 @@ class Torch(Implementation):
 
 
 def _dtype_of(format: AnyFormat) -> Any:
-    """None for its packed types too, in which it computes nothing."""
+    """torch's type for a format. None if it has none, or only a packed one, in which it computes nothing."""
     is_packed = isinstance(format, Format) and format.bits < 8
     return None if is_packed else getattr(torch, format.names.get("torch", ""), None)
 
@@ -139,7 +146,7 @@ def _casts(source: Any, to: Any) -> bool:
 
 
 def device_name(device: str) -> str | None:
-    """None for the CPU. Raises InputError if torch cannot use it."""
+    """A device's name for a report, or None for the CPU. Raises InputError if torch cannot use the device."""
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError) as error:

@@ -19,7 +19,7 @@ _IMPORTS = "import torch\nfrom torchao.prototype.mx_formats import mx_tensor, nv
 _FP8_IMPORTS = "import torch\nfrom torchao.quantization import Float8Tensor, granularity"
 _MX_RULES = ("floor", "ceil", "rceil", "even")
 _UNSIGNED = "scales = scales.view(torch.uint8).where(~scales.isnan(), 0x7F)"
-"""NVFP4's scale is stored as a signed E4M3, whose sign only a NaN sets."""
+"""The line that reads NVFP4's scales as unsigned. torchao stores an E4M3, whose sign only a NaN sets."""
 _TO_NUMPY = "scales, codes = scales.view(torch.uint8).numpy(), codes.view(torch.uint8).numpy()"
 _Y_TO_NUMPY = "y = y.view(torch.uint8).numpy()"
 _TENSOR_SCALE = 0.0123
@@ -122,7 +122,7 @@ def _setting(block: ScaledFormat, **switches: Any) -> Setting:
 
 
 def _nvfp4_settings(task: BlockTask) -> Iterator[tuple[Setting, str]]:
-    """Each with its tensor scale, as code."""
+    """The settings of NVFP4, without a tensor scale and with one, each with that scale as Python code."""
     if "torchao" in task.block.names:
         scale = task.parameters.tensor_scale or _TENSOR_SCALE
         yield _setting(task.block), "None"
@@ -134,5 +134,5 @@ def _mx_element(block: ScaledFormat) -> Any:
     if not (block.is_mx and block.scale.names.get("torch") and is_along_rows):
         return None
     names = block.element.names
-    found = getattr(torch, names.get("torch", ""), f"fp{block.element.bits}_{names.get('ptx')}")
-    return found if found in constants.SUPPORTED_ELEM_DTYPES else None
+    dtype = getattr(torch, names.get("torch", ""), f"fp{block.element.bits}_{names.get('ptx')}")
+    return dtype if dtype in constants.SUPPORTED_ELEM_DTYPES else None

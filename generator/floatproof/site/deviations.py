@@ -1,0 +1,151 @@
+"""Groups wrong results into distinct deviations: as findings.yaml describes them, or else by their cause."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from pydantic import ConfigDict, Field
+
+from floatproof.catalog.schema import SchemaVersion, Strict, Texts
+from floatproof.reports.schema import Example, Result
+
+Kind = Literal["fault", "documented", "unpromised"]
+UNEXPLAINED, ERROR = "unexplained", "error"
+
+
+class WrongOutputs(NamedTuple):
+    """The wrong outputs of a result that have one cause."""
+
+    cause: str
+    detail: str
+    example: Example | None
+    unit: str = "results"
+
+
+class _Frozen(Strict):
+    model_config = ConfigDict(frozen=True)
+
+
+class Selection(_Frozen):
+    """A filter on results. A key that is left out matches anything."""
+
+    op: Texts = ()
+    sources: Texts = Field((), alias="from")
+    to: Texts = ()
+    rounding: Texts = ()
+    overflow: Texts = ()
+    scale_rule: Texts = ()
+
+    def has(self, result: Result) -> bool:
+        setting = result.setting
+        pairs = [
+            (self.op, result.op),
+            (self.sources, result.source),
+            (self.to, result.to),
+            (self.rounding, setting.rounding),
+            (self.overflow, setting.overflow),
+            (self.scale_rule, setting.scale_rule),
+        ]
+        return all(not listed or value in listed for listed, value in pairs)
+
+
+class Symptom(Selection):
+    """A filter on the wrong outputs that a described deviation accounts for."""
+
+    cause: Texts = Field(min_length=1, description="Required, so that no finding swallows a new fault.")
+    unit: str | None = Field(None, description="The part of a block: scales or elements.")
+
+    def fits(self, result: Result, wrong: WrongOutputs) -> bool:
+        return self.has(result) and wrong.cause in self.cause and self.unit in (None, wrong.unit)
+
+
+class Deviation(_Frozen):
+    """One way in which a library departs from the exact results, however many conversions show it."""
+
+    id: str = Field(
+        pattern=r"^[a-z0-9_.-]+$", description="The anchor on the page of findings. It never changes."
+    )
+    library: str
+    kind: Kind = "fault"
+    title: str
+    shows_as: tuple[Symptom, ...] = ()
+    input: str = Field("", description="The smallest input that shows it, in words.")
+    snippet: str = ""
+    got: str = Field("", description="What the snippet prints.")
+    right: str = Field("", description="What the snippet should print.")
+    engine: str = Field(default="", description="An expression that gives `right`, for the tests.")
+    known: str = Field(default="", description="What the library's documents or its source say of it.")
+    reported: str = Field(default="", pattern="^(https://|$)", description="The address of its bug report.")
+
+    def accounts_for(self, result: Result, wrong: WrongOutputs) -> bool:
+        return any(symptom.fits(result, wrong) for symptom in self.shows_as)
+
+
+class Section(_Frozen):
+    """A heading on the page of findings, with the deviations under it."""
+
+    title: str
+    text: str
+    findings: tuple[Deviation, ...]
+
+
+class FindingsFile(Strict):
+    """The contents of findings.yaml, which lists the most harmful deviations first."""
+
+    schema_version: SchemaVersion = 1
+    sections: tuple[Section, ...] = ()
+
+
+def wrong_outputs_of(result: Result) -> list[WrongOutputs]:
+    """A result's wrong outputs, by cause. The cause `flush+nan_lost` counts as two."""
+    if not result.deviates:
+        return []
+    first = next(iter(result.examples), None)
+    wrongs = [
+        WrongOutputs(finding.cause or UNEXPLAINED, finding.detail, finding.example or first, finding.unit)
+        for finding in result.findings
+        if not finding.allowed
+    ]
+    if result.verdict == "error":
+        wrongs.append(WrongOutputs(ERROR, result.detail, result.culprit))
+    # A stored report may have no findings, and may name causes only in its groups.
+    if not wrongs:
+        causes = [result.cause] if result.cause else [group.cause for group in result.groups if group.cause]
+        wrongs = [WrongOutputs(cause, result.detail, first) for cause in causes or [UNEXPLAINED]]
+    return [wrong._replace(cause=cause.strip()) for wrong in wrongs for cause in wrong.cause.split("+")]
+
+
+def deviations_in(
+    slug: str, results: Iterable[Result], described: Sequence[Deviation]
+) -> dict[Deviation, list[Result]]:
+    """The results that show each deviation. Wrong outputs go to the first described one that fits them."""
+    showing: dict[Deviation, dict[object, Result]] = {deviation: {} for deviation in described}
+    undescribed: dict[str, Deviation] = {}
+    for result in results:
+        for wrong in wrong_outputs_of(result):
+            deviation = next((known for known in described if known.accounts_for(result, wrong)), None)
+            if deviation is None:
+                derived = _from_the_report(slug, result, wrong)
+                deviation = undescribed.setdefault(derived.id, derived)
+            showing.setdefault(deviation, {})[result.key] = result
+    return {deviation: list(by_key.values()) for deviation, by_key in showing.items() if by_key}
+
+
+def _from_the_report(slug: str, result: Result, wrong: WrongOutputs) -> Deviation:
+    """A deviation that findings.yaml does not describe, in the report's own words."""
+    has_cause = wrong.cause not in (UNEXPLAINED, ERROR)
+    # Without a cause, nothing says that two conversions have the same fault.
+    place = [] if has_cause else [result.entry, result.op, result.source, result.to]
+    name = ".".join(filter(None, [wrong.cause, *place]))
+    example = wrong.example or Example(input="")
+    snippets = (other.snippet for other in result.examples if other.input == example.input)
+    words = wrong.detail or "some results are wrong"
+    return Deviation(
+        id=f"{slug}.{re.sub(r'[^a-z0-9_.]+', '-', name.lower())}",
+        library=slug,
+        title=f"{wrong.cause if has_cause else result.subject}: {words}",
+        input=f"{result.subject}: {example.input}" if example.input else "",
+        snippet=next(snippets, ""),
+        got=example.got or "",
+        right=example.expected or "",
+    )
