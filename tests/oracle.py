@@ -5,7 +5,8 @@ It reads only a format's declared layout, and follows the manual's definitions w
 
 from bisect import bisect_left
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import groupby
 
 ROUNDINGS = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative", "to_odd"]
 POLICIES = ["nonsaturating", "saturate", "saturate_keep_inf"]
@@ -17,10 +18,12 @@ def width(f):
 
 
 def unsigned_value(f, field):
-    exponent, mantissa = field >> f.mantissa_bits, Fraction(field % 2**f.mantissa_bits, 2**f.mantissa_bits)
+    exponent, mantissa = divmod(field, 2**f.mantissa_bits)
     if exponent == 0 and f.has_zero:
-        return mantissa * Fraction(2) ** (1 - f.bias)
-    return (1 + mantissa) * Fraction(2) ** (exponent - f.bias)
+        steps, power = mantissa, 1 - f.bias - f.mantissa_bits
+    else:
+        steps, power = 2**f.mantissa_bits + mantissa, exponent - f.bias - f.mantissa_bits
+    return Fraction(steps * 2**power) if power >= 0 else Fraction(steps, 2**-power)
 
 
 def decode(f, code):
@@ -55,8 +58,14 @@ class Listed:
         # For each sign: the finite magnitudes, and the first one past them.
         self.grid = {}
         for sign in (False, True):
-            finite = sorted({m for negative, m in self.code if m != INF and (negative == sign or m == 0)})
+            finite = [m for negative, m in self.code if m is not INF and (negative == sign or not m)]
+            finite = [m for m, _ in groupby(sorted(finite))]
             self.grid[sign] = [*finite, unsigned_value(f, len(finite))]
+
+    @cached_property
+    def floats(self):
+        """The positive grid in float64."""
+        return [float(m) for m in self.grid[False]]
 
     def encode(self, negative, magnitude, rounding="nearest_even", policy="saturate"):
         """A code, "nan" or "any"."""

@@ -1,17 +1,17 @@
 """Faults with parameters, several at once, and those that public libraries have had."""
 
 import re
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from floatproof import check
-from floatproof.reports.causes import CAUSES
+from floatproof.reports.causes import CAUSES, POSITION, RAISES
 from floatproof.reports.wording import headline
 from tests import zoo
 from tests.check import mutation
+from tests.support import MANUAL, ROOT
 from tests.zoo import Converter, Quantizer, faulty, faulty_quantizer
 
 pytestmark = pytest.mark.usefixtures("one_position")
@@ -126,7 +126,9 @@ def test_a_fault_of_one_region_says_so():
 
 def test_examples_expect_the_policy_that_is_plainly_followed():
     clamped = result_of(reading("e4m3fnuz", lambda x: np.clip(x, -224, 224)), "float32", "e4m3fnuz")
-    assert "nan" not in {example.expected_value for example in clamped.examples}
+    beyond = [example for example in clamped.examples if example.kind in ("overflow", "infinity")]
+    assert clamped.overflow == ["saturate"]
+    assert {example.expected_value for example in beyond} == {"240", "-240"}
     # It overflows to Inf, though fewer of its results would be wrong if it were meant to saturate.
     early = result_of(faulty("bfloat16", **zoo.EARLY_OVERFLOW), "float32", "bfloat16")
     assert (early.overflow, early.cause) == (["nonsaturating"], "overflow_before_rounding")
@@ -205,20 +207,24 @@ def test_a_dequantizer_that_misreads_its_elements():
 
 
 def test_the_manual_has_every_cause_and_the_list_has_those_of_the_source():
-    root = Path(__file__).parents[2]
-    manual = "".join(page.read_text() for page in (root / "site/docs/manual").glob("*.md"))
+    manual = "".join(page.read_text() for page in MANUAL.glob("*.md"))
     assert [cause for cause in CAUSES if f"`{cause}`" not in manual] == []
-    source = "".join(file.read_text() for file in (root / "generator/floatproof/operations").rglob("*.py"))
-    named = re.findall(r'(?:Fault\(\s*|Twist\(\{|_model\(\{|causes\[|causes = \{)"([a-z_0-9]+)"', source)
-    assert len(named) > 40 and set(named) <= set(CAUSES)
+    operations = ROOT / "generator/floatproof/operations"
+    source = "".join(file.read_text() for file in operations.rglob("*.py"))
+    assert {cause for cause in CAUSES if f'"{cause}"' not in source} == {RAISES, POSITION}
+    assert set(re.findall(r'(?:Fault\(\s*|_model\(\{|causes\[|causes = \{)"(\w+)"', source)) <= set(CAUSES)
+    # In these files, a quoted name with an underscore is a cause, however it reaches its fault.
+    of_scalars = [*operations.glob("rounding/causes/*.py"), operations / "arithmetic/faults.py"]
+    names = {name for file in of_scalars for name in re.findall(r'"([a-z]\w*_\w+)"', file.read_text())}
+    assert names - set(CAUSES) == {"flushes_input", "flushes_output", "nearest_even"}
 
 
 @pytest.mark.slow
-def test_half_of_all_wrong_mutants_get_a_cause_and_no_right_one_fails(tmp_path):
+def test_two_thirds_of_all_wrong_mutants_get_a_cause_and_no_right_one_fails(tmp_path):
     random, right = np.random.default_rng(17), mutation.converters()
     everyone = [one for converter in right for one in mutation.mutants(converter)]
     chosen = [everyone[index] for index in random.choice(len(everyone), 60, replace=False)]
     results = {one: result for one, _, result in mutation.results(right + chosen, tmp_path)}
     assert [results[one].verdict for one in right] == ["pass"] * len(right)
     causes = [result.cause for result in results.values() if result.deviates]
-    assert len(causes) >= 40 and sum(map(bool, causes)) >= len(causes) / 2
+    assert len(causes) >= 40 and sum(map(bool, causes)) >= len(causes) * 2 / 3

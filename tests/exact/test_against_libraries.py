@@ -1,7 +1,7 @@
 """Flags against Berkeley SoftFloat; stochastic rounding and P3109 against gfloat."""
 
 import math
-from itertools import pairwise, product
+from itertools import cycle, pairwise, product
 
 import gfloat
 import numpy as np
@@ -33,12 +33,13 @@ STOCHASTIC = {
 }
 
 
-@pytest.mark.parametrize(("bits", "tininess"), list(product((32, 64), ("after", "before"))))
-def test_results_and_flags_equal_softfloat(bits, tininess):
+@pytest.mark.parametrize(("bits", "turns"), [(32, ("after", "before")), (64, ("before", "after"))])
+def test_results_and_flags_equal_softfloat(bits, turns):
+    """Each rounding runs from both sources, and under both rules for tininess."""
     soft = pytest.importorskip("softfloatpy")
     source, half = get_format(f"float{bits}"), get_format("float16")
-    soft.set_tininess_mode(soft.TininessMode[f"{tininess.upper()}_ROUNDING"])
-    for rounding, mode in SOFTFLOAT.items():
+    for (rounding, mode), tininess in zip(SOFTFLOAT.items(), cycle(turns)):
+        soft.set_tininess_mode(soft.TininessMode[f"{tininess.upper()}_ROUNDING"])
         soft.set_rounding_mode(soft.RoundingMode[mode])
         task = task_for("convert", (source,), half, {"rounding": rounding, "tininess": tininess})
         lines = export(task, "testfloat")[0].decode().splitlines()

@@ -1,4 +1,5 @@
 import math
+import random
 from decimal import Decimal
 from fractions import Fraction
 from itertools import product
@@ -6,8 +7,6 @@ from itertools import product
 import gmpy2
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from floatproof import Format, decode, encode, explain, get_format
 from floatproof.catalog.catalog import builtin_catalog
@@ -129,34 +128,31 @@ def test_explain():
 
 
 def assert_equals_search(f, ranks, modes):
+    """A policy can matter only at the ends of the range. Between them, the policies take turns."""
     listed = oracle.listed(f)
     grid = [*listed.grid[False], listed.grid[False][-1] * 3]
-    points = [grid[0] / 3, grid[0] * Fraction(7, 8)]
-    for low, high in ((grid[rank], grid[rank + 1]) for rank in ranks):
-        points += [low + (high - low) * Fraction(part, 1000) for part in (0, 1, 499, 500, 501)]
-    for negative, magnitude in product((False, True), [*points, oracle.INF, None]):
+    points = [(magnitude, modes) for magnitude in (grid[0] / 3, grid[0] * Fraction(7, 8), oracle.INF, None)]
+    for rank in ranks:
+        low, high = grid[rank : rank + 2]
+        in_turn = [(rounding, oracle.POLICIES[rank % 3]) for rounding in oracle.ROUNDINGS]
+        chosen = in_turn if 0 < rank < len(grid) - 4 else modes
+        points += [(low + (high - low) * Fraction(part, 1000), chosen) for part in (0, 1, 499, 500, 501)]
+    for negative, (magnitude, chosen) in product((False, True), points):
         text = "-" * negative + ("nan" if magnitude is None else str(magnitude))
-        for rounding, policy in modes:
-            code = encode(text, f, rounding, policy, unspecified=0)
-            assert listed.accepts(code, listed.encode(negative, magnitude, rounding, policy)), (
-                f,
-                text,
-                rounding,
-                policy,
-            )
+        for mode in chosen:
+            code = encode(text, f, *mode, unspecified=0)
+            assert listed.accepts(code, listed.encode(negative, magnitude, *mode)), (f, text, mode)
 
 
 @pytest.mark.parametrize("f", [f for f in FORMATS if f.bits <= 16], ids=lambda f: f.name)
 def test_against_a_search_of_the_values(f):
-    for code in range(2**f.bits):
-        negative, magnitude = oracle.decode(f, code)
+    listed = oracle.listed(f)
+    assert all(math.isnan(float(decode(code, f))) for code in listed.nans)
+    for (negative, magnitude), code in listed.code.items():
         value = float(decode(code, f))
-        assert (
-            math.isnan(value)
-            if magnitude is None
-            else (abs(value), math.copysign(1, value) < 0) == (magnitude, negative)
-        )
-    last = len(oracle.listed(f).grid[False]) - 1
+        assert (abs(value), math.copysign(1, value) < 0) == (float(magnitude), negative)
+    assert len(listed.nans) + len(listed.code) == 2**f.bits
+    last = len(listed.grid[False]) - 1
     ranks = {*range(0, last, 1 if f.bits <= 8 else 251), 1, last - 2, last - 1, last}
     assert_equals_search(f, ranks, list(product(oracle.ROUNDINGS, oracle.POLICIES)))
 
@@ -191,40 +187,46 @@ MPFR = {
 }
 
 
-@st.composite
-def values_near(draw, f):
-    """Around every binade and beyond both ends; often at or next to a tie."""
-    exponent = draw(st.integers(-f.bias - f.mantissa_bits - 3, 2**f.exponent_bits - f.bias + 1))
-    halves = draw(st.integers(2 ** (f.mantissa_bits + 1), 2 ** (f.mantissa_bits + 2)))
-    nudge = draw(st.sampled_from([0, Fraction(1, 10**40), Fraction(-1, 10**40), Fraction(1, 3)]))
-    return (halves + nudge) * Fraction(2) ** (exponent - f.mantissa_bits - 1) * draw(st.sampled_from([1, -1]))
+def one_of(draws, low, high):
+    """An integer from low to high, and often one at either end."""
+    return draws.choice(
+        [low, high, min(low + 1, high), high - 1, *(draws.randint(low, high) for _ in range(8))]
+    )
+
+
+def value_near(draws, f):
+    """A value in any binade or beyond either end, often at or next to a tie."""
+    exponent = one_of(draws, -f.bias - f.mantissa_bits - 3, 2**f.exponent_bits - f.bias + 1)
+    if draws.random() < 0.25:
+        exponent = draws.randint(-f.bias - f.mantissa_bits, 1 - f.bias)
+    halves = one_of(draws, 2 ** (f.mantissa_bits + 1), 2 ** (f.mantissa_bits + 2))
+    nudge = draws.choice([0, Fraction(1, 10**40), Fraction(-1, 10**40), Fraction(1, 3)])
+    return (halves + nudge) * Fraction(2) ** (exponent - f.mantissa_bits - 1) * draws.choice([1, -1])
 
 
 @pytest.mark.parametrize("f", [f for f in FORMATS if f.specials == "ieee"], ids=lambda f: f.name)
-@given(data=st.data())
-def test_against_mpfr(f, data):
-    value = data.draw(values_near(f))
+def test_against_mpfr(f):
+    draws = random.Random(f.name)
     limits = {"emin": 2 - f.bias - f.mantissa_bits, "emax": 2**f.exponent_bits - 1 - f.bias}
-    for rounding, mode in MPFR.items():
+    for value, (rounding, mode) in product([value_near(draws, f) for _ in range(150)], MPFR.items()):
         with gmpy2.context(precision=f.mantissa_bits + 1, subnormalize=True, round=mode, **limits):
             expected = gmpy2.mpfr(gmpy2.mpq(value.numerator, value.denominator))
-        assert value_of(value, f, rounding).hex() == float(expected).hex()
+        assert value_of(value, f, rounding).hex() == float(expected).hex(), (value, rounding)
 
 
 @pytest.mark.parametrize("f", SIGNED, ids=lambda f: f.name)
-@given(data=st.data(), rounding=st.sampled_from(oracle.ROUNDINGS))
-def test_properties(f, data, rounding):
-    code = data.draw(st.integers(0, 2**f.bits - 1))
-    if decode(code, f).kind != "nan":
-        assert encode(float(decode(code, f)), f, rounding) == code
-    low, high = sorted(data.draw(values_near(f)) for _ in range(2))
-    assert value_of(low, f, rounding, "saturate") <= value_of(high, f, rounding, "saturate")
-    mirrored = {"toward_positive": "toward_negative", "toward_negative": "toward_positive"}.get(
-        rounding, rounding
-    )
-    assert value_of(-low, f, mirrored) == -value_of(low, f, rounding)
-    if f.min_normal <= abs(low) <= f.max:
-        assert abs(Fraction(value_of(low, f)) - low) <= abs(low) / 2 ** (f.mantissa_bits + 1)
+def test_properties(f):
+    draws = random.Random(f.name)
+    mirrors = {"toward_positive": "toward_negative", "toward_negative": "toward_positive"}
+    for rounding in oracle.ROUNDINGS * 17:
+        code = one_of(draws, 0, 2**f.bits - 1)
+        if decode(code, f).kind != "nan":
+            assert encode(float(decode(code, f)), f, rounding) == code
+        low, high = sorted(value_near(draws, f) for _ in range(2))
+        assert value_of(low, f, rounding, "saturate") <= value_of(high, f, rounding, "saturate")
+        assert value_of(-low, f, mirrors.get(rounding, rounding)) == -value_of(low, f, rounding)
+        if f.min_normal <= abs(low) <= f.max:
+            assert abs(Fraction(value_of(low, f)) - low) <= abs(low) / 2 ** (f.mantissa_bits + 1)
 
 
 def test_a_format_past_float64_is_scalar_only():

@@ -4,6 +4,7 @@ import math
 import operator
 from bisect import bisect_left
 from fractions import Fraction
+from functools import cache
 
 from tests import oracle
 from tests.oracle import INF
@@ -65,11 +66,16 @@ def integer(value, rounding):
     }[rounding]
 
 
+@cache
+def in_order(f):
+    return sorted({signed(key) for key in oracle.listed(f).code})
+
+
 def following(x, y, f):
     if signed(x) == signed(y):
         return y
-    values = sorted({signed(key) for key in oracle.listed(f).code})
-    value = values[values.index(signed(x)) + (1 if signed(y) > signed(x) else -1)]
+    values = in_order(f)
+    value = values[bisect_left(values, signed(x)) + (1 if signed(y) > signed(x) else -1)]
     return value < 0 if value else x[0], abs(value)
 
 

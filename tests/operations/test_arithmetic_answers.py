@@ -43,9 +43,8 @@ def some_cases(task, count):
 
 def assert_as_searched(task, count):
     operands = some_cases(task, count)
-    for rounding, policy in zip(
-        oracle.ROUNDINGS * 2, [*oracle.POLICIES * 2, *oracle.POLICIES[::-1] * 2], strict=True
-    ):
+    policies = [*oracle.POLICIES * 2, *oracle.POLICIES[::-1] * 2]
+    for rounding, policy in dict.fromkeys(zip(oracle.ROUNDINGS * 2, policies, strict=True)):
         options = {"format": task.sources, "to": task.to, "rounding": rounding, "overflow": policy}
         results = compute(task.op, *operands, **options, unspecified=0).tolist()
         for got, *codes in zip(results, *(one.tolist() for one in operands), strict=True):
@@ -245,7 +244,8 @@ def test_a_sweeps_short_cut_blames_the_rows_that_the_reference_does(name, first)
         cases = task.numbered(np.arange(first, first + (1 << 16), dtype=np.uint64))
         outputs = [one.expected(cases) for one in task.references()]
         outputs.append(np.roll(outputs[0], 1))
+        answered = {codes.tobytes(): cases.answered([codes]) for codes in outputs}.values()
         for reference in task.references():
             if quick := task.quick_test(reference):
-                for codes in outputs:
-                    assert (quick(first, codes) == reference.wrong(cases.answered([codes]))).all(), op
+                for batch in answered:
+                    assert (quick(first, batch.outputs) == reference.wrong(batch)).all(), op

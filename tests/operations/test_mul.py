@@ -1,7 +1,6 @@
 """mul, through every transport, a capture and the exports."""
 
 import csv
-import io
 import json
 import subprocess
 import sys
@@ -120,8 +119,8 @@ def test_the_chosen_pairs_show_each_lost_bit_and_each_fault_at_the_ends(name, on
 
 
 def test_a_lost_sticky_bit_shows_with_subnormal_operands_and_results_too():
-    cases = np.load(io.BytesIO(exported("npz", ["float16"], "float16")))
-    a, b = (np.abs(cases[name].view(np.float16).astype(float)) for name in "ab")
+    (cases,) = task_for("mul", (get_format("float16"),), None, {}).cases()
+    a, b = (np.abs(codes.view(np.float16).astype(float)) for codes in cases.operands)
     a, b = (operand[np.isfinite(a) & np.isfinite(b) & (a > 0) & (b > 0)] for operand in (a, b))
     # A multiplier holds the product as an integer, whose unit is that of the operands' last bits.
     unit = np.spacing(np.minimum(a, 2**15).astype(np.float16)).astype(float)

@@ -26,6 +26,8 @@ _SCALED_NAME = re.compile(r"(?P<element>.+?)_(?P<size>tensor|row|[0-9]{1,9}x[0-9
 
 
 class Catalog:
+    """The built-in formats, recipes and units, and those of the user's files."""
+
     def __init__(self, *paths: Path) -> None:
         self.formats: dict[str, Format] = {}
         self.blocks: dict[str, BlockFormat] = {}
@@ -38,8 +40,7 @@ class Catalog:
         self.layers: list[LayersEntry] = []
         self._spellings: dict[str, AnyFormat] = {}
         self._ambiguous: dict[str, tuple[str, ...]] = {}
-        opened = (YamlFile(path, is_built_in=path == data_root() / "formats.yaml") for path in paths)
-        files = [(file, file.parse(CatalogFile)) for file in opened]
+        files = [_builtin_file(), *(_parsed(YamlFile(path)) for path in paths)]
         # Every scaled format gets the recipes of all the files.
         for add in (
             self._add_formats,
@@ -183,19 +184,27 @@ def _with_max(format: AnyFormat) -> str:
     return f"{format.name} (max {float(format.max):g})" if isinstance(format, Format) else format.name
 
 
+def _parsed(file: YamlFile) -> tuple[YamlFile, CatalogFile]:
+    return file, file.parse(CatalogFile)
+
+
+@cache
+def _builtin_file() -> tuple[YamlFile, CatalogFile]:
+    return _parsed(YamlFile(data_root() / "formats.yaml", is_built_in=True))
+
+
 @cache
 def builtin_catalog() -> Catalog:
-    return Catalog(data_root() / "formats.yaml")
+    return Catalog()
 
 
 def load_catalog(path: str | os.PathLike[str] | None = None) -> Catalog:
     """The built-in formats, and those of the user's file."""
     if not isinstance(path, str | os.PathLike | None):
         raise InputError(f"a catalog is the path of a YAML file, not {quoted(path)}")
-    builtin = data_root() / "formats.yaml"
-    if path is None or Path(path).resolve() == builtin:
+    if path is None or Path(path).resolve() == data_root() / "formats.yaml":
         return builtin_catalog()
-    return Catalog(builtin, Path(path))
+    return Catalog(Path(path))
 
 
 def get_format(name: str, catalog: str | os.PathLike[str] | None = None) -> AnyFormat:

@@ -1,4 +1,4 @@
-"""From the entries of a catalog file to its scaled formats, its recipes and its units."""
+"""Builds scaled formats, recipes and units from the entries of a catalog file."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

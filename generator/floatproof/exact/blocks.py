@@ -26,7 +26,7 @@ class Block(NamedTuple):
 
 
 class Quantizer:
-    """One recipe for one format. `tensor` is always the tensor scale as the recipe holds it, its `g`."""
+    """Quantizes blocks by one recipe. `tensor` is always the tensor scale as the recipe holds it, its `g`."""
 
     def __init__(self, format: ScaledFormat, recipe: Recipe, source: Format | None = None) -> None:
         self.format, self.recipe, self._ops = format, recipe, Magnitudes(recipe.precision)

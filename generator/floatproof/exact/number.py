@@ -83,7 +83,7 @@ def to_number(value: Value | Number) -> Number:
 
 
 def _array_scalar(value: Any) -> Number:
-    """NumPy's and ml_dtypes' floats, where float() is exact. A long double is wider, and gives its ratio."""
+    """Read a float of NumPy or ml_dtypes. float() is exact, except for a long double, which gives a ratio."""
     if getattr(value, "shape", None) == () and "float" in str(getattr(value, "dtype", "")):
         if value.itemsize > 8 and 0 < abs(value) < math.inf:
             return to_number(Fraction(*value.as_integer_ratio()))

@@ -149,7 +149,7 @@ def _groups(operation: type[Arithmetic], sources: tuple[Format, ...], to: Format
 
 
 def _distinct(groups: list[Group], dtypes: list[np.dtype[np.generic]]) -> list[Group]:
-    """One group for each reason. A case stays with the first of its reasons in WHY."""
+    """The groups joined by reason, without repeats. A case stays with the first of its reasons in WHY."""
     groups = sorted(groups, key=lambda group: list(WHY).index(group.why))
     whys = np.concatenate([np.full(len(group.operands[0]), list(WHY).index(group.why)) for group in groups])
     columns = [

@@ -1,1 +1,1 @@
-"""From one scalar format to another."""
+"""Conversions from one scalar format to another."""

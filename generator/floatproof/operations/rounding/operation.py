@@ -33,7 +33,7 @@ from floatproof.operations.rounding.task import RoundingParameters, RoundingTask
 from floatproof.operations.table import Table
 
 MAX_LISTED_BITS = 16
-"""If the operands have at most so many bits together, the cases are all their codes."""
+"""The most bits that the operands may have together, for the cases to be all their codes."""
 MAX_SWEPT_BITS = 32
 _GOLDEN_SAMPLE = 4000
 ON_VECTORS_ONLY = "Not exhaustive: blocks and stochastic roundings are checked on their vectors."
@@ -107,8 +107,7 @@ class RoundsOnce(RoundingTask):
         return [self.batch_with(zip(*(case for _, case in self.chosen(full=False)), strict=True))]
 
     def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
-        (cases,) = self.cases()
-        assert isinstance(cases, Roundings)
+        cases = self.cases_of_every_kind()
         return answers.by_engine(cases[:: (len(cases) // _GOLDEN_SAMPLE) | 1], mode, quiet)
 
     def table(self, full: bool) -> Table:
@@ -144,6 +143,7 @@ class RoundsOnce(RoundingTask):
         return defaults
 
     def cases_of_every_kind(self) -> Roundings:
+        """The cases of a check or, where those are slow to make, fewer that still have every kind."""
         (batch,) = self.cases()
         assert isinstance(batch, Roundings)
         return batch

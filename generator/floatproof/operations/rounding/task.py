@@ -88,7 +88,7 @@ class FaultyFormula(NamedTuple):
     cause: str
     words: str
     function: Callable[..., Parts]
-    """Takes the place of `exact_parts`. It gets the same arguments, and then the parameters."""
+    """The stand-in for the task's `exact_parts`. It gets the same arguments, and then the parameters."""
     parameters: tuple[Any, ...] = ()
     is_occasional: bool = False
     """Whether the right result may come out instead."""

@@ -37,7 +37,7 @@ class Fault(NamedTuple):
     words: str
     step: Step
     change: Callable[..., None]
-    """Gets the `Trace` after that step, and the parameters. It may replace an array, but not write to one."""
+    """A function of the `Trace` after `step`, and the parameters. It replaces arrays, and writes to none."""
     parameters: tuple[Any, ...] = ()
 
 

@@ -20,8 +20,6 @@ from floatproof.operations.rounding.criterion import RoundingCriterion
 IN_RANGE = ("normal values", "subnormals")
 SPECIAL = ("infinities", "zeros", "NaNs")
 ADJECTIVES = {None: "", False: "positive ", True: "negative "}
-
-
 _PROBED = 128
 """How many wrong rows, and as many right ones, a model is tried on before it is tried on all."""
 _FEWEST_IN_A_PART, _FEWEST_IN_A_CAPTURE = 3, 8
@@ -44,7 +42,9 @@ _OF_ONE_INPUT = (
     fitted_values.other_formats,
     fitted_values.constants,
 )
+"""The guesses that even one wrong input can support."""
 _OF_THE_ENDS = (fitted_values.logarithms, fitted_bits.lost_sticky_bits, fitted_values.wraps)
+"""The guesses for several wrong inputs beyond the range, or special ones."""
 _OF_THE_RANGE = (
     fitted_values.scaled,
     fitted_values.hidden_bits,
@@ -61,6 +61,7 @@ _OF_THE_RANGE = (
     fitted_bits.stray_bits,
     fitted_bits.offsets,
 )
+"""The guesses for several wrong inputs within the range."""
 
 
 class Scope(NamedTuple):
