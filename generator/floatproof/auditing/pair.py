@@ -67,6 +67,10 @@ class Band:
         inputs = whole and OriginalRows(self.matrix, start, whole.codes[rows], whole.format)
         return Band(self.matrix, start, self.stored[rows], inputs)
 
+    def reread(self, weight: Weight) -> "Band":
+        """The same rows and the same original, with the stored bytes read as another weight."""
+        return Band(self.matrix, self.start, weight.read(*self.span), self.inputs)
+
     def parts(self) -> Iterator["Band"]:
         rows, columns = self.stored.codes.shape
         if rows * columns <= BAND:

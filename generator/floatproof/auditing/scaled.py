@@ -292,7 +292,7 @@ def _misreading(compared: Comparison, tally: Tally) -> Repair | None:
     bands = [*pair.sample, *(pair.band(matrix, row, row + 1) for matrix, row, _ in tally.lost_rows[:1])]
 
     def noise(repair: Repair) -> float:
-        return sum(pair.reading(repair.weight).band(*band.span).noise for band in bands)
+        return sum(band.reread(repair.weight).noise for band in bands)
 
     models = list(repairs(pair, ratio))
     # With its codes packed in another order, no repair of the scales would seem to help, and the reverse.
@@ -409,13 +409,22 @@ def _wrong_rounding(compared: Comparison) -> Outcome | None:
 
     Calibration follows no such rule. It moves each code by the errors of the others.
     """
-    candidate, element = compared.candidate, compared.pair.format.element
+    element = compared.pair.format.element
     used = np.flatnonzero(np.isfinite(compared.quotients[0]))
     values, (least, greatest) = values_of(used, element), compared.quotients[:, used]
     tolerance = compared.tolerance + float(np.finfo(np.float32).eps)
     overlaps = (greatest - np.abs(greatest) * tolerance)[:, None] > least + np.abs(least) * tolerance
     if (overlaps & (values[:, None] < values)).any():
         return None
+    if explained := _rounding_fault(compared):
+        return explained
+    detail = f"its codes follow a rule of rounding that is not to the nearest: {compared.error_words}"
+    return failure("wrong_rounding", detail, compared.wrong)
+
+
+def _rounding_fault(compared: Comparison) -> Outcome | None:
+    """The failure of a sample that one of a check's models explains, such as truncation."""
+    candidate = compared.candidate
     band = compared.pair.sample[0]
     evidence, reference = judge(
         references_to(candidate.task, candidate.task.judging_recipes), lambda: [candidate.runs(band)]
@@ -427,8 +436,7 @@ def _wrong_rounding(compared: Comparison) -> Outcome | None:
             f"judged on rows {band.start} to {band.span[2] - 1}, {conclusions['detail']}",
             compared.wrong,
         )
-    detail = f"its codes follow a rule of rounding that is not to the nearest: {compared.error_words}"
-    return failure("wrong_rounding", detail, compared.wrong)
+    return None
 
 
 def _may_be_clipped_on_purpose(compared: Comparison) -> bool:
