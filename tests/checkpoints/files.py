@@ -66,6 +66,12 @@ class Model:
             (folder / "config.json").write_text(json.dumps(self.config))
         return folder
 
+    def only(self, *layers):
+        """Without the tensors of any other layer."""
+        prefixes = tuple(f"{layer}." for layer in layers)
+        kept = {name: tensor for name, tensor in self.tensors.items() if name.startswith(prefixes)}
+        return Model(kept, self.config, self.metadata)
+
     def key(self, layer, part):
         """The name of a layer's codes, scales or tensor scale, under any writer's convention."""
         suffixes = {

@@ -98,11 +98,12 @@ def test_the_inputs_of_a_rescaled_weight_are_those_of_the_original(tmp_path):
     [(1, None), (2, None), (0.1, "wrong_input_scale"), (50, "unproved"), (1e6, "wrong_input_scale")],
 )
 def test_an_input_scale(quantize, largest, factor, expected, tmp_path):
-    model = quantized(decoder(), quantize)
+    original = decoder().only(Q)
+    model = quantized(original, quantize)
     model.tensors[f"{Q}.input_scale"] = np.array(factor * abs(inputs(64)).max() / largest, "f4")
-    without = report_on(model, tmp_path, decoder())
+    without = report_on(model, tmp_path, original)
     assert without.ok and "Not checked: 1 input scale" in conclusion(without)
-    report = report_on(model, tmp_path, decoder(), recorded())
+    report = report_on(model, tmp_path, original, recorded())
     assert open_verdicts(by_name(report)) == ({Q: expected} if expected else {})
     assert "Not checked" not in conclusion(report)
 

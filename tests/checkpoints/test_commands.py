@@ -153,8 +153,8 @@ def with_a_huge_tensor(folder):
     write_raw(folder / "model.safetensors", header, b"")
 
 
-def gguf_with(value):
-    return rewritten(lambda data: b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 1) + b"k" + value)
+def gguf_with(value, key=b"k"):
+    return rewritten(lambda data: b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, len(key)) + key + value)
 
 
 POINTER = rewritten(lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
@@ -174,6 +174,14 @@ POINTER = rewritten(lambda data: b"version https://git-lfs.github.com/spec/v1\no
         (GGUF, rewritten(lambda data: data[:8] + b"\x7f" * 16 + data[24:]), "corrupt"),
         (GGUF, gguf_with(struct.pack("<IIQ", 9, 4, 2**60)), "claims a length"),
         (GGUF, gguf_with(struct.pack("<IIQ", 9, 8, 2**20)), "corrupt"),
+        (GGUF, gguf_with(struct.pack("<I", 13)), "unknown type"),
+        (GGUF, gguf_with(struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 5000), "corrupt"),
+        (GGUF, rewritten(lambda data: b"GGML" + data[4:]), "magic"),
+        (GGUF, rewritten(lambda data: b"GGUF" + struct.pack(">I", 3) + data[8:]), "big-endian"),
+        (GGUF, rewritten(lambda data: b"GGUF" + struct.pack("<I", 1) + data[8:]), "version 1"),
+        (GGUF, gguf_with(struct.pack("<IB", 0, 1), b"GGUF.version"), "twice"),
+        (GGUF, gguf_with(struct.pack("<II", 4, 0), b"general.alignment"), "power of two"),
+        (GGUF, gguf_with(struct.pack("<If", 6, 32), b"general.alignment"), "32-bit"),
         (GOOD, index("../model.safetensors"), "outside its folder"),
         (GOOD, index("/model.safetensors"), "outside its folder"),
         (GOOD, lambda folder: (folder / "config.json").write_text("{"), "not valid JSON"),

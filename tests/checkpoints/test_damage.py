@@ -13,6 +13,7 @@ from tests.checkpoints.files import (
     DOWN,
     GATE,
     NORM_1,
+    NORM_2,
     O_PROJ,
     ORIGINAL,
     SAMPLES,
@@ -42,6 +43,7 @@ from tests.checkpoints.writers import (
 )
 
 NEXT_UP = UP.replace("0", "1")
+OF_ONE_SHAPE = (GATE, UP, GATE.replace("0", "1"), NEXT_UP)
 
 
 @pytest.mark.parametrize("name", [f"{NEXT_UP}.weight", f"{Q}.bias", "stray"])
@@ -151,8 +153,9 @@ def swapped(model, first, second, *parts):
 @pytest.mark.parametrize("quantize", [by_row, nvfp4, gptq_nvfp4, lambda w: (w,)])
 @pytest.mark.parametrize("other", [GATE, NEXT_UP])
 def test_two_weights_have_changed_places(quantize, other, tmp_path):
-    model = swapped(quantized(decoder(2), quantize), UP, other, "codes", "scales", "tensor_scale")
-    results = audited(model, tmp_path, decoder(2))
+    original = decoder(2).only(*OF_ONE_SHAPE)
+    model = swapped(quantized(original, quantize), UP, other, "codes", "scales", "tensor_scale")
+    results = audited(model, tmp_path, original)
     assert causes(results) == {UP: "other_weights", other: "other_weights"}
     assert results[f"{UP}.weight"].detail == f"it holds the weights of {other}.weight"
 
@@ -167,7 +170,7 @@ def test_two_norms_have_changed_places(tmp_path):
     ("quantize", "part"), [(by_row, "scales"), (nvfp4, "scales"), (nvfp4, "tensor_scale")]
 )
 def test_two_weights_have_traded_scales(quantize, part, tmp_path):
-    original = decoder(2)
+    original = decoder(2).only(*OF_ONE_SHAPE)
     original.change(NEXT_UP, "codes", lambda w: w * BF16(1.5))
     results = audited(swapped(quantized(original, quantize), UP, NEXT_UP, part), tmp_path, original)
     assert causes(results) == {UP: "other_scales", NEXT_UP: "other_scales"}
@@ -231,12 +234,13 @@ def a_wrong_sign(codes):
     ],
 )
 def test_one_cause_does_not_hide_another(quantize, plants, expected, tmp_path):
-    model = quantized(decoder(), quantize)
+    original = decoder().only(NORM_2, GATE, UP, DOWN)
+    model = quantized(original, quantize)
     for plant in plants:
         plant(model.tensors[f"{GATE}.weight"])
-    results = audited(model, tmp_path, decoder())
+    results = audited(model, tmp_path, original)
     assert list(causes(results)) == [GATE] and set(results[f"{GATE}.weight"].needs) == expected
-    assert report_on(model, tmp_path, decoder(), allow=sorted(expected)[1:]).exit_status == 1
+    assert report_on(model, tmp_path, original, allow=sorted(expected)[1:]).exit_status == 1
 
 
 def test_swapped_nibbles_under_a_wrong_tensor_scale(tmp_path):

@@ -2,10 +2,12 @@
 
 import struct
 
+import gguf
 import numpy as np
 import pytest
 
 import floatproof
+from floatproof.sources.checkpoints.stored import read_gguf
 from tests.checkpoints.files import DOWN, NORM_1, UP, K, Model, Q, by_name, open_verdicts
 from tests.checkpoints.writers import LAYER, interleaved, weights, write_gguf
 
@@ -62,6 +64,32 @@ def test_a_type_that_the_library_does_not_know_is_unsupported(tmp_path):
     file.write_bytes(file.read_bytes().replace(entry + struct.pack("<I", 39), entry + struct.pack("<I", 143)))
     report = floatproof.audit(file, ORIGINAL.write(tmp_path / "original"))
     assert (report.exit_status, open_verdicts(by_name(report))) == (2, {UP: "unsupported"})
+
+
+def test_the_header_is_read_as_the_library_reads_it(tmp_path):
+    writer = gguf.GGUFWriter(file := tmp_path / "model.gguf", "llama")
+    writer.add_custom_alignment(256)
+    for kind in gguf.GGUFReader.gguf_scalar_to_np:
+        value = 100 if kind.name.startswith("U") else -100
+        writer.add_key_value(kind.name, value, kind)
+        writer.add_key_value(f"{kind.name}s", [value] * 3, gguf.GGUFValueType.ARRAY, kind)
+    writer.add_array("words", ["a", "", "größer"])
+    writer.add_array("nested", [[1, 2], [3], [4]])
+    writer.add_tensor("a", W.astype("f4")[:3])
+    writer.add_tensor("b", NORM.astype("f2"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+    ours, theirs = read_gguf(file), gguf.GGUFReader(file)
+    assert ours.header == {
+        key: 3 if field.types[0] == gguf.GGUFValueType.ARRAY else field.contents()
+        for key, field in theirs.fields.items()
+    }
+    assert [(tensor.name, tensor.shape, tensor.offset, tensor.size) for tensor in ours.tensors] == [
+        (tensor.name, tensor.data.shape, tensor.data_offset, tensor.n_bytes) for tensor in theirs.tensors
+    ]
 
 
 def test_mamba_drops_an_axis_and_takes_an_exponential(tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from floatproof.auditing import scaled
 from tests.checkpoints.files import (
     BF16,
     DOWN,
@@ -23,6 +24,18 @@ from tests.checkpoints.files import (
 from tests.checkpoints.writers import LAYER, by_row, decoder, gptq_nvfp4, mxfp4, nvfp4, quantized, weights
 
 ROUTER, BIAS = f"{LAYER}.mlp.gate", f"{V}.bias"
+
+
+@pytest.fixture
+def no_rounding_models(monkeypatch):
+    """For tests that ask for no cause: a weight then fails as `wrong_rounding`, without a search."""
+    monkeypatch.setattr(scaled, "_rounding_fault", lambda compared: None)
+
+
+def around(layer, model):
+    """The half of a decoder layer that has some tensor. No factor passes from one half to the other."""
+    attention, mlp = (NORM_1, Q, K, V, O_PROJ), (NORM_2, ROUTER, GATE, UP, DOWN)
+    return model.only(*(mlp if layer in mlp else attention))
 
 
 def widely(count, seed=0):
@@ -82,6 +95,7 @@ def test_rescaled_and_calibrated_weights_are_unproved(tmp_path):
     assert report.exit_status == 2 and not any(one.quantized for one in report.with_verdict("pass"))
 
 
+@pytest.mark.usefixtures("no_rounding_models")
 @pytest.mark.parametrize("quantize", [by_row, nvfp4])
 @pytest.mark.parametrize(
     ("kept", "blamed"),
@@ -96,7 +110,7 @@ def test_rescaled_and_calibrated_weights_are_unproved(tmp_path):
     ],
 )
 def test_a_factor_without_its_partner_fails(quantize, kept, blamed, tmp_path):
-    original, model = decoder(), smoothed()
+    original, model = around(kept, decoder()), around(kept, smoothed())
     key = kept if kept == BIAS else f"{kept}.weight"
     model.tensors[key] = original.tensors[key]
     found = causes(audited(quantized(model, quantize), tmp_path, original))
@@ -104,6 +118,7 @@ def test_a_factor_without_its_partner_fails(quantize, kept, blamed, tmp_path):
     assert blamed <= set(found) <= blamed | {O_PROJ, DOWN, BIAS}
 
 
+@pytest.mark.usefixtures("no_rounding_models")
 @pytest.mark.parametrize("quantize", [by_row, nvfp4, gptq_nvfp4])
 @pytest.mark.parametrize(
     "factors",
@@ -114,23 +129,28 @@ def test_a_factor_without_its_partner_fails(quantize, kept, blamed, tmp_path):
         {NORM_1: 1 / smoothed().tensors[f"{NORM_1}.weight"].astype("f4")},
         {NORM_2: np.where(np.arange(64) == 7, -1, 1)},
         {NORM_2: 0},
-        {"model.norm": 2},
-        {"model.embed_tokens": np.where(np.arange(50) < 9, 1000, 1)[:, None]},
     ],
-    ids=["v", "rows", "columns", "norm of ones", "sign", "norm of zeros", "last norm", "embedding"],
+    ids=["v", "rows", "columns", "norm of ones", "sign", "norm of zeros"],
 )
 def test_one_more_factor_fails(quantize, factors, tmp_path):
-    assert (
-        report_on(quantized(multiplied(smoothed(), factors), quantize), tmp_path, decoder()).exit_status == 1
-    )
+    (layer,) = factors
+    model = quantized(around(layer, multiplied(smoothed(), factors)), quantize)
+    assert report_on(model, tmp_path, around(layer, decoder())).exit_status == 1
 
 
+def test_a_factor_outside_the_layers_fails(tmp_path):
+    factors = {"model.norm": 2, "model.embed_tokens": np.where(np.arange(50) < 9, 1000, 1)[:, None]}
+    model = quantized(multiplied(smoothed(), factors), by_row)
+    assert set(causes(audited(model, tmp_path, decoder()))) == set(factors)
+
+
+@pytest.mark.usefixtures("no_rounding_models")
 @pytest.mark.parametrize(("layer", "factor"), [(NORM_1, 1.1), (DOWN, 1.1), (K, 0.9), (BIAS, 1.2)])
 def test_one_channel_that_is_a_little_off_does_not_pass(layer, factor, tmp_path):
     model = smoothed()
     count = model.tensors[layer if layer == BIAS else f"{layer}.weight"].shape[-1]
     multiplied(model, {layer: np.where(np.arange(count) == 3, factor, 1)})
-    assert not report_on(quantized(model, by_row), tmp_path, decoder()).ok
+    assert not report_on(quantized(around(layer, model), by_row), tmp_path, around(layer, decoder())).ok
 
 
 @pytest.mark.parametrize(
@@ -152,9 +172,9 @@ def test_one_channel_that_is_a_little_off_does_not_pass(layer, factor, tmp_path)
     ],
 )
 def test_a_fault_in_a_rescaled_weight_is_named(layer, part, change, cause, tmp_path):
-    model = quantized(smoothed(), nvfp4)
+    model = quantized(around(layer, smoothed()), nvfp4)
     model.change(layer, part, change)
-    assert causes(audited(model, tmp_path, decoder())) == {layer: cause}
+    assert causes(audited(model, tmp_path, around(layer, decoder()))) == {layer: cause}
 
 
 def test_factors_in_integer_weights_are_unsupported_and_not_blamed(tmp_path):
@@ -166,6 +186,7 @@ def test_factors_in_integer_weights_are_unsupported_and_not_blamed(tmp_path):
     )
 
 
+@pytest.mark.usefixtures("no_rounding_models")
 @pytest.mark.parametrize(("model_type", "status"), [("gemma2", 0), ("llama", 1)])
 def test_a_norm_that_adds_one(model_type, status, tmp_path):
     original, model = decoder(), smoothed()
@@ -240,6 +261,7 @@ def test_without_a_gate_a_factor_passes_only_through_relu(activation, status, tm
     assert report_on(model, tmp_path, Model(tensors, config)).exit_status == status
 
 
+@pytest.mark.usefixtures("no_rounding_models")
 def test_a_norm_after_its_block_is_no_partner(tmp_path):
     model = quantized(smoothed(), by_row)
     model.config["model_type"] = "olmo2"

@@ -16,8 +16,9 @@ NAME = "model.layers.0.mlp.up_proj.weight"
 
 @pytest.fixture
 def small_slabs(monkeypatch):
-    """They end inside a row of tiles."""
-    monkeypatch.setattr(pair, "SLAB", 200 * 400)
+    """Slabs end inside a row of tiles, and each has two bands."""
+    monkeypatch.setattr(pair, "SLAB", 200 * 140)
+    monkeypatch.setattr(pair, "BAND", 160 * 140)
 
 
 def in_tiles(dense, codes, scales, folder):
@@ -27,23 +28,23 @@ def in_tiles(dense, codes, scales, folder):
 
 @pytest.mark.usefixtures("each_path", "small_slabs")
 def test_the_measures_of_a_proved_weight(tmp_path):
-    dense = writers.weights(700, 400)
-    dense[[450, 650], [399, 7]], dense[500:520] = 300, 0
+    dense = writers.weights(700, 140)
+    dense[[450, 650], [139, 7]], dense[500:520] = 300, 0
     codes, scales = writers.tiles(dense)
     found, original = in_tiles(dense, codes, scales, tmp_path), dense.astype("f8")
-    values = codes.astype("f8") * scales.repeat(128, 0).repeat(128, 1)[:700, :400]
+    values = codes.astype("f8") * scales.repeat(128, 0).repeat(128, 1)[:700, :140]
     errors = abs(values - original)
     assert (found.verdict, found.clipped) == ("pass", 0) and found.recipe
     assert found.sqnr_db == round(10 * np.log10((original**2).sum() / (errors**2).sum()), 3)
     assert found.flushed == ((values == 0) & (original != 0)).mean() > 0
-    assert found.largest_error.place == list(divmod(errors.argmax(), 400))
+    assert found.largest_error.place == list(divmod(errors.argmax(), 140))
     assert found.largest_error.error == errors.max()
 
 
 @pytest.mark.usefixtures("each_path", "small_slabs")
-@pytest.mark.parametrize("place", [(0, 0), (199, 399), (200, 0), (699, 399)])
+@pytest.mark.parametrize("place", [(0, 0), (199, 139), (200, 0), (699, 139)])
 def test_one_stray_code_is_found_in_any_slab(place, tmp_path):
-    dense = writers.weights(700, 400)
+    dense = writers.weights(700, 140)
     codes, scales = writers.tiles(dense)
     right = codes.view("u1")[place]
     for code, cause in ((right ^ 0x80, "stray_codes"), (0x7F, "nan_from_finite")):
@@ -54,7 +55,7 @@ def test_one_stray_code_is_found_in_any_slab(place, tmp_path):
 
 @pytest.mark.usefixtures("each_path", "small_slabs")
 def test_a_recipe_that_fits_only_the_later_slabs_proves_nothing(tmp_path):
-    dense = writers.weights(700, 400)
+    dense = writers.weights(700, 140)
     x, scales = dense.astype("f4"), writers.row_scales(dense)
     scales[350:] = scales[350:].astype(BF16)
     model = Model({NAME: writers.to_e4m3(x / scales), f"{NAME}_scale": scales})
@@ -64,7 +65,7 @@ def test_a_recipe_that_fits_only_the_later_slabs_proves_nothing(tmp_path):
 @pytest.mark.usefixtures("each_path", "small_slabs")
 @pytest.mark.parametrize("dtype", [BF16, np.float16, E4M3])
 def test_a_plain_cast_with_one_changed_value(dtype, tmp_path):
-    dense = writers.weights(700, 400)
+    dense = writers.weights(700, 140)
     cast, original = dense.astype(dtype), Model({NAME: dense})
     assert audited(Model({NAME: cast}), tmp_path, original)[NAME].verdict == "pass"
     cast[698, 5] *= -1

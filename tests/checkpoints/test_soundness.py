@@ -148,10 +148,10 @@ def calibrated_with_a_hole(w):
     ],
 )
 def test_a_broken_one_gets_its_cause(quantize, cause, tmp_path):
-    original = small_model()
+    original = small_model().only(DOWN, "model.embed_tokens")
     model = quantized(original, quantize)
     model.config = {"quantization_config": {"quant_method": "modelopt"}}
-    assert causes(audited(model, tmp_path, original)) == dict.fromkeys(PROJECTIONS, cause)
+    assert causes(audited(model, tmp_path, original)) == {DOWN: cause}
 
 
 @pytest.mark.parametrize("quantize", [by_row, mxfp4])

@@ -66,6 +66,14 @@ def test_what_commit_676abc1_wrote_of_a_checkpoint_opens_whole(name, kind):
     assert opened.model_dump(mode="json", exclude_unset=True) == stored(name)
 
 
+@pytest.mark.parametrize("cause", ["scale_off_by_factor", "scale_off_by_power_of_two"])
+def test_an_audit_with_a_former_name_of_a_cause_opens(cause):
+    opened = AuditReport.model_validate_json(
+        (V1 / "audit.json").read_text().replace("nan_from_finite", cause)
+    )
+    assert (opened.exit_status, opened.with_verdict("fail")[0].cause) == (1, cause)
+
+
 def test_the_profile_gives_the_same_report(folder):
     assert checked(*PROFILE, cwd=folder)[0] == 1
     done = floatproof("diff", V1 / "report.json", "report.json", cwd=folder)
