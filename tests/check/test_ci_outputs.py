@@ -36,23 +36,22 @@ def test_a_report_has_the_contracted_shape(examples):
 
 @pytest.mark.slow
 def test_baselines(examples):
-    def against_baseline():
+    def against_baseline(status):
         done = floatproof(*CHECK, "--baseline", "known.json", "--junit", "junit.xml", cwd=examples)
-        assert ElementTree.parse(examples / "junit.xml").find("testsuite").get("failures") == str(
-            done.returncode
-        )
-        return done.returncode, done.stdout
+        failures = ElementTree.parse(examples / "junit.xml").find("testsuite").get("failures")
+        assert (done.returncode, failures) == (status, str(status))
+        return done.stdout
 
     source = examples / "converters.py"
     assert floatproof(*CHECK, "--write-baseline", "known.json", cwd=examples).returncode == 0
     edit(source, TIE_TERM, "0x8000")
-    assert against_baseline()[0] == 1 and "a new deviation" in against_baseline()[1]
+    assert "a new deviation" in against_baseline(status=1)
     assert floatproof(*CHECK, "--write-baseline", "known.json", cwd=examples).returncode == 0
-    assert against_baseline()[0] == 0
+    against_baseline(status=0)
     edit(source, "0x8000", "0x7FFF")
-    assert "has changed" in against_baseline()[1]
+    assert "has changed" in against_baseline(status=1)
     edit(source, "bits + 0x7FFF", f"bits + {TIE_TERM}")
-    assert against_baseline()[0] == 1 and "fixed, but still listed" in against_baseline()[1]
+    assert "fixed, but still listed" in against_baseline(status=1)
     edit(examples / "known.json", '"schema_version": 1', '"schema_version": 2')
     assert "reads version 1" in refusal(*CHECK, "--baseline", "known.json", cwd=examples)
 

@@ -48,6 +48,8 @@ def test_a_tensor_as_text(text, verdict, cause, tmp_path):
         (f"{ONE_AND_64} 7d 83 6", "expected 6 codes"),
         (f"{ONE_AND_64} | 7d xx | 6 6", "'xx' in the scales"),
         (f"{ONE_AND_64} | 7d 183 | 6 6", "has over 8 bits"),
+        ("2x1x1 3f800000 42800000 7d 83 6 6", "starts with its shape, rows by columns"),
+        ("2x1 3f800000 | 42800000 7d 83 | 6 6", "expected 2 codes for input"),
         ("9999x9999 0", "needs an .npz"),
         ("3f800000 7d 6", "expected 65 codes"),
     ],
@@ -105,3 +107,22 @@ def test_a_forgotten_tensor_scale_is_asked_for(tmp_path):
     np.savez(tmp_path / "log.npz", input=x, scales=scales, codes=codes)
     result = verified("log.npz", "--from", "float32", "--to", "nvfp4", cwd=tmp_path)
     assert result["verdict"] == "fail" and "--tensor-scale" in " ".join(result["notes"])
+
+
+def test_a_header_with_another_order_is_not_passed_over(tmp_path):
+    (tmp_path / "log.csv").write_text("\n".join(["inputs,codes,scale", *block_lines(weights(2, 32), ",")]))
+    assert "input, scales, codes in that order" in refusal("verify", "log.csv", *MXFP4, cwd=tmp_path)
+
+
+def test_arrays_have_the_names_of_a_tables_columns(tmp_path):
+    scales, codes = Mx()(x := weights(2, 32))
+    arrays = {"src": x, "Scale": scales, "q": codes}
+    np.savez(tmp_path / "log.npz", **arrays, time=np.arange(2))
+    result = verified("log.npz", *MXFP4, cwd=tmp_path)
+    assert result["verdict"] == "pass" and "Left out: the arrays 'time'." in result["notes"]
+    for name, words in [
+        ("elements", "could be the codes: 'q', 'elements'"),
+        ("global_scale", "every answer"),
+    ]:
+        np.savez(tmp_path / "log.npz", **arrays, **{name: codes})
+        assert words in refusal("verify", "log.npz", *MXFP4, cwd=tmp_path)

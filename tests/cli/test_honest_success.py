@@ -1,13 +1,14 @@
 """Status 0 means that what was asked for was checked, and conforms. Status 1 means that it does not."""
 
-import subprocess
-import sys
+import inspect
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from typer.main import get_command
 
 import floatproof as api
+from floatproof.cli import app, options
 from tests.support import ROOT, edit, floatproof, refusal
 
 HALF = "--from float32 --to float16"
@@ -80,11 +81,24 @@ def test_a_baseline_holds_when_its_fault_gets_a_name(examples):
     ],
 )
 def test_an_option_that_does_nothing_gets_a_warning(examples, command, idle):
-    plain, warned = (floatproof(*words.split(), cwd=examples) for words in (command, f"{command} {idle}"))
-    assert warned.returncode == plain.returncode and "does nothing" not in plain.stderr
-    options = [word for word in idle.split() if word.startswith("--")]
+    warned = floatproof(*command.split(), *idle.split(), cwd=examples)
+    if command.startswith("check"):
+        # A second check would take long, and other tests show that a plain one warns of nothing.
+        assert warned.returncode == (2 if "numpy --from mxfp4" in command else 0)
+    else:
+        plain = floatproof(*command.split(), cwd=examples)
+        assert warned.returncode == plain.returncode and "does nothing" not in plain.stderr
+    given = [word for word in idle.split() if word.startswith("--")]
     named = [line.split()[2] for line in warned.stderr.splitlines() if "does nothing" in line]
-    assert sorted(named) == sorted(options)
+    assert sorted(named) == sorted(given)
+
+
+def test_the_api_has_every_option_of_a_check_on_one_machine():
+    of_the_command = {option.name for option in get_command(app).commands["check"].params}
+    of_a_report = set(inspect.signature(options.of_a_report).parameters)
+    assert of_the_command - of_a_report - {"shard", "scheduler"} == set(
+        inspect.signature(api.check).parameters
+    )
 
 
 def test_the_api_warns_too():
@@ -129,21 +143,18 @@ def test_an_invalid_value_is_refused_even_where_it_would_do_nothing(examples, co
 )
 def test_a_fault_of_our_own_is_no_verdict(examples, sabotage, command, words):
     program = (
-        f"from floatproof.arrays import scaling, shift; {sabotage}; from floatproof.cli import main; main()"
+        f"import sys; from floatproof.arrays import scaling, shift; {sabotage}; sys.tracebacklimit = 0;"
+        f"sys.argv[1:] = {command.split()}; from floatproof.cli import main; main()"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", program, *command.split()],
-        cwd=examples,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    done = floatproof("-c", program, cwd=examples)
     assert (done.returncode, done.stdout) == (2, "") and words in done.stderr
 
 
 def test_a_shard_that_fails_on_the_vectors_says_so(tmp_path):
     arguments = (f"{SHARDS}/library.py:wrong_at_three", "--from", "float16", "--to", "e5m2", "--exhaustive")
-    done = floatproof("check", *arguments, "--shard", "2/2", "--markdown", "summary.md", cwd=tmp_path)
+    done = floatproof(
+        "check", *arguments, "--shard", "2/2", "--jobs", 1, "--markdown", "summary.md", cwd=tmp_path
+    )
     assert done.returncode == 1
     for output in (done.stdout, (tmp_path / "summary.md").read_text()):
         assert "1 wrong among the vectors" in output and "1 (vectors)" in output and "0 of" not in output

@@ -3,6 +3,7 @@
 import os
 import resource
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -149,16 +150,20 @@ def test_a_rewritten_file_keeps_its_mode_and_its_link(examples, command, mode):
 
 
 def test_the_next_run_clears_a_killed_builds_folder_and_no_other(tmp_path):
+    def folders():
+        return [path for path in tmp_path.iterdir() if path.is_dir()]
+
     def export_beside_it():
         assert floatproof(*EXPORT.split(), "--out", "v.csv", cwd=tmp_path).returncode == 0
 
     (tmp_path / ".floatproof-settings").mkdir()
     (tmp_path / ".floatproof-settings.lock").write_text("mine")
-    with subprocess.Popen([*COMMAND, "build", "--out", tmp_path]) as build:
+    with subprocess.Popen([*COMMAND, "vectors", "--out", tmp_path / "vectors"]) as build:
         try:
-            wait_until(lambda: any(tmp_path.glob(".floatproof-*/vectors")))
+            wait_until(lambda: len(folders()) == 2)
+            build.send_signal(signal.SIGSTOP)
             export_beside_it()
-            assert any(tmp_path.glob(".floatproof-*/vectors"))
+            assert len(folders()) == 2
         finally:
             build.kill()
     export_beside_it()
