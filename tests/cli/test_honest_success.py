@@ -81,13 +81,15 @@ def test_a_baseline_holds_when_its_fault_gets_a_name(examples):
     ],
 )
 def test_an_option_that_does_nothing_gets_a_warning(examples, command, idle):
-    warned = floatproof(*command.split(), *idle.split(), cwd=examples)
     if command.startswith("check"):
         # A second check would take long, and other tests show that a plain one warns of nothing.
-        assert warned.returncode == (2 if "numpy --from mxfp4" in command else 0)
+        status = 2 if "numpy --from mxfp4" in command else 0
     else:
         plain = floatproof(*command.split(), cwd=examples)
-        assert warned.returncode == plain.returncode and "does nothing" not in plain.stderr
+        assert "does nothing" not in plain.stderr
+        status = plain.returncode
+    warned = floatproof(*command.split(), *idle.split(), cwd=examples)
+    assert warned.returncode == status
     given = [word for word in idle.split() if word.startswith("--")]
     named = [line.split()[2] for line in warned.stderr.splitlines() if "does nothing" in line]
     assert sorted(named) == sorted(given)

@@ -152,14 +152,18 @@ def _print_survey(report: "SurveyReport") -> None:
     print_used_columns(headers[:-1], rows)  # Tensors' names would not fit a terminal, so they come below.
     say("\nSQNR in dB under each format's best recipe, by bits for each weight. 6 dB more is half the error.")
     best = wording.best_of_each_format(report)
-    for one in best:
-        shown_db = min(math.inf if one.sqnr_db is None else one.sqnr_db, wording.NEARLY_EXACT_DB)
+    for result in best:
+        shown_db = min(math.inf if result.sqnr_db is None else result.sqnr_db, wording.NEARLY_EXACT_DB)
         bar = "#" * round(shown_db / 2)
-        say(f"{one.bits_per_weight:6.2f}  {one.format:22} {bar} {wording.db_text(one.sqnr_db) or 'exact'}")
-    by_worst = wording.grouped((one for one in best if one.worst), lambda one: one.worst[0].name)
+        say(
+            f"{result.bits_per_weight:6.2f}  {result.format:22} {bar} {wording.db_text(result.sqnr_db) or 'exact'}"
+        )
+    by_worst = wording.grouped(
+        (result for result in best if result.worst), lambda result: result.worst[0].name
+    )
     if by_worst and report.tensors > 1:
         say("\nThe worst tensor under those recipes:")
         for name, results in by_worst.items():
-            say(f"  {name}: {', '.join(one.format for one in results)}")
+            say(f"  {name}: {', '.join(result.format for result in results)}")
     for note in report.notes:
         say(f"\n{note}")
