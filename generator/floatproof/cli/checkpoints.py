@@ -155,9 +155,8 @@ def _print_survey(report: "SurveyReport") -> None:
     for result in best:
         shown_db = min(math.inf if result.sqnr_db is None else result.sqnr_db, wording.NEARLY_EXACT_DB)
         bar = "#" * round(shown_db / 2)
-        say(
-            f"{result.bits_per_weight:6.2f}  {result.format:22} {bar} {wording.db_text(result.sqnr_db) or 'exact'}"
-        )
+        decibels = wording.db_text(result.sqnr_db) or "exact"
+        say(f"{result.bits_per_weight:6.2f}  {result.format:22} {bar} {decibels}")
     by_worst = wording.grouped(
         (result for result in best if result.worst), lambda result: result.worst[0].name
     )
