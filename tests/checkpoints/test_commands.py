@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from floatproof import audit
+from floatproof.auditing import parallel
 from floatproof.reports.audit_pages import audit_page
 from floatproof.reports.audit_wording import conclusion, worst_tensors
 from tests.checkpoints.files import E4M3, ORIGINAL, SAMPLES, UP, Model, Q, write_raw
@@ -114,12 +115,12 @@ def test_a_thousand_tensors_fit_one_screen(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("where", ["jobs", "scheduler"])
-def test_workers_give_the_same_report(where, tmp_path):
-    original = Model(
-        {f"layers.{number}.up_proj.weight": weights(2100, 2048, seed=number) for number in (0, 1)}
-    )
+def test_workers_give_the_same_report(where, tmp_path, monkeypatch):
+    # Each weight is then a piece of work by itself.
+    monkeypatch.setattr(parallel, "_PIECE", 300 * 256)
+    original = Model({f"layers.{number}.up_proj.weight": weights(300, 256, seed=number) for number in (0, 1)})
     model = quantized(original, tiles)
-    model.tensors["layers.1.up_proj.weight"].view("u1")[2099, 5] ^= 0x20
+    model.tensors["layers.1.up_proj.weight"].view("u1")[299, 5] ^= 0x20
     paths = model.write(tmp_path / "model"), original.write(tmp_path / "original")
     if where == "jobs":
         spread = audit(*paths, jobs=2)
@@ -129,9 +130,9 @@ def test_workers_give_the_same_report(where, tmp_path):
         with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
             spread = audit(*paths, scheduler=cluster.scheduler_address)
     assert spread == audit(*paths, jobs=1)
-    assert [(one.recipe, [value.place for value in one.examples]) for one in spread.tensors] == [
-        ("deepgemm", []),
-        (None, [[2099, 5]]),
+    assert [(one.proof, [value.place for value in one.examples]) for one in spread.tensors] == [
+        ("exact", []),
+        (None, [[299, 5]]),
     ]
 
 
@@ -266,7 +267,7 @@ def test_a_survey_names_the_worst_tensor_below_its_table(tmp_path):
 
 @pytest.mark.slow
 def test_a_survey_of_many_weights_takes_a_sample(tmp_path):
-    np.save(tmp_path / "w.npy", w := weights(5000, 4096).astype("f2"))
+    np.save(tmp_path / "w.npy", w := weights(2100, 4096).astype("f2"))
     report, results = surveyed("w.npy", "--to", "e5m2", cwd=tmp_path)
     assert report["measured"] < report["weights"] == w.size
     assert results["float8_e5m2", "cast"]["sqnr_db"] == pytest.approx(

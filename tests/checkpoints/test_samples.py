@@ -196,8 +196,7 @@ ALONE = [
     ids=lambda part: part if isinstance(part, str) else "",
 )
 def test_a_planted_fault_is_found_in_that_tensor_alone(name, plant, cause, original, tmp_path):
-    model = Model.read(SAMPLES[name]).only(K, V, O_PROJ)
-    original = original and Model.read(original).only(K, V, O_PROJ)
+    model = Model.read(SAMPLES[name])
     plant(model, O_PROJ)
     assert causes(audited(model, tmp_path, original)) == {O_PROJ: cause}
 

@@ -112,7 +112,7 @@ def test_a_baseline_of_other_cases_compares_verdicts_and_causes(folder):
     done = floatproof(*command, cwd=folder)
     assert done.returncode == 0 and "write it again" in done.stderr
     edit(folder / "baseline.json", '"truncation"', '"nan_lost"')
-    done = floatproof(*command, cwd=folder)
+    done = floatproof(*command, "--to", "bfloat16", cwd=folder)
     assert done.returncode == 1 and "the deviation has changed" in done.stdout
 
 

@@ -1,4 +1,4 @@
-"""`audit`: from the names of a checkpoint and its original to a report."""
+"""The command `audit`: it opens a checkpoint and its original, judges each weight, and makes the report."""
 
 import os
 import re

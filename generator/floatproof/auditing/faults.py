@@ -22,7 +22,7 @@ _INVALID = {
     "zero_scale": "a scale of zero wipes out {} whose codes are not zero",
 }
 HEAVY_CLIPPING = 0.015
-"""The share of clipped values that gets a warning. The MX rule clips half as many of normal weights."""
+"""The share of clipped values that gets a warning. The MX rule clips about half that many."""
 MAX_ERROR_RATIO = 2.0
 """The most energy that an error may have, over plain rounding's. Beyond it, rounding is the lesser harm."""
 

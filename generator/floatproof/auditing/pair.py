@@ -68,7 +68,7 @@ class Band:
         return Band(self.matrix, start, self.stored[rows], inputs)
 
     def reread(self, weight: Weight) -> "Band":
-        """The same rows and the same original, with the stored bytes read as another weight."""
+        """This band, with its stored bytes read as another weight."""
         return Band(self.matrix, self.start, weight.read(*self.span), self.inputs)
 
     def parts(self) -> Iterator["Band"]:

@@ -220,7 +220,7 @@ class RecipeSearch:
                 band = next((band for band in slab.parts() if not self.match.gives(band)), None)
                 if band is None:
                     raise SelfCheckError("Floatproof's kernels contradict its NumPy path")
-                # One row refutes most attempts, and costs far less than the band.
+                # One row refutes most candidates, and costs far less than the band.
                 row = band[0:1]
                 self.match = next(
                     (other for other in self._untried if other.gives(row) and other.gives(band)), None

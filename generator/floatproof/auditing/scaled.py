@@ -52,12 +52,9 @@ def judge_scaled(pair: Pair, repairs_made: int = 0) -> tuple[Outcome, Tally]:
     compares the weight with the nearest recipe.
     """
     tally, is_far, is_rescaled = Tally(pair), pair.is_far_from_nearest, pair.source.is_rescaled
-    # A user's recipe may have any formula for its elements.
-    possible = (
-        candidate
-        for candidate in candidates_for(pair)
-        if not is_far or candidate.recipe.name not in _built_in_recipes()
-    )
+    # No built-in recipe gives a code that is far from the nearest. A user's may have any formula.
+    ruled_out = _built_in_recipes() if is_far else set()
+    possible = (candidate for candidate in candidates_for(pair) if candidate.recipe.name not in ruled_out)
     slabs, odd_rows = tally.counting(pair.slabs()), list[int]()
     by_scales = nearest_by_scales(candidates_for(pair), pair.sample[-1]) if is_far or is_rescaled else None
     if by_scales and not by_scales.other_scales(by_scales.runs(pair.sample[-1], long_runs=True)):
@@ -104,10 +101,8 @@ def _unproved_by_sample(
     """
     if invalid_values(tally, True):
         return None
-    (sample,), rows = (
-        pair.sample,
-        [lost.row for lost in tally.lost_rows[:_SUSPECT_ROWS]] + odd_rows[: 3 * _SUSPECT_ROWS],
-    )
+    (sample,) = pair.sample
+    rows = [lost.row for lost in tally.lost_rows[:_SUSPECT_ROWS]] + odd_rows[: 3 * _SUSPECT_ROWS]
     unseen = (row for row in dict.fromkeys(rows) if not sample.start <= row < sample.span[2])
     bands = [*(pair.band(sample.matrix, row, row + 1) for row in unseen), sample]
     sampled = Comparison(pair, candidate, lambda: bands, lists_examples=False)

@@ -1,4 +1,4 @@
-"""`survey`: the error that each format and recipe would give some weights."""
+"""The command `survey`, which measures the error that each format and recipe would give some weights."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

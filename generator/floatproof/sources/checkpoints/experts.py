@@ -56,7 +56,7 @@ class Experts:
     """The experts' matrices in an original, from which any arrangement can be put together."""
 
     def __init__(self, weights: Iterable[Weight], alternates: bool | None) -> None:
-        """`alternates` says whether gate and up rows come by turns, and not in halves. None is unknown."""
+        """Index the experts. `alternates` says whether gate and up rows come by turns, if that is known."""
         self._alternates = alternates
         self._matrices: dict[tuple[str, str, bool], dict[int, Part]] = defaultdict(dict)
         for weight in map(with_a_matrix_for_each_expert, weights):
