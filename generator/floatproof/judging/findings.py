@@ -9,11 +9,11 @@ from floatproof.reports.schema import Finding, Result
 
 
 def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
-    """`counted` is that of the sweep, where the result has its counts."""
+    """A result's findings. `counted` is the sweep's evidence, where the result has the sweep's counts."""
     example_of = (evidence.swept.example_of if evidence.swept else {}) | evidence.example_of
     # A tensor's first example has been shrunk since. A shrunk element need not show the elements' cause.
     for example in evidence.examples[:1]:
-        of_its_part = [one for one in evidence.attributions if one.part == example.kind]
+        of_its_part = [cause for cause in evidence.attributions if cause.part == example.kind]
         if len(of_its_part) == 1 and not (of_its_part[0].cause and example.kind == "elements"):
             example_of[of_its_part[0]] = example.model_copy(update={"snippet": ""})
 
@@ -33,33 +33,41 @@ def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
     found = list(map(finding, evidence.all_attributions))
     if evidence.position and evidence.position[1]:
         # One long array is then only one of the positions, and its models say nothing of the others.
-        (position,) = (one for one in found if one.cause == POSITION)
+        (position,) = (entry for entry in found if entry.cause == POSITION)
         alone = position.model_copy(update={"count": counted.mismatches})
-        found = [alone, *(one for one in found if one.allowed)] if evidence.mismatches else found
+        found = [alone, *(entry for entry in found if entry.allowed)] if evidence.mismatches else found
     found = _joined(found, across_shards=False)
     has_failed = evidence.mismatches or counted.mismatches
-    return [one for one in found if one.count or one.vector_count or (has_failed and not one.allowed)]
+    return [
+        entry for entry in found if entry.count or entry.vector_count or (has_failed and not entry.allowed)
+    ]
 
 
 def merged(shards: Sequence[Result]) -> list[Finding]:
-    findings = _joined((one for shard in shards for one in shard.findings), across_shards=True)
+    findings = _joined((finding for shard in shards for finding in shard.findings), across_shards=True)
     total = sum(shard.checked for shard in shards)
-    return [one.model_copy(update={"out_of": total}) for one in findings]
+    return [finding.model_copy(update={"out_of": total}) for finding in findings]
 
 
 def _joined(findings: Iterable[Finding], across_shards: bool) -> list[Finding]:
-    """Those that differ only in where they lie become one, with the example of the largest."""
+    """The findings, joined where they differ only in where they lie. The largest one gives the example."""
     alike: dict[object, list[Finding]] = {}
-    for one in findings:
-        alike.setdefault((one.cause, one.detail, one.unit), []).append(one)
+    for finding in findings:
+        alike.setdefault((finding.cause, finding.detail, finding.unit), []).append(finding)
     joined = []
     for several in alike.values():
-        on_vectors = [one.vector_count for one in several if one.vector_count is not None]
-        largest = max(several, key=lambda one: (one.example is not None, one.vector_count or 0, one.count))
+        on_vectors = [finding.vector_count for finding in several if finding.vector_count is not None]
+        largest = max(
+            several,
+            key=lambda finding: (finding.example is not None, finding.vector_count or 0, finding.count),
+        )
         sums = {
-            "count": sum(one.count for one in several),
+            "count": sum(finding.count for finding in several),
             "vector_count": (max if across_shards else sum)(on_vectors) if on_vectors else None,
-            "where": sorted({part for one in several for part in one.where}),
+            "where": sorted({part for finding in several for part in finding.where}),
         }
         joined.append(largest.model_copy(update=sums))
-    return sorted(joined, key=lambda one: (one.allowed, -one.count, -(one.vector_count or 0), one.detail))
+    return sorted(
+        joined,
+        key=lambda finding: (finding.allowed, -finding.count, -(finding.vector_count or 0), finding.detail),
+    )

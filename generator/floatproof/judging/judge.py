@@ -33,7 +33,9 @@ def judge(
 
     sample, diagnosis = _diagnosed(best, stream)
     evidence = sum((_examined(best, diagnosis, batch) for batch in stream()), evidence)
-    examples = best.examples_with(snippet, sample[~diagnosis.excused(sample)]) if evidence.mismatches else ()
+    # A part of a batch would lose the comparisons that the whole has kept.
+    unexcused = sample[~excused] if (excused := diagnosis.excused(sample)).any() else sample
+    examples = best.examples_with(snippet, unexcused) if evidence.mismatches else ()
     found = Evidence(examples=examples, diagnosis=diagnosis)
     return evidence + found + best.examples_of_causes(diagnosis, sample), best
 

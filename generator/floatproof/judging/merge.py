@@ -12,7 +12,7 @@ from floatproof.reports.schema import Report, Result, Sweep
 _COUNTED = {"verdict", "checked", "mismatches", "fingerprint", "examples", "sweep", "findings"}
 _SAME_IN_EACH_SHARD = set(Sweep.model_fields) - {"ranges", "ranges_capped"}
 _UNLISTED_RANGE = (-2, -2)
-"""Stands for those that a capped list left out."""
+"""A range that stands for the ranges that a capped list left out."""
 
 
 def merge(shards: Sequence[tuple[Path, Report]]) -> Report:
@@ -62,7 +62,7 @@ def _joined(parts: Sequence[Result]) -> Result:
     fingerprint = int(first.sweep.vector_fingerprint or "0", 16)
     vectors = Evidence(mismatches=first.sweep.vector_mismatches, fingerprint=fingerprint, facts=facts)
     # One operand's width is not stored: that of its hex digits serves.
-    digits = max((len(one.first) for part in parts if part.sweep for one in part.sweep.ranges), default=0)
+    digits = max((len(span.first) for part in parts if part.sweep for span in part.sweep.ranges), default=0)
     scope = Scope(
         first.sweep.sampled, first.sweep.mode, tuple(first.sweep.operand_bits or [4 * digits]), False
     )
@@ -81,7 +81,7 @@ def _swept(shard: Result, scope: Scope) -> Evidence:
         return total
 
     assert shard.sweep is not None
-    ranges = [(number(one.first), number(one.last)) for one in shard.sweep.ranges]
+    ranges = [(number(span.first), number(span.last)) for span in shard.sweep.ranges]
     if shard.sweep.ranges_capped:
         ranges.append(_UNLISTED_RANGE)
     fingerprint = int(shard.fingerprint or "0", 16)

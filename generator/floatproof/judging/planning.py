@@ -45,7 +45,7 @@ class Request:
     @classmethod
     def of(cls, what: str | Callable[..., Any], options: Options) -> Self:
         def fields_of(kind: Any) -> dict[str, Any]:
-            return {one.name: options[one.name] for one in fields(kind) if one.name in options}
+            return {field.name: options[field.name] for field in fields(kind) if field.name in options}
 
         catalog, to = load_catalog(options["catalog"]), options["to"]
         found: dict[str, Any] = {
@@ -73,7 +73,7 @@ class Plan(NamedTuple):
     info: TargetInfo
     tasks: list[tuple[Target, list[Task]]]
     files: Sequence[Path] = ()
-    """Those that the target is made of."""
+    """The files that the target is made of."""
 
 
 def plan(request: Request) -> Plan:
@@ -131,7 +131,8 @@ def _library_tasks(request: Request) -> list[Task]:
 
 def _every_op(request: Request) -> list[_Subject]:
     return [
-        (op, request.sources, request.to) for op in dict.fromkeys(one.op for one in operations_named(ALL))
+        (op, request.sources, request.to)
+        for op in dict.fromkeys(operation.op for operation in operations_named(ALL))
     ]
 
 
@@ -180,7 +181,7 @@ def _from_profile(request: Request, path: Path) -> Plan:
 
 
 def _device_of(entry: Entry, target: Target) -> str | None:
-    """--device holds for each entry that can take a device."""
+    """An entry's device. --device holds for each entry that can take a device."""
     if target.device is None or module_for(target) not in DEVICE_TARGETS:
         return entry.device
     if entry.device not in (None, target.device):
@@ -194,7 +195,7 @@ def _formats_of(entry: Entry, catalog: Catalog) -> tuple[Sources, AnyFormat]:
 
 
 def _entry_task(entry: Entry, sources: Sources, to: AnyFormat, options: Options) -> Task:
-    """Where an option and the entry disagree, the option holds, and says so."""
+    """The task of a profile's entry. Where an option disagrees with the entry, the option holds, and warns."""
     given = {key: value for key, value in options.items() if value is not None and value is not False}
     as_written = task_for(entry.op, sources, to, given | entry.given)
     task = task_for(entry.op, sources, to, entry.given | given)

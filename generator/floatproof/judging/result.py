@@ -13,7 +13,7 @@ from floatproof.reports.schema import Range, Result, Sweep
 
 
 def about(task: Task, **facts: Any) -> Evidence:
-    """What names a task's result. It goes last, so that its notes do."""
+    """The evidence that names a task's result. Add it last, so that its notes come last."""
     return Evidence(facts=task.key | facts, notes=(DRAFT_NOTICE,) if task.is_draft else ())
 
 
@@ -43,7 +43,7 @@ def result_of(evidence: Evidence, reference: Reference[Any] | None = None) -> Re
     if swept and swept.scope:
         skips_overflows = fields.get("overflow") == ["raises"]
         fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or skips_overflows)
-    if allowed := joined(str(one.cause) for one in fields["findings"] if one.allowed):
+    if allowed := joined(str(finding.cause) for finding in fields["findings"] if finding.allowed):
         note = f"Allowed, and so not counted as wrong: {allowed.replace('+', ', ')}."
         fields["notes"] = (*fields["notes"], note)
     verdict = "fail" if has_failed else "pass"

@@ -28,7 +28,7 @@ class Column(NamedTuple):
     name: str
     format: Format | None
     bits: int
-    """A column of 0 bits holds ASCII text."""
+    """The bits of one code. A column of 0 bits holds ASCII text."""
     width: int | None = None
     axes: tuple[str, ...] = ()
     is_optional: bool = False

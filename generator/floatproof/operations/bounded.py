@@ -170,7 +170,7 @@ class _Compared(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class IntervalReference(ShapedReference[Cases[Case]]):
-    """Each result must lie in its interval. A case with too many or too few results is wrong throughout."""
+    """Requires each result to lie in its interval. A case with a wrong number of results is wrong throughout."""
 
     task: Bounded
 

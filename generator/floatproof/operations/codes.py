@@ -25,7 +25,7 @@ def is_code(outputs: Array, format: Format) -> Array:
 
 
 def low_bit_values(outputs: Array, format: Format) -> Array:
-    """Their values, without any bits that are too high for a code."""
+    """The values of some outputs, without any bits that are too high for a code."""
     return values_of(outputs & ((1 << format.bits) - 1), format)
 
 
@@ -39,7 +39,7 @@ def agrees(outputs: Array, expected: Array, to: Format, nan_codes: tuple[int, ..
 
 
 def fingerprint(keys: Array, outputs: Array, to: Format) -> int:
-    """A sum of hashes, so that neither the order nor the split into chunks matters. All NaNs count as one."""
+    """A hash of some wrong results. It is a sum, so their order does not matter. All NaNs count as one."""
     results = outputs.astype(np.uint64)
     results[is_right_nan(outputs, to)] = 2**64 - 1
     results ^= mix(keys.astype(np.uint64, copy=False))
@@ -65,7 +65,7 @@ def from_hex(words: Iterable[str], bits: int) -> Array:
 
 
 def hex_code(code: int | bytes, bits: int) -> str:
-    """Text stands for itself."""
+    """A code in hex, with a digit for every four bits. Text stands for itself."""
     return code.decode() if isinstance(code, bytes) else f"{code:0{(bits + 3) // 4}x}"
 
 
@@ -74,7 +74,7 @@ def hex_words(codes: Array, bits: int) -> str:
 
 
 def hex_lines(columns: Sequence[Array], widths: Sequence[int]) -> bytes:
-    """A line for each row. `widths` has the bits of each column's codes."""
+    """Some columns of codes as lines of hex. `widths` has the bits of each column's codes."""
     fields = []
     for codes, bits in zip(columns, widths, strict=True):
         digits = (bits + 3) // 4
@@ -88,7 +88,7 @@ def hex_lines(columns: Sequence[Array], widths: Sequence[int]) -> bytes:
 
 
 def value_text(code: int, format: Format) -> str:
-    """Enough digits to tell the code from its neighbours."""
+    """A code's value, with enough digits to tell the code from its neighbours."""
     if int(code) >> format.bits:
         return "nan" if code == NOT_A_NUMBER and not format.has_nan else "not a code"
     number = number_of(int(code), format)
@@ -117,7 +117,7 @@ def either(outcomes: Set[str]) -> str:
 
 
 def percent_text(share: float) -> str:
-    """With two significant digits, and no exponent: 0.000024%."""
+    """A share as a percentage, with two significant digits and no exponent: 0.000024%."""
     return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
 
 

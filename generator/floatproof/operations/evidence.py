@@ -79,7 +79,7 @@ class Scope(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """`earlier + later` is the evidence of both, and the sum is associative.
+    """The counts, examples and causes of some cases. `earlier + later` is the evidence of both.
 
     One term at most comes from the judge, which settles the criteria and the diagnosis. Any other is
     examined under those.
@@ -94,7 +94,7 @@ class Evidence:
     attributions: dict[Attribution, int] = field(default_factory=dict)
     example_of: dict[Attribution, Example] = field(default_factory=dict)
     totals: dict[str, int] = field(default_factory=dict)
-    """How many were judged of each unit that is not a row."""
+    """How many were judged of each unit that is not a row, such as "elements"."""
     behaviour: dict[str, set[str]] = field(default_factory=dict)
     unspecified: dict[str, set[str]] = field(default_factory=dict)
     tallies: dict[str, int] = field(default_factory=dict)
@@ -185,7 +185,7 @@ def _chained(
 
 
 def _is_against(attribution: Attribution) -> bool:
-    """Whether it counts towards a result's cause. Unexplained flags and the position do not."""
+    """Whether an attribution counts towards a result's cause. Unexplained flags and the position do not."""
     return not (
         attribution.is_allowed
         or attribution.cause == POSITION

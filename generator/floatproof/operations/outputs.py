@@ -14,7 +14,11 @@ from floatproof.operations.codes import NOT_A_NUMBER
 
 
 def codes_in(given: Any, column: Column) -> Array:
-    """Unsigned integers and one-byte types hold codes, and wider floats hold values. Raises InputError."""
+    """The codes in an array that a target gave. Raises InputError.
+
+    Unsigned integers and one-byte types hold codes. Wider floats hold values: for E4M3FN, a float32 of 1.0
+    gives the code 0x38.
+    """
     array, format = np.asarray(given), column.format
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -63,7 +67,7 @@ def _from_values(array: Array, column: Column) -> Array:
 
 
 def _is_opaque(array: Array) -> bool:
-    """NumPy saves ml_dtypes' types as plain bytes of the same size."""
+    """Whether the array is plain bytes, which is how NumPy saves the types of ml_dtypes."""
     return array.dtype.type is np.void
 
 

@@ -46,7 +46,7 @@ NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
 
 
 class Parameters(BaseModel):
-    """A subclass declares an operation's options, with their types. It passes over all the others."""
+    """An operation's options. A subclass declares them with their types, and ignores all others."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -67,5 +67,5 @@ class Parameters(BaseModel):
 
     @property
     def setting(self) -> Setting:
-        """Those that tell one task from another in a report."""
+        """The options that tell one task from another in a report."""
         return Setting.model_validate(self.model_dump(mode="json"))

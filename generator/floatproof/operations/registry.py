@@ -68,7 +68,7 @@ def find_sources(catalog: Catalog, names: str | AnyFormat | Sequence[str | AnyFo
 
 
 def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Options) -> Task:
-    """Raises InputError if the formats or the options do not suit the operation."""
+    """The task that a user's words ask for. Raises InputError if the formats or the options do not suit."""
     if op_named(op) == ALL:
         raise InputError(
             f"--op {ALL} is for a check of a built-in target or a profile. Here, name one operation."

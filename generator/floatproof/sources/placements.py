@@ -11,7 +11,7 @@ from floatproof.targets.failure import HOW_TO_REFUSE, TargetFailure
 
 MAX_LENGTH = 65
 INDEX_LIMIT = 1 << 16
-"""Where a 16-bit index wraps."""
+"""The length at which a 16-bit index wraps."""
 _MAX_LANES = 64
 
 
@@ -23,7 +23,7 @@ class Placement(NamedTuple):
     offset: int = 0
     stride: int = 1
     in_pairs: bool = False
-    """Instead, each input follows each other one, which shows a target that remembers the last."""
+    """Whether each input follows each other one instead. That shows a target that remembers the last."""
 
     def __str__(self) -> str:
         offset = f", offset {self.offset}" if self.offset else ""
@@ -47,7 +47,7 @@ def _every_pair(count: int) -> Array:
 
 
 def placements(count: int, told_apart: str) -> list[Placement]:
-    """`told_apart` is an offer's `placements`. Even a target that takes no arrays has an order of calls."""
+    """Every placement of `count` probes that a target can tell apart, by its offer's `placements`."""
     pairs = Placement(0, count * count + 1, in_pairs=True)
     if told_apart == "none":
         return [pairs]
@@ -61,8 +61,8 @@ def placements(count: int, told_apart: str) -> list[Placement]:
 
 
 def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
-    """For each result, a row with those of all the placements, one after another."""
-    room = max(one.first + one.offset + one.length * one.stride for one in placed)
+    """Call the target on each placement. Each result gets one row, with the placements one after another."""
+    room = max(place.first + place.offset + place.length * place.stride for place in placed)
     cycles = [np.resize(column, room) for column in columns]
     aligned = [aligned_buffer(room, column.dtype) for column in columns]
     answers = []

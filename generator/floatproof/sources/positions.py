@@ -44,13 +44,13 @@ class _Run:
                 self.notes = (placements.length_limit(placed[-1].length, failure),)
                 placed = placed[:short]
         self.placed = placed
-        lengths = np.array([one.length for one in placed])
+        lengths = np.array([place.length for place in placed])
         self._starts = np.cumsum(lengths) - lengths
-        shifts = np.array([one.first for one in placed]) - self._starts
+        shifts = np.array([place.first for place in placed]) - self._starts
         self.members = (np.arange(lengths.sum()) + np.repeat(shifts, lengths)) % len(probes)
-        for start, one in zip(self._starts, placed, strict=True):
-            if one.in_pairs:
-                self.members[start : start + one.length] = one.members(len(probes))
+        for start, place in zip(self._starts, placed, strict=True):
+            if place.in_pairs:
+                self.members[start : start + place.length] = place.members(len(probes))
 
     def held(self, placement: Placement) -> Batch:
         return self.probes[placement.members(len(self.probes))]
@@ -122,7 +122,7 @@ def _example(
 ) -> Example:
     # The reference was chosen on one long array, which may be the faulty path. So blame, where there is one,
     # a result that no allowed reference would give.
-    never_right = np.logical_and.reduce([rows, *(run.wrong(one.wrong) for one in allowed)])
+    never_right = np.logical_and.reduce([rows, *(run.wrong(choice.wrong) for choice in allowed)])
     row = int((never_right if never_right.any() else rows).argmax())
     ((_, example),) = reference.examples(run.batch(np.array([row])))
     placement, lane = run.place_of(row)
@@ -130,7 +130,9 @@ def _example(
     if placement.in_pairs and lane:
         held = held[lane - 1 : lane + 1]
         before = [
-            code_and_value(held.arrays[one.name][0], one.format) for one in held.task.operands if one.format
+            code_and_value(held.arrays[column.name][0], column.format)
+            for column in held.task.operands
+            if column.format
         ] or [held[:1].words(held.task.operands)]
         example.where += f", straight after {' and '.join(before)}"
     if placement.length < INDEX_LIMIT:
@@ -139,7 +141,7 @@ def _example(
 
 
 _SHORT = (1, 2, 7, 31, 64)
-"""A kernel that takes several rows at a time has a tail, and may have a path for few rows."""
+"""The lengths of short calls. A kernel that takes several rows at a time has a tail, or a short path."""
 
 
 def run_long_call(binding: Binding, probes: Batch) -> Evidence:

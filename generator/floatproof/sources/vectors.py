@@ -26,7 +26,7 @@ def run_cases(binding: Binding) -> tuple[Batch | None, Evidence]:
     known = Evidence(facts={"exhaustive": len(first) == (1 << binding.task.operand_bits)})
 
     def call(batch: Batch, name: str = "") -> None:
-        """A class of cases with a name is unspecified, and the target is free to raise on it."""
+        """Call the target. A class of cases with a name is unspecified, so the target may raise on it."""
         nonlocal known
         try:
             answered.append(binding.call(batch))
@@ -89,7 +89,7 @@ def error_of(failure: TargetFailure) -> Evidence:
 def _retried(binding: Binding, batch: Batch, failure: TargetFailure) -> tuple[list[Batch], Batch]:
     """The rows that get an answer, and those that do not. A piece that fails is split, and tried again."""
     classes = 2 * batch.classes.astype(np.int64) + batch.overflows
-    pieces = deque(np.flatnonzero(classes == one) for one in np.unique(classes))
+    pieces = deque(np.flatnonzero(classes == kind) for kind in np.unique(classes))
     answered, is_lost, patience = [], np.ones(len(batch), bool), _PATIENCE
     with binding.impatient(failure):
         while pieces and patience > 0:
@@ -105,7 +105,7 @@ def _retried(binding: Binding, batch: Batch, failure: TargetFailure) -> tuple[li
 
 
 def _sampled(overflows: Batch, count: int) -> Array:
-    """Half are the smallest, and half are spread over the rest."""
+    """The rows of some overflows: half are the smallest, and half are spread over the rest."""
     codes, format = overflows.magnitudes
     smallest, rest = np.split(np.argsort(codes & format.rank_mask, kind="stable"), [count // 2])
     spaced = np.linspace(0, len(rest) - 1, min(count // 2, len(rest))).astype(int)
@@ -113,19 +113,21 @@ def _sampled(overflows: Batch, count: int) -> Array:
 
 
 def _answered_overflows(binding: Binding, overflows: Batch) -> tuple[list[Batch], Evidence]:
-    """Where the target is allowed to raise on them. Any answer that it gives all the same is judged."""
+    """The answers of a target that is allowed to raise on overflow. Any answer that it gives is judged."""
     try:
         return [binding.call(overflows)], Evidence()
     except TargetFailure as failure:
         tries = _PATIENCE // _cost(failure)
     answered, raised = [], []
     for row in _sampled(overflows, tries):
-        one = overflows[row : row + 1]
+        single = overflows[row : row + 1]
         try:
-            answered.append(binding.call(one))
+            answered.append(binding.call(single))
         except TargetFailure as failure:
             example = Example(
-                input=one.words(one.task.operands), input_value=one.input_value, reason=failure.message
+                input=single.words(single.task.operands),
+                input_value=single.input_value,
+                reason=failure.message,
             )
             if failure.how != "raised":
                 return answered, error_of(TargetFailure("located", failure.message, example))

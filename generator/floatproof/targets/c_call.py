@@ -25,9 +25,9 @@ class Slot(NamedTuple):
     name: str
     """The loop's own parameter: an array such as in0 or out0, or a size."""
     type: str
-    """For a pointer, that of an item."""
+    """The C type or, for a pointer, the type of an item."""
     column: Column | None = None
-    """None for sizes and text, which are handed over as they are."""
+    """The slot's column. It is None for sizes and text, which are handed over as they are."""
     is_pointer: bool = False
 
     @property
@@ -77,16 +77,20 @@ class Call(NamedTuple):
 
     @property
     def returned(self) -> Slot | None:
-        """A function of one case returns its first result, and writes the others."""
+        """The slot of the return value. A function of one case returns its first result, and writes the others."""
         return Slot("out0", c_type(self.results[0]), self.results[0]) if self.form is Form.SCALAR else None
 
     @property
     def parameters(self) -> list[Slot]:
         inputs = [
-            Slot(f"in{index}", c_type(one), None if one.is_text else one, self.form is not Form.SCALAR)
-            for index, one in enumerate(self.operands)
+            Slot(
+                f"in{index}", c_type(column), None if column.is_text else column, self.form is not Form.SCALAR
+            )
+            for index, column in enumerate(self.operands)
         ]
-        outputs = [Slot(f"out{index}", c_type(one), one, True) for index, one in enumerate(self.results)]
+        outputs = [
+            Slot(f"out{index}", c_type(column), column, True) for index, column in enumerate(self.results)
+        ]
         if self.form is Form.TENSOR:
             return [*inputs, *self.sizes, *outputs]
         return [*inputs, *outputs[1:]] if self.returned else [*inputs, *outputs, Slot("n", "size_t")]
@@ -110,7 +114,7 @@ class Call(NamedTuple):
 
     @property
     def statement(self) -> str:
-        """For a snippet, in which CALLED stands for the function."""
+        """The call as a statement of a snippet, in which CALLED stands for the function."""
         expression = self._replace(symbol=CALLED).expression(self.arguments(""))
         return (
             f"for (size_t i = 0; i < n; i++) out0[i] = {expression};" if self.returned else f"{expression};"

@@ -46,7 +46,7 @@ def compiler(variable: str, default: str, flags: str) -> list[str]:
 
 
 class CompileError(Exception):
-    """Its argument is all that the compiler said."""
+    """A failure of the compiler. Its argument is all that the compiler said."""
 
     def blamed_on(self, what: str) -> InputError:
         lines = str(self).splitlines()
@@ -55,7 +55,7 @@ class CompileError(Exception):
 
 
 def run_compiler(command: Sequence[str], code: str, suffix: str, after: Sequence[str], folder: Path) -> str:
-    """What it prints, run in `folder`. `after` follows the source, as libraries must. Raises CompileError."""
+    """The compiler's output, run in `folder`. `after` follows the source. Raises CompileError."""
     with tempfile.TemporaryDirectory(prefix="floatproof-") as scratch:
         source = Path(scratch, "loop" + suffix)
         source.write_text(code)
@@ -111,7 +111,9 @@ class Guarded:
 
 
 def array_parameters(task: Task) -> str:
-    items = [f"{c_type(one)}const" if one.is_text else f"const {c_type(one)}" for one in task.operands]
+    items = [
+        f"{c_type(column)}const" if column.is_text else f"const {c_type(column)}" for column in task.operands
+    ]
     inputs = [f"{item} *in{index}" for index, item in enumerate(items)]
     outputs = [f"{c_type(column)} *out{index}" for index, column in enumerate(task.results)]
     return ", ".join([*inputs, *outputs, "size_t n"])
@@ -136,8 +138,10 @@ def over_arrays(function: Any, task: Task, own_types: OwnTypes = _PLAIN) -> Call
         front = _SIGNED_WRAP if max(sizes) > _SIGNED_WRAP else _GUARD
         lead = front + (inputs[0].ctypes.data % 64) // inputs[0].itemsize
         buffers = [Guarded(column, size, lead) for size, column in zip(sizes, task.results, strict=True)]
-        function(*(array.ctypes.data for array in held), *(one.items.ctypes.data for one in buffers), rows)
-        outputs = [one.codes().reshape(one.column.shape(rows)) for one in buffers]
+        function(
+            *(array.ctypes.data for array in held), *(buffer.items.ctypes.data for buffer in buffers), rows
+        )
+        outputs = [buffer.codes().reshape(buffer.column.shape(rows)) for buffer in buffers]
         # A type of its own for TF32, such as CUTLASS's, may leave anything in the unused bits.
         if "out0" in own_types and padding_of(task.results[0]):
             outputs[0] &= (1 << task.results[0].bits) - 1
@@ -147,13 +151,13 @@ def over_arrays(function: Any, task: Task, own_types: OwnTypes = _PLAIN) -> Call
 
 
 def from_top_bits(words: Array, column: Column) -> Array:
-    """A rotation, so that bits left in the padding make the code out of range."""
+    """The codes in the top bits of some words. Bits left in the padding put a code out of range."""
     padding = padding_of(column)
     return (words >> padding) | (words << column.bits) if padding else words
 
 
 def declared(name: str, column: Column, size: int, own_types: OwnTypes) -> str:
-    """An array of zeros. A type of the user's own may have no default constructor."""
+    """The C declaration of an array of zeros. A type of the user's own may have no default constructor."""
     if own := own_types.get(name):
         return f"{own} *{name} = ({own} *)__builtin_calloc({size}, sizeof *{name});"
     return f"static {c_type(column)} {name}[{size}];"
@@ -184,7 +188,7 @@ def c_snippet(
 def c_program(
     preamble: str, setup: list[str], statement: str, outputs: list[tuple[Column, int]], own_types: OwnTypes
 ) -> str:
-    """It prints out0..., each of which has a column and a size."""
+    """A C program that runs a statement and prints out0, out1 and so on, each with its column and size."""
     declarations, printing = [], []
     for index, (column, size) in enumerate(outputs):
         shift = f" >> {padding_of(column)}" if padding_of(column) else ""

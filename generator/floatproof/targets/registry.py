@@ -24,7 +24,7 @@ BUILT_IN = {
     "gguf": "Gguf",
     "floatproof": "OwnArrayPath",
 }
-"""Each is a module in libraries/, with the name of its class."""
+"""Each built-in target's module in libraries/, with the name of its class."""
 _TRANSPORTS = {"python": "PythonFunction", "c": "CFunction", "program": "Program"}
 DEVICE_TARGETS = ("torch", "cuda", "python")
 TAKING_DEVICES = "torch, cuda and Python functions"

@@ -18,7 +18,7 @@ MAX_LISTED = 2048
 
 
 def hex_list(codes: Array, brackets: str = "[]") -> str:
-    """Text comes in quotes."""
+    """Some codes as a list in hex. Text comes in quotes."""
     if codes.dtype.kind == "S":
         items = (f'"{text.decode()}"' for text in codes)
     else:
@@ -79,12 +79,17 @@ def _laying_out(name: str, operand: Array) -> list[str]:
 def python_offer(
     task: Task, imports: str, *lines: str, setup: str = "", as_bits: bool = True, **terms: Any
 ) -> Offer:
-    """`lines` find a variable for each operand, and leave one for each result, all as NumPy arrays.
+    """An offer that runs some lines of Python, and shows the same lines as its snippet.
+
+    `lines` find a variable for each operand, and leave one for each result, all as NumPy arrays.
 
     Operands are unsigned codes. A result is read by its bits or, without `as_bits`, as integer codes.
     `imports` and `setup` run once, and `terms` are the Offer's other fields.
     """
-    results = [f"{variable(one)}.view(np.{one.dtype})" if as_bits else variable(one) for one in task.results]
+    results = [
+        f"{variable(column)}.view(np.{column.dtype})" if as_bits else variable(column)
+        for column in task.results
+    ]
     body = indent("\n".join([*lines, f"return {', '.join(results)}"]), "    ")
     function = f"def call({', '.join(map(variable, task.operands))}):\n{body}"
     namespace: dict[str, Any] = {}

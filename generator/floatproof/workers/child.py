@@ -30,13 +30,13 @@ class _Heartbeat:
 
 
 def _end_with_parent(lifeline: int) -> None:
-    """The parent never writes to this pipe. When it closes, SIGIO ends this group, even inside C code."""
+    """End this process group when the parent's pipe closes, by SIGIO, which works even inside C code."""
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _make_stack_room() -> None:
-    """A C target may copy its input to the stack, and the longest array just outgrows the usual 8 MB."""
+    """Raise the limit of the stack. A C target may copy its input there, and the longest array outgrows 8 MB."""
     soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
     if 0 <= soft < _STACK_BYTES:
         with suppress(ValueError, OSError):

@@ -67,7 +67,7 @@ def check_jobs(jobs: int | None) -> None:
 
 @contextmanager
 def open_pool(worker: Worker, jobs: int | None, scheduler: str | None) -> Iterator[Pool]:
-    """Without a scheduler, `worker` is one of the pool's."""
+    """A pool of workers for one target. Without a scheduler, `worker` is one of them."""
     target, pool_id = worker.target, uuid.uuid4().hex
     with ExitStack() as stack:
         if scheduler:

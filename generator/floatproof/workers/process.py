@@ -50,7 +50,7 @@ class ChildProcess:
             return self._exchange(request, timeout)
 
     def _exchange(self, request: Any, timeout: float) -> Any:
-        """The child sends None as a sign of life, and then its answer in a list."""
+        """Send a request and wait. The child sends None as a sign of life, and then its answer in a list."""
         self.stdout.clear()
         self._stderr.clear()
         try:
@@ -90,7 +90,7 @@ class ChildProcess:
         )
 
     def close(self) -> None:
-        """Any thread may call this, any number of times. It also ends the wait of a thread that is asking."""
+        """Kill the child, and end the wait of a thread that is asking. Any thread may call this, and again."""
         # Only once: after that, the number may be another process's.
         if not self._killed:
             with suppress(ProcessLookupError, PermissionError):

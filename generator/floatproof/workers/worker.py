@@ -27,19 +27,19 @@ class Worker:
         self._implementation: Implementation | None = None
 
     def load(self, function: Callable[[Implementation, *Arguments], T], *args: *Arguments) -> T:
-        """For one that computes no case. A failure means that the target cannot be used at all."""
+        """Run a function that computes no case. A failure means that the target cannot be used at all."""
         self._implementation = self._implementation or open_target(self.target)
         return function(self._implementation, *args)
 
     def run(self, function: Callable[[Implementation, *Arguments], T], *args: *Arguments) -> T:
-        """Raises TargetFailure."""
+        """Run a function that calls the target. Raises TargetFailure."""
         return self.load(function, *args)
 
     def start(self) -> None:
         """Begin whatever takes time before the first function."""
 
     def close(self) -> None:
-        """May be called from any thread."""
+        """End the worker. Any thread may call this."""
 
 
 class ChildWorker(Worker):

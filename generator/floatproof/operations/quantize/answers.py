@@ -63,11 +63,11 @@ def dequantize_document(task: BlockTask, to: Format) -> Document:
     block = task.block
     rows = [
         [
-            block.scale.hex(one.scale),
-            _hexes(one.codes, block.element),
-            [each.token(to.bits) for each in row.answers],
+            block.scale.hex(quantized.scale),
+            _hexes(quantized.codes, block.element),
+            [answer.token(to.bits) for answer in row.answers],
         ]
-        for one, row in zip(cases.dequantize_inputs(block), task.table(full=False).rows, strict=True)
+        for quantized, row in zip(cases.dequantize_inputs(block), task.table(full=False).rows, strict=True)
     ]
     groups = [{"why": "codes", **tensor_key(task.tensor), "cases": rows}]
     return golden.new_document("dequantize", (block,), to, cases.WHY, {}, dequantize=groups)
@@ -75,14 +75,14 @@ def dequantize_document(task: BlockTask, to: Format) -> Document:
 
 @lru_cache(maxsize=2)
 def load_block(source: Format, block: BlockFormat, tensor: Number | None = None) -> Document:
-    """The committed file, or where there is none, the same cases made in memory."""
+    """A block format's committed file or, where there is none, the same cases made in memory."""
     has_file = source == builtin("float32") and tensor is None
     saved = golden.saved(golden.format_path(block), block) if has_file else None
     return saved or block_document(source, block, tensor)
 
 
 def block_document(source: Format, block: BlockFormat, tensor: Number | None = None) -> Document:
-    """An NVFP4 file has groups without a tensor scale, and groups with one."""
+    """A block format's golden file. NVFP4's has groups without a tensor scale, and groups with one."""
     tensors = [None] if block.is_mx else [None, tensor or blocks.checked_tensor_scale(block, _TENSOR_SCALE)]
     layouts = [name for name in layouts_for(block.element) if name != "split_halves" or block.size % 2 == 0]
     extra = {
@@ -90,8 +90,12 @@ def block_document(source: Format, block: BlockFormat, tensor: Number | None = N
         "layouts": {name: LAYOUTS[name] for name in layouts},
     }
     decoded = [
-        [block.scale.hex(one.scale), _hexes(one.codes, block.element), _float64s(one, block, None)]
-        for one in cases.dequantize_inputs(block)
+        [
+            block.scale.hex(quantized.scale),
+            _hexes(quantized.codes, block.element),
+            _float64s(quantized, block, None),
+        ]
+        for quantized in cases.dequantize_inputs(block)
     ]
     return golden.new_document(
         "block",
@@ -123,7 +127,7 @@ def _quantized(
 
 
 def _conventions(source: Format, block: BlockFormat, tensor: Number | None) -> dict[Quantizer, Number]:
-    """For each of the file's rules, the tensor scale as it holds it."""
+    """The tensor scale as each of the file's rules holds it."""
     quantizers = [Quantizer(block, recipe, source) for recipe in block.golden_recipes]
     return {quantizer: quantizer.tensor_for(tensor) for quantizer in quantizers}
 
@@ -139,7 +143,7 @@ def _values(quantized: Block, block: BlockFormat, tensor: Number | None) -> list
 
 
 def _whole_blocks(source: Format, block: BlockFormat, tensor: Number | None) -> Iterator[Document]:
-    """Rules that give the same block share its row."""
+    """The file's groups of whole blocks. Rules that give the same block share its row."""
     conventions = _conventions(source, block, tensor)
     rows: dict[tuple[str, tuple[str, ...]], list[Any]] = {}
     for why, found in cases.block_inputs(source, block, factor(tensor)).items():
@@ -170,7 +174,7 @@ def _scale_sweep(source: Format, block: BlockFormat, tensor: Number | None) -> D
     rows = []
     for amax in cases.amax_inputs(source, block, factor(tensor)):
         alone = number_of(amax, source)
-        scales = [one.scale(alone, convention) for one, convention in conventions.items()]
+        scales = [quantizer.scale(alone, convention) for quantizer, convention in conventions.items()]
         rows.append([source.hex(amax), *_hexes(scales, block.scale)])
     return {"why": "amax", **tensor_key(tensor), "cases": rows}
 

@@ -60,12 +60,12 @@ class Blocks(Batch):
 
     @cached_property
     def tensor_scale(self) -> Array:
-        """For each row, as the target stores it."""
+        """Each row's tensor scale, as the target stores it."""
         return np.full(len(self), self.task.fixed_tensor_scale)
 
     @cached_property
     def tensor_amax(self) -> Array:
-        """For each row, what its tensor scale was derived from. NaN where it was not."""
+        """The amax that each row's tensor scale was derived from, or NaN where it was not derived."""
         return np.full(len(self), np.nan)
 
     @cached_property
@@ -157,17 +157,22 @@ class Blocks(Batch):
         """The comparison of each criterion that has made one."""
         return {}
 
+    @cached_property
+    def certain_lanes(self) -> dict[object, Array]:
+        """The answer of each tolerance that has worked out `is_certain`."""
+        return {}
+
 
 NAN_FROM_FINITE = "nan_from_finite"
 
 
 class Comparison(NamedTuple):
-    """Each level is compared under what the target chose for the levels above it."""
+    """A quantizer's outputs beside a recipe's. Each level is compared under the target's own levels above."""
 
     tensor_scale: Array
     scales: Array
     codes: Array
-    """These three are what the recipe gives."""
+    """The recipe's elements. The two fields above are the recipe's too."""
     held: Array
     """The target's tensor scale, as the recipe holds it."""
     chosen: Array
@@ -231,7 +236,7 @@ def compare_scales(blocks: Blocks, scaling: Scaling) -> Scales:
 
 
 def tensor_scales(blocks: Blocks, scaling: Scaling) -> tuple[Array, Array]:
-    """The one that the target should store, and the one that it did store as the recipe holds it."""
+    """The tensor scale that the target should store, and the stored one as the recipe holds it."""
     if not scaling.block.tensor_scale:
         return blocks.tensor_scale, blocks.tensor_scale
     divides, is_derived = blocks.task.tensor_scale_divides, blocks.tensor_amax > 0

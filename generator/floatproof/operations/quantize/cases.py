@@ -73,7 +73,7 @@ def further_inputs(
 
 
 def falling_block(amax: int, source: Format, size: int, lane: int) -> Inputs:
-    """`amax` in one lane, and ever smaller magnitudes of mixed signs in the others."""
+    """A block with `amax` in one lane, and ever smaller magnitudes of mixed signs in the others."""
     rank, step = amax & source.rank_mask, (5 << source.mantissa_bits) // 16 + 1
     sign = source.sign_mask
     rest = [max(rank - step * index, 0) | (sign if index % 3 == 2 else 0) for index in range(1, size)]
@@ -145,7 +145,7 @@ def _extreme(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[t
 
 
 def _lanes(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[tuple[str, Inputs]]:
-    """The other lanes are far smaller, so that a maximum that misses the lane gives another scale."""
+    """Blocks with amax in each lane. The other lanes are far smaller, so a missed lane shows."""
     large, small = (_rank(block.element.max * tensor * part, source) for part in (1, Fraction(1, 9)))
     others = falling_block(small, source, block.size, 0)
     for lane in range(block.size):
@@ -203,7 +203,10 @@ def _ties_under_each_scale(source: Format, block: BlockFormat, tensor: Fraction)
 
 
 def _sticky_in_each_lane(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[Inputs]:
-    """Hardware has a rounder for each lane. Two blocks serve, as the anchor takes one lane of each."""
+    """Blocks with a sticky bit in each lane, since hardware has a rounder for each.
+
+    The anchor, which pins the scale, takes one lane of a block. So it takes two blocks to reach all lanes.
+    """
     ranks, anchor = _past_a_tie(_roomy_scale(source, block) * tensor, source, block)
     for rank in ranks:
         yield from _anchored([rank] * (2 * (block.size - 1)), anchor, block.size)
@@ -229,19 +232,21 @@ def _roomy_scale(source: Format, block: BlockFormat) -> Fraction:
 
 
 def _even_rank(element: Format) -> int:
-    """The first normal one, if the element has that range."""
+    """The rank of the first normal element, if the format has that range."""
     return min(element.min_normal_rank, element.max_rank // 4 * 2)
 
 
 def _amax_walks(source: Format, block: BlockFormat, tensor: Fraction) -> list[int]:
-    """An ignored bit shows only where it alone takes amax past a threshold."""
+    """Values of amax with one bit set past a threshold. An ignored bit of amax shows only there."""
     element, scale = block.element, block.scale
     if block.is_mx:
         lowest = max(scale.min_exponent + element.max_exponent, source.min_exponent - 1)
         highest = min(scale.max_exponent + element.max_exponent - 1, source.max_exponent)
         exponents = (lowest, lowest + 1, 0, 1, highest - 1, highest)
         significands = set(step_points(element)) - {2}
-        thresholds = [one * power_of_two(exponent) for exponent in exponents for one in significands]
+        thresholds = [
+            significand * power_of_two(exponent) for exponent in exponents for significand in significands
+        ]
         walks = [(threshold, direction) for threshold in thresholds for direction in (1, -1)]
     else:
         # A tie goes down after an even scale code, and up after an odd one. The walk goes against it.
@@ -255,7 +260,7 @@ def _amax_walks(source: Format, block: BlockFormat, tensor: Fraction) -> list[in
 
 
 def _walks(source: Format, block: BlockFormat, tensor: Fraction) -> Iterator[tuple[str, Inputs]]:
-    """The faults of a scalar cast, under one scale."""
+    """Blocks that show the faults of a scalar cast, under one scale."""
     element, sign = block.element, source.sign_mask
     unit = _roomy_scale(source, block) * tensor
     anchor, normal = _rank(_steady_amax(block) * unit, source), _even_rank(element)

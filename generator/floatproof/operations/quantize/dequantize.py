@@ -97,7 +97,7 @@ class Dequantize(BlockTask):
 
 @dataclass(frozen=True)
 class DequantizerReference(Reference[Batch]):
-    """Each lane is a conversion of its scale times its element, a product that is exact in float64."""
+    """Judges each lane as a cast of its scale times its element, a product that is exact in float64."""
 
     task: Dequantize
     in_float32: bool = False
@@ -170,8 +170,8 @@ class DequantizerReference(Reference[Batch]):
         distance = np.abs(sample.arrays["scales"][rows].astype(int) - block.scale.bias)
         ordered = rows[np.argsort(distance, kind="stable")].tolist()
         for row in dict.fromkeys([*ordered[:2], ordered[-1]]):
-            one = sample[row : row + 1]
-            yield one, self._example(one, int(self._wrong_lanes(one).argmax()))
+            block_row = sample[row : row + 1]
+            yield block_row, self._example(block_row, int(self._wrong_lanes(block_row).argmax()))
 
     def example_for(
         self, batch: Batch, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
@@ -180,20 +180,20 @@ class DequantizerReference(Reference[Batch]):
         row = rows[np.abs(batch.arrays["scales"][rows].astype(int) - self.task.block.scale.bias).argmin()]
         return self._example(batch[row : row + 1], int(wrong[row].argmax()))
 
-    def _example(self, one: Batch, lane: int) -> Example:
-        block, to, expected = self.task.block, self.task.to, self._cast.expected(self._lanes(one)[0])
-        scale = code_and_value(one.arrays["scales"][0], block.scale)
-        element = code_and_value(self.task.unpacked(one.arrays["codes"])[0, lane], block.element)
+    def _example(self, block_row: Batch, lane: int) -> Example:
+        block, to, expected = self.task.block, self.task.to, self._cast.expected(self._lanes(block_row)[0])
+        scale = code_and_value(block_row.arrays["scales"][0], block.scale)
+        element = code_and_value(self.task.unpacked(block_row.arrays["codes"])[0, lane], block.element)
         return Example(
-            input=one.words(self.task.operands),
-            got=one.words(self.task.results),
+            input=block_row.words(self.task.operands),
+            got=block_row.words(self.task.results),
             expected=hex_words(expected, to.bits),
             kind="values",
             input_value=f"scale {scale}, element {element}",
-            got_value=value_text(one.arrays["output"][0, lane], to),
+            got_value=value_text(block_row.arrays["output"][0, lane], to),
             expected_value=value_text(expected[lane], to),
             reason="a value is its scale times its element",
-            where=one.located(f"lane {lane}"),
+            where=block_row.located(f"lane {lane}"),
         )
 
     def models(self, sample: Batch) -> list[Model]:
@@ -210,7 +210,7 @@ class DequantizerReference(Reference[Batch]):
         return lane_models("values", self._cast, as_casts, lane_faults, sample)
 
     def _misread_elements(self, sample: Batch) -> list[LaneFault]:
-        """Under a scale of 1, a dequantizer only decodes. Its faults there may be all that is wrong."""
+        """A faulty decoder of elements, read from the blocks whose scale is 1. It may explain all others."""
         block, to = self.task.block, self.task.to
         unscaled = sample[decode_in_integers(sample.arrays["scales"], block.scale) == 1]
         if self.task.tensor or not len(unscaled) or not to.holds(block.element):
@@ -227,7 +227,7 @@ class DequantizerReference(Reference[Batch]):
         table[codes] = low_bit_values(outputs, to)
         return (
             [LaneFault(causes, "table", table)]
-            if attributions and all(one.cause for one in attributions)
+            if attributions and all(attribution.cause for attribution in attributions)
             else []
         )
 

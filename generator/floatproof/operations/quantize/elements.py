@@ -25,7 +25,7 @@ from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.task import Task
 
 AsCasts = Callable[..., tuple[Roundings, Array]]
-"""From blocks, and the keywords of any lane faults, to the casts and the mask of their lanes."""
+"""A function from blocks, and the keywords of any lane faults, to the casts and the mask of their lanes."""
 
 
 class LaneFault(NamedTuple):
@@ -43,10 +43,10 @@ def lane_models(
     lane_faults: Iterable[Sequence[LaneFault]],
     sample: Batch,
 ) -> list[Model]:
-    """Of each sequence of lane faults, one is kept at most: that which sets the most lanes right."""
+    """The models of some lanes. From each list of lane faults, the one that sets most lanes right is kept."""
 
     def misses(*chosen: LaneFault) -> int:
-        return int(cast.wrong(as_casts(sample, **{one.keyword: one.value for one in chosen})[0]).sum())
+        return int(cast.wrong(as_casts(sample, **{fault.keyword: fault.value for fault in chosen})[0]).sum())
 
     kept: list[LaneFault] = []
     fewest = misses()
@@ -57,10 +57,11 @@ def lane_models(
         if min(counts, default=fewest) < fewest:
             fewest = min(counts)
             kept.append(alternatives[counts.index(fewest)])
-    twisted = _Lanes(part, cast, as_casts, kept, sample).models()
-    if any(one.scope.startswith("twisted") and not one.wrong(sample).any() for one in twisted) or not kept:
-        return twisted
-    return _Lanes(part, cast, as_casts, [], sample).models()
+    lanes = _Lanes(part, cast, as_casts, kept, sample)
+    of_lane_faults = lanes.models_of_lane_faults()
+    if kept and all(model.wrong(sample).any() for model in of_lane_faults):
+        return _Lanes(part, cast, as_casts, [], sample).models_of_casts()
+    return of_lane_faults + lanes.models_of_casts()
 
 
 class _Lanes:
@@ -83,22 +84,30 @@ class _Lanes:
         self.casts_of = casts_of
         self.of_casts = diagnosis.fit(cast, casts_of(sample)[0])
 
-    def models(self) -> list[Model]:
+    def models_of_lane_faults(self) -> list[Model]:
         causes = {cause: words for fault in self.lane_faults for cause, words in fault.causes.items()}
-        of_lane_faults = [
+        return [
             Model(
                 self.part,
                 causes,
                 partial(self._left, region),
-                f"twisted {region}",
+                f"lane faults in {region}",
                 partial(self._set_right, region),
             )
             for region in range(len(REGIONS) if causes else 0)
             if any(lanes.any() for _, lanes in self._set_right(region, self.sample))
         ]
-        return of_lane_faults + [
-            Model(self.part, one.causes, partial(self._wrong, one), one.scope, partial(self._shares, one))
-            for one in self.of_casts
+
+    def models_of_casts(self) -> list[Model]:
+        return [
+            Model(
+                self.part,
+                model.causes,
+                partial(self._wrong, model),
+                model.scope,
+                partial(self._shares, model),
+            )
+            for model in self.of_casts
         ]
 
     def _in_lanes(self, batch: Batch, of_casts: Callable[[Roundings], Array], *count: int) -> Array:
@@ -123,8 +132,8 @@ class _Lanes:
             for _, lanes in self._shares(model, batch):
                 wrong &= ~lanes
         plain = self._in_lanes(batch, self.cast.expected, 0)
-        twisted = self._in_lanes(batch, self.cast.expected)
-        return np.asarray(wrong & (plain != twisted))
+        faulty = self._in_lanes(batch, self.cast.expected)
+        return np.asarray(wrong & (plain != faulty))
 
     def _set_right(self, region: int, batch: Batch) -> Shares:
         left = self._in_lanes(batch, lambda casts: (casts.regions == region) & ~self.cast.wrong(casts))
@@ -159,7 +168,7 @@ def lane_orders(task: BlockTask) -> Iterator[LaneFault]:
 
 
 def smallest_scales(bias: int, verb: str, sign: int) -> list[LaneFault]:
-    """What a value comes to, where the scale has code 0. `sign` is -1 if a value is divided by it."""
+    """The faults under the scale with code 0. `sign` is -1 if a value is divided by its scale."""
     factors = {
         f"{verb} by the next one": 2.0**sign,
         f"{verb} by half of it": 0.5**sign,
@@ -197,7 +206,7 @@ def element_models(reference: QuantizerCriterion, sample: Blocks, fits_parameter
 
 
 def _uncertain(reference: QuantizerCriterion, region: str, causes: Causes, blocks: Blocks) -> Shares:
-    """Where the order of operations decides the quotient, a model can only say that it gives a neighbour."""
+    """The elements that depend on the order of operations, and are a neighbour of the right one."""
     assert reference.tolerance is not None
     element, due = reference.task.to.element, reference.compare(blocks).codes
     fits = np.abs(blocks.codes.astype(np.int64) - due) <= 1

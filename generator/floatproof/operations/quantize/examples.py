@@ -28,7 +28,7 @@ from floatproof.reports.schema import Example
 def examples(
     reference: QuantizerCriterion, sample: Blocks, only: str = "", lanes: Array | None = None
 ) -> Iterator[tuple[Blocks, int, Example]]:
-    """For each part, or `only` one, the wrong blocks whose amax is nearest to 1 and farthest from it.
+    """Examples for each part, or `only` one: the wrong blocks with amax nearest to 1 and farthest from it.
 
     Each comes with a lane. Wrong elements are taken from `lanes`, if that is given.
     """
@@ -46,33 +46,35 @@ def examples(
         rows = np.flatnonzero(telling.max(axis=1) == telling.max() if part == "elements" else where)
         ordered = rows[np.argsort(np.abs(np.frexp(sample.amax[rows])[1] - 2), kind="stable")].tolist()
         for row in dict.fromkeys([ordered[0], ordered[-1]]):
-            one = sample[row : row + 1]
-            by_part = {"elements": telling[row], NAN_FROM_FINITE: one.nonfinite[0]}
-            lane = int(by_part.get(part, one.inputs[0] & one.task.source.rank_mask).argmax())
+            single = sample[row : row + 1]
+            by_part = {"elements": telling[row], NAN_FROM_FINITE: single.nonfinite[0]}
+            lane = int(by_part.get(part, single.inputs[0] & single.task.source.rank_mask).argmax())
             fields = {
-                "input": one.words(one.task.operands),
+                "input": single.words(single.task.operands),
                 "kind": part,
-                "input_value": code_and_value(one.inputs[0, lane], one.task.source),
-                "where": one.located(f"lane {lane}"),
+                "input_value": code_and_value(single.inputs[0, lane], single.task.source),
+                "where": single.located(f"lane {lane}"),
             }
-            yield one, lane, Example.model_validate(fields | _about(part, reference, one, lane))
+            yield single, lane, Example.model_validate(fields | _about(part, reference, single, lane))
 
 
-def _about(part: str, reference: QuantizerCriterion, one: Blocks, lane: int) -> dict[str, str]:
-    block, compared, recipe = one.task.to, reference.compare(one), reference.scaling.recipe.name
-    scale = code_and_value(one.scales[0], block.scale)
+def _about(part: str, reference: QuantizerCriterion, single: Blocks, lane: int) -> dict[str, str]:
+    block, compared, recipe = single.task.to, reference.compare(single), reference.scaling.recipe.name
+    scale = code_and_value(single.scales[0], block.scale)
     if part == "elements":
-        quotient = reference.scaling.scaled(one.values, one.amax, compared.chosen, compared.held)[0, lane]
+        quotient = reference.scaling.scaled(single.values, single.amax, compared.chosen, compared.held)[
+            0, lane
+        ]
         scaled = to_number(float(quotient))
         cast = explain_number(scaled, block.element, reference.mode)
         why = cast.reason if cast.code == compared.codes[0, lane] else f"{recipe} has its own rule for that"
         reason = f"over the target's scale {scale} it is {short_text(scaled, 17)}; {why}"
-        return _elements(one, compared.codes[0].tolist(), lane) | {"reason": reason}
-    if part == "tensor_scale" or not np.isfinite(one.multiplier[0]):
+        return _elements(single, compared.codes[0].tolist(), lane) | {"reason": reason}
+    if part == "tensor_scale" or not np.isfinite(single.multiplier[0]):
         got, due = (
-            short_text(to_number(float(side[0]))) for side in (one.tensor_scale, compared.tensor_scale)
+            short_text(to_number(float(side[0]))) for side in (single.tensor_scale, compared.tensor_scale)
         )
-        amax = short_text(to_number(float(one.tensor_amax[0])))
+        amax = short_text(to_number(float(single.tensor_amax[0])))
         reason = (
             f"that is the tensor scale for the amax {amax} under {recipe}; a fixed one needs --tensor-scale"
         )
@@ -83,39 +85,39 @@ def _about(part: str, reference: QuantizerCriterion, one: Blocks, lane: int) -> 
             "expected_value": recipe,
             "reason": reason,
         }
-    if part == NAN_FROM_FINITE and np.isfinite(one.scale_values[0]):
+    if part == NAN_FROM_FINITE and np.isfinite(single.scale_values[0]):
         finite = np.where(block.element.is_nan(compared.codes[0]), 0, compared.codes[0])
         reason = f"its block is finite and has the scale {scale}, so the element must be finite"
-        return _elements(one, finite.tolist(), lane) | {"reason": reason}
+        return _elements(single, finite.tolist(), lane) | {"reason": reason}
     reasons = {
         "scale": f"that is the scale for this amax under {recipe}",
         "nan_or_infinity": "a block with this value must dequantize to NaN",
         NAN_FROM_FINITE: "the block is finite, so its scale must be",
     }
-    if one.task.has_axes:
-        amax = short_text(to_number(float(one.amax[0])))
+    if single.task.has_axes:
+        amax = short_text(to_number(float(single.amax[0])))
         reasons["scale"] = f"that is the scale for the amax {amax} under the recipe {recipe}"
     right = int(compared.scales[0])
     if part == NAN_FROM_FINITE and block.scale.is_nan(right):
         # Under a tensor scale of zero the recipe gives NaN as well, and any finite scale will do.
         right = 0
-        reasons[part] += f", though its tensor scale is {one.multiplier[0]:g}"
+        reasons[part] += f", though its tensor scale is {single.multiplier[0]:g}"
     return {
-        "got": block.scale.hex(one.scales[0]),
+        "got": block.scale.hex(single.scales[0]),
         "expected": block.scale.hex(right),
-        "got_value": value_text(one.scales[0], block.scale),
+        "got_value": value_text(single.scales[0], block.scale),
         "expected_value": value_text(right, block.scale),
         "reason": reasons[part],
     }
 
 
-def _elements(one: Blocks, right: list[int], lane: int) -> dict[str, str]:
-    element, shown = one.task.to.element, one.present[0]
+def _elements(single: Blocks, right: list[int], lane: int) -> dict[str, str]:
+    element, shown = single.task.to.element, single.present[0]
     value = value_text if shown.sum() == 1 else code_and_value
     return {
-        "got": hex_words(one.codes[0][shown], element.bits),
+        "got": hex_words(single.codes[0][shown], element.bits),
         "expected": hex_words(np.array(right)[shown], element.bits),
-        "got_value": value(one.codes[0, lane], element),
+        "got_value": value(single.codes[0, lane], element),
         "expected_value": value(right[lane], element),
     }
 
@@ -123,7 +125,7 @@ def _elements(one: Blocks, right: list[int], lane: int) -> dict[str, str]:
 def behaviour_in(blocks: Blocks, variant: str) -> Evidence:
     behaviour = {}
     if zero_scales := outcomes_of(blocks.scales[blocks.amax == 0], blocks.task.to.scale):
-        behaviour["zero_block"] = {f"scale {one}" for one in zero_scales}
+        behaviour["zero_block"] = {f"scale {outcome}" for outcome in zero_scales}
     if variant:
         behaviour["scale"] = {variant}
     outcomes = {name: {_outcome(blocks[rows])} for name, rows in blocks.specials.items()}
@@ -141,7 +143,7 @@ def _outcome(special: Blocks) -> str:
 
 
 def _loss_note(special: Blocks, name: str) -> str | None:
-    """A pass must not hide that a NaN became a number, or an infinity zero."""
+    """A note that a NaN became a number, or an infinity zero. A pass must not hide that."""
     block = special.task.to
     lanes = ~np.isfinite(special.values) & ~special.has_nan_scale[:, None]
     lanes &= ~special.has_nan_element & ~np.isinf(special.scale_values)[:, None]

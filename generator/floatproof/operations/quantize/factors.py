@@ -23,7 +23,7 @@ from floatproof.operations.quantize.tolerance import Tolerance, floor_text
 
 _NARROW_ROUNDINGS = 3
 _FEWEST_WRONG_ELEMENTS = 8
-"""Fewer would fit some factor by chance."""
+"""The wrong elements that a factor must explain. Fewer would fit some factor by chance."""
 
 
 class _Level(NamedTuple):
@@ -31,7 +31,7 @@ class _Level(NamedTuple):
 
     got: Array
     ideal: Array
-    """Before any rounding."""
+    """The right numbers before any rounding."""
     due: Array
     wrong: Array
     judged: Array
@@ -42,7 +42,7 @@ class _Level(NamedTuple):
 
 
 def scale_model(reference: QuantizerCriterion, part: str, sample: Blocks) -> Model | None:
-    """The first of these faults that gives every wrong scale, or every wrong tensor scale."""
+    """The first fault that gives every wrong scale: a constant, a floor, a factor or an epsilon."""
     level_of = partial(_level, reference, part)
     noun, tolerance = part.replace("_", " "), reference.tolerance or Tolerance(reference.scaling, FLOAT32)
     with np.errstate(all="ignore"):
@@ -58,7 +58,7 @@ def scale_model(reference: QuantizerCriterion, part: str, sample: Blocks) -> Mod
 
 
 def element_model(reference: QuantizerCriterion, sample: Blocks) -> Model | None:
-    """Elements that were all divided by another number than the scale that is stored."""
+    """The model of elements that were all divided by another number than the stored scale."""
     level_of = partial(_level, reference, "elements")
     with np.errstate(all="ignore"):
         level = level_of(sample)
@@ -73,7 +73,7 @@ def element_model(reference: QuantizerCriterion, sample: Blocks) -> Model | None
 
 
 Gives = Callable[[_Level, Blocks], Array]
-"""Which of a level's numbers a fault accounts for."""
+"""A function that says which of a level's numbers a fault accounts for."""
 _Guesses = Iterator[tuple[Causes, Gives]]
 
 
@@ -119,7 +119,7 @@ def _constants(level: _Level, noun: str) -> _Guesses:
 
 
 def _floors(level: _Level, sample: Blocks, noun: str, limit: float) -> _Guesses:
-    """Contiguous tensors may have one floor, and views another. A block of zeros has its floor's scale."""
+    """The fault of a floor under the scale. Views may have another floor than contiguous tensors."""
     usable = np.isfinite(level.got) & np.isfinite(level.amax) & (level.got > 0)
     floors = {
         is_view: float(level.got[rows].min())
@@ -192,7 +192,7 @@ def _factors(level: _Level, sample: Blocks, noun: str, limit: float) -> _Guesses
 
 
 def _epsilons(level: _Level, noun: str) -> _Guesses:
-    """As in amax / 448 + 1e-8. A block of zeros has the epsilon itself as its scale."""
+    """The fault of an added epsilon, as in amax / 448 + 1e-8. A block of zeros shows the epsilon itself."""
     epsilon = level.got[np.isfinite(level.amax) & (level.got > 0)].min(initial=np.inf)
     if noun != "scale" or not level.format.holds(FLOAT32) or np.isinf(epsilon):
         return
@@ -214,7 +214,7 @@ class _Factor(NamedTuple):
     roundings: int
 
     def gives(self, level: _Level, blocks: Blocks) -> Array:
-        """The fit saw only a sample, so one more rounding is allowed."""
+        """Which numbers the factor gives. The fit saw only a sample, so one more rounding is allowed."""
         low, high = _factors_giving(level, self.precision, self.roundings + 1)
         return np.asarray((low <= self.range[1]) & (high >= self.range[0]))
 

@@ -38,7 +38,9 @@ class Quantize(Quantizing):
     @classmethod
     def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], Document]]:
         blocks = catalog.blocks.values()
-        return {format_path(one): partial(answers.block_document, builtin("float32"), one) for one in blocks}
+        return {
+            format_path(block): partial(answers.block_document, builtin("float32"), block) for block in blocks
+        }
 
     @cached_property
     def operands(self) -> list[Column]:
@@ -61,7 +63,7 @@ class Quantize(Quantizing):
         return references_to(self, self.judging_recipes)
 
     def golden(self, recipe: Recipe) -> Iterator[tuple[Scaling, Blocks]]:
-        """Under each rule, the file's whole blocks, and its sweep of scales as blocks of one lane."""
+        """The file's whole blocks under each rule, and its sweep of scales as blocks of one lane."""
         plain = self.of(self.sources, self.to, {"tensor_scale": self.parameters.tensor_scale})
         whole, (amax, *swept) = _in_file(self.source, self.to, self.tensor)
         values = decode_in_integers(amax, self.source)

@@ -24,7 +24,7 @@ _ROUNDED_UP = parse_expression("ceil2(a / M)", {}, "a")
 
 
 def best_criteria(as_good: Sequence[QuantizerCriterion], batches: Batches) -> Sequence[QuantizerCriterion]:
-    """From the best of the vectors' rules to the references that the verdict rests on."""
+    """The criteria that the verdict rests on, given the best of the standard rules."""
     task = as_good[0].task
     if task.parameters.scale_rule:
         lenient = [] if passes(as_good[0], batches) else _around_the_formula(task, batches)
@@ -35,17 +35,19 @@ def best_criteria(as_good: Sequence[QuantizerCriterion], batches: Batches) -> Se
 
     # First choice: the recipes that give every bit.
     others = criteria_for(task, [recipe for recipe in task.to.recipes.values() if not recipe.golden])
-    if giving_every_bit := golden + [one for one in others if _passes_without_its_fault(one, batches)]:
+    if giving_every_bit := golden + [
+        criterion for criterion in others if _passes_without_its_fault(criterion, batches)
+    ]:
         return giving_every_bit
 
     # Second: the strictest tolerance that allows every difference.
     lenient = list(with_tolerance(task, batches))
-    for one in lenient:
-        if _passes_without_its_fault(one, batches):
-            return [one]
+    for criterion in lenient:
+        if _passes_without_its_fault(criterion, batches):
+            return [criterion]
 
     # It fails, and is described by what comes closest. Single blocks are counted without tolerance.
-    followed = [one for one in others if _is_followed(one, batches)]
+    followed = [criterion for criterion in others if _is_followed(criterion, batches)]
     return _closest([*as_good, *followed], lenient if task.has_axes else [], batches)
 
 
@@ -53,7 +55,7 @@ def _closest(
     exact: list[QuantizerCriterion], lenient: list[QuantizerCriterion], batches: Batches
 ) -> list[QuantizerCriterion]:
     def fault_counts(reference: QuantizerCriterion) -> list[int]:
-        """Where most scales are wrong, the few that fit by chance say nothing, and the elements decide."""
+        """How far off a criterion is. Where most scales are wrong, the elements decide."""
         counts = (
             (*reference.fault_counts(blocks), len(blocks), reference.compare(blocks).wrong_lanes.sum())
             for blocks in batches()
@@ -61,13 +63,13 @@ def _closest(
         scales, rows, total, elements = np.sum([(0, 0, 0, 0), *counts], axis=0).tolist()
         return [total, elements, scales] if lenient and 2 * scales > total else [scales, rows]
 
-    counts = {one: fault_counts(one) for one in exact + lenient}
+    counts = {criterion: fault_counts(criterion) for criterion in exact + lenient}
     best = min(counts, key=counts.__getitem__)
-    return [one for one in exact if counts[one] == counts[best]] or [best]
+    return [criterion for criterion in exact if counts[criterion] == counts[best]] or [best]
 
 
 def _is_followed(reference: QuantizerCriterion, batches: Batches) -> bool:
-    """Whether it gives the elements under each scale that it gives, and hides no fault of its own."""
+    """Whether a recipe gives the elements under each scale that it gives, and hides no fault."""
 
     def is_refuted(blocks: Blocks) -> bool:
         compared = reference.compare(blocks)
@@ -81,11 +83,12 @@ def _is_followed(reference: QuantizerCriterion, batches: Batches) -> bool:
 def is_acceptable(task: Quantizing, batches: Batches) -> bool:
     if task.parameters.scale_rule:
         named = [*criteria_for(task, task.judging_recipes), *_around_the_formula(task, batches)]
-        return any(passes(one, batches) for one in named)
-    if any(_passes_without_its_fault(one, batches) for one in with_tolerance(task, batches)):
+        return any(passes(criterion, batches) for criterion in named)
+    if any(_passes_without_its_fault(criterion, batches) for criterion in with_tolerance(task, batches)):
         return True
     return any(
-        _passes_without_its_fault(one, batches) for one in criteria_for(task, task.to.recipes.values())
+        _passes_without_its_fault(criterion, batches)
+        for criterion in criteria_for(task, task.to.recipes.values())
     )
 
 
@@ -94,7 +97,7 @@ def passes(reference: QuantizerCriterion, batches: Batches) -> bool:
 
 
 def _passes_without_its_fault(reference: QuantizerCriterion, batches: Batches) -> bool:
-    """Whether it accepts every block, and none shows the fault that its recipe is known for."""
+    """Whether a recipe accepts every block, and no block shows the fault that the recipe is known for."""
     return not any(
         reference.wrong(blocks).any() or blocks.nonfinite.any() or at_fault(reference, blocks).any()
         for blocks in batches()
@@ -102,14 +105,14 @@ def _passes_without_its_fault(reference: QuantizerCriterion, batches: Batches) -
 
 
 def _around_the_formula(task: Quantizing, batches: Batches) -> list[QuantizerCriterion]:
-    """A formula from --scale-rule gives only the scales, so the elements have the tolerance."""
+    """The criteria for a --scale-rule formula. It gives only the scales, so the elements have a tolerance."""
     if not task.recipe.is_formula or task.to.is_mx:
         return []
     return list(_at_each_precision(task, task.recipe, batches))
 
 
 def _at_each_precision(task: Quantizing, recipe: Recipe, batches: Batches) -> Iterator[QuantizerCriterion]:
-    """With each largest element that a declared recipe has, such as 224 for E4M3FNUZ."""
+    """A recipe with a tolerance, for each precision and each declared range, such as 224 for E4M3FNUZ."""
     float32, block = builtin("float32"), task.to
     precisions = dict.fromkeys([float32, task.source if float32.holds(task.source) else float32])
     ranges = dict.fromkeys(
@@ -117,38 +120,41 @@ def _at_each_precision(task: Quantizing, recipe: Recipe, batches: Batches) -> It
         for declared in block.recipes.values()
     )
     for precision, largest in product(precisions, ranges):
-        for one in criteria_for(task, [replace(recipe, largest=largest)]):
-            yield replace(one, tolerance=Tolerance(one.scaling, precision).fitted(batches))
+        for criterion in criteria_for(task, [replace(recipe, largest=largest)]):
+            yield replace(criterion, tolerance=Tolerance(criterion.scaling, precision).fitted(batches))
 
 
 def with_tolerance(task: Quantizing, batches: Batches) -> Iterator[QuantizerCriterion]:
-    """The references that have a tolerance, the strictest first. The MX formats have none."""
+    """The criteria that have a tolerance, the strictest first. The MX formats have none."""
     block = task.to
     if block.is_mx:
         is_standard = isinstance(block, BlockFormat) or block.extent == _MX_EXTENT
         exact = [] if is_standard else criteria_for(task, block.golden_recipes)
-        yield from (replace(one, tolerance=Tolerance(one.scaling, None).fitted(batches)) for one in exact)
+        yield from (
+            replace(criterion, tolerance=Tolerance(criterion.scaling, None).fitted(batches))
+            for criterion in exact
+        )
         return
     yield from _at_each_precision(task, block.recipe(), batches)
     if block.family == Family.FLOAT:
         # Powers of two that are held as floats.
-        for one in criteria_for(task, [replace(block.recipe(), name="rceil", scale=_ROUNDED_UP)]):
-            yield replace(one, tolerance=Tolerance(one.scaling, None).fitted(batches))
+        for criterion in criteria_for(task, [replace(block.recipe(), name="rceil", scale=_ROUNDED_UP)]):
+            yield replace(criterion, tolerance=Tolerance(criterion.scaling, None).fitted(batches))
 
 
 def recipe_models(task: Quantizing, sample: Blocks) -> Iterator[Model]:
     """The recipes that may give every bit of a quantizer that has failed all the same."""
     pinned = task.parameters.scale_rule
-    for one in criteria_for(task, task.to.recipes.values()):
-        recipe, differs = one.scaling.recipe, partial(_differs, one)
-        if recipe.fault and at_fault(one, sample).any():
+    for criterion in criteria_for(task, task.to.recipes.values()):
+        recipe, differs = criterion.scaling.recipe, partial(_differs, criterion)
+        if recipe.fault and at_fault(criterion, sample).any():
             words = f"it follows the recipe {recipe.name}, in which {recipe.fault.note}"
             yield Model(WHOLE, {recipe.fault.cause: words}, differs)
         elif pinned not in (None, recipe.name) and not sample.nonfinite.any():
             yield Model(WHOLE, {"different_scale_rule": f"it follows the recipe {recipe.name}"}, differs)
-    for one in with_tolerance(task, lambda: [sample]) if pinned else ():
+    for criterion in with_tolerance(task, lambda: [sample]) if pinned else ():
         words = f"it follows no declared recipe, but would pass without --scale-rule {pinned}"
-        yield Model(WHOLE, {"different_scale_rule": words}, one.wrong)
+        yield Model(WHOLE, {"different_scale_rule": words}, criterion.wrong)
 
 
 def _differs(reference: QuantizerCriterion, blocks: Blocks) -> Array:
@@ -156,7 +162,7 @@ def _differs(reference: QuantizerCriterion, blocks: Blocks) -> Array:
 
 
 def at_fault(reference: QuantizerCriterion, blocks: Blocks) -> Array:
-    """The blocks that show the fault which its recipe is known for."""
+    """The blocks that show the fault which the criterion's recipe is known for."""
     if not (fault := reference.scaling.recipe.fault):
         return np.zeros(len(blocks), bool)
     compared = compare_scales(blocks, reference.scaling)

@@ -65,7 +65,7 @@ class QuantizerReference(QuantizerCriterion, Reference[Blocks]):
         return np.unique(np.concatenate(chosen))
 
     def examples(self, sample: Blocks) -> Iterator[tuple[Blocks, Example]]:
-        return ((one, example) for one, _, example in examples(self, sample))
+        return ((single, example) for single, _, example in examples(self, sample))
 
     def example_for(
         self, batch: Blocks, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
@@ -94,7 +94,7 @@ class QuantizerReference(QuantizerCriterion, Reference[Blocks]):
         fits = task.parameters.fits_parameters and not recipes
         for part in [part for part in ("tensor_scale", "scale") if part in parts]:
             plain = fitting(
-                *(one for one in plain_scale_models(self.compare, task.has_axes) if one.part == part)
+                *(model for model in plain_scale_models(self.compare, task.has_axes) if model.part == part)
             )
             yield from self._scale_models(sample, part, plain, fits)
         if "elements" in parts:
@@ -102,10 +102,10 @@ class QuantizerReference(QuantizerCriterion, Reference[Blocks]):
             yield from [factor] if factor else element_models(self, sample, fits)
 
     def _scale_models(self, sample: Blocks, part: str, plain: list[Model], fits: bool) -> list[Model]:
-        """The most telling that fit. `plain` ones, which say only which way the scales err, come last."""
+        """The most exact models of the scales that fit. `plain` ones say only which way the scales err."""
         task, wrong = self.task, self.wrong_blocks(sample)[part]
         recipes = list(task.to.golden_recipes)
-        if self.scaling.recipe.name not in {one.name for one in recipes}:
+        if self.scaling.recipe.name not in {recipe.name for recipe in recipes}:
             recipes.append(self.scaling.recipe)
         with_faults = partial(scale_models, task.scalings(recipes), sample=sample, wrong=wrong)
         # Single MX blocks have their own models of a floor and of a factor, which count in codes.
@@ -128,14 +128,16 @@ class QuantizerReference(QuantizerCriterion, Reference[Blocks]):
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         by_part = {
-            part: [one for one in evidence.attributions if one.part == part and not one.is_allowed]
+            part: [found for found in evidence.attributions if found.part == part and not found.is_allowed]
             for part in evidence.groups
         }
-        references = (one for one in evidence.criteria if isinstance(one, QuantizerReference))
+        references = (
+            criterion for criterion in evidence.criteria if isinstance(criterion, QuantizerReference)
+        )
         fields = {
             "rounding": CAST.rounding,
             "overflow": [CAST.overflow],
-            "scale_rule": list(dict.fromkeys(one.scaling.recipe.name for one in references)),
+            "scale_rule": list(dict.fromkeys(reference.scaling.recipe.name for reference in references)),
             "cause": named(evidence)["cause"],
             "detail": _detail(by_part, evidence),
             "groups": [span.group(part, _cause_of(by_part[part])) for part, span in evidence.groups.items()],
@@ -152,7 +154,7 @@ def _cause_of(attributions: list[Attribution]) -> str | None:
 
 
 def _detail(by_part: dict[str, list[Attribution]], evidence: Evidence) -> str:
-    """Part by part, unless one model covers them all."""
+    """A result's detail: part by part, unless one model covers all the parts."""
     if not evidence.diagnosis or any(model.part == WHOLE for model in evidence.diagnosis.models):
         return str(named(evidence)["detail"])
     words = {

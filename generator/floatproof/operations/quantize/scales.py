@@ -25,13 +25,13 @@ class ScaleFault(NamedTuple):
     causes: Causes
     amax_of: Callable[[Blocks], Array] = lambda blocks: blocks.amax
     stored: Callable[[Array, Blocks], Array] = lambda codes, blocks: codes
-    """What becomes of the rule's codes."""
+    """A function from the rule's scale codes to those that are stored."""
 
 
 def scale_models(
     scalings: list[Scaling], faults: list[ScaleFault], sample: Blocks, wrong: Array
 ) -> list[Model]:
-    """Those that give all the scales or, failing that, those of the least, largest or other blocks."""
+    """The models that give all the scales or, failing that, the least, the largest or the other scales."""
     candidates = list(_candidates(scalings, faults, sample.task.parameters.scale_rule))
 
     def fitting(scope: str) -> list[Model]:
@@ -46,7 +46,9 @@ def scale_models(
             ordinary = sample[_in_scope("other", sample) & ~wrong]
             found = [(causes, test) for causes, test in found if not test(ordinary).any()]
         # Of those that are as simple, the one that explains the most elsewhere.
-        best = sorted(found, key=lambda one: (len(one[0]), int(one[1](sample).sum())))[: 1 if scope else None]
+        best = sorted(found, key=lambda candidate: (len(candidate[0]), int(candidate[1](sample).sum())))[
+            : 1 if scope else None
+        ]
         return [
             Model("scale", causes, partial(_within, scope, test), scope, partial(_share, scope, causes))
             for causes, test in best
@@ -131,7 +133,7 @@ class _Logarithmic(Magnitudes):
 
 
 def plain_scale_models(compare: Callable[[Blocks], Comparison], of_tensors: bool) -> Iterator[Model]:
-    """Those that say only which way every wrong scale errs. They serve where no other fits."""
+    """The models that say only which way every wrong scale errs. They serve where no other fits."""
 
     def wrong_scales(errs_so: Callable[[Array, Array], Array], blocks: Blocks) -> Array:
         compared = compare(blocks)
@@ -159,7 +161,7 @@ def plain_scale_models(compare: Callable[[Blocks], Comparison], of_tensors: bool
 
 
 def scale_faults(wrong: Blocks, due: Array) -> Iterator[ScaleFault]:
-    """From the blocks with wrong scales. In the words, {rule} stands for the rule that is otherwise kept."""
+    """The faults that the wrong blocks suggest. In the words, {rule} stands for the rule that is kept."""
     if len(np.unique(wrong.amax)) > 1:
         yield from _constant_factors(wrong, due) if wrong.task.to.is_mx else ()
         yield from _other_amaxes(wrong)
@@ -195,7 +197,7 @@ def _constant_factors(wrong: Blocks, due: Array) -> Iterator[ScaleFault]:
 
 
 def _moved(offset: int, wraps: bool, codes: Array, blocks: Blocks) -> Array:
-    """After the rule's own clamp."""
+    """The scale codes plus an offset, which is added after the rule's own clamp."""
     scale, moved = blocks.task.to.scale, codes.astype(np.int64) + offset
     return (moved % (1 << scale.bits)) if wraps else np.clip(moved, 0, scale.max_rank)
 

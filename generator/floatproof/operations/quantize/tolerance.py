@@ -30,7 +30,7 @@ from floatproof.operations.quantize.orders import (
 
 _ROUNDINGS_A_LEVEL = 2
 _FURTHER_ROUNDINGS = 2
-"""For an input that is narrowed first, and for the last operation."""
+"""The roundings beside those of each level: of an input that is narrowed first, and of the last operation."""
 _FLOAT32 = np.finfo(np.float32)
 _TRUNCATE = Mode(Rounding.TOWARD_ZERO, Policy.SATURATE)
 
@@ -45,11 +45,11 @@ class Tolerance:
     scaling: Scaling
     precision: Format | None
     orders: Orders | None = None
-    """For a narrow precision. Without them, every rounding counts at its worst."""
+    """The worked-out orders of a narrow precision. Without them, every rounding counts at its worst."""
     floor: float = 0
     tensor_floor: float = 0
     zero_scale: float | None = None
-    """That of every block of zeros."""
+    """The scale of every block of zeros."""
 
     def fitted(self, batches: Callable[[], Iterable[Blocks]]) -> Self:
         """This tolerance, with the floors that the outputs show, unless a floor is too large to pass."""
@@ -98,7 +98,7 @@ class Tolerance:
         return float(most[0]) + float(block.scale.min_positive)
 
     def relaxed(self, strict: Comparison, blocks: Blocks) -> Comparison:
-        """The same comparison, without the differences that are allowed."""
+        """A strict comparison without the differences that this tolerance allows."""
         tensors, scales = strict.wrong_tensor_scales.copy(), strict.wrong_scales.copy()
         lanes, format = strict.wrong_lanes.copy(), self.scaling.block.scale
         with np.errstate(all="ignore"):
@@ -121,6 +121,11 @@ class Tolerance:
 
         A faulty float32 kernel may round its quotient to a 16-bit type first. TF32 has the ties of those too.
         """
+        if self not in blocks.certain_lanes:
+            blocks.certain_lanes[self] = self._certain_lanes(blocks)
+        return blocks.certain_lanes[self]
+
+    def _certain_lanes(self, blocks: Blocks) -> Array:
         is_wide = self.precision and self.precision.holds(FLOAT32)
         formats = [self.scaling.block.element, *[builtin("tf32")] * bool(is_wide)]
         with np.errstate(all="ignore"):
@@ -137,7 +142,7 @@ class Tolerance:
             return np.asarray(same.reshape(blocks.inputs.shape) & ~self.scale_underflows(blocks)[:, None])
 
     def near_ties(self, blocks: Blocks, excused: Array) -> int:
-        """Of the excused elements, those that a tie accounts for."""
+        """How many of the excused elements a tie accounts for."""
         differ = (blocks.element_values != 0) | (blocks.values != 0)
         with np.errstate(all="ignore"):
             return int((excused & differ & ~self.scale_underflows(blocks)[:, None]).sum())
@@ -153,7 +158,10 @@ class Tolerance:
 
     @property
     def error(self) -> float:
-        """The largest relative error of a scale or a quotient, in the order with the most roundings."""
+        """The largest relative error of a scale or a quotient, in the order with the most roundings.
+
+        With one level of scales there are four roundings. In bfloat16 that gives (1 + 2^-8)^4 - 1, or 1.6%.
+        """
         levels = 2 if self.scaling.block.tensor_scale else 1
         unit = float(self.precision.epsilon) / 2 if self.precision else 0
         return (1 + unit) ** (levels * _ROUNDINGS_A_LEVEL + _FURTHER_ROUNDINGS) - 1
@@ -285,16 +293,17 @@ class Tolerance:
         else:
             few = _is_power_of_two(own) & (own * largest == amax)
         from_amax = None if block.tensor_scale else largest
-        low[few], high[few] = under_powers_of_two(
-            sizes[few], amax[few], scale[few], from_amax, self.precision
-        )
+        if few.any():
+            low[few], high[few] = under_powers_of_two(
+                sizes[few], amax[few], scale[few], from_amax, self.precision
+            )
         if not block.tensor_scale:
             # x * M / amax overflows on its way, and is then clamped.
             high[sizes * largest > _FLOAT32.max] = largest
         return np.minimum(low, largest), np.minimum(high, largest)
 
     def _allows_elements(self, blocks: Blocks, lanes: Array) -> Array:
-        """For each of the chosen lanes. The others are false."""
+        """Whether the element in each of the chosen lanes is allowed. The other lanes are false."""
         element, got, inputs = self.scaling.block.element, blocks.element_values[lanes], blocks.values[lanes]
         (low, high), rows = self._quotient_bounds(blocks, lanes), np.nonzero(lanes)[0]
         is_near = _within(np.abs(got), (rounded(low, element, CAST), rounded(high, element, CAST)))
@@ -352,7 +361,7 @@ def largest_scale_floor(format: ScaledFormat) -> float:
 
 @lru_cache(maxsize=16)
 def _largest_floor(format: ScaledFormat, recipes: tuple[Recipe, ...]) -> float:
-    """A recipe's floor is its smallest positive scale. A fixed scale is none."""
+    """The largest floor of some recipes. A recipe's floor is its smallest positive scale, unless that is fixed."""
     floors = [0.0]
     for recipe in recipes:
         scales = Scaling(format, recipe, builtin("float32")).evaluate(recipe.scale, a=_EVERY_SIZE, g=1)

@@ -26,7 +26,7 @@ class _Scales(NamedTuple):
     got: Array
     extent: Extent
     due: Callable[[Array], Array]
-    """From an amax to its scale."""
+    """A function from an amax to its scale."""
     error: float
 
     def largest(self, values: Array) -> Array:
@@ -79,7 +79,7 @@ def amax_model(reference: QuantizerCriterion, part: str, sample: Tensors) -> Mod
         return sorted((batch.cases[index] for index in wrong), key=lambda tensor: tensor.inputs.size)
 
     def is_too_large(runs: Runs) -> bool:
-        """Where amax is negative or zero, a quantizer may put 1 in place of the scale."""
+        """Whether a wrong scale is too large. A scale of 1 may stand in where amax is not positive."""
         compared, got = reference.compare(runs), runs.scale_values
         is_larger = got > values_of(compared.scales, runs.task.to.scale)
         return bool((compared.wrong_scales & is_larger & (got != 1)).any())
@@ -104,7 +104,7 @@ def amax_model(reference: QuantizerCriterion, part: str, sample: Tensors) -> Mod
 def _missed_text(scales: _Scales, axis: int) -> str:
     """Where the values lie that amax left out. One value shows neither a whole row nor a whole column."""
     with np.errstate(all="ignore"):
-        rows, columns = missed = [np.flatnonzero(scales.missed(each)).tolist() for each in (0, 1)]
+        rows, columns = missed = [np.flatnonzero(scales.missed(along)).tolist() for along in (0, 1)]
     which = f"{('row', 'column')[axis]}{'s' * (len(missed[axis]) > 1)} {ranges_text(missed[axis])}"
     if len(rows) == len(columns) == 1:
         which = f"the value in row {rows[0]}, column {columns[0]}"
@@ -122,7 +122,7 @@ def _scales(reference: QuantizerCriterion, part: str, batch: Tensors, tensor: Te
     error = 0 if block.is_mx else Tolerance(scaling, precision).error
 
     def due(amax: Array) -> Array:
-        """A recipe's stand-in for a scale of zero, such as 1, must not count as a large scale."""
+        """The right scale, or 0 where it underflows. A recipe's stand-in, such as 1, would count as large."""
         scales = values_of(scaling.scales(amax), block.scale)
         return np.where(
             amax / float(block.element.max) < float(max(precision.min_positive, block.scale.min_positive)),

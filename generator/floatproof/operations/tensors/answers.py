@@ -33,15 +33,15 @@ _MAX_EXPORTED = 1 << 17
 
 class Answered(NamedTuple):
     tensor: Tensor
-    """With its outputs, stored as the task declares."""
+    """The tensor with its outputs, stored as the task declares."""
     scales: Array
-    """The same scales, in rows and columns."""
+    """The tensor's scales, in rows and columns."""
     values: Array
     """What each element stands for, as Numbers."""
 
 
 def answered(task: TensorTask, recipe: Recipe, tensor: Tensor, leeway: Leeway = CAST.leeway) -> Answered:
-    """A format with a tensor scale derives it, unless the task fixes it."""
+    """The exact engine's outputs for a tensor. A tensor scale is derived, unless the task fixes it."""
     block, quantizer = task.to, Quantizer(task.to, recipe, task.source)
     numbers = np.fromiter((number_of(code, task.source) for code in tensor.inputs.ravel().tolist()), object)
     numbers = numbers.reshape(tensor.shape)
@@ -86,7 +86,7 @@ def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tup
 
 
 def table_shape(task: TensorTask) -> Shape:
-    """For the exports whose rows all have one width."""
+    """The one shape of the exports whose rows all have one width."""
     rows, columns = next(iter(task.parameters.shape), (33, (task.to.extent.columns or 32) + 1))
     if rows * columns > _MAX_EXPORTED:
         raise InputError(f"an export's --shape is ROWSxCOLUMNS with up to {_MAX_EXPORTED:,} values")
@@ -94,7 +94,7 @@ def table_shape(task: TensorTask) -> Shape:
 
 
 def golden_tensors(task: TensorTask, of_one_shape: bool = False) -> list[Answered]:
-    """Ragged shapes, and then the extreme values in one of them. All are finite."""
+    """The exported tensors: ragged shapes, and then the extreme values in one shape. All are finite."""
     height, width = task.to.extent.rows or 1, task.to.extent.columns or 32
     shapes: list[Shape] = [
         (1, 1),
@@ -110,15 +110,17 @@ def golden_tensors(task: TensorTask, of_one_shape: bool = False) -> list[Answere
         shapes = [of_values := table_shape(task)]
     tensors = [cases.ordinary(task, shape) for shape in dict.fromkeys(shapes)]
     tensors += [
-        one for one in cases.value_cases(task, of_values) if one.why not in ("flat", "nan", "infinity")
+        tensor
+        for tensor in cases.value_cases(task, of_values)
+        if tensor.why not in ("flat", "nan", "infinity")
     ]
     return [answered(task, task.recipe, tensor) for tensor in tensors]
 
 
-def _alternative(task: TensorTask, one: Answered) -> Answered:
+def _alternative(task: TensorTask, right: Answered) -> Answered:
     """What a library may give instead, as MXINT8 may stop at -127/64."""
     leeway = leeways(task.to.element, CAST.overflow)[-1]
-    return answered(task, task.recipe, one.tensor, leeway) if leeway else one
+    return answered(task, task.recipe, right.tensor, leeway) if leeway else right
 
 
 def _answers(right: Array, other: Array) -> list[Answer]:
@@ -127,29 +129,36 @@ def _answers(right: Array, other: Array) -> list[Answer]:
 
 def table(task: TensorTask) -> Table:
     rows, widths = [], []
-    for one in golden_tensors(task, of_one_shape=True):
-        right, other = one.tensor.answer.given, _alternative(task, one).tensor.answer.given
+    for golden_tensor in golden_tensors(task, of_one_shape=True):
+        right, other = (
+            golden_tensor.tensor.answer.given,
+            _alternative(task, golden_tensor).tensor.answer.given,
+        )
         widths = [column.bits for part, column in zip(right, task.results, strict=False) for _ in part]
         answers = _answers(np.concatenate(right), np.concatenate(other))
-        inputs = one.tensor.inputs.ravel().tolist()
+        inputs = golden_tensor.tensor.inputs.ravel().tolist()
         numbers = [number_of(code, task.source) for code in inputs]
-        rows.append(Row(one.tensor.why, inputs, answers, numbers, list(one.values.flat)))
+        rows.append(Row(golden_tensor.tensor.why, inputs, answers, numbers, list(golden_tensor.values.flat)))
     return Table([task.source.bits] * len(rows[0].inputs), widths, None, rows)
 
 
-def arrays_of(one: Answered) -> dict[str, Array]:
-    """The inputs and the elements by rows, and the rest flat."""
-    scales, codes, tensor_scale = one.tensor.answer
-    arrays = {"input": one.tensor.inputs, "scales": scales, "codes": codes.reshape(one.tensor.shape[0], -1)}
-    arrays["swizzled_scales"] = laid_out(one.scales, "swizzled")
+def arrays_of(right: Answered) -> dict[str, Array]:
+    """A tensor's exported arrays: the inputs and the elements by rows, and the rest flat."""
+    scales, codes, tensor_scale = right.tensor.answer
+    arrays = {
+        "input": right.tensor.inputs,
+        "scales": scales,
+        "codes": codes.reshape(right.tensor.shape[0], -1),
+    }
+    arrays["swizzled_scales"] = laid_out(right.scales, "swizzled")
     return arrays if tensor_scale is None else arrays | {"tensor_scale": tensor_scale}
 
 
 def named_arrays(task: TensorTask) -> dict[str, Array]:
     return {
-        f"{index:02}_{one.tensor.why}_{shape_text(one.tensor.shape)}/{name}": array
-        for index, one in enumerate(golden_tensors(task))
-        for name, array in arrays_of(one).items()
+        f"{index:02}_{right.tensor.why}_{shape_text(right.tensor.shape)}/{name}": array
+        for index, right in enumerate(golden_tensors(task))
+        for name, array in arrays_of(right).items()
     }
 
 
@@ -157,13 +166,13 @@ def document(task: TensorTask) -> Document:
     bits = {column.name: column.bits for column in task.operands + task.results}
     bits["swizzled_scales"] = bits["scales"]
     groups: dict[str, list[Document]] = {}
-    for one in golden_tensors(task):
-        others = arrays_of(_alternative(task, one))
+    for right in golden_tensors(task):
+        others = arrays_of(_alternative(task, right))
         words = {
             name: [answer.token(bits[name]) for answer in _answers(array, others[name])]
-            for name, array in arrays_of(one).items()
+            for name, array in arrays_of(right).items()
         }
-        groups.setdefault(one.tensor.why, []).append({"shape": one.tensor.shape, **words})
+        groups.setdefault(right.tensor.why, []).append({"shape": right.tensor.shape, **words})
     setting = {
         key: value for key, value in (task.setting.given | task.defaults()).items() if key != "tensors"
     }

@@ -62,7 +62,11 @@ _KEPT = 1 << 23
 
 
 class Runs(Blocks):
-    """A row is some values side by side in one block. It carries that block's amax, scale and tensor."""
+    """Tensors cut into runs, so that they can be judged as blocks are.
+
+    A run is up to 32 values side by side in one block, and carries that block's amax and scale. A row of 100
+    values with one scale gives four runs. The last has 4 values, and 28 lanes of padding.
+    """
 
     @cached_property
     def codes(self) -> Array:
@@ -99,7 +103,7 @@ class Tensors(Cases[Tensor]):
 
     def runs(self) -> Iterable[Runs]:
         """The runs of the tensors whose outputs can be read, a bounded chunk at a time."""
-        return self._kept_runs if sum(one.inputs.size for one in self.cases) <= _KEPT else self._cut()
+        return self._kept_runs if sum(tensor.inputs.size for tensor in self.cases) <= _KEPT else self._cut()
 
     @cached_property
     def _kept_runs(self) -> list[Runs]:
@@ -109,14 +113,14 @@ class Tensors(Cases[Tensor]):
         waiting: list[dict[str, Array]] = []
 
         def chunks() -> Iterator[Runs]:
-            arrays = {name: np.concatenate([one[name] for one in waiting]) for name in waiting[0]}
+            arrays = {name: np.concatenate([runs[name] for runs in waiting]) for name in waiting[0]}
             whole, step = Runs(self.task, arrays), _CHUNK // arrays["input"].shape[1]
             yield from (whole[start : start + step] for start in range(0, len(whole), step))
 
         for index, tensor in enumerate(self.cases):
             if not self.layout_errors[index]:
                 waiting.append(_runs_of(self.task, tensor, index))
-            if 2 * sum(one["input"].size for one in waiting) >= _CHUNK:
+            if 2 * sum(runs["input"].size for runs in waiting) >= _CHUNK:
                 yield from chunks()
                 waiting = []
         if waiting:
@@ -140,7 +144,7 @@ def layout_error_of(task: TensorTask, tensor: Tensor) -> str:
 
 
 def scales_of(task: TensorTask, tensor: Tensor) -> Array:
-    """One for each block, in rows and columns, as it multiplies."""
+    """Each block's scale as it multiplies, in rows and columns."""
     format = task.to.scale
     scales = gathered(tensor.answer.scales, task.to.extent.counts(tensor.shape), task.parameters.scale_layout)
     if task.block_scales_divide:

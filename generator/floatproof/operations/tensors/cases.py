@@ -227,7 +227,7 @@ def _steady(task: TensorTask, filler: _Filler) -> Array:
 
 
 def _ties(task: TensorTask, filler: _Filler, amax: Array) -> Array:
-    """Half are on a tie, or as near as the source gets. The others are off it by one bit."""
+    """Codes whose quotients lie on a tie, or as near as the source gets. Half are moved off it by one bit."""
     element, source, draws = task.to.element, task.source, filler.draws(6)
     top = 2.0**element.max_exponent if task.to.is_mx else float(element.max)
     below = draws % element.max_rank

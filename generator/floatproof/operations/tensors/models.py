@@ -31,7 +31,7 @@ Reading = Callable[[TensorTask, Tensor], Tensor | None]
 """A function that reads a tensor's outputs another way, or gives None where that cannot be done."""
 _SIZES: tuple[Size, ...] = ("tensor", "row", 16, 32, 64, 128, (32, 32), (64, 64), (128, 128))
 _TAIL = 32
-"""What a loop is taken to work in, where a block has no width of its own."""
+"""The width that a loop is taken to work in, where a block has no width of its own."""
 _IGNORES_STRIDES = "it is wrong only on slices and transposes, and right on contiguous copies of them"
 
 
@@ -222,16 +222,16 @@ def _put_in_place(reference: QuantizerCriterion, task: TensorTask, tensor: Tenso
     def of_blocks(of_runs: list[Array]) -> Array:
         return tiling.largest(np.concatenate(of_runs), task.to.extent)
 
-    is_wrong = of_blocks([one.wrong_scales for one, _ in compared])
+    is_wrong = of_blocks([found.wrong_scales for found, _ in compared])
     is_free = of_blocks([~np.isfinite(runs.amax) | (runs.amax == 0) for _, runs in compared])
-    due, got = of_blocks([one.scales for one, _ in compared]), scales_of(task, clean)
+    due, got = of_blocks([found.scales for found, _ in compared]), scales_of(task, clean)
     # A block of zeros may have any scale, so with one of those there is no telling what was borrowed.
     is_borrowed = _is_among(task, got[is_wrong], due) | is_free.any()
     is_nonfinite = of_blocks([any_in_row(runs.nonfinite) for _, runs in compared])
     if not (is_borrowed | (got[is_wrong] == 0)).all() or (is_nonfinite & (got == 0)).any():
         return None
     # Elements that were rounded against the wrong scales agree with those, and say nothing more.
-    agree = ~of_blocks([any_in_row(one.wrong_lanes) for one, _ in compared])
+    agree = ~of_blocks([any_in_row(found.wrong_lanes) for found, _ in compared])
     scales = np.where(is_wrong | is_free, due, got)
     stored = reciprocals(scales, format) if task.block_scales_divide else scales
     return _with(clean, ~is_free & ~(is_wrong & agree), scales=laid_out(stored, task.parameters.scale_layout))

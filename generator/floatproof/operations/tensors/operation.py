@@ -51,7 +51,7 @@ class QuantizeTensor(TensorTask):
         cases.run_further(self, run, answered, takes_views)
 
     def recorded(self, operands: Sequence[Array], outputs: Sequence[Array], where: str) -> Tensor:
-        """Where each block lies in one row, a tensor may have more axes than two."""
+        """A tensor from a capture. It may have more axes than two, if each block lies in one row."""
         inputs = np.atleast_2d(operands[0])
         if not inputs.size or (inputs.ndim > 2 and self.to.extent.rows not in (1, None)):
             raise InputError(f"the input of {where} has the shape {inputs.shape}, not rows and columns")

@@ -28,7 +28,7 @@ from floatproof.reports.schema import Example
 
 _PROBED = 6
 _SEARCHED = 64
-"""The tensors in which an example is looked for."""
+"""The number of tensors in which an example is looked for."""
 _NO_TENSOR_SCALE = (
     "No tensor scale was given, so it counts as 1. Return or record it, or pass --tensor-scale."
 )
@@ -36,7 +36,7 @@ _NO_TENSOR_SCALE = (
 
 @dataclass(frozen=True, eq=False)
 class TensorReference(ShapedReference[Tensors]):
-    """It counts values, where the reference of its runs counts rows."""
+    """Judges tensors by the reference of their runs, and counts values where that one counts rows."""
 
     task: TensorTask
     of_runs: QuantizerReference
@@ -73,8 +73,8 @@ class TensorReference(ShapedReference[Tensors]):
         def all_runs() -> Iterator[Runs]:
             return (runs for batch in batches() for runs in batch.runs())
 
-        chosen = self.of_runs.reconsidered([one.of_runs for one in as_good], all_runs)
-        return [TensorReference(self.task, one) for one in chosen]
+        chosen = self.of_runs.reconsidered([reference.of_runs for reference in as_good], all_runs)
+        return [TensorReference(self.task, of_runs) for of_runs in chosen]
 
     def golden(self) -> Iterator[tuple[Criterion[Any], Any]]:
         return self.of_runs.golden()
@@ -112,13 +112,13 @@ class TensorReference(ShapedReference[Tensors]):
         return may_have_one and all(tensor.answer.tensor_scale is None for tensor in batch.cases)
 
     def _wrong_lanes(self, runs: Runs) -> dict[str, Array]:
-        """Under a wrong scale, every value is wrong."""
+        """The wrong values of each part. Under a wrong scale, every value is wrong."""
         own = {"elements": self.of_runs.compare(runs).wrong_lanes, NAN_FROM_FINITE: runs.nonfinite}
         parts = self.of_runs.wrong_blocks(runs)
         return {part: rows[:, None] & own.get(part, runs.present) for part, rows in parts.items()}
 
     def examples(self, sample: Tensors) -> Iterator[tuple[Tensors, Example]]:
-        """From the smallest wrong tensor, and the smallest that is wrong in each other part."""
+        """Examples from the smallest wrong tensor, and from the smallest that is wrong in each other part."""
         first_of: dict[str, int] = {}
         parts = sorted(self._wrong_parts(sample))
         wrong_in = {part: _in_any_run(partial(self._wrong_in, part), sample) for part in parts}
@@ -129,24 +129,23 @@ class TensorReference(ShapedReference[Tensors]):
                 if wrong[index] and part not in first_of
             }
         for part, index in first_of.items():
-            one = sample[index : index + 1]
-            yield one, self.example_of(one, part)[0]
+            single = sample[index : index + 1]
+            yield single, self.example_of(single, part)[0]
 
     def example_for(
         self, batch: Tensors, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
     ) -> Example:
-        by_size = batch.smallest_first(wrong)
-        smallest = [batch[index : index + 1] for index in by_size[:_SEARCHED]]
+        smallest = batch[np.array(batch.smallest_first(wrong)[:_SEARCHED])]
         models, tolerance = (
             [model.of_runs for model in diagnosis.models if model.of_runs],
             self.of_runs.tolerance,
         )
         if attribution.part != "elements" or not models:
-            return self.example_of(smallest[0], attribution.part)[0]
+            return self.example_of(smallest[:1], attribution.part)[0]
         of_runs = replace(diagnosis, criterion=self.of_runs, models=models)
 
         def lanes_of(runs: Runs) -> Array:
-            """Where the elements have several causes, those of this one."""
+            """The lanes that are wrong for this cause, where the elements have several."""
             own = (
                 share
                 for found, share in of_runs.attributions(runs)
@@ -154,13 +153,12 @@ class TensorReference(ShapedReference[Tensors]):
             )
             return np.asarray(np.logical_or.reduce([runs.present & False, *own]))
 
-        def shows_it(one: Tensors) -> bool:
-            """An element that another order of operations could move does not show a cause."""
-            return not (tolerance and tolerance.precision) or any(
-                (lanes_of(runs) & tolerance.is_certain(runs)).any() for runs in one.runs()
-            )
-
-        return self.example_of(next(filter(shows_it, smallest), smallest[0]), attribution.part, lanes_of)[0]
+        first = 0
+        if tolerance and tolerance.precision:
+            # An element that another order of operations could move does not show a cause.
+            shows_it = _in_any_run(lambda runs: lanes_of(runs) & tolerance.is_certain(runs), smallest)
+            first = int(shows_it.argmax())
+        return self.example_of(smallest[first : first + 1], attribution.part, lanes_of)[0]
 
     def _wrong_parts(self, sample: Tensors) -> set[str]:
         return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}
@@ -169,10 +167,10 @@ class TensorReference(ShapedReference[Tensors]):
         return self.of_runs.compare(runs).wrong_parts(runs)[part]
 
     def example_of(
-        self, one: Tensors, part: str | None = None, lanes_of: Callable[[Runs], Array] | None = None
+        self, single: Tensors, part: str | None = None, lanes_of: Callable[[Runs], Array] | None = None
     ) -> tuple[Example, Shape]:
-        """Of one wrong tensor, with the row and the column that it is about."""
-        (tensor,), (layout_error,) = one.cases, one.layout_errors
+        """The example for one wrong tensor, with the row and the column that it is about."""
+        (tensor,), (layout_error,) = single.cases, single.layout_errors
         inputs = tensor.words(self.task.operands)
         before = f"{tensor.where}, " if tensor.where else ""
         if layout_error:
@@ -180,10 +178,10 @@ class TensorReference(ShapedReference[Tensors]):
             return Example(
                 input=inputs, input_value=summary, where=where, kind="layout", reason=layout_error
             ), (0, 0)
-        shown = ((runs, lanes_of(runs) if lanes_of else None) for runs in one.runs())
+        shown = ((runs, lanes_of(runs) if lanes_of else None) for runs in single.runs())
         with_some = ((runs, lanes) for runs, lanes in shown if lanes is None or lanes.any())
         found = (found for runs, lanes in with_some for found in examples(self.of_runs, runs, "", lanes))
-        run, lane, example = next(each for each in found if part in (None, each[2].kind))
+        run, lane, example = next(shown for shown in found if part in (None, shown[2].kind))
         width = run_width(self.task.to.extent)
         row, across = divmod(int(run.arrays["run"][0]), -(-tensor.shape[1] // width))
         column = across * width + lane
@@ -199,7 +197,7 @@ class TensorReference(ShapedReference[Tensors]):
         return f"{size:,} values" if size > 1 else value_text(tensor.inputs.item(), self.task.source)
 
     def models(self, sample: Tensors) -> Iterator[Model]:
-        """A wrong idea of the whole tensor, or failing that the faults of its blocks."""
+        """The model of a wrong idea of the whole tensor or, failing that, the models of its blocks."""
         parts = self._wrong_parts(sample)
         of_amax = [] if any(sample.layout_errors) else self._amax_models(sample, parts)
         is_only_nonfinite = parts == {NAN_FROM_FINITE} and not any(sample.layout_errors)
@@ -211,7 +209,7 @@ class TensorReference(ShapedReference[Tensors]):
         )
 
     def _amax_models(self, sample: Tensors, parts: set[str]) -> list[Model]:
-        """A block that is one run has such models of its own."""
+        """The models of an amax that misses values, where a block has several runs."""
         block = self.task.to
         is_one_run = block.extent == (1, run_width(block.extent))
         wide = parts & ({"tensor_scale"} if is_one_run or block.tensor_scale else {"scale"})
@@ -235,10 +233,12 @@ class TensorReference(ShapedReference[Tensors]):
             thinned = joined[self.of_runs.sample_rows(joined)]
         if thinned is None or any(sample.layout_errors):
             return
-        for model in self.of_runs.models(thinned):
-            if not any(model.wrong(runs).any() for runs in sample.runs()):
-                shares = model.shares and partial(self._shares, model)
-                yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares, of_runs=model)
+        models = list(self.of_runs.models(thinned))
+        for runs in sample.runs():
+            models = [model for model in models if not model.wrong(runs).any()]
+        for model in models:
+            shares = model.shares and partial(self._shares, model)
+            yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares, of_runs=model)
 
     def _shares(self, model: Model, batch: Tensors) -> Shares:
         assert model.shares is not None
@@ -251,16 +251,20 @@ class TensorReference(ShapedReference[Tensors]):
         """The twins of the chosen tensors, and the smallest that has several whole blocks."""
         tensors, (height, width) = sample.cases, self.task.to.extent
         shapes = {tensors[index].shape for index in chosen}
-        yield from (index for index, one in enumerate(tensors) if one.shape in shapes and one.why == "shape")
+        yield from (
+            index for index, tensor in enumerate(tensors) if tensor.shape in shapes and tensor.why == "shape"
+        )
         roomy = (
             index
-            for index, (rows, columns) in enumerate(one.shape for one in tensors)
+            for index, (rows, columns) in enumerate(tensor.shape for tensor in tensors)
             if rows >= 2 * (height or 1) and columns >= 2 * (width or 32) and columns % (width or 32) == 0
         )
         yield next(roomy, chosen[0])
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
-        inner = tuple(one.of_runs for one in evidence.criteria if isinstance(one, TensorReference))
+        inner = tuple(
+            criterion.of_runs for criterion in evidence.criteria if isinstance(criterion, TensorReference)
+        )
         fields = self.of_runs.conclusions(replace(evidence, criteria=inner))
         # Outputs that cannot be read, or are all wrong, are as near to one recipe as to another.
         is_nothing_like = "layout" in evidence.groups or 0 < evidence.mismatches == evidence.checked

@@ -11,7 +11,7 @@ from floatproof.operations.shapes import MAX_SMALL, Shape, by_size, common_multi
 _ALIGNMENT = 128
 _ROUND = ((512, 256), (128, 1024))
 _LARGE = (1152, 1024)
-"""Over 2^20 values, in more than 1,024 rows and more than 8 tiles of 128 rows."""
+"""A shape of over 2^20 values, in more than 1,024 rows and more than 8 tiles of 128 rows."""
 _HEIGHTS = (5121, 1023, 257, 192, 17, 16, 12, 8, 7, 4)
 _OF_MODELS = ((5, 7168), (5, 5120), (17, 3072))
 """Widths of real models that are no powers of two, in more rows than one block of threads takes."""
@@ -66,7 +66,7 @@ class ShapePlan(NamedTuple):
         return by_size([*self._declared([*product(*self.sides()), *ragged]), *self.viewed])
 
     def wide(self, taken: Collection[Shape]) -> list[Shape]:
-        """A few rows, with widths at and on both sides of each power of two up to 16,384.
+        """Shapes of a few rows, with widths at and on both sides of each power of two up to 16,384.
 
         If the target needs many rows, not all are cheap enough. The widest and the powers of two go first.
         """
@@ -78,7 +78,7 @@ class ShapePlan(NamedTuple):
         return _series(in_multiples(shapes, (1, step)))
 
     def tall(self, taken: Collection[Shape]) -> list[Shape]:
-        """From 4 to several thousand rows of a few columns, and one shape that is both tall and wide."""
+        """Shapes of 4 to several thousand rows of a few columns, and one that is both tall and wide."""
         shapes = [(rows, _least(taken, 1, 32)) for rows in _HEIGHTS]
         return _series(in_multiples([_LARGE, *shapes], common_multiple(taken)))
 
@@ -96,7 +96,7 @@ class ShapePlan(NamedTuple):
         return places
 
     def _declared(self, shapes: Iterable[Shape]) -> list[Shape]:
-        """Each with its sides rounded up to what the target takes, unless that makes it large."""
+        """The shapes with their sides rounded up to what the target takes, unless that makes them large."""
         return [shape for shape in in_multiples(shapes, self.multiple) if math.prod(shape) <= MAX_SMALL]
 
     def _in_whole_blocks(self, shape: Shape) -> Shape:

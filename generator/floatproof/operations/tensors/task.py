@@ -108,7 +108,7 @@ class TensorTask(Quantizing, ShapedTask):
         return self.shapes.roomy
 
     def buffers(self, shape: Shape) -> list[Buffer]:
-        """A C function has room for the layouts that were not declared too, so that those can be named."""
+        """The buffers of a C function. They have room for undeclared layouts too, so those can be named."""
         room = max(shape[0] * shape[1], stored_count(self.to.extent.counts(shape), "swizzled"))
         scales, *others = (Buffer(count, max(count, room)) for count in self.counts(shape))
         return [scales._replace(is_zeroed=self.parameters.scale_layout == "swizzled"), *others]

@@ -58,7 +58,7 @@ class CFunction(Implementation):
         )
 
     def _notes(self, call: Call) -> tuple[str, ...]:
-        """The 16-bit floats of C travel in other registers than integers, and a shared object hides which."""
+        """A note on 16-bit floats in a shared object, which travel in other registers than integers."""
         by_value = [slot.column for slot in call.slots if slot.column and slot.kind == "Code"]
         if self._is_source or not any(column.format and column.bits == 16 for column in by_value):
             return ()

@@ -17,7 +17,7 @@ _KEYWORDS = {"char", "short", "int", "long", "signed", "unsigned", "float", "dou
 
 
 def parameter_types(text: str, function: str) -> list[str] | None:
-    """Those of its first declaration that has any."""
+    """The parameter types in the function's first declaration that has any."""
     code = _NOT_CODE.sub(" ", text)
     for match in re.finditer(rf"\b{re.escape(function)}\b[\s)]*({_IN_BRACKETS})", code):
         is_in_a_body = code.count("{", 0, match.start()) > code.count("}", 0, match.start())

@@ -15,7 +15,7 @@ from floatproof.targets.c_call import Call, Slot
 from floatproof.targets.native import HEADERS, CompileError, OwnTypes
 
 C_HEADER, CPP_HEADER = Path(__file__).with_name("own_types.h"), Path(__file__).with_name("own_types.hpp")
-"""One goes before the user's file, whose macros could disturb it."""
+"""The header that goes before the user's file, whose macros could disturb it."""
 _EXPORTED = '__attribute__((visibility("default")))'
 _MARK = "<call {}>"
 """The file that the compiler names, for an error in a call's own lines."""
@@ -30,13 +30,13 @@ def for_cpp(calls: Sequence[Call]) -> str:
 
 
 def for_c(calls: Sequence[Call], declared: Sequence[list[str] | None]) -> str:
-    """`declared` has each function's parameter types. Where those are not known, the protocol's are due."""
+    """The glue for a C file. `declared` has each function's parameter types, where those are known."""
     pairs = enumerate(zip(calls, declared, strict=True))
     return _file([_c_call(index, call, types) for index, (call, types) in pairs])
 
 
 def for_pointers(calls: Sequence[Call]) -> str:
-    """Each loop calls through floatproof_target_N, for a function that is compiled already."""
+    """The glue for compiled functions. Each loop calls through the pointer floatproof_target_N."""
     through = [call._replace(symbol=f"(*floatproof_target_{index})") for index, call in enumerate(calls)]
     parts = [
         f"{_EXPORTED} {call.prototype};\n{_loop(index, call, call.expression(call.arguments()))}"
@@ -51,7 +51,7 @@ def call_at_fault(error: CompileError) -> int | None:
 
 
 def own_types(library: ctypes.CDLL, index: int, call: Call) -> OwnTypes:
-    """Raises InputError if one of them cannot hold its slot's bits."""
+    """The user's own type for each slot that has one. Raises InputError if a type cannot hold the bits."""
     table, found = (_Entry * len(call.slots)).in_dll(library, f"floatproof_types_{index}"), {}
     for position, (slot, entry) in enumerate(zip(call.slots, table, strict=True), 1):
         if slot.column and entry.name:
@@ -63,7 +63,7 @@ def own_types(library: ctypes.CDLL, index: int, call: Call) -> OwnTypes:
 
 
 def _type_name(text: str) -> str:
-    """C++ gives the name of a function template, with the type as its argument."""
+    """A type's name. C++ gives it as the argument of a function template."""
     match = re.search(r"\[(?:with )?T = (.*)\]", text)
     return re.sub(r"(\{anonymous\}|\(anonymous namespace\))::", "", match[1] if match else text)
 
@@ -131,7 +131,7 @@ def _cpp_call(index: int, call: Call) -> str:
 
 
 def _declaring_a_macro(symbol: str) -> str:
-    """A macro with parameters is no name of anything, until this gives it one."""
+    """A declaration that gives a macro with parameters a name, which it otherwise lacks."""
     if not symbol.isidentifier():
         return ""
     return (

@@ -23,7 +23,7 @@ def is_source(target: Target) -> bool:
 
 
 def extended(build: Build, keys: Compiling, file: YamlFile, place: Place) -> Build:
-    """With the keys at this place in a profile. Raises InputError if a path leads nowhere."""
+    """The build with the keys at this place in a profile. Raises InputError if a path leads nowhere."""
     flags, linking = [*build.flags, *map(os.path.expandvars, keys.compiler_flags)], [*build.linking]
 
     def path(key: str, name: str) -> Path:
@@ -54,7 +54,7 @@ def linked_files(build: Build) -> list[Path]:
 
 
 def sharing_builds(planned: list[tuple[Target, list[Task]]]) -> list[tuple[Target, list[Task]]]:
-    """The same, where all the targets in one file with the same options have one build."""
+    """The planned targets, where all those in one file with the same options share one build."""
     calls: dict[tuple[Path, Build] | None, dict[Call, None]] = defaultdict(dict)
     keys = [_key(target) for target, _ in planned]
     for key, (target, tasks) in zip(keys, planned, strict=True):

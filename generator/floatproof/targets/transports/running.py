@@ -42,7 +42,7 @@ class Running:
         return bytes(answer)
 
     def _write(self, unsent: memoryview) -> memoryview:
-        """What is left. If the program has stopped reading, its output will tell why."""
+        """Write some bytes, and return the rest. If the program has stopped reading, its output tells why."""
         try:
             return unsent[os.write(self._stdin, unsent) :]
         except BrokenPipeError:
