@@ -195,7 +195,7 @@ def _formats_of(entry: Entry, catalog: Catalog) -> tuple[Sources, AnyFormat]:
 
 
 def _entry_task(entry: Entry, sources: Sources, to: AnyFormat, options: Options) -> Task:
-    """The task of a profile's entry. Where an option disagrees with the entry, the option holds, and warns."""
+    """The task of a profile's entry. An option that disagrees with the entry holds, and warns."""
     given = {key: value for key, value in options.items() if value is not None and value is not False}
     as_written = task_for(entry.op, sources, to, given | entry.given)
     task = task_for(entry.op, sources, to, entry.given | given)

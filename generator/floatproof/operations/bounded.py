@@ -170,7 +170,7 @@ class _Compared(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class IntervalReference(ShapedReference[Cases[Case]]):
-    """Requires each result to lie in its interval. A case with a wrong number of results is wrong throughout."""
+    """Requires each result to lie in its interval. With too many or too few results, all are wrong."""
 
     task: Bounded
 
@@ -215,7 +215,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         if not (size := np.abs(low + high).sum()):
             return Evidence()
         share = percent_text((high - low).sum() / size)
-        return Evidence(behaviour={"bound": {f"on average, a result of {largest} may be off by {share}"}})
+        return Evidence(behaviour={"bound": {f"on average, a result may be off by {share}, in {largest}"}})
 
     def example_of(self, single: Cases[Case]) -> tuple[Example, Shape]:
         (case,), to = single.cases, self.task.to
@@ -224,7 +224,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         place = tuple(map(int, np.unravel_index(index, wrong.shape)))
         fields: dict[str, Any] = {
             "input": case.words(self.task.operands),
-            "input_value": f"{case.size:,} values",
+            "input_value": f"{case.size:,} value" + "s" * (case.size > 1),
             "kind": "values",
         }
         before = f"{case.where}, " if case.where else ""
@@ -238,7 +238,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
             got_value=value_text(got[index], to),
             expected=f"{to.hex(low)} to {to.hex(high)}",
             expected_value=f"{value_text(low, to)} to {value_text(high, to)}",
-            where=f"{before}the result at {list(place)} of {case}",
+            where=f"{before}the result at {list(place)} in {case}",
             reason="the result is outside the bound that follows from the formats",
         )
         return example, place

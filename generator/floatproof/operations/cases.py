@@ -49,7 +49,7 @@ class Case:
         return sum(operand.size for operand in self.operands)
 
     def __str__(self) -> str:
-        return f"a {shape_text(self.shape)} case" + (f" ({self.view})" if self.view else "")
+        return f"the shape {shape_text(self.shape)}" + (f" ({self.view})" if self.view else "")
 
     def words(self, columns: Sequence[Column]) -> str:
         """The first codes of each operand, in hex."""

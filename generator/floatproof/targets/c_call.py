@@ -77,7 +77,7 @@ class Call(NamedTuple):
 
     @property
     def returned(self) -> Slot | None:
-        """The slot of the return value. A function of one case returns its first result, and writes the others."""
+        """The slot of the return value. A scalar function returns its first result, and writes the rest."""
         return Slot("out0", c_type(self.results[0]), self.results[0]) if self.form is Form.SCALAR else None
 
     @property

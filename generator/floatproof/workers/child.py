@@ -36,7 +36,7 @@ def _end_with_parent(lifeline: int) -> None:
 
 
 def _make_stack_room() -> None:
-    """Raise the limit of the stack. A C target may copy its input there, and the longest array outgrows 8 MB."""
+    """Raise the limit of the stack. A C target may copy its input there, and a long one outgrows 8 MB."""
     soft, hard = resource.getrlimit(resource.RLIMIT_STACK)
     if 0 <= soft < _STACK_BYTES:
         with suppress(ValueError, OSError):

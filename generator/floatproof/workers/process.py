@@ -90,7 +90,7 @@ class ChildProcess:
         )
 
     def close(self) -> None:
-        """Kill the child, and end the wait of a thread that is asking. Any thread may call this, and again."""
+        """Kill the child, and end the wait of a thread that is asking. Any thread may call this often."""
         # Only once: after that, the number may be another process's.
         if not self._killed:
             with suppress(ProcessLookupError, PermissionError):

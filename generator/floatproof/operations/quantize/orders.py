@@ -33,7 +33,7 @@ def overlap(first: Bounds, second: Bounds) -> Bounds:
 
 
 def _once_for_each(values: Array, bounds_of: Callable[[Array], Bounds]) -> Bounds:
-    """`bounds_of(values)`, computed once for each run of equal values, such as the scales of a block's lanes."""
+    """`bounds_of(values)`, computed once for each run of equal values, such as the lanes of a block."""
     starts = np.flatnonzero(np.append(True, values[1:] != values[:-1])[: len(values)])
     low, high = (np.repeat(end, np.diff(starts, append=len(values))) for end in bounds_of(values[starts]))
     return low, high

@@ -361,7 +361,7 @@ def largest_scale_floor(format: ScaledFormat) -> float:
 
 @lru_cache(maxsize=16)
 def _largest_floor(format: ScaledFormat, recipes: tuple[Recipe, ...]) -> float:
-    """The largest floor of some recipes. A recipe's floor is its smallest positive scale, unless that is fixed."""
+    """The largest floor of some recipes. A floor is the smallest positive scale, unless that is fixed."""
     floors = [0.0]
     for recipe in recipes:
         scales = Scaling(format, recipe, builtin("float32")).evaluate(recipe.scale, a=_EVERY_SIZE, g=1)
