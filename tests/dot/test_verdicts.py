@@ -347,8 +347,8 @@ def test_a_users_unit(tmp_path):
     [
         ("--from e4m3fn --unit volta", "volta has no path for float8_e4m3fn"),
         ("--from float16 --unit hoper", "Did you mean hopper?"),
-        ("--from float16 --length 0", "from 1 to 4,096"),
-        ("--from float16 --length 1000000000", "from 1 to 4,096"),
+        ("--from float16 --length 0", "from 1 to 32,768"),
+        ("--from float16 --length 1000000000", "from 1 to 32,768"),
         ("--from mxfp4 --length 48", "whole blocks of 32"),
         ("--from float64", "dot cannot go from float64"),
         ("--from e4m3fn_row", "dot cannot go from"),

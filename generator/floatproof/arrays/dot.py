@@ -1,14 +1,17 @@
 """The engine's dot product on arrays, whose first axis is the lanes. Every float64 in it is exact."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays import shift
-from floatproof.arrays.bits import Array, any_in_row, raw_bits
+from floatproof.arrays.bits import CHUNK, Array, any_in_row, raw_bits
 from floatproof.arrays.codec import decode_in_integers
-from floatproof.arrays.summing import cut, odd_sum, plain_sum
+from floatproof.arrays.host import slices
+from floatproof.arrays.summing import cut, nearest_sum, odd_sum, plain_sum
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -26,7 +29,7 @@ class Factors(NamedTuple):
     format: AnyFormat
     elements: Array
     scales: Array | None = None
-    """One for each element, if the format has any."""
+    """The scale of each element, if the format has scales."""
 
     @classmethod
     def of(cls, format: AnyFormat, codes: Array, scales: Array | None = None) -> "Factors":
@@ -57,7 +60,7 @@ class Lanes(NamedTuple):
     values: Array
     exponents: Array
     is_used: Array
-    """For each lane, whether it holds anything but +0."""
+    """Whether each lane holds anything but +0."""
 
     @classmethod
     def of(cls, adds: Accumulator, factors: Factors, padding: float) -> "Lanes":
@@ -69,14 +72,15 @@ class Lanes(NamedTuple):
             exponents = exponents_of(read.elements, adds.widens_to or element)
         if isinstance(format, BlockFormat) and read.scales is not None:
             exponents += exponents_of(read.scales, format.scale)
-        values = np.concatenate([read.values, np.full((1, *exponents.shape[1:]), padding)])
-        exponents = np.concatenate([exponents, exponents[:1]])
+        last = (1, *exponents.shape[1:])
+        values = np.concatenate([read.values, np.full(last, padding)])
+        exponents = np.concatenate([exponents, np.zeros(last, exponents.dtype)])
         exponents[values == 0] = NO_EXPONENT
         return cls(values, exponents, any_in_row(raw_bits(values).reshape(len(values), -1)))
 
 
 def lanes_of(adds: Accumulator, a: Factors, b: Factors) -> tuple[Lanes, Lanes]:
-    """The padding's product is -0, which changes no sum."""
+    """Both operands as the accumulator reads them. The padding's product is -0, which changes no sum."""
     with np.errstate(all="ignore"):
         return Lanes.of(adds, a, -0.0), Lanes.of(adds, b, 0.0)
 
@@ -86,22 +90,38 @@ Accumulate = Callable[[Accumulator, Lanes, Lanes, Array, Array], Array]
 
 def dot(adds: Accumulator, a: Lanes, b: Lanes, c: Array, kernel: Accumulate | None = None) -> Array:
     """a · b + c, in the accumulator's format. The other axes of a and b broadcast to the shape of c."""
-    lanes, accumulated = np.arange(len(a.values) - 1), kernel or _accumulated
+    lanes = np.arange(len(a.values) - 1)
     with np.errstate(all="ignore"):
         addend, zeros = _read(adds, c, adds.format), np.zeros_like(c)
         total = zeros if adds.c_last else addend
         if adds.promotion is None:
-            total = accumulated(adds, a, b, lanes, total)
+            total = (kernel or _accumulated)(adds, a, b, lanes, total)
         else:
-            for start in range(0, len(lanes), adds.promotion):
-                part = accumulated(adds, a, b, lanes[start : start + adds.promotion], zeros)
+            for part in _interval_sums(adds, adds.promotion, a, b, zeros, kernel):
                 total = plus(total, part, adds.format)
         return plus(total, addend, adds.format) if adds.c_last else total
 
 
+def _interval_sums(
+    adds: Accumulator, interval: int, a: Lanes, b: Lanes, zeros: Array, kernel: Accumulate | None
+) -> Iterator[Array]:
+    """The unit's sum of each interval of lanes. They are independent, so NumPy computes many at once."""
+    lanes = np.arange(len(a.values) - 1)
+    whole = 0 if kernel else len(lanes) // interval
+    intervals = lanes[: whole * interval].reshape(whole, interval)
+    for some in slices(whole, _steps_at_once(min(adds.group, interval) * zeros.size)):
+        yield from _accumulated(adds, a, b, intervals[some].T, np.zeros((len(intervals[some]), *zeros.shape)))
+    for start in range(whole * interval, len(lanes), interval):
+        yield (kernel or _accumulated)(adds, a, b, lanes[start : start + interval], zeros)
+
+
+def _steps_at_once(products_of_a_step: int) -> int:
+    return max(CHUNK // max(products_of_a_step, 1), 1)
+
+
 def plus(a: Array, b: Array, format: Format) -> Array:
-    """Outside the unit, as IEEE 754 adds."""
-    return nearest_in(format, odd_sum(np.stack([a, b])))
+    """The sum as IEEE 754 rounds it, for the additions outside a unit."""
+    return nearest_in(format, odd_sum((a, b)))
 
 
 def result_codes(adds: Accumulator, values: Array, to: Format) -> Array:
@@ -111,11 +131,16 @@ def result_codes(adds: Accumulator, values: Array, to: Format) -> Array:
 
 
 def nearest_in(format: Format, values: Array) -> Array:
-    return rounded(Accumulator(format=format), values)
+    return rounded(_plain_accumulator(format), values)
+
+
+@lru_cache(maxsize=64)
+def _plain_accumulator(format: Format) -> Accumulator:
+    return Accumulator(format=format)
 
 
 def exponents_of(values: Array, format: Format | None = None) -> Array:
-    """In a format, a subnormal has that of the smallest normal value."""
+    """Each value's exponent. In a format, a subnormal has the exponent of the smallest normal value."""
     exponents = np.frexp(values)[1] - 1
     if format:
         np.maximum(exponents, format.min_exponent, out=exponents)
@@ -145,46 +170,65 @@ def _products(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array) -> Terms:
 def groups_of(adds: Accumulator, lanes: Array, is_used: Array) -> Array:
     """The lanes of each group. After two groups of nothing but +0, more such would change nothing."""
     padding = len(is_used) - 1
-    ordered = _in_sets(lanes, len(adds.order), padding).T[:, adds.order].ravel()
-    groups = _in_sets(ordered, min(adds.group, len(ordered)), padding).T
-    is_busy = any_in_row(is_used[groups])
+    ordered = _in_sets(lanes, len(adds.order), padding)[list(adds.order)].swapaxes(0, 1)
+    ordered = ordered.reshape(-1, *lanes.shape[1:])
+    groups = _in_sets(ordered, min(adds.group, len(ordered)), padding).swapaxes(0, 1)
+    is_busy = any_in_row(is_used[groups].reshape(len(groups), -1))
     with_the_start = np.concatenate([[True, True], is_busy])
     return np.asarray(groups[is_busy | with_the_start[1:-1] | with_the_start[:-2]])
 
 
 def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Array) -> Array:
-    for group in groups_of(adds, lanes, a.is_used | b.is_used):
-        products = _products(adds, a, b, group)
-        if adds.fraction_bits is not None:
-            unrounded = _aligned_sum(adds, adds.fraction_bits, products, total)
-        elif adds.tree:
-            unrounded = odd_sum(np.stack([total, _tree(adds, products.values)]))
+    """The running sum after these lanes. What does not depend on it is computed for many groups at once."""
+    groups = groups_of(adds, lanes, a.is_used | b.is_used)
+    for some in slices(len(groups), _steps_at_once(groups.shape[1] * total.size)):
+        products = _products(adds, a, b, groups[some].swapaxes(0, 1))
+        if adds.fraction_bits is None:
+            for terms in _fewest_terms(adds, products.values):
+                total = rounded(adds, odd_sum((total, *terms)))
         else:
-            unrounded = odd_sum(np.concatenate([total[None], products.values]))
-        total = rounded(adds, unrounded)
+            for values, top in _aligned_terms(adds, products):
+                total = rounded(adds, _aligned_sum(adds, adds.fraction_bits, values, top, total))
     return total
+
+
+def _fewest_terms(adds: Accumulator, products: Array) -> Iterable[Array]:
+    """What each group adds to the running sum: one term if float64 holds that, or else all its products."""
+    if adds.tree:
+        return _tree(adds, products)[:, None]
+    if 1 in products.shape[:2]:
+        return products.swapaxes(0, 1)
+    sums, errors = nearest_sum(products)
+    is_inexact = any_in_row((np.abs(errors) > 0).reshape(len(sums), -1))
+    return (products[:, group] if is_inexact[group] else sums[group, None] for group in range(len(sums)))
+
+
+def _aligned_terms(adds: Accumulator, terms: Terms) -> Iterable[tuple[Array, Array]]:
+    """Each group's terms after the stages, and the largest exponent among them."""
+    for stage in adds.stages:
+        terms = _staged(stage, terms)
+    tops = terms.exponents.max(axis=0)
+    if adds.exponent_floor is not None:
+        np.maximum(tops, adds.exponent_floor, out=tops)
+    return zip(terms.values.swapaxes(0, 1), tops, strict=True)
 
 
 def adds_up_in_float64(adds: Accumulator, terms: int) -> bool:
     return max(adds.stage_bits or 0, adds.fraction_bits or 0) + terms.bit_length() <= _EXACT_BITS
 
 
-def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: Terms, total: Array) -> Array:
-    is_narrow = adds_up_in_float64(adds, len(terms.values))
-    for stage in adds.stages:
-        terms = _staged(stage, terms)
+def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: Array, top: Array, total: Array) -> Array:
+    is_narrow = adds_up_in_float64(adds, len(terms) * math.prod(stage.terms for stage in adds.stages))
     own = exponents_of(total, adds.format)
-    top = np.maximum(own, terms.exponents.max(axis=0))
-    if adds.exponent_floor is not None:
-        np.maximum(top, adds.exponent_floor, out=top)
+    top = np.maximum(own, top)
     if adds.reach is not None:
         total = np.where(np.isfinite(total) & (total != 0) & (own < top - adds.reach), 0, total)
-    kept = cut(terms.values, top - (adds.stage_bits or fraction_bits), adds.cut)
+    kept = cut(terms, top - (adds.stage_bits or fraction_bits), adds.cut)
     total = cut(total, top - fraction_bits, adds.cut)
     if is_narrow and adds.exponents != Exponents.SCALES:
         result = plain_sum(kept) + total
     else:
-        result = odd_sum(np.concatenate([total[None], kept]))
+        result = odd_sum((total, *kept))
     return (
         cut(result, exponents_of(result, adds.format) - adds.sum_bits, adds.cut) if adds.sum_bits else result
     )
@@ -204,11 +248,12 @@ def _tree(adds: Accumulator, values: Array) -> Array:
 
 
 def rounded(adds: Accumulator, values: Array) -> Array:
-    """As a running sum is."""
-    format = adds.format
-    binades = exponents_of(values, None if adds.flushes else format)
-    result = cut(values, binades - adds.kept_bits, adds.rounding)
-    result[np.abs(result) > float(format.max)] *= np.inf
+    """The values rounded as a running sum is. Past the format's largest value, they are infinite."""
+    format, places = adds.format, np.frexp(values)[1] - (1 + adds.kept_bits)
+    if not adds.flushes:
+        np.maximum(places, format.min_exponent - adds.kept_bits, out=places)
+    result = cut(values, places, adds.rounding)
+    np.multiply(result, np.inf, out=result, where=np.abs(result) > _largest(format))
     if adds.flushes:
         result = flushed(result, format)
     if adds.zero == Zero.POSITIVE:
@@ -218,8 +263,13 @@ def rounded(adds: Accumulator, values: Array) -> Array:
     return result
 
 
+@lru_cache(maxsize=64)
+def _largest(format: Format) -> float:
+    return float(format.max)
+
+
 def _in_sets(items: Array, size: int, padding: float) -> Array:
-    """The first axis runs through a set of neighbours, and the second through the sets."""
+    """Neighbours in sets of `size`. The first axis runs through a set, and the second through the sets."""
     if missing := -len(items) % size:
         items = np.concatenate([items, np.full((missing, *items.shape[1:]), padding, items.dtype)])
     return items.reshape(len(items) // size, size, *items.shape[1:]).swapaxes(0, 1)

@@ -1,7 +1,7 @@
 """Exact sums and roundings of float64 arrays. A sum is along the first axis."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -27,24 +27,26 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
 
 
 def cut(values: Array, place: Array, rounding: str) -> Array:
-    """To a multiple of 2**place."""
+    """The values rounded to multiples of 2**place."""
     return np.asarray(np.ldexp(TO_INTEGER[rounding](np.ldexp(values, -place)), place))
 
 
 def plain_sum(terms: Array) -> Array:
-    """For terms whose sum is exact in any order. NumPy would start from +0, and lose a -0."""
+    """The sum of terms that add up exactly in any order. NumPy's own would start from +0, and lose a -0."""
     return np.asarray(np.add.reduce(terms, axis=0, initial=-0.0))
 
 
-def nearest_sum(terms: Array) -> tuple[Array, Array]:
+def nearest_sum(addends: Array | Sequence[Array]) -> tuple[Array, Array]:
     """The float64 nearest to the exact sum, and a number with the sign of what that leaves out."""
-    if len(terms) == 2:
-        return _two_sum(terms[0], terms[1])
-    high, rest = _leading_sum(terms)
-    low, rest = _leading_sum(rest)
+    if len(addends) == 2:
+        return _two_sum(addends[0], addends[1])
+    terms = np.asarray(addends)
+    largest = np.abs(terms).max(axis=0)
+    high, rest = _leading_sum(terms, largest)
+    low, rest = _leading_sum(rest, np.abs(rest).max(axis=0))
     nearest, error = _two_sum(high, low)
-    is_finite = np.isfinite(terms).all(axis=0)
-    nearest = np.where(is_finite & terms.any(axis=0), nearest, plain_sum(terms))
+    is_finite = np.isfinite(largest)
+    nearest = np.where(is_finite & (largest > 0), nearest, plain_sum(terms))
     is_wide = is_finite & rest.any(axis=0)
     rows = terms[:, is_wide].T.tolist()
     nearest[is_wide] = sums = list(map(math.fsum, rows))
@@ -52,11 +54,13 @@ def nearest_sum(terms: Array) -> tuple[Array, Array]:
     return nearest, error
 
 
-def odd_sum(terms: Array) -> Array:
+def odd_sum(terms: Array | Sequence[Array]) -> Array:
     """The exact sum, rounded to odd. Every narrower format rounds that as it would the sum itself."""
     nearest, error = nearest_sum(terms)
+    if not np.count_nonzero(error):
+        return nearest
     must_move = (np.abs(error) > 0) & (nearest.view(np.int64) & 1 == 0)
-    return np.where(must_move, np.nextafter(nearest, error * np.inf), nearest)
+    return np.asarray(np.nextafter(nearest, error * np.inf, out=nearest, where=must_move))
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -65,8 +69,8 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def _leading_sum(terms: Array) -> tuple[Array, Array]:
-    """The sum of as many of their top bits as add up exactly, and what is left of each term."""
-    top = np.frexp(np.abs(terms).max(axis=0))[1]
+def _leading_sum(terms: Array, largest: Array) -> tuple[Array, Array]:
+    """The sum of as many of the terms' top bits as add up exactly, and what is left of each term."""
+    top = np.frexp(largest)[1]
     leading = cut(terms, top + (len(terms).bit_length() - _PRECISION), Rounding.TOWARD_ZERO)
     return plain_sum(leading), terms - leading

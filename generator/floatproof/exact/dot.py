@@ -1,7 +1,7 @@
 """A dot product, exactly as an accumulator computes it."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial, reduce
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from floatproof.catalog.block import AnyFormat, BlockFormat
@@ -14,7 +14,7 @@ from floatproof.exact.recipes import IEEE
 from floatproof.exact.rounding import convert, number_of, whole_magnitude
 
 NO_EXPONENT = -2000
-"""That of a zero, which therefore never decides where the other terms are cut."""
+"""The exponent of a zero, which therefore never decides where the other terms are cut."""
 _ZERO, _MINUS_ZERO = Number(False, 0, 1), Number(True, 0, 1)
 T = TypeVar("T")
 
@@ -28,12 +28,13 @@ class Operand(NamedTuple):
     format: AnyFormat
     codes: Sequence[int]
     scales: Sequence[int] = ()
-    """The code of each block's, if the format has any."""
+    """The code of each block's scale, if the format has scales."""
 
 
 def dot(adds: Accumulator, a: Operand, b: Operand, c: int, to: Format) -> int:
     """The code of a · b + c, where c is a code of `to`."""
-    products = [_product(adds, *pair) for pair in zip(_factors(adds, a), _factors(adds, b), strict=True)]
+    product = cache(partial(_product, adds))
+    products = [product(*pair) for pair in zip(_factors(adds, a), _factors(adds, b), strict=True)]
     addend = _read(adds, number_of(c, to), adds.format)
     total = _ZERO if adds.c_last else addend
     if adds.promotion is None:
@@ -56,13 +57,19 @@ def nan_code(adds: Accumulator, to: Format) -> int:
 
 def _factors(adds: Accumulator, operand: Operand) -> Iterable[Term]:
     format, element = operand.format, element_of(operand.format)
-    for lane, code in enumerate(operand.codes):
+
+    @cache
+    def factor(code: int, scale_code: int = 0) -> Term:
         value = _read(adds, number_of(code, element), element)
         exponent = 0 if adds.exponents == Exponents.SCALES else _exponent(value, adds.widens_to or element)
         if isinstance(format, BlockFormat):
-            scale = number_of(operand.scales[lane // format.size], format.scale)
+            scale = number_of(scale_code, format.scale)
             value, exponent = multiply(value, scale), exponent + _exponent(scale, format.scale)
-        yield Term(value, exponent)
+        return Term(value, exponent)
+
+    if isinstance(format, BlockFormat):
+        return [factor(code, operand.scales[lane // format.size]) for lane, code in enumerate(operand.codes)]
+    return list(map(factor, operand.codes))
 
 
 def _read(adds: Accumulator, value: Number, format: Format) -> Number:
@@ -96,7 +103,10 @@ def _accumulated(adds: Accumulator, products: list[Term], total: Number) -> Numb
 
 
 def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: list[Term], total: Number) -> Number:
-    """Every term is cut so many bits below the largest exponent. What is left adds up exactly."""
+    """The exact sum of the terms, after each is cut `fraction_bits` below the largest exponent.
+
+    With 3 fraction bits, 8 + 1.5 + 0.75 is cut to whole numbers, and gives 8 + 1 + 0.
+    """
     for stage in adds.stages:
         terms = [_staged(stage, neighbours) for neighbours in _in_sets(terms, stage.terms)]
     own = _exponent(total, adds.format)
@@ -122,7 +132,7 @@ def _tree(adds: Accumulator, values: list[Number]) -> Number:
 
 
 def _rounded(adds: Accumulator, value: Number) -> Number:
-    """To a running sum. Past the format's largest value it is infinite, whatever the rounding."""
+    """The value as a running sum. Past the format's largest value it is infinite, whatever the rounding."""
     format = adds.format
     binade = _exponent(value, None if adds.flushes else format)
     result = _cut(value, binade - adds.kept_bits, adds.rounding)
@@ -138,12 +148,12 @@ def _rounded(adds: Accumulator, value: Number) -> Number:
 
 
 def _plus(a: Number, b: Number, format: Format) -> Number:
-    """Outside the unit, as IEEE 754 adds."""
+    """The sum as IEEE 754 rounds it, for the additions outside a unit."""
     return _rounded(Accumulator(format=format), _sum([a, b]))
 
 
 def _cut(value: Number, place: int, rounding: str) -> Number:
-    """To a multiple of 2**place."""
+    """The value rounded to a multiple of 2**place."""
     if not (value.numerator and value.denominator):
         return value
     steps = whole_magnitude(multiply(value, scaled(False, 1, -place)), Rounding(rounding))
@@ -151,7 +161,7 @@ def _cut(value: Number, place: int, rounding: str) -> Number:
 
 
 def _exponent(value: Number, format: Format | None = None) -> int:
-    """In a format, a subnormal has that of the smallest normal value."""
+    """The value's exponent. In a format, a subnormal has the exponent of the smallest normal value."""
     if value.is_zero:
         return NO_EXPONENT
     exponent = floor_log2(value.numerator, value.denominator) if value.denominator else 0
@@ -159,7 +169,11 @@ def _exponent(value: Number, format: Format | None = None) -> int:
 
 
 def _sum(values: Iterable[Number]) -> Number:
-    return reduce(partial(add, rounding=Rounding.NEAREST_EVEN), values)
+    """The exact sum. It is added in pairs, which keeps the denominators of a long one small."""
+    terms = list(values)
+    if len(terms) == 1:
+        return terms[0]
+    return add(_sum(terms[::2]), _sum(terms[1::2]), Rounding.NEAREST_EVEN)
 
 
 def _in_sets(items: list[T], size: int) -> list[list[T]]:

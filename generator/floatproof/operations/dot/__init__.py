@@ -1,1 +1,1 @@
-"""Dot products: their cases, the standards that their results are held to, and their faults."""
+"""Dot products: their cases, the criteria that their results are held to, and their faults."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,22 +13,25 @@ from floatproof.arrays.summing import TO_INTEGER
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import ALL, MAX_FRACTION_BITS, MIN_FRACTION_BITS, Accumulator, Exponents
-from floatproof.operations.dot.standards import Values, is_near_by_underflow, meets
-from floatproof.operations.dot.sums import Stream, Sums, gathered
+from floatproof.operations.dot.criteria import SameValues, is_near_by_underflow, meets
+from floatproof.operations.dot.sparse import SHORT_ROW
+from floatproof.operations.dot.sums import Stream, Sums, gathered, joined
 
 Change = dict[str, Any]
 Aspect = Callable[[Sums, Accumulator], Iterable[Change]]
+"""A function that gives the values to try for one parameter of an accumulator, or for a few together."""
 
-MAX_GROUP = 64
-"""Every size up to this one is tried. So are the larger powers of two, and all the products at once."""
+_MAX_GROUP = 64
+"""Every group up to this size is tried. So are the larger powers of two, and all the products at once."""
 _SHORT = 3
 _SHORT_SAMPLE, _SAMPLE, _ADDED = 1200, 160, 40
 _FIRST_STEPS, _MAX_STEPS = 4, 256
-_SAMPLED_PRODUCTS = 1 << 13
+_SAMPLED_PRODUCTS, _ADDED_PRODUCTS = 1 << 13, 1 << 17
 _FOLLOWED, _ROUNDS = 2, 8
 _FLOOR_DEPTH = 16
+_QUICK_ENTRIES = 8
 _COST_OF_A_BIT, _COST_OF_UNDERFLOW = 1 / 8, 1 / 16
-"""Where a missed result costs 1."""
+"""The costs of a wrong bit and of a slightly wrong subnormal, where a missed result costs 1."""
 _SIMPLIFIED = (
     *("tree", "order", "promotion", "c_last", "group"),
     *("widens_to", "exponents", "mantissa_bits", "cut", "rounding"),
@@ -40,8 +44,11 @@ class _Fit(NamedTuple):
     adds: Accumulator
 
 
-def fit(stream: Stream, declared: Iterable[Accumulator], kept_in: Format | None = None) -> Values | None:
-    """A standard that every result meets. The stream has ordinary cases only.
+_COST = attrgetter("cost")
+
+
+def fit(stream: Stream, declared: Iterable[Accumulator], kept_in: Format | None = None) -> SameValues | None:
+    """An accumulator whose values all the results have, or None. The stream has ordinary cases only.
 
     `kept_in` is a narrow format that the sum seems to be kept in.
     """
@@ -49,18 +56,29 @@ def fit(stream: Stream, declared: Iterable[Accumulator], kept_in: Format | None 
     is_within_reach = cases.extent <= _MAX_STEPS
     sample = (cases[is_within_reach] if is_within_reach.sum() > _SAMPLE else cases).spread(_SAMPLE)
     for adds in _promoting(sample, declared):
-        if meets(stream, Values(adds)):
-            return Values(adds)
+        if meets(stream, SameValues(adds)):
+            return SameValues(adds)
     for adds in _narrow_loops(kept_in or cases.to):
-        if meets(stream, Values(adds)):
-            return _widest(stream, Values(adds))
+        if meets(stream, SameValues(adds)):
+            return _widest(stream, SameValues(adds))
     # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
     is_short = cases.extent <= _SHORT
     if is_short.sum() > _SAMPLE:
         short = cases[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT)
     else:
-        short = sample = sample.spread(max(_SAMPLED_PRODUCTS // sample.length, _ADDED))
+        short = sample = sample.spread(max(_SAMPLED_PRODUCTS // sample.length, _affordable_count(sample)))
     return next(filter(None, (_confirmed(stream, sample, adds) for adds in _local_fits(short))), None)
+
+
+def _cheapest(wrong: Sums) -> Sums:
+    """Some of the wrong cases. In long rows they are among the sparsest, as each product takes a step."""
+    if wrong.length > SHORT_ROW:
+        wrong = wrong[wrong.pattern.counts <= max(2 * wrong.pattern.counts.min(), _QUICK_ENTRIES)]
+    return wrong.spread(_affordable_count(wrong))
+
+
+def _affordable_count(sums: Sums) -> int:
+    return min(_ADDED, _ADDED_PRODUCTS // int(sums.pattern.counts.max(initial=1)))
 
 
 def _promoting(sums: Sums, declared: Iterable[Accumulator]) -> Iterator[Accumulator]:
@@ -78,67 +96,70 @@ def _narrow_loops(format: Format) -> Iterator[Accumulator]:
 
 
 def _local_fits(short: Sums) -> Iterator[Accumulator]:
-    """The first few that miss nothing, or else the nearest."""
+    """The first few accumulators that give all the short cases, or else the nearest ones."""
     tried, followed = [], set[Accumulator]()
     for start in _starts(short):
-        tried.append(one := _descend(short, start, _LOCAL))
-        if not one.misses and replace(one.adds, group=ALL) not in followed:
-            followed.add(replace(one.adds, group=ALL))
-            yield one.adds
+        tried.append(local := _descend(short, start, _LOCAL))
+        if not local.misses and replace(local.adds, group=ALL) not in followed:
+            followed.add(replace(local.adds, group=ALL))
+            yield local.adds
         if len(followed) == _FOLLOWED:
             return
     if not followed:
-        nearest = min(tried, key=lambda one: one.cost).adds
+        nearest = min(tried, key=_COST).adds
         yield _descend(short, nearest, (_bits_with_cuts, *_LOCAL)).adds
         if short.extent.max() > _SHORT:
-            plain_ones = (_tried(short, adds) for adds in _plain_ones_near(short, nearest))
-            yield min(plain_ones, key=lambda one: one.cost).adds
+            plain_fits = (_tried(short, adds) for adds in _plain_units_near(short, nearest))
+            yield min(plain_fits, key=_COST).adds
 
 
-def _plain_ones_near(sums: Sums, adds: Accumulator) -> Iterator[Accumulator]:
-    """In long rows, a wrong group hides the right bits, and wrong bits hide the right group."""
+def _plain_units_near(sums: Sums, adds: Accumulator) -> Iterator[Accumulator]:
+    """Every group with every nearby width, since in long rows a wrong one of them hides the right other."""
     middle = min(adds.fraction_bits or MAX_FRACTION_BITS, adds.format.precision)
     widths = [None, *range(max(middle - 3, MIN_FRACTION_BITS), middle + 5)]
-    groups = [size for size in group_sizes(sums.length) if sums.length / size <= _MAX_STEPS]
+    groups = [size for size in _group_sizes(sums.length) if sums.length / size <= _MAX_STEPS]
     for group, bits, rounding in product(groups, widths, ("toward_zero", "nearest_even")):
         yield Accumulator(format=adds.format, group=group, fraction_bits=bits, rounding=rounding)
 
 
-def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> Values | None:
-    """The cases that refute a fit join the sample, and it is fitted again."""
+def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> SameValues | None:
+    """A fit that holds for the whole stream. The cases that refute one join the sample for the next."""
     for _ in range(_ROUNDS):
         cost, misses, adds = _descend(sample, adds, (_layouts, _promotions, *_LOCAL, _promotions_with_groups))
         if misses:
             return None
-        standard = Values(adds, is_loose=cost > 0)
-        refuting = (sums[~standard.accepts(sums)] for sums in stream())
+        criterion = SameValues(adds, is_loose=cost > 0)
+        parts = (
+            part for sums in stream() for part in (sums.stages[1:] if sums.length > SHORT_ROW else [sums])
+        )
+        refuting = (part[~criterion.accepts(part)] for part in parts)
         if (wrong := next((sums for sums in refuting if len(sums)), None)) is None:
-            return _simplest(stream, standard, sample.length)
-        sample += wrong.spread(_ADDED)
+            return _simplest(stream, criterion, sample.length)
+        sample = joined([sample, _cheapest(wrong)])
     return None
 
 
-def _simplest(stream: Stream, standard: Values, length: int) -> Values:
-    """A parameter that the results do not show goes back to its usual value."""
-    usual = _start(standard.adds.format, length, c_last=False)
+def _simplest(stream: Stream, criterion: SameValues, length: int) -> SameValues:
+    """The same fit, with the usual value for each parameter that the results do not show."""
+    usual = _start(criterion.adds.format, length, c_last=False)
     for key in _SIMPLIFIED:
-        simpler = replace(standard, adds=replace(standard.adds, **{key: getattr(usual, key)}))
-        if simpler != standard and meets(stream, simpler):
-            standard = simpler
-    return _widest(stream, standard)
+        simpler = replace(criterion, adds=replace(criterion.adds, **{key: getattr(usual, key)}))
+        if simpler != criterion and meets(stream, simpler):
+            criterion = simpler
+    return _widest(stream, criterion)
 
 
-def _widest(stream: Stream, standard: Values) -> Values:
-    """A sum counts as narrow only if no wider one gives the same results."""
-    adds, float32 = standard.adds, builtin("float32")
+def _widest(stream: Stream, criterion: SameValues) -> SameValues:
+    """The widest sum that gives the same results, so that none is called narrow without need."""
+    adds, float32 = criterion.adds, builtin("float32")
     changes: list[Change] = [{"format": float32}] if adds.format != float32 else []
     if adds.fraction_bits and adds.fraction_bits < float32.mantissa_bits:
         changes += [{"fraction_bits": bits} for bits in range(adds.fraction_bits + 1, float32.precision)]
     for change in changes:
-        wider = replace(standard, adds=replace(standard.adds, **change))
+        wider = replace(criterion, adds=replace(criterion.adds, **change))
         if meets(stream, wider):
-            standard = wider
-    return standard
+            criterion = wider
+    return criterion
 
 
 def _start(format: Format, group: int, c_last: bool) -> Accumulator:
@@ -147,7 +168,7 @@ def _start(format: Format, group: int, c_last: bool) -> Accumulator:
 
 
 def _starts(sums: Sums) -> Iterator[Accumulator]:
-    """Groups with none after them come last. Long rows start with a few groups, which is quicker."""
+    """The accumulators to descend from. Long rows start with a few large groups, which is quicker."""
     extent = int(sums.extent.max())
     groups = [size for size in _powers_of_two(min(2 * extent, sums.length)) if extent / size <= _FIRST_STEPS]
     formats = dict.fromkeys([sums.to, builtin("float32")])
@@ -156,13 +177,20 @@ def _starts(sums: Sums) -> Iterator[Accumulator]:
 
 
 def _descend(sums: Sums, adds: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
-    """Each gain starts it again from the first aspect, so that no rare one stands in for a usual one."""
-    tried = cache(partial(_tried, sums))
+    """Change one aspect at a time while that lowers the cost.
+
+    Each gain starts again from the first aspect, so that no rare one stands in for a usual one.
+    """
+    tried, quick = cache(partial(_tried, sums)), _quick_cases(sums)
     best, remaining = tried(adds), list(aspects)
     while best.cost and remaining:
         before = best
         for change in remaining.pop(0)(sums, before.adds):
-            best = min(best, tried(replace(before.adds, **change)), key=lambda one: one.cost)
+            changed = _changed(before.adds, change, sums.length)
+            # The cost is a sum over the cases, so that of a few quick ones may already be too high.
+            if quick and _tried(quick, changed).cost > best.cost:
+                continue
+            best = min(best, tried(changed), key=_COST)
             if not best.cost:
                 break
         if best != before:
@@ -170,33 +198,50 @@ def _descend(sums: Sums, adds: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
     return best
 
 
+def _changed(adds: Accumulator, change: Change, length: int) -> Accumulator:
+    """The accumulator after a change. In long rows, its order is cut down to one interval of promotion."""
+    adds = replace(adds, **change)
+    if length > SHORT_ROW and adds.promotion and len(adds.order) > adds.promotion:
+        # Each interval would be padded to the order's length, and cost as much as a whole row.
+        return replace(adds, order=tuple(lane for lane in adds.order if lane < adds.promotion))
+    return adds
+
+
+def _quick_cases(sums: Sums) -> Sums | None:
+    """The cases of only a few products, where the rows are long and others take many more steps."""
+    is_quick = sums.pattern.counts <= _QUICK_ENTRIES
+    return sums[is_quick] if sums.length > SHORT_ROW and 0 < is_quick.sum() < len(sums) else None
+
+
 def _tried(sums: Sums, adds: Accumulator) -> _Fit:
-    """A nearly right result costs less than another, which shows the way where none is right."""
+    """An accumulator's cost. A nearly right result costs less, which shows the way where none is right."""
     given = sums.given_by(adds)
     differs = given != sums.got
     is_missed = differs & ~is_near_by_underflow(sums, given)
     errors = (np.abs(given - sums.got) / sums.size)[is_missed]
-    wrong_bits = np.clip(np.log2(np.nan_to_num(errors, nan=1)) + MAX_FRACTION_BITS, 0, MAX_FRACTION_BITS)
+    wrong_bits = np.maximum(np.log2(np.fmin(errors, 1)) + MAX_FRACTION_BITS, 0)
     cost = len(errors) + (_COST_OF_A_BIT * wrong_bits.sum()) + (_COST_OF_UNDERFLOW * differs.sum())
     return _Fit(float(cost), len(errors), adds)
 
 
 def _powers_of_two(limit: int) -> list[int]:
-    """Those below the limit."""
+    """The powers of two below the limit."""
     return [1 << power for power in range(max(limit - 1, 0).bit_length())]
 
 
-def group_sizes(length: int) -> list[int]:
-    return sorted({*range(1, min(length, MAX_GROUP) + 1), *_powers_of_two(length), length})
+def _group_sizes(length: int) -> list[int]:
+    return sorted({*range(1, min(length, _MAX_GROUP) + 1), *_powers_of_two(length), length})
 
 
 def _layouts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
     length, extent = sums.length, int(sums.extent.max())
-    sizes = [size for size in group_sizes(length) if extent / size <= _MAX_STEPS]
+    sizes = [size for size in _group_sizes(length) if extent / size <= _MAX_STEPS]
     yield from ({"group": size, "order": (0,)} for size in sizes)
     if length > 1 and extent / adds.group <= _MAX_STEPS:
         yield {"order": tuple(reversed(range(length)))}
     for size in sorted({*_powers_of_two(length), adds.group} & set(sizes)):
+        if length > SHORT_ROW and size > _MAX_GROUP:
+            break
         yield {"group": size, "order": tuple(reversed(range(length)))}
         # Runs of one, two or four lanes are dealt to two or four groups in turn.
         for run, hands in product((1, 2, 4), (2, 4)):
@@ -206,7 +251,7 @@ def _layouts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
 
 
 def _promotions(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    """Among them is K split in two, three or four, whose parts are added in order."""
+    """The intervals of promotion, which include K split in two, three or four."""
     groups = -(-sums.length // adds.group)
     counts = {*_powers_of_two(groups), *range(1, 9), *(-(-groups // parts) for parts in (2, 3, 4))}
     intervals = [adds.group * count for count in sorted(counts) if groups / _MAX_STEPS <= count < groups]
@@ -215,36 +260,36 @@ def _promotions(sums: Sums, adds: Accumulator) -> Iterator[Change]:
 
 
 def _promotions_with_groups(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    """Without the right interval, some odd group fits better than the right one."""
+    """The usual groups with each interval, since without the right interval some odd group fits best."""
     for size in (4, 8, 16, 32):
         usual = {"group": size, "order": (0,), "exponents": Exponents.OPERANDS, "widens_to": None}
         for change in _promotions(sums, replace(adds, group=size)) if adds.c_last else ():
             yield change | usual
 
 
-def fraction_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _fraction_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:
     yield {"fraction_bits": None, "exponent_floor": None, "stages": ()}
     yield from (
         {"fraction_bits": bits, "tree": False} for bits in range(MIN_FRACTION_BITS, MAX_FRACTION_BITS + 1)
     )
 
 
-def roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
     return ({"rounding": rounding} for rounding in TO_INTEGER)
 
 
 def _plain_roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    """A floor, or fewer mantissa bits, can stand in for the right rounding, and must go when that comes."""
-    return (change | {"mantissa_bits": None, "exponent_floor": None} for change in roundings(sums, adds))
+    """Each rounding without a floor or fewer mantissa bits, which can stand in for the right rounding."""
+    return (change | {"mantissa_bits": None, "exponent_floor": None} for change in _roundings(sums, adds))
 
 
-def cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
     return ({"cut": rounding} for rounding in TO_INTEGER if adds.fraction_bits)
 
 
 def _bits_with_cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    """Another cut can look like a bit more or less, so that neither is right until both are."""
-    return (change | {"cut": cut} for change in fraction_bits(sums, adds) for cut in TO_INTEGER)
+    """Each width with each cut, since another cut can look like a bit more or less."""
+    return (change | {"cut": cut} for change in _fraction_bits(sums, adds) for cut in TO_INTEGER)
 
 
 def _mantissa_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:
@@ -266,4 +311,20 @@ def _floors(sums: Sums, adds: Accumulator) -> Iterator[Change]:
         yield from ({"exponent_floor": floor} for floor in (None, *range(lowest, lowest - _FLOOR_DEPTH, -1)))
 
 
-_LOCAL = (fraction_bits, roundings, _plain_roundings, cuts, _mantissa_bits, _alignments, _floors)
+_LOCAL = (_fraction_bits, _roundings, _plain_roundings, _cuts, _mantissa_bits, _alignments, _floors)
+
+
+def alternatives(stream: Stream, adds: Accumulator) -> dict[str, list[Accumulator]]:
+    """For each parameter, the accumulators that differ in it alone, if at all, and give the same values."""
+    first = next(iter(stream()))
+    changes = {
+        "group": [{"group": size} for size in _group_sizes(first.length)],
+        "fraction_bits": list(_fraction_bits(first, adds)),
+        "cut": list(_cuts(first, adds)),
+        "rounding": list(_roundings(first, adds)),
+        "c_last": [{"c_last": False}, {"c_last": True}],
+    }
+    others = {key: [replace(adds, **change) for change in listed] for key, listed in changes.items()}
+    return {
+        key: [other for other in listed if meets(stream, SameValues(other))] for key, listed in others.items()
+    }

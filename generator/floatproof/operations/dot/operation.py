@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field, InstanceOf
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.host import require_nearest
@@ -18,52 +17,39 @@ from floatproof.catalog.format import Format
 from floatproof.catalog.unit import (
     OPERANDS,
     RESULTS,
-    Accumulator,
-    Unit,
     can_be_operand,
     can_be_result,
     element_of,
 )
 from floatproof.exact.rounding import number_of
 from floatproof.operations.arithmetic.drawing import Draws
-from floatproof.operations.batch import Batch, Column, Sources
+from floatproof.operations.batch import Batch, Sources
 from floatproof.operations.codes import hex_lines
 from floatproof.operations.dot import cases
-from floatproof.operations.dot.batch import KINDS, Dots, row_keys
-from floatproof.operations.dot.finding import Finding
+from floatproof.operations.dot.batch import EXACT, KINDS, DotParameters, Dots, DotSignature, row_keys
+from floatproof.operations.dot.criteria import ErrorBound
+from floatproof.operations.dot.measurement import Measurement
 from floatproof.operations.dot.precision import Allowance
 from floatproof.operations.dot.reference import DotReference
-from floatproof.operations.dot.standards import Bound
-from floatproof.operations.dot.subject import Subject
+from floatproof.operations.dot.sheet import LONG_ROW, Builder
+from floatproof.operations.dot.sparse import SHORT_ROW
 from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document
-from floatproof.operations.parameters import TENSOR_OPTIONS, NanCodes, Options, Parameters
-from floatproof.operations.table import Row, Table, answer_of
+from floatproof.operations.parameters import TENSOR_OPTIONS, Options
+from floatproof.operations.table import CODE, NAN, Row, Table, answer_of
 from floatproof.operations.task import Task
 
-USUAL_LENGTH, MAX_LENGTH = 64, 4096
-_MAX_EXPORTED_LENGTH = 256
+USUAL_LENGTH, MAX_LENGTH = 64, 32_768
+_MAX_LENGTH_AS_TEXT = 256
+_CALLS_OF_LONG_ROWS = 8
 _FULL_EFFORT = 8
-_EXACT = "exact"
 
 
-class DotParameters(Parameters):
-    length: int
-    unit: str | None = None
-    strict_nan: NanCodes = ()
-    units: tuple[Unit, ...] = Field(exclude=True)
-    """All that the catalog declares."""
-    allowance: InstanceOf[Allowance] | None = Field(default=None, exclude=True)
-    """What --accumulator names."""
-
-
-class Dot(Task):
+class Dot(DotSignature, Task):
     op = method = "dot"
     noun, row_noun, width_option = "dot product", "row", "length"
     takes = f"--from is one format, or one for a and one for b, each {OPERANDS}. --to is {RESULTS}"
     batch_type: ClassVar[type[Dots]] = Dots
-    to: Format
-    parameters: DotParameters
 
     @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
@@ -90,10 +76,10 @@ class Dot(Task):
             name = unit.name
         step = math.lcm(*(format.size for format in sources if isinstance(format, BlockFormat)))
         length = USUAL_LENGTH + (-USUAL_LENGTH % step) if options.get("length") is None else options["length"]
-        found = {"length": length, "unit": name, "units": (*catalog.units.values(),)}
+        settled = {"length": length, "unit": name, "units": (*catalog.units.values(),)}
         if (kept_in := options.get("accumulator")) is not None:
-            found["allowance"] = Allowance.named(str(kept_in), catalog, sources[0], sources[1], to)
-        parameters = DotParameters.read({**options, **found})
+            settled["allowance"] = Allowance.named(str(kept_in), catalog, sources[0], sources[1], to)
+        parameters = DotParameters.read({**options, **settled})
         if not 1 <= parameters.length <= MAX_LENGTH or parameters.length % step:
             blocks = f", in whole blocks of {step}" if step > 1 else ""
             raise InputError(f"a dot product's length is from {step} to {MAX_LENGTH:,}{blocks}, not {length}")
@@ -109,13 +95,12 @@ class Dot(Task):
 
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
-        """Each into float32, and into itself if it has 16 bits."""
-        usual = [one for one in catalog.formats.values() if one.common or one.c_type]
-        operands = [one for one in dict.fromkeys([*usual, *named]) if can_be_operand(one)]
+        """Each usual format into float32, and into itself if it has 16 bits."""
+        usual = [format for format in catalog.formats.values() if format.common or format.c_type]
         return [
-            ((one, one), to)
-            for one in operands
-            for to in dict.fromkeys([catalog.scalar("float32"), one, *named])
+            ((operand, operand), to)
+            for operand in filter(can_be_operand, dict.fromkeys([*usual, *named]))
+            for to in dict.fromkeys([catalog.scalar("float32"), operand, *named])
             if can_be_result(to) and element_of(to).bits in (16, 32)
         ]
 
@@ -123,58 +108,28 @@ class Dot(Task):
     def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], bytes]]:
         return {path: partial(_text_of, task) for path, task in pinned_tasks(catalog).items()}
 
-    @property
-    def length(self) -> int:
-        return self.parameters.length
-
-    @cached_property
-    def operands(self) -> list[Column]:
-        columns = []
-        for name, format in zip("ab", self.sources, strict=True):
-            if isinstance(format, BlockFormat):
-                columns.append(
-                    Column(f"{name}_scales", format.scale, format.scale.bits, self.length // format.size)
-                )
-            columns.append(Column(name, element_of(format), element_of(format).bits, self.length))
-        return [*columns, Column("c", self.to, self.to.bits)]
-
-    @cached_property
-    def results(self) -> list[Column]:
-        return [Column("d", self.to, self.to.bits)]
-
-    @cached_property
-    def declared(self) -> dict[str, Accumulator]:
-        """By unit. The one that was asked for comes first, and then those that captures confirm."""
-        paths = {
-            unit.name: unit.path(self.sources[0], self.sources[1], self.to) for unit in self.parameters.units
-        }
-        found = {name: path for name, path in paths.items() if path}
-        ranked = sorted(found, key=lambda name: (name != self.parameters.unit, not found[name].captures))
-        return {name: found[name].accumulator for name in ranked}
-
-    @cached_property
-    def allowance(self) -> Allowance:
-        return self.parameters.allowance or Allowance.usual(self.parameters.units, *self.sources)
-
-    @property
-    def accumulator(self) -> Accumulator:
-        return self.declared[self.parameters.unit or _EXACT]
-
     def chosen(self, full: bool = False) -> tuple[list[str], Dots]:
         """The cases, and the reason for each."""
-        whys, arrays = _chosen(self.sources, self.to, self.length, full)
+        choose = _chosen if self.length > SHORT_ROW else _remembered
+        whys, arrays = choose(self.sources, self.to, self.length, full)
         return whys, Dots(self, arrays)
 
     def cases(self) -> list[Batch]:
-        return [self.chosen()[1]]
+        batch = self.chosen()[1]
+        if self.length <= LONG_ROW:
+            return [batch]
+        # Long rows go to the target in several calls. Only the first batch may have unspecified cases.
+        is_first = batch.free | (np.arange(len(batch)) < len(batch) // _CALLS_OF_LONG_ROWS)
+        return [batch[is_first], batch[~is_first]]
 
     def references(self, flags: bool = False) -> list[DotReference]:
-        return [DotReference(self, Finding(Bound(self.to)))]
+        return [DotReference(self, Measurement(ErrorBound(self.to)))]
 
     def table(self, full: bool) -> Table:
-        if self.length > _MAX_EXPORTED_LENGTH:
+        if self.length > _MAX_LENGTH_AS_TEXT:
             raise InputError(
-                f"an export has at most {_MAX_EXPORTED_LENGTH} products in a case: lower --length"
+                f"an export as text has at most {_MAX_LENGTH_AS_TEXT} products in a case: "
+                "lower --length, or give --as npz"
             )
         whys, batch = self.chosen(full)
         inputs = np.column_stack(batch.operands).tolist()
@@ -184,6 +139,21 @@ class Dot(Task):
         ]
         bits = [column.bits for column in self.operands for _ in range(column.width or 1)]
         return Table(bits, [self.to.bits], self.to, rows, columns=tuple(self.operands))
+
+    def named_arrays(self) -> dict[str, Array]:
+        """The arrays of rows that are too long for a table. Their answers come from the array path."""
+        if self.length <= _MAX_LENGTH_AS_TEXT:
+            return {}
+        whys, batch = self.chosen()
+        expected = batch.codes_from(self.accumulator)
+        kinds = np.where(self.to.is_nan(expected), NAN, CODE).astype(np.uint8)
+        operands = {column.name: batch.arrays[column.name] for column in self.operands}
+        return operands | {
+            "expected": expected,
+            "alternative": expected,
+            "kind": kinds,
+            "why": np.array(whys),
+        }
 
     def document(self, full: bool) -> Document:
         table, to = self.table(full), self.to
@@ -199,14 +169,14 @@ class Dot(Task):
             for why, rows in groupby(table.rows, lambda row: row.why)
         ]
         extra = {
-            "unit": self.parameters.unit or _EXACT,
+            "unit": self.parameters.unit or EXACT,
             "length": self.length,
             "columns": [column.name for column in self.operands + self.results],
         }
         return new_document(self.op, self.sources, to, cases.WHY, extra, groups=groups)
 
     def defaults(self) -> dict[str, str]:
-        return {"unit": self.parameters.unit or _EXACT}
+        return {"unit": self.parameters.unit or EXACT}
 
     def table_facts(self) -> dict[str, str]:
         return {"which": sentence(self.accumulator, self.to)}
@@ -222,22 +192,28 @@ class Dot(Task):
         of_scalars = ("rounding", "overflow", "random_bits", "tininess", "fp8_flags", "inexact", "constants")
         of_blocks = ("scale_rule", "tensor_scale", "layout", "strict_blocks")
         idle = dict.fromkeys((*of_scalars, *of_blocks, "jobs"), "for a dot product")
+        if export_kind and self.length > _MAX_LENGTH_AS_TEXT:
+            idle["full"] = f"for rows of over {_MAX_LENGTH_AS_TEXT} products"
         return idle | ({"accumulator": "with --unit, whose bits are due"} if self.parameters.unit else {})
 
 
-@lru_cache(maxsize=8)
 def _chosen(sources: Sources, to: Format, length: int, full: bool) -> tuple[list[str], dict[str, Array]]:
-    """They are the same for every unit."""
-    subject = Subject(sources[0], sources[1], to, length, Draws(_FULL_EFFORT if full else 1))
-    whys, parts = zip(*cases.cases(subject), strict=True)
-    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    reasons = np.repeat(whys, [len(part["c"]) for part in parts])
-    distinct = np.sort(np.unique(row_keys(list(arrays.values())), return_index=True)[1])
-    return reasons[distinct].tolist(), {name: codes[distinct] for name, codes in arrays.items()}
+    """The distinct cases, which are the same for every unit, and the reason for each."""
+    builder = Builder(sources[0], sources[1], to, length, Draws(_FULL_EFFORT if full else 1))
+    whys, parts, seen = [], [], np.zeros(0, np.uint64)
+    for why, part in cases.cases(builder):
+        keys, rows = np.unique(row_keys(list(part.values())), return_index=True)
+        rows, seen = np.sort(rows[~np.isin(keys, seen)]), np.append(seen, keys)
+        whys += [why] * len(rows)
+        parts.append({name: codes[rows] for name, codes in part.items()})
+    return whys, {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+_remembered = lru_cache(maxsize=16)(_chosen)
 
 
 def pinned_tasks(catalog: Catalog) -> dict[str, Dot]:
-    """By their file. Each path of each unit has one, for the first of its inputs."""
+    """The task of each pinned file. Each path of each unit has one, for the first of its inputs."""
     tasks = {}
     for unit in catalog.units.values():
         for path in unit.paths:
@@ -251,7 +227,7 @@ def pinned_tasks(catalog: Catalog) -> dict[str, Dot]:
 
 
 def _text_of(task: Dot) -> bytes:
-    """What `export --as testfloat` writes. It comes from the array path, as the engine would be slow."""
+    """The text that `export --as testfloat` writes, but from the array path, which is quicker."""
     _, batch = task.chosen()
     columns: list[Array] = [*batch.operands, batch.codes_from(task.accumulator)]
     return hex_lines(columns, [column.bits for column in task.operands + task.results]).upper()

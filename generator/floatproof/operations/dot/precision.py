@@ -39,7 +39,7 @@ def with_bits(fraction_bits: int) -> Format:
 
 
 def precision_text(format: Format) -> str:
-    """As in "summing in float32", or "summing with 13 fraction bits"."""
+    """The words after "summing": "in float32", or "with 13 fraction bits"."""
     is_named = format.name in ("float32", "float16", "bfloat16")
     return f"in {format.name}" if is_named else f"with {format.mantissa_bits} fraction bits"
 
@@ -49,7 +49,7 @@ class Allowance(NamedTuple):
 
     format: Format
     asked: str = ""
-    """What --accumulator names. Without that, every declared unit is allowed too."""
+    """The name that --accumulator gave. Without one, every declared unit is allowed too."""
 
     @classmethod
     def usual(cls, units: Iterable[Unit], a: AnyFormat, b: AnyFormat) -> "Allowance":

@@ -18,7 +18,7 @@ _SHOWN = 8
 
 
 def fraction_bits(adds: Accumulator, to: Format, length: int) -> int | None:
-    """Those that it keeps, or None for all. A running sum that is narrower than float32 sets the limit."""
+    """The fraction bits that are kept, or None for all. A narrow running sum sets the limit."""
     is_narrow = running_bits(adds, to, length) < FLOAT32.mantissa_bits
     return kept_bits(adds, to, length) if is_narrow else adds.fraction_bits
 
@@ -74,9 +74,10 @@ def order_text(adds: Accumulator) -> str:
 
 
 def particulars(adds: Accumulator) -> list[str]:
-    """What is unusual in it, beside its group, its fraction bits and its rounding."""
+    """What is unusual in an accumulator, beside its group, its fraction bits and its rounding."""
     stages = (
-        f"first adds each {one.terms} terms with {one.fraction_bits} fraction bits" for one in adds.stages
+        f"first adds each {stage.terms} terms with {stage.fraction_bits} fraction bits"
+        for stage in adds.stages
     )
     phrases = {
         f"widens the operands to {adds.widens_to and adds.widens_to.name}": adds.widens_to,
@@ -101,7 +102,7 @@ def evidence_text(path: Path) -> str:
 
 
 def measured(adds: Accumulator, to: Format, length: int) -> dict[str, str]:
-    """As a result's behaviour."""
+    """An accumulator's parameters, as entries of a result's `behaviour`."""
     bits = f"{adds.fraction_bits}, cut {_ROUNDINGS[adds.cut]}" if adds.fraction_bits else "all"
     if adds.fraction_bits and (adds.widens_to or adds.exponents != Exponents.OPERANDS):
         bits += f"; it {particulars(adds)[0]}"
@@ -116,20 +117,20 @@ def measured(adds: Accumulator, to: Format, length: int) -> dict[str, str]:
     }
 
 
-def doubts(rivals: dict[str, list[Accumulator]], length: int) -> str:
+def doubts(alternatives: dict[str, list[Accumulator]], length: int) -> str:
     """The parameters of which more than one value fits."""
-    found = []
-    groups = [one.group for one in rivals["group"]]
+    doubtful = []
+    groups = [other.group for other in alternatives["group"]]
     if length in groups:
-        found.append(f"a group of {ranges_text(groups)} or more products")
+        doubtful.append(f"a group of {ranges_text(groups)} or more products")
     elif len(groups) > 1:
-        found.append(f"a group of {ranges_text(groups)} products")
-    if len(widths := [one.fraction_bits for one in rivals["fraction_bits"]]) > 1:
+        doubtful.append(f"a group of {ranges_text(groups)} products")
+    if len(widths := [other.fraction_bits for other in alternatives["fraction_bits"]]) > 1:
         every = " or all" if None in widths else ""
-        found.append(f"{ranges_text([width for width in widths if width])}{every} fraction bits")
+        doubtful.append(f"{ranges_text([width for width in widths if width])}{every} fraction bits")
     for key, verb in (("cut", "cutting"), ("rounding", "rounding")):
-        if len(ways := [_ROUNDINGS[getattr(one, key)] for one in rivals[key]]) > 1:
-            found.append(f"{verb} {'in any way' if len(ways) == len(_ROUNDINGS) else ' or '.join(ways)}")
-    if len(rivals["c_last"]) > 1:
-        found.append("c first or last")
-    return "; ".join(found)
+        if len(ways := [_ROUNDINGS[getattr(other, key)] for other in alternatives[key]]) > 1:
+            doubtful.append(f"{verb} {'in any way' if len(ways) == len(_ROUNDINGS) else ' or '.join(ways)}")
+    if len(alternatives["c_last"]) > 1:
+        doubtful.append("c first or last")
+    return "; ".join(doubtful)

@@ -12,7 +12,7 @@ from floatproof.operations.dot.sums import Stream, Sums
 
 
 @dataclass(frozen=True)
-class Bits:
+class SameBits:
     """Every result is a declared unit's, with the sign of its zero. Any NaN serves for another."""
 
     adds: Accumulator
@@ -26,12 +26,12 @@ class Bits:
 
 
 @dataclass(frozen=True)
-class Values:
+class SameValues:
     """The ordinary results are an accumulator's, but for the sign of zero."""
 
     adds: Accumulator
     is_loose: bool = False
-    """Whether they may differ in the last bits of subnormal sums."""
+    """Whether the results may differ in the last bits of subnormal sums."""
 
     def accepts(self, sums: Sums) -> Array:
         given = sums.given_by(self.adds)
@@ -40,12 +40,12 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Bound:
+class ErrorBound:
     """The ordinary results are those of some order of summing in a format, with any rounding.
 
     Each of n terms goes through at most n roundings, and each of those errs by less than one step. So the
     error is below ((1 + epsilon)**n - 1) times the sum of the terms' magnitudes, and is 0 where nothing can
-    round.
+    round. For 65 terms in float32, that is 0.00077% of the sum of their magnitudes.
     """
 
     format: Format
@@ -73,12 +73,11 @@ class Bound:
         return np.asarray(is_within | has_overflowed | (~sums.is_ordinary & is_sane(sums)))
 
 
-Standard = Bits | Values | Bound
+SumCriterion = SameBits | SameValues | ErrorBound
 
 
-def meets(stream: Stream, standard: Standard) -> bool:
-    """A few cases refute most standards."""
-    return all(standard.accepts(sums.few).all() and standard.accepts(sums).all() for sums in stream())
+def meets(stream: Stream, criterion: SumCriterion) -> bool:
+    return all(criterion.accepts(stage).all() for sums in stream() for stage in sums.stages)
 
 
 def is_near_by_underflow(sums: Sums, given: Array) -> Array:
@@ -89,7 +88,7 @@ def is_near_by_underflow(sums: Sums, given: Array) -> Array:
 
 
 def is_sane(sums: Sums) -> Array:
-    """For the cases that are not ordinary. Units differ on those, but none makes up a number."""
+    """Whether the result of a case that is not ordinary is acceptable. Units differ, but none invents one."""
     if sums.is_ordinary.all():
         return np.ones(len(sums), bool)
     got, largest = sums.got, float(sums.to.max)
@@ -98,11 +97,11 @@ def is_sane(sums: Sums) -> Array:
     is_near = np.abs(got - sums.exact) <= lost_by_saturating + sums.coarsest_error
     # A unit may pass over a zero, and so over a NaN or an infinity that it multiplies.
     has_no_zero = np.logical_and.reduce([factor != 0 for factor in sums.factors])
-    counted = np.concatenate([np.where(has_no_zero, sums.terms[:-1], 0), sums.c[None]])
+    counted = np.where(has_no_zero, sums.products, 0)
     return np.select(
         [
-            np.isnan(counted).any(axis=0),
-            np.isinf(counted).any(axis=0),
+            sums.any_of(np.isnan(counted)) | np.isnan(sums.c),
+            sums.any_of(np.isinf(counted)) | np.isinf(sums.c),
             sums.is_special | sums.has_extreme_scales,
         ],
         [~np.isfinite(got), is_beyond, True],
