@@ -40,20 +40,20 @@ def test_special_blocks():
 
 
 @pytest.mark.parametrize(("block", "source"), list(product(builtin_catalog().blocks, DTYPES)))
-@pytest.mark.usefixtures("each_path")
-def test_quantize_equals_the_engine(block, source):
+def test_quantize_equals_the_engine(block, source, both_paths):
     block, format = get_format(block), get_format(source)
-    rows = [row for group in block_inputs(format, block).values() for row in group[:: len(group) // 12 + 1]]
+    rows = [row for group in block_inputs(format, block).values() for row in group[:: len(group) // 6 + 1]]
     rows += blocks_around(amax_inputs(format, block)[::97], format, block.size)
     values = np.array(rows, f"u{format.bits // 8}").view(DTYPES[source])
     with np.errstate(invalid="ignore"):
         numbers = [[to_number(x) for x in row] for row in values.astype(np.float64).tolist()]
     for recipe, tensor in product(block.golden_recipes, [None] if block.is_mx else [None, 0.37, 1e-40, 1e36]):
-        got = quantize(values, block, recipe.name, tensor_scale=tensor)
         engine = blocks.Quantizer(block, recipe, format)
         expected = [engine.block(row, engine.tensor_for(tensor)) for row in numbers]
-        pairs = list(zip(got.scales.ravel().tolist(), got.codes.tolist(), strict=True))
-        assert pairs == expected, (recipe.name, tensor)
+        for path in both_paths():
+            got = quantize(values, block, recipe.name, tensor_scale=tensor)
+            pairs = list(zip(got.scales.ravel().tolist(), got.codes.tolist(), strict=True))
+            assert pairs == expected, (recipe.name, tensor, path)
     exact = [blocks.dequantize_block(one, block, to_number(got.tensor_scale or 1)) for one in expected]
     assert [[to_number(x).value for x in row] for row in got.dequantize().tolist()] == [
         [x.value for x in row] for row in exact

@@ -41,8 +41,7 @@ def hard_inputs(source, target, most):
 
 @pytest.mark.parametrize("target", FORMATS, ids=lambda f: f.name)
 @pytest.mark.slow
-@pytest.mark.usefixtures("each_path")
-def test_encode_array_equals_the_engine(target):
+def test_encode_array_equals_the_engine(target, both_paths):
     modes = list(product(oracle.ROUNDINGS, oracle.POLICIES))
     for index, (name, dtype) in enumerate(DTYPES.items()):
         values = hard_inputs(get_format(name), target, 40).view(dtype)
@@ -53,11 +52,9 @@ def test_encode_array_equals_the_engine(target):
             modes[index::9] if target.bits > 8 else modes[index % 2 :: 2] if name.endswith("t16") else modes
         ):
             expected = [encode(x, target, rounding, policy, unspecified=0) for x in floats]
-            assert encode_array(values, target, rounding, policy, unspecified=0).tolist() == expected, (
-                name,
-                rounding,
-                policy,
-            )
+            for path in both_paths():
+                got = encode_array(values, target, rounding, policy, unspecified=0)
+                assert got.tolist() == expected, (name, rounding, policy, path)
 
 
 @pytest.mark.parametrize("target", FORMATS, ids=lambda f: f.name)
@@ -104,12 +101,13 @@ def test_stochastic_arrays_equal_the_engine(target, rounding):
 
 
 @pytest.mark.parametrize("f", FORMATS, ids=lambda f: f.name)
-@pytest.mark.usefixtures("each_path")
-def test_decode_array_equals_the_engine(f):
+def test_decode_array_equals_the_engine(f, both_paths):
     codes = hard_inputs(f, f, 200)
-    got, expected = decode_array(codes, f), np.array([float(decode(code, f)) for code in codes])
-    assert got.dtype == np.float64
-    assert [x.hex() for x in got] == [x.hex() for x in expected]
+    expected = [float(decode(code, f)).hex() for code in codes]
+    for path in both_paths():
+        got = decode_array(codes, f)
+        assert got.dtype == np.float64
+        assert [x.hex() for x in got] == expected, path
 
 
 @pytest.mark.parametrize("dtype", DTYPES.values())

@@ -12,7 +12,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from floatproof import Format, compute, decode_array, encode_array, get_format, matmul
-from floatproof.arrays.compiled import dot as compiled_dot
+from floatproof.arrays.matmul import has_kernel
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.format import SPECIALS
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
@@ -79,7 +79,7 @@ def compiled_paths():
         for path in unit.paths:
             for format in path.inputs:
                 chosen = path.result and unit.path(format, format, path.result)
-                if chosen and compiled_dot.serves(chosen.accumulator):
+                if chosen and has_kernel(chosen.accumulator):
                     paths.setdefault(
                         (format, chosen.accumulator), f"{unit.name} {format.name} {path.result.name}"
                     )
@@ -124,7 +124,8 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
     assert second.endswith("False 56 True") and "data loaded" in second and "saved" not in second
     for index in tmp_path.rglob("*.nbi"):
         index.write_bytes(b"")
-    assert python("print(floatproof.encode_array(large, 'e4m3fn')[0])", NUMBA_CACHE_DIR=str(tmp_path)) == "56"
+    third = python("print(floatproof.encode_array(large, 'e4m3fn')[0])", NUMBA_CACHE_DIR=str(tmp_path))
+    assert third.startswith("56") and third.count("cannot use its cache") == 1
 
 
 @pytest.mark.slow
@@ -135,11 +136,16 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
         ("sys.modules['numba'] = None", {}, "56"),
         ("sys.modules['numba'] = None", {"FLOATPROOF_KERNELS": "always"}, "pip install 'floatproof[fast]'"),
         ("", {"NUMBA_DISABLE_JIT": "1"}, "56"),
-        ("", {"NUMBA_NUM_THREADS": "0"}, "56"),
+        ("", {"NUMBA_NUM_THREADS": "0"}, "cannot start: ValueError: Number of threads"),
         (
             "",
             {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": os.devnull},
-            "56",
+            "cannot use its cache, so kernels are compiled anew: RuntimeError",
+        ),
+        (
+            "",
+            {"NUMBA_NUM_THREADS": "0", "FLOATPROOF_KERNELS": "always"},
+            "needs Numba. Numba is installed, but",
         ),
         ("", {"FLOATPROOF_KERNELS": "off"}, "The choices are auto, always, never."),
     ],
@@ -149,13 +155,14 @@ print("numba" in sys.modules, floatproof.encode_array(large, "e4m3fn")[0], "numb
         "switched off",
         "cannot start",
         "no folder for the cache",
+        "cannot start but demanded",
         "an unknown choice",
     ],
 )
 def test_where_numba_cannot_do_its_best(before, variables, words):
-    assert python(f"{before}\nprint(floatproof.encode_array(large, 'e4m3fn')[0])", **variables).endswith(
-        words
-    )
+    output = python(f"{before}\nprint(floatproof.encode_array(large, 'e4m3fn')[0])", **variables)
+    assert output == "56" if words == "56" else words in output
+    assert output.startswith("56") == ("FLOATPROOF_KERNELS" not in variables)
 
 
 @pytest.mark.slow

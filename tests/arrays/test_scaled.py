@@ -31,8 +31,7 @@ def hard_rows(dtype):
 @pytest.mark.parametrize(
     "case", quick_for({"e4m3fn_row bfloat16", "mxfp4 float32"}, map(" ".join, product(FORMATS, DTYPES)))
 )
-@pytest.mark.usefixtures("each_path")
-def test_every_recipe_is_the_same_exactly_and_on_arrays(case):
+def test_every_recipe_is_the_same_exactly_and_on_arrays(case, both_paths):
     name, source = case.split()
     format, values = get_format(name), hard_rows(DTYPES[source])
     parts = np.array_split(values, 12) if format.tensor_scale else [values]
@@ -40,10 +39,12 @@ def test_every_recipe_is_the_same_exactly_and_on_arrays(case):
         engine = Quantizer(format, recipe, get_format(source))
         rows = [[to_number(x) for x in row] for row in part.astype(np.float64).tolist()]
         tensor = engine.derived_tensor(x for row in rows for x in row) if format.tensor_scale else ONE
-        got = quantize(part, format, recipe.name, tensor_scale=bool(format.tensor_scale))
-        scales = encode_array(got.scales, format.scale) if format.has_wide_scale else got.scales
-        pairs = list(zip(scales.ravel().tolist(), got.codes.tolist(), strict=True))
-        assert pairs == [engine.block(row, tensor) for row in rows], recipe.name
+        expected = [engine.block(row, tensor) for row in rows]
+        for path in both_paths():
+            got = quantize(part, format, recipe.name, tensor_scale=bool(format.tensor_scale))
+            scales = encode_array(got.scales, format.scale) if format.has_wide_scale else got.scales
+            pairs = list(zip(scales.ravel().tolist(), got.codes.tolist(), strict=True))
+            assert pairs == expected, (recipe.name, path)
 
 
 @pytest.mark.parametrize(

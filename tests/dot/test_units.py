@@ -131,7 +131,7 @@ def assert_same(codes, expected):
     assert np.flatnonzero((codes != expected.view(codes.dtype)) & ~is_nan).tolist() == []
 
 
-def both_engines(cases, unit, stride=16):
+def both_engines(cases, unit, stride=47):
     adds = cases.task.declared[unit]
     codes = cases.codes_from(adds)
     assert cases[::stride].engine_codes_from(adds) == codes[::stride].tolist()

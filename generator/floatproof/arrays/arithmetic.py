@@ -24,7 +24,7 @@ from floatproof.exact.mode import Rounding
 from floatproof.exact.number import scaled
 
 MAX_PRECISION = 30
-"""Of a factor or a divisor. A wider one does not fit a machine's word, so it goes `by_engine`."""
+"""The most bits of a factor or a divisor. A wider one does not fit a word, so it goes `by_engine`."""
 _SPARE_BITS = LEADING_BIT + 1 - MAX_PRECISION
 _ROOT_BITS = (LEADING_BIT + 1) // 2
 _ONE = 1 << LEADING_BIT
@@ -51,7 +51,7 @@ def add(a: Parts, b: Parts, rule: str = Rounding.NEAREST_EVEN) -> Parts:
 
 
 def _aligned(term: Parts, top: Array) -> Array:
-    """Its significand with its sign, where the leading bit stands for 2**top."""
+    """A term's significand with its sign, where the leading bit stands for 2**top."""
     distance = top - term.exponent
     np.minimum(distance, 63, out=distance)
     kept = sticky_shift(term.significand, distance)
@@ -92,7 +92,7 @@ def divide(a: Parts, b: Parts) -> Parts:
 
 
 def square_root(a: Parts, precision: int) -> Parts:
-    """Near enough for a format of that precision."""
+    """The square root, near enough for a format of that precision."""
     if precision > _ROOT_BITS - 2:
         return by_engine(engine.square_root, a)
     radicand = a.significand >> (1 - (a.exponent & 1))
@@ -106,7 +106,7 @@ def square_root(a: Parts, precision: int) -> Parts:
 
 
 def rounded_at(a: Parts, unit: Array | int, rounds_up: RoundsUp) -> Parts:
-    """To a multiple of 2**unit."""
+    """The values rounded to multiples of 2**unit."""
     unit = np.maximum(unit, a.exponent - LEADING_BIT + 1)
     dropped = np.minimum(unit - (a.exponent - LEADING_BIT), 63)
     split = split_off(a.significand, dropped)
@@ -115,13 +115,13 @@ def rounded_at(a: Parts, unit: Array | int, rounds_up: RoundsUp) -> Parts:
 
 
 def step_exponents(a: Parts, format: Format, subnormals: bool = True) -> Array:
-    """Those of the spacing of a format's values, where each of these lies."""
+    """The exponent of a format's spacing at each value: -10 for 1.5 in float16."""
     binade = np.maximum(a.exponent, format.min_exponent) if subnormals and format.has_zero else a.exponent
     return np.asarray(binade - format.mantissa_bits)
 
 
 def next_after(a: Parts, b: Parts, format: Format) -> Parts:
-    """A nudge toward b, which a directed rounding makes into a whole step."""
+    """The next value of the format after a, toward b."""
     goes_down, rows = less(b, a), len(a.negative)
     beyond = constant(scaled(False, *format.significand_and_exponent(format.max_rank + 1)), rows)
     start = where(a.infinite, beyond._replace(negative=a.negative), a)
@@ -148,12 +148,12 @@ def less(a: Parts, b: Parts) -> Array:
 
 
 def _order(a: Parts, b: Parts) -> Array:
-    """Has the sign of a - b."""
+    """A number that has the sign of a - b."""
 
-    def keys(one: Parts) -> tuple[Array, Array]:
-        sign = 1 - 2 * one.negative.view(np.int8)
-        binade = np.where(one.infinite, _FAR, one.exponent) - ZERO_EXPONENT
-        return sign * binade, sign * np.where(one.infinite, _ONE, one.significand)
+    def keys(value: Parts) -> tuple[Array, Array]:
+        sign = 1 - 2 * value.negative.view(np.int8)
+        binade = np.where(value.infinite, _FAR, value.exponent) - ZERO_EXPONENT
+        return sign * binade, sign * np.where(value.infinite, _ONE, value.significand)
 
     (a_binade, a_significand), (b_binade, b_significand) = keys(a), keys(b)
     return np.where(a_binade == b_binade, a_significand - b_significand, a_binade - b_binade)
@@ -175,7 +175,7 @@ def truncated_at(a: Parts, unit: Array | int) -> Parts:
 
 
 def with_specials(a: Parts, infinite: Array, nan: Array) -> Parts:
-    """A NaN comes first, and is positive."""
+    """The values with infinities and NaNs in those rows. A NaN wins over an infinity, and is positive."""
     if not (special := infinite | nan).any():
         return a._replace(infinite=infinite, nan=nan)
     significand, exponent = np.where(special, _ONE, a.significand), np.where(special, 0, a.exponent)

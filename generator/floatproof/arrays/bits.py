@@ -83,7 +83,7 @@ def float_bits(values: ArrayLike) -> tuple[Array, Format]:
 
 
 def has_codes_of(held: Format, format: Format) -> bool:
-    """NVFP4's unsigned scales are held in the signed E4M3. A negative one is out of range."""
+    """Whether a type's bits are a format's codes, as the signed E4M3's are for NVFP4's unsigned scales."""
     layout = attrgetter("exponent_bits", "mantissa_bits", "bias", "specials", "has_zero")
     return held == format or (held.sign_bits > format.sign_bits and layout(held) == layout(format))
 

@@ -15,7 +15,7 @@ from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.masks import filled, masked_like
 from floatproof.arrays.runs import Levels, floats_of, largest_ranks, write_elements
 from floatproof.arrays.scaling import Scaling
-from floatproof.arrays.tiling import Tiling
+from floatproof.arrays.tiling import Tiling, dequantized, per_element
 from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
@@ -30,37 +30,34 @@ T = TypeVar("T")
 class Quantized:
     format: ScaledFormat
     scales: Array
-    """One for each block, with the input's axes. A code, or a float32 if the scale has over 8 bits."""
+    """Each block's scale, with the input's axes. A code, or a float32 if the scale has over 8 bits."""
     codes: Array
     """One code for each value, unpacked, in the input's shape."""
     axis: int = -1
     tensor_scale: float | Array | None = None
-    """It multiplies. An array, if the format has several in a tensor."""
+    """The tensor scale, as a multiplier. It is an array if the format has several in a tensor."""
 
     def dequantize(self) -> Array:
         """Each element times its scales, as float64, which is exact."""
-        elements = np.asarray(decode_array(self.codes, self.format.element))
-        with np.errstate(invalid="ignore"):
-            return masked_like(self.codes, elements * self.spread_scales())
+        elements = np.moveaxis(np.asarray(decode_array(self.codes, self.format.element)), self.axis, -1)
+        return masked_like(self.codes, np.moveaxis(dequantized(elements, *self._levels()), -1, self.axis))
 
     def spread_scales(self) -> Array:
-        """For each element, the product of its scales."""
+        """The product of each element's scales."""
+        shape = np.moveaxis(self.codes, self.axis, -1).shape
+        return np.moveaxis(per_element(shape, *self._levels()).copy(), -1, self.axis)
+
+    def _levels(self) -> list[tuple[Array, Extent]]:
         self.require_a_scale_for_each_block()
         format = self.format
-        tiling = Tiling(np.moveaxis(self.codes, self.axis, -1).shape, format.extent)
-
-        def of_runs(scales: Array, extent: Extent) -> Array:
-            return tiling.spread(np.moveaxis(scales.astype(np.float64), self.axis, -1), extent)
-
         scales = self.scales if format.has_wide_scale else decode_array(self.scales, format.scale)
-        with np.errstate(invalid="ignore"):
-            factors = of_runs(scales, format.extent)
-            if self.tensor_scale is not None:
-                outer = np.asarray(self.tensor_scale)
-                factors = factors * (
-                    of_runs(outer, second_level(format).extent) if outer.size != 1 else outer.item()
-                )
-        return np.moveaxis(tiling.joined(np.repeat(factors, tiling.width)), -1, self.axis)
+        levels = [(np.moveaxis(scales.astype(np.float64), self.axis, -1), format.extent)]
+        if self.tensor_scale is None:
+            return levels
+        outer = np.asarray(self.tensor_scale, np.float64)
+        if outer.size == 1:
+            return [*levels, (outer.reshape(()), WHOLE)]
+        return [*levels, (np.moveaxis(outer, self.axis, -1), second_level(format).extent)]
 
     def require_a_scale_for_each_block(self) -> None:
         """Raise InputError unless the scales fit the codes. `dataclasses.replace` may have changed either."""

@@ -10,7 +10,7 @@ from floatproof.arrays.bits import CHUNK, Array
 from floatproof.arrays.host import in_threads, parts
 
 KERNEL_CHUNK = 1 << 17
-"""For kernels that pass arrays to one another. They are so quick that the Python between them counts."""
+"""The chunk of kernels that pass arrays to one another. The Python between them must stay rare."""
 
 
 def map_chunks(function: Callable[..., Array], columns: list[Array], dtype: np.dtype[Any]) -> Array:
@@ -26,7 +26,7 @@ def map_chunks(function: Callable[..., Array], columns: list[Array], dtype: np.d
 def write_in_threads(
     write: Callable[..., None], columns: list[Array], dtype: np.dtype[Any], chunk: int
 ) -> Array:
-    """`write` fills its last argument. Only for kernels: NumPy's short steps keep threads waiting."""
+    """Run a kernel that fills its last argument, in threads. NumPy's short steps would keep them waiting."""
     result = np.empty(columns[0].shape, dtype)
     in_threads(partial(_fill, write, columns, result, min(chunk, result.size)), parts(result.size))
     return result

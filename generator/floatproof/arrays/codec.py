@@ -105,7 +105,7 @@ def encoder(
 def compiled_encoder(
     source: Format, to: Format, mode: Mode, fallback: int | None
 ) -> Callable[[Array, Array], None] | None:
-    """The same by a kernel, if one serves. It writes the codes to its second argument."""
+    """An encoder that is a kernel, if one serves. It writes the codes to its second argument."""
     if (by_kernel := compiled.encoder(source, to, mode, fallback)) is None:
         return None
 

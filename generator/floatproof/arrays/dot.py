@@ -12,6 +12,7 @@ from floatproof.arrays.bits import CHUNK, Array, any_in_row, raw_bits
 from floatproof.arrays.codec import decode_in_integers
 from floatproof.arrays.host import slices
 from floatproof.arrays.summing import cut, nearest_sum, odd_sum, plain_sum
+from floatproof.arrays.tiling import per_element
 from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -37,9 +38,8 @@ class Factors(NamedTuple):
         if not isinstance(format, BlockFormat):
             return cls(format, elements)
         assert scales is not None
-        return cls(
-            format, elements, decode_in_integers(scales, format.scale)[np.arange(len(codes)) // format.size]
-        )
+        level = decode_in_integers(scales, format.scale).T, format.extent
+        return cls(format, elements, np.ascontiguousarray(per_element(elements.T.shape, level).T))
 
     @property
     def values(self) -> Array:
@@ -63,13 +63,13 @@ class Lanes(NamedTuple):
     """Whether each lane holds anything but +0."""
 
     @classmethod
-    def of(cls, adds: Accumulator, factors: Factors, padding: float) -> "Lanes":
+    def of(cls, accumulator: Accumulator, factors: Factors, padding: float) -> "Lanes":
         format, element = factors.format, element_of(factors.format)
-        read = factors._replace(elements=_read(adds, factors.elements, element))
-        if adds.exponents == Exponents.SCALES:
+        read = factors._replace(elements=_read(accumulator, factors.elements, element))
+        if accumulator.exponents == Exponents.SCALES:
             exponents = np.zeros(read.elements.shape, np.int32)
         else:
-            exponents = exponents_of(read.elements, adds.widens_to or element)
+            exponents = exponents_of(read.elements, accumulator.widens_to or element)
         if isinstance(format, BlockFormat) and read.scales is not None:
             exponents += exponents_of(read.scales, format.scale)
         last = (1, *exponents.shape[1:])
@@ -79,40 +79,42 @@ class Lanes(NamedTuple):
         return cls(values, exponents, any_in_row(raw_bits(values).reshape(len(values), -1)))
 
 
-def lanes_of(adds: Accumulator, a: Factors, b: Factors) -> tuple[Lanes, Lanes]:
+def lanes_of(accumulator: Accumulator, a: Factors, b: Factors) -> tuple[Lanes, Lanes]:
     """Both operands as the accumulator reads them. The padding's product is -0, which changes no sum."""
     with np.errstate(all="ignore"):
-        return Lanes.of(adds, a, -0.0), Lanes.of(adds, b, 0.0)
+        return Lanes.of(accumulator, a, -0.0), Lanes.of(accumulator, b, 0.0)
 
 
 Accumulate = Callable[[Accumulator, Lanes, Lanes, Array, Array], Array]
 
 
-def dot(adds: Accumulator, a: Lanes, b: Lanes, c: Array, kernel: Accumulate | None = None) -> Array:
+def dot(accumulator: Accumulator, a: Lanes, b: Lanes, c: Array, kernel: Accumulate | None = None) -> Array:
     """a · b + c, in the accumulator's format. The other axes of a and b broadcast to the shape of c."""
     lanes = np.arange(len(a.values) - 1)
     with np.errstate(all="ignore"):
-        addend, zeros = _read(adds, c, adds.format), np.zeros_like(c)
-        total = zeros if adds.c_last else addend
-        if adds.promotion is None:
-            total = (kernel or _accumulated)(adds, a, b, lanes, total)
+        addend, zeros = _read(accumulator, c, accumulator.format), np.zeros_like(c)
+        total = zeros if accumulator.c_last else addend
+        if accumulator.promotion is None:
+            total = (kernel or _accumulated)(accumulator, a, b, lanes, total)
         else:
-            for part in _interval_sums(adds, adds.promotion, a, b, zeros, kernel):
-                total = plus(total, part, adds.format)
-        return plus(total, addend, adds.format) if adds.c_last else total
+            for part in _interval_sums(accumulator, accumulator.promotion, a, b, zeros, kernel):
+                total = plus(total, part, accumulator.format)
+        return plus(total, addend, accumulator.format) if accumulator.c_last else total
 
 
 def _interval_sums(
-    adds: Accumulator, interval: int, a: Lanes, b: Lanes, zeros: Array, kernel: Accumulate | None
+    accumulator: Accumulator, interval: int, a: Lanes, b: Lanes, zeros: Array, kernel: Accumulate | None
 ) -> Iterator[Array]:
     """The unit's sum of each interval of lanes. They are independent, so NumPy computes many at once."""
     lanes = np.arange(len(a.values) - 1)
     whole = 0 if kernel else len(lanes) // interval
     intervals = lanes[: whole * interval].reshape(whole, interval)
-    for some in slices(whole, _steps_at_once(min(adds.group, interval) * zeros.size)):
-        yield from _accumulated(adds, a, b, intervals[some].T, np.zeros((len(intervals[some]), *zeros.shape)))
+    for some in slices(whole, _steps_at_once(min(accumulator.group, interval) * zeros.size)):
+        yield from _accumulated(
+            accumulator, a, b, intervals[some].T, np.zeros((len(intervals[some]), *zeros.shape))
+        )
     for start in range(whole * interval, len(lanes), interval):
-        yield (kernel or _accumulated)(adds, a, b, lanes[start : start + interval], zeros)
+        yield (kernel or _accumulated)(accumulator, a, b, lanes[start : start + interval], zeros)
 
 
 def _steps_at_once(products_of_a_step: int) -> int:
@@ -124,9 +126,9 @@ def plus(a: Array, b: Array, format: Format) -> Array:
     return nearest_in(format, odd_sum((a, b)))
 
 
-def result_codes(adds: Accumulator, values: Array, to: Format) -> Array:
+def result_codes(accumulator: Accumulator, values: Array, to: Format) -> Array:
     codes = shift.recode(raw_bits(np.ascontiguousarray(values)), builtin("float64"), to, IEEE)
-    codes[to.is_nan(codes)] = nan_code(adds, to)
+    codes[to.is_nan(codes)] = nan_code(accumulator, to)
     return codes
 
 
@@ -152,50 +154,52 @@ def flushed(values: Array, format: Format) -> Array:
     return np.where(np.abs(values) < 2.0**format.min_exponent, np.copysign(0, values), values)
 
 
-def _read(adds: Accumulator, values: Array, format: Format) -> Array:
-    if adds.flushes:
+def _read(accumulator: Accumulator, values: Array, format: Format) -> Array:
+    if accumulator.flushes:
         values = flushed(values, format)
-    return values + 0.0 if adds.zero == Zero.POSITIVE_OPERANDS else values
+    return values + 0.0 if accumulator.zero == Zero.POSITIVE_OPERANDS else values
 
 
-def _products(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array) -> Terms:
+def _products(accumulator: Accumulator, a: Lanes, b: Lanes, lanes: Array) -> Terms:
     values = a.values[lanes] * b.values[lanes]
-    if adds.products_overflow:
-        values[np.abs(values) >= 2.0 ** (adds.format.max_exponent + 1)] *= np.inf
-    if adds.exponents == Exponents.PRODUCT:
+    if accumulator.products_overflow:
+        values[np.abs(values) >= 2.0 ** (accumulator.format.max_exponent + 1)] *= np.inf
+    if accumulator.exponents == Exponents.PRODUCT:
         return Terms(values, exponents_of(values))
     return Terms(values, a.exponents[lanes] + b.exponents[lanes])
 
 
-def groups_of(adds: Accumulator, lanes: Array, is_used: Array) -> Array:
+def groups_of(accumulator: Accumulator, lanes: Array, is_used: Array) -> Array:
     """The lanes of each group. After two groups of nothing but +0, more such would change nothing."""
     padding = len(is_used) - 1
-    ordered = _in_sets(lanes, len(adds.order), padding)[list(adds.order)].swapaxes(0, 1)
+    ordered = _in_sets(lanes, len(accumulator.order), padding)[list(accumulator.order)].swapaxes(0, 1)
     ordered = ordered.reshape(-1, *lanes.shape[1:])
-    groups = _in_sets(ordered, min(adds.group, len(ordered)), padding).swapaxes(0, 1)
+    groups = _in_sets(ordered, min(accumulator.group, len(ordered)), padding).swapaxes(0, 1)
     is_busy = any_in_row(is_used[groups].reshape(len(groups), -1))
     with_the_start = np.concatenate([[True, True], is_busy])
     return np.asarray(groups[is_busy | with_the_start[1:-1] | with_the_start[:-2]])
 
 
-def _accumulated(adds: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Array) -> Array:
+def _accumulated(accumulator: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Array) -> Array:
     """The running sum after these lanes. What does not depend on it is computed for many groups at once."""
-    groups = groups_of(adds, lanes, a.is_used | b.is_used)
+    groups = groups_of(accumulator, lanes, a.is_used | b.is_used)
     for some in slices(len(groups), _steps_at_once(groups.shape[1] * total.size)):
-        products = _products(adds, a, b, groups[some].swapaxes(0, 1))
-        if adds.fraction_bits is None:
-            for terms in _fewest_terms(adds, products.values):
-                total = rounded(adds, odd_sum((total, *terms)))
+        products = _products(accumulator, a, b, groups[some].swapaxes(0, 1))
+        if accumulator.fraction_bits is None:
+            for terms in _fewest_terms(accumulator, products.values):
+                total = rounded(accumulator, odd_sum((total, *terms)))
         else:
-            for values, top in _aligned_terms(adds, products):
-                total = rounded(adds, _aligned_sum(adds, adds.fraction_bits, values, top, total))
+            for values, top in _aligned_terms(accumulator, products):
+                total = rounded(
+                    accumulator, _aligned_sum(accumulator, accumulator.fraction_bits, values, top, total)
+                )
     return total
 
 
-def _fewest_terms(adds: Accumulator, products: Array) -> Iterable[Array]:
+def _fewest_terms(accumulator: Accumulator, products: Array) -> Iterable[Array]:
     """What each group adds to the running sum: one term if float64 holds that, or else all its products."""
-    if adds.tree:
-        return _tree(adds, products)[:, None]
+    if accumulator.tree:
+        return _tree(accumulator, products)[:, None]
     if 1 in products.shape[:2]:
         return products.swapaxes(0, 1)
     sums, errors = nearest_sum(products)
@@ -203,34 +207,42 @@ def _fewest_terms(adds: Accumulator, products: Array) -> Iterable[Array]:
     return (products[:, group] if is_inexact[group] else sums[group, None] for group in range(len(sums)))
 
 
-def _aligned_terms(adds: Accumulator, terms: Terms) -> Iterable[tuple[Array, Array]]:
+def _aligned_terms(accumulator: Accumulator, terms: Terms) -> Iterable[tuple[Array, Array]]:
     """Each group's terms after the stages, and the largest exponent among them."""
-    for stage in adds.stages:
+    for stage in accumulator.stages:
         terms = _staged(stage, terms)
     tops = terms.exponents.max(axis=0)
-    if adds.exponent_floor is not None:
-        np.maximum(tops, adds.exponent_floor, out=tops)
+    if accumulator.exponent_floor is not None:
+        np.maximum(tops, accumulator.exponent_floor, out=tops)
     return zip(terms.values.swapaxes(0, 1), tops, strict=True)
 
 
-def adds_up_in_float64(adds: Accumulator, terms: int) -> bool:
-    return max(adds.stage_bits or 0, adds.fraction_bits or 0) + terms.bit_length() <= _EXACT_BITS
+def adds_up_in_float64(accumulator: Accumulator, terms: int) -> bool:
+    return (
+        max(accumulator.stage_bits or 0, accumulator.fraction_bits or 0) + terms.bit_length() <= _EXACT_BITS
+    )
 
 
-def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: Array, top: Array, total: Array) -> Array:
-    is_narrow = adds_up_in_float64(adds, len(terms) * math.prod(stage.terms for stage in adds.stages))
-    own = exponents_of(total, adds.format)
+def _aligned_sum(
+    accumulator: Accumulator, fraction_bits: int, terms: Array, top: Array, total: Array
+) -> Array:
+    is_narrow = adds_up_in_float64(
+        accumulator, len(terms) * math.prod(stage.terms for stage in accumulator.stages)
+    )
+    own = exponents_of(total, accumulator.format)
     top = np.maximum(own, top)
-    if adds.reach is not None:
-        total = np.where(np.isfinite(total) & (total != 0) & (own < top - adds.reach), 0, total)
-    kept = cut(terms, top - (adds.stage_bits or fraction_bits), adds.cut)
-    total = cut(total, top - fraction_bits, adds.cut)
-    if is_narrow and adds.exponents != Exponents.SCALES:
+    if accumulator.reach is not None:
+        total = np.where(np.isfinite(total) & (total != 0) & (own < top - accumulator.reach), 0, total)
+    kept = cut(terms, top - (accumulator.stage_bits or fraction_bits), accumulator.cut)
+    total = cut(total, top - fraction_bits, accumulator.cut)
+    if is_narrow and accumulator.exponents != Exponents.SCALES:
         result = plain_sum(kept) + total
     else:
         result = odd_sum((total, *kept))
     return (
-        cut(result, exponents_of(result, adds.format) - adds.sum_bits, adds.cut) if adds.sum_bits else result
+        cut(result, exponents_of(result, accumulator.format) - accumulator.sum_bits, accumulator.cut)
+        if accumulator.sum_bits
+        else result
     )
 
 
@@ -240,25 +252,25 @@ def _staged(stage: Stage, terms: Terms) -> Terms:
     return Terms(plain_sum(kept), top)
 
 
-def _tree(adds: Accumulator, values: Array) -> Array:
-    values = rounded(adds, values)
+def _tree(accumulator: Accumulator, values: Array) -> Array:
+    values = rounded(accumulator, values)
     while len(values) > 1:
-        values = rounded(adds, odd_sum(_in_sets(values, 2, -0.0)))
+        values = rounded(accumulator, odd_sum(_in_sets(values, 2, -0.0)))
     return np.asarray(values[0])
 
 
-def rounded(adds: Accumulator, values: Array) -> Array:
+def rounded(accumulator: Accumulator, values: Array) -> Array:
     """The values rounded as a running sum is. Past the format's largest value, they are infinite."""
-    format, places = adds.format, np.frexp(values)[1] - (1 + adds.kept_bits)
-    if not adds.flushes:
-        np.maximum(places, format.min_exponent - adds.kept_bits, out=places)
-    result = cut(values, places, adds.rounding)
+    format, places = accumulator.format, np.frexp(values)[1] - (1 + accumulator.kept_bits)
+    if not accumulator.flushes:
+        np.maximum(places, format.min_exponent - accumulator.kept_bits, out=places)
+    result = cut(values, places, accumulator.rounding)
     np.multiply(result, np.inf, out=result, where=np.abs(result) > _largest(format))
-    if adds.flushes:
+    if accumulator.flushes:
         result = flushed(result, format)
-    if adds.zero == Zero.POSITIVE:
+    if accumulator.zero == Zero.POSITIVE:
         result += 0.0
-    elif adds.zero == Zero.POSITIVE_IF_EXACT:
+    elif accumulator.zero == Zero.POSITIVE_IF_EXACT:
         result[values == 0] = 0
     return result
 

@@ -12,7 +12,7 @@ from floatproof.catalog.format import Format
 
 
 def as_numpy(given: Any) -> NDArray[Any]:
-    """A torch type that NumPy lacks becomes float32, which holds its values exactly. Raises InputError."""
+    """Any array as NumPy's. A torch type that NumPy lacks becomes float32, exactly. Raises InputError."""
     format = torch_only_format(given)
     if format and format.bits < 8:
         raise InputError(f"{given.dtype} has several codes in each item: unpack gives them one by one")
@@ -20,11 +20,13 @@ def as_numpy(given: Any) -> NDArray[Any]:
 
 
 def torch_only_format(given: Any) -> Format | None:
-    """That of a torch tensor whose type NumPy lacks, such as bfloat16."""
+    """The format of a torch tensor whose type NumPy lacks, such as bfloat16."""
     if not _is_tensor(given):
         return None
     formats = builtin_catalog().formats.values()
-    format = next((one for one in formats if f"torch.{one.names.get('torch')}" == str(given.dtype)), None)
+    format = next(
+        (known for known in formats if f"torch.{known.names.get('torch')}" == str(given.dtype)), None
+    )
     return None if format is None or "numpy" in format.names else format
 
 

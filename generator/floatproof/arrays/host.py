@@ -31,7 +31,7 @@ def require_nearest(results: str) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Until it has freed a large block, glibc gives up each chunk's arrays, only to ask for them again."""
+    """Free a large block once. Until then, glibc returns each chunk's arrays, and asks for them again."""
     np.empty(24 << 20, np.uint8)
 
 
@@ -50,7 +50,7 @@ def slices(count: int, step: int) -> list[slice]:
 
 
 def parts(count: int, width: int = 1) -> list[slice]:
-    """Of so many rows of `width` values: enough for every thread, if each is worth a thread's while."""
+    """Slices of `count` rows of `width` values: one for every thread, if each is worth a thread."""
     share = -(-count * width // thread_count())
     return slices(count, -(-min(max(share, _LEAST_PART), LARGEST_PART) // width))
 

@@ -14,7 +14,7 @@ _MAX_KEY_BITS = 24
 
 
 class Lookup:
-    """Without a fallback code, an unspecified input gives `missing`, which is one past the last code."""
+    """A conversion as a table. Without a fallback, an unspecified input gives `missing`, not a code."""
 
     def __init__(self, steps: Steps, source: Format, to: Format, shift: int, fallback: int | None) -> None:
         self.shift = shift
@@ -50,7 +50,7 @@ def exact_shift(steps: Steps, source: Format) -> int:
 
 @lru_cache(maxsize=12)
 def lookup_for(source: Format, to: Format, mode: Mode, fallback: int | None) -> Lookup | None:
-    """None where no table of a reasonable size is exact."""
+    """A conversion's table, or None where none of a reasonable size is exact."""
     if mode.random_bits or isinstance(to, Integer) or isinstance(source, Integer):
         return None
     if min(source.bits, to.bits) > MAX_TABLE_BITS:

@@ -21,7 +21,7 @@ _MAX_FRACTION_BITS = 64
 
 
 def nearest_codes(values: Array, to: Format, mode: Mode, ties: Ties = Ties.EVEN) -> Array:
-    """From float32 or float64. Zero gives the smallest code of a format that has no zero."""
+    """The codes of float32 or float64 values. Zero gives the smallest code of a format without zero."""
     values, source = np.asarray(values), builtin(values.dtype.name)
     if to == source and np.isfinite(values).all():
         return raw_bits(values).copy()
@@ -59,7 +59,7 @@ def rounded(values: Array, to: Format, mode: Mode = IEEE, ties: Ties = Ties.EVEN
 
 
 def _upper_halves(values: Array) -> Array:
-    """bfloat16 is the top of float32, and many recipes round every value to it. A carry overflows to Inf."""
+    """float32 values rounded to bfloat16, which is their upper half. A carry overflows to infinity."""
     bits = raw_bits(np.asarray(values))
     nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000
     return np.where(np.isnan(values), values, nearest.view(np.float32))

@@ -2,7 +2,7 @@
 
 import os
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,9 +10,19 @@ from numpy.typing import ArrayLike
 from floatproof.arrays.bits import Array, checked_codes, refuse_numbers_as_codes, unsigned
 from floatproof.arrays.blocks import Quantized
 from floatproof.arrays.codec import decode_array, encode_array
-from floatproof.arrays.compiled import dot as compiled
-from floatproof.arrays.compiled.loading import uses_kernels
-from floatproof.arrays.dot import Accumulate, Factors, dot, lanes_of, nearest_in, plus, result_codes
+from floatproof.arrays.compiled.loading import kernel, uses_kernels
+from floatproof.arrays.dot import (
+    Accumulate,
+    Factors,
+    Lanes,
+    adds_up_in_float64,
+    dot,
+    groups_of,
+    lanes_of,
+    nearest_in,
+    plus,
+    result_codes,
+)
 from floatproof.arrays.foreign import as_numpy
 from floatproof.arrays.host import in_threads, require_nearest, slices, thread_count
 from floatproof.arrays.masks import refuse_mask
@@ -26,6 +36,7 @@ from floatproof.catalog.unit import (
     OPERANDS,
     RESULTS,
     Accumulator,
+    Zero,
     can_be_operand,
     can_be_result,
     element_of,
@@ -45,11 +56,11 @@ class _Matrix(NamedTuple):
     """An operand, with a row for each of the K lanes."""
 
     inner: Factors
-    """What the unit gets."""
+    """The values that the unit gets."""
     outer: Array | None = None
-    """For each element, the scale that a kernel applies to the unit's sums."""
+    """Each element's float scale, which is applied to the unit's sums."""
     span: int = ALL
-    """The lanes that share one of those."""
+    """How many lanes share one float scale."""
 
 
 def matmul(
@@ -84,8 +95,8 @@ def matmul(
 
     is_promoted = promotion is not None or left.outer is not None or right.outer is not None
     path = chosen.required_path(left.inner.format, right.inner.format, FLOAT32 if is_promoted else result)
-    adds = path.accumulator
-    rounds_once = adds.is_exact and path.result is None and promotion is None
+    accumulator = path.accumulator
+    rounds_once = accumulator.is_exact and path.result is None and promotion is None
     if not (can_be_result(result) or (rounds_once and result == builtin("float64"))):
         raise InputError(f"`to` is {RESULTS}, or float64 for the unit exact")
     values = _addends(c, result, (rows, columns))
@@ -99,9 +110,9 @@ def matmul(
         of_matrices=True,
     )
     if not (length and values.size):
-        return result_codes(adds, values, result)
-    is_compiled = compiled.serves(adds) and uses_kernels(values.size * length, _MANY_PRODUCTS)
-    kernel = compiled.accumulated if is_compiled else None
+        return result_codes(accumulator, values, result)
+    is_compiled = has_kernel(accumulator) and uses_kernels(values.size * length, _MANY_PRODUCTS)
+    accumulate = _by_kernel if is_compiled else None
     codes = np.empty(values.shape, unsigned(result.bits))
 
     def fill(tile: tuple[slice, slice]) -> None:
@@ -110,16 +121,16 @@ def matmul(
             if rounds_once:
                 total = _exact(a, b, total, result)
             elif is_promoted:
-                total = _promoted(adds, a, b, total, promotion or ALL, kernel)
+                total = _promoted(accumulator, a, b, total, promotion or ALL, accumulate)
             else:
-                total = dot(adds, *lanes_of(adds, a.inner, b.inner), total, kernel)
-        codes[tile] = result_codes(adds, total, result)
+                total = dot(accumulator, *lanes_of(accumulator, a.inner, b.inner), total, accumulate)
+        codes[tile] = result_codes(accumulator, total, result)
 
     if is_compiled:
         share = max(-(-values.size // thread_count()), _PRODUCTS_OF_A_THREAD // length)
         results_at_once = min(share, _RESULTS_OF_A_KERNEL)
     else:
-        results_at_once = _PRODUCTS_AT_ONCE // min(adds.group, length)
+        results_at_once = _PRODUCTS_AT_ONCE // min(accumulator.group, length)
     in_threads(fill, _tiles(rows, columns, results_at_once), None if is_compiled else 1)
     return codes
 
@@ -172,7 +183,7 @@ def _codes(name: str, given: ArrayLike, format: Format) -> Array:
 
 
 def _scales(name: str, given: ArrayLike, format: ScaledFormat, codes: Array, axis: int) -> Array:
-    """As `quantize` gives them."""
+    """The scales in the shape and type that `quantize` gives."""
     refuse_mask(given, "scales")
     counts = format.extent.counts(np.moveaxis(codes, axis, 1).shape)
     shape = counts if axis else counts[::-1]
@@ -226,23 +237,28 @@ def _part(matrix: _Matrix, *index: slice | None) -> _Matrix:
 
 
 def _promoted(
-    adds: Accumulator, a: _Matrix, b: _Matrix, total: Array, interval: int, kernel: Accumulate | None
+    accumulator: Accumulator,
+    a: _Matrix,
+    b: _Matrix,
+    total: Array,
+    interval: int,
+    accumulate: Accumulate | None,
 ) -> Array:
-    """One float32 FMA scales and adds each interval's sum. An interval also ends where a scale does."""
+    """Sum each interval of K on its own, and scale and add it by one float32 FMA. A new scale ends one."""
     length = len(a.inner.elements)
     ends = {end for step in (interval, a.span, b.span) for end in range(0, length, step)}
     for start, end in pairwise([*sorted(ends), length]):
-        lanes = lanes_of(adds, a.inner.part(slice(start, end)), b.inner.part(slice(start, end)))
+        lanes = lanes_of(accumulator, a.inner.part(slice(start, end)), b.inner.part(slice(start, end)))
         scale = np.ones(total.shape)
         for outer in (a.outer, b.outer):
             scale = scale if outer is None else scale * nearest_in(FLOAT32, outer[start])
-        scaled = dot(adds, *lanes, np.zeros(total.shape), kernel) * nearest_in(FLOAT32, scale)
+        scaled = dot(accumulator, *lanes, np.zeros(total.shape), accumulate) * nearest_in(FLOAT32, scale)
         total = plus(total, scaled, FLOAT32)
     return total
 
 
 def _exact(a: _Matrix, b: _Matrix, c: Array, to: Format) -> Array:
-    terms = np.concatenate([c[None], *(one * other for one in _halves(a) for other in _halves(b))])
+    terms = np.concatenate([c[None], *(left * right for left in _halves(a) for right in _halves(b))])
     if a.outer is not None or b.outer is not None:
         whole = np.concatenate([c[None], _values(a) * _values(b)])
         # The halves would spoil an infinity, and the sign of a zero.
@@ -260,9 +276,132 @@ def _values(matrix: _Matrix) -> Array:
 
 
 def _halves(matrix: _Matrix) -> list[Array]:
-    """With a float scale, a value is too wide for an exact product. Its upper and lower bits are not."""
+    """The values in parts whose products are exact: their upper and lower bits, under a float scale."""
     values = _values(matrix)
     if matrix.outer is None:
         return [values]
     upper = cut(values, np.frexp(values)[1] - _HALF_OF_THE_BITS, Rounding.TOWARD_ZERO)
     return [upper, values - upper]
+
+
+_FAR = 900
+"""An exponent beyond every product's. Its power of two, and those near it, are normal in float64."""
+_COLUMNS = 128
+"""How many columns of a group stay in the nearest cache."""
+_KERNEL_FIELDS = (
+    *("format", "group", "fraction_bits", "rounding", "mantissa_bits", "exponent_floor", "zero"),
+    *("widens_to", "order", "promotion", "c_last", "nan_all_ones"),
+)
+"""The fields of an accumulator that the kernel follows, or that act outside it. Others must not be set."""
+
+
+class _Summing(NamedTuple):
+    fraction_bits: int
+    exponent_floor: int
+    kept_bits: int
+    min_exponent: int
+    largest: float
+    truncates: bool
+    zero: float
+    """The zero that is added to each sum: -0 changes nothing, and +0 takes the sign from a zero."""
+
+
+def has_kernel(accumulator: Accumulator) -> bool:
+    """Whether the kernel serves: it does for units that align and truncate terms, as tensor cores do."""
+    served = Accumulator(**{name: getattr(accumulator, name) for name in _KERNEL_FIELDS})
+    return (
+        accumulator == served
+        and accumulator.fraction_bits is not None
+        and accumulator.rounding in (Rounding.TOWARD_ZERO, Rounding.NEAREST_EVEN)
+        and accumulator.zero in (Zero.SIGNED, Zero.POSITIVE, Zero.POSITIVE_OPERANDS)
+        and adds_up_in_float64(accumulator, accumulator.group)
+    )
+
+
+def _by_kernel(accumulator: Accumulator, a: Lanes, b: Lanes, lanes: Array, total: Array) -> Array:
+    """The running sums after these lanes, where a has the rows of `total` and b its columns."""
+    assert accumulator.fraction_bits is not None
+    summing = _Summing(
+        fraction_bits=accumulator.fraction_bits,
+        exponent_floor=-_FAR
+        if accumulator.exponent_floor is None
+        else max(accumulator.exponent_floor, -_FAR),
+        kept_bits=accumulator.kept_bits,
+        min_exponent=accumulator.format.min_exponent,
+        largest=float(accumulator.format.max),
+        truncates=accumulator.rounding == Rounding.TOWARD_ZERO,
+        zero=0.0 if accumulator.zero == Zero.POSITIVE else -0.0,
+    )
+    left = _flat_lanes(a.values), _flat_lanes(a.exponents)
+    groups = _in_fours(groups_of(accumulator, lanes, a.is_used | b.is_used), padding=len(a.values) - 1)
+    totals = []
+    for columns in slices(total.shape[1], _COLUMNS):
+        totals.append(total[:, columns].copy())
+        right = _flat_lanes(b.values[..., columns]), _flat_lanes(b.exponents[..., columns])
+        _accumulate(left, right, groups, summing, totals[-1])
+    return np.hstack(totals)
+
+
+def _in_fours(groups: Array, padding: int) -> Array:
+    fours = np.full((len(groups), -(-groups.shape[1] // 4) * 4), padding, np.uintp)
+    fours[:, : groups.shape[1]] = groups
+    return fours.reshape(len(groups), -1, 4)
+
+
+def _flat_lanes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(len(array), -1)
+
+
+@kernel
+def _accumulate(
+    a: tuple[Array, Array], b: tuple[Array, Array], groups: Array, accumulator: _Summing, totals: Array
+) -> None:
+    """Add the groups to `totals`. Each inner loop runs along a row, and takes four lanes at once."""
+    (a_values, a_exponents), (b_values, b_exponents) = a, b
+
+    def power_of_two(exponent: Any) -> Any:
+        return np.int64((exponent + 1023) << 52).view(np.float64)
+
+    def exponent_in_format(value: Any) -> Any:
+        exponent = ((np.float64(value).view(np.int64) >> 52) & 0x7FF) - 1023
+        return min(max(exponent, accumulator.min_exponent), _FAR)
+
+    def rounded(value: Any) -> Any:
+        place = exponent_in_format(value) - accumulator.kept_bits
+        steps = value * power_of_two(-place)
+        result = (np.trunc(steps) if accumulator.truncates else np.rint(steps)) * power_of_two(place)
+        return (result * np.inf if abs(result) > accumulator.largest else result) + accumulator.zero
+
+    rows, columns = totals.shape
+    tops, scales, sums = np.empty(columns, np.int32), np.empty(columns), np.empty(columns)
+    for group in groups:
+        for row in range(rows):
+            for column in range(columns):
+                own = exponent_in_format(totals[row, column]) if totals[row, column] != 0 else -_FAR
+                tops[column] = max(own, accumulator.exponent_floor)
+            for p, q, r, s in group:
+                of_a = a_exponents[p, row], a_exponents[q, row], a_exponents[r, row], a_exponents[s, row]
+                for column in range(columns):
+                    tops[column] = max(
+                        tops[column],
+                        np.int32(of_a[0] + b_exponents[p, column]),
+                        np.int32(of_a[1] + b_exponents[q, column]),
+                        np.int32(of_a[2] + b_exponents[r, column]),
+                        np.int32(of_a[3] + b_exponents[s, column]),
+                    )
+            for column in range(columns):
+                scales[column] = power_of_two(accumulator.fraction_bits - tops[column])
+                sums[column] = np.trunc(totals[row, column] * scales[column])
+            for p, q, r, s in group:
+                factors = a_values[p, row], a_values[q, row], a_values[r, row], a_values[s, row]
+                for column in range(columns):
+                    sums[column] += (
+                        np.trunc(factors[0] * b_values[p, column] * scales[column])
+                        + np.trunc(factors[1] * b_values[q, column] * scales[column])
+                        + np.trunc(factors[2] * b_values[r, column] * scales[column])
+                        + np.trunc(factors[3] * b_values[s, column] * scales[column])
+                    )
+            for column in range(columns):
+                totals[row, column] = rounded(
+                    sums[column] * power_of_two(tops[column] - accumulator.fraction_bits)
+                )

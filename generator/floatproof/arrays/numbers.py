@@ -16,7 +16,7 @@ def constant(number: Number, rows: int) -> Parts:
 
 
 def by_engine(operation: Callable[..., Number], *operands: Parts) -> Parts:
-    """One row at a time."""
+    """An operation's results from the exact engine, one row at a time."""
     return parts_of_table(table_of(map(operation, *map(_numbers_in, operands))))
 
 
@@ -29,7 +29,7 @@ def _numbers_in(a: Parts) -> Iterable[Number]:
 
 
 def table_of(numbers: Iterable[Number]) -> Array:
-    """A row for each, with the fields of Parts."""
+    """A row for each number, with the fields of Parts."""
     return np.fromiter(chain.from_iterable(map(_fields_of, numbers)), np.int64).reshape(
         -1, len(Parts._fields)
     )

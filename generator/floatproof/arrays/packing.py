@@ -105,7 +105,7 @@ def _packed_bytes(data: ArrayLike | bytes, element: Format) -> Array:
 
 
 def _from_stream(rows: Array, bits: int, count: int) -> Array:
-    """Every `bits` bytes hold eight codes, and each code lies within two bytes."""
+    """The codes in a little-endian bit stream. Every `bits` bytes hold eight, each within two bytes."""
     padding = [(0, 0)] * (rows.ndim - 1) + [(0, 1)]
     padded = np.pad(rows, padding).astype(np.uint16)
     pairs = padded[..., :-1] | (padded[..., 1:] << 8)
@@ -144,7 +144,7 @@ def _scale_format(name: str | AnyFormat) -> Format:
 
 
 def _scales(given: ArrayLike | bytes, name: str | AnyFormat) -> Array:
-    """Floats stay floats, where the scale has over 8 bits. Anything else must be codes."""
+    """The scales as an array. They may be floats if the scale has over 8 bits, and else must be codes."""
     refuse_mask(given, "scales")
     format = _scale_format(name)
     if isinstance(given, bytes | bytearray):

@@ -44,7 +44,7 @@ def place_of(row: Array, column: Array, grid: tuple[int, int], layout: str | Non
 
 
 def laid_out(scales: Array, layout: str | None) -> Array:
-    """The last two axes, as one."""
+    """The scales in the order of their storing, with the last two axes as one."""
     *outer, rows, columns = np.atleast_2d(scales).shape
     stored = np.zeros((*outer, stored_count((rows, columns), layout)), scales.dtype)
     stored[..., places((rows, columns), layout)] = scales

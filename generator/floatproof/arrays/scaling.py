@@ -37,21 +37,21 @@ class Scaling:
         # In float64, a quotient cannot land on a midpoint unless it is one: midpoint * divisor is exact.
         host = builtin("float32" if recipe.precision == Precision.FLOAT32 else "float64")
         self.format = builtin("float32") if self._only_shifts else host
-        """The one that the elements are computed in."""
+        """The format that the elements are computed in."""
         self.dtype, self._scale_dtype = np.dtype(self.format.name), np.dtype(host.name)
         self._of_blocks: Interpreter[Any] = Interpreter(arithmetic or Magnitudes(host), block, recipe, source)
         self._of_elements: Interpreter[Any] = Interpreter(Magnitudes(self.format), block, recipe, source)
 
     @property
     def _only_shifts(self) -> bool:
-        """Dividing by a power of two is exact, unless it underflows far below any element."""
+        """Whether elements are only divided by a power of two, which is exact wherever it matters."""
         block, element = self.block, self.block.element
         fits = all(builtin("float32").holds(part) for part in (self.source, block.scale))
         is_narrow = max(element.max_exponent, element.mantissa_bits - element.min_exponent) < 120
         return block.is_mx and self.recipe.element == _QUOTIENT and fits and is_narrow
 
     def derived_tensor(self, amax: Array) -> Array:
-        """From a tensor's largest finite magnitude. Where the formula gives zero or NaN, it is 1."""
+        """The tensor scale for a largest finite magnitude. Where the formula gives zero or NaN, it is 1."""
         assert self.recipe.tensor_scale is not None
         held = np.minimum(amax, np.finfo(self._scale_dtype).max)
         stored = rounded(
@@ -60,7 +60,7 @@ class Scaling:
         return np.where(stored > 0, stored, 1).astype(np.float64)
 
     def switched(self, tensor: Array, divides: bool = False) -> Array:
-        """Between the recipe's tensor scale and one that multiplies, or divides. It is the same both ways."""
+        """Convert the recipe's tensor scale to one that multiplies, or divides, or convert it back."""
         if divides == self.recipe.tensor_scale_divides:
             return tensor
         with np.errstate(all="ignore"):
@@ -82,7 +82,7 @@ class Scaling:
         return codes
 
     def variables(self, amax: Array, scales: Array, tensor: Array | float) -> dict[str, Array]:
-        """Those of the element's formula that have an item for each row."""
+        """The variables of the element's formula that have an item for each row."""
         known = {"a": amax, "g": tensor, "s": values_of(scales, self.block.scale)}
         with np.errstate(all="ignore"):
             return {name: np.asarray(value, self.dtype) for name, value in known.items()}
@@ -122,7 +122,7 @@ class Scaling:
         return codes
 
     def clear(self, codes: Array, amax: Array, scales: Array, tensor: Array | float) -> None:
-        """Writes +0 wherever the recipe does so after the cast."""
+        """Write +0 wherever the recipe does so after the cast."""
         to = self.block.element
         if self.recipe.zeros == Zeros.LOST and to.has_negative_zero:
             codes[codes == to.sign_mask] = 0

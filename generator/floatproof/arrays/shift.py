@@ -24,7 +24,7 @@ HALF = np.uint64(1 << 63)
 
 
 class Parts(NamedTuple):
-    """A finite value is significand * 2**(exponent - LEADING_BIT), and its significand is normalised."""
+    """Values in parts. A finite one is a normalised significand times 2**(exponent - LEADING_BIT)."""
 
     negative: Array
     exponent: Array
@@ -64,7 +64,7 @@ ROUNDS_UP: dict[str, RoundsUp] = {
 
 
 def _leading_bits(magnitudes: Array) -> Array:
-    """The place of each one's top bit. The bit after it is cleared, so that no rounding can carry into it."""
+    """The place of each number's top bit. The next bit is cleared, so that no rounding carries into it."""
     sparse = magnitudes & ~(magnitudes >> 1)
     places = sparse.astype(np.float64).view(np.int64)
     places >>= 52
@@ -83,7 +83,7 @@ def normalised(negative: Array, magnitudes: Array, unit: Array | int) -> Parts:
 
 
 def sticky_shift(bits: Array, distance: Array) -> Array:
-    """To the right. The lowest bit is set if any that drops out was."""
+    """Shift right, and set the lowest bit if any that drops out was set: 0b1001 by 2 gives 0b11."""
     kept = bits >> distance
     kept |= (kept << distance) != bits
     return np.asarray(kept)
@@ -120,12 +120,12 @@ def parts_of(codes: Array, format: Format) -> Parts:
 
 
 def split_off(significand: Array, dropped: Array) -> Split:
-    """So many low bits become the fraction."""
+    """Split significands so that the `dropped` low bits become the fraction."""
     return Split(significand >> dropped, (significand << (64 - dropped)).view(np.uint64))
 
 
 def split_at(parts: Parts, format: Format, subnormals: bool = True, whole_fraction: bool = False) -> Split:
-    """Far below the range, a fraction is only known to be small, unless `whole_fraction` is set."""
+    """Split at a format's last bit. Far below its range, an exact fraction needs `whole_fraction`."""
     significand = parts.significand
     if isinstance(format, Integer):
         # Past the significand's width, the rank lacks the zeros at its end.
@@ -160,7 +160,7 @@ def rounded_ranks(split: Split, negative: Array, mode: Mode, random: Array | Non
 
 
 def round_parts(parts: Parts, format: Format, mode: Mode, random: Array | None = None) -> Array:
-    """The codes. Where `unspecified` holds, they mean nothing."""
+    """The codes of the rounded values. Where `unspecified` holds, they mean nothing."""
     split = split_at(parts, format, whole_fraction=random is not None)
     return codes_of(parts, split, rounded_ranks(split, parts.negative, mode, random), format, mode)
 
@@ -261,7 +261,7 @@ def recode(codes: Array, source: Format, to: Format, mode: Mode, random: Array |
 def flags_for(
     parts: Parts, to: Format, mode: Mode, tininess: str = "after", quiet: Quiet = NONE_QUIET
 ) -> Array:
-    """Those of rounding, for which every NaN is quiet."""
+    """The exception flags of rounding, for which every NaN is quiet."""
     split = split_at(parts, to)
     inexact = (split.fraction != 0) | (split.rank < 0)
     past = overflows(parts, rounded_ranks(split, parts.negative, mode), to, mode)

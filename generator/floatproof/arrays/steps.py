@@ -17,7 +17,7 @@ MAX_TABLE_BITS = 16
 
 
 class Steps(NamedTuple):
-    """Range i runs from starts[i] up to the next start, or to the source's last code."""
+    """Ranges of inputs with one result each. Range i runs from starts[i] to the next start or the end."""
 
     starts: Array
     codes: Array
@@ -35,7 +35,7 @@ def value_at(format: Format, rank: int, half_steps: int = 0) -> Number:
 
 @lru_cache(maxsize=64)
 def step_table(source: Format, to: Format, mode: Mode) -> Steps:
-    """Every entry is the exact engine's answer, at the first input of its range and at the last."""
+    """A conversion's steps. The exact engine confirms each at its first input and at its last."""
     if min(source.bits, to.bits) > MAX_TABLE_BITS:
         raise InputError(f"step tables are for formats of up to 16 bits, and {to.name} has {to.bits}")
     every_input = source.bits <= max(to.bits + 2, 8) or source.twos_complement

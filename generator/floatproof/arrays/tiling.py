@@ -1,6 +1,8 @@
 """Tensors cut into runs: rows of one width that each lie within one block, whatever the blocks' extent."""
 
 import math
+from functools import reduce
+from itertools import starmap
 
 import numpy as np
 
@@ -11,13 +13,36 @@ _RUN = 32
 _LONGEST_RUN = 1 << 16
 
 
+def dequantized(elements: Array, *levels: tuple[Array, Extent]) -> Array:
+    """Each element times its scales. A level is the values of some scales, with the extent of their blocks.
+
+    The elements [1, 2, 3] under the scales [10, 100], for blocks of 2, are [10, 20, 300].
+    """
+    with np.errstate(all="ignore"):
+        return np.asarray(elements * per_element(elements.shape, *levels))
+
+
+def per_element(shape: tuple[int, ...], *levels: tuple[Array, Extent]) -> Array:
+    """The product of each element's scales, in a read-only array of the elements' shape."""
+
+    def spread(scales: Array, extent: Extent) -> Array:
+        if extent.columns and scales.shape[-1] > 1:
+            scales = np.repeat(scales, extent.columns, axis=-1)[..., : shape[-1]]
+        if extent.rows and extent.rows > 1 and scales.ndim > 1 and scales.shape[-2] > 1:
+            scales = np.repeat(scales, extent.rows, axis=-2)[..., : shape[-2], :]
+        return scales
+
+    with np.errstate(all="ignore"):
+        return np.broadcast_to(reduce(np.multiply, starmap(spread, levels)), shape)
+
+
 def run_width(extent: Extent) -> int:
     columns = extent.columns or _RUN
     return columns if columns <= _RUN else math.gcd(columns, _RUN)
 
 
 class Tiling:
-    """Blocks lie over the last two axes, and one for the whole tensor over all of them."""
+    """The runs of one shape. Blocks lie over the last two axes, and a whole tensor's over all of them."""
 
     def __init__(self, shape: tuple[int, ...], extent: Extent, long_runs: bool = False) -> None:
         self.shape, self.width = shape, run_width(extent)
@@ -27,7 +52,7 @@ class Tiling:
         self._run_shape = (*shape[:-1], -(-shape[-1] // self.width))
 
     def runs(self, array: Array) -> Array:
-        """A row's last run is padded with zeros."""
+        """The array with a row for each run. A row's last run is padded with zeros."""
         if padding := -array.shape[-1] % self.width:
             array = np.concatenate([array, np.zeros((*array.shape[:-1], padding), array.dtype)], axis=-1)
         return array.reshape(-1, self.width)
@@ -36,7 +61,7 @@ class Tiling:
         return runs.reshape(*self.shape[:-1], self._run_shape[-1] * self.width)[..., : self.shape[-1]]
 
     def largest(self, of_runs: Array, extent: Extent) -> Array:
-        """From an item for each run, the largest in each block."""
+        """The largest item in each block, given an item for each run."""
         grid = of_runs.reshape(self._run_shape)
         for axis, side in enumerate(self._sides(extent)):
             with np.errstate(invalid="ignore"):
@@ -47,7 +72,7 @@ class Tiling:
         return grid
 
     def spread(self, of_blocks: Array, extent: Extent) -> Array:
-        """From an item for each block, one for each run."""
+        """An item for each run, given one for each block."""
         for axis, side in enumerate(self._sides(extent)):
             if side is not None and side > 1:
                 of_blocks = of_blocks.take(np.arange(self._run_shape[axis]) // side, axis)

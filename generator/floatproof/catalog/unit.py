@@ -10,7 +10,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 
 ALL = 1 << 30
-"""As a number of products: however many there are."""
+"""The number of products that stands for all of them."""
 MIN_FRACTION_BITS, MAX_FRACTION_BITS = 10, 40
 MAX_STAGED = 32
 """The products that stages may gather into one term, which is then still exact in float64."""
@@ -20,7 +20,7 @@ class Exponents(StrEnum):
     """Which exponent a product has, when terms are aligned."""
 
     OPERANDS = auto()
-    """The sum of its factors'. A subnormal has that of its format's smallest normal value."""
+    """The sum of the factors' exponents. A subnormal has that of its format's smallest normal value."""
     PRODUCT = auto()
     SCALES = auto()
 
@@ -29,7 +29,7 @@ class Zero(StrEnum):
     """When a zero is negative."""
 
     SIGNED = auto()
-    """As in IEEE 754."""
+    """Zeros have the signs that IEEE 754 gives them."""
     POSITIVE = auto()
     POSITIVE_IF_EXACT = auto()
     """Only a negative sum that underflows is -0."""
@@ -38,7 +38,7 @@ class Zero(StrEnum):
 
 
 class Stage(NamedTuple):
-    """It aligns and adds so many neighbouring terms. Their sum keeps their largest exponent."""
+    """A step that aligns and adds so many neighbouring terms. Their sum keeps their largest exponent."""
 
     terms: int
     fraction_bits: int
@@ -50,7 +50,7 @@ class Accumulator:
     """One way to compute a dot product. `exact/dot.py` gives each field its meaning."""
 
     format: Format
-    """That of the running sum."""
+    """The format of the running sum."""
     group: int = ALL
     fraction_bits: int | None = None
     cut: str = "toward_zero"
@@ -78,7 +78,7 @@ class Accumulator:
 
     @property
     def kept_bits(self) -> int:
-        """Those of the running sum's mantissa."""
+        """The bits of the running sum's mantissa."""
         return min(self.mantissa_bits or self.format.mantissa_bits, self.format.mantissa_bits)
 
 
@@ -87,32 +87,34 @@ class Path:
     """What a unit does with some formats."""
 
     inputs: tuple[AnyFormat, ...]
-    """Without any, it takes all."""
+    """The formats of the operands. A path that lists none takes all."""
     mixed: bool
-    """Whether a and b may be of two different ones."""
+    """Whether a and b may have different formats."""
     result: Format | None
-    """Without one, it sums in whichever is asked for."""
+    """The format of the sum. A path without one sums in whichever is asked for."""
     accumulator: Accumulator
     source: str = field(compare=False)
     instruction: str = field(compare=False)
     captures: str = field(compare=False)
-    """The devices whose recorded results it gives."""
+    """The devices whose recorded results the path gives."""
     note: str = field(compare=False)
 
     def __post_init__(self) -> None:
-        adds = self.accumulator
-        if sorted(adds.order) != list(range(len(adds.order))):
+        accumulator = self.accumulator
+        if sorted(accumulator.order) != list(range(len(accumulator.order))):
             raise InputError("order must list each of 0, 1, 2 and so on once")
-        if adds.fraction_bits is None:
+        if accumulator.fraction_bits is None:
             for key in ("stages", "stage_bits", "sum_bits", "reach", "exponent_floor"):
-                if getattr(adds, key) not in (None, ()):
+                if getattr(accumulator, key) not in (None, ()):
                     raise InputError(f"{key} is about aligned terms, so it needs fraction_bits")
-        elif adds.tree:
+        elif accumulator.tree:
             raise InputError("a tree rounds each of its sums, so it has no fraction_bits")
-        if math.prod(stage.terms for stage in adds.stages) > MAX_STAGED:
+        if math.prod(stage.terms for stage in accumulator.stages) > MAX_STAGED:
             raise InputError(f"the stages may gather at most {MAX_STAGED} products into one term")
-        are_small_blocks = all(isinstance(one, BlockFormat) and one.element.max < 8 for one in self.inputs)
-        if adds.exponents == Exponents.SCALES and not (self.inputs and are_small_blocks):
+        are_small_blocks = all(
+            isinstance(block, BlockFormat) and block.element.max < 8 for block in self.inputs
+        )
+        if accumulator.exponents == Exponents.SCALES and not (self.inputs and are_small_blocks):
             raise InputError("exponents: scales needs inputs that are blocks of elements below 8, as FP4's")
         if self.result and not can_be_result(self.result):
             raise InputError(f"a result is {RESULTS}, which {self.result.name} is not")
@@ -131,7 +133,7 @@ class Unit:
     title: str = field(compare=False)
 
     def path(self, a: AnyFormat, b: AnyFormat, to: Format) -> Path | None:
-        """Without one into `to`, that into float32 serves, and its result is rounded once more."""
+        """The path for these formats. Without one into `to`, that into float32 serves, rounded again."""
         paths = [path for path in self.paths if path.takes(a, b)]
         for path in paths:
             if path.result in (to, None):
@@ -162,7 +164,7 @@ def _is_within_float32(format: Format) -> bool:
 
 
 def can_be_operand(format: AnyFormat) -> bool:
-    """The product of any two such, with their scales, is exact in float64."""
+    """Whether a unit can take the format. A product of any two such, with scales, is exact in float64."""
     if isinstance(format, ScaledFormat):
         is_short = isinstance(format, BlockFormat)
         return is_short and _is_within_float32(format.element) and _is_within_float32(format.scale)

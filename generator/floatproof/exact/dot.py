@@ -31,37 +31,43 @@ class Operand(NamedTuple):
     """The code of each block's scale, if the format has scales."""
 
 
-def dot(adds: Accumulator, a: Operand, b: Operand, c: int, to: Format) -> int:
+def dot(accumulator: Accumulator, a: Operand, b: Operand, c: int, to: Format) -> int:
     """The code of a · b + c, where c is a code of `to`."""
-    product = cache(partial(_product, adds))
-    products = [product(*pair) for pair in zip(_factors(adds, a), _factors(adds, b), strict=True)]
-    addend = _read(adds, number_of(c, to), adds.format)
-    total = _ZERO if adds.c_last else addend
-    if adds.promotion is None:
-        total = _accumulated(adds, products, total)
+    product = cache(partial(_product, accumulator))
+    products = [
+        product(*pair) for pair in zip(_factors(accumulator, a), _factors(accumulator, b), strict=True)
+    ]
+    addend = _read(accumulator, number_of(c, to), accumulator.format)
+    total = _ZERO if accumulator.c_last else addend
+    if accumulator.promotion is None:
+        total = _accumulated(accumulator, products, total)
     else:
-        for part in _in_sets(products, adds.promotion):
-            total = _plus(total, _accumulated(adds, part, _ZERO), adds.format)
-    if adds.c_last:
-        total = _plus(total, addend, adds.format)
+        for part in _in_sets(products, accumulator.promotion):
+            total = _plus(total, _accumulated(accumulator, part, _ZERO), accumulator.format)
+    if accumulator.c_last:
+        total = _plus(total, addend, accumulator.format)
     code = convert(total, to, IEEE)
     assert code is not None
-    return nan_code(adds, to) if to.is_nan(code) else code
+    return nan_code(accumulator, to) if to.is_nan(code) else code
 
 
-def nan_code(adds: Accumulator, to: Format) -> int:
+def nan_code(accumulator: Accumulator, to: Format) -> int:
     usual = to.nan_code()
     assert usual is not None
-    return to.rank_mask if adds.nan_all_ones and to.is_nan(to.rank_mask) else usual
+    return to.rank_mask if accumulator.nan_all_ones and to.is_nan(to.rank_mask) else usual
 
 
-def _factors(adds: Accumulator, operand: Operand) -> Iterable[Term]:
+def _factors(accumulator: Accumulator, operand: Operand) -> Iterable[Term]:
     format, element = operand.format, element_of(operand.format)
 
     @cache
     def factor(code: int, scale_code: int = 0) -> Term:
-        value = _read(adds, number_of(code, element), element)
-        exponent = 0 if adds.exponents == Exponents.SCALES else _exponent(value, adds.widens_to or element)
+        value = _read(accumulator, number_of(code, element), element)
+        exponent = (
+            0
+            if accumulator.exponents == Exponents.SCALES
+            else _exponent(value, accumulator.widens_to or element)
+        )
         if isinstance(format, BlockFormat):
             scale = number_of(scale_code, format.scale)
             value, exponent = multiply(value, scale), exponent + _exponent(scale, format.scale)
@@ -72,51 +78,57 @@ def _factors(adds: Accumulator, operand: Operand) -> Iterable[Term]:
     return list(map(factor, operand.codes))
 
 
-def _read(adds: Accumulator, value: Number, format: Format) -> Number:
-    if adds.flushes and _exponent(value) < format.min_exponent:
+def _read(accumulator: Accumulator, value: Number, format: Format) -> Number:
+    if accumulator.flushes and _exponent(value) < format.min_exponent:
         value = Number(value.negative, 0, 1)
-    return _ZERO if value.is_zero and adds.zero == Zero.POSITIVE_OPERANDS else value
+    return _ZERO if value.is_zero and accumulator.zero == Zero.POSITIVE_OPERANDS else value
 
 
-def _product(adds: Accumulator, a: Term, b: Term) -> Term:
+def _product(accumulator: Accumulator, a: Term, b: Term) -> Term:
     value = multiply(a.value, b.value)
-    if adds.products_overflow and _exponent(value) > adds.format.max_exponent:
+    if accumulator.products_overflow and _exponent(value) > accumulator.format.max_exponent:
         value = Number(value.negative, 1, 0)
-    if value.is_zero or adds.exponents == Exponents.PRODUCT:
+    if value.is_zero or accumulator.exponents == Exponents.PRODUCT:
         return Term(value, _exponent(value))
     return Term(value, a.exponent + b.exponent)
 
 
-def _accumulated(adds: Accumulator, products: list[Term], total: Number) -> Number:
+def _accumulated(accumulator: Accumulator, products: list[Term], total: Number) -> Number:
     # -0 fills the last lanes, as it changes no sum.
-    padded = products + [Term(_MINUS_ZERO, NO_EXPONENT)] * (-len(products) % len(adds.order))
-    ordered = [run[lane] for run in _in_sets(padded, len(adds.order)) for lane in adds.order]
-    for group in _in_sets(ordered, adds.group):
-        if adds.fraction_bits is not None:
-            unrounded = _aligned_sum(adds, adds.fraction_bits, group, total)
-        elif adds.tree:
-            unrounded = _sum([total, _tree(adds, [term.value for term in group])])
+    padded = products + [Term(_MINUS_ZERO, NO_EXPONENT)] * (-len(products) % len(accumulator.order))
+    ordered = [run[lane] for run in _in_sets(padded, len(accumulator.order)) for lane in accumulator.order]
+    for group in _in_sets(ordered, accumulator.group):
+        if accumulator.fraction_bits is not None:
+            unrounded = _aligned_sum(accumulator, accumulator.fraction_bits, group, total)
+        elif accumulator.tree:
+            unrounded = _sum([total, _tree(accumulator, [term.value for term in group])])
         else:
             unrounded = _sum([total, *(term.value for term in group)])
-        total = _rounded(adds, unrounded)
+        total = _rounded(accumulator, unrounded)
     return total
 
 
-def _aligned_sum(adds: Accumulator, fraction_bits: int, terms: list[Term], total: Number) -> Number:
+def _aligned_sum(accumulator: Accumulator, fraction_bits: int, terms: list[Term], total: Number) -> Number:
     """The exact sum of the terms, after each is cut `fraction_bits` below the largest exponent.
 
     With 3 fraction bits, 8 + 1.5 + 0.75 is cut to whole numbers, and gives 8 + 1 + 0.
     """
-    for stage in adds.stages:
+    for stage in accumulator.stages:
         terms = [_staged(stage, neighbours) for neighbours in _in_sets(terms, stage.terms)]
-    own = _exponent(total, adds.format)
-    floor = NO_EXPONENT if adds.exponent_floor is None else adds.exponent_floor
+    own = _exponent(total, accumulator.format)
+    floor = NO_EXPONENT if accumulator.exponent_floor is None else accumulator.exponent_floor
     top = max(floor, own, *(term.exponent for term in terms))
-    if adds.reach is not None and total.denominator and own < top - adds.reach:
+    if accumulator.reach is not None and total.denominator and own < top - accumulator.reach:
         total = _ZERO
-    kept = [_cut(term.value, top - (adds.stage_bits or fraction_bits), adds.cut) for term in terms]
-    result = _sum([_cut(total, top - fraction_bits, adds.cut), *kept])
-    return _cut(result, _exponent(result, adds.format) - adds.sum_bits, adds.cut) if adds.sum_bits else result
+    kept = [
+        _cut(term.value, top - (accumulator.stage_bits or fraction_bits), accumulator.cut) for term in terms
+    ]
+    result = _sum([_cut(total, top - fraction_bits, accumulator.cut), *kept])
+    return (
+        _cut(result, _exponent(result, accumulator.format) - accumulator.sum_bits, accumulator.cut)
+        if accumulator.sum_bits
+        else result
+    )
 
 
 def _staged(stage: Stage, terms: list[Term]) -> Term:
@@ -124,24 +136,24 @@ def _staged(stage: Stage, terms: list[Term]) -> Term:
     return Term(_sum(_cut(term.value, top - stage.fraction_bits, stage.cut) for term in terms), top)
 
 
-def _tree(adds: Accumulator, values: list[Number]) -> Number:
-    values = [_rounded(adds, value) for value in values]
+def _tree(accumulator: Accumulator, values: list[Number]) -> Number:
+    values = [_rounded(accumulator, value) for value in values]
     while len(values) > 1:
-        values = [_rounded(adds, _sum(pair)) for pair in _in_sets(values, 2)]
+        values = [_rounded(accumulator, _sum(pair)) for pair in _in_sets(values, 2)]
     return values[0]
 
 
-def _rounded(adds: Accumulator, value: Number) -> Number:
+def _rounded(accumulator: Accumulator, value: Number) -> Number:
     """The value as a running sum. Past the format's largest value it is infinite, whatever the rounding."""
-    format = adds.format
-    binade = _exponent(value, None if adds.flushes else format)
-    result = _cut(value, binade - adds.kept_bits, adds.rounding)
+    format = accumulator.format
+    binade = _exponent(value, None if accumulator.flushes else format)
+    result = _cut(value, binade - accumulator.kept_bits, accumulator.rounding)
     if result.denominator and result.numerator > format.max * result.denominator:
         return Number(result.negative, 1, 0)
-    if adds.flushes and _exponent(result) < format.min_exponent:
+    if accumulator.flushes and _exponent(result) < format.min_exponent:
         result = Number(result.negative, 0, 1)
-    if (adds.zero == Zero.POSITIVE and result.is_zero) or (
-        adds.zero == Zero.POSITIVE_IF_EXACT and value.is_zero
+    if (accumulator.zero == Zero.POSITIVE and result.is_zero) or (
+        accumulator.zero == Zero.POSITIVE_IF_EXACT and value.is_zero
     ):
         return _ZERO
     return result

@@ -15,11 +15,11 @@ from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode
 
 Encoder = Callable[[Array, Array], bool]
-"""It takes flat bit patterns and an array for their codes. It returns whether some input has no code."""
+"""A function of flat bit patterns and an array for their codes. It returns whether some input has none."""
 
 
 class Widening(NamedTuple):
-    """From a code to the float32 of the same value. Each field is a uint32."""
+    """The constants that turn a code into the float32 of the same value. Each field is a uint32."""
 
     rank_mask: Any
     added: Any
@@ -32,7 +32,7 @@ class Widening(NamedTuple):
 
 
 def encoder(source: Format, to: Format, mode: Mode, fallback: int | None) -> Encoder | None:
-    """None where no kernel serves."""
+    """The kernel for a conversion, or None where none serves."""
     # A narrow code may have stray bits in its word, which must not index a table.
     if source.bits < 8 * unsigned(source.bits).itemsize:
         return None
@@ -58,7 +58,7 @@ def can_widen(format: Format) -> bool:
 
 
 def floats(codes: Array, format: Format) -> Array:
-    """Their values, as float32 unless they are float64."""
+    """The codes' values, as float32 unless they are float64."""
     return codes.view(format.name) if is_host_float(format) else _widened(codes, format, np.float32)
 
 
@@ -73,7 +73,7 @@ def _widened(codes: Array, format: Format, dtype: type[np.floating[Any]]) -> Arr
 
 
 def widen(format: Format, codes: Array, values: Array) -> None:
-    """A NaN keeps its sign, and loses its payload."""
+    """Write the codes' values. A NaN keeps its sign, and loses its payload."""
     widening = _widening(format)
     assert widening is not None
     _widen(codes, widening, values)
@@ -116,7 +116,7 @@ def _widen(codes: Array, format: Widening, values: Array) -> None:
 
 @kernel
 def _look_up(inputs: Array, shift: Any, table: Array, codes: Array) -> int:
-    """As `Lookup` does. Returns the largest entry that was found."""
+    """Write the codes as `Lookup` does, and return the largest."""
     word = inputs.dtype.type
     low = word(np.left_shift(word(1), shift) - word(1))
     largest = table.dtype.type(0)

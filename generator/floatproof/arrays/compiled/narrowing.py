@@ -18,12 +18,12 @@ from floatproof.exact.mode import Mode, Rounding
 
 
 class Narrowing(NamedTuple):
-    """From a host float to its code under `nearest_even`. Each field is an integer of the host's width."""
+    """The constants that round a host float to nearest even. Each is an integer of the host's width."""
 
     magnitude_mask: Any
     infinity: Any
     smallest_normal: Any
-    """The format's, in the host's bits."""
+    """The format's smallest normal value, in the host's bits."""
     rounder: Any
     """A float whose last bit is worth the format's smallest value. A sum with it rounds a subnormal."""
     rebias: Any
@@ -32,15 +32,15 @@ class Narrowing(NamedTuple):
     overflow_rank: Any
     sign_mask: Any
     least_signed_rank: Any
+    # The codes that the special inputs give.
     infinite: Any
-    """This and the rest are the codes that the special inputs give."""
     negative_infinite: Any
     nan: Any
     negative_nan: Any
 
 
 def is_like_ieee(format: Format, host: Format) -> bool:
-    """Whether its finite values are laid out as the host's, in fewer bits."""
+    """Whether a format's finite values are laid out as the host's, in fewer bits."""
     has_normals = format.exponent_bits > 0 and host.min_exponent <= format.min_exponent
     return has_normals and format.has_zero and format.bits <= host.bits and format.max <= host.max
 
@@ -93,7 +93,7 @@ def _float_of(bits: Any) -> Any:
 
 @inlined
 def _nearest(bits: Any, to: Narrowing) -> Any:
-    """An infinity or a NaN gives the code of an overflow."""
+    """The code of a float's bits. An infinity or a NaN gives the code of an overflow."""
     word = type(bits)
     magnitude = word(bits & to.magnitude_mask)
     subnormal = word(_bits_of(_float_of(magnitude) + _float_of(to.rounder)) - to.rounder)
@@ -106,7 +106,7 @@ def _nearest(bits: Any, to: Narrowing) -> Any:
 
 @kernel
 def narrow(inputs: Array, to: Narrowing, codes: Array) -> bool:
-    """From bit patterns. Returns whether one of them is NaN."""
+    """Write the codes of bit patterns, and return whether one of them is NaN."""
     word = inputs.dtype.type
     largest = word(0)
     for index in range(len(inputs)):
@@ -126,7 +126,7 @@ def narrow(inputs: Array, to: Narrowing, codes: Array) -> bool:
 
 @kernel
 def narrow_scaled(values: Array, operands: Array, divides: bool, to: Narrowing, codes: Array) -> None:
-    """Each row of finite values is first divided or multiplied by its operand, in that one's type."""
+    """Write the codes of finite rows, each divided or multiplied by its operand in the operand's type."""
     real = operands.dtype.type
     for row in range(values.shape[0]):
         operand = operands[row]

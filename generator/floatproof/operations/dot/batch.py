@@ -160,18 +160,18 @@ class Dots(Batch):
             shown.append(f"{'the other' if lanes else 'all'} products 0")
         return "; ".join([*shown, f"c = {value_text(self.arrays['c'][0], self.task.to)}"])
 
-    def codes_from(self, adds: Accumulator) -> Array:
+    def codes_from(self, accumulator: Accumulator) -> Array:
         with np.errstate(all="ignore"):
-            return result_codes(adds, self.sums.given_by(adds), self.task.to)
+            return result_codes(accumulator, self.sums.given_by(accumulator), self.task.to)
 
-    def engine_codes_from(self, adds: Accumulator) -> list[int]:
+    def engine_codes_from(self, accumulator: Accumulator) -> list[int]:
         def operands(name: str, index: int) -> list[engine.Operand]:
             scales = self.arrays.get(f"{name}_scales", self.arrays[name][:, :0])
             rows = zip(self.arrays[name].tolist(), scales.tolist(), strict=True)
             return [engine.Operand(self.task.sources[index], *row) for row in rows]
 
         cases = zip(operands("a", 0), operands("b", 1), self.arrays["c"].tolist(), strict=True)
-        return [engine.dot(adds, a, b, c, self.task.to) for a, b, c in cases]
+        return [engine.dot(accumulator, a, b, c, self.task.to) for a, b, c in cases]
 
 
 def row_keys(columns: Sequence[Array]) -> Array:

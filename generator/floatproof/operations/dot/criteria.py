@@ -15,10 +15,10 @@ from floatproof.operations.dot.sums import Stream, Sums
 class SameBits:
     """Every result is a declared unit's, with the sign of its zero. Any NaN serves for another."""
 
-    adds: Accumulator
+    accumulator: Accumulator
 
     def accepts(self, sums: Sums) -> Array:
-        due, got = sums.given_by(self.adds), sums.got
+        due, got = sums.given_by(self.accumulator), sums.got
         if not sums.to.has_inf:
             due = np.where(np.isinf(due), np.nan, due)
         has_its_sign = (np.signbit(due) == np.signbit(got)) | (not sums.to.has_negative_zero)
@@ -29,12 +29,12 @@ class SameBits:
 class SameValues:
     """The ordinary results are an accumulator's, but for the sign of zero."""
 
-    adds: Accumulator
+    accumulator: Accumulator
     is_loose: bool = False
     """Whether the results may differ in the last bits of subnormal sums."""
 
     def accepts(self, sums: Sums) -> Array:
-        given = sums.given_by(self.adds)
+        given = sums.given_by(self.accumulator)
         is_right = (given == sums.got) | (~sums.is_ordinary & is_sane(sums))
         return np.asarray(is_right | (self.is_loose and is_near_by_underflow(sums, given)))
 

@@ -319,9 +319,9 @@ def _unscaled_size(sums: Sums) -> Array:
     return sums.sum_of(np.abs(sums.a.elements * sums.b.elements))
 
 
-def _with_rounded(adds: Accumulator, sums: Sums) -> Sums:
+def _with_rounded(accumulator: Accumulator, sums: Sums) -> Sums:
     return sums.with_operands(
-        "ab", lambda factors: factors._replace(elements=rounded(adds, factors.elements))
+        "ab", lambda factors: factors._replace(elements=rounded(accumulator, factors.elements))
     )
 
 

@@ -41,7 +41,7 @@ _SIMPLIFIED = (
 class _Fit(NamedTuple):
     cost: float
     misses: int
-    adds: Accumulator
+    accumulator: Accumulator
 
 
 _COST = attrgetter("cost")
@@ -55,19 +55,21 @@ def fit(stream: Stream, declared: Iterable[Accumulator], kept_in: Format | None 
     cases = gathered(stream)
     is_within_reach = cases.extent <= _MAX_STEPS
     sample = (cases[is_within_reach] if is_within_reach.sum() > _SAMPLE else cases).spread(_SAMPLE)
-    for adds in _promoting(sample, declared):
-        if meets(stream, SameValues(adds)):
-            return SameValues(adds)
-    for adds in _narrow_loops(kept_in or cases.to):
-        if meets(stream, SameValues(adds)):
-            return _widest(stream, SameValues(adds))
+    for accumulator in _promoting(sample, declared):
+        if meets(stream, SameValues(accumulator)):
+            return SameValues(accumulator)
+    for accumulator in _narrow_loops(kept_in or cases.to):
+        if meets(stream, SameValues(accumulator)):
+            return _widest(stream, SameValues(accumulator))
     # The cases that use only the first lanes are quick, and hardly depend on the group or the order.
     is_short = cases.extent <= _SHORT
     if is_short.sum() > _SAMPLE:
         short = cases[is_short].spread(_SHORT_SAMPLE).first_lanes(4 * _SHORT)
     else:
         short = sample = sample.spread(max(_SAMPLED_PRODUCTS // sample.length, _affordable_count(sample)))
-    return next(filter(None, (_confirmed(stream, sample, adds) for adds in _local_fits(short))), None)
+    return next(
+        filter(None, (_confirmed(stream, sample, accumulator) for accumulator in _local_fits(short))), None
+    )
 
 
 def _cheapest(wrong: Sums) -> Sums:
@@ -83,9 +85,9 @@ def _affordable_count(sums: Sums) -> int:
 
 def _promoting(sums: Sums, declared: Iterable[Accumulator]) -> Iterator[Accumulator]:
     """The usual kernels around a unit that keeps few bits. The bound fails them, so none may be missed."""
-    for adds in dict.fromkeys(declared):
-        if adds.kept_bits < adds.format.mantissa_bits:
-            yield from (replace(adds, **change) for change in _promotions(sums, adds))
+    for accumulator in dict.fromkeys(declared):
+        if accumulator.kept_bits < accumulator.format.mantissa_bits:
+            yield from (replace(accumulator, **change) for change in _promotions(sums, accumulator))
 
 
 def _narrow_loops(format: Format) -> Iterator[Accumulator]:
@@ -100,35 +102,37 @@ def _local_fits(short: Sums) -> Iterator[Accumulator]:
     tried, followed = [], set[Accumulator]()
     for start in _starts(short):
         tried.append(local := _descend(short, start, _LOCAL))
-        if not local.misses and replace(local.adds, group=ALL) not in followed:
-            followed.add(replace(local.adds, group=ALL))
-            yield local.adds
+        if not local.misses and replace(local.accumulator, group=ALL) not in followed:
+            followed.add(replace(local.accumulator, group=ALL))
+            yield local.accumulator
         if len(followed) == _FOLLOWED:
             return
     if not followed:
-        nearest = min(tried, key=_COST).adds
-        yield _descend(short, nearest, (_bits_with_cuts, *_LOCAL)).adds
+        nearest = min(tried, key=_COST).accumulator
+        yield _descend(short, nearest, (_bits_with_cuts, *_LOCAL)).accumulator
         if short.extent.max() > _SHORT:
-            plain_fits = (_tried(short, adds) for adds in _plain_units_near(short, nearest))
-            yield min(plain_fits, key=_COST).adds
+            plain_fits = (_tried(short, accumulator) for accumulator in _plain_units_near(short, nearest))
+            yield min(plain_fits, key=_COST).accumulator
 
 
-def _plain_units_near(sums: Sums, adds: Accumulator) -> Iterator[Accumulator]:
+def _plain_units_near(sums: Sums, accumulator: Accumulator) -> Iterator[Accumulator]:
     """Every group with every nearby width, since in long rows a wrong one of them hides the right other."""
-    middle = min(adds.fraction_bits or MAX_FRACTION_BITS, adds.format.precision)
+    middle = min(accumulator.fraction_bits or MAX_FRACTION_BITS, accumulator.format.precision)
     widths = [None, *range(max(middle - 3, MIN_FRACTION_BITS), middle + 5)]
     groups = [size for size in _group_sizes(sums.length) if sums.length / size <= _MAX_STEPS]
     for group, bits, rounding in product(groups, widths, ("toward_zero", "nearest_even")):
-        yield Accumulator(format=adds.format, group=group, fraction_bits=bits, rounding=rounding)
+        yield Accumulator(format=accumulator.format, group=group, fraction_bits=bits, rounding=rounding)
 
 
-def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> SameValues | None:
+def _confirmed(stream: Stream, sample: Sums, accumulator: Accumulator) -> SameValues | None:
     """A fit that holds for the whole stream. The cases that refute one join the sample for the next."""
     for _ in range(_ROUNDS):
-        cost, misses, adds = _descend(sample, adds, (_layouts, _promotions, *_LOCAL, _promotions_with_groups))
+        cost, misses, accumulator = _descend(
+            sample, accumulator, (_layouts, _promotions, *_LOCAL, _promotions_with_groups)
+        )
         if misses:
             return None
-        criterion = SameValues(adds, is_loose=cost > 0)
+        criterion = SameValues(accumulator, is_loose=cost > 0)
         parts = (
             part for sums in stream() for part in (sums.stages[1:] if sums.length > SHORT_ROW else [sums])
         )
@@ -141,9 +145,9 @@ def _confirmed(stream: Stream, sample: Sums, adds: Accumulator) -> SameValues | 
 
 def _simplest(stream: Stream, criterion: SameValues, length: int) -> SameValues:
     """The same fit, with the usual value for each parameter that the results do not show."""
-    usual = _start(criterion.adds.format, length, c_last=False)
+    usual = _start(criterion.accumulator.format, length, c_last=False)
     for key in _SIMPLIFIED:
-        simpler = replace(criterion, adds=replace(criterion.adds, **{key: getattr(usual, key)}))
+        simpler = replace(criterion, accumulator=replace(criterion.accumulator, **{key: getattr(usual, key)}))
         if simpler != criterion and meets(stream, simpler):
             criterion = simpler
     return _widest(stream, criterion)
@@ -151,12 +155,14 @@ def _simplest(stream: Stream, criterion: SameValues, length: int) -> SameValues:
 
 def _widest(stream: Stream, criterion: SameValues) -> SameValues:
     """The widest sum that gives the same results, so that none is called narrow without need."""
-    adds, float32 = criterion.adds, builtin("float32")
-    changes: list[Change] = [{"format": float32}] if adds.format != float32 else []
-    if adds.fraction_bits and adds.fraction_bits < float32.mantissa_bits:
-        changes += [{"fraction_bits": bits} for bits in range(adds.fraction_bits + 1, float32.precision)]
+    accumulator, float32 = criterion.accumulator, builtin("float32")
+    changes: list[Change] = [{"format": float32}] if accumulator.format != float32 else []
+    if accumulator.fraction_bits and accumulator.fraction_bits < float32.mantissa_bits:
+        changes += [
+            {"fraction_bits": bits} for bits in range(accumulator.fraction_bits + 1, float32.precision)
+        ]
     for change in changes:
-        wider = replace(criterion, adds=replace(criterion.adds, **change))
+        wider = replace(criterion, accumulator=replace(criterion.accumulator, **change))
         if meets(stream, wider):
             criterion = wider
     return criterion
@@ -176,17 +182,17 @@ def _starts(sums: Sums) -> Iterator[Accumulator]:
         yield _start(format, group, c_last)
 
 
-def _descend(sums: Sums, adds: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
+def _descend(sums: Sums, accumulator: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
     """Change one aspect at a time while that lowers the cost.
 
     Each gain starts again from the first aspect, so that no rare one stands in for a usual one.
     """
     tried, quick = cache(partial(_tried, sums)), _quick_cases(sums)
-    best, remaining = tried(adds), list(aspects)
+    best, remaining = tried(accumulator), list(aspects)
     while best.cost and remaining:
         before = best
-        for change in remaining.pop(0)(sums, before.adds):
-            changed = _changed(before.adds, change, sums.length)
+        for change in remaining.pop(0)(sums, before.accumulator):
+            changed = _changed(before.accumulator, change, sums.length)
             # The cost is a sum over the cases, so that of a few quick ones may already be too high.
             if quick and _tried(quick, changed).cost > best.cost:
                 continue
@@ -198,13 +204,15 @@ def _descend(sums: Sums, adds: Accumulator, aspects: Sequence[Aspect]) -> _Fit:
     return best
 
 
-def _changed(adds: Accumulator, change: Change, length: int) -> Accumulator:
+def _changed(accumulator: Accumulator, change: Change, length: int) -> Accumulator:
     """The accumulator after a change. In long rows, its order is cut down to one interval of promotion."""
-    adds = replace(adds, **change)
-    if length > SHORT_ROW and adds.promotion and len(adds.order) > adds.promotion:
+    accumulator = replace(accumulator, **change)
+    if length > SHORT_ROW and accumulator.promotion and len(accumulator.order) > accumulator.promotion:
         # Each interval would be padded to the order's length, and cost as much as a whole row.
-        return replace(adds, order=tuple(lane for lane in adds.order if lane < adds.promotion))
-    return adds
+        return replace(
+            accumulator, order=tuple(lane for lane in accumulator.order if lane < accumulator.promotion)
+        )
+    return accumulator
 
 
 def _quick_cases(sums: Sums) -> Sums | None:
@@ -213,15 +221,15 @@ def _quick_cases(sums: Sums) -> Sums | None:
     return sums[is_quick] if sums.length > SHORT_ROW and 0 < is_quick.sum() < len(sums) else None
 
 
-def _tried(sums: Sums, adds: Accumulator) -> _Fit:
+def _tried(sums: Sums, accumulator: Accumulator) -> _Fit:
     """An accumulator's cost. A nearly right result costs less, which shows the way where none is right."""
-    given = sums.given_by(adds)
+    given = sums.given_by(accumulator)
     differs = given != sums.got
     is_missed = differs & ~is_near_by_underflow(sums, given)
     errors = (np.abs(given - sums.got) / sums.size)[is_missed]
     wrong_bits = np.maximum(np.log2(np.fmin(errors, 1)) + MAX_FRACTION_BITS, 0)
     cost = len(errors) + (_COST_OF_A_BIT * wrong_bits.sum()) + (_COST_OF_UNDERFLOW * differs.sum())
-    return _Fit(float(cost), len(errors), adds)
+    return _Fit(float(cost), len(errors), accumulator)
 
 
 def _powers_of_two(limit: int) -> list[int]:
@@ -233,13 +241,13 @@ def _group_sizes(length: int) -> list[int]:
     return sorted({*range(1, min(length, _MAX_GROUP) + 1), *_powers_of_two(length), length})
 
 
-def _layouts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _layouts(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     length, extent = sums.length, int(sums.extent.max())
     sizes = [size for size in _group_sizes(length) if extent / size <= _MAX_STEPS]
     yield from ({"group": size, "order": (0,)} for size in sizes)
-    if length > 1 and extent / adds.group <= _MAX_STEPS:
+    if length > 1 and extent / accumulator.group <= _MAX_STEPS:
         yield {"order": tuple(reversed(range(length)))}
-    for size in sorted({*_powers_of_two(length), adds.group} & set(sizes)):
+    for size in sorted({*_powers_of_two(length), accumulator.group} & set(sizes)):
         if length > SHORT_ROW and size > _MAX_GROUP:
             break
         yield {"group": size, "order": tuple(reversed(range(length)))}
@@ -250,81 +258,91 @@ def _layouts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
                 yield {"group": size, "order": tuple(dealt.ravel().tolist())}
 
 
-def _promotions(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _promotions(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     """The intervals of promotion, which include K split in two, three or four."""
-    groups = -(-sums.length // adds.group)
+    groups = -(-sums.length // accumulator.group)
     counts = {*_powers_of_two(groups), *range(1, 9), *(-(-groups // parts) for parts in (2, 3, 4))}
-    intervals = [adds.group * count for count in sorted(counts) if groups / _MAX_STEPS <= count < groups]
+    intervals = [
+        accumulator.group * count for count in sorted(counts) if groups / _MAX_STEPS <= count < groups
+    ]
     for interval, c_last in product([None, *intervals], (False, True)):
         yield {"promotion": interval, "c_last": c_last}
 
 
-def _promotions_with_groups(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _promotions_with_groups(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     """The usual groups with each interval, since without the right interval some odd group fits best."""
     for size in (4, 8, 16, 32):
         usual = {"group": size, "order": (0,), "exponents": Exponents.OPERANDS, "widens_to": None}
-        for change in _promotions(sums, replace(adds, group=size)) if adds.c_last else ():
+        for change in _promotions(sums, replace(accumulator, group=size)) if accumulator.c_last else ():
             yield change | usual
 
 
-def _fraction_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _fraction_bits(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     yield {"fraction_bits": None, "exponent_floor": None, "stages": ()}
     yield from (
         {"fraction_bits": bits, "tree": False} for bits in range(MIN_FRACTION_BITS, MAX_FRACTION_BITS + 1)
     )
 
 
-def _roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _roundings(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     return ({"rounding": rounding} for rounding in TO_INTEGER)
 
 
-def _plain_roundings(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _plain_roundings(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     """Each rounding without a floor or fewer mantissa bits, which can stand in for the right rounding."""
-    return (change | {"mantissa_bits": None, "exponent_floor": None} for change in _roundings(sums, adds))
+    return (
+        change | {"mantissa_bits": None, "exponent_floor": None} for change in _roundings(sums, accumulator)
+    )
 
 
-def _cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    return ({"cut": rounding} for rounding in TO_INTEGER if adds.fraction_bits)
+def _cuts(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
+    return ({"cut": rounding} for rounding in TO_INTEGER if accumulator.fraction_bits)
 
 
-def _bits_with_cuts(sums: Sums, adds: Accumulator) -> Iterator[Change]:
+def _bits_with_cuts(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
     """Each width with each cut, since another cut can look like a bit more or less."""
-    return (change | {"cut": cut} for change in _fraction_bits(sums, adds) for cut in TO_INTEGER)
+    return (change | {"cut": cut} for change in _fraction_bits(sums, accumulator) for cut in TO_INTEGER)
 
 
-def _mantissa_bits(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    return ({"mantissa_bits": bits} for bits in (None, *range(MIN_FRACTION_BITS, adds.format.mantissa_bits)))
+def _mantissa_bits(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
+    return (
+        {"mantissa_bits": bits}
+        for bits in (None, *range(MIN_FRACTION_BITS, accumulator.format.mantissa_bits))
+    )
 
 
-def _alignments(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    if adds.fraction_bits is None:
-        yield {"tree": not adds.tree}
+def _alignments(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
+    if accumulator.fraction_bits is None:
+        yield {"tree": not accumulator.tree}
         return
     yield {"exponents": Exponents.PRODUCT, "widens_to": None}
     for wider in (None, builtin("float16"), builtin("float64")):
         yield {"exponents": Exponents.OPERANDS, "widens_to": wider}
 
 
-def _floors(sums: Sums, adds: Accumulator) -> Iterator[Change]:
-    lowest = adds.format.min_exponent
-    if adds.fraction_bits and ((sums.size > 0) & (sums.quantum < 2.0 ** (lowest - adds.fraction_bits))).any():
+def _floors(sums: Sums, accumulator: Accumulator) -> Iterator[Change]:
+    lowest = accumulator.format.min_exponent
+    if (
+        accumulator.fraction_bits
+        and ((sums.size > 0) & (sums.quantum < 2.0 ** (lowest - accumulator.fraction_bits))).any()
+    ):
         yield from ({"exponent_floor": floor} for floor in (None, *range(lowest, lowest - _FLOOR_DEPTH, -1)))
 
 
 _LOCAL = (_fraction_bits, _roundings, _plain_roundings, _cuts, _mantissa_bits, _alignments, _floors)
 
 
-def alternatives(stream: Stream, adds: Accumulator) -> dict[str, list[Accumulator]]:
+def alternatives(stream: Stream, accumulator: Accumulator) -> dict[str, list[Accumulator]]:
     """For each parameter, the accumulators that differ in it alone, if at all, and give the same values."""
     first = next(iter(stream()))
     changes = {
         "group": [{"group": size} for size in _group_sizes(first.length)],
-        "fraction_bits": list(_fraction_bits(first, adds)),
-        "cut": list(_cuts(first, adds)),
-        "rounding": list(_roundings(first, adds)),
+        "fraction_bits": list(_fraction_bits(first, accumulator)),
+        "cut": list(_cuts(first, accumulator)),
+        "rounding": list(_roundings(first, accumulator)),
         "c_last": [{"c_last": False}, {"c_last": True}],
     }
-    others = {key: [replace(adds, **change) for change in listed] for key, listed in changes.items()}
+    others = {key: [replace(accumulator, **change) for change in listed] for key, listed in changes.items()}
     return {
         key: [other for other in listed if meets(stream, SameValues(other))] for key, listed in others.items()
     }

@@ -1,7 +1,8 @@
 """Measures how a target sums: the strictest criterion that its ordinary results meet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from floatproof.catalog.unit import Accumulator
 from floatproof.operations.dot import fitting, wording
 from floatproof.operations.dot.criteria import ErrorBound, SameBits, SameValues, SumCriterion, meets
 from floatproof.operations.dot.precision import Allowance, kept_bits, precision_text, with_bits
-from floatproof.operations.dot.sums import Stream, Sums, gathered
+from floatproof.operations.dot.sums import Stream, Sums, gathered, quietly
 
 _MOST = 2 / 3
 _ENOUGH_WITHOUT_C = 100
@@ -30,14 +31,19 @@ class Measurement(NamedTuple):
     """Whether the ordinary results meet the criterion. If not, it is the one that they miss least often."""
     is_narrow: bool = False
     """Whether the criterion keeps fewer bits than is allowed."""
-    fitted_in_range: Accumulator | None = None
-    """The unit that gives the results without c that lie in range, where the criterion is a narrow bound."""
+    fit_in_range: Callable[[], Accumulator | None] | None = None
+    """The search for a unit within a narrow bound. It is slow, so it runs only if its result is wanted."""
 
     @property
-    def adds(self) -> Accumulator | None:
+    def fitted_in_range(self) -> Accumulator | None:
+        """The unit that gives the results without c that lie in a narrow format's range, if one does."""
+        return self.fit_in_range() if self.fit_in_range else None
+
+    @property
+    def accumulator(self) -> Accumulator | None:
         if isinstance(self.criterion, ErrorBound):
             return self.fitted_in_range
-        return self.criterion.adds if self.is_met else None
+        return self.criterion.accumulator if self.is_met else None
 
     def description(self, to: Format, length: int, shows_rounding: bool) -> str:
         criterion, names = self.criterion, " or ".join(self.units)
@@ -51,7 +57,7 @@ class Measurement(NamedTuple):
                 bits = criterion.format.mantissa_bits
                 return f"keeps at most {bits} fraction bits: no unit fits, but each result is within {bound}"
             return f"no declared or fitted unit gives every result, but each is within {bound}"
-        how = wording.sentence(criterion.adds, to, shows_rounding or bool(names), length)
+        how = wording.sentence(criterion.accumulator, to, shows_rounding or bool(names), length)
         if isinstance(criterion, SameBits):
             return f"{how}: as {names}" + (
                 ", which these results do not tell apart" if len(self.units) > 1 else ""
@@ -69,27 +75,26 @@ def measure(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowa
     def ordinary() -> Iterator[Sums]:
         return (sums.ordinary for sums in stream())
 
-    def is_narrow(adds: Accumulator) -> bool:
-        return not allowed.takes(adds, first.to, first.length)
+    def is_narrow(accumulator: Accumulator) -> bool:
+        return not allowed.takes(accumulator, first.to, first.length)
 
     for kind, cases in ((SameBits, stream), (SameValues, ordinary)):
-        met = {adds for adds in set(declared.values()) if meets(cases, kind(adds))}
-        if units := tuple(name for name, adds in declared.items() if adds in met):
+        met = {accumulator for accumulator in set(declared.values()) if meets(cases, kind(accumulator))}
+        if units := tuple(name for name, accumulator in declared.items() if accumulator in met):
             return Measurement(
                 kind(declared[units[0]]), units, is_narrow=bool(allowed.asked) and all(map(is_narrow, met))
             )
     if all(sums.seems_sane for sums in ordinary()) and (fitted := fitting.fit(ordinary, declared.values())):
-        return Measurement(fitted, is_narrow=is_narrow(fitted.adds))
+        return Measurement(fitted, is_narrow=is_narrow(fitted.accumulator))
     if meets(ordinary, ErrorBound(FLOAT32)):
         return Measurement(ErrorBound(FLOAT32))
     is_allowed = meets(ordinary, ErrorBound(allowed.format))
     kept_in = next((format for format in _narrow_formats() if meets(ordinary, ErrorBound(format))), None)
     if kept_in and (is_allowed or _shows_a_narrow_sum(gathered(ordinary), kept_in, allowed.format)):
-        fitted_in_range = _fitted_in_range(gathered(ordinary), kept_in)
         return Measurement(
             ErrorBound(allowed.format if is_allowed else kept_in),
             is_narrow=not is_allowed,
-            fitted_in_range=fitted_in_range,
+            fit_in_range=cache(partial(_fitted_in_range, gathered(ordinary), kept_in)),
         )
     return Measurement(ErrorBound(allowed.format)) if is_allowed else _nearest(ordinary, declared, allowed)
 
@@ -124,6 +129,7 @@ def are_values_of(format: Format, sums: Sums) -> bool:
     return not format.holds(sums.to) and bool((nearest_in(format, got) == got)[np.isfinite(got)].all())
 
 
+@quietly
 def _fitted_in_range(sums: Sums, kept_in: Format) -> Accumulator | None:
     """The unit that gives the results without c that cannot overflow `kept_in`, if one does."""
     # A kernel may round c to that format or add it last, and may overflow.
@@ -131,9 +137,9 @@ def _fitted_in_range(sums: Sums, kept_in: Format) -> Accumulator | None:
     if are_values_of(kept_in, cases):
         cases = replace(cases, to=kept_in)
     fitted = len(cases) and cases.ordinary.seems_sane and fitting.fit(lambda: [cases.ordinary], (), kept_in)
-    if not fitted or kept_bits(fitted.adds, sums.to, sums.length) > kept_in.mantissa_bits:
+    if not fitted or kept_bits(fitted.accumulator, sums.to, sums.length) > kept_in.mantissa_bits:
         return None
-    return fitted.adds
+    return fitted.accumulator
 
 
 def _nearest(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allowance) -> Measurement:
@@ -146,5 +152,7 @@ def _nearest(stream: Stream, declared: Mapping[str, Accumulator], allowed: Allow
     nearest = max([bound, *likely], key=lambda criterion: int(criterion.accepts(sample).sum()))
     nearest = ErrorBound(allowed.format) if nearest == bound else nearest
     return Measurement(
-        nearest, tuple(name for name, adds in declared.items() if SameValues(adds) == nearest), False
+        nearest,
+        tuple(name for name, accumulator in declared.items() if SameValues(accumulator) == nearest),
+        False,
     )

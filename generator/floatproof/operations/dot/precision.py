@@ -14,20 +14,26 @@ from floatproof.catalog.unit import ALL, RESULTS, Accumulator, Unit, can_be_resu
 _NAMED = {23: "float32", 10: "tf32", 7: "bfloat16"}
 
 
-def running_bits(adds: Accumulator, to: Format, length: int = ALL) -> int:
+def running_bits(accumulator: Accumulator, to: Format, length: int = ALL) -> int:
     """The fraction bits of the running sum itself.
 
     A unit that adds all its products at once, and rounds them to the result's format, has no running sum.
     That counts as float32.
     """
-    is_running = length > 1 and (adds.tree or adds.group < length)
-    return adds.kept_bits if is_running or adds.kept_bits < to.mantissa_bits else FLOAT32.mantissa_bits
+    is_running = length > 1 and (accumulator.tree or accumulator.group < length)
+    return (
+        accumulator.kept_bits
+        if is_running or accumulator.kept_bits < to.mantissa_bits
+        else FLOAT32.mantissa_bits
+    )
 
 
-def kept_bits(adds: Accumulator, to: Format, length: int = ALL) -> int:
+def kept_bits(accumulator: Accumulator, to: Format, length: int = ALL) -> int:
     """The fewest fraction bits at any step: in the running sum, or where the terms are aligned."""
-    aligned = filter(None, [adds.fraction_bits, *(stage.fraction_bits for stage in adds.stages)])
-    return min([running_bits(adds, to, length), *aligned])
+    aligned = filter(
+        None, [accumulator.fraction_bits, *(stage.fraction_bits for stage in accumulator.stages)]
+    )
+    return min([running_bits(accumulator, to, length), *aligned])
 
 
 @cache
@@ -63,9 +69,11 @@ class Allowance(NamedTuple):
     def named(cls, name: str, catalog: Catalog, a: AnyFormat, b: AnyFormat, to: Format) -> "Allowance":
         """The allowance that --accumulator gives, by the name of a format or of a unit."""
         if unit := catalog.units.get(normal_name(name)):
-            adds = unit.required_path(a, b, to).accumulator
-            bits = kept_bits(adds, to)
-            return cls(adds.format if bits == adds.format.mantissa_bits else with_bits(bits), unit.name)
+            accumulator = unit.required_path(a, b, to).accumulator
+            bits = kept_bits(accumulator, to)
+            return cls(
+                accumulator.format if bits == accumulator.format.mantissa_bits else with_bits(bits), unit.name
+            )
         try:
             format = catalog.scalar(name)
         except InputError as error:
@@ -76,17 +84,17 @@ class Allowance(NamedTuple):
             raise InputError(f"--accumulator is {RESULTS}, which {format.name} is not")
         return cls(format, format.name)
 
-    def takes(self, adds: Accumulator, to: Format, length: int) -> bool:
-        return kept_bits(adds, to, length) >= self.format.mantissa_bits
+    def takes(self, accumulator: Accumulator, to: Format, length: int) -> bool:
+        return kept_bits(accumulator, to, length) >= self.format.mantissa_bits
 
-    def widened(self, adds: Accumulator) -> Accumulator:
+    def widened(self, accumulator: Accumulator) -> Accumulator:
         """The same unit, with just as many bits as it needs."""
         bits = self.format.mantissa_bits
         return replace(
-            adds,
+            accumulator,
             format=builtin("float32"),
-            mantissa_bits=max(adds.kept_bits, bits),
-            fraction_bits=adds.fraction_bits and max(adds.fraction_bits, bits),
+            mantissa_bits=max(accumulator.kept_bits, bits),
+            fraction_bits=accumulator.fraction_bits and max(accumulator.fraction_bits, bits),
         )
 
     def verdict_on(self, bits: int) -> str:

@@ -73,8 +73,8 @@ class DotReference(Reference[Dots]):
         task, first = self.task, next(iter(batches()))
         stream = _sums_of(batches)
         measurement, others = measure(stream, task.declared, task.allowance), {}
-        if measurement.adds and not measurement.fitted_in_range:
-            others = alternatives(lambda: (sums.ordinary for sums in stream()), measurement.adds)
+        if measurement.accumulator and not measurement.fitted_in_range:
+            others = alternatives(lambda: (sums.ordinary for sums in stream()), measurement.accumulator)
         if first.origin and measurement.is_met and not (task.parameters.unit or measurement.is_narrow):
             measurement = _for_a_capture(measurement, first, stream)
         wide_enough = _wide_enough(measurement, task.allowance, stream) if measurement.is_narrow else None
@@ -83,12 +83,12 @@ class DotReference(Reference[Dots]):
 
     def golden(self) -> Iterator[tuple["DotReference", Dots]]:
         assert self.cases is not None
-        adds = _expecting(self.criterion, self.cases)
-        answers = np.array(self.cases.engine_codes_from(adds), self.task.results[0].dtype)
+        accumulator = _expecting(self.criterion, self.cases)
+        answers = np.array(self.cases.engine_codes_from(accumulator), self.task.results[0].dtype)
         unasked = self.task.parameters.model_copy(update={"unit": None, "strict_nan": ()})
         plain = replace(self.task, parameters=unasked)
         yield (
-            DotReference(plain, Measurement(SameBits(adds))),
+            DotReference(plain, Measurement(SameBits(accumulator))),
             replace(self.cases, task=plain).answered([answers]),
         )
 
@@ -138,7 +138,7 @@ class DotReference(Reference[Dots]):
         # A bound is loose enough for other faults, so those are tried first. A unit that fits is not.
         fitting = (
             None
-            if is_only_narrow and measurement.adds
+            if is_only_narrow and measurement.accumulator
             else first_that_fits(known_faults, sample, self._missed)
         )
         fault, rest = fitting or (NO_FAULT, measurement)
@@ -148,7 +148,7 @@ class DotReference(Reference[Dots]):
         if fitting or is_only_narrow:
             return [fault.model(rest, {NARROW: self._too_narrow(rest)} if rest.is_narrow else None)]
         if (
-            measurement.adds
+            measurement.accumulator
             and not isinstance(measurement.criterion, ErrorBound)
             and asked not in (None, *measurement.units)
         ):
@@ -159,7 +159,7 @@ class DotReference(Reference[Dots]):
     @property
     def _missed(self) -> SumCriterion:
         """The criterion that the results miss, whatever --unit asks for."""
-        is_loose = self.measurement.is_narrow and not self.measurement.adds
+        is_loose = self.measurement.is_narrow and not self.measurement.accumulator
         return ErrorBound(self.task.allowance.format) if is_loose else self.measurement.criterion
 
     def _too_narrow(self, measurement: Measurement) -> str:
@@ -167,7 +167,7 @@ class DotReference(Reference[Dots]):
         bits = (
             criterion.format.mantissa_bits
             if isinstance(criterion, ErrorBound)
-            else kept_bits(criterion.adds, to, length)
+            else kept_bits(criterion.accumulator, to, length)
         )
         how = (
             self._description
@@ -196,14 +196,14 @@ class DotReference(Reference[Dots]):
             "cause": None,
             "detail": self._description,
         }
-        if adds := measurement.adds:
-            group = self.task.length if adds.group == ALL else adds.group
+        if accumulator := measurement.accumulator:
+            group = self.task.length if accumulator.group == ALL else accumulator.group
             fields["accumulator"] = {
                 "group": group,
-                "fraction_bits": wording.fraction_bits(adds, self.task.to, self.task.length),
-                "rounding": adds.rounding,
+                "fraction_bits": wording.fraction_bits(accumulator, self.task.to, self.task.length),
+                "rounding": accumulator.rounding,
             }
-            fields["behaviour"] = wording.measured(adds, self.task.to, self.task.length)
+            fields["behaviour"] = wording.measured(accumulator, self.task.to, self.task.length)
             if self.alternatives and (doubts := wording.doubts(self.alternatives, self.task.length)):
                 fields["behaviour"]["cannot_tell_apart"] = doubts
         elif isinstance(measurement.criterion, ErrorBound) and not evidence.groups:
@@ -213,7 +213,7 @@ class DotReference(Reference[Dots]):
         if evidence.groups and measurement.is_met and isinstance(measurement.criterion, ErrorBound):
             summing = precision_text(measurement.criterion.format)
             fields["detail"] = f"its finite sums are within the bound for summing {summing}"
-        elif evidence.groups and adds:
+        elif evidence.groups and accumulator:
             fields["detail"] = f"it {fields['detail']}"
         return fields
 
@@ -244,9 +244,9 @@ def _wide_enough(measurement: Measurement, allowed: Allowance, stream: Stream) -
     """
     if not meets(stream, ErrorBound(allowed.format)):
         return ErrorBound(allowed.format)
-    if not measurement.adds:
+    if not measurement.accumulator:
         return None
-    wider = SameValues(allowed.widened(measurement.adds))
+    wider = SameValues(allowed.widened(measurement.accumulator))
     return (
         wider
         if sum(int((~wider.accepts(sums)).sum()) for sums in stream()) >= _FEWEST_NARROW_RESULTS
@@ -306,7 +306,7 @@ def _binades_from_one(terms: Array) -> Array:
 
 def _expecting(criterion: SumCriterion, cases: Dots) -> Accumulator:
     """The accumulator whose results are shown as the right ones."""
-    return Accumulator(format=cases.task.to) if isinstance(criterion, ErrorBound) else criterion.adds
+    return Accumulator(format=cases.task.to) if isinstance(criterion, ErrorBound) else criterion.accumulator
 
 
 def _example_of(case: Dots, criterion: SumCriterion, is_narrow: bool) -> Example:
@@ -344,7 +344,7 @@ def _reason(case: Dots, criterion: SumCriterion, is_narrow: bool) -> str:
         return f"summing {precision_text(criterion.format)}, in any order, errs by at most {most:.3g} here"
     if is_narrow:
         return "the same unit gives that, if it keeps enough bits"
-    return f"elsewhere it {wording.sentence(criterion.adds, sums.to, length=sums.length)}"
+    return f"elsewhere it {wording.sentence(criterion.accumulator, sums.to, length=sums.length)}"
 
 
 def _behaviour_of(sums: Sums) -> dict[str, set[str]]:

@@ -145,40 +145,48 @@ class Sums:
     def any_of(self, holds: Array) -> Array:
         return self.pattern.per_case(np.logical_or, holds)
 
-    def given_by(self, adds: Accumulator) -> Array:
+    def given_by(self, accumulator: Accumulator) -> Array:
         """The values of an accumulator's results. The array is shared, so it must not be changed."""
-        if adds not in self._results:
+        if accumulator not in self._results:
             results = np.empty(len(self))
-            for cases, (a, b) in self._read_by(adds):
-                results[cases] = dot(adds, a, b, self.c[cases])
-            self._results[adds] = results if adds.format == self.to else nearest_in(self.to, results)
-        return self._results[adds]
+            for cases, (a, b) in self._read_by(accumulator):
+                results[cases] = dot(accumulator, a, b, self.c[cases])
+            self._results[accumulator] = (
+                results if accumulator.format == self.to else nearest_in(self.to, results)
+            )
+        return self._results[accumulator]
 
-    def _read_by(self, adds: Accumulator) -> Iterable[tuple[Array, list[Lanes]]]:
+    def _read_by(self, accumulator: Accumulator) -> Iterable[tuple[Array, list[Lanes]]]:
         """The cases in pieces, with their operands as that accumulator reads them."""
         # A fit tries thousands of accumulators, which read the operands in only a few ways.
-        reading = adds.exponents, adds.widens_to, adds.flushes, adds.zero
+        reading = accumulator.exponents, accumulator.widens_to, accumulator.flushes, accumulator.zero
         if reading in self._matrices:
             return self._matrices[reading]
         if reading not in self._entries:
             self._entries.clear()
-            self._entries[reading] = lanes_of(adds, self.a, self.b)
+            self._entries[reading] = lanes_of(accumulator, self.a, self.b)
         entries, period = (
             self._entries[reading],
-            self._period(adds) if self.length > SHORT_ROW else self.length,
+            self._period(accumulator) if self.length > SHORT_ROW else self.length,
         )
         # A unit that aligns its terms may cut the running sum once more in a second group of zeros.
-        pieces = self.pattern.pieces(period, idle=2 if adds.fraction_bits and not adds.promotion else 1)
+        pieces = self.pattern.pieces(
+            period, idle=2 if accumulator.fraction_bits and not accumulator.promotion else 1
+        )
         matrices = ((piece.cases, [_matrix(piece, operand) for operand in entries]) for piece in pieces)
         return matrices if self.length > SHORT_ROW else self._matrices.setdefault(reading, list(matrices))
 
-    def _period(self, adds: Accumulator) -> int:
+    def _period(self, accumulator: Accumulator) -> int:
         """The number of lanes after which an accumulator repeats itself."""
-        if adds.promotion:
-            return adds.promotion
-        if adds.group >= self.length and not (adds.tree or adds.stages) and len(adds.order) == 1:
+        if accumulator.promotion:
+            return accumulator.promotion
+        if (
+            accumulator.group >= self.length
+            and not (accumulator.tree or accumulator.stages)
+            and len(accumulator.order) == 1
+        ):
             return 1
-        return math.lcm(adds.group, len(adds.order))
+        return math.lcm(accumulator.group, len(accumulator.order))
 
     @cached_property
     def products(self) -> Array:

@@ -17,27 +17,27 @@ _ROUNDINGS = {
 _SHOWN = 8
 
 
-def fraction_bits(adds: Accumulator, to: Format, length: int) -> int | None:
+def fraction_bits(accumulator: Accumulator, to: Format, length: int) -> int | None:
     """The fraction bits that are kept, or None for all. A narrow running sum sets the limit."""
-    is_narrow = running_bits(adds, to, length) < FLOAT32.mantissa_bits
-    return kept_bits(adds, to, length) if is_narrow else adds.fraction_bits
+    is_narrow = running_bits(accumulator, to, length) < FLOAT32.mantissa_bits
+    return kept_bits(accumulator, to, length) if is_narrow else accumulator.fraction_bits
 
 
-def sentence(adds: Accumulator, to: Format, with_rounding: bool = True, length: int = ALL) -> str:
-    parts, bits = [f"adds {group_text(adds)}"], fraction_bits(adds, to, length)
-    if bits != adds.fraction_bits:
+def sentence(accumulator: Accumulator, to: Format, with_rounding: bool = True, length: int = ALL) -> str:
+    parts, bits = [f"adds {group_text(accumulator)}"], fraction_bits(accumulator, to, length)
+    if bits != accumulator.fraction_bits:
         parts.append(f"keeps {bits} fraction bits in its running sum")
-    elif adds.fraction_bits:
-        cut = "" if adds.cut == "toward_zero" else f" (cut {_ROUNDINGS[adds.cut]})"
-        parts.append(f"keeps {adds.fraction_bits} fraction bits{cut}")
-    elif not adds.tree:
+    elif accumulator.fraction_bits:
+        cut = "" if accumulator.cut == "toward_zero" else f" (cut {_ROUNDINGS[accumulator.cut]})"
+        parts.append(f"keeps {accumulator.fraction_bits} fraction bits{cut}")
+    elif not accumulator.tree:
         parts.append("keeps every bit")
     if with_rounding:
-        where = "" if adds.format == to else f" in {adds.format.name}"
-        parts.append(f"rounds {_ROUNDINGS[adds.rounding]}{where}")
-    if adds.promotion:
-        parts.append(f"promotes {_every(adds.promotion)}")
-    if adds.c_last:
+        where = "" if accumulator.format == to else f" in {accumulator.format.name}"
+        parts.append(f"rounds {_ROUNDINGS[accumulator.rounding]}{where}")
+    if accumulator.promotion:
+        parts.append(f"promotes {_every(accumulator.promotion)}")
+    if accumulator.c_last:
         parts.append("adds c last")
     return ", ".join(parts)
 
@@ -46,47 +46,59 @@ def _every(count: int) -> str:
     return "each product" if count == 1 else f"every {count} products"
 
 
-def group_text(adds: Accumulator) -> str:
-    if adds.group == 1:
-        return f"one {'rounded ' if adds.tree else ''}product at a time"
-    count = "all products" if adds.group == ALL else f"{adds.group} products"
-    if adds.tree:
+def group_text(accumulator: Accumulator) -> str:
+    if accumulator.group == 1:
+        return f"one {'rounded ' if accumulator.tree else ''}product at a time"
+    count = "all products" if accumulator.group == ALL else f"{accumulator.group} products"
+    if accumulator.tree:
         return f"{count} in a tree of pairs"
-    return f"{count} at once" if adds.group == ALL else f"{count} at a time"
+    return f"{count} at once" if accumulator.group == ALL else f"{count} at a time"
 
 
-def rounding_text(adds: Accumulator, in_any_format: bool = False) -> str:
-    bits = f"{adds.kept_bits} mantissa bits of " if adds.kept_bits < adds.format.mantissa_bits else ""
-    return f"{_ROUNDINGS[adds.rounding]}, to {bits}{'any format' if in_any_format else adds.format.name}"
+def rounding_text(accumulator: Accumulator, in_any_format: bool = False) -> str:
+    bits = (
+        f"{accumulator.kept_bits} mantissa bits of "
+        if accumulator.kept_bits < accumulator.format.mantissa_bits
+        else ""
+    )
+    name = "any format" if in_any_format else accumulator.format.name
+    return f"{_ROUNDINGS[accumulator.rounding]}, to {bits}{name}"
 
 
-def addend_text(adds: Accumulator) -> str:
-    if adds.c_last:
+def addend_text(accumulator: Accumulator) -> str:
+    if accumulator.c_last:
         return "is added last"
-    return f"takes in the sum of {_every(adds.promotion)}" if adds.promotion else "starts the running sum"
+    return (
+        f"takes in the sum of {_every(accumulator.promotion)}"
+        if accumulator.promotion
+        else "starts the running sum"
+    )
 
 
-def order_text(adds: Accumulator) -> str:
-    if len(adds.order) == 1:
+def order_text(accumulator: Accumulator) -> str:
+    if len(accumulator.order) == 1:
         return "from the first lane to the last"
-    lanes = ", ".join(map(str, adds.order[:_SHOWN])) + (" and so on" if len(adds.order) > _SHOWN else "")
-    return f"in each {len(adds.order)} lanes: {lanes}"
+    lanes = ", ".join(map(str, accumulator.order[:_SHOWN])) + (
+        " and so on" if len(accumulator.order) > _SHOWN else ""
+    )
+    return f"in each {len(accumulator.order)} lanes: {lanes}"
 
 
-def particulars(adds: Accumulator) -> list[str]:
+def particulars(accumulator: Accumulator) -> list[str]:
     """What is unusual in an accumulator, beside its group, its fraction bits and its rounding."""
     stages = (
         f"first adds each {stage.terms} terms with {stage.fraction_bits} fraction bits"
-        for stage in adds.stages
+        for stage in accumulator.stages
     )
+    wider = accumulator.widens_to
     phrases = {
-        f"widens the operands to {adds.widens_to and adds.widens_to.name}": adds.widens_to,
-        "aligns by the products' own exponents": adds.exponents == Exponents.PRODUCT,
-        "aligns by the scales' exponents alone": adds.exponents == Exponents.SCALES,
-        f"takes the products {order_text(adds)}": len(adds.order) > 1,
-        ", and ".join(stages): adds.stages,
-        f"cuts terms {_ROUNDINGS[adds.cut]}": adds.cut != "toward_zero",
-        "flushes subnormals": adds.flushes,
+        f"widens the operands to {wider and wider.name}": wider,
+        "aligns by the products' own exponents": accumulator.exponents == Exponents.PRODUCT,
+        "aligns by the scales' exponents alone": accumulator.exponents == Exponents.SCALES,
+        f"takes the products {order_text(accumulator)}": len(accumulator.order) > 1,
+        ", and ".join(stages): accumulator.stages,
+        f"cuts terms {_ROUNDINGS[accumulator.cut]}": accumulator.cut != "toward_zero",
+        "flushes subnormals": accumulator.flushes,
     }
     return [phrase for phrase, holds in phrases.items() if holds]
 
@@ -101,19 +113,23 @@ def evidence_text(path: Path) -> str:
     return f"Follows {path.source} only. {path.note}".strip() if path.source else path.note
 
 
-def measured(adds: Accumulator, to: Format, length: int) -> dict[str, str]:
+def measured(accumulator: Accumulator, to: Format, length: int) -> dict[str, str]:
     """An accumulator's parameters, as entries of a result's `behaviour`."""
-    bits = f"{adds.fraction_bits}, cut {_ROUNDINGS[adds.cut]}" if adds.fraction_bits else "all"
-    if adds.fraction_bits and (adds.widens_to or adds.exponents != Exponents.OPERANDS):
-        bits += f"; it {particulars(adds)[0]}"
-    if (kept := fraction_bits(adds, to, length)) != adds.fraction_bits:
+    bits = (
+        f"{accumulator.fraction_bits}, cut {_ROUNDINGS[accumulator.cut]}"
+        if accumulator.fraction_bits
+        else "all"
+    )
+    if accumulator.fraction_bits and (accumulator.widens_to or accumulator.exponents != Exponents.OPERANDS):
+        bits += f"; it {particulars(accumulator)[0]}"
+    if (kept := fraction_bits(accumulator, to, length)) != accumulator.fraction_bits:
         bits += f", in the terms of a group. The running sum keeps {kept}."
     return {
-        "group": group_text(adds),
+        "group": group_text(accumulator),
         "fraction_bits": bits,
-        "rounding": rounding_text(adds),
-        "c": addend_text(adds),
-        "order": order_text(adds),
+        "rounding": rounding_text(accumulator),
+        "c": addend_text(accumulator),
+        "order": order_text(accumulator),
     }
 
 
