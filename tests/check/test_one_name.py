@@ -36,7 +36,7 @@ def modelopt(scales, codes, tensor_scale):
 def comfyui(scales, codes):
     """Its scales are always swizzled."""
     layers = json.dumps({"layers": {"layer": {"format": "mxfp8"}}})
-    stored = scales.reshape(len(codes), -1).view(E8M0)
+    stored = scales.view(E8M0)
     return {"weight": codes.view(E4M3), "weight_scale": stored}, {"_quantization_metadata": layers}, None
 
 
@@ -70,35 +70,50 @@ FAULTS = {
     "swapped NVFP4 nibbles": (NIBBLES, "nvfp4", PACKED, modelopt, NVFP4, lambda s, c, g: (s, swapped(c), g)),
     "missing swizzle": (LAYOUT, "mxfp8_e4m3", SWIZZLED, comfyui, MXFP8, lambda s, c: (s, c)),
     "padded, but no swizzle": (LAYOUT, "mxfp8_e4m3", SWIZZLED, comfyui, MXFP8, lambda s, c: (padded(s), c)),
-    "needless swizzle": (LAYOUT, "mxfp4", PACKED, quark, MXFP4, lambda s, c: (swizzled(s), c)),
+    "needless swizzle": (
+        LAYOUT,
+        "mxfp4",
+        PACKED,
+        quark,
+        MXFP4,
+        lambda s, c: (swizzled(s).reshape(padded(s).shape), c),
+    ),
 }
 
 
-@pytest.mark.parametrize("fault", quick_for(["doubled row scales"], FAULTS))
-def test_check_verify_and_audit_agree(fault, tmp_path):
-    cause, to, options, as_checkpoint, right, change = FAULTS[fault]
-    quantizer, random = then(right, change), np.random.default_rng(0)
-    weights = (random.standard_normal((128, 256)) * 2.0 ** random.integers(-6, 0, (128, 1))).astype(BF16)
-    scales, *others = quantizer(weights.astype(np.float32))
-    names = {}
-
-    names["check"] = check(quantizer, "float32", to, tensors=True, **options).results[0].cause
-
-    arrays = dict(zip(("scales", "codes", "tensor_scale"), (scales, *others), strict=False))
-    np.savez(tmp_path / "capture.npz", input=weights.astype(np.float32), **arrays)
+def in_verify(capture, to, options, folder):
+    np.savez(folder / "capture.npz", **capture)
     flags = [word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)]
     arguments = ("capture.npz", "--from", "float32", "--to", to, "--tensors", *flags)
-    names["verify"] = checked(*arguments, cwd=tmp_path, command="verify")[1][0]["cause"]
+    return checked(*arguments, cwd=folder, command="verify")[1][0]["cause"]
 
-    tensors, metadata, writer = as_checkpoint(scales.reshape(len(weights), -1), *others)
-    write_safetensors(tmp_path / "original.safetensors", {"layer.weight": weights})
+
+def in_audit(weights, tensors, metadata, writer, folder):
+    write_safetensors(folder / "original.safetensors", {"layer.weight": weights})
     stored = {f"layer.{name}": array for name, array in tensors.items()}
-    config = writer and {"quantization_config": {"quant_method": writer}}
-    (tensor,) = audit(
-        Model(stored, config, metadata).write(tmp_path / "model"), tmp_path / "original.safetensors"
-    ).tensors
-    names["audit"] = tensor.cause
+    model = Model(stored, writer and {"quantization_config": {"quant_method": writer}}, metadata)
+    return audit(model.write(folder / "model"), folder / "original.safetensors").tensors[0].cause
 
+
+@pytest.mark.parametrize("fault", quick_for(["doubled row scales"], FAULTS))
+def test_check_verify_and_audit_agree(fault, tmp_path, small_tensors):
+    cause, to, options, as_checkpoint, right, change = FAULTS[fault]
+    quantizer, random = then(right, change), np.random.default_rng(0)
+    names = {"check": check(quantizer, "float32", to, tensors=True, **options).results[0].cause}
+    # A swizzle leaves the number of scales as it is for the first shape, and pads those of the second.
+    for rows, columns in [(128, 256), (96, 384 if "group" in fault else 224)]:
+        sizes = 2.0 ** random.integers(-6, 0, (rows, 1))
+        weights = (random.standard_normal((rows, columns)) * sizes).astype(BF16)
+        outputs = quantizer(weights.astype(np.float32))
+        capture = dict(
+            zip(
+                ("input", "scales", "codes", "tensor_scale"),
+                (weights.astype(np.float32), *outputs),
+                strict=False,
+            )
+        )
+        names["verify", rows] = in_verify(capture, to, options, tmp_path)
+        names["audit", rows] = in_audit(weights, *as_checkpoint(*outputs), tmp_path)
     assert names == dict.fromkeys(names, cause)
 
 

@@ -146,6 +146,7 @@ def _print_audit(report: "AuditReport") -> None:
 
 def _print_survey(report: "SurveyReport") -> None:
     from floatproof.reports import audit_wording as wording
+    from floatproof.reports.wording import grouped
 
     say(wording.survey_title(report), "bold")
     headers, rows = wording.survey_table(report, most_recipes=2)
@@ -157,9 +158,7 @@ def _print_survey(report: "SurveyReport") -> None:
         bar = "#" * round(shown_db / 2)
         decibels = wording.db_text(result.sqnr_db) or "exact"
         say(f"{result.bits_per_weight:6.2f}  {result.format:22} {bar} {decibels}")
-    by_worst = wording.grouped(
-        (result for result in best if result.worst), lambda result: result.worst[0].name
-    )
+    by_worst = grouped((result for result in best if result.worst), lambda result: result.worst[0].name)
     if by_worst and report.tensors > 1:
         say("\nThe worst tensor under those recipes:")
         for name, results in by_worst.items():

@@ -9,7 +9,7 @@ from typing import Any
 
 from floatproof.catalog.errors import InputError
 from floatproof.cli.terminal import complain, print_used_columns, say
-from floatproof.reports import provenance, summaries, wording
+from floatproof.reports import summaries, wording
 from floatproof.reports.baseline import Baseline, baseline_of, caveats, outdated_reasons, problems, reasons
 from floatproof.reports.schema import Example, Finding, Report, Result, load
 from floatproof.reports.wording import WIDTH, wrapped
@@ -110,7 +110,7 @@ def print_report(
     remarks = [
         f"{report.results[at].name} is known: {accepted[at]}" for at in known if accepted and at in accepted
     ]
-    for remark in dict.fromkeys([*remarks, *provenance.remarks(report.target, report.results)]):
+    for remark in dict.fromkeys([*remarks, *wording.remarks(report.target, report.results)]):
         say(f"\n{wrapped(remark)}")
     if not verbose and any(example.snippet for result in failed for example in result.examples):
         say("\nFor more examples, and code that reproduces them, add --verbose.")

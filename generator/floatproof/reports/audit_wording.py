@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from floatproof.reports.audit import AuditReport, SurveyReport, SurveyResult, TensorResult, Value
-from floatproof.reports.wording import counted as counted
-from floatproof.reports.wording import grouped as grouped
+from floatproof.reports.wording import counted, grouped
 
 NOTHING_JUDGED = "nothing was judged: the checkpoint has no weights in a float format that can be read"
 NEARLY_EXACT_DB = 80

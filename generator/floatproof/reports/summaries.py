@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-from floatproof.reports import audit_wording, provenance, wording
+from floatproof.reports import audit_wording, wording
 from floatproof.reports.audit import AuditReport, TensorResult
 from floatproof.reports.schema import Report, Result
 
@@ -94,7 +94,7 @@ def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, 
     for index, problem in problems.items():
         lines += _section(report.results[index], problem)
     notes = [f"{report.results[index].name} is known: {reason}" for index, reason in reasons.items()]
-    notes += provenance.remarks(report.target, report.results)
+    notes += wording.remarks(report.target, report.results)
     return "\n".join([*lines, *(f"\n{_text(note)}" for note in notes)]) + "\n"
 
 

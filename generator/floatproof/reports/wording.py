@@ -6,7 +6,10 @@ from collections.abc import Callable, Hashable, Iterable
 from textwrap import fill, indent
 from typing import TypeVar
 
-from floatproof.reports.schema import Example, Finding, Group, Report, Result, Shapes
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.errors import normal_name
+from floatproof.catalog.recipe import Precision
+from floatproof.reports.schema import Example, Finding, Group, Report, Result, Shapes, TargetInfo
 
 T = TypeVar("T")
 Key = TypeVar("Key", bound=Hashable)
@@ -239,3 +242,29 @@ def in_full(example: Example) -> list[str]:
         "because": example.reason,
     }
     return [f"{label:9} {text}" for label, text in fields.items() if text]
+
+
+def passes_by_own_recipe(target: TargetInfo, result: Result) -> bool:
+    """Whether a pass rests on a recipe from that same library, and on no exact rule from elsewhere."""
+    if result.verdict != "pass" or not result.scale_rule:
+        return False
+    names = {normal_name(name) for name in (target.name, result.entry) if name}
+    fitting = [recipe for recipe in builtin_catalog().recipes if recipe.name in result.scale_rule]
+    others = [
+        recipe for recipe in fitting if names.isdisjoint(map(normal_name, recipe.writer.split(" and ")))
+    ]
+    return len(others) < len(fitting) and not any(recipe.precision == Precision.EXACT for recipe in others)
+
+
+def remarks(target: TargetInfo, results: Iterable[Result]) -> list[str]:
+    """All that a reader must know about some results, each once."""
+    notes = []
+    for result in results:
+        notes += result.notes
+        if passes_by_own_recipe(target, result):
+            notes.append(
+                f"A pass by the recipe {' or '.join(result.scale_rule)} is no independent evidence: "
+                "Floatproof took that recipe from this same library. It shows that the library is "
+                "consistent, and has not changed."
+            )
+    return list(dict.fromkeys(notes))

@@ -12,8 +12,8 @@ from pydantic import Field
 from floatproof.catalog.errors import InputError, warn
 from floatproof.catalog.schema import SchemaVersion, Strict, Texts
 from floatproof.catalog.yamlfile import YamlFile
-from floatproof.reports.provenance import passes_by_own_recipe, remarks
 from floatproof.reports.schema import Report, Result, load
+from floatproof.reports.wording import passes_by_own_recipe, remarks
 from floatproof.site.deviations import Deviation, FindingsFile, Section, Selection, deviations_in
 
 Declared = TypeVar("Declared", bound=Strict)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES, Catalog
 from floatproof.catalog.integer import INTEGERS
-from floatproof.reports.audit_wording import counted
 from floatproof.reports.schema import CONVERT, Result
+from floatproof.reports.wording import counted
 from floatproof.site.deviations import Deviation, Section
 from floatproof.site.libraries import Library, Listing
 

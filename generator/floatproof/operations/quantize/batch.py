@@ -1,7 +1,8 @@
 """A quantizer's blocks beside what it made of them, and how those compare with one recipe."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from floatproof.exact.mode import Mode
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import NOT_A_NUMBER, fingerprint, is_code, is_right_nan, low_bit_values, mix
 from floatproof.operations.quantize.task import Quantizing
+
+T = TypeVar("T")
 
 
 class Blocks(Batch):
@@ -152,14 +155,14 @@ class Blocks(Batch):
     def has_nan_scale(self) -> Array:
         return np.asarray(is_right_nan(self.scales, self.task.to.scale) | np.isnan(self.tensor_scale))
 
-    @cached_property
-    def comparisons(self) -> dict[object, "Comparison"]:
-        """The comparison of each criterion that has made one."""
-        return {}
+    def remembered(self, key: object, compute: Callable[[], T]) -> T:
+        """What `compute` gives, worked out once for these blocks. The judge asks the same again and again."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return cast(T, self._remembered[key])
 
     @cached_property
-    def certain_lanes(self) -> dict[object, Array]:
-        """The answer of each tolerance that has worked out `is_certain`."""
+    def _remembered(self) -> dict[object, object]:
         return {}
 
 

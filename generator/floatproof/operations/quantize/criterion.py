@@ -28,15 +28,15 @@ class QuantizerCriterion(Criterion[Blocks]):
     def compare(self, blocks: Blocks) -> Comparison:
         if not self.tolerance:
             return self.compare_strictly(blocks)
-        if (key := (self.tolerance, self.mode)) not in blocks.comparisons:
-            blocks.comparisons[key] = self.tolerance.relaxed(self.compare_strictly(blocks), blocks)
-        return blocks.comparisons[key]
+        relaxed = self.tolerance.relaxed
+        return blocks.remembered(
+            (self.tolerance, self.mode), lambda: relaxed(self.compare_strictly(blocks), blocks)
+        )
 
     def compare_strictly(self, blocks: Blocks) -> Comparison:
-        key = (self.scaling.recipe, self.mode)
-        if key not in blocks.comparisons:
-            blocks.comparisons[key] = compare(blocks, self.scaling, self.mode)
-        return blocks.comparisons[key]
+        return blocks.remembered(
+            (self.scaling.recipe, self.mode), lambda: compare(blocks, self.scaling, self.mode)
+        )
 
     def wrong_blocks(self, blocks: Blocks) -> dict[str, Array]:
         """The wrong blocks of each part that has any."""

@@ -121,9 +121,7 @@ class Tolerance:
 
         A faulty float32 kernel may round its quotient to a 16-bit type first. TF32 has the ties of those too.
         """
-        if self not in blocks.certain_lanes:
-            blocks.certain_lanes[self] = self._certain_lanes(blocks)
-        return blocks.certain_lanes[self]
+        return blocks.remembered(self, lambda: self._certain_lanes(blocks))
 
     def _certain_lanes(self, blocks: Blocks) -> Array:
         is_wide = self.precision and self.precision.holds(FLOAT32)

@@ -135,13 +135,13 @@ class TensorReference(ShapedReference[Tensors]):
     def example_for(
         self, batch: Tensors, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
     ) -> Example:
-        smallest = batch[np.array(batch.smallest_first(wrong)[:_SEARCHED])]
+        smallest = batch.smallest_first(wrong)[:_SEARCHED]
         models, tolerance = (
             [model.of_runs for model in diagnosis.models if model.of_runs],
             self.of_runs.tolerance,
         )
         if attribution.part != "elements" or not models:
-            return self.example_of(smallest[:1], attribution.part)[0]
+            return self.example_of(batch[np.array(smallest[:1])], attribution.part)[0]
         of_runs = replace(diagnosis, criterion=self.of_runs, models=models)
 
         def lanes_of(runs: Runs) -> Array:
@@ -153,12 +153,12 @@ class TensorReference(ShapedReference[Tensors]):
             )
             return np.asarray(np.logical_or.reduce([runs.present & False, *own]))
 
-        first = 0
+        first = smallest[0]
         if tolerance and tolerance.precision:
             # An element that another order of operations could move does not show a cause.
-            shows_it = _in_any_run(lambda runs: lanes_of(runs) & tolerance.is_certain(runs), smallest)
-            first = int(shows_it.argmax())
-        return self.example_of(smallest[first : first + 1], attribution.part, lanes_of)[0]
+            shows_it = _in_any_run(lambda runs: lanes_of(runs) & tolerance.is_certain(runs), batch)
+            first = smallest[int(shows_it[smallest].argmax())]
+        return self.example_of(batch[first : first + 1], attribution.part, lanes_of)[0]
 
     def _wrong_parts(self, sample: Tensors) -> set[str]:
         return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}
@@ -237,8 +237,9 @@ class TensorReference(ShapedReference[Tensors]):
         for runs in sample.runs():
             models = [model for model in models if not model.wrong(runs).any()]
         for model in models:
-            shares = model.shares and partial(self._shares, model)
-            yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares, of_runs=model)
+            of_runs = replace(model, shares=model.shares and partial(_remembered_shares, model.shares))
+            shares = model.shares and partial(self._shares, of_runs)
+            yield replace(model, wrong=partial(_in_any_run, model.wrong), shares=shares, of_runs=of_runs)
 
     def _shares(self, model: Model, batch: Tensors) -> Shares:
         assert model.shares is not None
@@ -270,6 +271,10 @@ class TensorReference(ShapedReference[Tensors]):
         is_nothing_like = "layout" in evidence.groups or 0 < evidence.mismatches == evidence.checked
         is_nothing_like |= "scale" in evidence.groups and 2 * evidence.groups["scale"].rows > evidence.checked
         return fields | {"scale_rule": [], "overflow": []} if is_nothing_like else fields
+
+
+def _remembered_shares(shares: Callable[[Runs], Shares], runs: Runs) -> Shares:
+    return runs.remembered(shares, lambda: list(shares(runs)))
 
 
 def _in_any_run(wrong: Callable[[Runs], Array], batch: Tensors) -> Array:

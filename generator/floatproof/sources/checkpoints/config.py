@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from floatproof.arrays.scale_layouts import SCALE_LAYOUTS
 from floatproof.catalog.block import Extent, ScaledFormat
 from floatproof.catalog.convention import INTEGER, Claim, Convention, Meaning, name_for
 from floatproof.catalog.errors import InputError, normal_name
@@ -198,7 +199,8 @@ class Expectations:
         for statement in self.said(weight.name):
             if not statement.is_true_of(weight):
                 stored = f"{weight.format.name}, with scales of {weight.scales}"
-                return Flaw(MISMATCH, f"the config says that {statement.words}, and the tensors are {stored}")
+                cause = "different_scale_layout" if set(statement.allowed) <= set(SCALE_LAYOUTS) else MISMATCH
+                return Flaw(cause, f"the config says that {statement.words}, and the tensors are {stored}")
         return None
 
     def flaw_of_integers(self, parts: Weight) -> Flaw | None:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin_catalog
-from floatproof.catalog.convention import Convention, conventions_in, name_for, weight_of
-from floatproof.catalog.schema import CatalogFile, LayersEntry
+from floatproof.catalog.convention import Convention, Meaning, conventions_in, name_for, weight_of
+from floatproof.catalog.schema import CatalogFile, ConventionEntry, LayersEntry
 from floatproof.catalog.yamlfile import YamlFile
 from floatproof.sources.checkpoints.config import MISMATCH, Expectations
 from floatproof.sources.checkpoints.opening import Checkpoint
@@ -209,13 +209,7 @@ class Recognition:
             for reading in readings(named.parts, named.convention.entry, claimed, self._catalog)
         ]
         if not fitting:
-            turned = replace(parts.scales, shape=parts.scales.shape[:-2] + parts.scales.shape[-2:][::-1])
-            if any(readings(replace(parts, scales=turned), naming.convention.entry, claimed, self._catalog)):
-                return _flawed(
-                    parts, "scales_transposed", f"its scales are {parts.scales}, where {turned} is due"
-                )
-            detail = f"its scales are {parts.scales}, which fits no format with codes of {parts.codes}"
-            return _flawed(parts, "misshapen_scale", detail)
+            return _flawed(parts, *self._flaw_of_scales(parts, naming.convention.entry, claimed))
         flaws = [self._disagreement(reading, naming.convention) for reading in fitting]
         first = fitting[flaws.index(None) if None in flaws else 0]
         if flaw := self._flaw_of_further_scales(first, naming.convention):
@@ -226,6 +220,25 @@ class Recognition:
         others = {_way_of(reading): reading for reading in reversed(alike)}
         others.pop(_way_of(first), None)
         return replace(first, flaw=None if None in flaws else flaws[0], other_readings=tuple(others.values()))
+
+    def _flaw_of_scales(self, parts: Weight, entry: ConventionEntry, claimed: list[Meaning]) -> Flaw:
+        """Why no format fits the shape of some scales: they are transposed, in another layout, or neither."""
+        scales = parts.scales
+        assert scales is not None
+        turned = replace(scales, shape=scales.shape[:-2] + scales.shape[-2:][::-1])
+        if any(readings(replace(parts, scales=turned), entry, claimed, self._catalog)):
+            return Flaw("scales_transposed", f"its scales are {scales}, where {turned} is due")
+        for layout in ("row_major", "swizzled") if not scales.is_wide_float else ():
+            if any(
+                readings(parts, entry.model_copy(update={"scale_layouts": (layout,)}), claimed, self._catalog)
+            ):
+                due = " or ".join(entry.scale_layouts)
+                return Flaw(
+                    "different_scale_layout", f"its scales are {scales}, as if {layout}, where {due} is due"
+                )
+        return Flaw(
+            "misshapen_scale", f"its scales are {scales}, which fits no format with codes of {parts.codes}"
+        )
 
     def _disagreement(self, weight: Weight, convention: Convention) -> Flaw | None:
         if self._expected and convention is self.convention:
