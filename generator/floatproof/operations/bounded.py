@@ -227,10 +227,9 @@ class IntervalReference(ShapedReference[Cases[Case]]):
             "input_value": f"{case.size:,} value" + "s" * (case.size > 1),
             "kind": "values",
         }
-        before = f"{case.where}, " if case.where else ""
         if got.size != wrong.size:
             reason = f"the number of its results is {got.size:,}, not {wrong.size:,}"
-            return Example(**fields, where=f"{before}in {case}", reason=reason), place
+            return Example(**fields, where=case.located(f"in {case}"), reason=reason), place
         low, high = (int(end[place]) for end in ends)
         example = Example(
             **fields,
@@ -238,7 +237,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
             got_value=value_text(got[index], to),
             expected=f"{to.hex(low)} to {to.hex(high)}",
             expected_value=f"{value_text(low, to)} to {value_text(high, to)}",
-            where=f"{before}the result at {list(place)} in {case}",
+            where=case.located(f"the result at {list(place)} in {case}"),
             reason="the result is outside the bound that follows from the formats",
         )
         return example, place

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Generic, Self, TypeVar
 
 import numpy as np
@@ -50,6 +51,10 @@ class Case:
 
     def __str__(self) -> str:
         return f"the shape {shape_text(self.shape)}" + (f" ({self.view})" if self.view else "")
+
+    def located(self, place: str) -> str:
+        """A place in the case, after the case's own place in its capture."""
+        return f"{self.where}, {place}" if self.where else place
 
     def words(self, columns: Sequence[Column]) -> str:
         """The first codes of each operand, in hex."""
@@ -103,6 +108,7 @@ def _as_view(matrix: Array, view: str, column: Column) -> Array:
     return laid_out
 
 
+@cache
 def filler(column: Column) -> int:
     """The code that lies around an operand in memory."""
     return int(encode_array(_FILLER, column.format, overflow="saturate")) if column.format else 0

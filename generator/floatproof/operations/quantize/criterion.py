@@ -38,9 +38,14 @@ class QuantizerCriterion(Criterion[Blocks]):
             (self.scaling.recipe, self.mode), lambda: compare(blocks, self.scaling, self.mode)
         )
 
+    def parts(self, blocks: Blocks) -> dict[str, Array]:
+        """The wrong blocks of every part: the tensor scale, the scale, the elements, and any NaN."""
+        key = ("parts", self.tolerance or self.scaling.recipe, self.mode)
+        return blocks.remembered(key, lambda: self.compare(blocks).wrong_parts(blocks))
+
     def wrong_blocks(self, blocks: Blocks) -> dict[str, Array]:
         """The wrong blocks of each part that has any."""
-        return {part: rows for part, rows in self.compare(blocks).wrong_parts(blocks).items() if rows.any()}
+        return {part: rows for part, rows in self.parts(blocks).items() if rows.any()}
 
     def wrong_parts(self, blocks: Blocks) -> dict[str, Array]:
         parts = self.wrong_blocks(blocks)
@@ -52,7 +57,7 @@ class QuantizerCriterion(Criterion[Blocks]):
         return {"scale": "scales", "elements": "elements"}.get(part, "blocks")
 
     def wrong(self, blocks: Blocks) -> Array:
-        return np.asarray(np.logical_or.reduce(list(self.compare(blocks).wrong_parts(blocks).values())))
+        return np.asarray(np.logical_or.reduce(list(self.parts(blocks).values())))
 
     def fault_counts(self, blocks: Blocks) -> tuple[int, ...]:
         return int(self.compare(blocks).wrong_scales.sum()), int(self.wrong(blocks).sum())

@@ -75,7 +75,7 @@ def amax_model(reference: QuantizerCriterion, part: str, sample: Tensors) -> Mod
     def wrong_tensors(batch: Tensors) -> list[Tensor]:
         wrong = set()
         for runs in batch.runs():
-            wrong |= set(runs.arrays["tensor"][reference.compare(runs).wrong_parts(runs)[part]].tolist())
+            wrong |= set(runs.arrays["tensor"][reference.parts(runs)[part]].tolist())
         return sorted((batch.cases[index] for index in wrong), key=lambda tensor: tensor.inputs.size)
 
     def is_too_large(runs: Runs) -> bool:

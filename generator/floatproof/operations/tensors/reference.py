@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from floatproof.operations.codes import hex_words, mix, value_text
 from floatproof.operations.criterion import Criterion
 from floatproof.operations.diagnosis import Attribution, Diagnosis, Model, Shares, rows_of
 from floatproof.operations.evidence import Evidence, Span
-from floatproof.operations.quantize.batch import NAN_FROM_FINITE
+from floatproof.operations.quantize.batch import NAN_FROM_FINITE, Blocks
 from floatproof.operations.quantize.examples import examples
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.shaped import ShapedReference
@@ -27,6 +28,7 @@ from floatproof.operations.tensors.task import TensorTask
 from floatproof.reports.schema import Example
 
 _PROBED = 6
+_MAX_SHOWN_RUNS = 1 << 12
 _SEARCHED = 64
 """The number of tensors in which an example is looked for."""
 _NO_TENSOR_SCALE = (
@@ -135,60 +137,63 @@ class TensorReference(ShapedReference[Tensors]):
     def example_for(
         self, batch: Tensors, wrong: Array, attribution: Attribution, diagnosis: Diagnosis
     ) -> Example:
-        smallest = batch.smallest_first(wrong)[:_SEARCHED]
-        models, tolerance = (
-            [model.of_runs for model in diagnosis.models if model.of_runs],
-            self.of_runs.tolerance,
-        )
-        if attribution.part != "elements" or not models:
+        smallest, tolerance = batch.smallest_first(wrong)[:_SEARCHED], self.of_runs.tolerance
+        if attribution.part != "elements" or not any(model.of_runs for model in diagnosis.models):
             return self.example_of(batch[np.array(smallest[:1])], attribution.part)[0]
-        of_runs = replace(diagnosis, criterion=self.of_runs, models=models)
-
-        def lanes_of(runs: Runs) -> Array:
-            """The lanes that are wrong for this cause, where the elements have several."""
-            own = (
-                share
-                for found, share in of_runs.attributions(runs)
-                if found._replace(unit=attribution.unit) == attribution
-            )
-            return np.asarray(np.logical_or.reduce([runs.present & False, *own]))
-
-        first = smallest[0]
+        lanes_of, index = partial(self._lanes_of, attribution, diagnosis), smallest[0]
         if tolerance and tolerance.precision:
             # An element that another order of operations could move does not show a cause.
             shows_it = _in_any_run(lambda runs: lanes_of(runs) & tolerance.is_certain(runs), batch)
-            first = smallest[int(shows_it[smallest].argmax())]
-        return self.example_of(batch[first : first + 1], attribution.part, lanes_of)[0]
+            index = smallest[int(shows_it[smallest].argmax())]
+        chosen = [(runs, (runs.arrays["tensor"] == index) & rows_of(lanes_of(runs))) for runs in batch.runs()]
+        shown = reduce(add, (runs[rows] for runs, rows in chosen))[:_MAX_SHOWN_RUNS]
+        lanes = np.vstack([lanes_of(runs)[rows] for runs, rows in chosen])[:_MAX_SHOWN_RUNS]
+        return self._placed(batch.cases[index], *next(examples(self.of_runs, shown, "elements", lanes)))[0]
+
+    def _lanes_of(self, attribution: Attribution, diagnosis: Diagnosis, runs: Runs) -> Array:
+        """The elements that are wrong for one cause."""
+
+        def by_cause() -> dict[Attribution, Array]:
+            models = [model.of_runs for model in diagnosis.models if model.of_runs]
+            lanes: dict[Attribution, Array] = {}
+            for found, share in replace(diagnosis, criterion=self.of_runs, models=models).attributions(runs):
+                key = found._replace(unit=self.unit_of(found.part))
+                lanes[key] = lanes.get(key, False) | share
+            return lanes
+
+        return runs.remembered(diagnosis, by_cause).get(attribution, runs.present & False)
 
     def _wrong_parts(self, sample: Tensors) -> set[str]:
         return {part for runs in sample.runs() for part in self.of_runs.wrong_blocks(runs)}
 
     def _wrong_in(self, part: str, runs: Runs) -> Array:
-        return self.of_runs.compare(runs).wrong_parts(runs)[part]
+        return self.of_runs.parts(runs)[part]
 
-    def example_of(
-        self, single: Tensors, part: str | None = None, lanes_of: Callable[[Runs], Array] | None = None
-    ) -> tuple[Example, Shape]:
+    def example_of(self, single: Tensors, part: str | None = None) -> tuple[Example, Shape]:
         """The example for one wrong tensor, with the row and the column that it is about."""
         (tensor,), (layout_error,) = single.cases, single.layout_errors
+        if not layout_error:
+            found = (shown for runs in single.runs() for shown in examples(self.of_runs, runs, part or ""))
+            return self._placed(tensor, *next(found))
+        example = Example(
+            input=tensor.words(self.task.operands),
+            input_value=self._summary(tensor),
+            where=tensor.located(f"in {tensor}"),
+            kind="layout",
+            reason=layout_error,
+        )
+        return example, (0, 0)
+
+    def _placed(self, tensor: Tensor, run: Blocks, lane: int, example: Example) -> tuple[Example, Shape]:
+        """The example of one lane of a run, as an example of its tensor, with its row and its column."""
         inputs = tensor.words(self.task.operands)
-        before = f"{tensor.where}, " if tensor.where else ""
-        if layout_error:
-            summary, where = self._summary(tensor), f"{before}in {tensor}"
-            return Example(
-                input=inputs, input_value=summary, where=where, kind="layout", reason=layout_error
-            ), (0, 0)
-        shown = ((runs, lanes_of(runs) if lanes_of else None) for runs in single.runs())
-        with_some = ((runs, lanes) for runs, lanes in shown if lanes is None or lanes.any())
-        found = (found for runs, lanes in with_some for found in examples(self.of_runs, runs, "", lanes))
-        run, lane, example = next(shown for shown in found if part in (None, shown[2].kind))
         width = run_width(self.task.to.extent)
         row, across = divmod(int(run.arrays["run"][0]), -(-tensor.shape[1] // width))
         column = across * width + lane
         if tensor.inputs.size > MAX_SHOWN:
             inputs = hex_words(run.inputs[run.present], self.task.source.bits)
         value = example.input_value if " " in inputs else value_text(run.inputs[0, lane], self.task.source)
-        where = f"{before}row {row}, column {column} of {tensor}"
+        where = tensor.located(f"row {row}, column {column} of {tensor}")
         placed = example.model_copy(update={"input": inputs, "input_value": value, "where": where})
         return placed, (row, column)
 
