@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Generic, Self, TypeVar
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.codec import encode_array
+from floatproof.exact.number import to_number
+from floatproof.exact.recipes import CAST
+from floatproof.exact.scalar import code_for
 from floatproof.operations.batch import Batch, Column, Signature
 from floatproof.operations.codes import hex_words
 from floatproof.operations.shapes import Shape, shape_text
@@ -108,10 +109,9 @@ def _as_view(matrix: Array, view: str, column: Column) -> Array:
     return laid_out
 
 
-@cache
 def filler(column: Column) -> int:
     """The code that lies around an operand in memory."""
-    return int(encode_array(_FILLER, column.format, overflow="saturate")) if column.format else 0
+    return code_for(to_number(_FILLER), column.format, CAST) if column.format else 0
 
 
 def memory_of(view: Array) -> tuple[Array, int, tuple[int, ...]]:

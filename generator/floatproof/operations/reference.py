@@ -68,11 +68,10 @@ class Reference(Criterion[B]):
 
     def examples_of_causes(self, diagnosis: Diagnosis, batch: B) -> Evidence:
         """One example for each cause that has wrong results in the batch."""
+        shares = {cause: share for cause, share in diagnosis.attributions(batch) if share.any()}
         return Evidence(
             example_of={
-                attribution: self.example_for(batch, share, attribution, diagnosis)
-                for attribution, share in diagnosis.attributions(batch)
-                if share.any()
+                cause: self.example_for(batch, share, cause, diagnosis) for cause, share in shares.items()
             }
         )
 

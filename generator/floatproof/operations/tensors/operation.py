@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 
 from floatproof.arrays.bits import Array, any_in_row
-from floatproof.arrays.codec import encode_array
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.recipe import Recipe
+from floatproof.exact.number import to_number
+from floatproof.exact.recipes import CAST
+from floatproof.exact.scalar import code_for
 from floatproof.operations.cases import MAX_SHOWN, Case
 from floatproof.operations.golden import Document, tensors_path
 from floatproof.operations.quantize.batch import Blocks
@@ -74,7 +76,7 @@ class QuantizeTensor(TensorTask):
     def _ones(self, tensor: Tensor, wrong_at: Shape) -> Iterator[Tensor]:
         """A tensor of ones, which a snippet can spell out however large it is."""
         if tensor.size > MAX_SHOWN:
-            ones = np.full_like(tensor.inputs, encode_array(1.0, self.source))
+            ones = np.full_like(tensor.inputs, code_for(to_number(1), self.source, CAST))
             yield replace(tensor, operands=(ones,), outputs=None)
 
     def references(self, flags: bool = False) -> list[TensorReference]:
