@@ -49,7 +49,8 @@ def test_right_converters_pass(target, monkeypatch):
         converter, source = Converter(target, rounding, policy), sources[index % len(sources)]
         (result,) = assert_conforms(converter, source, target, rounding=rounding).results
         assert policy in result.overflow
-    monkeypatch.undo()
+    if target in ("float16", "float8_e4m3fn"):
+        monkeypatch.undo()
     default = "nonsaturating" if get_format(target).has_inf else "saturate"
     (result,) = assert_conforms(Converter(target, policy=default), "float32", target).results
     assert default in result.overflow

@@ -4,7 +4,6 @@ A mutant has one operator, constant or name changed. It is killed if it is wrong
 survives counts as wrong only where random operands show that it is.
 """
 
-import io
 import re
 import subprocess
 import tempfile
@@ -17,7 +16,6 @@ import numpy as np
 
 from floatproof import get_format
 from floatproof.operations.registry import task_for
-from floatproof.vectors.export import export
 
 HERE = Path(__file__).parent
 SOURCE = (HERE / "softfloat.c").read_text()
@@ -68,8 +66,11 @@ class Bench:
             "FLAGS": int(flags),
         }
         self.compiler = ["cc", "-O1", "-w", *(f"-D{key}={value}" for key, value in defined.items())]
-        cases = np.load(io.BytesIO(export(task_for(op, (format,), None, {"rounding": rounding}), "npz")[0]))
-        columns = [cases.get(key, cases["a"]) for key in ("a", "b", "c", "expected", "flags")]
+        # These are the rows of an export, as the array path gives them for the site's files.
+        task = task_for(op, (format,), None, {"rounding": rounding})
+        (cases,), reference = task.cases(), task.exported_reference
+        columns = [cases.arrays.get(name, cases.arrays["a"]) for name in "abc"]
+        columns += [reference.expected(cases), reference.expected_flags(cases)]
         np.column_stack(columns).astype(np.uint16).tofile(self.folder / "cases")
         subprocess.run([*self.compiler, "-c", HERE / "judge_mutant.c"], cwd=folder, check=True)
         assert self._compiles(source, "original", "-c", "-o", "original.o")

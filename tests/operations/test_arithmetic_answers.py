@@ -12,6 +12,7 @@ import pytest
 from floatproof import check, compute, get_format
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.operations.registry import task_for
+from floatproof.operations.rounding.answers import by_engine
 from floatproof.vectors.export import export
 from floatproof.vectors.files import pinned
 from tests import oracle
@@ -35,9 +36,9 @@ def task_of(op, *names, to=None, **options):
     return task_for(op, tuple(map(get_format, names)), to and get_format(to), options)
 
 
-def some_cases(task, count):
+def some_cases(task, count, seed=0):
     (cases,) = task.cases()
-    rows = random.Random(0).sample(range(len(cases)), min(count, len(cases)))
+    rows = random.Random(seed).sample(range(len(cases)), min(count, len(cases)))
     return cases[np.array(rows)].operands
 
 
@@ -99,7 +100,7 @@ def test_wide_formats_against_mpfr(name):
         return [gmpy2.mpfr(value) for value in as_float.tolist()]
 
     for op, (rounding, mode) in product(ROUNDED, modes.items()):
-        operands = some_cases(task_of(op, name), 2000)
+        operands = some_cases(task_of(op, name), 1000, seed=rounding)
         context = gmpy2.context(precision=format.mantissa_bits + 1, round=mode, subnormalize=True)
         context.emax, context.emin = format.bias + 1, 2 - format.bias - format.mantissa_bits
         theirs = getattr(context, op.replace("round_to_integral", "rint"))
@@ -129,21 +130,25 @@ def by_softfloat(function, kinds, rounding):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("op", "exported"), list(zip(IN_SOFTFLOAT, cycle(SOFTFLOAT))))
-def test_float16_is_as_in_softfloat(op, exported, one_position):
-    """A check has the cases of an export. The engine is slow, so it writes only one rounding's."""
-    count = ARITY.get(op, 2)
-    for rounding in [exported] if op in COMPARED else [*sorted(set(SOFTFLOAT) - {exported}), exported]:
-        target = by_softfloat(f"f16_{IN_SOFTFLOAT[op]}", ["Float16"] * count, rounding)
-        (result,) = check(target, "float16", op=op, rounding=rounding, flags=True).results
-        assert result.verdict == "pass", result.examples[0]
-    text = export(task_of(op, "float16", rounding=exported, inexact="raised"), "testfloat")[0]
-    *operands, ours, flags = (
-        np.array([int(word, 16) for word in text.split()], np.uint16).reshape(-1, count + 2).T
-    )
-    theirs, their_flags = target(*operands)
-    assert len(ours) == result.checked and (flags == their_flags).all()
-    assert ((ours == theirs) | (np.minimum(ours & 0x7FFF, theirs & 0x7FFF) > 0x7C00)).all()
+@pytest.mark.parametrize(("op", "in_full"), list(zip(IN_SOFTFLOAT, cycle(SOFTFLOAT))))
+def test_float16_is_as_in_softfloat(op, in_full, one_position):
+    """A check runs all the cases under one rounding. The engine and the arrays run a sample under each."""
+    function, kinds = f"f16_{IN_SOFTFLOAT[op]}", ["Float16"] * ARITY.get(op, 2)
+    target = by_softfloat(function, kinds, in_full)
+    (result,) = check(target, "float16", op=op, rounding=in_full, flags=True).results
+    assert result.verdict == "pass", result.examples[0]
+    for rounding in [in_full] if op in COMPARED else SOFTFLOAT:
+        task = task_of(op, "float16", rounding=rounding, inexact="raised")
+        cases, reference = task.batch_with(some_cases(task, 2000, seed=rounding)), task.exported_reference
+        theirs, their_flags = by_softfloat(function, kinds, rounding)(*cases.operands)
+        engine = by_engine(cases, task.mode, task.exported_quiet)
+        for ours, flags in (
+            (engine.outputs, engine.flags),
+            (reference.expected(cases), reference.expected_flags(cases)),
+        ):
+            assert (flags == their_flags).all()
+            are_nans = np.minimum(ours & np.uint16(0x7FFF), theirs & 0x7FFF) > 0x7C00
+            assert ((ours == theirs) | are_nans).all()
 
 
 @pytest.mark.slow

@@ -160,7 +160,8 @@ def test_a_shard_of_all_float16_pairs_counts_what_numpy_counts(op, function, tmp
         f"import numpy as np\ndef f(a, b):\n    y = np.{function}(a, b)\n"
         "    return np.where(np.isfinite(y) & (b.view('u2') % 1001 == 0), -y, y)"
     )
-    _, (result,) = checked("f.py:f", "--op", op, *HALF, "--exhaustive", "--shard", "701/3001", cwd=tmp_path)
+    sweep = ("--exhaustive", "--jobs", "1", "--shard", "701/3001")
+    _, (result,) = checked("f.py:f", "--op", op, *HALF, *sweep, cwd=tmp_path)
     numbers = np.arange(2**32 * 700 // 3001, 2**32 * 701 // 3001)
     a, b = (codes.astype(np.uint16) for codes in (numbers >> 16, numbers))
     with np.errstate(all="ignore"):
@@ -175,15 +176,15 @@ def softfloat(tmp_path):
 
 
 @pytest.mark.parametrize("rounding", quick_for(["toward_negative"], oracle.ROUNDINGS))
-def test_a_c_softfloat_passes_with_its_flags(rounding, softfloat, monkeypatch):
+def test_a_c_softfloat_passes_with_its_flags(rounding, softfloat, monkeypatch, one_position):
     monkeypatch.setenv("CFLAGS", f"-DROUNDING={rounding.upper()} -DEXPONENT_BITS=8 -DMANTISSA_BITS=7")
     entries = "".join(
         f"- {{op: {op}, from: [bfloat16], flags: true, target: 'soft.c:{symbol}'}}\n"
         for op, symbol in [("add", "add"), ("fma", "fused")]
     )
     softfloat.with_name("p.yaml").write_text(f"conversions:\n{entries}")
-    status, results = checked("p.yaml", "--rounding", rounding, cwd=softfloat.parent)
-    assert (status, [one["setting"]["flags"] for one in results]) == (0, [True, True])
+    report = check(str(softfloat.with_name("p.yaml")), rounding=rounding)
+    assert report.ok and [result.setting.flags for result in report.results] == [True, True]
 
 
 @pytest.mark.slow

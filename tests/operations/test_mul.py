@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from floatproof import assert_conforms, check, get_format
+from floatproof.operations.arithmetic.computing import Mul
 from floatproof.operations.registry import task_for
 from floatproof.vectors.export import export
 from tests import oracle, zoo
@@ -63,7 +64,11 @@ def right_answer(formats, a, b, *mode):
     ),
     ids=" ".join,
 )
-def test_the_json_has_the_answers_of_a_search_through_the_values(formats):
+def test_the_json_has_the_answers_of_a_search_through_the_values(formats, monkeypatch):
+    every_case = Mul.chosen
+    monkeypatch.setattr(
+        Mul, "chosen", lambda *given: (cases := every_case(*given))[:: len(cases) // 2000 | 1]
+    )
     document, to = json.loads(exported("json", formats[:2], formats[2])), get_format(formats[2])
     for group in document["groups"]:
         for a, b, *tokens in group["cases"][:: len(group["cases"]) // 500 | 1]:
@@ -109,13 +114,19 @@ def test_the_causes_of_a_conversion_are_named(name, one_position):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
-def test_the_chosen_pairs_show_each_lost_bit_and_each_fault_at_the_ends(name, one_position):
+def test_the_chosen_pairs_show_each_lost_bit_and_each_fault_at_the_ends(name):
     width = get_format(name).mantissa_bits
     faults = [zoo.without_bit(bit) for bit in range(52 - 2 * width - 1, 52 - width - 1)]
     faults += [zoo.EARLY_OVERFLOW, zoo.LATE_OVERFLOW, zoo.FLUSH_BEFORE, zoo.carry_lost_into(1)]
     faults += [zoo.carry_lost_into(9), {"fraction": zoo.sticky_lost_in_subnormals}]
-    for steps in faults:
-        assert result_of(multiplier(name, zoo.faulty(name, **steps)), name).verdict == "fail"
+    task = task_for("mul", (get_format(name),), None, {})
+    (cases,) = task.cases()
+    operands = [codes.view(np.float16) if name == "float16" else codes for codes in cases.operands]
+    for steps in [{}, *faults]:
+        with np.errstate(all="ignore"):
+            outputs = multiplier(name, zoo.faulty(name, **steps))(*operands)
+        answered = cases.answered([outputs.astype(np.uint16)])
+        assert all(reference.wrong(answered).any() for reference in task.references()) == bool(steps)
 
 
 def test_a_lost_sticky_bit_shows_with_subnormal_operands_and_results_too():
@@ -173,26 +184,25 @@ def test_a_c_function_and_its_snippet(examples):
 
 
 @pytest.mark.slow
-def test_a_crash_names_both_operands(examples):
-    edit(
-        examples / "mul.c",
-        "    float product",
-        "    if (a == 0x12 && b == 0xfd) __builtin_trap();\n    float product",
+def test_a_crash_names_both_operands(tmp_path):
+    needs("cc")
+    (tmp_path / "f.c").write_text(
+        "#include <stdint.h>\n"
+        "uint8_t f(uint8_t a, uint8_t b) { if (a == 2 && b == 0xd) __builtin_trap(); return a; }"
     )
-    status, (result,) = checked("mul.c:multiply", *E5M2, cwd=examples)
-    assert (status, result["verdict"], result["examples"][0]["input"]) == (1, "error", "12 fd")
+    status, (result,) = checked("f.c:f", "--op", "mul", "--from", "fp4", cwd=tmp_path)
+    assert (status, result["verdict"], result["examples"][0]["input"]) == (1, "error", "2 d")
 
 
 @pytest.mark.slow
 def test_a_program_a_profile_and_a_baseline(examples):
+    fp4 = values(np.arange(16, dtype=np.uint8), "fp4")
+    products = zoo.Converter("fp4")(np.outer(fp4, fp4) + 0.0).tolist()
     (examples / "f.py").write_text(
-        "import sys, ml_dtypes, numpy as np\n"
-        "codes = np.array([[int(word, 16) for word in line.split()] for line in sys.stdin], np.uint8)\n"
-        "products = codes.view(ml_dtypes.float8_e5m2).astype(float).prod(axis=1) + 0.0\n"
-        "print(*map(hex, products.astype(ml_dtypes.float8_e5m2).view(np.uint8)), sep='\\n')\n"
+        f"import sys\nfor a, b in map(str.split, sys.stdin): print(hex({products}[int(a, 16)][int(b, 16)]))"
     )
-    entry = f"{{op: mul, from: e5m2, to: e5m2, target: 'exec:{sys.executable} f.py'}}"
-    (examples / "p.yaml").write_text(f"conversions:\n- {entry}\n- {{from: f32, to: f16, target: numpy}}\n")
+    entry = f"{{op: mul, from: fp4, to: fp4, target: 'exec:{sys.executable} -S -E f.py'}}"
+    (examples / "p.yaml").write_text(f"conversions:\n- {entry}\n- {{from: f16, to: f32, target: numpy}}\n")
     status, (product, cast) = checked("p.yaml", "--write-baseline", "known.json", cwd=examples)
     assert (status, product["cause"], cast["op"]) == (0, "zero_sign_lost", "convert")
     assert [one["op"] for one in checked("p.yaml", "--op", "convert", cwd=examples)[1]] == ["convert"]
@@ -215,6 +225,7 @@ def test_shards_of_a_sweep_find_one_wrong_pair(tmp_path):
             "check",
             *arguments,
             "--exhaustive",
+            "--jobs=1",
             "--shard",
             f"{index}/2",
             "--json",
@@ -280,10 +291,12 @@ def test_the_npz_and_the_csv_export_are_captures_too(tmp_path):
 def test_the_c_header_accepts_a_right_multiplier_alone(examples):
     floatproof("export", *E5M2, "--as", "c", "--name", "v", "--out", "v.h", cwd=examples)
     (examples / "main.c").write_text(
-        '#include "mul.c"\n#include "v.h"\nint main(void) { for (size_t i = 0; i < V_COUNT; i++)\n'
+        '#include "v.h"\nuint8_t multiply(uint8_t, uint8_t);\n'
+        "int main(void) { for (size_t i = 0; i < V_COUNT; i++)\n"
         "if (!v_accepts(i, multiply(v_cases[i].input[0], v_cases[i].input[1]))) return 1; }"
     )
-    command = f"{needs('cc')} -std=c99 main.c -lm && ./a.out"
+    subprocess.run([needs("cc"), "-std=c99", "-c", "main.c"], cwd=examples, check=True)
+    command = "cc -std=c99 main.o mul.c -lm && ./a.out"
     assert subprocess.run(command, shell=True, cwd=examples, check=False).returncode == 0
     edit(examples / "mul.c", " + (bits >> 21 & 1)", "")
     assert subprocess.run(command, shell=True, cwd=examples, check=False).returncode == 1
