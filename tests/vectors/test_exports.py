@@ -129,13 +129,20 @@ def test_step_tables_cover_every_input(source, target, rounding):
 
 
 @pytest.mark.slow
-def test_full_has_every_midpoint_of_a_16_bit_format():
-    vectors = np.load(io.BytesIO(exported("float32", "bfloat16", "npz", full=True)))
-    midpoints = np.arange(0x7F80, dtype=np.uint32) << 16 | 0x8000
+def test_full_has_every_midpoint_of_a_wide_format():
+    """bfloat16 without its last 4 bits takes the same path with a sixteenth of the cases."""
+    short = Format(name="e8m3", exponent_bits=8, mantissa_bits=3, specials="ieee")
+    vectors = np.load(io.BytesIO(exported("float32", short, "npz", full=True)))
+    midpoints = np.arange(0x7F8, dtype=np.uint32) << 20 | 0x80000
     assert np.isin([midpoints - 1, midpoints, midpoints + 1], vectors["input"]).all()
     numbers = vectors["kind"] == 0
-    theirs = vectors["input"][numbers].view(np.float32).astype(ml_dtypes.bfloat16).view(np.uint16)
-    np.testing.assert_array_equal(vectors["expected"][numbers], theirs)
+    inputs = vectors["input"][numbers]
+    nearest_even = (inputs + 0x7FFFF + (inputs >> 20 & 1)) >> 20
+    np.testing.assert_array_equal(vectors["expected"][numbers], nearest_even)
+
+
+def test_full_takes_a_format_of_16_bits():
+    assert len(rows_of(exported("e5m2", "float16", "csv", full=True))) == 256
 
 
 def test_stochastic_vectors_sit_at_the_thresholds():
@@ -148,14 +155,21 @@ def test_stochastic_vectors_sit_at_the_thresholds():
     assert {0xFFFF, 0, 1} <= set((sums & 0xFFFF)[vectors["why"][numbers] == "threshold"].tolist())
 
 
+@pytest.fixture(scope="module")
+def mxfp4_in_full():
+    content = exported("float32", "mxfp4", "npz", full=True, scale_rule="rceil", layout="low_first")
+    return dict(np.load(io.BytesIO(content)))
+
+
 @pytest.mark.slow
-def test_block_exports():
-    vectors = np.load(io.BytesIO(exported("float32", "mxfp4", "npz", scale_rule="rceil", layout="low_first")))
+def test_block_exports(mxfp4_in_full):
+    vectors = mxfp4_in_full
     with np.errstate(all="ignore"):
         scales, codes = zoo.Quantizer("mxfp4", "rceil")(vectors["input"].view(np.float32))
-    np.testing.assert_array_equal(
-        vectors["expected"], np.column_stack([scales, codes[:, ::2] | codes[:, 1::2] << 4])
-    )
+    theirs = np.column_stack([scales, codes[:, ::2] | codes[:, 1::2] << 4])
+    assert (
+        (theirs == vectors["expected"]).all(axis=1) | (theirs == vectors["alternative"]).all(axis=1)
+    ).all()
     row = next(
         row for row in rows_of(exported("mxfp4", "float32", "csv")) if row["input"].startswith("0x7f ")
     )
@@ -186,8 +200,8 @@ def test_a_draft_is_labelled():
 
 
 @pytest.mark.slow
-def test_block_exports_show_what_a_check_does():
-    vectors = np.load(io.BytesIO(exported("float32", "mxfp4", "npz", full=True, scale_rule="rceil")))
+def test_block_exports_show_what_a_check_does(mxfp4_in_full):
+    vectors = mxfp4_in_full
     amax, scales = (vectors["input"] & 0x7FFFFFFF).max(axis=1), vectors["expected"][:, 0]
     assert {0x3FC00000 + (1 << bit) for bit in range(22)} <= set(amax.tolist())
     assert set(scales[vectors["why"] == "scaled_ties"].tolist()) >= set(range(253))

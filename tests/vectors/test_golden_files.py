@@ -4,22 +4,29 @@ import hashlib
 import json
 import shutil
 import struct
-import subprocess
-import sys
+from copy import copy
 from fractions import Fraction
+from functools import cache, lru_cache
 from itertools import pairwise
 from types import SimpleNamespace
 
 import gmpy2
 import jsonschema
 import pytest
+from gmpy2 import mpq
+from typer.testing import CliRunner
 
 from floatproof import get_format
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.cli import app
+from floatproof.vectors import files
+from floatproof.vectors.output import files_in
 from tests import oracle
-from tests.support import ROOT
+from tests.support import ROOT, edit
 
 VECTORS = ROOT / "vectors"
 MANIFEST = json.loads((VECTORS / "manifest.json").read_text())
+SAMPLE = ("blocks/mxfp4.json", "decode/float8_e5m2.json", "encode/float32_to_float8_e4m3fn.json")
 
 
 def names(folder):
@@ -36,39 +43,46 @@ def float64_word(negative, magnitude):
     return struct.pack(">d", -float(magnitude) if negative else float(magnitude)).hex()
 
 
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A vectors folder of only the `SAMPLE`, which the engine computes. test_build.py compares every file."""
+    planned = files.planned
+    monkeypatch.setattr(files, "planned", lambda catalog: {path: planned(catalog)[path] for path in SAMPLE})
+    monkeypatch.setattr(files, "pinned", lambda catalog: {})
+    schemas = shutil.copytree(VECTORS / "schemas", tmp_path / "schemas")
+    for path in SAMPLE:
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        shutil.copy(VECTORS / path, tmp_path / path)
+    kept = {*SAMPLE, *(f"schemas/{schema.name}" for schema in schemas.iterdir())}
+    listed = [entry for entry in MANIFEST["files"] if entry["path"] in kept]
+    (tmp_path / "manifest.json").write_text(files.to_text(MANIFEST | {"files": listed, "pinned": []}))
+    return tmp_path
+
+
 def vectors_check(folder):
-    """With each planned document read, not computed: test_build.py compares those with the engine's."""
-    program = f"""
-import json, pathlib
-from floatproof.cli import main
-from floatproof.vectors import files
-planned, saved = files.planned, pathlib.Path({str(VECTORS)!r})
-files.planned = lambda catalog: {{
-    path: lambda path=path: json.loads((saved / path).read_text()) for path in planned(catalog)
-}}
-main()
-"""
-    command = [sys.executable, "-c", program, "vectors", "--check"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    done = CliRunner().invoke(app, ["vectors", "--check", "--out", str(folder)], catch_exceptions=False)
+    return done.exit_code, done.stdout.splitlines()
 
 
-def test_the_check_accepts_the_committed_files():
-    done = vectors_check(ROOT)
-    assert done.returncode == 0, done.stdout
+def test_the_check_accepts_the_committed_files(folder):
+    assert vectors_check(folder) == (0, [f"{folder} is what the engine gives."])
 
 
-def test_the_check_finds_changed_missing_and_stray_files(tmp_path):
-    shutil.copytree(VECTORS, tmp_path / "vectors")
-    file = tmp_path / "vectors/encode/float32_to_bfloat16.json"
-    file.write_text(file.read_text().replace('"3f80"', '"3f81"', 1))
-    (tmp_path / "vectors/decode/float16.json").rename(tmp_path / "vectors/decode/stray.json")
-    done = vectors_check(tmp_path)
-    assert done.returncode == 1
-    assert done.stdout.splitlines() == [
-        "decode/float16.json is missing",
-        "encode/float32_to_bfloat16.json differs from what the engine gives",
+def test_the_check_finds_changed_missing_and_stray_files(folder):
+    edit(folder / "encode/float32_to_float8_e4m3fn.json", '["3f880000", "38"', '["3f880000", "39"')
+    (folder / "decode/float8_e5m2.json").rename(folder / "decode/stray.json")
+    problems = [
+        "decode/float8_e5m2.json is missing",
+        "encode/float32_to_float8_e4m3fn.json differs from what the engine gives",
         "decode/stray.json belongs to no format",
     ]
+    assert vectors_check(folder) == (1, problems)
+
+
+def test_the_manifest_lists_every_file_that_the_catalog_calls_for():
+    listed = {entry["path"] for entry in MANIFEST["files"]}
+    assert listed == files_in(VECTORS) - {"manifest.json"}
+    assert listed - {f"schemas/{name}" for name in names("schemas")} == set(files.planned(builtin_catalog()))
 
 
 @pytest.mark.slow
@@ -106,18 +120,38 @@ def test_decode_files(name):
     ]
 
 
+def decode(f, code):
+    """The oracle's answer, in GMP's rationals, which compare and hash ten times as fast as Python's."""
+    negative, magnitude = oracle.decode(f, code)
+    return negative, mpq(magnitude) if isinstance(magnitude, Fraction) else magnitude
+
+
+@cache
+def listed(name):
+    """The oracle's list of a format's values, in GMP's rationals."""
+    values = copy(oracle.listed(get_format(name)))
+    values.neighbours = lru_cache(maxsize=1)(values.search)
+    values.grid = {sign: list(map(mpq, grid)) for sign, grid in values.grid.items()}
+    values.code = {
+        (negative, size if size is oracle.INF else mpq(size)): code
+        for (negative, size), code in values.code.items()
+    }
+    return values
+
+
+@lru_cache(maxsize=1)
+def mpfr_neighbours(magnitude, mantissa_bits, bias):
+    layout = {"precision": mantissa_bits + 1, "subnormalize": True, "emin": 2 - bias - mantissa_bits}
+    contexts = (gmpy2.context(**layout, round=mode) for mode in (gmpy2.RoundDown, gmpy2.RoundUp))
+    return [mpq(gmpy2.mpfr(magnitude, 0, context)) for context in contexts]
+
+
 def by_mpfr(f, negative, magnitude, rounding, policy):
-    """For the IEEE layouts that are too wide to list: the value, from MPFR's two directed roundings."""
-    largest = (2 - Fraction(1, 2**f.mantissa_bits)) * Fraction(2) ** f.bias
+    """The rounded magnitude in an IEEE layout that is too wide to list, from MPFR's directed roundings."""
+    largest = (2 - mpq(1, 2**f.mantissa_bits)) * 2**f.bias
     if magnitude is None or magnitude == oracle.INF:
         return largest if magnitude and policy == "saturate" else magnitude
-    sides = []
-    for mode in (gmpy2.RoundDown, gmpy2.RoundUp):
-        with gmpy2.context(
-            precision=f.mantissa_bits + 1, subnormalize=True, emin=2 - f.bias - f.mantissa_bits, round=mode
-        ):
-            sides.append(Fraction(*map(int, gmpy2.mpfr(gmpy2.mpq(magnitude)).as_integer_ratio())))
-    low, high = sides
+    low, high = sides = mpfr_neighbours(magnitude, f.mantissa_bits, f.bias)
     low_is_even = low == high or low / (high - low) % 2 == 0
     twice, ends = 2 * magnitude, low + high
     up = {
@@ -135,13 +169,13 @@ def by_mpfr(f, negative, magnitude, rounding, policy):
 
 
 def expected_token(f, negative, magnitude, rounding, policy):
-    answer = oracle.listed(f).encode(negative, magnitude, rounding, policy)
+    answer = listed(f.name).encode(negative, magnitude, rounding, policy)
     if isinstance(answer, str):
         return answer
     token = f"{answer:0{(f.bits + 3) // 4}x}"
     if f.name == "mxint8_element" and token == "80":
         return "80|81"
-    outside = f.name == "float8_e8m0fnu" and not Fraction(1, 2**127) <= magnitude <= 2**127
+    outside = f.name == "float8_e8m0fnu" and not mpq(1, 2**127) <= magnitude <= 2**127
     return token + "|ff" if outside and policy == "nonsaturating" else token
 
 
@@ -151,12 +185,12 @@ def test_encode_files(name):
     document = read("encode", name)
     source, target = get_format(document["from"]["name"]), get_format(document["to"]["name"])
     assert document["roundings"] == oracle.ROUNDINGS
-    policies_of = {}
+    smallest, largest, policies_of = mpq(target.min_positive), mpq(target.max), {}
     for group in document["groups"]:
         for word, *tokens in group["cases"]:
             policies_of.setdefault(word, []).extend(group["overflow"])
-            negative, magnitude = oracle.decode(source, int(word, 16))
-            in_range = magnitude is not None and target.min_positive <= magnitude < target.max
+            negative, magnitude = decode(source, int(word, 16))
+            in_range = magnitude is not None and smallest <= magnitude < largest
             for policy in group["overflow"][: 1 if in_range else 3]:
                 if target.bits <= 16:
                     assert tokens == [
@@ -164,21 +198,29 @@ def test_encode_files(name):
                     ], word
                     continue
                 for token, rounding in zip(tokens, oracle.ROUNDINGS, strict=True):
-                    got = (negative, None) if token == "nan" else oracle.decode(target, int(token, 16))
+                    got = (negative, None) if token == "nan" else decode(target, int(token, 16))
                     assert got == (negative, by_mpfr(target, negative, magnitude, rounding, policy)), word
     assert all(sorted(policies) == oracle.POLICIES for policies in policies_of.values())
+
+
+def points_to_cover(target):
+    """Every value and midpoint up to 8 bits. Beyond, the start of each normal binade and the tie above it."""
+    if target.bits <= 8:
+        grid = oracle.listed(target).grid[False][:-1]
+        return grid + [(low + high) / 2 for low, high in pairwise(grid)]
+    starts = range(1 << target.mantissa_bits, target.max_rank, 1 << target.mantissa_bits)
+    steps = [(oracle.decode(target, code)[1], oracle.decode(target, code + 1)[1]) for code in starts]
+    return [point for low, high in steps for point in (low, (low + high) / 2)]
 
 
 @pytest.mark.parametrize(
     "name", [name for name in names("encode") if name.startswith(("float32", "float64"))]
 )
-def test_narrow_targets_have_every_value_and_midpoint_with_neighbours(name):
+def test_values_and_midpoints_are_there_with_their_neighbours(name):
     document = read("encode", name)
     target, form = get_format(document["to"]["name"]), ">f" if name.startswith("float32") else ">d"
     inputs = {int(case[0], 16) for group in document["groups"] for case in group["cases"]}
-    grid = oracle.listed(target).grid[False][:-1] if target.bits <= 8 else [1, 2]
-    midpoints = [(a + b) / 2 for a, b in pairwise(grid)] if target.bits <= 8 else []
-    for point in filter(None, grid + midpoints):
+    for point in filter(None, points_to_cover(target)):
         for sign in (1, -1):
             code = int.from_bytes(struct.pack(form, sign * float(point)))
             assert {code - 1, code, code + 1} <= inputs
@@ -191,11 +233,16 @@ def test_mx_files(name):
     element = get_format(document["to"]["element"]["name"])
 
     def scale_code(amax, rule):
-        return min(max(oracle.mx_scale(amax, element, rule), -127), 127) + 127 if amax else 0
+        return (
+            min(max(oracle.mx_scale(Fraction(*map(int, amax.as_integer_ratio())), element, rule), -127), 127)
+            + 127
+            if amax
+            else 0
+        )
 
     def values(scale, codes):
-        decoded = (oracle.decode(element, int(code[:2], 16)) for code in codes)
-        factor = Fraction(2) ** (scale - 127)
+        decoded = (decode(element, int(code[:2], 16)) for code in codes)
+        factor = mpq(2) ** (scale - 127)
         return [
             float64_word(sign, None if scale == 255 or size is None else size * factor)
             for sign, size in decoded
@@ -208,14 +255,14 @@ def test_mx_files(name):
         ]
     for group in document["groups"]:
         for words, scale, codes, decoded in group["cases"]:
-            inputs = [oracle.decode(float32, int(word, 16)) for word in words]
+            inputs = [decode(float32, int(word, 16)) for word in words]
             if any(size in (None, oracle.INF) for _, size in inputs):
                 assert (scale, set(codes), set(decoded)) == ("ff", {"any"}, {"nan"})
                 continue
             assert {scale_code(max(size for _, size in inputs), rule) for rule in group["scale_rules"]} == {
                 int(scale, 16)
             }
-            factor = Fraction(2) ** (int(scale, 16) - 127)
+            factor = mpq(2) ** (int(scale, 16) - 127)
             assert codes == [
                 expected_token(element, sign, size / factor, "nearest_even", "saturate")
                 for sign, size in inputs
@@ -229,7 +276,9 @@ def test_mx_files(name):
 def test_exact_nvfp4_vectors():
     float32, block = get_format("float32"), get_format("nvfp4")
     groups = [group for group in read("blocks", "nvfp4.json")["groups"] if "exact" in group["scale_rules"]]
-    for group in (group for group in groups if group["why"] not in ("nan", "infinity")):
+    groups = [group for group in groups if group["why"] not in ("nan", "infinity")]
+    assert sum(len(group["cases"]) for group in groups) > 100
+    for group in groups:
         tensor = oracle.decode(float32, int(group.get("tensor_scale", "3f800000"), 16))[1]
         for words, scale, codes, _ in group["cases"]:
             inputs = [oracle.decode(float32, int(word, 16)) for word in words]

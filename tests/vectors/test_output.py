@@ -1,3 +1,6 @@
+import errno
+import fcntl
+
 import pytest
 
 from floatproof.vectors.output import Folder, files_in, publish
@@ -28,3 +31,21 @@ def test_a_file_in_the_way_stops_everything(tmp_path):
         write(staged, a="new", b="new")
         publish(Folder(staged, tmp_path / "out", {"a"}))
     assert contents(tmp_path) == {"out/a": "old", "out/b": "theirs"}
+
+
+def test_a_scratch_folder_is_removed_only_once_its_run_is_over(tmp_path):
+    abandoned = tmp_path / f".floatproof-{'0' * 32}"
+    write(abandoned, half_written="")
+    with staging(tmp_path) as first, staging(tmp_path) as second:
+        assert first.is_dir() and second.is_dir() and not abandoned.exists()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_file_system_without_locks_is_written_to_and_loses_no_folder(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with staging(tmp_path) as first, staging(tmp_path) as second:
+        assert first.is_dir() and second.is_dir()
+    assert list(tmp_path.iterdir()) == []

@@ -10,7 +10,8 @@ import pytest
 from jsonschema import validate
 
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.vectors.files import pinned
+from floatproof.operations.registry import operations
+from floatproof.vectors.files import to_text
 from tests.support import ROOT, floatproof, needs
 from tests.tensor_zoo import E4M3, F32, GROUPS, ROW, TENSOR, TILES, Fp8, Mx, swizzled, variant
 from tests.zoo import Converter
@@ -48,9 +49,13 @@ def codes_of(words):
 def test_the_golden_tensors():
     manifest = json.loads((ROOT / "vectors" / "manifest.json").read_text())
     schema = json.loads((ROOT / "vectors" / "schemas" / "tensor.schema.json").read_text())
-    files = {path: content for path, (content, _) in pinned(builtin_catalog()).items()}
+    makers = (
+        item for operation in operations() for item in operation.pinned_files(builtin_catalog()).items()
+    )
+    files = {path: to_text(make()).encode() for path, make in makers if path.startswith("tensors/")}
     digests = {path: hashlib.sha256(content).hexdigest() for path, content in files.items()}
-    assert digests == {entry["path"]: entry["sha256"] for entry in manifest["pinned"]}
+    pinned = [entry for entry in manifest["pinned"] if entry["path"].startswith("tensors/")]
+    assert digests == {entry["path"]: entry["sha256"] for entry in pinned}
     for name in ("nvfp4", "float8_e4m3fn_row"):
         validate(json.loads(files[f"tensors/float32_to_{name}.json"]), schema)
     for name, oracle in ORACLES.items():
