@@ -11,7 +11,7 @@ from floatproof.catalog.unit import Accumulator, Stage
 from floatproof.operations.dot.batch import Dots
 from floatproof.operations.dot.faults import miscounts
 from floatproof.operations.registry import task_for
-from tests.dot.units import TYPES, in_float32, values
+from tests.dot.units import TYPES, Unit, in_float32, values
 from tests.support import checked, floatproof, refusal
 
 
@@ -95,6 +95,12 @@ def test_sets_of_lanes_show_which_ones_are_miscounted(lanes, times, words, lane_
 def test_a_sum_in_float32_passes():
     result = result_of(in_float32("bfloat16"), "bfloat16", 2048)
     assert result.verdict == "pass" and "within the proven bound" in result.detail
+
+
+@pytest.mark.slow
+def test_a_unit_that_nobody_declared_is_measured():
+    result = result_of(Unit("e4m3fn", 24, 17), "e4m3fn", 1200)
+    assert (result.verdict, result.accumulator.group, result.accumulator.fraction_bits) == ("pass", 24, 17)
 
 
 @pytest.mark.slow

@@ -101,15 +101,19 @@ HIDING = {
     "FP4 in bfloat16": summing(loop(held_in(BF16)), "fp4", "bfloat16"),
     "float32 in 18 bits": summing(loop(with_bits(18)), "float32"),
 }
+WITH_A_FIT = ("split-K partial sums", "22 bits stored as float16", "FP4 in bfloat16", "float32 in 18 bits")
 
 
 @pytest.mark.parametrize("name", quick_for(["16 bits stored as bfloat16"], HIDING))
-def test_a_narrow_sum_fails_whatever_it_stores(name):
+def test_a_narrow_sum_fails_whatever_it_stores(name, request):
+    if name not in WITH_A_FIT:
+        request.getfixturevalue("without_a_fit")
     result = result_of(*HIDING[name])
     assert (result.verdict, result.cause) == ("fail", "narrow_accumulator"), result.detail
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_a_fit")
 def test_an_accumulator_accepts_no_narrower_sum_and_no_other_fault():
     assert result_of(*HIDING["split-K partial sums"], accumulator="float16").cause == "narrow_accumulator"
     short = summing(loop(held_in("f2"), slice(63)), "float16", "float16")
@@ -152,6 +156,7 @@ def test_the_example_of_a_misplaced_scale_has_a_product():
     assert finding.cause == "wrong_scale_block" and "scaled by" in finding.example.input_value
 
 
+@pytest.mark.usefixtures("without_a_fit")
 def test_a_pass_within_the_bound_states_the_bound_and_the_length_that_it_is_about():
     """65 roundings of at most 2^-23 each are 0.00077%."""
     result = result_of(*summing(loop(held_in("f"), SHUFFLED), "float32"))
@@ -160,6 +165,7 @@ def test_a_pass_within_the_bound_states_the_bound_and_the_length_that_it_is_abou
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_a_fit")
 def test_a_narrow_sum_between_tiles_fails_at_a_length_of_several_tiles():
     between_tiles = summing(in_parts(64, wide, loop(held_in(BF16))), "bfloat16", "bfloat16")
     assert result_of(*between_tiles, length=256).cause == "narrow_accumulator"
@@ -173,6 +179,7 @@ def test_a_narrow_sum_within_each_group_of_fp4_fails(held, to):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_a_fit")
 def test_a_skipped_tile_is_not_called_a_narrow_sum():
     def dot(a, b, c):
         a, b = values(a, "bfloat16").astype("f"), values(b, "bfloat16").astype("f")

@@ -118,7 +118,9 @@ SOUND = {
 
 
 @pytest.mark.parametrize("name", quick_for(["split_k"], SOUND))
-def test_any_order_of_summing_passes_within_the_bound(name):
+def test_any_order_of_summing_passes_within_the_bound(name, request):
+    if name not in ("numpy", "in_float16"):
+        request.getfixturevalue("without_a_fit")
     target, source, to, summed_in = SOUND[name]
     result = result_of(
         target,
@@ -213,7 +215,9 @@ FAULTY = {
 
 
 @pytest.mark.parametrize("name", quick_for(["tail_on_hopper", "one_block"], FAULTY))
-def test_a_fault_is_named(name):
+def test_a_fault_is_named(name, request):
+    if name not in ("last_lane", "sums_flushed", "tf32_operands", "bfloat16_sums"):
+        request.getfixturevalue("without_a_fit")
     target, source, cause, words = FAULTY[name]
     result = result_of(target, source)
     assert (result.verdict, result.cause, result.units) == ("fail", cause, [])
@@ -222,6 +226,7 @@ def test_a_fault_is_named(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("to, length", [("bfloat16", 160), ("float16", 33)])
+@pytest.mark.usefixtures("without_a_fit")
 def test_no_tolerance_hides_a_lane_and_the_simplest_input_shows_it(to, length):
     result = result_of(without(length - 2, in_float32(to, to)), to, to, length)
     assert (result.verdict, result.cause) == ("fail", "dropped_lane")
@@ -247,6 +252,7 @@ def test_other_errors_fail_without_a_cause(change):
     ],
     ids=["nan", "subnormal", "last_bit"],
 )
+@pytest.mark.usefixtures("without_a_fit")
 def test_a_fault_in_one_lane_fails(change):
     def changed(a, b, c):
         b[:, 21] = change(b[:, 21])
@@ -256,6 +262,7 @@ def test_a_fault_in_one_lane_fails(change):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_a_fit")
 def test_full_rows_are_judged():
     sound = in_float32("bfloat16", "bfloat16")
 
@@ -362,6 +369,7 @@ def test_refusals(arguments, message):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("library, source", [("numpy", "float16"), ("torch", "float32"), ("jax", "float16")])
+@pytest.mark.usefixtures("without_a_fit")
 def test_a_librarys_matmul(library, source):
     pytest.importorskip(library)
     result = result_of(library, source, source, length=32)

@@ -193,8 +193,8 @@ def _descend(sums: Sums, accumulator: Accumulator, aspects: Sequence[Aspect]) ->
         before = best
         for change in remaining.pop(0)(sums, before.accumulator):
             changed = _changed(before.accumulator, change, sums.length)
-            # The cost is a sum over the cases, so that of a few quick ones may already be too high.
-            if quick and _tried(quick, changed).cost > best.cost:
+            # A full row takes thousands of steps, so a change must first do no harm to the quick cases.
+            if quick and _tried(quick, changed).cost > _tried(quick, best.accumulator).cost:
                 continue
             best = min(best, tried(changed), key=_COST)
             if not best.cost:
