@@ -6,31 +6,37 @@ A command must exit 0, unless its `console` block ends with `$ echo $?` and anot
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import needs
+from tests.support import floatproof, needs
 
 BLOCK = re.compile(r"^```(sh|console|pycon)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PLAIN_COMMAND = re.compile(r"""floatproof (?:[\w ,./:=-]|"[^"$`\\]*"|'[^']*')*""")
+"""A command in which a shell would only split the words, so that the launcher can run it."""
 PROGRAMS = Path(sys.executable).parent
 
 
-def run(command, folder, programs=PROGRAMS):
+def run(command, folder, programs=None):
+    """Run a line of shell. With `programs`, the folder of an installation, every command starts cold."""
     for program in re.findall(r"\b(?:cc|node|iverilog)\b", command):
         needs(program)
     if ".cpp:" in command:
         needs("c++")
     if "check torch" in command:
         pytest.importorskip("torch")
-    path = f"{programs}{os.pathsep}{os.environ['PATH']}"
-    options = {"cwd": folder, "env": os.environ | {"PATH": path}, "capture_output": True, "text": True}
+    env = os.environ | {"PATH": f"{programs or PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
+    if not programs and PLAIN_COMMAND.fullmatch(command):
+        return floatproof(*shlex.split(command)[1:], cwd=folder, env=env)
+    options = {"cwd": folder, "env": env, "capture_output": True, "text": True}
     return subprocess.run(command, shell=True, check=False, **options)
 
 
-def follow(page, examples, programs=PROGRAMS):
+def follow(page, examples, programs=None):
     blocks = BLOCK.findall(page.read_text())
     python = "\n".join(text for kind, text in blocks if kind == "pycon")
     assert (

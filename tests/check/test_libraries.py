@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from importlib.util import find_spec
 
 import pytest
@@ -12,9 +11,31 @@ from floatproof.operations.convert.operation import Convert
 from floatproof.reports.schema import Setting, cpu_info
 from floatproof.targets.base import Target
 from floatproof.targets.libraries.cuda import Cuda
-from tests.support import ROOT, checked, needs
+from floatproof.workers import worker
+from tests.support import ROOT, checked, needs, printed_by
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("libraries")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_child_for_each_library():
+    """Keeps a child from one check to the next, since importing a library takes longer than checking it."""
+    children = {}
+
+    class KeptChild(worker.ChildWorker):
+        def close(self):
+            pass
+
+    def kept_child(target):
+        if target not in children:
+            children[target] = KeptChild(target)
+        return children[target]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker, "ChildWorker", kept_child)
+        yield
+    for child in children.values():
+        worker.ChildWorker.close(child)
 
 
 def results(library, *pair, **options):
@@ -23,12 +44,11 @@ def results(library, *pair, **options):
     return check(library, *pair, **options).ran
 
 
-def assert_reproduces(*examples):
+def assert_reproduces(library, *examples):
     """One process runs the snippets, without Floatproof."""
-    code = "\n".join(f"{example.snippet}\nprint('---')" for example in examples)
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    output = printed_by("\n".join(f"{example.snippet}\nprint('---')" for example in examples), library)
     assert examples
-    for example, printed in zip(examples, done.stdout.split("---")[:-1], strict=True):
+    for example, printed in zip(examples, output.split("---")[:-1], strict=True):
         lines = printed.strip().splitlines()
         assert "floatproof" not in example.snippet
         codes, got = lines[example.kind == "elements"].split(), example.got.split()
@@ -59,7 +79,7 @@ def test_torch():
     assert (twice.cause, twice.detail) == ("double_rounding", "it rounds twice, through float32")
     first = twice.examples[0]
     assert (first.input, first.got, first.expected) == ("3ff0020000000001", "3c00", "3c01")
-    assert_reproduces(*(result.examples[0] for result in found.values() if result.deviates))
+    assert_reproduces("torch", *(result.examples[0] for result in found.values() if result.deviates))
 
 
 def test_torch_refuses_a_missing_device():
@@ -73,7 +93,7 @@ def test_jax():
     assert (single.verdict, single.overflow) == ("pass", ["nonsaturating"])
     # A float64 that had been cut to float32 on its way in would not show the flush alone.
     assert double.cause == "flushes_subnormals"
-    assert_reproduces(double.examples[0])
+    assert_reproduces("jax", double.examples[0])
 
 
 def test_onnx():
@@ -86,7 +106,7 @@ def test_onnx():
         ("float8_e8m0fnu", "saturate", "7f800000"),
         ("float8_e8m0fnu", "nonsaturating", "00000000"),
     }
-    assert_reproduces(*(result.examples[0] for result in deviations))
+    assert_reproduces("onnx", *(result.examples[0] for result in deviations))
 
 
 def test_onnx_is_held_to_its_own_table_and_no_other_library_is():
@@ -108,7 +128,7 @@ def test_a_library_that_goes_through_float32(library):
 
 def test_a_snippet_shows_a_result_that_only_vectorised_code_gives():
     (result,) = results("torch", "float32", op="minimum")
-    assert_reproduces(*result.examples)
+    assert_reproduces("torch", *result.examples)
 
 
 def test_onnxruntime():
@@ -116,7 +136,7 @@ def test_onnxruntime():
     assert (saturating.verdict, saturating.overflow) == ("pass", ["saturate"])
     example = example_for(not_saturating, "47700000")
     assert (example.input_value, example.got_value, example.expected_value) == ("61440", "nan", "inf")
-    assert_reproduces(example)
+    assert_reproduces("onnxruntime", example)
     assert results("onnxruntime", "e4m3fn", "float32")[0].verdict == "pass"
 
 
@@ -132,7 +152,7 @@ def test_gfloat():
     assert_conforms("gfloat", "float16", "float32")
     (block,) = results("gfloat", "float64", "mxfp4")
     assert block.cause == "inexact_log2"
-    assert_reproduces(block.examples[0])
+    assert_reproduces("gfloat", block.examples[0])
 
 
 def test_gfloat_gets_blocks_as_float64(tmp_path):
@@ -202,7 +222,7 @@ def test_torchao():
     assert [result.cause for result in (floor, ceil, even)] == ["smallest_scale"] * 3
     assert [group.kind for group in floor.groups] == ["elements"] and "scale 00" in floor.examples[0].reason
     assert (rceil.groups[0].kind, rceil.groups[0].cause) == ("scale", "inexact_log2")
-    assert_reproduces(floor.examples[0], rceil.examples[0])
+    assert_reproduces("torchao", floor.examples[0], rceil.examples[0])
     assert [(r.verdict, r.scale_rule) for r in results("torchao", "float32", "nvfp4")] == [
         ("pass", ["torchao"])
     ] * 2
@@ -214,7 +234,7 @@ def test_torchao_makes_nan_of_a_row_of_zeros():
     assert (result.cause, result.scale_rule) == ("nan_from_finite", ["torchao"])
     example = result.examples[0]
     assert (example.input, example.got, example.expected) == ("00000000", "ff", "00")
-    assert "ff" in subprocess.check_output([sys.executable, "-c", example.snippet], text=True).split()
+    assert "ff" in printed_by(example.snippet, "torchao").split()
 
 
 def test_torchao_swizzles_as_declared():
@@ -246,7 +266,7 @@ def test_gguf():
     example = example_for(quantizer, "40ffffff")
     assert (int(example.got, 16), int(example.expected, 16)) == (128, 127)
     assert dequantizer.cause == "nan_lost+zero_sign_lost"
-    assert_reproduces(example, dequantizer.examples[0])
+    assert_reproduces("gguf", example, dequantizer.examples[0])
 
 
 def test_a_name_that_gguf_does_not_know_is_no_fault_of_gguf(tmp_path):
@@ -261,10 +281,12 @@ def test_every_published_deviation_of_a_cast_shows_without_floatproof(library):
         pytest.skip(f"{library} is not installed")
     report = Report.model_validate_json((ROOT / "site" / "results" / f"{library}.json").read_text())
     casts = [result for result in report.results if result.op == "convert" and not result.setting.tensors]
-    assert_reproduces(*(example for result in casts for example in result.examples[:2]))
+    assert_reproduces(library, *(example for result in casts for example in result.examples[:2]))
 
 
 def test_a_missing_library_is_named(tmp_path, monkeypatch):
+    # In another folder, the target gets a child of its own.
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "gguf.py").write_text("raise ModuleNotFoundError(name='gguf')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with pytest.raises(ValueError, match="pip install gguf"):

@@ -8,6 +8,19 @@ HOSTILE = (
 )
 SNIPPET = "import mine\n\nprint(mine.to_bf16(0.1) < 1)  # *chops*"
 
+ABOUT = {"title": HOSTILE, "note": HOSTILE, "source": HOSTILE}
+CATALOG = {
+    "formats": {
+        "my_fp7_": {"exponent_bits": 3, "mantissa_bits": 3, "specials": "nan_only", "common": True, **ABOUT},
+        "README": {"sign_bits": 0, "exponent_bits": 1, "mantissa_bits": 0, "specials": "finite", "bias": -3},
+        "no_normals": {"exponent_bits": 1, "mantissa_bits": 8, "specials": "ieee"},
+    },
+    "blocks": {
+        "my_block": {"element": "my_fp7_", "size": 3, **ABOUT},
+        "drafted": {"element": "binary4p2sf", "size": 4},
+    },
+}
+
 PHONE = {"width": 375, "height": 700}
 KINDS_OF_PAGE = [
     "index.html",

@@ -1,6 +1,8 @@
 """`floatproof build`: a user's catalog, and the promises about its output folder."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,47 +13,32 @@ from playwright.sync_api import expect
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.site import build, downloads
+from floatproof.site.pages import render_pages
+from floatproof.vectors.files import to_text
 from floatproof.vectors.output import files_in
 from tests.site.document import read
-from tests.site.samples import HOSTILE
-from tests.support import COMMAND, ROOT, floatproof, wait_until
+from tests.site.samples import CATALOG, HOSTILE
+from tests.support import COMMAND, EXAMPLES, ROOT, floatproof, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
-ABOUT = {"title": HOSTILE, "note": HOSTILE, "source": HOSTILE}
-CATALOG = {
-    "formats": {
-        "my_fp7_": {"exponent_bits": 3, "mantissa_bits": 3, "specials": "nan_only", "common": True, **ABOUT},
-        "README": {"sign_bits": 0, "exponent_bits": 1, "mantissa_bits": 0, "specials": "finite", "bias": -3},
-        "no_normals": {"exponent_bits": 1, "mantissa_bits": 8, "specials": "ieee"},
-    },
-    "blocks": {
-        "my_block": {"element": "my_fp7_", "size": 3, **ABOUT},
-        "drafted": {"element": "binary4p2sf", "size": 4},
-    },
-}
 
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory, installed):
-    """The one whole build of the tests: it alone makes the vectors anew."""
-    folder = tmp_path_factory.mktemp("build")
-    (folder / "mine.yaml").write_text(json.dumps(CATALOG))
-    subprocess.run([*installed, "build", "--catalog", "mine.yaml"], cwd=folder, check=True)
-    return folder / "build"
+def linked(folder, copy, *left_out):
+    """A copy by hard links, which is safe because a build replaces files and never writes into them."""
+    return shutil.copytree(folder, copy, copy_function=os.link, ignore=shutil.ignore_patterns(*left_out))
 
 
 @pytest.fixture
 def out(built, tmp_path):
     """An earlier build to run over."""
-    return shutil.copytree(built, tmp_path / "build")
+    return linked(built, tmp_path / "build")
 
 
 @pytest.fixture
 def quick(monkeypatch, site):
     """Copies in place of the two slow steps, so that a test is only of staging and publishing."""
     monkeypatch.setattr(build.files, "write", lambda _, folder: shutil.copytree(ROOT / "vectors", folder))
-    monkeypatch.setattr(build, "build_site", lambda *arguments: shutil.copytree(site, arguments[-1]))
+    monkeypatch.setattr(build, "build_site", lambda *arguments: linked(site, arguments[-1], "*my_fp7_*"))
 
 
 def snapshot(folder):
@@ -61,7 +48,7 @@ def snapshot(folder):
 
 
 def test_a_build_writes_only_its_two_folders(built):
-    assert sorted(path.name for path in built.parent.iterdir()) == ["build", "mine.yaml"]
+    assert sorted(path.name for path in built.parent.iterdir()) == ["build", "mine.yaml", "reports"]
     assert sorted(path.name for path in built.iterdir()) == ["site", "vectors"]
     assert "encode/float32_to_my_fp7_.json" in files_in(built / "vectors")
 
@@ -70,6 +57,12 @@ def test_the_committed_vectors_are_what_the_engine_gives(built):
     assert (built / "site/formats/float8_e4m3fn.html").is_file()
     for name in files_in(ROOT / "vectors") - {"manifest.json"}:
         assert (built / "vectors" / name).read_bytes() == (ROOT / "vectors" / name).read_bytes(), name
+    committed, fresh = (json.loads((root / "vectors/manifest.json").read_bytes()) for root in (ROOT, built))
+    users = [*CATALOG["formats"], *CATALOG["blocks"]]
+    for key in ("files", "pinned"):
+        fresh[key] = [entry for entry in fresh[key] if not any(name in entry["path"] for name in users)]
+    assert fresh == committed
+    assert to_text(fresh) == (ROOT / "vectors/manifest.json").read_text()
 
 
 @pytest.mark.parametrize("name", ["my_fp7_", "my_block"])
@@ -99,7 +92,8 @@ def test_a_rebuild_removes_its_own_stale_files_and_no_others(out, quick, site):
     for folder in ("site", "site/formats", "vectors"):
         (out / folder / "notes.txt").write_text("mine")
     build.build_all(builtin_catalog(), out, [])
-    assert files_in(out / "site") == files_in(site) | {"notes.txt", "formats/notes.txt"}
+    stale = {name for name in files_in(site) if "my_fp7_" in name}
+    assert stale and files_in(out / "site") == files_in(site) - stale | {"notes.txt", "formats/notes.txt"}
     assert files_in(out / "vectors") == files_in(ROOT / "vectors") | {"notes.txt"}
 
 
@@ -150,8 +144,18 @@ def test_without_mkdocs_the_extra_is_named(tmp_path, monkeypatch):
     assert not (tmp_path / "build").exists()
 
 
-def test_a_site_without_reports_builds_and_has_the_same_archive(tmp_path, site, monkeypatch):
+def test_the_pages_render_without_reports(tmp_path, monkeypatch):
     monkeypatch.setattr(downloads, "EXTENSIONS", {})
-    bare = build.build_site(builtin_catalog(), [], ROOT / "vectors", tmp_path)
-    assert "This build has no reports" in read(bare / "compatibility.html").text
-    assert (bare / "floatproof-vectors.zip").read_bytes() == (site / "floatproof-vectors.zip").read_bytes()
+    monkeypatch.setattr(downloads, "archive", lambda contents: b"")
+    listed = json.loads((ROOT / "vectors" / "manifest.json").read_bytes())["pinned"]
+    monkeypatch.setattr(downloads, "pinned", lambda catalog: {entry["path"]: (b"", 1) for entry in listed})
+    shutil.copytree(EXAMPLES, tmp_path / "examples")
+    pages = render_pages(
+        builtin_catalog(), [], downloads.gather(builtin_catalog(), ROOT / "vectors", tmp_path)
+    )
+    assert "This build has no reports" in pages["compatibility.md"]
+    assert [name for name, text in pages.items() if re.search(r"libraries/\w|findings\.html#\w", text)] == []
+
+
+def test_an_archive_depends_only_on_its_files():
+    assert downloads.archive({"a": b"1", "b": b"2"}) == downloads.archive({"b": b"2", "a": b"1"})

@@ -5,7 +5,6 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from floatproof.catalog.catalog import builtin_catalog
 from tests.site.samples import HOSTILE
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
@@ -28,7 +27,7 @@ def query_of(page):
     return dict(parse_qsl(urlsplit(page.evaluate("location.href")).query))
 
 
-def test_a_value_is_explained(converter):
+def test_a_value_is_explained(converter, site_catalog):
     page = converter(value="0.1", format="bfloat16")
     shown = facts(page)
     assert (shown["Hex"], shown["Exact value"], shown["Class"]) == ("0x3dcd", "0.10009765625", "normal")
@@ -39,7 +38,7 @@ def test_a_value_is_explained(converter):
     assert shown["Decision"].endswith("rounds up.")
     expect(page.locator("#notices")).to_be_empty()
     rows = page.locator(".every-format tbody tr")
-    expect(rows).to_have_count(len(builtin_catalog().formats))
+    expect(rows).to_have_count(len(site_catalog.formats))
     expect(rows.filter(has_text="float8_e4m3fn").first).to_contain_text("0.1015625")
 
 

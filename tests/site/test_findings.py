@@ -1,7 +1,5 @@
 """The described findings, against the saved reports, the exact engine and the libraries themselves."""
 
-import subprocess
-import sys
 from functools import cache
 from importlib.util import find_spec
 
@@ -10,7 +8,7 @@ import pytest
 from floatproof import compute, decode, encode, quantize
 from floatproof.site.libraries import listings_by_section, load_libraries
 from floatproof.site.summaries import headline_of, summary_of
-from tests.support import ROOT
+from tests.support import ROOT, printed_by
 
 RESULTS = ROOT / "site" / "results"
 IN_PYTHON = ("torch", "jax", "tensorflow", "mlx", "numpy", "ml_dtypes", "onnx", "onnxruntime", "torchao")
@@ -69,6 +67,7 @@ def test_the_engine_gives_what_a_finding_calls_right():
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("libraries")
 @pytest.mark.parametrize("name", IN_PYTHON)
 def test_a_snippet_prints_what_its_finding_says(name):
     """`make results` runs those of the other libraries too."""
@@ -76,7 +75,7 @@ def test_a_snippet_prints_what_its_finding_says(name):
         pytest.skip(f"{name} is not installed")
     deviations = [deviation for deviation in saved()[name].deviations if deviation.id not in ON_SOME_CPUS]
     code = "\n".join(deviation.snippet for deviation in deviations)
-    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    printed = printed_by(code, name)
     assert printed.splitlines() == [deviation.got for deviation in deviations]
 
 

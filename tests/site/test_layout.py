@@ -5,7 +5,6 @@ from itertools import combinations, pairwise
 import pytest
 from playwright.sync_api import expect
 
-from floatproof.catalog.catalog import builtin_catalog
 from tests.site.samples import KINDS_OF_PAGE, PHONE
 from tests.support import EXAMPLES, floatproof
 
@@ -75,9 +74,9 @@ def test_long_tables_are_linked_from_the_top_shown_whole_and_keep_their_heads(vi
         assert frame.locator("thead").bounding_box()["y"] == pytest.approx(header["height"], abs=2), label
 
 
-def test_every_format_has_a_label_of_its_own_in_the_range_plot(visit):
+def test_every_format_has_a_label_of_its_own_in_the_range_plot(visit, site_catalog):
     labels = visit("index.html", viewport=PHONE).locator(".marker text")
-    assert sorted(labels.all_text_contents()) == sorted(builtin_catalog().formats)
+    assert sorted(labels.all_text_contents()) == sorted(site_catalog.formats)
     boxes = labels.evaluate_all("(all) => all.map((label) => label.getBoundingClientRect().toJSON())")
     assert all(0 <= box["left"] < box["right"] <= PHONE["width"] for box in boxes)
     assert all(upper["bottom"] <= lower["top"] for upper, lower in pairwise(boxes))

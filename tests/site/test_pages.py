@@ -188,13 +188,15 @@ def test_the_loop_on_the_downloads_page_passes_ml_dtypes_and_fails_another_polic
         assert done.returncode == status
 
 
-def test_the_archive_holds_the_vectors_and_nothing_of_this_build(site):
+def test_the_archive_holds_the_vectors_and_nothing_of_this_build(site, built):
     with zipfile.ZipFile(site / "floatproof-vectors.zip") as archive:
-        copied = ["LICENSE", *sorted(f"vectors/{name}" for name in files_in(ROOT / "vectors"))]
-        pinned = [f"vectors/{entry['path']}" for entry in MANIFEST["pinned"]]
-        assert archive.namelist() == sorted([*copied, *pinned, "README.md"])
+        copied = [f"vectors/{name}" for name in files_in(built / "vectors")]
+        manifest = json.loads(archive.read("vectors/manifest.json"))
+        pinned = [f"vectors/{entry['path']}" for entry in manifest["pinned"]]
+        assert archive.namelist() == sorted([*copied, *pinned, "LICENSE", "README.md"])
+        assert archive.read("LICENSE") == (ROOT / "LICENSE").read_bytes()
         assert {entry.date_time for entry in archive.infolist()} == {(1980, 1, 1, 0, 0, 0)}
-        assert all(archive.read(name) == (ROOT / name).read_bytes() for name in copied)
+        assert all(archive.read(name) == (built / name).read_bytes() for name in copied)
         assert (EXAMPLES / "use_json.py").read_bytes() in archive.read("README.md")
 
 
@@ -229,8 +231,8 @@ def test_the_scaled_formats_have_a_page(site):
     assert page.by_name("Where each scale is stored")["32, 0"] == ["192", "32", "4"]
 
 
-def test_the_catalog_as_json(site):
+def test_the_catalog_as_json(site, site_catalog):
     formats = {entry["name"]: entry for entry in json.loads((site / "catalog.json").read_bytes())["formats"]}
-    assert formats.keys() == FORMATS.keys()
+    assert formats.keys() == site_catalog.formats.keys()
     assert formats["float16"]["limits"]["overflow_threshold"] == "65520"
     assert "f8_e4m3" in formats["float8_e4m3fn"]["spellings"]

@@ -39,6 +39,12 @@ FIRST_RESULTS = """(queries) => queries.map((query) => {
 })"""
 
 
+@pytest.fixture
+def served(server):
+    """The site's address, with the real index of its words."""
+    return f"{server}site/"
+
+
 def search(page, query):
     box = page.get_by_role("textbox", name="Search")
     box.clear()
