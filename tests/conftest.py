@@ -8,8 +8,9 @@ from collections import Counter
 import pytest
 from hypothesis import settings
 
+from floatproof.operations.tensors import shapes
 from floatproof.operations.tensors.reference import TensorReference
-from floatproof.sources import placements
+from floatproof.sources import positions
 from tests.support import COMMAND, EXAMPLES, IN_CI, MANUAL, ROOT, needs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -76,13 +77,22 @@ def each_path(request, monkeypatch):
 @pytest.fixture
 def one_position(monkeypatch):
     """For targets that never look at a position: the pass over those takes nine tenths of a check."""
-    monkeypatch.setattr(placements, "placements", lambda count, _: [placements.Placement(0, count)])
+    monkeypatch.setattr(positions, "placements", lambda count, _: [positions.Placement(0, count)])
 
 
 @pytest.fixture
 def only_the_verdict(monkeypatch):
     """For tests of tensors that ask for no cause: the search for one takes most of a failing check."""
     monkeypatch.setattr(TensorReference, "models", lambda self, sample: ())
+
+
+@pytest.fixture
+def small_tensors(monkeypatch):
+    """For targets whose faults show at any size: the large shapes hold nearly all the values of a check."""
+    monkeypatch.setattr(shapes, "_ROUND", ((128, 128),))
+    monkeypatch.setattr(shapes.ShapePlan, "sides", lambda self: ([1, 2, 33], [1, 31, 32, 33, 96, 129]))
+    for series in ("wide", "tall", "peaks"):
+        monkeypatch.setattr(shapes.ShapePlan, series, lambda self, taken: [])
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from pathlib import Path
 from columns import COLUMNS, RESULTS, prepared, target_of
 
 from floatproof import Report, check, get_format
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.operations.quantize.operation import Quantize
 from floatproof.reports.schema import CONVERT, Result
 

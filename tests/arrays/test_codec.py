@@ -6,8 +6,7 @@ import pytest
 
 from floatproof import Format, decode, decode_array, encode, encode_array, get_format
 from floatproof.arrays import shift
-from floatproof.arrays.lookup import exact_shift
-from floatproof.arrays.steps import Steps
+from floatproof.arrays.tables import Steps, exact_shift
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.exact.flags import Quiet, flags_of
 from floatproof.exact.mode import Mode, get_mode, leeways

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof import check, get_format
-from floatproof.sources import placements
+from floatproof.sources import positions
 from tests.operations.mutation import mutants_of
 
 CONVERTERS = Path(__file__).with_name("converters.c")
@@ -72,7 +72,7 @@ def results(chosen, folder, file=CONVERTERS):
 
 
 if __name__ == "__main__":
-    placements.placements = lambda count, _: [placements.Placement(0, count)]
+    positions.placements = lambda count, _: [positions.Placement(0, count)]
     file = Path(sys.argv[1]) if sys.argv[1:] else CONVERTERS
     with tempfile.TemporaryDirectory() as folder:
         for right in converters(file):

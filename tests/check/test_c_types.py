@@ -12,7 +12,7 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.operations.registry import find_sources, task_for
 from floatproof.targets.base import Target
 from floatproof.targets.registry import open_target
-from floatproof.targets.transports.c_declarations import parameter_types
+from floatproof.targets.transports.c_build import parameter_types
 from floatproof.targets.transports.c_planning import sharing_builds
 from tests.support import EXAMPLES, edit, needs
 

@@ -3,8 +3,7 @@ import fcntl
 
 import pytest
 
-from floatproof.vectors.output import Folder, files_in, publish
-from floatproof.vectors.staging import staging
+from floatproof.vectors.output import Folder, files_in, publish, staging
 
 
 def write(folder, **files):

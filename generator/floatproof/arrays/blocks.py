@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from floatproof.arrays.bits import Array, float_bits, unsigned
 from floatproof.arrays.codec import decode_array
 from floatproof.arrays.compiled.loading import uses_kernels
+from floatproof.arrays.foreign import filled, masked_like
 from floatproof.arrays.host import in_threads, parts
 from floatproof.arrays.magnitudes import values_of
-from floatproof.arrays.masks import filled, masked_like
 from floatproof.arrays.runs import Levels, floats_of, largest_ranks, write_elements
 from floatproof.arrays.scaling import Scaling
 from floatproof.arrays.tiling import Tiling, dequantized, per_element

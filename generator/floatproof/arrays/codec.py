@@ -11,11 +11,9 @@ from floatproof.arrays.bits import Array, checked_codes, float_bits, is_host_flo
 from floatproof.arrays.chunks import KERNEL_CHUNK, map_chunks, write_in_threads
 from floatproof.arrays.compiled import codes as compiled
 from floatproof.arrays.compiled.loading import uses_kernels
-from floatproof.arrays.foreign import as_numpy
+from floatproof.arrays.foreign import as_numpy, filled, masked_like, refuse_mask
 from floatproof.arrays.host import LARGEST_PART
-from floatproof.arrays.lookup import lookup_for
-from floatproof.arrays.masks import filled, masked_like, refuse_mask
-from floatproof.arrays.steps import MAX_TABLE_BITS
+from floatproof.arrays.tables import MAX_TABLE_BITS, lookup_for
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format

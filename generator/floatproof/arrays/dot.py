@@ -80,7 +80,7 @@ class Lanes(NamedTuple):
 
 
 def lanes_of(accumulator: Accumulator, a: Factors, b: Factors) -> tuple[Lanes, Lanes]:
-    """Both operands as the accumulator reads them. The padding's product is -0, which changes no sum."""
+    """Both operands as the accumulator reads them, padded with products of -0, which change no sum."""
     with np.errstate(all="ignore"):
         return Lanes.of(accumulator, a, -0.0), Lanes.of(accumulator, b, 0.0)
 

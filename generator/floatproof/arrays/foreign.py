@@ -1,10 +1,14 @@
-"""Other libraries' arrays, as NumPy's. No library is imported: whoever has its arrays has done that."""
+"""Users' arrays as plain NumPy arrays: other libraries' tensors, and masked arrays.
+
+No library is imported here: whoever has its tensors has imported it. A masked place holds no value, so it
+changes no result, and stays masked.
+"""
 
 import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
@@ -51,3 +55,20 @@ def _converted(given: Any, torch_type: str | None, by_bits: bool = False) -> NDA
         raise InputError(
             f"cannot read this {type(given).__name__} as one dense array of numbers: {reason}"
         ) from None
+
+
+def filled(values: ArrayLike, harmless: int) -> ArrayLike:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), values.dtype.type(harmless), values.data)
+    return values
+
+
+def masked_like(values: ArrayLike, result: NDArray[Any]) -> NDArray[Any]:
+    if isinstance(values, np.ma.MaskedArray):
+        return np.ma.MaskedArray(result, np.ma.getmaskarray(values).copy())
+    return result
+
+
+def refuse_mask(values: object, what: str) -> None:
+    if np.ma.is_masked(values):
+        raise InputError(f"{what} cannot be masked: choose what those places hold, as with .filled(0)")

@@ -1,4 +1,4 @@
-"""What this process has to compute with: its cores, and the mode of its floating-point unit."""
+"""The host's number of cores, and the mode of its floating-point unit."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -56,7 +56,7 @@ def parts(count: int, width: int = 1) -> list[slice]:
 
 
 def in_threads(work: Callable[[Item], T], items: Sequence[Item], count: int | None = None) -> list[T]:
-    """Each item's result, or the error of the first that has one.
+    """A function's result for each item, computed in threads. The first error is raised.
 
     The threads are new each time. So they survive no fork, and are in no other mode than their caller.
     """

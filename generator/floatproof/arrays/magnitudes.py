@@ -8,7 +8,7 @@ import numpy as np
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array, raw_bits, unsigned
 from floatproof.arrays.codec import decode_in_integers, encoder, value_table
-from floatproof.arrays.steps import MAX_TABLE_BITS
+from floatproof.arrays.tables import MAX_TABLE_BITS
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Ties

@@ -23,9 +23,8 @@ from floatproof.arrays.dot import (
     plus,
     result_codes,
 )
-from floatproof.arrays.foreign import as_numpy
+from floatproof.arrays.foreign import as_numpy, refuse_mask
 from floatproof.arrays.host import in_threads, require_nearest, slices, thread_count
-from floatproof.arrays.masks import refuse_mask
 from floatproof.arrays.summing import cut, nearest_sum, odd_sum
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog

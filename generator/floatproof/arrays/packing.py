@@ -5,9 +5,8 @@ from numpy.typing import ArrayLike
 
 from floatproof.arrays.bits import Array, checked_codes, raw_bits, unsigned
 from floatproof.arrays.codec import decode_array
-from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
+from floatproof.arrays.foreign import as_numpy, refuse_mask, tensor_bits, torch_only_format
 from floatproof.arrays.magnitudes import rounded
-from floatproof.arrays.masks import refuse_mask
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, reciprocals
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog

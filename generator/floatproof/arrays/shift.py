@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import NONE_QUIET, Flags, Quiet, flags_of
 from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, scaled

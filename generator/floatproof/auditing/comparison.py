@@ -70,7 +70,7 @@ class Comparison:
         self.small_scales = self.searched_scales = self.runs_out_of_range = 0
         """The runs out of range: with too small a scale, with one that a search could give, and in all."""
         self.scale_ratios: set[float] = set()
-        """Some ratios of an unsuited scale to the recipe's."""
+        """A sample of the ratios of a wrong scale to the recipe's scale."""
         self.usual_ratio = 1.0
         """The median of the last band's scales over the recipe's."""
         self._hash_of_scales = 0

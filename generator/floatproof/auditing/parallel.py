@@ -18,7 +18,7 @@ T = TypeVar("T")
 _PIECE = 1 << 22
 """The values in one piece of work. Less than a few pieces does not repay the start of a process."""
 _OVERHEAD = 1 << 15
-"""What any weight costs besides its values, in values."""
+"""The fixed cost of judging a weight, as a number of values."""
 _MOST_JOBS_BY_DEFAULT = 4
 """The most processes by default. Together they stay under 1 GB."""
 _A_WEEK = 7 * 24 * 3600.0

@@ -1,4 +1,4 @@
-"""What one pass over a weight counts and measures, by NumPy or by kernels."""
+"""Counts a weight's codes and measures its error in one pass, by NumPy or by kernels."""
 
 import math
 import sys

@@ -11,10 +11,8 @@ from floatproof.catalog.convention import Convention, conventions_in
 from floatproof.catalog.data import data_root
 from floatproof.catalog.entries import at, recipe_of, scaled_format_of, unit_of
 from floatproof.catalog.errors import InputError, choose, normal_name, quoted
+from floatproof.catalog.families import INTEGERS_BY_NAME, P3109_NAME, p3109_format
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import INTEGERS_BY_NAME
-from floatproof.catalog.p3109 import NAME as P3109_NAME
-from floatproof.catalog.p3109 import p3109_format
 from floatproof.catalog.recipe import Precision, Recipe
 from floatproof.catalog.schema import BlockEntry, CatalogFile, LayersEntry
 from floatproof.catalog.unit import Unit

@@ -1,3 +1,5 @@
+"""Finds formats.yaml, the vectors and the templates, in an installed package or in a checkout."""
+
 from pathlib import Path
 
 

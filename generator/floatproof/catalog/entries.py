@@ -9,8 +9,8 @@ from typing import Any
 from floatproof.catalog.block import FLOAT32, AnyFormat, Extent, Level, ScaledFormat, scaled_format
 from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.expression import CONSTANTS, Expression, parse_expression
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.catalog.recipe import Family, KnownFault, Recipe
 from floatproof.catalog.schema import BlockEntry, LevelEntry, PathEntry, RecipeEntry, UnitEntry
 from floatproof.catalog.unit import Accumulator, Path, Stage, Unit

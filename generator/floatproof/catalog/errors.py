@@ -11,7 +11,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 
 class InputError(ValueError):
-    """Something that the user gave cannot be used. The message says why, and where."""
+    """The user's input cannot be used. The message says why, and where."""
 
 
 class SelfCheckError(RuntimeError):

@@ -36,7 +36,7 @@ def floor_log2(numerator: int, denominator: int) -> int:
 
 @dataclass(frozen=True)
 class Named:
-    """What a catalog says about any format, beside its layout."""
+    """A format's description in a catalog: everything but its layout."""
 
     name: str
     title: str = field(default="", compare=False, repr=False, kw_only=True)

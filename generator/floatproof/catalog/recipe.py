@@ -49,7 +49,7 @@ class Zeros(StrEnum):
 
 
 class KnownFault(NamedTuple):
-    """What is wrong with a recipe, in the blocks for which `when` is not zero."""
+    """A known fault of a recipe. It affects the blocks for which `when` is not zero."""
 
     cause: str
     when: Expression

@@ -26,7 +26,7 @@ class Exponents(StrEnum):
 
 
 class Zero(StrEnum):
-    """When a zero is negative."""
+    """The rule for the sign of a sum that is zero."""
 
     SIGNED = auto()
     """Zeros have the signs that IEEE 754 gives them."""
@@ -84,7 +84,7 @@ class Accumulator:
 
 @dataclass(frozen=True, kw_only=True)
 class Path:
-    """What a unit does with some formats."""
+    """A unit's accumulator for some operand formats and one result format."""
 
     inputs: tuple[AnyFormat, ...]
     """The formats of the operands. A path that lists none takes all."""

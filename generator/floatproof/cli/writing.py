@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError, choose
-from floatproof.catalog.p3109 import DRAFT_NOTICE
+from floatproof.catalog.families import DRAFT_NOTICE
 from floatproof.cli import options
 from floatproof.cli.options import CatalogFile
 from floatproof.cli.terminal import complain, say
@@ -98,8 +98,7 @@ def vectors(
     """Write the golden vectors, or check them against the engine."""
     from floatproof.operations.golden import MANIFEST
     from floatproof.vectors import files
-    from floatproof.vectors.output import Folder, guard, publish
-    from floatproof.vectors.staging import staging
+    from floatproof.vectors.output import Folder, guard, publish, staging
 
     known, folder = load_catalog(catalog), out or Path("vectors")
     _require_a_folder(folder)

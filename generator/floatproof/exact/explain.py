@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import Flags, flags_of, tininess_named
 from floatproof.exact.mode import Mode, Policy, Rounding, get_mode
 from floatproof.exact.number import Number, Value, to_number

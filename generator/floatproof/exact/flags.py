@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from enum import IntFlag
 
 from floatproof.catalog.errors import choose
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode, Policy
 from floatproof.exact.number import Number
 from floatproof.exact.rounding import fits_integer, is_unspecified, last_rank, locate, rounds_up

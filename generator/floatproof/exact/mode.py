@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from floatproof.catalog.errors import InputError, choose, normal_name
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 
 
 class Rounding(StrEnum):
@@ -25,7 +25,7 @@ class Rounding(StrEnum):
 
 
 class Policy(StrEnum):
-    """What a number past the largest value gives, and what an infinity does."""
+    """An overflow policy: the result for a number past the largest value, and for an infinity."""
 
     NONSATURATING = auto()
     SATURATE = auto()

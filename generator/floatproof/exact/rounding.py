@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format, floor_log2
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import STOCHASTIC_CUTS, Leeway, Mode, Policy, Rounding
 from floatproof.exact.number import Number, scaled
 
@@ -23,7 +23,7 @@ _INWARD = {
 
 
 def number_of(code: int, format: Format) -> Number:
-    """What a code stands for."""
+    """A decoded code: its exact value and its class."""
     negative, rank = bool(code & format.sign_mask), code & format.rank_mask
     if format.is_nan(code):
         return Number(negative, 0, 0, signalling=(code & format.quiet_mask) != format.quiet_mask)

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode, get_mode, whole_number
 from floatproof.exact.number import Number, Value, to_number
 from floatproof.exact.rounding import convert, number_of

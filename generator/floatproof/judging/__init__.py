@@ -1,1 +1,1 @@
-"""From a request to a report."""
+"""Runs a request, judges the outputs, and makes the report."""

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
-from floatproof.judging.findings import merged
-from floatproof.judging.result import result_of
+from floatproof.judging.result import merged, result_of
 from floatproof.operations.evidence import Evidence, Scope
 from floatproof.reports.schema import Report, Result, Sweep
 

@@ -1,4 +1,4 @@
-"""From what the user asked for to the tasks that each target is asked about."""
+"""Turns a user's request into the tasks that each target is asked about."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError, warn, warn_unused
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.catalog.yamlfile import YamlFile
 from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import SHAPE_OPTIONS, Options, cause_names, check_allowed
@@ -35,7 +35,7 @@ class Request:
     sources: Sources
     to: AnyFormat | None
     options: Options
-    """All the arguments. Each operation reads its own parameters from them."""
+    """The arguments of a check. Each operation reads its own parameters from them."""
     op: str | None
     exhaustive: bool
     jobs: int | None

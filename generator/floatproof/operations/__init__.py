@@ -1,1 +1,1 @@
-"""What can be checked. Each operation has its columns, cases, right answers and models of faults."""
+"""The operations that can be checked, each with its columns, cases, reference and fault models."""

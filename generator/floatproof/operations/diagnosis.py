@@ -24,7 +24,7 @@ class Attribution(NamedTuple):
     cause: str | None
     words: str
     unit: str
-    """What is counted, such as "scales"."""
+    """The unit of the count, such as "scales"."""
     part: str
     is_allowed: bool = False
 

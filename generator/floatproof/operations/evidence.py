@@ -1,4 +1,4 @@
-"""What a check has seen so far. It adds up, so chunks, workers and shards all gather it the same way."""
+"""The evidence of a check so far. It adds up, so chunks, workers and shards all gather it the same way."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -69,7 +69,7 @@ def too_little(words: str, count: int, unit: str, out_of: int, allowed: Collecti
 
 
 class Scope(NamedTuple):
-    """What a sweep covers."""
+    """The set of cases that a sweep covers."""
 
     sampled: bool
     mode: str
@@ -100,7 +100,7 @@ class Evidence:
     tallies: dict[str, int] = field(default_factory=dict)
     """Counts of what is no fault, such as near-ties that went the other way."""
     marks: frozenset[str] = frozenset()
-    """What occurred at least once, such as a kind of case."""
+    """The names of events that occurred at least once, such as a kind of case."""
     notes: tuple[str, ...] = ()
     facts: dict[str, Any] = field(default_factory=dict)
     """The fields of the result that no further case can change."""

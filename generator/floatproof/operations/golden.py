@@ -10,8 +10,8 @@ from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin, builtin_catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.families import DRAFT_NOTICE
 from floatproof.catalog.format import Format
-from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.exact.number import Number
 from floatproof.exact.scalar import code_for
 

@@ -1,4 +1,4 @@
-"""What the judge asks of an operation: a criterion, examples of wrong results, and models of them."""
+"""The interface between an operation and the judge: a criterion, examples of wrong results, and models."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence

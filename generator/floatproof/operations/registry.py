@@ -7,7 +7,7 @@ from pkgutil import resolve_name
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, choose
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task

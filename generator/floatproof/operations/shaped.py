@@ -1,4 +1,4 @@
-"""What an operation on arrays of any shape adds to a task and to a reference."""
+"""The task and the reference of an operation on arrays of any shape."""
 
 import math
 from abc import abstractmethod

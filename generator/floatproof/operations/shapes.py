@@ -34,7 +34,7 @@ def in_multiples(shapes: Iterable[Shape], multiple: Shape) -> list[Shape]:
 
 
 def common_multiple(shapes: Collection[Shape]) -> Shape:
-    """What each side of these shapes is a multiple of. A side of 1 often has its own path, and is ignored."""
+    """The greatest common divisor of each side. A side of 1 often has its own code path, and is ignored."""
     return tuple(math.gcd(*(side for side in sides if side > 1)) or 1 for sides in zip(*shapes, strict=True))
 
 

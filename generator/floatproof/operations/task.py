@@ -20,7 +20,7 @@ Test = Callable[..., Array]
 
 
 class Selectable(ABC):
-    """What the registry and the planner ask, to turn a user's words into tasks."""
+    """The methods by which the registry and the planner turn a user's words into tasks."""
 
     op: ClassVar[str]
     """The name for --op and in reports. Several operations may share one, and differ in their formats."""
@@ -66,7 +66,7 @@ class Selectable(ABC):
 
 
 class Exportable(ABC):
-    """What `floatproof export` and `floatproof vectors` ask."""
+    """The methods that `floatproof export` and `floatproof vectors` call."""
 
     @abstractmethod
     def table(self, full: bool) -> Table:

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator
 
+from floatproof.arrays.arithmetic import parts_of_table, table_of
 from floatproof.arrays.bits import Array
-from floatproof.arrays.numbers import parts_of_table, table_of
 from floatproof.arrays.shift import Parts
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, builtin

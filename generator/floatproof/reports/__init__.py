@@ -1,1 +1,1 @@
-"""What a check saves: the schemas, baselines, and a report as text, JUnit and Markdown."""
+"""The schemas of reports, audits and baselines, and their text, JUnit, Markdown and HTML."""

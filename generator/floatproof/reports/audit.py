@@ -1,4 +1,4 @@
-"""What an audit or a survey of a checkpoint saves."""
+"""The schemas of a checkpoint's audit and survey."""
 
 import math
 import re
@@ -71,7 +71,7 @@ class TensorResult(Record):
 
     @property
     def needs(self) -> list[str]:
-        """What --allow must name to accept it."""
+        """The names that --allow needs to accept this tensor."""
         return (self.cause or "fail").split("+") if self.verdict == "fail" else [] if self else [self.verdict]
 
     def __bool__(self) -> bool:

@@ -91,7 +91,7 @@ def _shares(report: AuditReport, groups: list[list[TensorResult]]) -> list[str]:
         return sum(tensor.size for tensor in tensors if tensor.proof != "declared")
 
     def share(tensors: Iterable[TensorResult]) -> str:
-        """Some tensors' share of the weights. Only all is 100%, and only none is 0%."""
+        """The given tensors' share of the weights. It shows as 100% only for all, and 0% only for none."""
         part, total = size(tensors), size(report.tensors)
         if part in (0, total):
             return "100%" if part else "0%"

@@ -58,11 +58,11 @@ OF_AUDITS = (
     *("changed", "rescaled", "different_shape", "transposed", "other_weights", "other_scales"),
     *("different_model", "own_original", "output_error", "wrong_input_scale", "config_mismatch"),
 )
-"""What an audit's --allow takes besides."""
+"""The further names that an audit's --allow takes."""
 
 
 def joined(causes: Iterable[str]) -> str | None:
-    """Each may be several, already joined. One that a user's catalog has named comes first."""
+    """Causes joined by "+" in their usual order. A cause from a user's catalog comes first."""
     names = dict.fromkeys(name for cause in causes for name in cause.split("+"))
     return "+".join(sorted(names, key=place_of)) or None
 

@@ -149,7 +149,7 @@ class Range(Record):
 
 
 class Sweep(Record, extra="allow"):
-    """What `--exhaustive` adds."""
+    """The part of a result that `--exhaustive` adds."""
 
     sampled: bool = Field(description="True where the source is too wide, and a seeded sample ran.")
     mode: Text = Field(description="What the outputs were judged by. Shards must agree on it.")
@@ -184,7 +184,7 @@ class Shapes(Record):
 
 
 class Result(TaskKey, extra="allow"):
-    """What a report says of one task. It is true only for a pass. A stored file's other keys are kept."""
+    """The result of one task. It is true only for a pass. A stored file's unknown keys are kept."""
 
     rounding: Text | None = Field(default=None, description="The rounding that the outputs were judged by.")
     overflow: list[Text] = Field(

@@ -15,7 +15,7 @@ class _TestCase(NamedTuple):
 
     name: str
     status: Literal["failure", "error", "skipped"] | None = None
-    """What became of the case, unless it passed."""
+    """The outcome of a test case that did not pass."""
     message: str = ""
     details: str | None = None
     notes: Sequence[str] = ()

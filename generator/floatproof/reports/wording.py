@@ -257,7 +257,7 @@ def passes_by_own_recipe(target: TargetInfo, result: Result) -> bool:
 
 
 def remarks(target: TargetInfo, results: Iterable[Result]) -> list[str]:
-    """All that a reader must know about some results, each once."""
+    """The notes of some results, each once."""
     notes = []
     for result in results:
         notes += result.notes

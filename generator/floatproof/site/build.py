@@ -18,8 +18,7 @@ from floatproof.site.facts import catalog_data, name_index, page_of
 from floatproof.site.libraries import Library, load_libraries
 from floatproof.site.pages import GUIDES, badge, manual_pages, render_pages
 from floatproof.vectors import files
-from floatproof.vectors.output import Folder, files_in, publish
-from floatproof.vectors.staging import staging
+from floatproof.vectors.output import Folder, files_in, publish, staging
 
 LEDGER = "floatproof-files.json"
 """The list of the files that a build wrote, which the next build may replace."""

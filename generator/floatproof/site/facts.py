@@ -1,13 +1,13 @@
-"""What the site says of each format: its page's tables, its names, and its data for the converter."""
+"""Each format's facts for the site: its page's tables, its names, and its data for the converter."""
 
 from fractions import Fraction
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from floatproof.catalog import p3109
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin_catalog
 from floatproof.catalog.errors import normal_name
+from floatproof.catalog.families import P3109_NAME
 from floatproof.catalog.format import Format, power_of_two
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.number import Value
@@ -119,7 +119,7 @@ def block_limits(block: BlockFormat) -> dict[str, Fraction]:
 
 
 def name_index(catalog: Catalog) -> dict[str, Any]:
-    """What the site's search looks a format's name up in.
+    """The index in which the site's search looks up a format's name.
 
     Its tables are lists of pairs, as JavaScript would find a name such as `constructor` in any object.
     """
@@ -141,7 +141,7 @@ def name_index(catalog: Catalog) -> dict[str, Any]:
             for format in formats
         ],
         "libraries": sorted({normal_name(library) for format in formats for library in format.names}),
-        "draft": p3109.NAME.pattern,
+        "draft": P3109_NAME.pattern,
     }
 
 

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES, Catalog
+from floatproof.catalog.families import INTEGERS
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import INTEGERS
 from floatproof.exact.mode import POLICIES
 from floatproof.operations.registry import operations
 from floatproof.reports.schema import CONVERT, Result
@@ -106,7 +106,7 @@ class Heading(NamedTuple):
     place: int
     title: str
     topics: tuple[str, ...]
-    """What the filter by operation finds the table under."""
+    """The operation under which the page's filter lists this table."""
     op: str = ""
     """The table's operation, unless that is a conversion."""
 

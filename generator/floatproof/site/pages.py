@@ -13,7 +13,7 @@ from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, places
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError, quoted
-from floatproof.catalog.p3109 import DRAFT_NOTICE
+from floatproof.catalog.families import DRAFT_NOTICE
 from floatproof.catalog.unit import ALL
 from floatproof.exact.explain import explain
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode

@@ -1,4 +1,4 @@
-"""Where things go in each plot. Positions are percentages, so a plot stretches and its text does not."""
+"""The coordinates of the site's plots. They are percentages, so a plot stretches and its text does not."""
 
 import math
 from collections.abc import Iterable

@@ -6,7 +6,7 @@ from textwrap import indent
 from typing import NamedTuple
 
 from floatproof.catalog.catalog import SOURCES, Catalog
-from floatproof.catalog.integer import INTEGERS
+from floatproof.catalog.families import INTEGERS
 from floatproof.reports.schema import CONVERT, Result
 from floatproof.reports.wording import counted
 from floatproof.site.deviations import Deviation, Section

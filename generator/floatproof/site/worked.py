@@ -24,8 +24,8 @@ from floatproof.exact.number import Number, parse, to_number
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import Decoded, decode, encode
 from floatproof.operations.arithmetic.drawing import Draws
+from floatproof.operations.dot.builder import codes_near
 from floatproof.operations.dot.cases import bell_shaped
-from floatproof.operations.dot.sheet import codes_near
 from floatproof.operations.dot.sums import Sums, quietly
 from floatproof.site.plots import Plot, Point, PowerAxis
 

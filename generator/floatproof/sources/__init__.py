@@ -1,1 +1,1 @@
-"""Where cases and their outputs come from."""
+"""The sources of cases and outputs: vectors, positions, shapes, sweeps, captures and checkpoints."""

@@ -166,7 +166,7 @@ def _errors(calls: _Calls) -> Evidence:
 
 
 def _coverage(calls: _Calls) -> Evidence:
-    """What ran and what was refused, and whether that is enough for a pass."""
+    """Evidence of which shapes ran and which were refused, and whether that is enough for a pass."""
     ran, parameters, required = calls.shapes, calls.task.parameters, calls.task.required_shapes
     refused = {
         case.shape: failure.message

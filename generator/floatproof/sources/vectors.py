@@ -71,7 +71,7 @@ def _after_failure(binding: Binding, batch: Batch, failure: TargetFailure, answe
 
 
 _PATIENCE = 400
-"""What a target's failures may cost. A count, unlike a time, gives the same result on every machine."""
+"""The limit on a target's failures. A count, unlike a time, gives the same result on every machine."""
 
 
 def _cost(failure: TargetFailure) -> int:

@@ -1,1 +1,1 @@
-"""What is under test, as functions from arrays of codes to arrays of codes."""
+"""The code under test, as functions from arrays of codes to arrays of codes."""

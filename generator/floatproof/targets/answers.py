@@ -9,7 +9,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, has_codes_of, is_type_of, raw_bits
 from floatproof.arrays.foreign import as_numpy, tensor_bits, torch_only_format
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.operations.batch import Column
 from floatproof.operations.cases import Case
 from floatproof.operations.outputs import codes_in

@@ -1,4 +1,4 @@
-"""What every target is: for each task, some functions from arrays of codes to arrays of codes."""
+"""The base classes of targets. For each task, a target offers functions on arrays of codes."""
 
 import re
 import shutil
@@ -43,7 +43,7 @@ class Build:
 
 @dataclass(frozen=True)
 class Target:
-    """What the user named: all that it takes to open an Implementation, in this process or another."""
+    """A target as the user named it: enough to open an Implementation, in this process or another."""
 
     what: str | Callable[..., Any]
     folder: Path
@@ -91,7 +91,7 @@ class Offer(NamedTuple):
 
 
 class Implementation:
-    """What is under test, once it is loaded. It lives in the process that calls it."""
+    """A loaded target. It lives in the process that calls it."""
 
     version: str | None = None
     device: str | None = None
@@ -109,7 +109,7 @@ class Implementation:
         return method(task) if method else ()
 
     def lack(self, task: Task) -> str | None:
-        """What the library is known to lack, for a task that got no offer. If in doubt, None."""
+        """The feature that the library is known to lack, for a task that got no offer. If in doubt, None."""
         return None
 
     def why_unsupported(self, task: Task) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
-from floatproof.catalog.integer import INTEGERS, Integer
+from floatproof.catalog.families import INTEGERS, Integer
 from floatproof.operations.batch import Column
 from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task

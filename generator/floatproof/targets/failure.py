@@ -1,3 +1,5 @@
+"""The ways in which a target gives no answer: a crash, an exception or a refusal."""
+
 import re
 import signal
 from typing import Any

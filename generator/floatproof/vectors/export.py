@@ -12,11 +12,11 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from floatproof.arrays.bits import unsigned
-from floatproof.arrays.steps import MAX_TABLE_BITS
+from floatproof.arrays.tables import MAX_TABLE_BITS
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError, choose, quoted, warn_unused
+from floatproof.catalog.families import DRAFT_NOTICE
 from floatproof.catalog.format import Format
-from floatproof.catalog.p3109 import DRAFT_NOTICE
 from floatproof.exact.number import Number
 from floatproof.operations.codes import hex_code
 from floatproof.operations.parameters import Options

@@ -6,19 +6,23 @@ import re
 import shutil
 import signal
 import sys
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
-from floatproof.vectors.staging import staging
 
 STDOUT, STDERR = 1, 2
 DASH = Path("-")
 """The path that stands for standard output."""
 _SOURCE_CODE = re.compile(r"\.(?:c|cc|cpp|cxx|cuh?|hh?|hpp|hxx|inc|inl|def|so|py|[cm]?js|sh|s?vh?|vhdl?)")
+_STAGING_PREFIX = ".floatproof-"
+_ANY_STAGING_FOLDER = _STAGING_PREFIX + "[0-9a-f]" * 32
 
 
 class Folder(NamedTuple):
@@ -145,3 +149,40 @@ def _uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
         if pending:
             signal.raise_signal(pending[0])
+
+
+@contextmanager
+def staging(parent: Path) -> Iterator[Path]:
+    """A scratch folder on the destination's file system, so that publishing is only renaming.
+
+    It is locked while in use, so one without a lock was left by a killed run, and the next run removes it.
+    """
+    parent.mkdir(parents=True, exist_ok=True)
+    for other in parent.glob(_ANY_STAGING_FOLDER):
+        with _locking(other) as is_abandoned:
+            if is_abandoned:
+                shutil.rmtree(other, ignore_errors=True)
+    folder = parent.resolve() / f"{_STAGING_PREFIX}{uuid.uuid4().hex}"
+    # The lock comes before the folder, so that no other run can take this one for dead.
+    with _locking(folder):
+        folder.mkdir(0o700)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder)
+
+
+@contextmanager
+def _locking(folder: Path) -> Iterator[bool]:
+    """Hold the lock beside a folder. Gives False if another process has it, or the file system has none."""
+    path = folder.with_name(f"{folder.name}.lock")
+    lock = FileLock(path, timeout=0)
+    with suppress(OSError, NotImplementedError):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+        if not folder.exists():
+            with suppress(OSError):
+                path.unlink()

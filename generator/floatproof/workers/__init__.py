@@ -1,1 +1,1 @@
-"""Where a target runs: in this process, in a child, or in a pool of children."""
+"""Runs a target in this process, in a child, or in a pool of children."""

@@ -1,4 +1,4 @@
-"""Where an implementation lives: in this process, or in a child whose crashes and hangs are survived."""
+"""A worker holds an implementation: in this process, or in a child whose crashes and hangs are survived."""
 
 import threading
 from collections.abc import Callable

@@ -9,7 +9,7 @@ import numpy as np
 from floatproof.arrays.bits import Array, is_host_float, raw_bits, unsigned
 from floatproof.arrays.compiled.loading import kernel
 from floatproof.arrays.compiled.narrowing import is_like_ieee, narrow, narrowing_for
-from floatproof.arrays.lookup import lookup_for
+from floatproof.arrays.tables import lookup_for
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode

@@ -1,4 +1,4 @@
-"""When kernels are used, and how a function becomes one. Numba is imported no sooner than that."""
+"""Decides when to use compiled kernels, and compiles them. Numba is imported only then."""
 
 import os
 import warnings

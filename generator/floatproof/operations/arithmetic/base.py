@@ -1,4 +1,4 @@
-"""What the arithmetic operations share: their formats, their way to cases, and a quick sweep."""
+"""The base class of the arithmetic operations: their formats, their cases, and a quick sweep."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -11,12 +11,11 @@ from floatproof.arrays import shift
 from floatproof.arrays.arithmetic import MAX_PRECISION
 from floatproof.arrays.bits import CHUNK, Array
 from floatproof.arrays.codec import WIDEN
-from floatproof.arrays.lookup import lookup_for
-from floatproof.arrays.steps import MAX_TABLE_BITS
+from floatproof.arrays.tables import MAX_TABLE_BITS, lookup_for
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, builtin
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Rounding
 from floatproof.exact.number import Number
 from floatproof.exact.text import short_text

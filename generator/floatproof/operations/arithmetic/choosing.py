@@ -10,8 +10,8 @@ from floatproof.arrays import arithmetic as on_arrays
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, normalised, parts_of
 from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.families import BOOL
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import BOOL
 from floatproof.exact import arithmetic as engine
 from floatproof.exact.flags import NO_FLAGS, OVERFLOWED, UNDERFLOWED, Flags, Quiet
 from floatproof.exact.mode import Rounding, policy_named

@@ -10,7 +10,7 @@ from floatproof.arrays.bits import Array, checked_codes, raw_bits, refuse_number
 from floatproof.arrays.chunks import KERNEL_CHUNK, map_chunks, write_in_threads
 from floatproof.arrays.compiled import codes as compiled
 from floatproof.arrays.compiled.loading import uses_kernels
-from floatproof.arrays.masks import filled
+from floatproof.arrays.foreign import filled
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import Catalog, builtin, builtin_catalog
 from floatproof.catalog.errors import InputError

@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from floatproof.arrays import arithmetic as on_arrays
+from floatproof.arrays.arithmetic import by_engine
 from floatproof.arrays.bits import Array
-from floatproof.arrays.numbers import by_engine
 from floatproof.arrays.shift import Parts, parts_of
 from floatproof.exact import arithmetic as engine
 from floatproof.exact.flags import NO_FLAGS, Flags, Quiet

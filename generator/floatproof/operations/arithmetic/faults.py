@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays import arithmetic, shift
+from floatproof.arrays.arithmetic import constant
 from floatproof.arrays.bits import Array
-from floatproof.arrays.numbers import constant
 from floatproof.arrays.shift import Parts
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
@@ -24,7 +24,7 @@ _WIDEST_ALIGNMENT = 60
 
 
 class Register(NamedTuple):
-    """Where an implementation holds one step's result. Without a policy, its exponent has no limit."""
+    """The precision and range of an intermediate result. Without a policy, its exponent has no limit."""
 
     format: Format
     policy: Policy | None = Policy.NONSATURATING

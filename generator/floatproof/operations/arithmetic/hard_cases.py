@@ -92,7 +92,7 @@ def _hard_factors(
 
 @cache
 def _odd_significands(width: int) -> tuple[Array, Array]:
-    """Some odd significands of `width` bits, and their inverses modulo 2**64."""
+    """Arbitrary odd significands of `width` bits, and their inverses modulo 2**64."""
     drawn = dict.fromkeys((1 << (width - 1)) | scatter(seed, width) | 1 for seed in range(512))
     return np.array(list(drawn), np.uint64), np.array([pow(odd, -1, 2**64) for odd in drawn], np.uint64)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TypeVar
 
-from floatproof.arrays.steps import value_at
+from floatproof.arrays.tables import value_at
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.exact.number import Number, scaled

@@ -11,8 +11,8 @@ from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog, builtin
+from floatproof.catalog.families import BOOL, INTEGERS, Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import BOOL, INTEGERS, Integer
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import INTEGER_POLICIES, Mode, Policy
 from floatproof.operations.batch import Batch, Sources

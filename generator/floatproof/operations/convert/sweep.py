@@ -8,7 +8,7 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
-from floatproof.arrays.steps import MAX_TABLE_BITS, Steps, step_table
+from floatproof.arrays.tables import MAX_TABLE_BITS, Steps, step_table
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding, between, leeways

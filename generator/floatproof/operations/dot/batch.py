@@ -49,7 +49,7 @@ class DotParameters(Parameters):
 
 
 class DotSignature(Signature):
-    """What a batch and a reference need to know of a dot product."""
+    """A dot product's formats, length, columns and declared units."""
 
     to: Format
     parameters: DotParameters

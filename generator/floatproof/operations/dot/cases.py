@@ -10,7 +10,7 @@ from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import MAX_FRACTION_BITS
 from floatproof.operations.arithmetic.drawing import Draws
-from floatproof.operations.dot.sheet import LONG_ROW, Builder, C, Draft, all_ones, grid
+from floatproof.operations.dot.builder import LONG_ROW, Builder, C, Draft, all_ones, grid
 
 WHY = {
     "lane": "One product, in each lane, or c alone.",

@@ -1,4 +1,4 @@
-"""What a dot product's result can be held to: a unit's bits, a fitted accumulator's values, or a bound."""
+"""The three criteria of a dot product: a unit's bits, a fitted accumulator's values, or a bound."""
 
 from dataclasses import dataclass
 

@@ -73,7 +73,7 @@ def fit(stream: Stream, declared: Iterable[Accumulator], kept_in: Format | None 
 
 
 def _cheapest(wrong: Sums) -> Sums:
-    """Some of the wrong cases. In long rows they are among the sparsest, as each product takes a step."""
+    """A sample of the wrong cases. Of long rows it takes the sparsest, as each product costs a step."""
     if wrong.length > SHORT_ROW:
         wrong = wrong[wrong.pattern.counts <= max(2 * wrong.pattern.counts.min(), _QUICK_ENTRIES)]
     return wrong.spread(_affordable_count(wrong))
@@ -144,7 +144,7 @@ def _confirmed(stream: Stream, sample: Sums, accumulator: Accumulator) -> SameVa
 
 
 def _simplest(stream: Stream, criterion: SameValues, length: int) -> SameValues:
-    """The same fit, with the usual value for each parameter that the results do not show."""
+    """A fit with the usual value for each parameter that the results do not show."""
     usual = _start(criterion.accumulator.format, length, c_last=False)
     for key in _SIMPLIFIED:
         simpler = replace(criterion, accumulator=replace(criterion.accumulator, **{key: getattr(usual, key)}))

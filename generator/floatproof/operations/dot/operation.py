@@ -27,11 +27,11 @@ from floatproof.operations.batch import Batch, Sources
 from floatproof.operations.codes import hex_lines
 from floatproof.operations.dot import cases
 from floatproof.operations.dot.batch import EXACT, KINDS, DotParameters, Dots, DotSignature, row_keys
+from floatproof.operations.dot.builder import LONG_ROW, Builder
 from floatproof.operations.dot.criteria import ErrorBound
 from floatproof.operations.dot.measurement import Measurement
 from floatproof.operations.dot.precision import Allowance
 from floatproof.operations.dot.reference import DotReference
-from floatproof.operations.dot.sheet import LONG_ROW, Builder
 from floatproof.operations.dot.sparse import SHORT_ROW
 from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document

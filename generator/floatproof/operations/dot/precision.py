@@ -88,7 +88,7 @@ class Allowance(NamedTuple):
         return kept_bits(accumulator, to, length) >= self.format.mantissa_bits
 
     def widened(self, accumulator: Accumulator) -> Accumulator:
-        """The same unit, with just as many bits as it needs."""
+        """An accumulator with its precision raised to the allowed number of bits."""
         bits = self.format.mantissa_bits
         return replace(
             accumulator,

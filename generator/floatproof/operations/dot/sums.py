@@ -107,7 +107,7 @@ class Sums:
         return bool(self.scale_codes)
 
     def spread(self, count: int) -> Self:
-        """At most so many cases, from all over."""
+        """An evenly spaced sample of at most `count` cases."""
         cases = np.arange(0, len(self), len(self) // count + 1)
         return self[self.pattern.affordable(cases, MAX_ENTRIES)]
 
@@ -129,7 +129,7 @@ class Sums:
         return replace(self, a=self.a.part(is_kept), b=self.b.part(is_kept), pattern=pattern)
 
     def with_operands(self, names: str, change: Callable[[Factors], Factors]) -> Self:
-        """The same cases with changed operands. `names` is "a", "b" or both."""
+        """A copy with changed operands. `names` is "a", "b" or "ab"."""
         return replace(
             self, a=change(self.a) if "a" in names else self.a, b=change(self.b) if "b" in names else self.b
         )

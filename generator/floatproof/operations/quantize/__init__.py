@@ -1,1 +1,1 @@
-"""From values to scaled blocks, and back."""
+"""Quantizers and dequantizers of single blocks."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain
 
-from floatproof.arrays.steps import value_at
+from floatproof.arrays.tables import value_at
 from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.format import Format, power_of_two
 from floatproof.exact.blocks import Block, step_points

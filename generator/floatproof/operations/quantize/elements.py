@@ -19,8 +19,8 @@ from floatproof.operations.quantize.batch import Blocks
 from floatproof.operations.quantize.criterion import QuantizerCriterion
 from floatproof.operations.quantize.misreadings import Storage, other_packings
 from floatproof.operations.quantize.task import BlockTask, Quantizing
-from floatproof.operations.rounding import diagnosis
 from floatproof.operations.rounding.batch import REGIONS, Roundings
+from floatproof.operations.rounding.causes import diagnosis
 from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.operations.task import Task
 

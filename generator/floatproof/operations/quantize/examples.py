@@ -1,4 +1,4 @@
-"""What a report says of a quantizer: its wrong blocks, and what it does where it has a choice."""
+"""A quantizer's wrong blocks as examples, and its behaviour where it has a choice."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -38,7 +38,7 @@ class _Level(NamedTuple):
     amax: Array
     format: Format
     largest: float
-    """What amax is divided by."""
+    """The divisor of amax."""
 
 
 def scale_model(reference: QuantizerCriterion, part: str, sample: Blocks) -> Model | None:

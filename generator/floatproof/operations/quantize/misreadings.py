@@ -64,7 +64,7 @@ class Misreading(NamedTuple):
     """The words for each name."""
     storage: Storage
     remedies: Mapping[str, str] = MappingProxyType({})
-    """For a name whose storage can be declared, what to do on a command line."""
+    """The command-line option that declares this storage, if there is one."""
 
     @property
     def with_remedies(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What each order of a quantizer's operations gives, when it rounds in a narrow type such as bfloat16.
+"""The results of each order of a quantizer's operations, when it rounds in a type such as bfloat16.
 
 Four roundings to bfloat16 could be off by 1.6%, which would also cover a wrong factor of 1%. But for a given
 amax, each real rounding is known. So the orders are worked out, and only their results are allowed.

@@ -1,4 +1,4 @@
-"""What follows from a quantizer's outputs: the counts, the examples, the models and the conclusions."""
+"""The reference of a block quantizer: its counts, examples, fault models and conclusions."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

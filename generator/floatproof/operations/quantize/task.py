@@ -1,4 +1,4 @@
-"""What quantizers and dequantizers share: a scaled format on one side, and a scalar one on the other."""
+"""The base classes of quantizers and dequantizers, which have a scaled format on one side."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.parameters import Options, Parameters
 from floatproof.operations.quantize.misreadings import Storage
 from floatproof.operations.rounding.operation import ON_VECTORS_ONLY
-from floatproof.operations.rounding.parameters import RoundingParameters
+from floatproof.operations.rounding.task import RoundingParameters
 from floatproof.operations.task import Task
 from floatproof.reports.schema import CONVERT
 
@@ -119,7 +119,7 @@ class QuantizerParameters(BlockParameters):
 
 
 class Quantizing(BlockTask):
-    """What the quantizers of single blocks and of whole tensors share."""
+    """The base class of quantizers, both of single blocks and of whole tensors."""
 
     source: Format
     to: ScaledFormat

@@ -1,4 +1,4 @@
-"""What another order of operations can make of a block, and which floors under its scale may pass."""
+"""The tolerance for a quantizer that computes in another order, or puts a floor under its scale."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace

@@ -1,1 +1,1 @@
-"""What every operation shares that computes one exact value and rounds it once."""
+"""The base of every operation that computes one exact value and rounds it once."""

@@ -6,8 +6,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import INTEGER_POLICIES, POLICIES, ROUNDINGS, STOCHASTIC, Mode, Policy
 from floatproof.exact.rounding import number_of

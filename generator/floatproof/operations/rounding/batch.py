@@ -11,8 +11,8 @@ from floatproof.arrays.arithmetic import zeroed
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import HALF
 from floatproof.catalog.catalog import builtin
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Leeway, Mode, Policy, Rounding
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import code_and_value, mix, value_text

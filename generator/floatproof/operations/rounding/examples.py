@@ -4,8 +4,8 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import Flags
 from floatproof.exact.mode import Leeway
 from floatproof.exact.rounding import convert

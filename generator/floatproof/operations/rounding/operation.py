@@ -10,8 +10,8 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.flags import (
     NONE_QUIET,
     Quiet,

@@ -1,4 +1,4 @@
-"""What the judge asks of an operation that rounds once: counts, examples, models and conclusions."""
+"""The reference of an operation that rounds once: its counts, examples, fault models and conclusions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import POLICIES, Leeway, Mode
 from floatproof.operations.codes import is_code, outcomes_of
@@ -33,7 +33,7 @@ _OPTIONAL_FLAGS = {
 
 
 class Mark(StrEnum):
-    """What the evidence notes to have occurred, beside the kinds of case and the wrong flags."""
+    """The marks that the evidence can hold, beside the kinds of case and the wrong flags."""
 
     NEGATIVE = auto()
     FLAGS = auto()

@@ -1,4 +1,4 @@
-"""What an operation that rounds once has to say: its options, its exact value, and the modes it allows."""
+"""The task of an operation that rounds once: its options, its exact value, and the modes it allows."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -12,8 +12,8 @@ from pydantic import AfterValidator, BeforeValidator
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import HALF, LEADING_BIT, ROUNDS_UP, Parts, RoundsUp, Split
 from floatproof.catalog.errors import choose
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.explain import Conversion, explain_number
 from floatproof.exact.flags import (
     NO_FLAGS,

@@ -64,7 +64,7 @@ _AMAXES: list[tuple[int | None, Callable[[_Scales], Array]]] = [
     (1, lambda scales: scales.without(1)),
     (0, lambda scales: scales.without(0)),
 ]
-"""Each wrong way to take amax, after the axis along which it leaves values out."""
+"""Each wrong way to take amax, with the axis along which it leaves values out."""
 
 
 def amax_model(reference: QuantizerCriterion, part: str, sample: Tensors) -> Model | None:

@@ -1,4 +1,4 @@
-"""Whole tensors as a batch, and the same cut into runs, which are judged as blocks are."""
+"""Batches of whole tensors, and their cutting into runs, which are judged as single blocks."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What the readers of text and of .npz files share: roles, checks on codes, and the way to batches."""
+"""The base of the readers of text and .npz files: roles of columns, checks on codes, and batching."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ class Capture(ABC):
     """A file of recorded cases, which is read a bounded chunk at a time."""
 
     origin = "line"
-    """What the number of a place counts."""
+    """The unit of a case's place in the file, such as "line"."""
 
     def __init__(self, path: Path, task: Task, options: Options) -> None:
         self.path, self.task = path, task

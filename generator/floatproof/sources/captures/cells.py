@@ -1,4 +1,4 @@
-"""From a line of text to its cells, and from a cell to its code."""
+"""Splits a line of text into cells, and reads each cell as a code."""
 
 import csv
 import re

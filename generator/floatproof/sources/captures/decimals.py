@@ -18,8 +18,8 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.magnitudes import nearest_codes, values_of
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import CAST, IEEE
 from floatproof.operations.rounding.operation import RoundsOnce

@@ -1,4 +1,4 @@
-"""From the names in a capture to the task's columns. Where the names leave a doubt, nothing is chosen."""
+"""Matches the names in a capture to the task's columns. An ambiguous name is refused."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""From a file to batches that the judge can go through more than once."""
+"""Reads a capture as batches that the judge can go through more than once."""
 
 import pickle
 import tempfile

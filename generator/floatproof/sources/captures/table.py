@@ -37,7 +37,7 @@ _MEANINGS = bytes(
 
 
 class Passage(NamedTuple):
-    """Some whole lines, and the number of the first."""
+    """Consecutive lines of a file, and the number of the first."""
 
     first: int
     text: str

@@ -289,7 +289,7 @@ def _tables(rows: Iterator[Any], dtype: type) -> Iterator[Array]:
 
 
 def _regrouped(tables: Iterator[Array], size: int) -> Iterator[Array]:
-    """The same rows in arrays of `size`, so that a report does not depend on how the file is written."""
+    """Rows regrouped into arrays of `size`, so that a report does not depend on the file's layout."""
     waiting, count = [], 0
     for table in tables:
         waiting.append(table)

@@ -1,4 +1,4 @@
-"""What a checkpoint says of itself, in config.json or elsewhere, and whether that is true of a weight."""
+"""Reads a checkpoint's config, and checks its claims against each weight."""
 
 import json
 import re

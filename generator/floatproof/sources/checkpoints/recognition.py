@@ -1,4 +1,4 @@
-"""From a checkpoint's stored tensors to its weights, each with the flaw that its headers show."""
+"""Groups a checkpoint's stored tensors into weights, and notes any fault that the headers show."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,11 +1,11 @@
-"""What the built-in targets share: NumPy's names for operations, and the reasons for `unsupported`."""
+"""Shared parts of the built-in targets: NumPy's names for operations, and the reasons for `unsupported`."""
 
 from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.families import BOOL, Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import BOOL, Integer
 from floatproof.operations.arithmetic.choosing import Extreme
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
@@ -35,13 +35,13 @@ _TO_INTEGRAL = {
     "toward_positive": "ceil",
     "toward_negative": "floor",
 }
-CONSTANTS = 'y = np.array([float(getattr(info, one.replace("epsilon", "eps"))) for one in name.astype(str)])'
+CONSTANTS = 'y = np.array([float(getattr(info, key.replace("epsilon", "eps"))) for key in name.astype(str)])'
 """The line that reads the constants named in `name` from a finfo named `info`."""
 
 
 IN_TILES = (
     "rows = np.resize(np.arange(len(c)), len(c) + -len(c) % 64)",
-    "left, right, addends = (one[rows].reshape(-1, 64, *one.shape[1:]) for one in (a, b, c))",
+    "left, right, addends = (side[rows].reshape(-1, 64, *side.shape[1:]) for side in (a, b, c))",
 )
 """Lines that lay dot products out for a matrix kernel: 64 of them are the diagonal of a 64 by 64 product."""
 DIAGONALS = "y = np.ascontiguousarray(y.diagonal(axis1=1, axis2=2)).ravel()[: len(c)]"

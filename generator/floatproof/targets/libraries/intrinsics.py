@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any
 
 from floatproof.catalog.catalog import builtin_catalog
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.registry import operations
 from floatproof.operations.rounding.operation import RoundsOnce

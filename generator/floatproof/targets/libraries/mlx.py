@@ -71,7 +71,7 @@ class Mlx(Implementation):
     def dot(self, task: Dot) -> Iterator[Offer]:
         if is_in_one_format(task) and (dtype := _dtype_of(task.source)):
             lines = (
-                f"left, right, addends = (mx.array(one).view({dtype}) for one in (left, right, addends))",
+                f"left, right, addends = (mx.array(side).view({dtype}) for side in (left, right, addends))",
                 "y = left @ right.swapaxes(1, 2) + addends[:, :, None]",
                 f"y = np.array(y.view(mx.{task.results[0].dtype}))",
             )

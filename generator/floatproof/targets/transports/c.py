@@ -1,23 +1,29 @@
 """A user's C function, in a shared object or in a source file."""
 
 import ctypes
+import math
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.operations.batch import Column
+from floatproof.operations.cases import filler, memory_of
 from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task
 from floatproof.targets import native
 from floatproof.targets.base import Implementation, Offer, Target
-from floatproof.targets.c_call import Call, Form, c_type
-from floatproof.targets.failure import TargetFailure
-from floatproof.targets.native import OwnTypes
-from floatproof.targets.transports import c_glue, c_tensors
+from floatproof.targets.c_call import CALLED, Call, Form, c_type
+from floatproof.targets.failure import Refusal, TargetFailure
+from floatproof.targets.native import Guarded, OwnTypes, c_program, declared, padding_of
+from floatproof.targets.snippets import hex_list, spelt_out
+from floatproof.targets.transports import c_glue
 from floatproof.targets.transports.c_build import CPP_SOURCES, SOURCES, loops_around
 
 _NAME = r"[A-Za-z_]\w*"
@@ -26,6 +32,8 @@ _UNCHECKED = (
     "A shared object's types cannot be seen, so codes went as integers. If the function takes or returns "
     "_Float16 or __bf16, declare it in a source file, and name the library in a profile."
 )
+_MARGIN = 1 << 16
+"""The values on each side of an operand, so that reading past it gives the same wrong answer each time."""
 
 
 class CFunction(Implementation):
@@ -44,8 +52,8 @@ class CFunction(Implementation):
         function, stray, own_types = self._function(call)
         named = partial(native.calling, self._symbol)
         if isinstance(task, ShapedTask):
-            snippet = partial(c_tensors.snippet, task, self._preamble(call), own_types=own_types)
-            yield Offer(c_tensors.over_tensors(function, task), partial(named, snippet), task.setting)
+            snippet = partial(_tensor_snippet, task, self._preamble(call), own_types=own_types)
+            yield Offer(_over_tensors(function, task), partial(named, snippet), task.setting)
             return
         snippet = partial(native.c_snippet, task, self._preamble(call), call.statement, own_types=own_types)
         placements = "none" if call.form is Form.SCALAR else "contiguous"
@@ -116,3 +124,73 @@ def _over_arrays(function: Any, stray: ctypes.c_int, task: Task, own_types: OwnT
         return outputs
 
     return convert
+
+
+def _over_tensors(function: Any, task: ShapedTask) -> Callable[..., Any]:
+    """Wrap a C function of one case. It returns 0, or else it does not support the case."""
+    sizes = len(task.axes) + sum(len(column.axes) for column in task.operands)
+    function.argtypes = [
+        *[ctypes.c_void_p] * len(task.operands),
+        *[ctypes.c_ssize_t] * sizes,
+        *[ctypes.c_void_p] * len(task.results),
+    ]
+    function.restype = ctypes.c_int
+
+    def call(*operands: Array) -> Any:
+        shape, inputs, strides = task.shape_of(operands), [], list[int]()
+        for operand, column in zip(operands, task.operands, strict=True):
+            flat, start, steps = memory_of(operand)
+            memory = np.pad(flat, _MARGIN, constant_values=filler(column)) << padding_of(column)
+            inputs.append(memory[_MARGIN + start :])
+            strides += steps
+        buffers = task.buffers(shape)
+        outputs = [Guarded(column, buffer.room) for column, buffer in zip(task.results, buffers, strict=True)]
+        for output, buffer in zip(outputs, buffers, strict=True):
+            if buffer.is_zeroed:
+                output.items[: buffer.due] = 0
+        pointers = (output.items.ctypes.data for output in outputs)
+        if status := function(*(memory.ctypes.data for memory in inputs), *shape, *strides, *pointers):
+            raise Refusal("raised", f"it returned {status}")
+        answer = [
+            output.codes()[: max(buffer.due, output.written)]
+            for output, buffer in zip(outputs, buffers, strict=True)
+        ]
+        if task.results[-1].is_optional and not outputs[-1].written:
+            del answer[-1]
+        return answer if len(outputs) > 1 else answer[0]
+
+    return call
+
+
+def _tensor_snippet(task: ShapedTask, preamble: str, operands: Sequence[Array], own_types: OwnTypes) -> str:
+    setup, pointers, strides = list[str](), [], list[int]()
+    for index, (operand, column) in enumerate(zip(operands, task.operands, strict=True)):
+        if (listed := spelt_out(operand)) is None:
+            return ""
+        setup += _filling(index, operand, listed, column, own_types)
+        _, start, steps = memory_of(operand)
+        pointers.append(f"in{index} + {start}")
+        strides += steps
+    shape, outputs = task.shape_of(operands), (f"out{index}" for index in range(len(task.results)))
+    statement = f"{CALLED}({', '.join(map(str, [*pointers, *shape, *strides, *outputs]))});"
+    sizes = list(zip(task.results, task.counts(shape), strict=True))
+    return c_program(preamble, setup, statement, sizes, own_types)
+
+
+def _filling(index: int, operand: Array, listed: Array, column: Column, own_types: OwnTypes) -> list[str]:
+    """The lines of C that lay an operand out in the array in0, in1 and so on."""
+    (buffer, start, strides), padding = memory_of(operand), padding_of(column)
+    size, values, bits = buffer.size + _MARGIN, f"values{index or ''}", f"bits{index or ''}"
+    terms = [str(start)]
+    for axis, stride in enumerate(strides):
+        inner = f" / {math.prod(operand.shape[axis + 1 :])}" if axis < operand.ndim - 1 else ""
+        outer = f" % {operand.shape[axis]}" if axis else ""
+        terms.append(f"i{inner}{outer} * {stride}")
+    place = " + ".join(terms)
+    return [
+        f"{column.dtype}_t {values}[] = {hex_list(listed.ravel() << padding, '{}')};",
+        f"static {column.dtype}_t {bits}[{size}]; {declared(f'in{index}', column, size, own_types)}",
+        f"for (int i = 0; i < {size}; i++) {bits}[i] = {filler(column) << padding:#x};",
+        f"for (int i = 0; i < {operand.size}; i++) {bits}[{place}] = {values}[i % {listed.size}];",
+        f"memcpy((void *)in{index}, {bits}, sizeof {bits});",
+    ]

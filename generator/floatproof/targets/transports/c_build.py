@@ -14,7 +14,6 @@ from floatproof.targets.base import Build
 from floatproof.targets.c_call import Call, Form
 from floatproof.targets.native import CompileError
 from floatproof.targets.transports import c_glue
-from floatproof.targets.transports.c_declarations import parameter_types
 
 CPP_SOURCES = (".cc", ".cpp", ".cxx")
 SOURCES = (".c", *CPP_SOURCES)
@@ -23,6 +22,16 @@ _C_FLAGS = [
     f"-Werror={name}"
     for name in ("implicit-function-declaration", "incompatible-pointer-types", "int-conversion")
 ]
+
+_NOT_CODE = re.compile(
+    r"""/\*.*?\*/ | //[^\n]* | extern\s*"C"\s*\{? | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
+    | ^[ \t]*\#(?:\\\n|[^\n])*""",
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
+_IN_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_NO_PART_OF_A_TYPE = re.compile(rf"\b(?:register|(?:__)?restrict(?:__)?)\b|__attribute__\s*{_IN_BRACKETS}")
+_QUALIFIERS = {"const", "volatile", "struct", "union", "enum"}
+_KEYWORDS = {"char", "short", "int", "long", "signed", "unsigned", "float", "double", "const", "volatile"}
 
 
 def loops_around(name: str, folder: Path, build: Build) -> ctypes.CDLL:
@@ -86,3 +95,25 @@ def _declared(text: str, symbols: list[str], calls: Sequence[Call]) -> list[list
     found = (parameter_types(text, symbol.strip()) for symbol in symbols)
     pairs = zip(found, calls, strict=True)
     return [types if types and len(types) == len(call.parameters) else None for types, call in pairs]
+
+
+def parameter_types(text: str, function: str) -> list[str] | None:
+    """The parameter types in a function's first declaration that has any. C has no way to ask for them.
+
+    The compiler checks whatever is read here, so a misreading is never called.
+    """
+    code = _NOT_CODE.sub(" ", text)
+    for match in re.finditer(rf"\b{re.escape(function)}\b[\s)]*({_IN_BRACKETS})", code):
+        is_in_a_body = code.count("{", 0, match.start()) > code.count("}", 0, match.start())
+        if not is_in_a_body and (listed := _NO_PART_OF_A_TYPE.sub(" ", match[1][1:-1]).strip()):
+            return [_without_name(parameter) for parameter in listed.split(",")]
+    return None
+
+
+def _without_name(parameter: str) -> str:
+    declarator, arrays = re.subn(r"\[.*\]", "", parameter, flags=re.DOTALL)
+    words = re.findall(r"\w+|\S", declarator)
+    has_a_type_before = any(word not in _QUALIFIERS for word in words[:-1])
+    if has_a_type_before and words[-1].isidentifier() and words[-1] not in _KEYWORDS:
+        words.pop()
+    return " ".join([*words, "*"] if arrays else words)

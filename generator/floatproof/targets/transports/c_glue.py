@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
-from floatproof.catalog.integer import Integer
+from floatproof.catalog.families import Integer
 from floatproof.targets.c_call import Call, Slot
 from floatproof.targets.native import HEADERS, CompileError, OwnTypes
 

@@ -1,4 +1,4 @@
-"""From a profile's keys to a compiler's arguments, and from a run's C targets to their builds."""
+"""Turns a profile's keys into compiler arguments, and groups a run's C targets into builds."""
 
 import os
 from collections import defaultdict

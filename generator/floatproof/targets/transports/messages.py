@@ -1,4 +1,4 @@
-"""What an `exec:` program reads and writes: rows or whole tensors, as lines of hex or as raw bytes."""
+"""The messages of an `exec:` program: rows or whole tensors, as lines of hex or as raw bytes."""
 
 import re
 from collections.abc import Iterator, Sequence

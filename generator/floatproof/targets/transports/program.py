@@ -1,13 +1,15 @@
 """`exec:COMMAND`: a filter that is started for each batch of inputs or, with --keep-alive, only once."""
 
 import os
+import selectors
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from floatproof.arrays.bits import Array
@@ -18,11 +20,12 @@ from floatproof.targets.base import Implementation, Offer, Target
 from floatproof.targets.failure import TargetFailure, exit_failure
 from floatproof.targets.snippets import MAX_LISTED
 from floatproof.targets.transports import messages
-from floatproof.targets.transports.running import Running
 
 _MAX_BYTES_A_CODE = 32
 _MAX_PADDING = 4096
 """The codes that a swizzle may add to a small tensor's answer."""
+_READ_SIZE = 1 << 16
+_SECONDS_TO_EXIT = 5
 
 
 class Program(Implementation):
@@ -121,3 +124,51 @@ class Program(Implementation):
         if len(lines) > 1:
             return f"printf '%s\\n' {shlex.join(lines)} | {command}"
         return f"echo {lines[0]} | {command}"
+
+
+class Running:
+    def __init__(self, command: Sequence[str], folder: Path) -> None:
+        self._process = subprocess.Popen(
+            command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=folder
+        )
+        assert self._process.stdin and self._process.stdout
+        self._stdin, self._stdout = self._process.stdin.fileno(), self._process.stdout.fileno()
+        os.set_blocking(self._stdin, False)
+        self._has_answered = False
+
+    def exchange(self, message: bytes, due: int, measure: Callable[[bytes], int], limit: int) -> bytes:
+        """Write and read at once, so that no pipe fills, until the answer's `measure` is what is due."""
+        unsent, answer = memoryview(message), bytearray()
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._stdout, selectors.EVENT_READ)
+            if self._has_answered and selector.select(0):
+                raise TargetFailure("garbled", f"it wrote {self._read()[:40]!r} after its last answer")
+            selector.register(self._stdin, selectors.EVENT_WRITE)
+            while due > 0 and len(answer) <= limit:
+                for key, _ in selector.select():
+                    if key.fd == self._stdout:
+                        answer += (piece := self._read())
+                        due -= measure(piece)
+                    elif not (unsent := self._write(unsent)):
+                        selector.unregister(self._stdin)
+        self._has_answered = True
+        return bytes(answer)
+
+    def _write(self, unsent: memoryview) -> memoryview:
+        """Write some bytes, and return the rest. If the program has stopped reading, its output tells why."""
+        try:
+            return unsent[os.write(self._stdin, unsent) :]
+        except BrokenPipeError:
+            return unsent[:0]
+
+    def _read(self) -> bytes:
+        if piece := os.read(self._stdout, _READ_SIZE):
+            return piece
+        with suppress(subprocess.TimeoutExpired):
+            if status := self._process.wait(_SECONDS_TO_EXIT):
+                raise exit_failure(status)
+        raise TargetFailure("garbled", "it ended before its input did, which --keep-alive does not allow")
+
+    def close(self) -> None:
+        with self._process:
+            self._process.kill()

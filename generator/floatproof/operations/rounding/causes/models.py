@@ -11,8 +11,8 @@ import numpy as np
 from floatproof.arrays import shift
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, Split
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import STOCHASTIC, Mode, Policy, Rounding
 from floatproof.operations.codes import agrees, is_code
 from floatproof.operations.rounding.batch import Roundings

@@ -231,7 +231,7 @@ class Search:
 
     @cached_property
     def _overview(self) -> Roundings:
-        """Some wrong and some right rows of each region."""
+        """A sample of the wrong and the right rows of each region."""
         members = (np.flatnonzero(self.batch.regions == region) for region in range(len(REGIONS)))
         return self.batch[np.concatenate([rows[_spread(self.wrong[rows])] for rows in members])]
 

@@ -8,8 +8,8 @@ import numpy as np
 from floatproof.arrays import shift
 from floatproof.arrays.codec import WIDEN
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import Integer
 from floatproof.exact.mode import ROUNDINGS, STOCHASTIC, Leeway, Policy, Rounding, leeways, policies_of
 from floatproof.operations.codes import code_and_value, is_code, is_right_nan
 from floatproof.operations.rounding.batch import Roundings

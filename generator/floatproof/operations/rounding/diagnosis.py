@@ -1,3 +1,0 @@
-from floatproof.operations.rounding.causes.diagnosis import fit
-
-__all__ = ["fit"]

@@ -1,3 +1,0 @@
-from floatproof.operations.rounding.task import RoundingParameters
-
-__all__ = ["RoundingParameters"]
