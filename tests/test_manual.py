@@ -55,6 +55,7 @@ def test_the_architecture_page_is_enough_to_add_a_target_and_an_operation(tmp_pa
         ("struct", "1 pass"),
         ("numpy:negative --op negate --from float16", "1 pass"),
         ("numpy:absolute --op negate --from float32", "1 fail"),
+        ("numpy:matmul --op matvec --from float32", "1 pass"),
     ]:
         done = run(f"PYTHONPATH=generator floatproof check {arguments}", tmp_path)
         assert done.stdout.splitlines()[-1].startswith(verdict), done.stdout + done.stderr
