@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from hypothesis import settings
 
+from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.tensors import shapes
 from floatproof.operations.tensors.reference import TensorReference
 from floatproof.sources import positions
@@ -82,8 +83,9 @@ def one_position(monkeypatch):
 
 @pytest.fixture
 def only_the_verdict(monkeypatch):
-    """For tests of tensors that ask for no cause: the search for one takes most of a failing check."""
-    monkeypatch.setattr(TensorReference, "models", lambda self, sample: ())
+    """For tests of quantizers that ask for no cause: the search for one takes most of a failing check."""
+    for reference in (QuantizerReference, TensorReference):
+        monkeypatch.setattr(reference, "models", lambda self, sample: ())
 
 
 @pytest.fixture

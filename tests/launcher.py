@@ -3,7 +3,8 @@
     python -m tests.launcher PACKAGE
 
 It reads one request a line, as JSON, and answers each with the exit status. A request's arguments are Python
-code after `-c`, or else those of the command `floatproof`.
+code after `-c`, or else those of the command `floatproof`. The child in which that command runs a target
+is a fork too. Tests that use `COMMAND` or the Python API start theirs as users do.
 """
 
 import atexit
@@ -11,8 +12,13 @@ import gc
 import json
 import os
 import pkgutil
+import signal
+import subprocess
 import sys
+import threading
+import traceback
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 
 exit_status = None
@@ -29,6 +35,34 @@ def preload_floatproof():
     for name in ("numpy.ma", "rich.console", "rich.table"):
         import_module(name)
     package.get_format("float32")
+    subprocess.Popen = ForkingPopen
+
+
+class ForkingPopen(subprocess.Popen):
+    """Starts a worker's child without a new interpreter, unless another thread might hold a lock."""
+
+    def __init__(self, arguments, *others, **options):
+        if "floatproof.workers.child" in arguments and threading.active_count() == 1:
+            sys.stdout.flush()
+            options["preexec_fn"] = partial(become_child, *options["pass_fds"])
+        super().__init__(arguments, *others, **options)
+
+
+def become_child(connection):
+    # The parent's objects must not be collected here: they would close descriptors that are in new use.
+    gc.freeze()
+    # Popen waits until its own pipe closes, as it would on exec.
+    os.closerange(3, connection)
+    os.closerange(connection + 1, 1024)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+    sys.path.pop(0)
+    sys.argv[1:] = [str(connection)]
+    try:
+        import_module("floatproof.workers.child").main()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
 
 
 def become(arguments, cwd, env, streams):

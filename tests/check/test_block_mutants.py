@@ -107,7 +107,7 @@ def witnesses(mutated, rng):
 
 @pytest.mark.parametrize("rule", ["floor", "ceil", "rceil", "even"])
 @pytest.mark.parametrize("name", quick_for(["mxfp4"], ELEMENTS))
-def test_every_wrong_mutant_is_caught(name, rule):
+def test_every_wrong_mutant_is_caught(name, rule, only_the_verdict):
     original, draw, rng = right(name, rule), random.Random(name + rule), np.random.default_rng(0)
     assert check(original, "float32", name, scale_rule=rule)
     wrong = []
@@ -117,4 +117,4 @@ def test_every_wrong_mutant_is_caught(name, rule):
         if not all(map(np.array_equal, original(blocks), mutated(blocks))):
             wrong.append(mutated)
     assert len(wrong) > MUTANTS // 3
-    assert [one for one in wrong if check(one, "float32", name, scale_rule=rule)] == []
+    assert [mutated for mutated in wrong if check(mutated, "float32", name, scale_rule=rule)] == []

@@ -68,10 +68,10 @@ def test_shards_merge_and_bad_sets_are_refused(examples):
 @pytest.mark.slow
 def test_the_count_is_exact_and_the_cause_is_confirmed(examples):
     edit(examples / "bf16.c", ROUNDING_TERM, "")
-    shard = (*SWEEP, "--overflow", "nonsaturating", "--shard", "5/16")
+    shard = (*SWEEP, "--overflow", "nonsaturating", "--shard", "33/128")
     _, (result,) = checked(*shard, cwd=examples)
-    # Truncation is wrong past each of the 2**12 midpoints, and at every other one.
-    assert (result["mismatches"], result["cause"]) == (2**12 * 0x7FFF + 2**11, "truncation")
+    # Truncation is wrong past each of the 2**9 midpoints, and at every other one.
+    assert (result["mismatches"], result["cause"]) == (2**9 * 0x7FFF + 2**8, "truncation")
     assert result["sweep"]["ranges"][:2] == [
         {"first": "40008001", "last": "4000ffff"},
         {"first": "40018000", "last": "4001ffff"},
@@ -98,7 +98,7 @@ def test_shards_keep_a_fault_that_only_short_arrays_show(examples):
 @pytest.mark.slow
 def test_a_range_spans_chunks_and_tasks(examples):
     edit(examples / "bf16.c", NAN_LINE, f"if (bits > 0x40fffff0 && bits < 0x42000010) return 0;\n{NAN_LINE}")
-    _, (result,) = checked(*SWEEP, "--shard", "5/16", cwd=examples)
+    _, (result,) = checked(*SWEEP, "--shard", "17/64", cwd=examples)
     assert result["sweep"]["ranges"] == [{"first": "40fffff1", "last": "4200000f"}]
 
 

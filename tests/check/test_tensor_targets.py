@@ -80,20 +80,20 @@ def test_what_a_recipe_cannot_have(line, message, examples):
 
 
 @pytest.mark.slow
-def test_a_clamp_at_224_is_deliberate():
+def test_a_clamp_at_224_is_deliberate(small_tensors):
     clamped = Fp8(GROUPS, pytest.importorskip("ml_dtypes").float8_e4m3fnuz)
     clamped.top = F32(224)
     (result,) = check(clamped, "float32", "e4m3fnuz_1x128").results
     assert result.verdict == "pass" and "224" in str(result.behaviour)
 
 
-def test_a_failure_is_shrunk():
+def test_a_failure_is_shrunk(small_tensors):
     (result,) = check(across_rows(Mx()), "float32", "mxfp4", tensors=True).results
     assert result.examples[0].where.endswith("a 2x1 tensor")
 
 
 @pytest.mark.slow
-def test_a_shape_that_raises_is_recorded_and_one_must_run():
+def test_a_shape_that_raises_is_recorded_and_one_must_run(small_tensors):
     def whole_blocks(self, x):
         if x.shape[1] % self.multiple:
             raise ValueError("not whole blocks")

@@ -35,6 +35,27 @@ def case(name, *arguments, quick=False, **options):
     return pytest.param(*arguments, options, id=name, marks=() if quick else pytest.mark.slow)
 
 
+IN_FULL = {
+    *(
+        "plain-e4m3fn_tensor",
+        "plain-e4m3fn_1x128",
+        "all-in-bfloat16",
+        "reciprocal",
+        "nvfp4-fixed",
+        "swizzled",
+    ),
+    *("tile-stride", "zero-e4m3fn_tensor", "span-1x128", "strides-mx", "undeclared", "shifted", "inverted"),
+    *("fn-for-fnuz", "clips", "signed-max", "by-columns", "tail", "ties-away"),
+}
+"""The cases that run every shape: one for each kind of format, and for each way of finding a cause."""
+
+
+@pytest.fixture(autouse=True)
+def shapes(request):
+    if request.node.callspec.id not in IN_FULL:
+        request.getfixturevalue("small_tensors")
+
+
 def fp8(extent, **steps):
     return variant(Fp8, extent, **steps), NAMES[extent]
 
@@ -210,7 +231,7 @@ WRONG = [
         "wrong_tie_rule",
     ),
     case(
-        "mx-has-no-slack",
+        "mx-has-no-tolerance",
         variant(Mx, scales=lambda self, amax: Mx.scales(self, amax * (1 + 2**-23))),
         "mxfp4",
         "scale_wastes_range",

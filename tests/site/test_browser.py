@@ -48,15 +48,18 @@ def test_axe_finds_nothing_serious(visit, site, served, scheme, viewport):
     found = []
     for path in KINDS_OF_PAGE + manual:
         page.goto(served + path)
-        # A table's rows are alike, and axe takes minutes over thousands of cells.
+        # A table's rows are alike, as are the matrix's tables, and axe takes minutes over thousands of cells.
         page.evaluate("document.querySelectorAll('tbody tr:nth-child(n+7)').forEach((row) => row.remove())")
         if path == "compatibility.html":
+            page.evaluate(
+                "document.querySelectorAll('.matrix').forEach((table, n) => n % 9 && table.remove())"
+            )
             page.locator("[id='mine.float32.bfloat16'] > button").press("Enter")
         page.add_script_tag(path=axe)
         violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
         found += [
-            (path, one["id"], one["nodes"][0]["html"][:200], one["nodes"][0]["failureSummary"])
-            for one in violations
-            if one["impact"] in ("serious", "critical")
+            (path, rule["id"], rule["nodes"][0]["html"][:200], rule["nodes"][0]["failureSummary"])
+            for rule in violations
+            if rule["impact"] in ("serious", "critical")
         ]
     assert found == []

@@ -91,7 +91,8 @@ def test_a_cell_names_its_findings_and_terms_lead_to_their_meaning(visit):
     expect(page.locator("h2:target")).to_contain_text("The causes")
 
 
-def test_the_filters_are_kept_in_the_address(visit, base):
+def test_the_filters_are_kept_in_the_address(visit, site):
+    base = f"{site.as_uri()}/"
     page = visit("compatibility.html", base)
     everything = shown_results(page)
     for name, value in (("Library", "numpy"), ("Format", "float16"), ("Operation", "add")):

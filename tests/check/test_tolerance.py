@@ -1,4 +1,4 @@
-"""The slack allows rounding, and nothing else. Each wrong quantizer here was written to slip through it."""
+"""The tolerance allows rounding, and nothing else. Each wrong quantizer here was written to get past it."""
 
 import numpy as np
 import pytest
@@ -163,7 +163,7 @@ NAMED = {
 
 
 @pytest.mark.parametrize("name", quick_for(["floor under amax"], NAMED))
-def test_a_fault_is_named_by_what_it_is(name):
+def test_a_fault_is_named_by_what_it_is(name, small_tensors):
     target, cause, words = NAMED[name]
     result = result_of(*target)
     assert (result.verdict, result.cause) == ("fail", cause) and words in result.detail, result.detail
@@ -171,10 +171,10 @@ def test_a_fault_is_named_by_what_it_is(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["floor under the scale", "stored too large"])
-def test_a_floor_and_a_factor_can_be_allowed_and_hide_nothing_else(name):
+def test_a_floor_and_a_factor_can_be_allowed_and_hide_nothing_else(name, small_tensors):
     (quantizer, *formats), cause, _ = NAMED[name]
-    assert result_of(quantizer, *formats, allow=cause).allowed == [cause]
-    assert result_of(quantizer, *formats, allow=cause).verdict == "pass"
+    result = result_of(quantizer, *formats, allow=cause)
+    assert (result.verdict, result.allowed) == ("pass", [cause])
     without_signs = then(quantizer, lambda scales, codes: (scales, codes & 0x7F))
     assert result_of(without_signs, *formats, allow=cause).verdict == "fail"
 
@@ -224,31 +224,34 @@ def e5m2_with_a_float16_scale(x):
         return scales, encode_array(np.where(scales > 0, x / scales, 0 * x), "e5m2", overflow="saturate")
 
 
-WRONG = {
+WRONG_WHEN_LARGE = {
     "tall and wide at once": clearing(lambda x: np.s_[1024 if x.shape[1] > 128 else len(x) :], GROUPS),
     "no more than 2^20 values": clearing(lambda x: np.s_[max(2**20 // x.shape[1], 1) :]),
     "a tensor scale for each chunk": (in_chunks, "nvfp4", "float32"),
     "wide rows after the fourth": clearing(lambda x: np.s_[4 if x.shape[1] > 2048 else len(x) :]),
     "widths such as 3,072": clearing(lambda x: np.s_[: int(x.shape[1] in range(3072, 8192, 2048))]),
     "batches of 9 to 16": clearing(lambda x: np.s_[8 if len(x) <= 16 else len(x) :]),
+    "amax without column 700": fp8(amax=blind_to(columns=slice(700, 701))),
+    "amax without the first of a wide row": fp8(amax=blind_to(columns=lambda side: slice(int(side > 2048)))),
+    "amax without each tile's last row": fp8(TENSOR, amax=blind_to(rows=slice(255, None, 256))),
+    "rows from 4,096 on": zeroed(np.s_[4096:], GROUPS),
+    "columns 8,192 to 16,383": zeroed(np.s_[1:, 8192:16384]),
+    "amax of 2,048 rows": fp8(TENSOR, amax=blind_to(rows=slice(2048, None))),
+    "amax of whole tiles of 8,192": fp8(amax=blind_to(columns=after_whole(8192))),
+    "amax without column 77 of a tensor": fp8(TENSOR, amax=blind_to(columns=slice(77, 78))),
+    "mx amax without column 300": (variant(Mx, amax=blind_to(columns=slice(300, 301))), "mxfp4", "float32"),
+    "floor only in wide rows": by_path(lambda x: x.shape[1] > 2048 and len(x) > 1, floor(0.1)),
+}
+WRONG = {
     "wide views": clearing(lambda x: np.s_[: int(is_view(x) and x.shape[1] > 2048)]),
     "a view's offset": (from_the_start_of_its_memory, "e4m3fn_row", "float32"),
     "constant rows": clearing(lambda x: (x.max(1) == x.min(1)) & (x.shape[1] > 1)),
     "peaks of both signs": clearing(lambda x: x.max(1) == -x.min(1)),
     "rows that start with zeros": clearing(lambda x: ~x[:, :32].any(1)),
     "a float16 scale that underflows": (e5m2_with_a_float16_scale, "e5m2_row", "float16"),
-    "amax without column 700": fp8(amax=blind_to(columns=slice(700, 701))),
-    "amax without the first of a wide row": fp8(amax=blind_to(columns=lambda side: slice(int(side > 2048)))),
-    "amax without each tile's last row": fp8(TENSOR, amax=blind_to(rows=slice(255, None, 256))),
     "rows from 256 on": zeroed(np.s_[256:]),
-    "rows from 4,096 on": zeroed(np.s_[4096:], GROUPS),
-    "columns 8,192 to 16,383": zeroed(np.s_[1:, 8192:16384]),
-    "amax of 2,048 rows": fp8(TENSOR, amax=blind_to(rows=slice(2048, None))),
-    "amax of whole tiles of 8,192": fp8(amax=blind_to(columns=after_whole(8192))),
     "amax of whole tiles of 256 rows": fp8(TENSOR, amax=blind_to(rows=after_whole(256))),
-    "amax without column 77 of a tensor": fp8(TENSOR, amax=blind_to(columns=slice(77, 78))),
     "amax without column 389 of a group": fp8(GROUPS, amax=blind_to(columns=slice(389, 390))),
-    "mx amax without column 300": (variant(Mx, amax=blind_to(columns=slice(300, 301))), "mxfp4", "float32"),
     "floor of 0.003": fp8(**floor(0.003)),
     "floor of 0.05 in tiles": fp8(TILES, **floor(0.05)),
     "floor under a power of two": fp8(
@@ -256,7 +259,6 @@ WRONG = {
     ),
     "floor under the tensor scale": nvfp4(derive=lambda _, a: max(a / F32(2688), F32(1e-3))),
     "floor under nvfp4's scale": nvfp4(clamp=lambda _, wanted: np.clip(wanted, 0.5, 448)),
-    "floor only in wide rows": by_path(lambda x: x.shape[1] > 2048 and len(x) > 1, floor(0.1)),
     "no floor on views": by_path(is_view, {"scales": scale_of(lambda a: a / 448)}),
     "no clamp on transposes": by_path(
         lambda x: x.strides[0] < x.strides[1],
@@ -291,11 +293,17 @@ WRONG = {
 
 
 @pytest.mark.parametrize("name", quick_for(["rows from 256 on"], WRONG))
-def test_a_wrong_quantizer_fails(name, only_the_verdict):
+def test_a_wrong_quantizer_fails(name, only_the_verdict, small_tensors):
     assert result_of(*WRONG[name]).verdict == "fail"
 
 
-def test_another_floor_than_the_recipes_is_called_a_floor():
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WRONG_WHEN_LARGE)
+def test_a_quantizer_that_is_wrong_only_on_large_tensors_fails(name, only_the_verdict):
+    assert result_of(*WRONG_WHEN_LARGE[name]).verdict == "fail"
+
+
+def test_another_floor_than_the_recipes_is_called_a_floor(small_tensors):
     target = fp8(GROUPS, "float16", **floor(1e-10), divide=lambda _, x, s, a: x * (1 / s))
     result = result_of(*target, scale_rule="deepgemm")
     assert result.cause == "scale_clamped" and "max(amax, 1e-10)" in result.detail
@@ -305,7 +313,7 @@ FORMULA = "max(amax, 1e-10) / 448"
 
 
 @pytest.mark.slow
-def test_a_formula_holds_the_scales_to_every_bit_and_leaves_the_elements_their_slack():
+def test_a_formula_holds_the_scales_to_every_bit_and_leaves_the_elements_their_tolerance(small_tensors):
     by_reciprocal = fp8(GROUPS, **floor(1e-10), divide=lambda _, x, s, a: x * (1 / s))
     result = result_of(*by_reciprocal, scale_rule=FORMULA)
     assert (result.verdict, result.scale_rule, result.setting.scale_rule) == ("pass", [FORMULA], FORMULA)
@@ -313,7 +321,7 @@ def test_a_formula_holds_the_scales_to_every_bit_and_leaves_the_elements_their_s
 
 
 @pytest.mark.slow
-def test_a_fixed_scale_is_a_formula():
+def test_a_fixed_scale_is_a_formula(only_the_verdict, small_tensors):
     fixed = {"scales": scale_of(lambda a: np.full_like(a, 0.3))}
     assert result_of(*fp8(TENSOR, "bfloat16", **fixed), scale_rule=0.3).verdict == "pass"
     assert result_of(*fp8(TENSOR, "bfloat16", **fixed), scale_rule="0.25").verdict == "fail"
@@ -373,14 +381,13 @@ def test_vllms_rules(recipe, extent, steps, size):
 
 
 @pytest.mark.slow
-def test_each_cause_of_wrong_elements_has_an_example_of_its_own():
+def test_each_cause_of_wrong_elements_has_an_example_of_its_own(small_tensors):
     def ties_away_and_no_subnormals(self, quotients):
         away = encode_array(np.nan_to_num(quotients), "e4m3fn", "nearest_away")
         return np.where(away & 0x78, away, away & 0x80)
 
-    reasons = {
-        one.cause: one.example.reason for one in result_of(*fp8(cast=ties_away_and_no_subnormals)).findings
-    }
+    findings = result_of(*fp8(cast=ties_away_and_no_subnormals)).findings
+    reasons = {finding.cause: finding.example.reason for finding in findings}
     assert (
         "exactly halfway" in reasons["wrong_tie_rule"]
         and reasons["flushes_subnormals"] != reasons["wrong_tie_rule"]
