@@ -56,9 +56,14 @@ def printed_by(code, library):
     return done.stdout
 
 
+def slow(*values):
+    """Parameters that are left to the slow tier."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def quick_for(chosen, values):
     """Parameters, of which all but the chosen ones are left to the slow tier."""
-    return [pytest.param(value, marks=() if value in chosen else pytest.mark.slow) for value in values]
+    return [pytest.param(value) if value in chosen else slow(value) for value in values]
 
 
 def needs(program):

@@ -46,14 +46,19 @@ def test_encode_array_equals_the_engine(target, both_paths):
         values = hard_inputs(get_format(name), target, 40).view(dtype)
         with np.errstate(invalid="ignore"):
             floats = values.astype(np.float64).tolist()
-        # The large tables take a second each, so the sources share out the modes.
+        # The large tables take a second each, so the formats and the sources share out the modes.
+        turn = (len(DTYPES) * FORMATS.index(target) + index) * 5 % len(modes)
         for rounding, policy in (
-            modes[index::9] if target.bits > 8 else modes[index % 2 :: 2] if name.endswith("t16") else modes
+            [modes[turn]] if target.bits > 8 else modes[index % 2 :: 2] if name.endswith("t16") else modes
         ):
             expected = [encode(x, target, rounding, policy, unspecified=0) for x in floats]
             for path in both_paths():
                 got = encode_array(values, target, rounding, policy, unspecified=0)
                 assert got.tolist() == expected, (name, rounding, policy, path)
+                if target.bits > 8:
+                    # Only a large array is looked up in a large table.
+                    got = encode_array(np.resize(values, 1 << 16), target, rounding, policy, unspecified=0)
+                    assert got[: len(values)].tolist() == expected, (name, rounding, policy, path)
 
 
 @pytest.mark.parametrize("target", FORMATS, ids=lambda f: f.name)

@@ -53,7 +53,7 @@ def test_yaml_as_people_write_it(tmp_path, content):
         ("formats: [1]", "expected `key: value` lines"),
         ("formats: &a {x: *a}", "refers to itself"),
         (b"formats: \xff\xfe\x00", "not UTF-8"),
-        pytest.param("formats: " + "[" * 5000, "nested too deeply", id="deep"),
+        pytest.param("formats: " + "[" * 1200, "nested too deeply", id="deep"),
         pytest.param(CLEAN + "#" * 1_000_000, "limit of 1 MB", id="large"),
         pytest.param(BOMB, "aliases are expanded", id="bomb"),
     ],

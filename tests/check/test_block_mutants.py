@@ -105,7 +105,7 @@ def witnesses(mutated, rng):
     )
 
 
-@pytest.mark.parametrize("rule", ["floor", "ceil", "rceil", "even"])
+@pytest.mark.parametrize("rule", quick_for(["rceil"], ["floor", "ceil", "rceil", "even"]))
 @pytest.mark.parametrize("name", quick_for(["mxfp4"], ELEMENTS))
 def test_every_wrong_mutant_is_caught(name, rule, only_the_verdict):
     original, draw, rng = right(name, rule), random.Random(name + rule), np.random.default_rng(0)

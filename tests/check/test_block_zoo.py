@@ -4,7 +4,7 @@ import pytest
 
 from floatproof import assert_conforms, check
 from tests import zoo
-from tests.support import edit, floatproof, quick_for
+from tests.support import edit, floatproof, quick_for, slow
 from tests.zoo import Converter, Quantizer, faulty_quantizer
 
 MX = ["mxfp8_e4m3", "mxfp8_e5m2", "mxfp6_e2m3", "mxfp6_e3m2", "mxfp4", "mxint8"]
@@ -24,7 +24,7 @@ def test_right_quantizers_pass_and_their_rule_is_named(name, rule):
     assert rule in result.scale_rule and set(result.scale_rule) <= {rule, "even", "even_v1_1"}
 
 
-@pytest.mark.parametrize("source", ["float64", "float16"])
+@pytest.mark.parametrize("source", [slow("float64"), "float16"])
 def test_other_sources(source):
     assert assert_conforms(Quantizer("mxfp4", "rceil"), source, "mxfp4", scale_rule="rceil").ok
 
@@ -70,9 +70,9 @@ def test_a_rule_must_be_kept():
     ("name", "element", "cause"),
     [
         ("mxfp4", Converter("fp4", "ties_to_zero"), "wrong_tie_rule"),
-        ("mxfp6_e3m2", Converter("e3m2", "toward_zero"), "truncation"),
+        slow("mxfp6_e3m2", Converter("e3m2", "toward_zero"), "truncation"),
         ("mxfp8_e4m3", Converter("e4m3fn", policy="nonsaturating"), "different_policy"),
-        ("mxfp8_e5m2", zoo.faulty("e5m2", policy="saturate", **zoo.FLUSH_AFTER), "flushes_subnormals"),
+        slow("mxfp8_e5m2", zoo.faulty("e5m2", policy="saturate", **zoo.FLUSH_AFTER), "flushes_subnormals"),
         ("mxfp4", zoo.faulty("fp4", **zoo.ZERO_IS_POSITIVE), "zero_sign_lost"),
     ],
 )
@@ -80,7 +80,7 @@ def test_wrong_elements(name, element, cause):
     assert outcome(Quantizer(name, element=element), "float32", name) == ("fail", cause, ["elements"])
 
 
-@pytest.mark.parametrize(("name", "element"), [("mxfp4", "fp4"), ("mxfp8_e4m3", "e4m3fn")])
+@pytest.mark.parametrize(("name", "element"), [("mxfp4", "fp4"), slow("mxfp8_e4m3", "e4m3fn")])
 def test_the_faults_of_a_scalar_cast_show_in_elements(name, element):
     def result_with(**steps):
         return check(
@@ -190,7 +190,12 @@ def ignoring(bit):
 
 @pytest.mark.parametrize(
     ("name", "rule", "bit"),
-    [("mxfp4", "ceil", 15), ("mxfp4", "rceil", 8), ("mxfp6_e2m3", "rceil", 1), ("mxint8", "ceil", 12)],
+    [
+        ("mxfp4", "ceil", 15),
+        slow("mxfp4", "rceil", 8),
+        slow("mxfp6_e2m3", "rceil", 1),
+        slow("mxint8", "ceil", 12),
+    ],
 )
 def test_an_ignored_bit_of_amax(name, rule, bit):
     assert outcome(faulty_quantizer(name, rule, amax=ignoring(bit)), "float32", name) == (
@@ -264,7 +269,7 @@ def test_rceil_may_start_from_a_float32_quotient(name, exponents):
     assert (result.scale_rule, result.behaviour["scale"]) == (["rceil"], "from a float32 quotient")
 
 
-def test_rceil_has_no_more_slack_than_that():
+def test_rceil_has_no_more_tolerance_than_that():
     flushed = rceil_by(lambda amax, top: np.where(amax / top < 2.0**-126, 0, amax / top))
     in_bfloat16 = rceil_by(lambda amax, top: (amax / top).astype(ml_dtypes.bfloat16).astype(float))
     for exponents in (flushed, in_bfloat16):

@@ -128,13 +128,15 @@ def test_c(old, new, verdict, cause, examples):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", [[], ["--binary"]])
-def test_a_program(form, tmp_path):
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_program(binary, tmp_path, request):
+    if not binary:
+        request.getfixturevalue("small_tensors")
     (tmp_path / "program.py").write_text(PROGRAM)
-    target = " ".join([f"exec:{sys.executable} program.py", *form])
-    _, (result,) = checked(target, *ROWS, *form, cwd=tmp_path)
-    assert (result["verdict"], result["scale_rule"]) == ("pass", ["deepgemm"])
-    assert "1x1" in result["behaviour"]["unsupported_shapes"]
+    target = f"exec:{sys.executable} {tmp_path / 'program.py'}" + " --binary" * binary
+    (result,) = check(target, "float32", "e4m3fn_row", binary=binary).results
+    assert (result.verdict, result.scale_rule) == ("pass", ["deepgemm"])
+    assert "1x1" in result.behaviour["unsupported_shapes"]
 
 
 @pytest.mark.slow

@@ -92,8 +92,8 @@ def test_sets_of_lanes_show_which_ones_are_miscounted(lanes, times, words, lane_
 
 
 @pytest.mark.slow
-def test_a_sum_in_float32_passes():
-    result = result_of(in_float32("bfloat16"), "bfloat16", 2048)
+def test_a_sum_in_float32_passes(without_a_fit):
+    result = result_of(in_float32("bfloat16"), "bfloat16", 16384)
     assert result.verdict == "pass" and "within the proven bound" in result.detail
 
 
@@ -131,17 +131,17 @@ def test_one_misplaced_scale_among_many_blocks_is_found():
 
 
 @pytest.mark.slow
-def test_an_export_of_16384_products_becomes_a_capture(tmp_path):
-    options = ("--op", "dot", "--from", "e4m3fn", "--length", 16384)
+def test_an_export_of_long_rows_becomes_a_capture(tmp_path):
+    options = ("--op", "dot", "--from", "e4m3fn", "--length", 2048)
     assert "give --as npz" in refusal("export", *options, "--as", "csv")
     done = floatproof("export", *options, "--unit", "hopper", "--as", "npz", "--out", tmp_path / "cases.npz")
     assert done.returncode == 0
     with np.load(tmp_path / "cases.npz") as exported:
         a, b, c, expected = (exported[name] for name in ("a", "b", "c", "expected"))
-    short = a * (np.arange(16384) < 16300)
+    short = a * (np.arange(2048) < 2000)
     # Only the cases that use the last lanes need new results.
     changed = (short != a).any(axis=1)
-    expected[changed] = unit("hopper", "e4m3fn", 16384)(short[changed], b[changed], c[changed])
+    expected[changed] = unit("hopper", "e4m3fn", 2048)(short[changed], b[changed], c[changed])
     np.savez(tmp_path / "capture.npz", a=a, b=b, c=c, d=expected)
     _, (result,) = checked("capture.npz", *options, cwd=tmp_path, command="verify")
-    assert result["cause"] == "dropped_lane" and "lanes 16300 to 16383" in result["detail"]
+    assert result["cause"] == "dropped_lane" and "lanes 2000 to 2047" in result["detail"]

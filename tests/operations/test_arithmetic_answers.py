@@ -14,7 +14,6 @@ from floatproof.catalog.catalog import builtin_catalog
 from floatproof.operations.registry import task_for
 from floatproof.operations.rounding.answers import by_engine
 from floatproof.vectors.export import export
-from floatproof.vectors.files import pinned
 from tests import oracle
 from tests.operations.answers import ARITY, COMPARED, OPS, ROUNDED, answer
 from tests.support import ROOT, floatproof, quick_for, refusal
@@ -172,15 +171,13 @@ def test_integers_are_as_in_softfloat(kind, one_position):
 
 @pytest.mark.slow
 def test_the_sites_files_are_the_engines_exports():
-    files = {
-        path: content for path, (content, _) in pinned(builtin_catalog()).items() if "arithmetic" in path
-    }
+    """The test of the build compares every file with its digest in the manifest."""
     listed = json.loads((ROOT / "vectors/manifest.json").read_text())["pinned"]
     digests = {entry["path"]: entry["sha256"] for entry in listed if "arithmetic" in entry["path"]}
-    assert digests == {path: hashlib.sha256(content).hexdigest() for path, content in files.items()}
-    assert len(files) == 7 * len(OPS)
+    assert len(digests) == 7 * len(OPS)
     for name, op in [*product(["float4_e2m1fn"], OPS), ("float8_e5m2", "div"), ("bfloat16", "next_after")]:
-        assert files[f"arithmetic/{name}/{name}_{op}.txt"] == export(task_of(op, name), "testfloat")[0]
+        exported = export(task_of(op, name), "testfloat")[0]
+        assert digests[f"arithmetic/{name}/{name}_{op}.txt"] == hashlib.sha256(exported).hexdigest()
 
 
 @pytest.mark.usefixtures("each_path")

@@ -22,6 +22,7 @@ from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import checked_code, checked_random, no_code_error, unspecified_input
 
 WIDEN = Mode(Rounding.NEAREST_EVEN, Policy.NONSATURATING)
+_FEWEST_FOR_A_WIDE_TABLE = 1 << 16
 
 
 def encode_array(
@@ -44,7 +45,10 @@ def encode_array(
     if uses_kernels(inputs.size) and (quick := compiled_encoder(source, to, mode, fallback)):
         chunk = LARGEST_PART if is_host_float(source) else KERNEL_CHUNK
         return masked_like(values, write_in_threads(quick, columns, unsigned(to.bits), chunk))
-    return masked_like(values, map_chunks(encoder(source, to, mode, fallback), columns, unsigned(to.bits)))
+    # The engine takes a second to make the table of a 16-bit format, which a small array would not repay.
+    may_look_up = min(source.bits, to.bits) <= 8 or inputs.size >= _FEWEST_FOR_A_WIDE_TABLE
+    encode = encoder(source, to, mode, fallback, may_look_up)
+    return masked_like(values, map_chunks(encode, columns, unsigned(to.bits)))
 
 
 def decode_array(codes: ArrayLike, format: str | Format) -> Array:

@@ -36,7 +36,7 @@ def floor_log2(numerator: int, denominator: int) -> int:
 
 @dataclass(frozen=True)
 class Named:
-    """A format's description in a catalog: everything but its layout."""
+    """A format's names and description, which every kind of format has."""
 
     name: str
     title: str = field(default="", compare=False, repr=False, kw_only=True)

@@ -23,7 +23,7 @@ _INWARD = {
 
 
 def number_of(code: int, format: Format) -> Number:
-    """A decoded code: its exact value and its class."""
+    """The exact number that a code stands for."""
     negative, rank = bool(code & format.sign_mask), code & format.rank_mask
     if format.is_nan(code):
         return Number(negative, 0, 0, signalling=(code & format.quiet_mask) != format.quiet_mask)

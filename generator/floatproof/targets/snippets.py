@@ -18,7 +18,7 @@ MAX_LISTED = 2048
 
 
 def hex_list(codes: Array, brackets: str = "[]") -> str:
-    """Codes as a Python list in hex. Text comes in quotes."""
+    """Codes as a list in hex. Text comes in quotes."""
     if codes.dtype.kind == "S":
         items = (f'"{text.decode()}"' for text in codes)
     else:

@@ -52,12 +52,10 @@ class Quantize(Quantizing):
 
     def cases(self) -> list[Batch]:
         """The file's whole blocks and one for each amax of its sweep, and then the further ones."""
-        source, block = self.source, self.to
-        whole, (amax, *_) = _in_file(source, block, self.tensor)
-        built = np.array(cases.blocks_around(amax.ravel().tolist(), source, block.size), amax.dtype)
-        first = np.concatenate([whole[-1]["input"], built])
-        further = _further_inputs(source, block, self.tensor)
-        return [self.batch(input=first), self.batch(input=further)]
+        return [
+            self.batch(input=inputs(self.source, self.to, self.tensor))
+            for inputs in (_first_inputs, _further_inputs)
+        ]
 
     def references(self, flags: bool = False) -> list[QuantizerReference]:
         return references_to(self, self.judging_recipes)
@@ -80,7 +78,7 @@ class Quantize(Quantizing):
         return answers.load_block(self.source, self.to, self.tensor)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)
 def _in_file(
     source: Format, block: BlockFormat, tensor: Number | None
 ) -> tuple[list[dict[str, Array]], list[Array]]:
@@ -105,7 +103,14 @@ def _in_file(
     return whole, [from_hex(amax, source.bits)[:, None], *(from_hex(column, 8) for column in swept)]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
+def _first_inputs(source: Format, block: BlockFormat, tensor: Number | None) -> Array:
+    whole, (amax, *_) = _in_file(source, block, tensor)
+    built = np.array(cases.blocks_around(amax.ravel().tolist(), source, block.size), amax.dtype)
+    return np.concatenate([whole[-1]["input"], built])
+
+
+@lru_cache(maxsize=8)
 def _further_inputs(source: Format, block: BlockFormat, tensor: Number | None) -> Array:
     rows = [
         inputs for found in cases.further_inputs(source, block, factor(tensor)).values() for inputs in found

@@ -97,7 +97,7 @@ class Pairing:
         """How many values of each original are accounted for."""
 
     def said(self, place: str) -> list[object]:
-        """The value at a place in the checkpoint's config, or else in the original's."""
+        """The values at a place in the checkpoint's config and in the original's."""
         return self._ours.checkpoint.config.at(place) + self._theirs.checkpoint.config.at(place)
 
     def holds(self, condition: Condition) -> bool:
