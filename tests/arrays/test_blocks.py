@@ -54,7 +54,9 @@ def test_quantize_equals_the_engine(block, source, both_paths):
             got = quantize(values, block, recipe.name, tensor_scale=tensor)
             pairs = list(zip(got.scales.ravel().tolist(), got.codes.tolist(), strict=True))
             assert pairs == expected, (recipe.name, tensor, path)
-    exact = [blocks.dequantize_block(one, block, to_number(got.tensor_scale or 1)) for one in expected]
+    exact = [
+        blocks.dequantize_block(quantized, block, to_number(got.tensor_scale or 1)) for quantized in expected
+    ]
     assert [[to_number(x).value for x in row] for row in got.dequantize().tolist()] == [
         [x.value for x in row] for row in exact
     ]
@@ -130,7 +132,11 @@ def test_recipes_follow_their_sources():
             quantized.codes, element(scales.astype(f32)).astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
         )
     zeros = [quantize([-0.0] * 16, "nvfp4", name) for name in ("torchao", "transformer_engine", "modelopt")]
-    assert [(one.scales[0], one.codes[0]) for one in zeros] == [(0x08, 8), (0, 8), (0x38, 0)]
+    assert [(quantized.scales[0], quantized.codes[0]) for quantized in zeros] == [
+        (0x08, 8),
+        (0, 8),
+        (0x38, 0),
+    ]
 
 
 @pytest.mark.parametrize("with_tensor_scale", [False, True])

@@ -62,7 +62,7 @@ def test_casts_and_arithmetic_keep_their_bits(mode, in_mode):
             decode_array(a, "bfloat16"),
         ]
         got += [compute("add", a, b, format="bfloat16"), compute("sub", a, a, format="bfloat16")]
-    assert [one.tobytes() for one in got] == [one.tobytes() for one in expected]
+    assert [array.tobytes() for array in got] == [array.tobytes() for array in expected]
 
 
 @pytest.mark.parametrize("mode", MODES)

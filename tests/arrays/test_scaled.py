@@ -72,7 +72,7 @@ def test_each_extent_on_a_ragged_tensor(extent, size):
 @pytest.mark.usefixtures("each_path")
 def test_each_matrix_of_a_stack_has_its_own_tiles():
     values = np.random.default_rng(0).standard_normal((3, 130, 5)).astype(F32)
-    expected = [[[abs(one[:128]).max() / F32(448)], [abs(one[128:]).max() / F32(448)]] for one in values]
+    expected = [[[abs(row[:128]).max() / F32(448)], [abs(row[128:]).max() / F32(448)]] for row in values]
     np.testing.assert_array_equal(quantize(values, "e4m3fn_128x128").scales, expected)
     assert quantize(values, "e4m3fn_tensor").scales.ravel().tolist() == [abs(values).max() / F32(448)]
 

@@ -63,7 +63,7 @@ def blocks():
 
 def operations():
     halves = SINGLE.astype(np.float16), SINGLE[::-1].astype(np.float16)
-    a, b = (apytypes.APyFloatArray.from_array(one.astype(np.float32), 5, 10) for one in halves)
+    a, b = (apytypes.APyFloatArray.from_array(operand.astype(np.float32), 5, 10) for operand in halves)
     for op, theirs in {"add": lambda: a + b, "mul": lambda: a * b, "div": lambda: a / b}.items():
         beside(
             f"compute, float16 {op}",
@@ -84,7 +84,7 @@ def products():
     from mmasim.nv_ptx import WGMMA
 
     instruction, (a, b) = WGMMA("Hopper", "m64n128k32.f32.e4m3.e4m3"), operands("e4m3fn", 128, 512)
-    left, right = (torch.from_numpy(one).view(torch.float8_e4m3fn) for one in (a, b))
+    left, right = (torch.from_numpy(operand).view(torch.float8_e4m3fn) for operand in (a, b))
 
     def simulated():
         halves = []

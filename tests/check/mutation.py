@@ -46,15 +46,22 @@ def mutants(right):
 def compiled(chosen, folder, file=CONVERTERS):
     """A Python function for each that compiles. They share one run of the compiler."""
     texts = [file.read_text().partition("// part:")[0]]
-    for index, one in enumerate(chosen):
-        texts += [f'#line 1 "{index}"', one.text.replace(one.name, f"mutant_{index}"), LOOP.format(index)]
+    for index, mutant in enumerate(chosen):
+        texts += [
+            f'#line 1 "{index}"',
+            mutant.text.replace(mutant.name, f"mutant_{index}"),
+            LOOP.format(index),
+        ]
     library = Path(tempfile.mkdtemp(dir=folder), "mutants.so")
     command = ["cc", "-O0", "-w", "-fwrapv", "-shared", "-fPIC", "-o", library, "-xc", "-", "-lm"]
     done = subprocess.run(command, input="\n".join(texts), text=True, capture_output=True)
     if broken := set(map(int, re.findall(r"^(\d+):\d+:\d+: error", done.stderr, re.MULTILINE))):
-        return compiled([one for index, one in enumerate(chosen) if index not in broken], folder, file)
+        return compiled([mutant for index, mutant in enumerate(chosen) if index not in broken], folder, file)
     loaded = ctypes.CDLL(str(library))
-    return {one: _on_arrays(loaded[f"run_{index}"], get_format(one.to)) for index, one in enumerate(chosen)}
+    return {
+        mutant: _on_arrays(loaded[f"run_{index}"], get_format(mutant.to))
+        for index, mutant in enumerate(chosen)
+    }
 
 
 def _on_arrays(loop, to):
@@ -67,8 +74,8 @@ def _on_arrays(loop, to):
 
 
 def results(chosen, folder, file=CONVERTERS):
-    for one, function in compiled(chosen, folder, file).items():
-        yield one, function, check(function, one.source, one.to).results[0]
+    for mutant, function in compiled(chosen, folder, file).items():
+        yield mutant, function, check(function, mutant.source, mutant.to).results[0]
 
 
 if __name__ == "__main__":

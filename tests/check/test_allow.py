@@ -171,7 +171,7 @@ def test_shards_that_skip_overflows_do_not_add_up_to_all(folder):
 def test_hundreds_of_overflows_are_tried_in_a_python_file(folder):
     (folder / "strict.py").write_text(LIBRARY + RAISING)
     _, (result,) = checked("strict.py:strict", *PAIR, "--allow", "raises_on_overflow,truncation", cwd=folder)
-    counts = {one["cause"]: one["count"] for one in result["findings"]}
+    counts = {finding["cause"]: finding["count"] for finding in result["findings"]}
     # From 61440 to 65504 in steps of 32, with two signs.
     assert counts["raises_on_overflow"] == 256
 
@@ -212,7 +212,9 @@ def test_a_baseline_has_reasons_and_knows_the_results_beside_an_error(folder):
 def test_a_fault_is_told_once_in_100_columns(folder):
     name = "a_converter_with_a_name_that_is_as_long_as_some_really_are"
     (folder / "lib.py").write_text(LIBRARY + f"{name} = chopping")
-    entries = [f"  - {{from: float16, to: e5m2, target: 'lib.py:{one}'}}\n" for one in ("chopping", name)]
+    entries = [
+        f"  - {{from: float16, to: e5m2, target: 'lib.py:{function}'}}\n" for function in ("chopping", name)
+    ]
     (folder / "p.yaml").write_text("conversions:\n" + "".join(entries))
     brief, verbose = (
         floatproof("check", "p.yaml", *flags, cwd=folder).stdout for flags in ((), ["--verbose"])

@@ -89,7 +89,9 @@ pytestmark = pytest.mark.xdist_group("c_types")
 
 
 def named(in_both, in_cpp):
-    return [f"{file}:{name}" for file in SOURCES for name in in_both] + [f"own.cpp:{one}" for one in in_cpp]
+    return [f"{file}:{name}" for file in SOURCES for name in in_both] + [
+        f"own.cpp:{symbol}" for symbol in in_cpp
+    ]
 
 
 def task_of(source, to, **options):

@@ -222,9 +222,9 @@ def test_the_manual_has_every_cause_and_the_list_has_those_of_the_source():
 @pytest.mark.slow
 def test_no_fewer_wrong_mutants_get_a_cause_and_no_right_one_fails(tmp_path):
     random, right = np.random.default_rng(17), mutation.converters()
-    everyone = [one for converter in right for one in mutation.mutants(converter)]
+    everyone = [mutant for converter in right for mutant in mutation.mutants(converter)]
     chosen = [everyone[index] for index in random.choice(len(everyone), 60, replace=False)]
-    results = {one: result for one, _, result in mutation.results(right + chosen, tmp_path)}
-    assert [results[one].verdict for one in right] == ["pass"] * len(right)
+    results = {mutant: result for mutant, _, result in mutation.results(right + chosen, tmp_path)}
+    assert [results[mutant].verdict for mutant in right] == ["pass"] * len(right)
     causes = [result.cause for result in results.values() if result.deviates]
     assert len(causes) >= 48 and sum(map(bool, causes)) >= 31

@@ -113,7 +113,7 @@ def test_onnx_is_held_to_its_own_table_and_no_other_library_is():
     """Cast's specification has NaN for zero, and outside the range, when rounding to nearest unsaturated."""
     mode = {"rounding": "nearest_away", "overflow": "nonsaturating"}
     (reference,), (runtime,) = (results(name, "float32", "e8m0", **mode) for name in ("onnx", "onnxruntime"))
-    assert {(one.got, one.expected) for one in reference.examples} == {("00", "ff"), ("fe", "ff")}
+    assert {(example.got, example.expected) for example in reference.examples} == {("00", "ff"), ("fe", "ff")}
     assert (reference.cause, runtime.verdict) == ("ignores_own_specification", "pass")
     assert results("ml_dtypes", "float32", "e8m0", **mode)[0].verdict == "pass"
 

@@ -123,13 +123,19 @@ def audited(*arguments, **options):
 def open_verdicts(results):
     """The cause or the verdict of each tensor that does not pass, by its layer."""
     return {
-        name.removesuffix(".weight"): one.cause or one.verdict for name, one in results.items() if not one
+        name.removesuffix(".weight"): result.cause or result.verdict
+        for name, result in results.items()
+        if not result
     }
 
 
 def causes(results):
     """Of those that fail, by their layers."""
-    return {name.removesuffix(".weight"): one.cause for name, one in results.items() if one.verdict == "fail"}
+    return {
+        name.removesuffix(".weight"): result.cause
+        for name, result in results.items()
+        if result.verdict == "fail"
+    }
 
 
 def swizzled(scales):

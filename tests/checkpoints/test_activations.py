@@ -49,7 +49,7 @@ def recorded(given=inputs):
 def test_gptq_passes_on_its_inputs_only(quantize, tmp_path):
     model = quantized(decoder(), quantize)
     report = report_on(model, tmp_path, decoder(), recorded())
-    assert report.ok and {one.proof for one in report.tensors if one.quantized} == {"activations"}
+    assert report.ok and {tensor.proof for tensor in report.tensors if tensor.quantized} == {"activations"}
     unlike = recorded(partial(inputs, correlation=-0.9))
     assert open_verdicts(audited(model, tmp_path, decoder(), unlike)) == dict.fromkeys(
         PROJECTIONS, "output_error"

@@ -44,7 +44,9 @@ def test_the_exit_status_and_the_reports(tmp_path):
     report = json.loads((tmp_path / "a.json").read_text(), parse_constant=pytest.fail)
     keys = {"name", "format", "verdict", "recipe", "cause", "checked", "mismatches", "sqnr_db"}
     assert report["schema_version"] == 1 and all(keys <= set(tensor) for tensor in report["tensors"])
-    codes = np.concatenate([one.ravel() for one in Model.read(BROKEN).tensors.values() if one.dtype == E4M3])
+    codes = np.concatenate(
+        [tensor.ravel() for tensor in Model.read(BROKEN).tensors.values() if tensor.dtype == E4M3]
+    )
     assert report["code_counts"] == {"float8_e4m3fn": np.bincount(codes.view("u1"), minlength=256).tolist()}
     assert sum(tensor["mismatches"] for tensor in report["tensors"]) == np.isnan(codes).sum() == 4227
     suite = ElementTree.parse(tmp_path / "a.xml").getroot()[0]
@@ -65,7 +67,8 @@ def test_the_reports_lead_with_what_is_wrong(tmp_path):
 def test_a_page_counts_the_faults_that_it_leaves_out_and_invents_no_layer():
     report = audit(BROKEN, ORIGINAL)
     passed, failed = (
-        next(one for one in report.tensors if one.quantized and bool(one) == ok) for ok in (True, False)
+        next(tensor for tensor in report.tensors if tensor.quantized and bool(tensor) == ok)
+        for ok in (True, False)
     )
     outside = passed.model_copy(update={"name": "lm_head.weight"})
     page = audit_page(report.model_copy(update={"tensors": [failed] * 60 + [passed, outside]}))
@@ -78,7 +81,7 @@ def test_alone_it_says_what_it_cannot_know():
 
 
 def test_only():
-    assert [one.name for one in audit(GOOD, ORIGINAL, only=["*.q_proj", "*up*"]).tensors] == [
+    assert [tensor.name for tensor in audit(GOOD, ORIGINAL, only=["*.q_proj", "*up*"]).tensors] == [
         f"{UP}.weight",
         f"{Q}.weight",
     ]
@@ -130,7 +133,7 @@ def test_workers_give_the_same_report(where, tmp_path, monkeypatch):
         with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
             spread = audit(*paths, scheduler=cluster.scheduler_address)
     assert spread == audit(*paths, jobs=1)
-    assert [(one.proof, [value.place for value in one.examples]) for one in spread.tensors] == [
+    assert [(tensor.proof, [value.place for value in tensor.examples]) for tensor in spread.tensors] == [
         ("exact", []),
         (None, [[299, 5]]),
     ]
@@ -202,7 +205,7 @@ def surveyed(*arguments, cwd):
     done = floatproof("survey", *arguments, "--json", "survey.json", "--html", "survey.html", cwd=cwd)
     assert done.returncode == 0, done.stderr
     report = json.loads((cwd / "survey.json").read_text())
-    return report, {(one["format"], one["recipe"]): one for one in report["results"]}
+    return report, {(result["format"], result["recipe"]): result for result in report["results"]}
 
 
 def decibels(w, got):
@@ -231,7 +234,7 @@ def test_a_survey_draws_no_error_at_a_false_height(tmp_path):
     w[0] *= 1e-37
     np.save(tmp_path / "w.npy", w)
     wild = [
-        one for one in surveyed("w.npy", "--to", "mxfp4", cwd=tmp_path)[1].values() if one["sqnr_db"] < -100
+        row for row in surveyed("w.npy", "--to", "mxfp4", cwd=tmp_path)[1].values() if row["sqnr_db"] < -100
     ]
     drawn, _, listed = (tmp_path / "survey.html").read_text().partition("Not drawn")
     words = f"{wild[0]['sqnr_db']:.1f} dB"
@@ -255,7 +258,7 @@ def test_a_survey_foretells_what_the_audit_finds(tmp_path):
         if "_proj" in name
     }
     worst = results["float8_e4m3fn_row", "compressed_tensors"]["worst"]
-    assert [one["name"] for one in worst] == sorted(errors, key=errors.get)[:5]
+    assert [tensor["name"] for tensor in worst] == sorted(errors, key=errors.get)[:5]
 
 
 def test_a_survey_names_the_worst_tensor_below_its_table(tmp_path):

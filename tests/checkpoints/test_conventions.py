@@ -43,9 +43,9 @@ EXPERTS = f"{LAYER}.mlp.experts"
 def are_all_proved(results):
     found = list(results.values()) if isinstance(results, dict) else results.tensors
     assert [
-        (one.name, one.cause, one.detail)
-        for one in found
-        if one.verdict != "pass" or (one.checked and not one.recipe)
+        (tensor.name, tensor.cause, tensor.detail)
+        for tensor in found
+        if tensor.verdict != "pass" or (tensor.checked and not tensor.recipe)
     ] == []
     return bool(found)
 
@@ -60,9 +60,11 @@ def test_deepseek_with_ragged_tiles_and_fp4_experts(tmp_path):
     model = Model(tensors, {"quantization_config": config})
     results = audited(model, tmp_path, original)
     assert are_all_proved(results) and results["wq.weight"].recipe == "deepgemm"
-    assert [one.format for one in results.values()] == ["mxfp4", "float8_e4m3fn_128x128"]
+    assert [result.format for result in results.values()] == ["mxfp4", "float8_e4m3fn_128x128"]
     codes.view("u1")[699, 199] ^= 0x10
-    assert [one.place for one in audited(model, tmp_path, original)["wq.weight"].examples] == [[699, 199]]
+    assert [example.place for example in audited(model, tmp_path, original)["wq.weight"].examples] == [
+        [699, 199]
+    ]
 
 
 def gpt_oss():
@@ -93,7 +95,9 @@ def test_gpt_oss_in_gguf_has_its_gate_and_up_rows_apart(tmp_path):
     assert are_all_proved(floatproof.audit(file, original.write(tmp_path / "dense")))
     # The quantized one differs from it only in ties.
     report = floatproof.audit(file, model.write(tmp_path / "mxfp4"))
-    assert [one.verdict != "unsupported" and one.sqnr_db > 25 for one in report.tensors] == [True] * 3
+    assert [tensor.verdict != "unsupported" and tensor.sqnr_db > 25 for tensor in report.tensors] == [
+        True
+    ] * 3
 
 
 def test_experts_one_by_one_from_a_stack_with_shared_tensor_scales(tmp_path):
@@ -114,7 +118,7 @@ def test_a_stack_with_a_tensor_scale_for_each_expert_or_for_all(is_shared, tmp_p
     stack, name = weights(3, 32, 64), f"{EXPERTS}.down_proj"
     parts = nvfp4(stack) if is_shared else map(np.stack, zip(*map(nvfp4, stack), strict=True))
     model = Model(dict(zip((name, f"{name}_weight_scale", f"{name}_weight_scale_2"), parts, strict=True)))
-    original = Model({f"{EXPERTS}.{number}.down_proj.weight": one for number, one in enumerate(stack)})
+    original = Model({f"{EXPERTS}.{number}.down_proj.weight": array for number, array in enumerate(stack)})
     assert are_all_proved(audited(model, tmp_path, original))
 
 
@@ -126,7 +130,8 @@ def llama_in_gguf(kind):
         "blk.0.ffn_up_exps.weight": (weights(11, 32, 64), kind),
     }
     experts = {
-        f"{LAYER}.block_sparse_moe.experts.{at}.w3.weight": one for at, one in enumerate(weights(11, 32, 64))
+        f"{LAYER}.block_sparse_moe.experts.{at}.w3.weight": array
+        for at, array in enumerate(weights(11, 32, 64))
     }
     return tensors, Model({name: original[name] for name in (f"{Q}.weight", f"{K}.weight")} | experts)
 
@@ -157,7 +162,7 @@ def test_gguf_nvfp4_with_a_tensor_scale(tmp_path):
     tensors = {"blk.0.ffn_up.weight": (records, "NVFP4"), "blk.0.ffn_up.scale": tensor_scale.reshape(1)}
     original = Model({f"{UP}.weight": w}).write(tmp_path / "original")
     report = floatproof.audit(write_gguf(tmp_path / "model.gguf", tensors), original)
-    assert are_all_proved(report) and [one.format for one in report.tensors] == ["nvfp4"]
+    assert are_all_proved(report) and [tensor.format for tensor in report.tensors] == ["nvfp4"]
 
 
 def test_gpt2_is_transposed_and_has_no_prefix(tmp_path):
@@ -176,7 +181,7 @@ def test_older_comfyui_under_a_prefix(tmp_path):
         "a.scale_weight": scale,
         "norm.scale": w[0],
     }
-    model = Model({f"model.diffusion_model.{name}": one for name, one in tensors.items()})
+    model = Model({f"model.diffusion_model.{name}": array for name, array in tensors.items()})
     model.tensors["scaled_fp8"] = np.zeros(0, E4M3)
     assert are_all_proved(audited(model, tmp_path, Model({"a.weight": w, "norm.scale": w[0]})))
 
@@ -220,14 +225,14 @@ def test_shards_and_an_index_that_lists_what_is_absent(tmp_path):
     def write(tensors):
         for file in set(files.values()):
             write_safetensors(
-                folder / file, {name: one for name, one in tensors.items() if files[name] == file}
+                folder / file, {name: array for name, array in tensors.items() if files[name] == file}
             )
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
 
     write(model.tensors)
     assert are_all_proved(floatproof.audit(folder, ORIGINAL))
     assert are_all_proved(floatproof.audit(folder / files[f"{UP}.weight"], ORIGINAL))
-    write({name: one for name, one in model.tensors.items() if name != f"{DOWN}.weight_scale"})
+    write({name: array for name, array in model.tensors.items() if name != f"{DOWN}.weight_scale"})
     (folder / files["lm_head.weight"]).unlink()
     assert causes(by_name(floatproof.audit(folder))) == {DOWN: "missing_scale", "lm_head": "missing_tensor"}
 
@@ -236,15 +241,19 @@ def test_a_users_convention(examples):
     original = small_model()
     tensors = quantized(original, by_row).tensors
     renamed = {
-        name.replace("weight_scale", "divisor"): 1 / one for name, one in tensors.items() if "scale" in name
+        name.replace("weight_scale", "divisor"): 1 / array
+        for name, array in tensors.items()
+        if "scale" in name
     }
     renamed |= {
-        name.replace("proj.weight", "proj.fp8"): one for name, one in tensors.items() if "scale" not in name
+        name.replace("proj.weight", "proj.fp8"): array
+        for name, array in tensors.items()
+        if "scale" not in name
     }
     model = Model(renamed, {"quantization_config": {"quant_method": "acme", "granularity": "per_row"}})
     assert causes(audited(model, examples, original)) != {}
     results = audited(model, examples, original, catalog=examples / "acme.yaml")
-    assert {one.verdict for one in results.values()} == {"pass"}
+    assert {result.verdict for result in results.values()} == {"pass"}
     model.config["quantization_config"]["granularity"] = "per_tensor"
     found = causes(audited(model, examples, original, catalog=examples / "acme.yaml"))
     assert set(found.values()) == {"config_mismatch"}
@@ -293,12 +302,12 @@ def test_a_scaled_vector(tmp_path):
 @pytest.mark.parametrize("quantize", [by_row, nvfp4])
 def test_a_stack_whose_blocks_run_along_its_middle_axis(quantize, tmp_path):
     name, stack = f"{EXPERTS}.down_proj", weights(3, 64, 96)
-    parts = [one.swapaxes(1, 2).copy() if one.ndim else one for one in quantize(stack.swapaxes(1, 2))]
+    parts = [array.swapaxes(1, 2).copy() if array.ndim else array for array in quantize(stack.swapaxes(1, 2))]
     tensors = dict(zip((name, f"{name}_weight_scale", f"{name}_weight_scale_2"), parts, strict=False))
     model = Model(tensors, {"quantization_config": {"quant_method": "modelopt"}})
     assert are_all_proved(audited(model, tmp_path, Model({name: stack})))
     tensors[name].view("u1")[2, 0, 70] ^= 0x0C
-    assert [one.place for one in audited(model, tmp_path, Model({name: stack}))[name].examples] == [
+    assert [example.place for example in audited(model, tmp_path, Model({name: stack}))[name].examples] == [
         [2, 0, 70]
     ]
 
@@ -326,7 +335,7 @@ def test_the_scale_of_a_flux_norm_is_its_weight(tmp_path):
         "double_blocks.0.img_attn.norm.key_norm.scale": 1 + weights(64),
         "double_blocks.0.img_attn.qkv.weight": weights(64, 64),
     }
-    model = Model({name: one.astype(E4M3) for name, one in original.items()})
+    model = Model({name: array.astype(E4M3) for name, array in original.items()})
     assert are_all_proved(audited(model, tmp_path, Model(original)))
 
 

@@ -73,7 +73,7 @@ def test_integers_in_place_of_declared_floats_fail(tmp_path):
 @pytest.mark.parametrize("original", [ORIGINAL, None])
 @pytest.mark.parametrize("kept", ["norm", ""])
 def test_a_file_without_what_its_config_declares_fails(original, kept, tmp_path):
-    tensors = {name: one for name, one in Model.read(ORIGINAL).tensors.items() if kept in name}
+    tensors = {name: array for name, array in Model.read(ORIGINAL).tensors.items() if kept in name}
     model = Model(tensors, Model.read(SAMPLES["modelopt-nvfp4"]).config)
     assert "config_mismatch" in causes(audited(model, tmp_path, original)).values()
 
@@ -125,8 +125,8 @@ def test_what_looks_calibrated_never_passes(quantize, expected, tmp_path):
 
 def test_the_last_line_says_what_is_proved_and_what_accepts_the_rest(tmp_path):
     model, original = quantized(decoder(), gptq_by_row), decoder()
-    sizes = [one.size for name, one in original.tensors.items() if not name.endswith("_proj.weight")]
-    share = 100 * sum(sizes) / sum(one.size for one in original.tensors.values())
+    sizes = [array.size for name, array in original.tensors.items() if not name.endswith("_proj.weight")]
+    share = 100 * sum(sizes) / sum(tensor.size for tensor in original.tensors.values())
     report = report_on(model, tmp_path, original)
     assert (report.exit_status, conclusion(report)) == (
         2,

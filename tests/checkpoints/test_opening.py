@@ -36,8 +36,8 @@ def test_one_set_of_weights_is_downloaded(files, address, revision, expected, tm
     def download(repo_id, revision, allow_patterns, ignore_patterns):
         asked.add((repo_id, revision))
         for name in [*files, "config.json", "a/b/config.json"]:
-            if any(fnmatch(name, one) for one in allow_patterns) and not any(
-                fnmatch(name, one) for one in ignore_patterns
+            if any(fnmatch(name, pattern) for pattern in allow_patterns) and not any(
+                fnmatch(name, pattern) for pattern in ignore_patterns
             ):
                 source = GOOD / ("config.json" if name.endswith("config.json") else "model.safetensors")
                 (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -70,11 +70,11 @@ def smoothed(factors=widely, model=None):
 def test_factors_that_cancel_pass(quantize, factors, tmp_path):
     results = audited(quantized(smoothed(factors), quantize), tmp_path, decoder())
     assert open_verdicts(results) == {}
-    assert {name for name, one in results.items() if not one.rescaled} == {
+    assert {name for name, result in results.items() if not result.rescaled} == {
         "model.norm.weight",
         "model.embed_tokens.weight",
     }
-    assert all(one.sqnr_db > 15 for one in results.values() if one.quantized)
+    assert all(result.sqnr_db > 15 for result in results.values() if result.quantized)
 
 
 def test_a_tiny_column_and_a_norm_of_zero(tmp_path):
@@ -92,7 +92,7 @@ def test_only_judges_a_weight_with_the_rest_of_its_layer(tmp_path):
 
 def test_rescaled_and_calibrated_weights_are_unproved(tmp_path):
     report = report_on(quantized(smoothed(), gptq_nvfp4), tmp_path, decoder())
-    assert report.exit_status == 2 and not any(one.quantized for one in report.with_verdict("pass"))
+    assert report.exit_status == 2 and not any(tensor.quantized for tensor in report.with_verdict("pass"))
 
 
 @pytest.mark.usefixtures("no_rounding_models")
@@ -190,10 +190,10 @@ def test_factors_in_integer_weights_are_unsupported_and_not_blamed(tmp_path):
 @pytest.mark.parametrize(("model_type", "status"), [("gemma2", 0), ("llama", 1)])
 def test_a_norm_that_adds_one(model_type, status, tmp_path):
     original, model = decoder(), smoothed()
-    for one in (original, model):
-        one.config["model_type"] = model_type
+    for side in (original, model):
+        side.config["model_type"] = model_type
         for norm in (NORM_1, NORM_2):
-            one.change(norm, "codes", lambda w: w - BF16(1))
+            side.change(norm, "codes", lambda w: w - BF16(1))
     assert report_on(quantized(model, by_row), tmp_path, original).exit_status == status
 
 
@@ -203,7 +203,7 @@ def test_gpt2_has_its_inputs_in_rows_and_a_bias_in_its_norms(tmp_path):
         "ln_1.bias": weights(64, seed=1),
         "attn.c_attn.weight": weights(64, 192),
     }
-    original = Model({f"h.0.{name}": one for name, one in original.items()})
+    original = Model({f"h.0.{name}": array for name, array in original.items()})
     factors = {
         "h.0.ln_1": 1 / widely(64),
         "h.0.ln_1.bias": 1 / widely(64),
@@ -269,7 +269,7 @@ def test_a_norm_after_its_block_is_no_partner(tmp_path):
 
 
 def test_float16_subnormals_are_rounded_absolutely(tmp_path):
-    original = Model({name: one.astype("f2") for name, one in decoder().tensors.items()})
+    original = Model({name: array.astype("f2") for name, array in decoder().tensors.items()})
     original.tensors[f"{Q}.weight"][:8] *= np.float16(2.0**-12)
     model, factors = Model(dict(original.tensors)), widely(64).astype("f2")
     model.change(NORM_1, "codes", lambda w: w / factors)

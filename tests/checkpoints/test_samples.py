@@ -55,20 +55,20 @@ ROWS, TILES, NVFP4, MXFP6 = (
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_sample_is_proved_and_only_the_broken_ones_fail(name):
     report, alone = floatproof.audit(SAMPLES[name], ORIGINAL), floatproof.audit(SAMPLES[name])
-    found = tuple(causes({one.name: one for one in each.tensors}) for each in (report, alone))
+    found = tuple(causes({tensor.name: tensor for tensor in each.tensors}) for each in (report, alone))
     assert found == BROKEN.get(name, ({}, {}))
     assert alone.ok == (name not in BROKEN)
     assert report.exit_status == (1 if name in BROKEN else 2 if report.with_verdict("unsupported") else 0)
-    assert {one.name for one in report.tensors} == set(Model.read(ORIGINAL).tensors)
-    judged = [one for one in report.tensors if one.verdict != "unsupported"]
-    assert {one.recipe for one in judged} <= {RECIPES[name], "unchanged"}
-    assert all((one.recipe == "unchanged") != one.quantized for one in judged)
+    assert {tensor.name for tensor in report.tensors} == set(Model.read(ORIGINAL).tensors)
+    judged = [tensor for tensor in report.tensors if tensor.verdict != "unsupported"]
+    assert {tensor.recipe for tensor in judged} <= {RECIPES[name], "unchanged"}
+    assert all((tensor.recipe == "unchanged") != tensor.quantized for tensor in judged)
 
 
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - BROKEN.keys() - {"llamacpp-mxfp4"}))
 def test_the_layout_is_inferred_without_a_config(name, tmp_path):
     results = audited(Model(Model.read(SAMPLES[name]).tensors), tmp_path)
-    assert all(one.verdict == "pass" and one.recipe for one in results.values())
+    assert all(result.verdict == "pass" and result.recipe for result in results.values())
 
 
 def test_the_error_is_that_of_the_dequantized_weights(tmp_path):
@@ -83,14 +83,16 @@ def test_the_error_is_that_of_the_dequantized_weights(tmp_path):
 
 def test_an_integer_format_is_listed():
     report = floatproof.audit(SAMPLES["llamacpp-mxfp4"], ORIGINAL)
-    unsupported = {(one.name, one.format) for one in report.with_verdict("unsupported")}
+    unsupported = {(tensor.name, tensor.format) for tensor in report.with_verdict("unsupported")}
     assert unsupported == {("lm_head.weight", "Q8_0"), ("model.embed_tokens.weight", "Q8_0")}
 
 
 @pytest.mark.parametrize(("name", "warns"), [("torchao-nvfp4", True), (NVFP4, False)])
 def test_tensor_scales_that_differ_in_a_fused_group(name, warns):
     warned = {
-        one.name for one in floatproof.audit(SAMPLES[name]).tensors if "unshared_tensor_scale" in one.warnings
+        tensor.name
+        for tensor in floatproof.audit(SAMPLES[name]).tensors
+        if "unshared_tensor_scale" in tensor.warnings
     }
     assert warned == ({f"{layer}.weight" for layer in (Q, K, V, GATE, UP)} if warns else set())
 
@@ -191,8 +193,8 @@ ALONE = [
 
 @pytest.mark.parametrize(
     ("name", "plant", "cause", "original"),
-    [(*one, ORIGINAL) for one in AGAINST_THE_ORIGINAL + EVEN_ALONE]
-    + [(*one, None) for one in EVEN_ALONE + ALONE],
+    [(*case, ORIGINAL) for case in AGAINST_THE_ORIGINAL + EVEN_ALONE]
+    + [(*case, None) for case in EVEN_ALONE + ALONE],
     ids=lambda part: part if isinstance(part, str) else "",
 )
 def test_a_planted_fault_is_found_in_that_tensor_alone(name, plant, cause, original, tmp_path):
@@ -212,7 +214,7 @@ def test_stray_codes_are_listed(count, tmp_path):
     results = audited(model, tmp_path)
     result = results[f"{DOWN}.weight"]
     assert (causes(results), result.mismatches, result.recipe) == ({DOWN: "stray_codes"}, count, None)
-    assert [one.place for one in result.examples] == places[:100]
+    assert [example.place for example in result.examples] == places[:100]
     assert result.examples[0].expected == f"{before[0]:02x} ({float(before[0].view(E4M3)):.7g})"
 
 

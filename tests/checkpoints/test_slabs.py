@@ -50,7 +50,7 @@ def test_one_stray_code_is_found_in_any_slab(place, tmp_path):
     for code, cause in ((right ^ 0x80, "stray_codes"), (0x7F, "nan_from_finite")):
         codes.view("u1")[place] = code
         found = in_tiles(dense, codes, scales, tmp_path)
-        assert (found.cause, [one.place for one in found.examples]) == (cause, [list(place)])
+        assert (found.cause, [example.place for example in found.examples]) == (cause, [list(place)])
 
 
 @pytest.mark.usefixtures("each_path", "small_slabs")
@@ -70,7 +70,7 @@ def test_a_plain_cast_with_one_changed_value(dtype, tmp_path):
     assert audited(Model({NAME: cast}), tmp_path, original)[NAME].verdict == "pass"
     cast[698, 5] *= -1
     found = audited(Model({NAME: cast}), tmp_path, original)[NAME]
-    assert (found.cause, [one.place for one in found.examples]) == ("stray_codes", [[698, 5]])
+    assert (found.cause, [example.place for example in found.examples]) == ("stray_codes", [[698, 5]])
 
 
 def test_a_stack_of_many_matrices_keeps_few_files_open(tmp_path):

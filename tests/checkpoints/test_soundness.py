@@ -162,7 +162,7 @@ def test_another_model_is_said_and_no_code_is_blamed(quantize, kept, tmp_path):
         other.tensors[name] = (kept * tensor + (1 - kept**2) ** 0.5 * other.tensors[name]).astype(BF16)
     results = audited(quantized(other, quantize), tmp_path, original)
     assert set(causes(results).values()) == {"different_model"}
-    assert not any(one.mismatches or one.recipe for one in results.values())
+    assert not any(result.mismatches or result.recipe for result in results.values())
 
 
 def test_a_recipe_that_loses_all_the_weights_is_no_excuse(tmp_path):
@@ -190,7 +190,7 @@ def test_alone_it_warns_of_clipping_and_of_subnormal_scales(tmp_path):
     codes, scales = clipping(w)
     small = {"b.weight": mxfp4(w)[0], "b.weight_scale": np.full((128, 8), 2, "u1").view(codes.dtype)}
     results = audited(Model({"a.weight": codes, "a.weight_scale": scales} | small), tmp_path, None)
-    assert [list(one.warnings) for one in results.values()] == [["clipping"], ["subnormal_scales"]]
+    assert [list(result.warnings) for result in results.values()] == [["clipping"], ["subnormal_scales"]]
 
 
 def test_plain_casts(tmp_path):
@@ -201,7 +201,7 @@ def test_plain_casts(tmp_path):
         stored = {"half": w.astype("f2"), "twice": w.astype(BF16).astype("f2"), "huge": huge.astype("f2")}
     stored |= {"truncated": truncated, "fp8": to_e4m3(w), "unscaled": by_row(w)[0], "same": w}
     results = audited(Model(stored), tmp_path, Model(dict.fromkeys(stored, w) | {"huge": huge}))
-    assert {name: one.cause or one.recipe for name, one in results.items()} == {
+    assert {name: result.cause or result.recipe for name, result in results.items()} == {
         "half": "cast",
         "twice": "cast",
         "fp8": "cast",
@@ -228,7 +228,7 @@ def test_nan_in_the_original_is_no_pass(tmp_path):
 
 @pytest.mark.parametrize("quantize", [by_row, nvfp4])
 def test_float64_tensors(quantize, tmp_path):
-    original = Model({name: one.astype("f8") for name, one in small_model().tensors.items()})
+    original = Model({name: array.astype("f8") for name, array in small_model().tensors.items()})
     model = quantized(original, quantize)
     assert report_on(model, tmp_path, None).ok and report_on(model, tmp_path, original).ok
     model.tensors["model.embed_tokens.weight"] = model.tensors["model.embed_tokens.weight"] * (1 + 2.0**-40)

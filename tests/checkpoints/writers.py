@@ -113,7 +113,7 @@ def decoder(layers=1, seed=0):
     shapes = {f"model.layers.{at}.{name}": shape for at in range(layers) for name, shape in shapes.items()}
     shapes |= {"model.norm.weight": (64,), "model.embed_tokens.weight": (50, 64)}
     tensors = {name: weights(*shape, seed=100 * seed + at) for at, (name, shape) in enumerate(shapes.items())}
-    tensors |= {name: BF16(1) + BF16(8) * one for name, one in tensors.items() if "norm" in name}
+    tensors |= {name: BF16(1) + BF16(8) * array for name, array in tensors.items() if "norm" in name}
     return Model(tensors, {"model_type": "qwen2", "num_key_value_heads": 2})
 
 

@@ -106,7 +106,7 @@ def test_the_api_has_every_option_of_a_check_on_one_machine():
 def test_the_api_warns_too():
     with pytest.warns(UserWarning) as caught:
         api.check(lambda x: x.astype(np.float16), "float32", "float16", array=True, timeout=5)
-    assert [str(one.message).split()[0] for one in caught] == ["--array", "--timeout"]
+    assert [str(warning.message).split()[0] for warning in caught] == ["--array", "--timeout"]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def by_rows(unit, a, b, c):
 
 def exactly(a, b, dtype):
     fractions = np.vectorize(Fraction, otypes=[object])
-    return [[nearest(one, dtype) for one in row] for row in fractions(a) @ fractions(b)]
+    return [[nearest(exact, dtype) for exact in row] for row in fractions(a) @ fractions(b)]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_float_scales_are_applied_to_each_promoted_sum():
         sums = by_rows(unit, a.codes[:, lanes], b.codes[lanes], np.zeros_like(total))
         scales = a.scales[:, block, None] * b.scales[block].repeat(128)[:130]
         fused = np.vectorize(lambda *three: nearest(Fraction(three[0] * three[1]) + Fraction(three[2]), "f"))
-        total = fused(*(one.astype(float) for one in (sums, scales, total))).astype("f")
+        total = fused(*(array.astype(float) for array in (sums, scales, total))).astype("f")
     assert (matmul(a, b, unit="hopper").view("f") == total).all()
     formats = ["e4m3fn_1x128", "e4m3fn_128x128"]
     as_arrays = matmul(a.codes, b.codes, formats, unit="hopper", a_scales=a.scales, b_scales=b.scales)

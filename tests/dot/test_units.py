@@ -94,7 +94,10 @@ def hard_cases(a, b, to, length=64):
     """Those of a check, and as many of random bits."""
     task = task_for("dot", (get_format(a), get_format(b)), get_format(to), {"length": length})
     (cases,), random = task.cases(), np.random.default_rng(0)
-    noise = {one.name: random.integers(0, 1 << one.bits, one.shape(500), one.dtype) for one in task.operands}
+    noise = {
+        column.name: random.integers(0, 1 << column.bits, column.shape(500), column.dtype)
+        for column in task.operands
+    }
     for name in "ab":
         noise[name][:400] *= random.random((400, length)) < 0.1
     return cases + Dots(task, noise)
@@ -104,7 +107,7 @@ def simulated(instruction, cases):
     import torch
 
     def tensor(name, dtype):
-        codes, (column,) = cases.arrays[name], [one for one in cases.task.operands if one.name == name]
+        codes, (column,) = cases.arrays[name], [case for case in cases.task.operands if case.name == name]
         if column.bits == 4 and getattr(instruction, "packing", 1) == 2:
             codes = (codes[:, ::2] << 4) | codes[:, 1::2]
         elif column.bits in (4, 19):
@@ -120,7 +123,7 @@ def simulated(instruction, cases):
         return instruction.dpa(a, b, total).numpy()
     scales = [tensor(f"{name}_scales", instruction.s_type) for name in "ab"]
     count = cases.task.length // instruction.k
-    for first, second, *theirs in zip(*(one.chunk(count, 1) for one in (a, b, *scales)), strict=True):
+    for first, second, *theirs in zip(*(operand.chunk(count, 1) for operand in (a, b, *scales)), strict=True):
         total = instruction.dpa(first.contiguous(), second.contiguous(), total, *theirs)
     return total.numpy()
 
@@ -171,7 +174,7 @@ def test_fp8_through_mma_sync_is_the_float16_unit_on_two_halves(source, to, mmas
 
     cases, name = hard_cases(source, source, to), {"float32": "f32", "float16": "f16"}[to]
     unit = mmasim["MMA"]("Hopper", f"m16n8k16.{name}.f16.f16.{name}")
-    a, b = (torch.from_numpy(values(cases.arrays[one], source).astype(np.float16)) for one in "ab")
+    a, b = (torch.from_numpy(values(cases.arrays[side], source).astype(np.float16)) for side in "ab")
     total = torch.from_numpy(cases.arrays["c"].view(TYPES[to]))
     for lanes in np.arange(64).reshape(2, 32):
         ordered = [*lanes[lanes % 4 < 2], *lanes[lanes % 4 >= 2]]

@@ -196,7 +196,7 @@ FAULTY = {
     ),
     "tf32_operands": (
         lambda a, b, c: Unit("float32", 8, 25)(
-            *((one.view("u4") & 0xFFFFE000).view("f") for one in (a, b)), c
+            *((operand.view("u4") & 0xFFFFE000).view("f") for operand in (a, b)), c
         ),
         *("float32", "narrow_operands", "cuts a and b to tf32"),
     ),
@@ -288,7 +288,7 @@ def test_large_terms_of_one_sign_fill_the_adder():
 @pytest.mark.parametrize("interval, length", [(128, 256), (96, 192), (64, 128)])
 def test_a_promoting_kernel_that_adds_c_last_passes(interval, length):
     def kernel(a, b, c):
-        parts = zip(*(np.split(one, length // interval, axis=1) for one in (a, b)), strict=True)
+        parts = zip(*(np.split(operand, length // interval, axis=1) for operand in (a, b)), strict=True)
         return sum(HOPPER_FP8(*part, np.zeros_like(c)) for part in parts) + c
 
     result = result_of(kernel, "e4m3fn", length=length)

@@ -82,7 +82,7 @@ def following(x, y, f):
 def answer(op, formats, to, codes, rounding, policy):
     """A code, "nan" or "any". An operation of PICKED has one format throughout."""
     x, y, z, *_ = [*map(oracle.decode, formats, codes), None, None]
-    numbers = [one for one in (x, y, z) if one and one[1] is not None]
+    numbers = [operand for operand in (x, y, z) if operand and operand[1] is not None]
     if op in COMPARED:
         return int(len(numbers) == 2 and COMPARED[op](signed(x), signed(y)))
     if op in PICKED:

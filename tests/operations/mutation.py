@@ -49,10 +49,10 @@ def mutants_of(source, start, end):
 def mutants_for(op):
     parts = re.finditer(r"// part: ([a-z ]+)\n.*?(?=// part:|\Z)", SOURCE, re.DOTALL)
     return [
-        one
+        mutant
         for part in parts
         if {op, "all"} & set(part[1].split())
-        for one in mutants_of(SOURCE, *part.span())
+        for mutant in mutants_of(SOURCE, *part.span())
     ]
 
 

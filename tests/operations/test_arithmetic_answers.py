@@ -18,7 +18,7 @@ from tests import oracle
 from tests.operations.answers import ARITY, COMPARED, OPS, ROUNDED, answer
 from tests.support import ROOT, floatproof, quick_for, refusal
 
-SMALL = [name for name, one in builtin_catalog().formats.items() if one.bits <= 8] + ["binary8p4se"]
+SMALL = [name for name, format in builtin_catalog().formats.items() if format.bits <= 8] + ["binary8p4se"]
 MIXED = [
     ("e4m3fn", "e4m3fn", "float16", "float16"),
     ("bfloat16", "e5m2", "fp4", "e4m3fnuz"),
@@ -47,7 +47,7 @@ def assert_as_searched(task, count):
     for rounding, policy in dict.fromkeys(zip(oracle.ROUNDINGS * 2, policies, strict=True)):
         options = {"format": task.sources, "to": task.to, "rounding": rounding, "overflow": policy}
         results = compute(task.op, *operands, **options, unspecified=0).tolist()
-        for got, *codes in zip(results, *(one.tolist() for one in operands), strict=True):
+        for got, *codes in zip(results, *(operand.tolist() for operand in operands), strict=True):
             right = answer(task.op, task.sources, task.to, codes, rounding, policy)
             is_right = got == right if task.op in COMPARED else oracle.listed(task.to).accepts(got, right)
             assert is_right, (task.op, codes, rounding, policy)
@@ -244,7 +244,7 @@ def test_a_sweeps_short_cut_blames_the_rows_that_the_reference_does(name, first)
     for op in ("add", "sub", "mul", "div"):
         task = task_of(op, name, rounding="nearest_even", overflow="nonsaturating")
         cases = task.numbered(np.arange(first, first + (1 << 16), dtype=np.uint64))
-        outputs = [one.expected(cases) for one in task.references()]
+        outputs = [reference.expected(cases) for reference in task.references()]
         outputs.append(np.roll(outputs[0], 1))
         answered = {codes.tobytes(): cases.answered([codes]) for codes in outputs}.values()
         for reference in task.references():

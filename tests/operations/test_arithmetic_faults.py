@@ -21,9 +21,9 @@ HALF = ("--from", "float16")
 
 def on_values(function, name):
     """A target from a function of arrays of the format's own type."""
-    return lambda *operands: np.asarray(function(*(one.view(TYPES[name]) for one in operands))).astype(
-        TYPES[name]
-    )
+    return lambda *operands: np.asarray(
+        function(*(operand.view(TYPES[name]) for operand in operands))
+    ).astype(TYPES[name])
 
 
 def result_of(function, op, name="float16", **options):
@@ -116,7 +116,7 @@ def test_either_operand_may_be_the_wide_one(op, names, one_position):
 @pytest.mark.slow
 def test_float64_is_too_narrow_for_a_bfloat16_fma(one_position):
     def target(*operands):
-        a, b, c = (wide(one.view(ml_dtypes.bfloat16)) for one in operands)
+        a, b, c = (wide(operand.view(ml_dtypes.bfloat16)) for operand in operands)
         return zoo.Converter("bfloat16")(a * b + c)
 
     (result,) = check(target, "bfloat16", op="fma").results
@@ -343,16 +343,16 @@ def test_testfloats_lines(tmp_path, op, rows, status):
 
 @pytest.mark.slow
 def test_a_library_runs_its_arithmetic_only_when_asked(tmp_path):
-    assert {one["op"] for one in checked("numpy", cwd=tmp_path)[1]} == {"convert"}
+    assert {result["op"] for result in checked("numpy", cwd=tmp_path)[1]} == {"convert"}
     _, results = checked("numpy", "--op", "all", *HALF, cwd=tmp_path)
-    verdicts = {one["op"]: one["verdict"] for one in results if one["op"] != "convert"}
+    verdicts = {result["op"]: result["verdict"] for result in results if result["op"] != "convert"}
     assert set(verdicts) == {*OPS, "dot", "parse", "constants"} and verdicts["fma"] == "unsupported"
     assert {verdicts[op] for op in ("add", "sub", "mul", "div", "sqrt", "eq", "lt", "le", "constants")} == {
         "pass"
     }
-    (stepping,) = (one for one in results if one["op"] == "next_after")
-    assert {one["input"] for one in stepping["examples"]} == {"0000 8000", "8000 0000"}
-    assert any(one["to"] == "int32" and one["verdict"] == "pass" for one in results)
+    (stepping,) = (result for result in results if result["op"] == "next_after")
+    assert {example["input"] for example in stepping["examples"]} == {"0000 8000", "8000 0000"}
+    assert any(result["to"] == "int32" and result["verdict"] == "pass" for result in results)
 
 
 @pytest.mark.slow
@@ -364,7 +364,7 @@ def test_a_library_divides_compares_and_truncates_rightly(library, tmp_path):
     listed = "".join(f"- {{{entry}, target: {library}}}\n" for entry in entries)
     (tmp_path / "p.yaml").write_text(f"conversions:\n{listed}")
     status, results = checked("p.yaml", cwd=tmp_path)
-    assert (status, [one["verdict"] for one in results]) == (0, ["pass"] * 3), json.dumps(results)
+    assert (status, [result["verdict"] for result in results]) == (0, ["pass"] * 3), json.dumps(results)
 
 
 @pytest.mark.parametrize(

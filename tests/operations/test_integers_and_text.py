@@ -39,12 +39,12 @@ def test_into_an_integer(name):
         wholes = [integer(Fraction(value), rounding) for value in values]
         indefinite = limits.min or limits.max
         by_policy = {
-            "saturate": [min(max(one, limits.min), limits.max) for one in wholes],
+            "saturate": [min(max(whole, limits.min), limits.max) for whole in wholes],
             "wrap": wholes,
-            "indefinite": [one if limits.min <= one <= limits.max else indefinite for one in wholes],
+            "indefinite": [whole if limits.min <= whole <= limits.max else indefinite for whole in wholes],
         }
         for policy, right in by_policy.items():
-            codes = [one % 2**limits.bits for one in right]
+            codes = [item % 2**limits.bits for item in right]
             assert encode_array(values, name, rounding, policy).tolist() == codes
             assert [encode(value, name, rounding, policy) for value in values] == codes
 
@@ -147,7 +147,7 @@ def test_c_gets_native_integers_and_text(tmp_path):
     entries += [f"op: parse, to: f32, target: 'f.c:{name}'" for name in ("once", "twice")]
     (tmp_path / "p.yaml").write_text("conversions:\n" + "".join(f"- {{{entry}}}\n" for entry in entries))
     *right, twice = checked("p.yaml", cwd=tmp_path)[1]
-    assert [one["verdict"] for one in right] == ["pass"] * 3
+    assert [item["verdict"] for item in right] == ["pass"] * 3
     assert (twice["from"], twice["detail"]) == ("text", "it rounds twice, through float64")
     (tmp_path / "again.c").write_text(twice["examples"][0]["snippet"])
     printed = subprocess.check_output("cc again.c && ./a.out", shell=True, cwd=tmp_path, text=True)
@@ -218,7 +218,7 @@ def test_constants():
     assert check(lambda names: [values[name] for name in names], "e4m3fn", op="constants").ok
     codes = {"max": 0x7D, "epsilon": 0x20}
     result = result_of(
-        lambda names: [codes[one] for one in names], "e4m3fn", "e4m3fn", op="constants", constants=codes
+        lambda names: [codes[name] for name in names], "e4m3fn", "e4m3fn", op="constants", constants=codes
     )
     example = result.examples[0]
     assert (result.checked, result.mismatches, example.input, example.expected) == (2, 1, "max", "7e")
@@ -228,7 +228,9 @@ def test_constants():
 def test_torchs_epsilon_is_found(tmp_path):
     pytest.importorskip("torch")
     (wrong,) = (
-        one for one in checked("torch", "--op", "constants", cwd=tmp_path)[1] if one["verdict"] == "fail"
+        result
+        for result in checked("torch", "--op", "constants", cwd=tmp_path)[1]
+        if result["verdict"] == "fail"
     )
     assert (wrong["from"], wrong["examples"][0]["input"]) == ("float8_e5m2fnuz", "epsilon")
 

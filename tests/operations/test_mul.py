@@ -205,7 +205,7 @@ def test_a_program_a_profile_and_a_baseline(examples):
     (examples / "p.yaml").write_text(f"conversions:\n- {entry}\n- {{from: f16, to: f32, target: numpy}}\n")
     status, (product, cast) = checked("p.yaml", "--write-baseline", "known.json", cwd=examples)
     assert (status, product["cause"], cast["op"]) == (0, "zero_sign_lost", "convert")
-    assert [one["op"] for one in checked("p.yaml", "--op", "convert", cwd=examples)[1]] == ["convert"]
+    assert [example["op"] for example in checked("p.yaml", "--op", "convert", cwd=examples)[1]] == ["convert"]
     assert floatproof("check", "p.yaml", "--baseline", "known.json", cwd=examples).returncode == 0
     edit(examples / "known.json", '"op": "mul",', "")
     assert floatproof("check", "p.yaml", "--baseline", "known.json", cwd=examples).returncode == 1

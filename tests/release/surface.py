@@ -17,8 +17,8 @@ def signatures():
 
 def _parameters(function):
     return [
-        {"name": one.name, "kind": one.kind.name, "default": _default(one)}
-        for one in inspect.signature(function).parameters.values()
+        {"name": parameter.name, "kind": parameter.kind.name, "default": _default(parameter)}
+        for parameter in inspect.signature(function).parameters.values()
     ]
 
 
@@ -29,7 +29,10 @@ def _default(parameter):
 def commands():
     program = get_command(app)
     return {
-        name: {_label(one): {"required": one.required, "flag": _is_flag(one)} for one in command.params}
+        name: {
+            _label(parameter): {"required": parameter.required, "flag": _is_flag(parameter)}
+            for parameter in command.params
+        }
         for name, command in {"": program, **program.commands}.items()
     }
 
@@ -51,7 +54,7 @@ def fields():
         "Conversion": floatproof.explain(1, "fp4"),
         "quantized": floatproof.quantize([1.0], "mxfp4"),
     }
-    return {name: [field.name for field in dataclasses.fields(one)] for name, one in samples.items()}
+    return {name: [field.name for field in dataclasses.fields(sample)] for name, sample in samples.items()}
 
 
 if __name__ == "__main__":

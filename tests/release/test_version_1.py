@@ -29,19 +29,21 @@ def folder(tmp_path):
 @pytest.mark.parametrize("name", stored("surface.json")["signatures"])
 def test_a_released_call_still_binds(name):
     def positional(parameters):
-        return [one for one in parameters if one["kind"] == "POSITIONAL_OR_KEYWORD"]
+        return [parameter for parameter in parameters if parameter["kind"] == "POSITIONAL_OR_KEYWORD"]
 
     old, new = stored("surface.json")["signatures"][name], surface.signatures()[name]
     assert positional(new)[: len(positional(old))] == positional(old)
-    assert [one for one in old if one not in new] == []
-    assert [one for one in new if one["default"] == "required" and one not in old] == []
+    assert [parameter for parameter in old if parameter not in new] == []
+    assert [
+        parameter for parameter in new if parameter["default"] == "required" and parameter not in old
+    ] == []
 
 
 @pytest.mark.parametrize("name", stored("surface.json")["commands"])
 def test_a_released_command_line_still_parses(name):
     old, new = stored("surface.json")["commands"][name], surface.commands()[name]
     assert {label: new[label]["flag"] for label in old} == {label: old[label]["flag"] for label in old}
-    required = [{label for label, one in side.items() if one["required"]} for side in (old, new)]
+    required = [{label for label, parameter in side.items() if parameter["required"]} for side in (old, new)]
     assert required[1] <= required[0]
 
 

@@ -88,6 +88,10 @@ def capture_report():
 
 
 def saved_reports(folder):
-    for name, one in (("profile", profile_report()), ("capture", capture_report()), ("mine", user_report())):
-        (folder / f"{name}.json").write_text(one.to_json())
+    for name, saved in (
+        ("profile", profile_report()),
+        ("capture", capture_report()),
+        ("mine", user_report()),
+    ):
+        (folder / f"{name}.json").write_text(saved.to_json())
         yield folder / f"{name}.json"

@@ -97,7 +97,7 @@ def test_codes_are_read_as_the_command_reads_them():
     }
     assert read("code", expected, describe(get_format("e4m3fn"))) == expected
     printed = json.loads(floatproof("convert", *expected, "--from", "e4m3fn", "--json").stdout)
-    assert {one["input"]: f"{one['read_as']} {one['code']}" for one in printed} == expected
+    assert {row["input"]: f"{row['read_as']} {row['code']}" for row in printed} == expected
 
 
 def test_a_code_that_may_be_binary_or_hex_is_refused():

@@ -30,7 +30,9 @@ def rounded(value, format, **mode):
 
 
 def computed(op, format, *values):
-    return float(decode(int(compute(op, *(encode(one, format) for one in values), format=format)), format))
+    return float(
+        decode(int(compute(op, *(encode(value, format) for value in values), format=format)), format)
+    )
 
 
 def stored(values, format, rule=None):
@@ -57,10 +59,10 @@ def test_a_finding_is_complete():
 
 
 def test_the_engine_gives_what_a_finding_calls_right():
-    words = {one.__name__: one for one in (encode, decode, rounded, computed, stored, scale)}
+    words = {function.__name__: function for function in (encode, decode, rounded, computed, stored, scale)}
     for deviation in described():
         exact, right, got = (
-            repr(float(one)) for one in (eval(deviation.engine, words), deviation.right, deviation.got)
+            repr(float(value)) for value in (eval(deviation.engine, words), deviation.right, deviation.got)
         )
         assert (deviation.id, exact) == (deviation.id, right)
         assert got != right, deviation.id
@@ -91,7 +93,7 @@ def test_a_fault_counts_once_and_documented_behaviour_does_not():
 def test_the_saved_reports_are_wide_and_carry_nothing_needless():
     assert len({library.report.target.name for library in saved().values()}) >= 25
     for library in saved().values():
-        reasons = [one.detail for one in library.report.results if one.verdict == "unsupported"]
+        reasons = [result.detail for result in library.report.results if result.verdict == "unsupported"]
         assert len(set(reasons)) == len(reasons), library.slug
         assert library.about.text and library.report.target.version, library.slug
 

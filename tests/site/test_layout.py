@@ -100,6 +100,6 @@ def test_a_checkpoints_report_shows_every_cell_and_no_labels_overlap(visit, comm
     boxes = "(all) => all.map((one) => one.getBoundingClientRect().toJSON())"
     cells, labels = (page.locator(selector).evaluate_all(boxes) for selector in ("td", "svg text"))
     assert cells and labels and all(0 <= box["left"] <= box["right"] <= width for box in cells + labels)
-    for one, other in combinations(labels, 2):
-        sides = [(one, other), (other, one)]
-        assert any(a["right"] <= b["left"] or a["bottom"] <= b["top"] + 1 for a, b in sides), (one, other)
+    for first, other in combinations(labels, 2):
+        sides = [(first, other), (other, first)]
+        assert any(a["right"] <= b["left"] or a["bottom"] <= b["top"] + 1 for a, b in sides), (first, other)

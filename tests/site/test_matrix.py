@@ -26,7 +26,7 @@ def test_every_result_that_ran_is_in_one_cell():
     libraries = [*load_libraries(ROOT / "site" / "results", []), Library("mine", user_report())]
     tables = Matrix(builtin_catalog(), libraries).tables
     cells = [cell for table in tables for row in table.rows for cell in row.cells.values()]
-    assert sum(len(cell.ran) for cell in cells) == sum(len(one.report.ran) for one in libraries)
+    assert sum(len(cell.ran) for cell in cells) == sum(len(library.report.ran) for library in libraries)
 
 
 def test_another_operation_has_its_own_table_and_is_no_conversion():
@@ -76,9 +76,9 @@ def test_a_described_finding_takes_the_deviations_that_it_names(tmp_path):
     )
     with pytest.warns(OptionWarning, match=r"x86\.json gets the badge badges/x86-2\.svg"):
         saved, added = load_libraries(tmp_path, [tmp_path / "user" / "x86.json"])
-    shown = [[fault.id for fault in saved.deviations_of(one)] for one in results]
+    shown = [[fault.id for fault in saved.deviations_of(result)] for result in results]
     assert shown == [["a", "x86.other"], ["x86.flush"], ["x86.other"], [], ["a"]]
-    assert [saved.verdict_on(one) for one in results] == ["fail", "fail", "fail", "pass", "documented"]
+    assert [saved.verdict_on(result) for result in results] == ["fail", "fail", "fail", "pass", "documented"]
     assert [fault.id for fault in added.deviations] == ["x86-2.flush", "x86-2.other"]
     assert (saved.title, added.title) == ("x86", "x86 (x86-2)")
 
@@ -115,12 +115,15 @@ def test_a_missing_report_is_named(tmp_path):
         (library("a", result("float32", "float16", "unsupported")), ["floatproof: a", "nothing checked"]),
         (
             library(
-                "a", *(result(one, "float16", "fail", cause="truncation") for one in ("float32", "float64"))
+                "a",
+                *(result(source, "float16", "fail", cause="truncation") for source in ("float32", "float64")),
             ),
             ["floatproof: a", "1 fault"],
         ),
         (
-            library("a", *(result("float32", "float16", "fail", entry=one) for one in ("a.c:f", "a.c:g"))),
+            library(
+                "a", *(result("float32", "float16", "fail", entry=entry) for entry in ("a.c:f", "a.c:g"))
+            ),
             ["floatproof: a", "2 faults"],
         ),
         (

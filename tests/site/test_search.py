@@ -82,7 +82,9 @@ def test_an_ambiguous_name_shows_its_candidates(visit):
     page = visit("index.html")
     box = search(page, "E4M3")
     candidates = [r"float8_e4m3fn[^u].* 448\.", r"float8_e4m3[^f].* 240\.", r"float8_e4m3fnuz.* 240\."]
-    expect(page.locator(".by-name li")).to_have_text([re.compile(one) for one in ("3 formats", *candidates)])
+    expect(page.locator(".by-name li")).to_have_text(
+        [re.compile(format) for format in ("3 formats", *candidates)]
+    )
     box.press("Enter")
     rows = page.get_by_role("group", name="e4m3", exact=True).locator("tbody .number")
     expect(rows).to_have_text(["448", "240", "240"])

@@ -246,4 +246,4 @@ def test_json_for_a_dequantizer_has_the_results_that_were_asked_for(source, scal
             np.array([int(code, 16) for code in codes], np.uint8).view("float4_e2m1fn").astype(float) * factor
         )
         held = [value if abs(value) >= 2.0**128 else word(np.array([value], "bfloat16")) for value in values]
-        assert results == [one if isinstance(one, str) else "any" for one in held]
+        assert results == [token if isinstance(token, str) else "any" for token in held]

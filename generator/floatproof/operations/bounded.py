@@ -33,6 +33,7 @@ from floatproof.operations.shaped import ShapedReference, ShapedTask, ShapeParam
 from floatproof.operations.shapes import Shape, by_size, in_multiples, shape_text
 from floatproof.operations.table import Table
 from floatproof.reports.schema import Example
+from floatproof.reports.wording import counted
 
 _RAGGED_SIDES = (1, 3, 33, 65)
 _ROUND_SIDE = 128
@@ -224,7 +225,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         place = tuple(map(int, np.unravel_index(index, wrong.shape)))
         fields: dict[str, Any] = {
             "input": case.words(self.task.operands),
-            "input_value": f"{case.size:,} value" + "s" * (case.size > 1),
+            "input_value": counted(case.size, "value"),
             "kind": "values",
         }
         if got.size != wrong.size:

@@ -28,7 +28,7 @@ class Group(NamedTuple):
 Groups = Iterator[Group]
 
 
-def codes_near(values: Parts, format: Format) -> Array:
+def codes_toward_zero(values: Parts, format: Format) -> Array:
     """The finite codes at or next to some values, on the side of zero."""
     signed = values if format.sign_bits else values._replace(negative=np.zeros_like(values.negative))
     return shift.round_parts(signed, format, _INWARD)
@@ -87,14 +87,14 @@ class Draws:
             width = format.precision - 1
             significands = self.mantissas(width, len(exponents)) | (1 << width)
         values = shift.normalised(self.flips(len(exponents)), significands, 0)
-        return codes_near(values._replace(exponent=exponents), format)
+        return codes_toward_zero(values._replace(exponent=exponents), format)
 
     def anywhere(self, format: Format, count: int) -> Array:
         return self.codes(format, self.between(format.lowest_exponent, format.max_exponent, count))
 
     def near(self, values: Parts, format: Format, walks: bool = False) -> Array:
         """The codes on both sides of some values. With `walks`, half are further off, by a single bit."""
-        codes = codes_near(values, format)
+        codes = codes_toward_zero(values, format)
         count = len(codes)
         steps = self.among([-1, 0, 0, 0, 1, 1], count)
         if walks:

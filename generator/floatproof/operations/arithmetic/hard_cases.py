@@ -11,7 +11,7 @@ from floatproof.arrays.arithmetic import add, negate
 from floatproof.arrays.bits import Array
 from floatproof.arrays.shift import Parts, normalised, parts_of
 from floatproof.catalog.format import Format
-from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, codes_near
+from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, codes_toward_zero
 from floatproof.operations.codes import mix
 from floatproof.operations.convert.cases import scatter
 
@@ -133,7 +133,7 @@ def _subnormal_ties(draws: Draws, a: Format, b: Format, to: Format) -> list[Arra
     least = a.lowest_exponent - to.lowest_exponent + divisor_bits
     exponents = draws.between(np.maximum(least, b.min_exponent), b.max_exponent, count)
     divisors = draws.codes(b, exponents, significands)
-    return [codes_near(arithmetic.multiply(ties, parts_of(divisors, b)), a), divisors]
+    return [codes_toward_zero(arithmetic.multiply(ties, parts_of(divisors, b)), a), divisors]
 
 
 def _left_aligned(significands: Array) -> Array:
@@ -183,7 +183,7 @@ def roots(draws: Draws, a: Format, to: Format) -> Groups:
         significands, units = np.array(nearest, np.int64).T
         squares = normalised(units < 0, significands, units)
         exponents = (squares.exponent & 1) + 2 * _root_exponents(draws, a, len(units))
-        yield Group("hard", [codes_near(squares._replace(exponent=exponents), a)])
+        yield Group("hard", [codes_toward_zero(squares._replace(exponent=exponents), a)])
     yield Group("exponent", [draws.anywhere(a, count)])
 
 
@@ -324,4 +324,4 @@ class Sums:
 
 
 def negated(codes: Array, format: Format) -> Array:
-    return codes_near(negate(parts_of(codes, format)), format)
+    return codes_toward_zero(negate(parts_of(codes, format)), format)
