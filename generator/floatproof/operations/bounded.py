@@ -216,7 +216,8 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         if not (size := np.abs(low + high).sum()):
             return Evidence()
         share = percent_text((high - low).sum() / size)
-        return Evidence(behaviour={"bound": {f"on average, a result may be off by {share}, in {largest}"}})
+        words = f"in {largest}, the allowed {self.task.to.name} values lie within {share} of their midpoint"
+        return Evidence(behaviour={"bound": {f"{words}, on average"}})
 
     def example_of(self, single: Cases[Case]) -> tuple[Example, Shape]:
         (case,), to = single.cases, self.task.to
@@ -231,14 +232,14 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         if got.size != wrong.size:
             reason = f"the number of its results is {got.size:,}, not {wrong.size:,}"
             return Example(**fields, where=case.located(f"in {case}"), reason=reason), place
-        low, high = (int(end[place]) for end in ends)
+        allowed = dict.fromkeys(int(end[place]) for end in ends)
         example = Example(
             **fields,
             got=to.hex(got[index]),
             got_value=value_text(got[index], to),
-            expected=f"{to.hex(low)} to {to.hex(high)}",
-            expected_value=f"{value_text(low, to)} to {value_text(high, to)}",
+            expected=" to ".join(map(to.hex, allowed)),
+            expected_value=" to ".join(value_text(code, to) for code in allowed),
             where=case.located(f"the result at {list(place)} in {case}"),
-            reason="the result is outside the bound that follows from the formats",
+            reason="the result is outside the error bound of this operation",
         )
         return example, place

@@ -76,4 +76,5 @@ def _is_wide_scale(column: Column) -> bool:
 
 
 def _refusal(array: Array, column: Column, why: str) -> InputError:
-    return InputError(f"its {column.name.replace('_', ' ')} are {array.dtype}, {why}")
+    verb = "are" if column.name.endswith("s") else "is"
+    return InputError(f"its {column.name.replace('_', ' ')} {verb} {array.dtype}, {why}")

@@ -91,10 +91,24 @@ class ShapedTask(Task):
         twins = [case for case in answered if case.shape == self.usual_shape and takes_views]
         run(replace(case, view=view, outputs=None) for case in twins for view in VIEWS)
 
+    def result_shapes(self, shape: Shape) -> list[Shape]:
+        lengths = dict(zip(self.axes, shape, strict=True))
+        return [tuple(lengths[axis] for axis in column.axes) for column in self.results]
+
     def counts(self, shape: Shape) -> list[int]:
         """How many codes each result has."""
-        lengths = dict(zip(self.axes, shape, strict=True))
-        return [math.prod(lengths[axis] for axis in column.axes) for column in self.results]
+        return list(map(math.prod, self.result_shapes(shape)))
+
+    def flattened(self, outputs: Sequence[Array], shape: Shape) -> list[Array]:
+        """Flat copies of a case's results. Raises InputError for the right number of codes in a wrong shape.
+
+        Where 2x3 is due, a result may have the shape 2x3, 2x3x1 or 6, but not 3x2.
+        """
+        for column, output, due in zip(self.results, outputs, self.result_shapes(shape), strict=False):
+            sides = output.squeeze().shape
+            if output.size == math.prod(due) and len(sides) > 1 and sides != tuple(n for n in due if n > 1):
+                raise InputError(f"{column.name} has the shape {output.shape}, not {due}")
+        return [output.flatten() for output in outputs]
 
     def buffers(self, shape: Shape) -> list[Buffer]:
         return [Buffer(count, count) for count in self.counts(shape)]
@@ -110,9 +124,9 @@ class ShapedTask(Task):
         return tuple(lengths[axis] for axis in self.axes)
 
     def recorded(self, operands: Sequence[Array], outputs: Sequence[Array], where: str) -> Case:
-        """A case from the codes in a capture. Raises InputError if the operands have no valid shape."""
-        flat = [output.ravel() for output in outputs]
-        return Case(tuple(operands), self.shape_of(operands), outputs=flat, where=where)
+        """A case from the codes in a capture. Raises InputError if their shapes do not agree."""
+        shape = self.shape_of(operands)
+        return Case(tuple(operands), shape, outputs=self.flattened(outputs, shape), where=where)
 
     def shrinkers(self) -> Iterator[Shrinker]:
         """The steps that simplify a wrong case. Each keeps the smallest of its cases that is still wrong."""

@@ -13,6 +13,7 @@ from floatproof.catalog.families import Integer
 from floatproof.operations.batch import Column
 from floatproof.operations.cases import Case
 from floatproof.operations.outputs import codes_in
+from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation
 from floatproof.targets.failure import REFUSING, Refusal, TargetException, TargetFailure
@@ -42,22 +43,22 @@ def caller(implementation: Implementation, task: Task) -> Call:
 
 
 def outcomes_of(
-    implementation: Implementation, task: Task, cases: Sequence[Case]
+    implementation: Implementation, task: ShapedTask, cases: Sequence[Case]
 ) -> list[Sequence[Array] | TargetFailure]:
     """For each case, its results or what the target raised on it."""
     offer, laid_out = implementation.bound[task], [case.in_memory(task.operands) for case in cases]
     if offer.call_on_many:
         implementation.heartbeat()
         return [
-            answer if isinstance(answer, TargetFailure) else _outputs(answer, task)
-            for answer in offer.call_on_many(laid_out)
+            answer if isinstance(answer, TargetFailure) else _outputs(answer, task, case)
+            for answer, case in zip(offer.call_on_many(laid_out), cases, strict=True)
         ]
     outcomes: list[Sequence[Array] | TargetFailure] = []
-    for operands in laid_out:
+    for operands, case in zip(laid_out, cases, strict=True):
         implementation.heartbeat()
         try:
             with _as_failure():
-                outcomes.append(_outputs(offer.call(*operands), task))
+                outcomes.append(_outputs(offer.call(*operands), task, case))
         except TargetFailure as failure:
             if failure.how != "raised":
                 raise
@@ -87,7 +88,7 @@ def _in_order(columns: list[Column]) -> str:
     return f"({', '.join(column.name for column in columns)})"
 
 
-def _outputs(answer: Any, task: Task) -> list[Array]:
+def _outputs(answer: Any, task: ShapedTask, case: Case) -> list[Array]:
     """The flat codes of each result that the target gave for one case."""
     columns = task.results
     if len(columns) == 1:
@@ -99,7 +100,7 @@ def _outputs(answer: Any, task: Task) -> list[Array]:
     _require_parts(answer, columns, sum(not column.is_optional for column in columns))
     try:
         pairs = zip(answer, columns, strict=False)
-        return [codes_in(_from_torch(part), column).flatten() for part, column in pairs]
+        return task.flattened([codes_in(_from_torch(part), column) for part, column in pairs], case.shape)
     except ValueError as error:
         order = f"; the order is {_in_order(columns)}{_OTHER_ORDER}" if len(columns) > 1 else ""
         raise TargetFailure("garbled", f"{error}{order}") from None

@@ -11,6 +11,7 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch
 from floatproof.operations.cases import Case
+from floatproof.operations.shaped import ShapedTask
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Example
 from floatproof.targets.answers import Call, caller, outcomes_of
@@ -42,6 +43,7 @@ class Binding(NamedTuple):
     def call_on_each(self, cases: Sequence[Case]) -> list[Sequence[Array] | TargetFailure]:
         """Each case's results, or what the target raised on it. Raises TargetFailure if the target dies."""
         # A view would not survive the way to a child, so the operands are laid out beside the target.
+        assert isinstance(self.task, ShapedTask)
         return self._ready().run(outcomes_of, self.task, cases)
 
     def snippet(self, batch: Batch) -> str:

@@ -90,16 +90,9 @@ class Capture(ABC):
         outputs = [chunk[column.name] for column in task.results if column.name in chunk]
         place = chunk["place"].item()
         try:
-            case = task.recorded(operands, outputs, self.where(place))
+            return task.recorded(operands, outputs, self.where(place))
         except InputError as error:
             raise self.error(place, str(error)) from None
-        lengths = dict(zip(task.axes, case.shape, strict=True))
-        for column, output in zip(task.results, outputs, strict=False):
-            # A transposed matrix has the right number of codes, and would be blamed on the target.
-            due = tuple(lengths[axis] for axis in column.axes)
-            if output.shape != due and sorted(output.shape) == sorted(due) and min(due) > 1:
-                raise self.error(place, f"{column.name} has the shape {output.shape}, not {due}")
-        return case
 
     def checked(self, chunk: Chunk) -> Chunk:
         """The chunk with each column in its own type. Raises InputError for a code with too many bits."""
