@@ -66,7 +66,9 @@ def example_for(result, word):
 
 
 @pytest.mark.parametrize(("library", "count"), [("numpy", 6), ("ml_dtypes", 100)])
-def test_libraries_without_known_faults(library, count):
+def test_libraries_without_known_faults(library, count, request):
+    if library == "ml_dtypes":
+        request.getfixturevalue("one_position")
     assert [result.verdict for result in results(library)] == ["pass"] * count
 
 
@@ -96,7 +98,7 @@ def test_jax():
     assert_reproduces("jax", double.examples[0])
 
 
-def test_onnx():
+def test_onnx(one_position):
     found = results("onnx", "float32")
     assert {"float4_e2m1fn", "float6_e2m3fn", "float8_e5m2fnuz"} <= {
         r.target for r in found if r.verdict == "pass"
@@ -109,7 +111,7 @@ def test_onnx():
     assert_reproduces("onnx", *(result.examples[0] for result in deviations))
 
 
-def test_onnx_is_held_to_its_own_table_and_no_other_library_is():
+def test_onnx_is_held_to_its_own_table_and_no_other_library_is(one_position):
     """Cast's specification has NaN for zero, and outside the range, when rounding to nearest unsaturated."""
     mode = {"rounding": "nearest_away", "overflow": "nonsaturating"}
     (reference,), (runtime,) = (results(name, "float32", "e8m0", **mode) for name in ("onnx", "onnxruntime"))
@@ -140,7 +142,7 @@ def test_onnxruntime():
     assert results("onnxruntime", "e4m3fn", "float32")[0].verdict == "pass"
 
 
-def test_gfloat():
+def test_gfloat(one_position):
     found = results("gfloat", "float64", "e4m3fn")
     assert [result.verdict for result in found] == ["pass"] * 10
     assert len(results("gfloat", "float32", "fp4", rounding="stochastic_c", random_bits=3)) == 1
@@ -253,7 +255,7 @@ def test_compressed_tensors_overflows_as_it_rounds_amax():
     assert result.cause == "amax_overflows"
 
 
-def test_gfloat_runs_on_below_e8m0_under_each_tie_rule():
+def test_gfloat_runs_on_below_e8m0_under_each_tie_rule(one_position):
     assert {result.cause for result in results("gfloat", "float32", "e8m0")} == {"exponent_wraps"}
 
 

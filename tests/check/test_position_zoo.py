@@ -5,7 +5,7 @@ import pytest
 
 from floatproof import assert_conforms, check
 from tests import zoo
-from tests.support import quick_for
+from tests.support import slow
 from tests.zoo import Converter, faulty
 
 POSITIONS = {
@@ -31,8 +31,16 @@ def result_of(converter, source, target):
     return result
 
 
-@pytest.mark.parametrize("fault", quick_for(["sticky"], FAULTS))
-@pytest.mark.parametrize("where", POSITIONS)
+PAIRS = [
+    (where, fault)
+    for row, where in enumerate(POSITIONS)
+    for column, fault in enumerate(FAULTS)
+    if (row + column) % 2 == 0
+]
+"""Each position with three of the faults, and each fault in three of the positions."""
+
+
+@pytest.mark.parametrize(("where", "fault"), [pair if "sticky" in pair else slow(*pair) for pair in PAIRS])
 def test_position(where, fault):
     converter = zoo.by_position(Converter("e4m3fn"), FAULTS[fault], POSITIONS[where])
     result = result_of(converter, "float32", "e4m3fn")

@@ -10,7 +10,7 @@ from floatproof import check
 from floatproof.catalog.block import Extent
 from floatproof.operations.cases import VIEWS
 from floatproof.operations.tensors.shapes import ShapePlan
-from tests.support import checked, edit, floatproof, needs, refusal
+from tests.support import checked, edit, floatproof, needs, refusal, slow
 from tests.tensor_zoo import E2M1, F32, GROUPS, Fp8, Mx, Nvfp4, then
 
 
@@ -36,9 +36,9 @@ def in_whole_groups(x):
     ("is_taken", "error"),
     [
         (lambda x: len(x) == 1, RuntimeError),
-        pytest.param(lambda x: x.shape[1] % 2 == 0, IndexError, marks=pytest.mark.slow),
-        pytest.param(lambda x: x.flags.c_contiguous, TypeError, marks=pytest.mark.slow),
-        pytest.param(lambda x: len(x) < 4000, MemoryError, marks=pytest.mark.slow),
+        slow(lambda x: x.shape[1] % 2 == 0, IndexError),
+        slow(lambda x: x.flags.c_contiguous, TypeError),
+        slow(lambda x: len(x) < 4000, MemoryError),
     ],
 )
 def test_a_crash_is_an_error_that_says_how_to_declare_the_shapes(is_taken, error):
@@ -97,7 +97,7 @@ def test_the_command_counts_the_refusals_and_holds_the_target_to_its_shapes(tmp_
 
 
 @pytest.mark.slow
-def test_a_shape_that_is_asked_for_is_judged():
+def test_a_shape_that_is_asked_for_is_judged(only_the_verdict, small_tensors):
     def wrong_at_one_size(x):
         scales, codes = Fp8()(x)
         return scales, codes * (x.shape != (300, 1536))
@@ -152,7 +152,7 @@ def test_the_cases_reach_real_sizes_and_every_value_meets_every_view():
     assert met == set(product(VIEWS, ("zero", "tiny", "huge", "nan")))
 
 
-def test_swapped_results_of_one_type_are_named():
+def test_swapped_results_of_one_type_are_named(small_tensors):
     result = result_of(then(Mx(), lambda scales, codes: (codes, scales)), "mxfp4")
     assert result.cause == "outputs_swapped" and "--returns" in result.detail
 
@@ -168,7 +168,7 @@ def as_floats(nan_where):
 
 
 @pytest.mark.slow
-def test_a_nan_among_fp4_values_gets_a_verdict():
+def test_a_nan_among_fp4_values_gets_a_verdict(small_tensors):
     options = {"tensor_scale": 1.0, "returns": ("codes", "scales")}
     assert result_of(as_floats(np.isnan), "nvfp4", **options).verdict == "pass"
     assert result_of(as_floats(lambda x: x == 0), "nvfp4", **options).cause == "nan_from_finite"

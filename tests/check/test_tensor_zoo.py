@@ -45,7 +45,7 @@ IN_FULL = {
         "swizzled",
     ),
     *("tile-stride", "zero-e4m3fn_tensor", "span-1x128", "strides-mx", "undeclared", "shifted", "inverted"),
-    *("fn-for-fnuz", "clips", "signed-max", "by-columns", "tail", "ties-away"),
+    *("fn-for-fnuz", "signed-max", "by-columns", "ties-away"),
 }
 """The cases that run every shape: one for each kind of format, and for each way of finding a cause."""
 

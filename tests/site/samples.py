@@ -22,6 +22,8 @@ CATALOG = {
 }
 
 PHONE = {"width": 375, "height": 700}
+FEWER_TABLES = "document.querySelectorAll('.matrix').forEach((table, index) => index % 9 && table.remove())"
+"""A script that keeps every ninth table of the matrix. They are alike, and take seconds to lay out."""
 KINDS_OF_PAGE = [
     "index.html",
     "converter.html?value=1e-40&format=float32",

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 from playwright.sync_api import expect
 
-from tests.site.samples import KINDS_OF_PAGE, PHONE
+from tests.site.samples import FEWER_TABLES, KINDS_OF_PAGE, PHONE
 from tests.support import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
@@ -48,12 +48,10 @@ def test_axe_finds_nothing_serious(visit, site, served, scheme, viewport):
     found = []
     for path in KINDS_OF_PAGE + manual:
         page.goto(served + path)
-        # A table's rows are alike, as are the matrix's tables, and axe takes minutes over thousands of cells.
+        # A table's rows are alike, and axe takes minutes over thousands of cells.
         page.evaluate("document.querySelectorAll('tbody tr:nth-child(n+7)').forEach((row) => row.remove())")
         if path == "compatibility.html":
-            page.evaluate(
-                "document.querySelectorAll('.matrix').forEach((table, n) => n % 9 && table.remove())"
-            )
+            page.evaluate(FEWER_TABLES)
             page.locator("[id='mine.float32.bfloat16'] > button").press("Enter")
         page.add_script_tag(path=axe)
         violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
