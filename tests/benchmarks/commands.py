@@ -103,7 +103,8 @@ def arithmetic():
 
 
 def dot_products():
-    for function, length in [("in_groups", 64), ("in_float32", 64), ("in_groups", 1024), ("in_groups", 4096)]:
+    fitted = [("in_groups", length) for length in (64, 1024, 4096)]
+    for function, length in [*fitted, ("in_float32", 64), ("in_float32", 16384)]:
         arguments = (
             f"{EXAMPLES}/kernels.py:{function}",
             "--op",
