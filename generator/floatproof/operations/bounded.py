@@ -32,6 +32,7 @@ from floatproof.operations.parameters import Options
 from floatproof.operations.shaped import ShapedReference, ShapedTask, ShapeParameters
 from floatproof.operations.shapes import Shape, by_size, in_multiples, shape_text
 from floatproof.operations.table import Table
+from floatproof.operations.task import for_each_operand
 from floatproof.reports.schema import Example
 from floatproof.reports.wording import counted
 
@@ -72,7 +73,7 @@ class Bounded(ShapedTask):
     @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
         sources, to = super().completed(sources, to)
-        return sources * len(cls.operand_axes) if len(sources) == 1 else sources, to
+        return for_each_operand(sources, len(cls.operand_axes)), to
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:

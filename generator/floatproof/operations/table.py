@@ -63,6 +63,10 @@ class Table(NamedTuple):
         return ((column, list(islice(inputs, column.width or 1))) for column in self.columns)
 
 
+def bits_of_each_code(columns: list[Column]) -> list[int]:
+    return [column.bits for column in columns for _ in range(column.width or 1)]
+
+
 def answer_of(code: int | None, other: int | None, to: Format) -> Answer:
     if code is None or other is None:
         return Answer(ANY, 0, 0)

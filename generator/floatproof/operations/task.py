@@ -197,3 +197,8 @@ class Task(Signature, Selectable, Exportable):
     def quick_test(self, judge: Reference[Any]) -> Test | None:
         """A faster way than `judge.wrong` through a sweep, if there is one."""
         return None
+
+
+def for_each_operand(sources: Sources, count: int) -> Sources:
+    """The formats of --from, in which a single format stands for all `count` operands."""
+    return sources * count if len(sources) == 1 else sources

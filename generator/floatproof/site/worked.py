@@ -8,8 +8,6 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from floatproof.arrays.dot import Factors
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin, builtin_catalog
@@ -196,7 +194,7 @@ def error_curves(name: str, runs: tuple[tuple[str, int | None], ...]) -> tuple[P
         Factors.of(format, codes_near(bell_shaped(draws, (DOT_LENGTHS[-1], DOT_ROWS)), format))
         for _ in range(2)
     )
-    whole = Sums(a, b, np.zeros(DOT_ROWS), np.zeros(DOT_ROWS), to)
+    whole = Sums.of_matrices(a, b, to)
     by_length = [whole.first_lanes(length) for length in DOT_LENGTHS]
     errors = {}
     for unit, promotion in runs:

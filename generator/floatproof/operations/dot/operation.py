@@ -36,8 +36,8 @@ from floatproof.operations.dot.sparse import SHORT_ROW
 from floatproof.operations.dot.wording import sentence
 from floatproof.operations.golden import Document, new_document
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
-from floatproof.operations.table import CODE, NAN, Row, Table, answer_of
-from floatproof.operations.task import Task
+from floatproof.operations.table import CODE, NAN, Row, Table, answer_of, bits_of_each_code
+from floatproof.operations.task import Task, for_each_operand
 
 USUAL_LENGTH, MAX_LENGTH = 64, 32_768
 _MAX_LENGTH_AS_TEXT = 256
@@ -54,7 +54,7 @@ class Dot(DotSignature, Task):
     @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
         sources, _ = super().completed(sources, to)
-        return (sources * 2 if len(sources) == 1 else sources), to or builtin("float32")
+        return for_each_operand(sources, 2), to or builtin("float32")
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
@@ -137,7 +137,7 @@ class Dot(DotSignature, Task):
             Row(why, codes, [answer_of(code, code, self.to)], [], [number_of(code, self.to)])
             for why, codes, code in zip(whys, inputs, batch.engine_codes_from(self.accumulator), strict=True)
         ]
-        bits = [column.bits for column in self.operands for _ in range(column.width or 1)]
+        bits = bits_of_each_code(self.operands)
         return Table(bits, [self.to.bits], self.to, rows, columns=tuple(self.operands))
 
     def named_arrays(self) -> dict[str, Array]:

@@ -46,20 +46,20 @@ class Sums:
     c: Array
     got: Array
     to: Format
-    pattern: Pattern = None  # type: ignore[assignment]
+    pattern: Pattern
     scale_codes: dict[str, Array] = field(default_factory=dict)
     """The scales of every block of "a" and "b", with a row for each case."""
     _results: dict[Accumulator, Array] = field(default_factory=dict, init=False)
     _entries: dict[object, tuple[Lanes, Lanes]] = field(default_factory=dict, init=False)
     _matrices: dict[object, list[tuple[Array, list[Lanes]]]] = field(default_factory=dict, init=False)
 
-    def __post_init__(self) -> None:
-        # Without a pattern, a and b are full matrices with a row for each lane.
-        if self.a.elements.ndim == 2:
-            length, count = self.a.elements.shape
-            a, b = (Factors(full.format, full.elements.T.ravel()) for full in (self.a, self.b))
-            pattern = Pattern(length, np.tile(np.arange(length), count), np.full(count, length))
-            vars(self).update(a=a, b=b, pattern=pattern)
+    @classmethod
+    def of_matrices(cls, a: Factors, b: Factors, to: Format) -> Self:
+        """The products of unscaled matrices that have a row for each lane. `c` and `got` are zero."""
+        length, count = a.elements.shape
+        a, b = (Factors(full.format, full.elements.T.ravel()) for full in (a, b))
+        pattern = Pattern(length, np.tile(np.arange(length), count), np.full(count, length))
+        return cls(a, b, np.zeros(count), np.zeros(count), to, pattern)
 
     @classmethod
     def of(cls, a: Codes, b: Codes, c: Array, got: Array, to: Format) -> Self:

@@ -18,11 +18,10 @@ from floatproof.exact.recipes import CAST
 from floatproof.exact.rounding import number_of
 from floatproof.exact.scalar import code_for
 from floatproof.operations import golden
-from floatproof.operations.batch import Column
 from floatproof.operations.golden import Document
 from floatproof.operations.quantize import cases
 from floatproof.operations.quantize.task import BlockTask, factor
-from floatproof.operations.table import ANY, CODE, Answer, Row, Table, answerer
+from floatproof.operations.table import ANY, CODE, Answer, Row, Table, answerer, bits_of_each_code
 
 _TENSOR_SCALE = "0.0123"
 
@@ -41,7 +40,7 @@ def quantize_table(task: BlockTask, source: Format, recipe: Recipe, full: bool) 
             right, other = _quantized(numbers, quantizer, lenient, convention)
             answers = _answers(right, other, block, task.parameters.layout)
             rows.append(Row(why, list(inputs), answers, numbers, _values(right, block, tensor)))
-    return Table(_bits(task.operands), _bits(task.results), None, rows)
+    return Table(bits_of_each_code(task.operands), bits_of_each_code(task.results), None, rows)
 
 
 def dequantize_table(task: BlockTask, to: Format) -> Table:
@@ -56,7 +55,7 @@ def dequantize_table(task: BlockTask, to: Format) -> Table:
         rows.append(
             Row("codes", inputs, answers, [number_of(quantized.scale, block.scale), *elements], values)
         )
-    return Table(_bits(task.operands), _bits(task.results), to, rows)
+    return Table(bits_of_each_code(task.operands), bits_of_each_code(task.results), to, rows)
 
 
 def dequantize_document(task: BlockTask, to: Format) -> Document:
@@ -197,7 +196,3 @@ def _hexes(codes: Iterable[int], format: Format) -> list[str]:
 
 def _stored(codes: list[int], block: BlockFormat, layout: str | None) -> list[int]:
     return pack(codes, block, layout).tolist() if layout else codes
-
-
-def _bits(columns: list[Column]) -> list[int]:
-    return [column.bits for column in columns for _ in range(column.width or 1)]

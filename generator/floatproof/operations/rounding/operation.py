@@ -31,6 +31,7 @@ from floatproof.operations.rounding.batch import KINDS, Roundings
 from floatproof.operations.rounding.reference import Mark, RoundingReference
 from floatproof.operations.rounding.task import RoundingParameters, RoundingTask
 from floatproof.operations.table import Table
+from floatproof.operations.task import for_each_operand
 
 MAX_LISTED_BITS = 16
 """The most bits that the operands may have together, for the cases to be all their codes."""
@@ -55,7 +56,7 @@ class RoundsOnce(RoundingTask):
     @classmethod
     def completed(cls, sources: Sources, to: AnyFormat | None) -> tuple[Sources, AnyFormat]:
         sources, to = super().completed(sources, to)
-        return sources * len(cls.names) if len(sources) == 1 else sources, to
+        return for_each_operand(sources, len(cls.names)), to
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
