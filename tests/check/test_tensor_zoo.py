@@ -76,6 +76,10 @@ def rounded_up(self, amax):
     return np.exp2(np.ceil(np.log2(floored(amax=1e-10)(self, amax).astype(float)))).astype(F32)
 
 
+def times_448_first(dtype):
+    return lambda self, x, scales, amax: (x.astype(dtype) * 448 / np.maximum(amax, F32(1e-12))).astype(F32)
+
+
 RIGHT = [
     *(case(f"plain-{name}", Fp8(extent), name, quick=extent == TILES) for extent, name in NAMES.items()),
     case("floor-1e-10", *fp8(GROUPS, scales=floored(amax=1e-10))),
@@ -83,7 +87,7 @@ RIGHT = [
     case("floor-tiny", *fp8(ROW, scales=floored(scale=np.finfo(F32).tiny))),
     case("reciprocal", *fp8(ROW, divide=lambda self, x, scales, amax: x * (1 / scales))),
     case("times-448", *fp8(TILES, divide=lambda self, x, s, amax: x * (448 / np.maximum(amax, F32(1e-12))))),
-    case("448-first", *fp8(ROW, divide=lambda self, x, s, amax: x * 448 / np.maximum(amax, F32(1e-12)))),
+    case("448-first", *fp8(ROW, divide=times_448_first(np.float64))),
     case("by-1/448", *fp8(GROUPS, scales=lambda self, amax: np.maximum(amax, F32(1e-6)) * F32(1 / 448))),
     case("float64", *fp8(ROW, read=lambda self, x: x.astype(float), store=lambda self, s: s.astype(F32))),
     case("powers-of-two", *fp8(GROUPS, scales=rounded_up)),
@@ -242,6 +246,8 @@ WRONG = [
         *fp8(ROW, store=lambda self, s: np.where(s < 1e-39, F32(1), s), scales=unless_zero),
         None,
     ),
+    # Beside an amax of 3e38, 1e36 should become 1.5. In float32, 1e36 * 448 overflows, and it becomes 448.
+    case("448-first-overflows", *fp8(ROW, divide=times_448_first(F32)), None),
     case("huge-lost", *fp8(ROW, divide=lambda self, x, s, amax: np.where(amax > 1e36, 0 * x, x / s)), None),
     case(
         "mx-by-its-parts",

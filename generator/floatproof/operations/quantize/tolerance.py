@@ -295,9 +295,6 @@ class Tolerance:
             low[few], high[few] = under_powers_of_two(
                 sizes[few], amax[few], scale[few], from_amax, self.precision
             )
-        if not block.tensor_scale:
-            # x * M / amax overflows on its way, and is then clamped.
-            high[sizes * largest > _FLOAT32.max] = largest
         return np.minimum(low, largest), np.minimum(high, largest)
 
     def _allows_elements(self, blocks: Blocks, lanes: Array) -> Array:
