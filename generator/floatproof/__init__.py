@@ -8,6 +8,7 @@ __all__ = [
     "Decoded",
     "Format",
     "Report",
+    "assert_close",
     "assert_conforms",
     "audit",
     "check",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from floatproof.exact.explain import Conversion, explain
     from floatproof.exact.scalar import Decoded, decode, encode
     from floatproof.judging.api import assert_conforms, check
+    from floatproof.judging.closeness import assert_close
     from floatproof.operations.arithmetic.compute import compute
     from floatproof.reports.schema import Report
 else:
@@ -48,6 +50,7 @@ else:
         "catalog.catalog": ("get_format",),
         "catalog.format": ("Format",),
         "judging.api": ("assert_conforms", "check"),
+        "judging.closeness": ("assert_close",),
         "operations.arithmetic.compute": ("compute",),
         "reports.schema": ("Report",),
         "exact.explain": ("Conversion", "explain"),

@@ -25,7 +25,7 @@ def as_numpy(given: Any) -> NDArray[Any]:
 
 def torch_only_format(given: Any) -> Format | None:
     """The format of a torch tensor whose type NumPy lacks, such as bfloat16."""
-    if not _is_tensor(given):
+    if not is_tensor(given):
         return None
     formats = builtin_catalog().formats.values()
     format = next(
@@ -38,14 +38,14 @@ def tensor_bits(tensor: Any) -> NDArray[Any]:
     return _converted(tensor, f"uint{8 * tensor.element_size()}", by_bits=True)
 
 
-def _is_tensor(given: Any) -> bool:
+def is_tensor(given: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(given, torch.Tensor)
 
 
 def _converted(given: Any, torch_type: str | None, by_bits: bool = False) -> NDArray[Any]:
     try:
-        if not _is_tensor(given):
+        if not is_tensor(given):
             return np.asarray(given)
         tensor = given.detach().cpu().resolve_neg()
         dtype = getattr(sys.modules["torch"], torch_type) if torch_type else tensor.dtype

@@ -92,7 +92,7 @@ def of_a_task(
     to: To = None,
     op: Annotated[
         str | None,
-        Option(metavar="NAME", help="The operation, such as add or fma, or all. Default: convert."),
+        Option(metavar="NAME", help="The operation, such as add or matmul, or all. Default: convert."),
     ] = None,
     rounding: Rounding = None,
     overflow: Overflow = None,
@@ -149,6 +149,17 @@ def of_a_task(
             help="With --op dot: the matrix unit to match bit for bit. See `floatproof units`.",
         ),
     ] = None,
+    b_transposed: Annotated[
+        bool,
+        Option("--b-transposed", help="With --op matmul: b is stored as (N, K), as a layer's weight is."),
+    ] = False,
+    epsilon: Annotated[
+        float | None,
+        Option(metavar="NUMBER", help="With a norm: what is added to the variance. Default: 1e-5."),
+    ] = None,
+    causal: Annotated[
+        bool, Option("--causal", help="With --op attention: a query sees only its own key and earlier ones.")
+    ] = False,
 ) -> None:
     """The options that choose a task, for check, verify and export."""
 
@@ -157,7 +168,8 @@ def of_a_verdict(
     accumulator: Annotated[
         str | None,
         Option(
-            metavar="FORMAT|UNIT", help="With --op dot: the narrowest accumulator to accept, such as float16."
+            metavar="FORMAT|UNIT",
+            help="For dot products and kernels: the narrowest sum to accept, such as float16.",
         ),
     ] = None,
     strict_nan: Annotated[

@@ -60,6 +60,13 @@ def mix(seeds: Array) -> Array:
     return np.asarray(mixed)
 
 
+def seed_of(*numbers: int) -> Array:
+    seed = np.zeros(1, np.uint64)
+    for number in numbers:
+        seed = mix(seed + np.uint64(number))
+    return seed
+
+
 def from_hex(words: Iterable[str], bits: int) -> Array:
     return np.array([int(word, 16) for word in words], unsigned(bits))
 

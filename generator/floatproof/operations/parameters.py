@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from floatproof.arrays.scale_layouts import SCALE_LAYOUTS
 from floatproof.catalog.catalog import Catalog
-from floatproof.catalog.errors import InputError, normal_name, quoted
+from floatproof.catalog.errors import InputError, choose, normal_name, quoted
 from floatproof.exact.mode import whole_number
 from floatproof.reports.causes import CAUSES, POSITION, UNPROVED
 from floatproof.reports.schema import Setting
@@ -17,6 +18,8 @@ Options = Mapping[str, Any]
 """What a user has said, unchecked, by the names of the API's keywords."""
 SHAPE_OPTIONS = ("shape", "multiple_of", "contiguous")
 TENSOR_OPTIONS = ("tensors", "scale_layout", "scales_divide", *SHAPE_OPTIONS)
+ONLY_OF_KERNELS = ("b_transposed", "epsilon", "causal")
+KERNEL_OPTIONS = (*ONLY_OF_KERNELS, "accumulator", "layout", "scale_layout", "scales_divide", "tensor_scale")
 
 
 def _nan_codes(codes: Iterable[Any]) -> tuple[int, ...]:
@@ -42,6 +45,14 @@ def check_allowed(given: str | Iterable[str] | None, catalog: Catalog, also: Ite
             raise InputError(f"cannot allow {quoted(name)}: there is no such cause. {hint}")
 
 
+def _scale_layout(name: str) -> str | None:
+    layout = choose("scale layout", name, SCALE_LAYOUTS)
+    return None if layout == "row_major" else layout
+
+
+ScaleLayout = Annotated[str | None, AfterValidator(_scale_layout)]
+Switch = Annotated[bool | None, BeforeValidator(lambda given: bool(given) or None)]
+"""An option that is on or absent, so that a setting names it only when it is on."""
 NanCodes = Annotated[tuple[int, ...], BeforeValidator(_nan_codes)]
 
 

@@ -19,6 +19,7 @@ _OPERATIONS = (
     "convert.integers:ToInteger",
     "tensors.operation:QuantizeTensor",
     "quantize.operation:Quantize",
+    "kernels.dequantize:DequantizeTensor",
     "quantize.dequantize:Dequantize",
     "arithmetic.computing:Add",
     "arithmetic.computing:Sub",
@@ -36,6 +37,12 @@ _OPERATIONS = (
     "arithmetic.choosing:Less",
     "arithmetic.choosing:LessOrEqual",
     "dot.operation:Dot",
+    "kernels.matmul:Matmul",
+    "kernels.rows:Sum",
+    "kernels.rows:Softmax",
+    "kernels.norms:RmsNorm",
+    "kernels.norms:LayerNorm",
+    "kernels.attention:Attention",
     "text:Parse",
     "text:Constants",
 )
@@ -78,7 +85,7 @@ def task_for(op: str | None, sources: Sources, to: AnyFormat | None, options: Op
     has_integers = any(isinstance(format, Integer) for format in (*sources, to))
     for operation in candidates:
         is_possible = operation.accepts(sources, to) and (operation.takes_integers or not has_integers)
-        if is_possible and operation.is_meant(to, options):
+        if is_possible and operation.is_meant(sources, to, options):
             return operation.of(sources, to, options)
     names = " and ".join(source.name for source in sources)
     raise InputError(f"{candidates[0].op} cannot go from {names} to {to.name}: {candidates[0].takes}")

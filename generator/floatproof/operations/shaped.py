@@ -64,9 +64,14 @@ class ShapedTask(Task):
         shape, multiple = options.get("shape"), options.get("multiple_of")
         return {
             **options,
-            "shape": () if shape is None else read_shapes(shape, cls.axes),
+            "shape": () if shape is None else read_shapes(shape, cls.axes, cls.size_of),
             "multiple_of": read_multiple(1 if multiple is None else multiple, cls.axes),
         }
+
+    @classmethod
+    def size_of(cls, shape: Shape) -> int:
+        """How many values the largest array of a case has."""
+        return math.prod(shape)
 
     @property
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from floatproof.catalog.errors import InputError, quoted
@@ -38,11 +38,11 @@ def common_multiple(shapes: Collection[Shape]) -> Shape:
     return tuple(math.gcd(*(side for side in sides if side > 1)) or 1 for sides in zip(*shapes, strict=True))
 
 
-def read_shapes(given: Any, axes: Sequence[str]) -> tuple[Shape, ...]:
+def read_shapes(given: Any, axes: Sequence[str], size_of: Callable[[Shape], int]) -> tuple[Shape, ...]:
     """The shapes of --shape, from "512,1536", "512x1536" or (512, 1536), or from a list of such."""
     is_list = isinstance(given, list | tuple) and not (given and all(str(item).isdigit() for item in given))
     shapes = tuple(dict.fromkeys(_shape("--shape", item, axes) for item in (given if is_list else [given])))
-    if (size := sum(map(math.prod, shapes))) > MAX_ASKED:
+    if (size := sum(map(size_of, shapes))) > MAX_ASKED:
         raise InputError(f"the shapes of --shape may have {MAX_ASKED:,} values in all, not {size:,}")
     return shapes
 

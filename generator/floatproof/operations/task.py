@@ -10,7 +10,7 @@ from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError
 from floatproof.operations.batch import Batch, Signature, Sources
 from floatproof.operations.golden import Document
-from floatproof.operations.parameters import Options, Parameters
+from floatproof.operations.parameters import ONLY_OF_KERNELS, Options, Parameters
 from floatproof.operations.reference import Reference
 from floatproof.operations.table import Table
 from floatproof.reports.schema import CONVERT, Setting
@@ -40,7 +40,7 @@ class Selectable(ABC):
         """Raises InputError if an option is invalid, or contradicts the formats."""
 
     @classmethod
-    def is_meant(cls, to: AnyFormat, options: Options) -> bool:
+    def is_meant(cls, sources: Sources, to: AnyFormat, options: Options) -> bool:
         """Whether the options ask for this operation, where a later one accepts the same formats."""
         return True
 
@@ -62,7 +62,8 @@ class Selectable(ABC):
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         """The options that do nothing for this task, each with the reason."""
         of_dots = dict.fromkeys(("length", "unit", "accumulator"), "without --op dot")
-        return {"constants": "without --op constants"} | of_dots
+        of_kernels = dict.fromkeys(ONLY_OF_KERNELS, f"for {self.op}")
+        return {"constants": "without --op constants"} | of_dots | of_kernels
 
 
 class Exportable(ABC):

@@ -22,6 +22,11 @@ _OF_DOT_PRODUCTS = (
     *("dropped_lane", "repeated_lane", "wrong_factor", "wrong_addend", "product_overflow", "scale_ignored"),
     *("wrong_scale_block", "narrow_operands", "narrow_products", "narrow_accumulator", "other_unit"),
 )
+_OF_KERNELS = (
+    *("unwritten_outputs", "narrow_intermediate", "missing_maximum", "missing_rescale", "masked_tile"),
+    *("padding_counted", "misplaced_epsilon", "wrong_variance", "wrong_weight", "mask_off_by_one"),
+    *("wrong_mask", "wrong_softmax_scale", "transposed_operand"),
+)
 _OF_ARITHMETIC = (
     *("not_fused", "rounds_before_denormalising", "far_operand_dropped", "division_by_reciprocal"),
     "other_minimum_family",
@@ -42,6 +47,7 @@ CAUSES = (
     *_OF_TENSORS,
     *_OF_BLOCKS,
     *_OF_DOT_PRODUCTS,
+    *_OF_KERNELS,
     "double_rounding",
     *_OF_ARITHMETIC,
     *_OF_CASTS,

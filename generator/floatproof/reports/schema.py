@@ -42,6 +42,9 @@ class Setting(Record):
     constants: Text | None = Field(default=None, exclude_if=operator.not_)
     length: int | None = Field(default=None, exclude_if=operator.not_)
     unit: Text | None = Field(default=None, exclude_if=operator.not_)
+    b_transposed: bool | None = Field(default=None, exclude_if=operator.not_)
+    epsilon: float | None = Field(default=None, exclude_if=lambda epsilon: epsilon is None)
+    causal: bool | None = Field(default=None, exclude_if=operator.not_)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -112,6 +115,8 @@ class Example(Record, revalidate_instances="always"):
     neighbours: list[Text] = []
     reason: Text = ""
     where: Text = Field(default="", description="A capture's line, an array position or a block's lane.")
+    extent: Text = Field(default="", exclude_if=operator.not_, description="All the case's wrong outputs.")
+    map: list[Text] = Field(default=[], exclude_if=operator.not_, description="Where those lie, and a key.")
     snippet: Text = Field(default="", description="Code that shows the result without Floatproof.")
 
 
@@ -172,6 +177,13 @@ class Accumulator(Record):
     rounding: Text = Field(description="That of each group's sum.")
 
 
+class Bound(Record):
+    """How tight a kernel's error bound is."""
+
+    noticed: float = Field(description="Errors above this share of a typical output do not pass.")
+    used: float = Field(description="The largest share of its bound that an output needed.")
+
+
 class Shapes(Record):
     """Which shapes of whole tensors a target was given."""
 
@@ -212,6 +224,7 @@ class Result(TaskKey, extra="allow"):
     examples: list[Example] = []
     sweep: Sweep | None = None
     shapes: Shapes | None = Field(default=None, exclude_if=operator.not_)
+    bound: Bound | None = Field(default=None, exclude_if=operator.not_)
     recorded: bool = Field(
         default=False, exclude_if=operator.not_, description="Whether the cases are a capture's own rows."
     )

@@ -238,6 +238,8 @@ def observations(result: Result) -> list[tuple[str, str]]:
         for aspect, outcome in result.behaviour.items()
         if not (outcome == "flushed or kept" and has_zeros_from_another_cause)
     ]
+    if result.bound and not result.mismatches:
+        seen.append(("bound used", f"{result.bound.used:.0%}, beside the last rounding"))
     return seen + [
         (f"{_UNSPECIFIED.get(case, f'{case} gives')} (unspecified)", outcome)
         for case, outcome in result.unspecified.items()
@@ -340,8 +342,10 @@ def in_full(example: Example) -> list[str]:
         "expected": example.expected and _result(example.expected, example.expected_value),
         "flags": example.got_flags and f"got [{example.got_flags}], expected [{example.expected_flags}]",
         "because": example.reason,
+        "wrong": example.extent,
     }
-    return [f"{label:9} {text}" for label, text in fields.items() if text]
+    lines = [f"{label:9} {text}" for label, text in fields.items() if text]
+    return lines + [f"{'' if index else 'map':9} {line}" for index, line in enumerate(example.map)]
 
 
 def passes_by_own_recipe(target: TargetInfo, result: Result) -> bool:

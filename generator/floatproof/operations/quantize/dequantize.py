@@ -9,9 +9,8 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.codec import WIDEN, decode_in_integers
-from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
+from floatproof.catalog.block import AnyFormat, BlockFormat
 from floatproof.catalog.catalog import builtin
-from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.operations.batch import Batch, Column, Sources
 from floatproof.operations.codes import (
@@ -27,7 +26,7 @@ from floatproof.operations.convert.operation import Convert
 from floatproof.operations.diagnosis import Attribution, Diagnosis, Model, rows_of
 from floatproof.operations.evidence import Evidence, Span
 from floatproof.operations.golden import FLOAT64_NAN, Document
-from floatproof.operations.parameters import TENSOR_OPTIONS, Options
+from floatproof.operations.parameters import Options
 from floatproof.operations.quantize import answers
 from floatproof.operations.quantize.elements import LaneFault, lane_models, lane_orders, smallest_scales
 from floatproof.operations.quantize.task import BlockParameters, BlockTask, factor
@@ -44,12 +43,10 @@ class Dequantize(BlockTask):
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
-        return len(sources) == 1 and isinstance(sources[0], ScaledFormat) and isinstance(to, Format)
+        return len(sources) == 1 and isinstance(sources[0], BlockFormat) and isinstance(to, Format)
 
     @classmethod
-    def read_parameters(cls, sources: tuple[ScaledFormat], to: Format, options: Options) -> BlockParameters:
-        if not isinstance(sources[0], BlockFormat) or any(map(options.get, TENSOR_OPTIONS)):
-            raise InputError("a dequantizer is checked on the blocks of a block format, not on whole tensors")
+    def read_parameters(cls, sources: tuple[BlockFormat], to: Format, options: Options) -> BlockParameters:
         return BlockParameters.read_for(sources[0], to, options)
 
     @cached_property

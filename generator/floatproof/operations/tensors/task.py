@@ -4,16 +4,16 @@ from functools import cached_property
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import BeforeValidator
 
 from floatproof.arrays.packing import packed_size
-from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, stored_count
+from floatproof.arrays.scale_layouts import stored_count
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.blocks import second_level
-from floatproof.operations.batch import Column
-from floatproof.operations.parameters import TENSOR_OPTIONS, Options
+from floatproof.operations.batch import Column, Sources
+from floatproof.operations.parameters import TENSOR_OPTIONS, Options, ScaleLayout, Switch
 from floatproof.operations.quantize.task import QuantizerParameters, Quantizing
 from floatproof.operations.shaped import Buffer, ShapedTask, ShapeParameters
 from floatproof.operations.shapes import Shape
@@ -23,15 +23,10 @@ _MAX_BLOCK = 1 << 18
 _MAX_SIDE = 1 << 12
 
 
-def _scale_layout(name: str) -> str | None:
-    layout = choose("scale layout", name, SCALE_LAYOUTS)
-    return None if layout == "row_major" else layout
-
-
 class TensorParameters(QuantizerParameters, ShapeParameters):
     tensors: Annotated[bool, BeforeValidator(lambda given: True)] = True
-    scale_layout: Annotated[str | None, AfterValidator(_scale_layout)] = None
-    scales_divide: Annotated[bool | None, BeforeValidator(lambda given: bool(given) or None)] = None
+    scale_layout: ScaleLayout = None
+    scales_divide: Switch = None
 
 
 class TensorTask(Quantizing, ShapedTask):
@@ -39,7 +34,7 @@ class TensorTask(Quantizing, ShapedTask):
     parameters: TensorParameters
 
     @classmethod
-    def is_meant(cls, to: AnyFormat, options: Options) -> bool:
+    def is_meant(cls, sources: Sources, to: AnyFormat, options: Options) -> bool:
         return not isinstance(to, BlockFormat) or any(map(options.get, TENSOR_OPTIONS))
 
     @classmethod

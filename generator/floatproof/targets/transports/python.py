@@ -92,10 +92,10 @@ class PythonFunction(Implementation):
         format, device = column.format, self.target.device
         # torch's FP4 type holds pairs.
         dtype = format.names.get("torch") if format and format.bits >= 8 else None
-        if column.axes and format:
-            if not dtype:
-                raise InputError(f"--device passes torch tensors, but torch has no {format.name}")
-            return _VIEW_ON_DEVICE.format(x=variable(column), device=device, dtype=dtype)
+        if column.axes:
+            if not dtype and column.bits > 8:
+                raise InputError(f"--device passes torch tensors, but torch has no {format and format.name}")
+            return _VIEW_ON_DEVICE.format(x=variable(column), device=device, dtype=dtype or "uint8")
         view = f".view(torch.{dtype})" if dtype else ""
         # torch has few operators for its wider unsigned types.
         dtype = dtype or ("uint8" if column.bits <= 8 else "int64")

@@ -1,0 +1,232 @@
+"""`assert_close`: judges one result of a kernel, on the user's own data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from floatproof.arrays.bits import Array, checked_codes, float_bits
+from floatproof.arrays.blocks import Quantized
+from floatproof.arrays.foreign import as_numpy, is_tensor, refuse_mask, torch_only_format
+from floatproof.arrays.host import require_nearest
+from floatproof.arrays.magnitudes import values_of
+from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.catalog import Catalog, load_catalog
+from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.format import Format
+from floatproof.intervals.interval import Interval
+from floatproof.intervals.ops import IntervalOps
+from floatproof.judging.judge import judge
+from floatproof.judging.result import result_of
+from floatproof.operations.batch import Column
+from floatproof.operations.bounded.reference import EVERY_ROW, Bounding, IntervalReference
+from floatproof.operations.cases import Case, Cases
+from floatproof.operations.evidence import Evidence
+from floatproof.operations.golden import digest
+from floatproof.operations.kernels.task import Kernel, arithmetics, narrowest_sum
+from floatproof.operations.outputs import codes_in
+from floatproof.operations.parameters import KERNEL_OPTIONS, Options, Parameters, check_allowed
+from floatproof.operations.registry import find_sources, operations, task_for
+from floatproof.reports.schema import CONVERT, Report, TargetInfo, current_environment
+from floatproof.reports.wording import findings
+
+_TOLERANCES = ("rtol", "atol")
+_OF_NAMED_KERNELS = ("source", "to", *KERNEL_OPTIONS)
+
+
+def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: Any, **options: Any) -> Report:
+    """Raise AssertionError unless a kernel's result is within the error bound that its reference implies.
+
+    `reference` is a kernel's name, such as "matmul", or a torch function of the operands. `actual` is an
+    array, or a tuple of them. Formats come from the types. The options are `accumulator`, `allow` and
+    `catalog`, and for a named kernel, those of `check`. Raises ValueError if the arguments do not fit.
+    """
+    __tracebackhide__ = True
+    require_nearest("error bounds")
+    known = ["accumulator", "allow", "catalog", *(_OF_NAMED_KERNELS if isinstance(reference, str) else ())]
+    for option in options:
+        if option in _TOLERANCES:
+            raise InputError(f"assert_close derives the tolerance from the reference, so remove {option}")
+        if option not in known:
+            hint = (
+                "" if isinstance(reference, str) else ". To pass it to the reference, use functools.partial"
+            )
+            raise InputError(f"assert_close has no option {option} for this reference{hint}")
+    catalog = load_catalog(options.get("catalog"))
+    check_allowed(options.get("allow"), catalog)
+    results = [result for result in _leaves(actual) if result is not None]
+    if isinstance(reference, str):
+        task, case = _of_kernel(reference, results, operands, options, catalog)
+    elif callable(reference):
+        task, case = _of_function(reference, results, operands, options)
+    else:
+        raise InputError(
+            "the second argument must be a kernel's name or the reference function itself, not its result: "
+            "assert_close(actual, reference, *operands)"
+        )
+    batch = Cases.of(task, [case])
+    evidence, best = judge([IntervalReference(task)], lambda: [batch])
+    result = result_of(evidence + Evidence(facts=task.key | {"recorded": True}), best)
+    if not result:
+        raise AssertionError(f"{result.name}: {findings(result)}")
+    return Report(
+        target=TargetInfo(name=result.op), environment=current_environment(digest()), results=[result]
+    )
+
+
+def _leaves(given: Any) -> list[Any]:
+    items = given.values() if isinstance(given, dict) else given if isinstance(given, tuple | list) else None
+    return [given] if items is None else [leaf for item in items for leaf in _leaves(item)]
+
+
+def _codes(array: Any) -> tuple[Array, Format | None]:
+    """The codes of floats with their format, or integers as they are."""
+    refuse_mask(array, "an array")
+    if not torch_only_format(array) and (array := as_numpy(array)).dtype.kind in "iub":
+        return array + 0 if array.dtype.kind == "b" else array, None
+    return float_bits(array)
+
+
+def _of_kernel(
+    name: str, results: Sequence[Any], operands: Sequence[Any], options: Options, catalog: Catalog
+) -> tuple[Kernel, Case]:
+    kernels = {kind.op: kind for kind in operations() if issubclass(kind, Kernel)}
+    names = {"dequantize" if op == CONVERT else op: op for op in kernels}
+    op = names[choose("kernel", name, names)]
+    arrays = [_codes(array) for operand in operands for array in _parts(operand)]
+    typed = [operand.format if isinstance(operand, Quantized) else _codes(operand)[1] for operand in operands]
+    sources = find_sources(catalog, options.get("source") or [format for format in typed if format])
+    wanted = list(kernels[op].operand_axes)
+    if not options.get("source") and len(sources) != len(wanted):
+        raise InputError(
+            f"{name} takes the float arrays {', '.join(wanted)}. For codes, or for scales beside their "
+            'elements, name the formats, as in source="mxfp4"'
+        )
+    if len(results) != 1:
+        raise InputError(f"{name} has one result, but `actual` has {len(results)} arrays")
+    output, to = _codes(results[0])
+    if not (to := catalog.scalar(options["to"]) if options.get("to") else to):
+        raise InputError('`actual` holds integers. If they are codes, name their format, as in to="bfloat16"')
+    outer = [_tensor_scale(operand) or options.get("tensor_scale") or 1.0 for operand in operands]
+    settled = {"tensors": True, "tensor_scales": outer if any(map(_tensor_scale, operands)) else None}
+    task = task_for(op, sources, to, {**options, **settled})
+    assert isinstance(task, Kernel)
+    for option in set(options) & set(task.idle_options()):
+        raise InputError(f"{name} has no option {option}")
+    if len(arrays) != len(task.operands):
+        raise InputError(
+            f"{name} takes {', '.join(column.name for column in task.operands)}, but got {len(arrays)} arrays"
+        )
+    for operand, part in zip(operands, task.parts, strict=False):
+        if (
+            isinstance(operand, Quantized)
+            and operand.axis % 2 != part.along % 2
+            and len(set(operand.format.extent)) > 1
+        ):
+            raise InputError(
+                f"the blocks of {part.name} run along the wrong axis: quantize it with axis={part.along}"
+            )
+    codes = [_in_column(*array, column) for array, column in zip(arrays, task.operands, strict=True)]
+    if output.shape != (due := task.result_shape(codes)) and output.shape != (*due, 1):
+        raise InputError(f"`actual` has the shape {output.shape}, but should have {due}")
+    return task, task.recorded(codes, [_in_column(*_codes(results[0]), task.results[0])], "")
+
+
+def _parts(operand: Any) -> list[Any]:
+    return [operand.scales, operand.codes] if isinstance(operand, Quantized) else [operand]
+
+
+def _tensor_scale(operand: Any) -> float | None:
+    scale = operand.tensor_scale if isinstance(operand, Quantized) else None
+    if np.size(scale) > 1:  # type: ignore[arg-type]
+        raise InputError("a named kernel takes only one tensor scale for each operand")
+    return None if scale is None else float(np.ravel(scale)[0])
+
+
+def _in_column(array: Array, format: Format | None, column: Column) -> Array:
+    """The codes that a column takes, from integer codes or from floats of any type that has those values."""
+    if format is None or column.format is None:
+        return checked_codes(array, column.format) if column.format else array
+    return array if format == column.format else codes_in(values_of(array, format), column)
+
+
+@dataclass(frozen=True)
+class _Function(Bounding):
+    """The kernel that a user's torch function defines. Its operands need not be arrays, so they are no columns."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[Any]
+    outputs: Sequence[tuple[Array, Format | None]]
+    kept_in: Format
+
+    @property
+    def operands(self) -> list[Column]:
+        return [Column("operands", None, 8)]
+
+    @property
+    def results(self) -> list[Column]:
+        return [
+            Column(f"result {index}", format, 8 * codes.itemsize)
+            for index, (codes, format) in enumerate(self.outputs)
+        ]
+
+    @property
+    def key(self) -> dict[str, Any]:
+        name = getattr(
+            getattr(self.function, "func", self.function), "__name__", type(self.function).__name__
+        )
+        sources, results = (
+            [format.name if format else "integers" for format in formats]
+            for formats in (self.sources, [column.format for column in self.results])
+        )
+        return {
+            "op": name,
+            "from": ",".join(dict.fromkeys(sources)) or "integers",
+            "to": ",".join(dict.fromkeys(results)),
+        }
+
+    @property
+    def arithmetics(self) -> list[IntervalOps]:
+        return arithmetics(FLOAT32, self.kept_in)
+
+    def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
+        from floatproof.intervals.tracing.running import run_on_intervals
+
+        bounds = run_on_intervals(self.function, self.arguments, [format for _, format in self.outputs], ops)
+        for (codes, _), exact in zip(self.outputs, bounds, strict=True):
+            if codes.shape != exact.low.shape and not ops.trace.guess:
+                raise InputError(
+                    f"`actual` has the shape {codes.shape}, but the reference gives {exact.low.shape}"
+                )
+        return bounds
+
+
+def _of_function(
+    function: Callable[..., Any], results: Sequence[Any], operands: Sequence[Any], options: Options
+) -> tuple[_Function, Case]:
+    tensors = [leaf for leaf in _leaves(operands) if hasattr(leaf, "dtype")]
+    if not all(map(is_tensor, tensors)):
+        raise InputError(
+            "a reference function must be written in torch, so its array operands must be torch tensors"
+        )
+    if not results:
+        raise InputError("`actual` has no array")
+    formats = [
+        format
+        for tensor in tensors
+        if tensor.is_floating_point() and (format := _codes(tensor.flatten()[:0])[1])
+    ]
+    narrowest = sorted(formats, key=lambda format: format.bits)[:2] or [FLOAT32]
+    outputs = list(map(_codes, results))
+    kept_in = narrowest_sum(options, narrowest)
+    task = _Function(
+        tuple(formats),
+        outputs[0][1] or FLOAT32,
+        Parameters.read(options),
+        function,
+        operands,
+        outputs,
+        kept_in,
+    )
+    return task, Case((), outputs[0][0].shape or (1,), outputs=[codes.ravel() for codes, _ in outputs])

@@ -1,0 +1,224 @@
+"""Faulty versions of the interval operators. Any reference can run on them, to find the cause of a failure."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import rounded
+from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.catalog import builtin
+from floatproof.catalog.format import Format
+from floatproof.exact.mode import Mode, Policy, Rounding
+from floatproof.exact.recipes import IEEE
+from floatproof.intervals.interval import Interval
+from floatproof.intervals.ops import IntervalOps
+from floatproof.operations.shapes import rounded_up
+
+TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
+"""The tile sizes that models try. Where several fit, the largest is named."""
+_TRUNCATING = Mode(Rounding.TOWARD_ZERO, Policy.NONSATURATING)
+_LARGEST_EXPONENT = 88.7
+"""Above this, exp overflows float32."""
+
+
+class Fault(NamedTuple):
+    """A faulty implementation: other operators, other keywords for a kernel's formula, or another last step."""
+
+    cause: str
+    words: str
+    ops: Callable[[IntervalOps], IntervalOps] = lambda ops: ops
+    changes: Mapping[str, Any] = {}
+    last_step: Callable[[Interval, Format], Interval] = lambda result, to: result
+    is_loose: bool = False
+    """Whether it only widens the bound. Then the errors must be large enough to need that."""
+
+
+@dataclass(frozen=True)
+class _Faulty(IntervalOps):
+    tile: int = 1
+    narrow: Format = FLOAT32
+    variant: str = ""
+
+    @classmethod
+    def using(cls, **fields: Any) -> Callable[[IntervalOps], IntervalOps]:
+        return lambda ops: cls(**vars(ops), **fields)
+
+    def softmax(self, x: Interval) -> Interval:
+        weights = self.exp(self.sub(x, _maximum(x)))
+        return self.div(weights, self.sum(weights))
+
+    def _narrowed(self, x: Interval, mode: Mode = IEEE) -> Interval:
+        return x.map(lambda end: rounded(end, self.narrow, mode))
+
+
+class _DroppedTerms(_Faulty):
+    def _kept(self, x: Interval) -> Interval:
+        count = x.low.shape[-1]
+        kept = {"tail": count - count % self.tile, "tile": rounded_up(count, self.tile) - self.tile}
+        return x.map(lambda end: np.where(np.arange(count) < kept[self.variant], end, 0))
+
+    def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
+        return super().sum(self._kept(x), axes)
+
+    def matmul(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
+        return super().matmul(self._kept(a), b, floors)
+
+
+class _NarrowOperands(_Faulty):
+    def matmul(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
+        mode = _TRUNCATING if self.variant else IEEE
+        return super().matmul(self._narrowed(a, mode), self._narrowed(b, mode), floors)
+
+
+class _NarrowSum(_Faulty):
+    """Adds the terms of each tile in float32, and the tiles in a narrow format."""
+
+    def _running(self, terms: Iterator[Array]) -> Interval:
+        total: Any = np.float32(0)
+        for term in terms:
+            term = term.astype(np.float32)
+            total = rounded(total + (rounded(term, self.narrow) if self.variant else term), self.narrow)
+        return Interval.point(total)
+
+    def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
+        if axes not in ((-1,), (x.low.ndim - 1,)):
+            return super().sum(x, axes)
+        middle, starts = x.middle, range(0, x.low.shape[-1], self.tile)
+        return self._running(middle[..., at : at + self.tile].sum(-1, keepdims=True) for at in starts)
+
+    def mean(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
+        total = self.sum(x, axes)
+        return self.div(total, Interval.point(x.low.size // total.low.size))
+
+    def matmul(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
+        left, right, starts = a.middle, b.middle, range(0, a.low.shape[-1], self.tile)
+        return self._running(
+            left[..., at : at + self.tile] @ right[..., at : at + self.tile, :] for at in starts
+        )
+
+
+class _NarrowSteps(_Faulty):
+    """May round any step to a narrow format, and with a `variant`, any partial sum too."""
+
+    def rounded(self, exact: Interval, ulps: Any = 1, is_exact: Any = False) -> Interval:
+        return super().rounded(exact, ulps, is_exact).stored_in(self.narrow)
+
+    @property
+    def _summing(self) -> IntervalOps:
+        return IntervalOps(self.narrow) if self.variant else IntervalOps(accumulator=self.accumulator)
+
+    def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
+        return self._summing.sum(x, axes).stored_in(self.narrow)
+
+    def matmul(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
+        summing = replace(self._summing, is_worst_case=bool(self.variant))
+        return summing.matmul(a.stored_in(self.narrow), b.stored_in(self.narrow)).stored_in(self.narrow)
+
+
+class _NoMaximum(_Faulty):
+    def softmax(self, x: Interval) -> Interval:
+        is_lost = np.abs(_maximum(x).low) > _LARGEST_EXPONENT - np.log(x.low.shape[-1])
+        return super().softmax(x).unknown_where(is_lost)
+
+
+class _MaskedTile(_Faulty):
+    """Computes exp(-Inf - -Inf) where a row starts with a masked tile."""
+
+    def softmax(self, x: Interval) -> Interval:
+        return super().softmax(x).unknown_where(x.high[..., :1] == -np.inf)
+
+
+class _NoRescale(_Faulty):
+    def softmax(self, x: Interval) -> Interval:
+        count = x.low.shape[-1]
+        tile_ends = np.minimum(np.arange(count) // self.tile * self.tile + self.tile, count) - 1
+        so_far = np.maximum.accumulate(x.high, axis=-1)[..., tile_ends]
+        stale = self.exp(self.sub(x, Interval.point(np.where(np.isinf(so_far), 0, so_far))))
+        fresh = self.exp(self.sub(x, _maximum(x)))
+        weights, terms = (stale if part in self.variant else fresh for part in ("output", "sum"))
+        # The scores' own errors move the maximum, so the two kinds of term do not quite share it.
+        return self.div(weights, self.sum(terms)).widened(np.nan_to_num(x.high - x.low).max())
+
+
+class _Padding(_Faulty):
+    """Pads each row with zeros to a whole tile, or to a power of two, and counts them."""
+
+    def _padded(self, x: Interval) -> Interval:
+        count = x.low.shape[-1]
+        extra = padded_length(count, self.tile) - count
+        return x.map(lambda end: np.pad(end, [(0, 0)] * (end.ndim - 1) + [(0, extra)]))
+
+    def softmax(self, x: Interval) -> Interval:
+        return super().softmax(self._padded(x)).map(lambda end: end[..., : x.low.shape[-1]])
+
+    def mean(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
+        return super().mean(self._padded(x), axes)
+
+
+def padded_length(count: int, tile: int) -> int:
+    """The next multiple of the tile or, for a tile of 0, the next power of two."""
+    return rounded_up(count, tile) if tile else 1 << (count - 1).bit_length()
+
+
+def padding_text(tile: int) -> str:
+    return f"a multiple of {tile}" if tile else "a power of two"
+
+
+def _maximum(x: Interval) -> Interval:
+    return Interval.point(x.high.max(-1, keepdims=True))
+
+
+def _rounding_to(format: Format | None, mode: Mode, result: Interval, to: Format) -> Interval:
+    return result.map(lambda end: rounded(end, format or to, mode))
+
+
+def faults_of_operators(used: set[str]) -> Iterator[Fault]:
+    """The models for a reference that uses these operators. Those that predict each output come first."""
+    halves = [builtin("bfloat16"), builtin("float16")]
+    words = "rounds its results toward zero, not to nearest"
+    yield Fault("truncation", words, last_step=partial(_rounding_to, None, _TRUNCATING))
+    for narrow in halves:
+        words = f"rounds its results to {narrow.name} before it stores them"
+        yield Fault("narrow_intermediate", words, last_step=partial(_rounding_to, narrow, IEEE))
+    if "softmax" in used:
+        words = "does not subtract each row's maximum, so exp overflows or underflows"
+        yield Fault("missing_maximum", words, _NoMaximum.using())
+        words = "gives NaN where a row starts with masked values, because it computes exp(-Inf - -Inf)"
+        yield Fault("masked_tile", words, _MaskedTile.using())
+        for tile in (*TILES, 1):
+            for part in ("sum", "output", "sum and output"):
+                words = f"does not rescale its running {part} when a tile of {tile} has a new maximum"
+                yield Fault("missing_rescale", words, _NoRescale.using(tile=tile, variant=part))
+    if used & {"softmax", "mean"}:
+        for tile in (0, *TILES):
+            words = f"pads each row with zeros to {padding_text(tile)}, and counts the padding"
+            yield Fault("padding_counted", words, _Padding.using(tile=tile))
+    if used & {"sum", "matmul"}:
+        for tile in TILES:
+            words = f"drops the terms of each sum that follow its last whole tile of {tile}"
+            yield Fault("wrong_tail", words, _DroppedTerms.using(tile=tile, variant="tail"))
+        for tile in (1, *TILES):
+            words = f"drops the last {f'tile of {tile} terms' if tile > 1 else 'term'} of each sum"
+            yield Fault("wrong_tail", words, _DroppedTerms.using(tile=tile, variant="tile"))
+    for narrow in [*halves, builtin("tf32")] if "matmul" in used else ():
+        for verb, variant in (("rounds", ""), ("truncates", "truncates")):
+            words = f"{verb} the operands of a matrix product to {narrow.name}"
+            yield Fault("narrow_operands", words, _NarrowOperands.using(narrow=narrow, variant=variant))
+    for tile in (*TILES[2:], 1) if used & {"sum", "matmul"} else ():
+        for narrow in halves:
+            words = f"keeps its running sum in {narrow.name}, and adds {tile} at a time"
+            for variant in ("", "rounds each tile"):
+                yield Fault(
+                    "narrow_accumulator", words, _NarrowSum.using(tile=tile, narrow=narrow, variant=variant)
+                )
+    for narrow in reversed(halves):
+        words = f"its errors are those of intermediate values in {narrow.name}"
+        yield Fault("narrow_intermediate", words, _NarrowSteps.using(narrow=narrow), is_loose=True)
+        words = f"its errors are those of partial sums in {narrow.name}"
+        yield Fault(
+            "narrow_accumulator", words, _NarrowSteps.using(narrow=narrow, variant="sums"), is_loose=True
+        )

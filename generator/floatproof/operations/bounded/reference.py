@@ -1,0 +1,313 @@
+"""The reference of an operation whose results must lie in intervals: its evidence, examples and causes."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.magnitudes import nearest_codes
+from floatproof.catalog.catalog import builtin
+from floatproof.exact.recipes import IEEE
+from floatproof.intervals.interval import Interval
+from floatproof.intervals.ops import IntervalOps, Trace
+from floatproof.operations.batch import Signature
+from floatproof.operations.bounded.comparison import Comparison, Fit, Output
+from floatproof.operations.bounded.faults import Fault, faults_of_operators
+from floatproof.operations.bounded.regions import region_map, region_text
+from floatproof.operations.cases import Case, Cases
+from floatproof.operations.codes import (
+    fingerprint,
+    is_code,
+    low_bit_values,
+    percent_text,
+    seed_of,
+    value_text,
+)
+from floatproof.operations.diagnosis import Model
+from floatproof.operations.dot.precision import precision_text
+from floatproof.operations.evidence import Evidence, too_little
+from floatproof.operations.shaped import ShapedReference
+from floatproof.operations.shapes import Shape
+from floatproof.reports.schema import Bound, Example
+from floatproof.reports.wording import counted
+
+EVERY_ROW = slice(None)
+_PART = "values"
+_WORK_FOR_CAUSES = 1 << 31
+"""The search for a cause ends when its models have read so many elements."""
+_VALUES_OF_A_MODEL = 1 << 18
+"""A model is tried on some of the rows of a larger result."""
+_SHARP = 1 / 8
+"""A model explains a case only if its own intervals are narrower than this share of the outputs."""
+_NEEDED = 1 / 32
+"""A model that only widens the bound is named only if some output uses this share of it."""
+
+
+class Bounding(Signature):
+    """What IntervalReference needs of a task."""
+
+    @abstractmethod
+    def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
+        """The range of each result before its last rounding. `changes` are those of a Fault."""
+
+    @property
+    def arithmetics(self) -> Sequence[IntervalOps]:
+        """The kinds of arithmetic that a target may use, the most precise first."""
+        return [IntervalOps()]
+
+    def outputs_of(self, case: Case) -> list[Output]:
+        outputs = []
+        for column, codes in zip(self.results, case.outputs or (), strict=True):
+            if format := column.format:
+                values = low_bit_values(codes, format)
+                if codes.itemsize * 8 > format.bits:
+                    values = np.where(is_code(codes, format), values, np.nan)
+            outputs.append(Output(values if format else codes, format))
+        return outputs
+
+    def has_rows(self, case: Case) -> bool:
+        """Whether `bounds` can give some rows of the result alone."""
+        return False
+
+    def faults(self, case: Case) -> Iterator[Fault]:
+        """The operation's own models, to try on a wrong case before those of its operators."""
+        return iter(())
+
+
+@dataclass(frozen=True, eq=False)
+class IntervalReference(ShapedReference[Cases[Case]]):
+    """Requires each result to lie in its interval. With too many or too few results, all are wrong."""
+
+    task: Bounding
+    _compared: WeakKeyDictionary[Case, Comparison] = field(default_factory=WeakKeyDictionary)
+
+    def compare(self, case: Case) -> Comparison:
+        if case not in self._compared:
+            task = self.task
+            self._compared[case] = Comparison.of(
+                task.outputs_of(case), partial(task.bounds, case), task.arithmetics
+            )
+        return self._compared[case]
+
+    def wrong_parts(self, batch: Cases[Case]) -> dict[str, Array]:
+        return {_PART: np.array([self.compare(case).wrong_count for case in batch.cases], np.int64)}
+
+    def wrong(self, batch: Cases[Case]) -> Array:
+        return self.wrong_parts(batch)[_PART] > 0
+
+    def unit_of(self, part: str) -> str:
+        return "values"
+
+    def examine(self, batch: Cases[Case]) -> Evidence:
+        evidence = Evidence()
+        for case in batch.cases:
+            for column, got, wrong in zip(
+                self.task.results, case.outputs or (), self.compare(case).wrong, strict=True
+            ):
+                places = np.flatnonzero(wrong)
+                keys, codes = (
+                    seed_of(*case.shape) + places.astype(np.uint64),
+                    np.resize(got, wrong.size) if len(places) else got,
+                )
+                mark = fingerprint(keys, codes[places], column.format or builtin("float64"))
+                evidence += Evidence(checked=wrong.size, mismatches=len(places), fingerprint=mark)
+        for case in sorted(batch.cases, key=lambda case: case.size):
+            if unproved := _unproved(case, self.compare(case)):
+                evidence += too_little(*unproved, "values", evidence.checked, self.task.parameters.allow)
+        return evidence + self._strength(batch.cases, evidence.checked)
+
+    def _strength(self, cases: Sequence[Case], checked: int) -> Evidence:
+        """How wide the bound is on the largest shape. One that admits a result of zeros proves nothing."""
+        size = max(case.size for case in cases)
+        largest = [case for case in cases if case.size == size]
+        case = next((case for case in largest if not self.compare(case).is_vacuous), largest[0])
+        compared = self.compare(case)
+        if compared.is_vacuous and not compared.wrong_count:
+            count = sum(fit.outside.size for fit in compared.fits)
+            return too_little(
+                _why_vacuous(case, compared), count, "values", checked, self.task.parameters.allow
+            )
+        shares = [((fit.radius + fit.rounding) / fit.size, fit) for fit in compared.fits if fit.size]
+        if not shares:
+            return Evidence()
+        noticed, fit = max(shares, key=lambda pair: pair[0])
+        kind = f"a {fit.output.format.name}" if fit.output.format else "an integer"
+        words = f"in {case}, {kind} result may be off by {percent_text(noticed)}, on average"
+        if compared.ops.accumulator:
+            words += f", when summing {precision_text(compared.ops.accumulator)}"
+        used = max(fit.used for case in cases for fit in self.compare(case).fits)
+        return Evidence(behaviour={"bound": {words}}, facts={"bound": Bound(noticed=noticed, used=used)})
+
+    def example_of(self, single: Cases[Case]) -> tuple[Example, Shape]:
+        (case,) = single.cases
+        compared = self.compare(case)
+        index = next(index for index, wrong in enumerate(compared.wrong) if wrong.any())
+        fit, wrong = (compared.worst or ())[index], compared.wrong[index]
+        name = "the result" if len(compared.fits) == 1 else self.task.results[index].name
+        fields: dict[str, Any] = {
+            "input": case.words(self.task.operands) if case.operands else "your operands",
+            "input_value": counted(case.size, "value") if case.operands else "",
+            "kind": _PART,
+        }
+        if (count := fit.output.values.size) != wrong.size:
+            reason = f"the target returned {counted(count, 'result')}, but should return {wrong.size:,}"
+            return Example(**fields, where=case.located(f"in {case}"), reason=reason), (0,) * wrong.ndim
+        place = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
+        allowed = fit.output.allowed(fit.exact.map(lambda end: np.atleast_1d(end[place])))
+        ends = dict.fromkeys(_code_and_value(end[0], fit.output) for end in allowed)
+        got, got_value = _code_and_value(fit.output.values[place], fit.output)
+        if to := fit.output.format:
+            code = (case.outputs or ())[index].flat[wrong.argmax()]
+            got, got_value = to.hex(code), value_text(code, to)
+        example = Example(
+            **fields,
+            got=got,
+            got_value=got_value,
+            expected=" to ".join(code for code, _ in ends),
+            expected_value=" to ".join(value for _, value in ends),
+            where=case.located(f"{name} at {list(place)} in {case}"),
+            reason="the result is outside the error bound of this operation",
+            extent=_extent(fit, wrong) if wrong.size > 1 else "",
+            map=region_map(wrong),
+        )
+        return example, place
+
+    def models(self, sample: Cases[Case]) -> Iterator[Model]:
+        """The first fault that gives the outputs of every case, the right ones too."""
+        cases = sorted(sample.cases, key=lambda case: (not self.compare(case).wrong_count, case.size))
+        wrong = [case for case in cases if self.compare(case).wrong_count]
+        if not wrong or any(
+            fit.output.values.shape != fit.outside.shape for case in wrong for fit in self.compare(case).fits
+        ):
+            return
+        search = replace(self.task.arithmetics[-1], is_worst_case=False, trace=Trace())
+        for fault in self._candidates(wrong):
+            if search.trace.work > _WORK_FOR_CAUSES:
+                return
+            if self._explains(fault, fault.ops(search), cases):
+                yield Model(_PART, {fault.cause: fault.words}, lambda batch: np.zeros(len(batch), bool))
+                return
+
+    def _candidates(self, wrong: Sequence[Case]) -> Iterator[Fault]:
+        largest = self.compare(wrong[-1])
+        yield from self.task.faults(wrong[-1])
+        general = list(faults_of_operators(largest.ops.trace.operators))
+        yield from (fault for fault in general if not fault.is_loose)
+        fit = next(fit for fit in largest.fits if fit.outside.any())
+        with np.errstate(all="ignore"):
+            ratios = (fit.output.values / fit.exact.middle)[fit.outside]
+        factor = float(np.median(ratios)) if len(ratios) > 1 else np.nan
+        if factor == 0:
+            yield Fault("unwritten_outputs", "leaves some of its outputs at zero", last_step=_or_zero)
+        elif np.isfinite(factor) and abs(factor - 1) > _NEEDED:
+            words = f"its results are {factor:.3g} times the right ones"
+            yield Fault("wrong_factor", words, last_step=partial(_times, factor))
+        yield from (fault for fault in general if fault.is_loose)
+
+    def _explains(self, fault: Fault, ops: IntervalOps, cases: Sequence[Case]) -> bool:
+        is_sharp, used = False, 0.0
+        for case, limit in [(cases[0], 0), *((case, _VALUES_OF_A_MODEL) for case in cases)]:
+            compared = self.compare(case)
+            if not (limit or self.task.has_rows(case)):
+                continue
+            rows = (
+                _some_rows(compared.wrong[0], limit // max(case.shape))
+                if self.task.has_rows(case)
+                else EVERY_ROW
+            )
+            with np.errstate(all="ignore"):
+                bounds = self.task.bounds(case, ops, rows, **fault.changes)
+                for exact, fit, wrong in zip(bounds, compared.fits, compared.wrong, strict=True):
+                    output, wrong = (
+                        Output(np.atleast_1d(fit.output.values)[rows], fit.output.format),
+                        np.atleast_1d(wrong)[rows],
+                    )
+                    model = Fit.of(output, fault.last_step(exact, output.format) if output.format else exact)
+                    # A model says "unknown" for an output that overflows or is never written.
+                    is_number = np.isfinite(output.values) & (output.values != 0)
+                    if model.outside.any() or (model.unknown & wrong & is_number).any():
+                        return False
+                    is_sharp |= bool(wrong.any()) and model.radius <= _SHARP * model.size
+                    used = max(used, model.used if wrong.any() else 0)
+        return is_sharp and (used >= _NEEDED or not fault.is_loose)
+
+
+def _some_rows(wrong: Array, count: int) -> Array:
+    """About `count` wrong rows and as many others, evenly spaced, and at least four of each."""
+    rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1)), np.arange(len(wrong))
+    return np.union1d(*(some[:: len(some) // max(count, 4) + 1] for some in rows))
+
+
+def _or_zero(result: Interval, to: Any) -> Interval:
+    return result.unknown_where(np.True_)
+
+
+def _times(factor: float, result: Interval, to: Any) -> Interval:
+    # The factor was measured on rounded outputs.
+    return Interval.spanning(*(end * factor for end in result)).widened(float(to.epsilon))
+
+
+def _code_and_value(value: Any, output: Output) -> tuple[str, str]:
+    if not (to := output.format):
+        return f"{int(value):x}", str(int(value))
+    code = int(nearest_codes(np.array([value], np.float64), to, IEEE)[0])
+    return to.hex(code), value_text(code, to)
+
+
+def _extent(fit: Fit, wrong: Array) -> str:
+    """How many outputs are wrong, where, and by how much."""
+    words = f"{np.count_nonzero(wrong):,} of {wrong.size:,} outputs, in {region_text(wrong)}."
+    with np.errstate(all="ignore"):
+        errors = np.abs(fit.output.values[wrong] - fit.exact.middle[wrong])
+    if len(finite := errors[np.isfinite(errors)]):
+        words += (
+            f" The largest error is {finite.max():.3g}, and a typical output is {fit.size / wrong.size:.3g}."
+        )
+    if count := np.count_nonzero(~np.isfinite(fit.output.values[wrong])):
+        words += f" NaN or Inf: {count:,} of the wrong outputs."
+    return words
+
+
+def _unproved(case: Case, compared: Comparison) -> tuple[str, int] | None:
+    """Why some outputs of a case are neither right nor wrong, and how many."""
+    trace = compared.ops.trace
+    for fit, wrong in zip(compared.fits, compared.wrong, strict=True):
+        if (between := fit.outside & ~wrong).any():
+            count = int(np.count_nonzero(between))
+            which = f"{count:,} of {between.size:,} outputs in {case}, in {region_text(between)},"
+            if compared.worst is None:
+                why = (
+                    f"differ from the reference. They are not proved wrong, because {trace.guess or 'a step'} "
+                    "has a tie or a near tie, which a right kernel may settle in another way."
+                )
+            else:
+                why = (
+                    "are outside the probabilistic error bound, but inside the worst-case bound. Rounding "
+                    "errors are that large only if they lean one way, so look for a fault."
+                )
+            return f"{which} {why}", count
+        if count := int(np.count_nonzero(fit.unknown)):
+            words = (
+                f"{count:,} of {fit.unknown.size:,} outputs in {case} have no finite error bound, in "
+                f"{region_text(fit.unknown)}. A value may overflow, or may be NaN.{_widest(trace)}"
+            )
+            return words, count
+    return None
+
+
+def _why_vacuous(case: Case, compared: Comparison) -> str:
+    if not any(fit.is_too_wide for fit in compared.fits):
+        return f"nothing can be proved on {case}: every output may round to zero, so a result of all zeros would pass."
+    return (
+        f"the error bound is too wide to prove anything on {case}: it is as large as the outputs, so a result "
+        f"of all zeros would pass, or nearly.{_widest(compared.ops.trace)}"
+    )
+
+
+def _widest(trace: Trace) -> str:
+    return f" The step that widened the bound most is {trace.widest[1]}." if trace.widest[0] else ""

@@ -1,0 +1,58 @@
+"""A dequantizer of whole tensors."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
+from floatproof.catalog.catalog import Catalog
+from floatproof.intervals.interval import Interval
+from floatproof.intervals.ops import DIVISION_ULPS, IntervalOps
+from floatproof.operations.batch import Sources
+from floatproof.operations.cases import ORDINARY
+from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.kernels.task import Kernel
+from floatproof.operations.parameters import TENSOR_OPTIONS, Options
+from floatproof.operations.shapes import Shape
+from floatproof.reports.schema import CONVERT
+
+_EVERY_SIZE = "every_size"
+
+
+class DequantizeTensor(Kernel):
+    op, noun, row_noun, method = CONVERT, "conversion", "tensor", "dequantize_tensor"
+    operand_axes: ClassVar = {"codes": ("rows", "columns")}
+    result_axes = ("rows", "columns")
+    options = ("layout", "scale_layout", "scales_divide", "tensor_scale")
+    reasons: ClassVar = {
+        ORDINARY: "Gaussian elements, with a different scale in every block.",
+        _EVERY_SIZE: "Elements of every size, subnormals and zeros included.",
+    }
+    round_shape, required_shape = (128, 128), (256, 512)
+    other_shapes = ((1, 1), (3, 5), (33, 65), (129, 257), (300, 520), (16, 4096))
+
+    @classmethod
+    def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
+        return isinstance(sources[0], ScaledFormat) and super().accepts(sources, to)
+
+    @classmethod
+    def is_meant(cls, sources: Sources, to: AnyFormat, options: Options) -> bool:
+        return not isinstance(sources[0], BlockFormat) or any(map(options.get, TENSOR_OPTIONS))
+
+    @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        return []
+
+    def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
+        """Each product is rounded once, or first to float32. A quotient, or a second scale, needs more room."""
+        (exact,), (part,) = operands, self.parts
+        if part.scales_divide or part.tensor_scale != 1:
+            return ops.rounded(exact, DIVISION_ULPS, is_exact=True)
+        return Interval.spanning(exact.low, exact.nearest(FLOAT32).low)
+
+    def values(self, shape: Shape, why: str, draws: Draws) -> list[Array]:
+        element = self.parts[0].element
+        exponents = draws.integers(element.lowest_exponent - element.max_exponent, 1, *shape)
+        return [np.ldexp(draws.normal(*shape), exponents * (why == _EVERY_SIZE))]
