@@ -49,6 +49,8 @@ def _traced(is_elementwise: bool = True) -> Callable[[Operator[P]], Operator[P]]
         def traced(ops: Any, /, *arguments: P.args, **keywords: P.kwargs) -> Interval:
             operands = [argument for argument in arguments if isinstance(argument, Interval)]
             result, trace = operator(ops, *arguments, **keywords), ops.trace
+            if ops.steps_in:
+                result = result.stored_in(ops.steps_in)
             if is_elementwise:
                 result = result.unknown_where(reduce(np.logical_or, (x.is_unknown for x in operands)))
             growth = result.relative_width - max(x.relative_width for x in operands)
@@ -69,6 +71,12 @@ class IntervalOps:
     format: Format = FLOAT32
     accumulator: Format | None = None
     """What a matrix product's sums are kept in, if not in `format`."""
+    sums_in: Format | None = None
+    """The same for any other sum."""
+    steps_in: Format | None = None
+    """A narrower format that the result of any step may be rounded to."""
+    follows_torch: bool = False
+    """Whether compound operators may work in their own narrow type throughout, where torch's do."""
     is_worst_case: bool = True
     """Whether sums get the worst-case bound. If not, they get the probabilistic one."""
     choice: int = 0
@@ -79,6 +87,10 @@ class IntervalOps:
     def ulp(self) -> float:
         """The largest spacing of the format's normal values, relative to their size."""
         return 2.0**-self.format.mantissa_bits
+
+    def differs_on(self, trace: Trace) -> bool:
+        """Whether these operators give other bounds than the plain ones, for a run that had this trace."""
+        return "compound" in trace.operators if self.follows_torch else bool(trace.operators & {"matmul", "sum"})
 
     def rounded(self, exact: Interval, ulps: Any = 1, is_exact: Any = False) -> Interval:
         """Room for an error of some ulps, a flushed subnormal and overflow, except where a step is exact."""
@@ -173,7 +185,7 @@ class IntervalOps:
 
     @_traced(is_elementwise=False)
     def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
-        return Summation(self.format, self.is_worst_case).total(x, axes)
+        return Summation(self.sums_in or self.format, self.is_worst_case).total(x, axes)
 
     @_traced(is_elementwise=False)
     def mean(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
@@ -181,13 +193,11 @@ class IntervalOps:
         count = Interval.point(math.prod(x.low.shape[axis] for axis in axes))
         return self.sum(self.div(self.rounded(x), count), axes)
 
-    def accumulated(
-        self, add: Callable[[list[Array]], Array], *operands: Interval, kept_in: Format | None = None
-    ) -> Interval:
+    def accumulated(self, add: Callable[[list[Array]], Array], *operands: Interval) -> Interval:
         """Sums of any pattern, such as a cumulative sum. `add` gives them, from an array for each operand."""
         low, high = (add([x[end] for x in operands]) for end in (0, 1))
         size, terms = add([x.magnitude for x in operands]), add([1.0 * (x.magnitude > 0) for x in operands])
-        error = Summation(kept_in or self.format, True).worst_error(np.maximum(terms - 1, 0), size)
+        error = Summation(self.sums_in or self.format, True).worst_error(np.maximum(terms - 1, 0), size)
         error = np.where(np.isfinite(size), error, 0)
         return Interval.spanning(low - error, high + error)
 

@@ -39,7 +39,7 @@ class Summation(NamedTuple):
             return np.asarray(values.sum(axes, keepdims=True))
 
         count, plain = math.prod(x.low.shape[axis] for axis in axes), x.map(add)
-        finite = _finite_part(x)
+        finite, never_negative = _finite_part(x), (x.low >= 0).all(axes, keepdims=True)
         middle, radius = _middle_and_radius(finite)
         total, size = add(middle), add(finite.magnitude)
         carried = 0.0 if radius is None else add(radius)
@@ -49,7 +49,9 @@ class Summation(NamedTuple):
             norm = np.sqrt(add(np.square(finite.magnitude)))
             spread = _spread(total, norm)
             if radius is not None:
-                carried = np.minimum(carried, spread * np.sqrt(add(np.square(radius))))
+                likely = np.minimum(carried, spread * np.sqrt(add(np.square(radius))))
+                # The true squares of wide intervals all lie below their middles.
+                carried = np.where(never_negative, carried, likely)
             error = self._likely_error(count + 1, total, norm, spread) + carried
         if radius is None and count:
             error = np.where(self._is_exact(total, size, _quantum(middle, axes)), 0.0, error)
@@ -61,7 +63,6 @@ class Summation(NamedTuple):
                 *(np.where(np.isfinite(end), end + sign * error, end) for end, sign in zip(plain, (-1, 1)))
             )
             result = ends.where(is_special, result)
-        never_negative = (x.low >= 0).all(axes, keepdims=True)
         return Interval(np.where(never_negative, np.maximum(result.low, 0), result.low), result.high)
 
     def product(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:

@@ -1,7 +1,7 @@
 """`assert_close`: judges one result of a kernel, on the user's own data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -188,7 +188,8 @@ class _Function(Bounding):
 
     @property
     def arithmetics(self) -> list[IntervalOps]:
-        return arithmetics(FLOAT32, self.kept_in)
+        plain = arithmetics(FLOAT32, self.kept_in)
+        return [*plain, replace(plain[-1], follows_torch=True)]
 
     def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
         from floatproof.intervals.tracing.running import run_on_intervals

@@ -62,6 +62,10 @@ _OF_KNOWN_VALUES = {
 """The operators whose operands must be single values."""
 _EXACT = {*COMPARISONS, *OF_SIGNS, "remainder", "fmod", "copysign", "signbit", "nextafter", "isnan", "isinf"}
 """The operators that do not round exact operands."""
+_WITH_NARROW_STEPS = {"_log_softmax", "logsumexp", "glu_backward", "prod", "nll_loss_forward"}
+"""The operators that torch, on a CPU, computes with intermediate values in their own narrow type."""
+_WITH_NARROW_SUMS = {"native_layer_norm_backward", "native_group_norm_backward", "embedding_dense_backward"}
+"""The same for those whose running sums have that type too."""
 _PLACES = {"index", "indices", "mask", "condition", "boundaries", "sorted_sequence", "sorter"}
 """The names of the arguments that say where a move reads or writes."""
 _OUR_FILES = str(Path(torch.__file__).parent), str(Path(__file__).parents[2])
@@ -72,15 +76,22 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, ops: IntervalOps) -> None:
         super().__init__()
-        self.ops, self.shadows, self._depth = ops, Shadows(), 0
+        self.ops, self.shadows = ops, Shadows()
+        self._running: list[Any] = []
+        """The compound operators that are being taken apart, the outermost first."""
 
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         call = Call(function, args, kwargs or {})
-        if not self._depth:
+        if not self._running:
             self.ops.trace.step = f"{call.name}{_users_line()}"
+        if function._can_decompose() and (function.is_view or function not in decomposition_table):
+            # Such as reshape, which says that it gives a view, but may copy.
+            with self:
+                return function.decompose(*args, **call.kwargs)
         if str(function) == "aten.view.dtype" and not self.shadows.is_exact(args[0]):
             return self._reinterpreted(*args)
-        if function.is_view or torch.Tag.inplace_view in function.tags or call.name in _WITHOUT_VALUES:
+        is_view = function.namespace == "aten" and (function.is_view or torch.Tag.inplace_view in function.tags)
+        if is_view or call.name in _WITHOUT_VALUES:
             return call.run()
         if torch.Tag.nondeterministic_seeded in function.tags:
             raise self.refusal(f"{function}, which is random")
@@ -89,9 +100,19 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
                 self.settle(tensor)
         if self._needs_no_interval(call):
             return call.run()
-        if function.namespace == "aten" and (handler := self._handler(call)):
-            return handler(call)
-        return self._decomposed(call)
+        handler = self._handler(call) if function.namespace == "aten" else None
+        outer, self.ops = self.ops, self._ops_inside(call)
+        try:
+            return (handler or self._decomposed)(call)
+        finally:
+            self.ops = outer
+
+    def _ops_inside(self, call: Call) -> IntervalOps:
+        if call.name in _WITH_NARROW_STEPS | _WITH_NARROW_SUMS and is_narrow(format := format_of(call.args[0].dtype)):
+            self.ops.trace.operators.add("compound")
+            if self.ops.follows_torch:
+                return replace(self.ops, steps_in=format, sums_in=format if call.name in _WITH_NARROW_SUMS else None)
+        return self.ops
 
     def refusal(self, what: str) -> InputError:
         return InputError(
@@ -154,16 +175,15 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
     def _decomposed(self, call: Call) -> Any:
         """An operator as torch defines it by simpler ones."""
         function = call.function
-        simpler = decomposition_table.get(function) or getattr(function, "impl_aten", function.decompose)
-        self._depth += 1
+        simpler = decomposition_table.get(function) or getattr(function, "impl_aten", None)
+        if simpler is None or function in self._running:
+            raise self.refusal(f"the operator {function}")
+        self._running.append(function)
         try:
             with self:
-                result = simpler(*call.args, **call.kwargs)
+                return simpler(*call.args, **call.kwargs)
         finally:
-            self._depth -= 1
-        if result is NotImplemented:
-            raise self.refusal(f"the operator {function}")
-        return result
+            self._running.pop()
 
     def _ops_for(self, dtype: Any) -> IntervalOps:
         format = format_of(dtype)
@@ -331,8 +351,8 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
                 call.in_float64(lambda name, x: x.cpu() if name in _PLACES else tensor_of(next(given))).run()
             )
 
-        ops, format = self._ops_for(data[0].dtype), format_of(data[0].dtype)
-        return self._finish(call, ops.accumulated(add, *map(self.read, data), kept_in=format))
+        ops = replace(self._ops_for(data[0].dtype), sums_in=self.ops.sums_in or format_of(data[0].dtype))
+        return self._finish(call, ops.accumulated(add, *map(self.read, data)))
 
     def _rank(self, call: Call) -> Any:
         source, named = call.args[0], call.named

@@ -226,6 +226,7 @@ RULES: dict[str, Rule] = {
     "sigmoid": _sigmoid,
     "sin": lambda ops, x: ops.wave(np.sin, x),
     "cos": lambda ops, x: ops.wave(np.cos, x),
+    "tan": lambda ops, x: ops.div(ops.wave(np.sin, x), ops.wave(np.cos, x)),
     "sinh": _function(np.sinh, True),
     "cosh": lambda ops, x: ops.function(np.cosh, x.absolute()),
     **{name: _function(_of_torch(getattr(torch, name)), True) for name in _WITH_ABSOLUTE_ERROR},

@@ -76,7 +76,7 @@ class Fit:
                 radius, middle, step = (np.where(is_finite, x, 0) for x in (radius, middle, step))
             sums += np.abs(middle).sum(), radius.sum(), step.sum()
             shares = (np.abs(got.values - middle) - step) / radius
-            used = max(used, float(shares.max(where=shares <= 1, initial=0)))
+            used = max(used, float(shares.max(where=(shares <= 1) & (got.values != 0), initial=0)))
         unknown &= ~outside
         size, radii, steps = sums.tolist()
         output = Output(flat.values.reshape(shape), output.format)
@@ -119,7 +119,10 @@ class Comparison:
             with np.errstate(all="ignore"):
                 return [Fit.of(*pair) for pair in zip(outputs, bounds(ops), strict=True)]
 
+        ops = allowed[0]
         for kind in allowed:
+            if kind is not allowed[0] and not kind.differs_on(ops.trace):
+                continue
             ops = replace(kind, is_worst_case=False, trace=Trace())
             fits = fitted(ops)
             for choice in CHOICES[1:] if ops.trace.guess else ():

@@ -101,24 +101,6 @@ class _NarrowSum(_Faulty):
         )
 
 
-class _NarrowSteps(_Faulty):
-    """May round any step to a narrow format, and with a `variant`, any partial sum too."""
-
-    def rounded(self, exact: Interval, ulps: Any = 1, is_exact: Any = False) -> Interval:
-        return super().rounded(exact, ulps, is_exact).stored_in(self.narrow)
-
-    @property
-    def _summing(self) -> IntervalOps:
-        return IntervalOps(self.narrow) if self.variant else IntervalOps(accumulator=self.accumulator)
-
-    def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
-        return self._summing.sum(x, axes).stored_in(self.narrow)
-
-    def matmul(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
-        summing = replace(self._summing, is_worst_case=bool(self.variant))
-        return summing.matmul(a.stored_in(self.narrow), b.stored_in(self.narrow)).stored_in(self.narrow)
-
-
 class _NoMaximum(_Faulty):
     def softmax(self, x: Interval) -> Interval:
         is_lost = np.abs(_maximum(x).low) > _LARGEST_EXPONENT - np.log(x.low.shape[-1])
@@ -217,8 +199,8 @@ def faults_of_operators(used: set[str]) -> Iterator[Fault]:
                 )
     for narrow in reversed(halves):
         words = f"its errors are those of intermediate values in {narrow.name}"
-        yield Fault("narrow_intermediate", words, _NarrowSteps.using(narrow=narrow), is_loose=True)
+        yield Fault("narrow_intermediate", words, partial(replace, steps_in=narrow), is_loose=True)
         words = f"its errors are those of partial sums in {narrow.name}"
         yield Fault(
-            "narrow_accumulator", words, _NarrowSteps.using(narrow=narrow, variant="sums"), is_loose=True
+            "narrow_accumulator", words, partial(replace, steps_in=narrow, sums_in=narrow, accumulator=narrow), is_loose=True
         )

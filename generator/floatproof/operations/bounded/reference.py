@@ -19,7 +19,7 @@ from floatproof.operations.batch import Signature
 from floatproof.operations.bounded.comparison import Comparison, Fit, Output
 from floatproof.operations.bounded.faults import Fault, faults_of_operators
 from floatproof.operations.bounded.regions import region_map, region_text
-from floatproof.operations.cases import Case, Cases
+from floatproof.operations.cases import ORDINARY, Case, Cases
 from floatproof.operations.codes import (
     fingerprint,
     is_code,
@@ -109,13 +109,12 @@ class IntervalReference(ShapedReference[Cases[Case]]):
             for column, got, wrong in zip(
                 self.task.results, case.outputs or (), self.compare(case).wrong, strict=True
             ):
-                places = np.flatnonzero(wrong)
-                keys, codes = (
-                    seed_of(*case.shape) + places.astype(np.uint64),
-                    np.resize(got, wrong.size) if len(places) else got,
-                )
-                mark = fingerprint(keys, codes[places], column.format or builtin("float64"))
-                evidence += Evidence(checked=wrong.size, mismatches=len(places), fingerprint=mark)
+                evidence += Evidence(checked=wrong.size)
+                if len(places := np.flatnonzero(wrong)):
+                    keys = seed_of(*case.shape, *case.why.encode()) + places.astype(np.uint64)
+                    codes = np.resize(got, wrong.size)[places].astype(np.uint64)
+                    mark = fingerprint(keys, codes, column.format or builtin("float64"))
+                    evidence += Evidence(mismatches=len(places), fingerprint=mark)
         for case in sorted(batch.cases, key=lambda case: case.size):
             if unproved := _unproved(case, self.compare(case)):
                 evidence += too_little(*unproved, "values", evidence.checked, self.task.parameters.allow)
@@ -124,7 +123,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
     def _strength(self, cases: Sequence[Case], checked: int) -> Evidence:
         """How wide the bound is on the largest shape. One that admits a result of zeros proves nothing."""
         size = max(case.size for case in cases)
-        largest = [case for case in cases if case.size == size]
+        largest = sorted((case for case in cases if case.size == size), key=lambda case: case.why != ORDINARY)
         case = next((case for case in largest if not self.compare(case).is_vacuous), largest[0])
         compared = self.compare(case)
         if compared.is_vacuous and not compared.wrong_count:

@@ -14,10 +14,9 @@ from floatproof.operations.bounded.faults import TILES, Fault
 from floatproof.operations.cases import Case
 from floatproof.operations.kernels.draws import Draws
 from floatproof.operations.kernels.rows import DOMINANT, OFFSET, RISING, SOFTMAX_REASONS
-from floatproof.operations.kernels.task import Kernel
+from floatproof.operations.kernels.task import ONE_SIGN, Kernel
 from floatproof.operations.shapes import Shape
 
-_UNIFORM = "uniform"
 
 
 class Attention(Kernel):
@@ -26,7 +25,7 @@ class Attention(Kernel):
     result_axes = ("length", "width")
     options = ("accumulator", "causal")
     reasons: ClassVar = SOFTMAX_REASONS | {
-        _UNIFORM: "Queries of zero, so that each output is a plain mean of positive values."
+        ONE_SIGN: "Small scores and positive values, so that the sums keep growing."
     }
     round_shape, required_shape = (32, 64), (256, 64)
     other_shapes = (
@@ -69,15 +68,13 @@ class Attention(Kernel):
             queries = np.arange(q.low.shape[-2]) if isinstance(rows, slice) else rows
             is_seen = is_seen & changes.get("sees", np.less_equal)(keys, queries[:, None])
         scores = scores.where(is_seen, Interval.point(changes.get("masked_score", -np.inf)))
-        weights = ops.softmax(scores)
-        # The sum that divides may be that of the rounded weights, which is one more error of that size.
-        stored = ops.cast(ops.cast(weights, self.to), self.to)
-        # In a row of 2^n equal scores, every weight is a power of two, which needs no rounding.
-        counts = np.count_nonzero(scores.high > -np.inf, -1, keepdims=True)
-        is_uniform = ((scores.magnitude == 0) | ~is_seen).all(-1, keepdims=True) & (
-            counts & (counts - 1) == 0
-        )
-        return ops.matmul(weights.where(is_uniform & (counts <= 2.0**-self.to.min_exponent), stored), v)
+        result = ops.matmul(ops.cast(ops.softmax(scores), self.to), v)
+        # A kernel may also divide by the sum of the rounded weights. Its error is then that of a rounding
+        # times the mean of |v - result|, which is at most half the range of v, or |result| more than above.
+        half_range = np.ptp(v.low, -2, keepdims=True) / 2
+        excess = np.clip(half_range - result.absolute().low, 0, result.magnitude) * 2.0**-self.to.precision
+        excess = np.nan_to_num(excess, posinf=0)
+        return Interval(result.low - excess, result.high + excess)
 
     def values(self, shape: Shape, why: str, draws: Draws) -> list[Array]:
         (length, width), (q, k, v) = shape, (draws.normal(*shape) for _ in "qkv")
@@ -97,8 +94,8 @@ class Attention(Kernel):
             q = k[targets] * (16 / math.sqrt(width))
         if why == RISING:
             q[:, 0], k[:, 0] = math.sqrt(width), 8 * row / length
-        if why == _UNIFORM:
-            q, v = np.zeros(shape), 1 + np.abs(v)
+        if why == ONE_SIGN:
+            q, v = q / 4, 1 + np.abs(v) / 4
         return [q, k, v]
 
     def faults(self, case: Case) -> Iterator[Fault]:

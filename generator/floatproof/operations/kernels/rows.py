@@ -39,7 +39,7 @@ class Sum(RowKernel):
     reasons: ClassVar = SUM_REASONS
 
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
-        summing = replace(ops, format=ops.accumulator or ops.format)
+        summing = replace(ops, sums_in=ops.accumulator or ops.sums_in)
         return summing.sum(operands[0]).map(lambda end: end[..., 0])
 
     def values(self, shape: Shape, why: str, draws: Draws) -> list[Array]:
