@@ -90,7 +90,9 @@ class IntervalOps:
 
     def differs_on(self, trace: Trace) -> bool:
         """Whether these operators give other bounds than the plain ones, for a run that had this trace."""
-        return "compound" in trace.operators if self.follows_torch else bool(trace.operators & {"matmul", "sum"})
+        return (
+            "compound" in trace.operators if self.follows_torch else bool(trace.operators & {"matmul", "sum"})
+        )
 
     def rounded(self, exact: Interval, ulps: Any = 1, is_exact: Any = False) -> Interval:
         """Room for an error of some ulps, a flushed subnormal and overflow, except where a step is exact."""

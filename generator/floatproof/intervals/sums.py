@@ -141,8 +141,10 @@ class Summation(NamedTuple):
         if not error.any():
             return Interval.point(total)
         around = Interval(total - error, total + error)
-        # Only float64 terms can overflow our own sum.
-        return around.unknown_where(~np.isfinite(total)).overflowing(self.format)
+        if self.is_worst_case or not max(-total.min(), total.max()) <= float(self.format.max):
+            # Only float64 terms can overflow our own sum.
+            return around.unknown_where(~np.isfinite(total)).overflowing(self.format)
+        return around
 
 
 def _spread(total: Array, norm: Array) -> Array:

@@ -20,7 +20,8 @@ from floatproof.intervals.ops import IntervalOps
 from floatproof.judging.judge import judge
 from floatproof.judging.result import result_of
 from floatproof.operations.batch import Column
-from floatproof.operations.bounded.reference import EVERY_ROW, Bounding, IntervalReference
+from floatproof.operations.bounded.bounding import EVERY_ROW, Bounding
+from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.cases import Case, Cases
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.golden import digest

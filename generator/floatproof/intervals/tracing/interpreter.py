@@ -90,7 +90,9 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
                 return function.decompose(*args, **call.kwargs)
         if str(function) == "aten.view.dtype" and not self.shadows.is_exact(args[0]):
             return self._reinterpreted(*args)
-        is_view = function.namespace == "aten" and (function.is_view or torch.Tag.inplace_view in function.tags)
+        is_view = function.namespace == "aten" and (
+            function.is_view or torch.Tag.inplace_view in function.tags
+        )
         if is_view or call.name in _WITHOUT_VALUES:
             return call.run()
         if torch.Tag.nondeterministic_seeded in function.tags:
@@ -108,10 +110,14 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
             self.ops = outer
 
     def _ops_inside(self, call: Call) -> IntervalOps:
-        if call.name in _WITH_NARROW_STEPS | _WITH_NARROW_SUMS and is_narrow(format := format_of(call.args[0].dtype)):
+        if call.name in _WITH_NARROW_STEPS | _WITH_NARROW_SUMS and is_narrow(
+            format := format_of(call.args[0].dtype)
+        ):
             self.ops.trace.operators.add("compound")
             if self.ops.follows_torch:
-                return replace(self.ops, steps_in=format, sums_in=format if call.name in _WITH_NARROW_SUMS else None)
+                return replace(
+                    self.ops, steps_in=format, sums_in=format if call.name in _WITH_NARROW_SUMS else None
+                )
         return self.ops
 
     def refusal(self, what: str) -> InputError:

@@ -74,13 +74,14 @@ class Fit:
                 allowed = got.allowed(Interval(low, high))
                 unknown[part] = (allowed.low < allowed.high) & ~is_finite
                 radius, middle, step = (np.where(is_finite, x, 0) for x in (radius, middle, step))
-            sums += np.abs(middle).sum(), radius.sum(), step.sum()
+            size = np.abs(middle)
+            sums += size.sum(), radius.sum(), step.sum()
             shares = (np.abs(got.values - middle) - step) / radius
-            used = max(used, float(shares.max(where=(shares <= 1) & (got.values != 0), initial=0)))
+            used = max(used, float(shares.max(where=(shares <= 1) & (2 * radius < size), initial=0)))
         unknown &= ~outside
-        size, radii, steps = sums.tolist()
+        sizes, radii, steps = sums.tolist()
         output = Output(flat.values.reshape(shape), output.format)
-        return cls(output, exact, outside.reshape(shape), unknown.reshape(shape), size, radii, steps, used)
+        return cls(output, exact, outside.reshape(shape), unknown.reshape(shape), sizes, radii, steps, used)
 
     @property
     def is_too_wide(self) -> bool:

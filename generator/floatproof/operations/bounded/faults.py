@@ -21,6 +21,8 @@ from floatproof.operations.shapes import rounded_up
 TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
 """The tile sizes that models try. Where several fit, the largest is named."""
 _TRUNCATING = Mode(Rounding.TOWARD_ZERO, Policy.NONSATURATING)
+_TILE_ERROR = 2.0**-21
+_WORK_OF_A_STEP = 1 << 11
 _LARGEST_EXPONENT = 88.7
 """Above this, exp overflows float32."""
 
@@ -78,11 +80,14 @@ class _NarrowSum(_Faulty):
     """Adds the terms of each tile in float32, and the tiles in a narrow format."""
 
     def _running(self, terms: Iterator[Array]) -> Interval:
-        total: Any = np.float32(0)
+        ends: Any = np.float32(0)
         for term in terms:
-            term = term.astype(np.float32)
-            total = rounded(total + (rounded(term, self.narrow) if self.variant else term), self.narrow)
-        return Interval.point(total)
+            # The order within a tile is open, and a float32 error there can tip a rounding.
+            slack = _TILE_ERROR * np.abs(term).max()
+            both = np.array([term - slack, term + slack], np.float32)
+            ends = rounded(ends + (rounded(both, self.narrow) if self.variant else both), self.narrow)
+            self.trace.work += max(both.size, _WORK_OF_A_STEP)
+        return Interval(*ends.astype(np.float64))
 
     def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
         if axes not in ((-1,), (x.low.ndim - 1,)):
@@ -200,7 +205,11 @@ def faults_of_operators(used: set[str]) -> Iterator[Fault]:
     for narrow in reversed(halves):
         words = f"its errors are those of intermediate values in {narrow.name}"
         yield Fault("narrow_intermediate", words, partial(replace, steps_in=narrow), is_loose=True)
+    for narrow in reversed(halves):
         words = f"its errors are those of partial sums in {narrow.name}"
         yield Fault(
-            "narrow_accumulator", words, partial(replace, steps_in=narrow, sums_in=narrow, accumulator=narrow), is_loose=True
+            "narrow_accumulator",
+            words,
+            partial(replace, steps_in=narrow, sums_in=narrow, accumulator=narrow),
+            is_loose=True,
         )

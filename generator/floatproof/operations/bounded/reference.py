@@ -1,8 +1,7 @@
 """The reference of an operation whose results must lie in intervals: its evidence, examples and causes."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,17 +12,14 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes
 from floatproof.catalog.catalog import builtin
 from floatproof.exact.recipes import IEEE
-from floatproof.intervals.interval import Interval
-from floatproof.intervals.ops import IntervalOps, Trace
-from floatproof.operations.batch import Signature
+from floatproof.intervals.ops import Trace
+from floatproof.operations.bounded.bounding import Bounding
+from floatproof.operations.bounded.causes import CauseSearch
 from floatproof.operations.bounded.comparison import Comparison, Fit, Output
-from floatproof.operations.bounded.faults import Fault, faults_of_operators
 from floatproof.operations.bounded.regions import region_map, region_text
 from floatproof.operations.cases import ORDINARY, Case, Cases
 from floatproof.operations.codes import (
     fingerprint,
-    is_code,
-    low_bit_values,
     percent_text,
     seed_of,
     value_text,
@@ -36,47 +32,7 @@ from floatproof.operations.shapes import Shape
 from floatproof.reports.schema import Bound, Example
 from floatproof.reports.wording import counted
 
-EVERY_ROW = slice(None)
 _PART = "values"
-_WORK_FOR_CAUSES = 1 << 31
-"""The search for a cause ends when its models have read so many elements."""
-_VALUES_OF_A_MODEL = 1 << 18
-"""A model is tried on some of the rows of a larger result."""
-_SHARP = 1 / 8
-"""A model explains a case only if its own intervals are narrower than this share of the outputs."""
-_NEEDED = 1 / 32
-"""A model that only widens the bound is named only if some output uses this share of it."""
-
-
-class Bounding(Signature):
-    """What IntervalReference needs of a task."""
-
-    @abstractmethod
-    def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
-        """The range of each result before its last rounding. `changes` are those of a Fault."""
-
-    @property
-    def arithmetics(self) -> Sequence[IntervalOps]:
-        """The kinds of arithmetic that a target may use, the most precise first."""
-        return [IntervalOps()]
-
-    def outputs_of(self, case: Case) -> list[Output]:
-        outputs = []
-        for column, codes in zip(self.results, case.outputs or (), strict=True):
-            if format := column.format:
-                values = low_bit_values(codes, format)
-                if codes.itemsize * 8 > format.bits:
-                    values = np.where(is_code(codes, format), values, np.nan)
-            outputs.append(Output(values if format else codes, format))
-        return outputs
-
-    def has_rows(self, case: Case) -> bool:
-        """Whether `bounds` can give some rows of the result alone."""
-        return False
-
-    def faults(self, case: Case) -> Iterator[Fault]:
-        """The operation's own models, to try on a wrong case before those of its operators."""
-        return iter(())
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +95,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         words = f"in {case}, {kind} result may be off by {percent_text(noticed)}, on average"
         if compared.ops.accumulator:
             words += f", when summing {precision_text(compared.ops.accumulator)}"
-        used = max(fit.used for case in cases for fit in self.compare(case).fits)
+        used = max(fit.used for fit in compared.fits)
         return Evidence(behaviour={"bound": {words}}, facts={"bound": Bound(noticed=noticed, used=used)})
 
     def example_of(self, single: Cases[Case]) -> tuple[Example, Shape]:
@@ -177,78 +133,9 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         return example, place
 
     def models(self, sample: Cases[Case]) -> Iterator[Model]:
-        """The first fault that gives the outputs of every case, the right ones too."""
-        cases = sorted(sample.cases, key=lambda case: (not self.compare(case).wrong_count, case.size))
-        wrong = [case for case in cases if self.compare(case).wrong_count]
-        if not wrong or any(
-            fit.output.values.shape != fit.outside.shape for case in wrong for fit in self.compare(case).fits
-        ):
-            return
-        search = replace(self.task.arithmetics[-1], is_worst_case=False, trace=Trace())
-        for fault in self._candidates(wrong):
-            if search.trace.work > _WORK_FOR_CAUSES:
-                return
-            if self._explains(fault, fault.ops(search), cases):
-                yield Model(_PART, {fault.cause: fault.words}, lambda batch: np.zeros(len(batch), bool))
-                return
-
-    def _candidates(self, wrong: Sequence[Case]) -> Iterator[Fault]:
-        largest = self.compare(wrong[-1])
-        yield from self.task.faults(wrong[-1])
-        general = list(faults_of_operators(largest.ops.trace.operators))
-        yield from (fault for fault in general if not fault.is_loose)
-        fit = next(fit for fit in largest.fits if fit.outside.any())
-        with np.errstate(all="ignore"):
-            ratios = (fit.output.values / fit.exact.middle)[fit.outside]
-        factor = float(np.median(ratios)) if len(ratios) > 1 else np.nan
-        if factor == 0:
-            yield Fault("unwritten_outputs", "leaves some of its outputs at zero", last_step=_or_zero)
-        elif np.isfinite(factor) and abs(factor - 1) > _NEEDED:
-            words = f"its results are {factor:.3g} times the right ones"
-            yield Fault("wrong_factor", words, last_step=partial(_times, factor))
-        yield from (fault for fault in general if fault.is_loose)
-
-    def _explains(self, fault: Fault, ops: IntervalOps, cases: Sequence[Case]) -> bool:
-        is_sharp, used = False, 0.0
-        for case, limit in [(cases[0], 0), *((case, _VALUES_OF_A_MODEL) for case in cases)]:
-            compared = self.compare(case)
-            if not (limit or self.task.has_rows(case)):
-                continue
-            rows = (
-                _some_rows(compared.wrong[0], limit // max(case.shape))
-                if self.task.has_rows(case)
-                else EVERY_ROW
-            )
-            with np.errstate(all="ignore"):
-                bounds = self.task.bounds(case, ops, rows, **fault.changes)
-                for exact, fit, wrong in zip(bounds, compared.fits, compared.wrong, strict=True):
-                    output, wrong = (
-                        Output(np.atleast_1d(fit.output.values)[rows], fit.output.format),
-                        np.atleast_1d(wrong)[rows],
-                    )
-                    model = Fit.of(output, fault.last_step(exact, output.format) if output.format else exact)
-                    # A model says "unknown" for an output that overflows or is never written.
-                    is_number = np.isfinite(output.values) & (output.values != 0)
-                    if model.outside.any() or (model.unknown & wrong & is_number).any():
-                        return False
-                    is_sharp |= bool(wrong.any()) and model.radius <= _SHARP * model.size
-                    used = max(used, model.used if wrong.any() else 0)
-        return is_sharp and (used >= _NEEDED or not fault.is_loose)
-
-
-def _some_rows(wrong: Array, count: int) -> Array:
-    """About `count` wrong rows and as many others, evenly spaced, and at least four of each."""
-    rows = np.flatnonzero(wrong.reshape(len(wrong), -1).any(axis=1)), np.arange(len(wrong))
-    return np.union1d(*(some[:: len(some) // max(count, 4) + 1] for some in rows))
-
-
-def _or_zero(result: Interval, to: Any) -> Interval:
-    return result.unknown_where(np.True_)
-
-
-def _times(factor: float, result: Interval, to: Any) -> Interval:
-    # The factor was measured on rounded outputs.
-    return Interval.spanning(*(end * factor for end in result)).widened(float(to.epsilon))
+        if fault := CauseSearch(self.task, {case: self.compare(case) for case in sample.cases}).first_fit():
+            # The cases of a check or a capture are one batch, so the search has seen them all.
+            yield Model(_PART, {fault.cause: fault.words}, lambda batch: np.zeros(len(batch), bool))
 
 
 def _code_and_value(value: Any, output: Output) -> tuple[str, str]:

@@ -17,7 +17,8 @@ from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.operations import golden
 from floatproof.operations.batch import Column, Sources
-from floatproof.operations.bounded.reference import EVERY_ROW, Bounding, IntervalReference
+from floatproof.operations.bounded.bounding import EVERY_ROW, Bounding
+from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.cases import ORDINARY, Case, Cases
 from floatproof.operations.codes import hex_words, mix, seed_of
 from floatproof.operations.parameters import Options

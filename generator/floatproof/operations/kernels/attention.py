@@ -18,7 +18,6 @@ from floatproof.operations.kernels.task import ONE_SIGN, Kernel
 from floatproof.operations.shapes import Shape
 
 
-
 class Attention(Kernel):
     op = "attention"
     operand_axes: ClassVar = dict.fromkeys("qkv", ("length", "width"))

@@ -21,8 +21,8 @@ from floatproof.catalog.unit import element_of
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.operations.batch import Column, Sources
+from floatproof.operations.bounded.bounding import EVERY_ROW
 from floatproof.operations.bounded.faults import Fault
-from floatproof.operations.bounded.reference import EVERY_ROW
 from floatproof.operations.bounded.task import Bounded
 from floatproof.operations.cases import ORDINARY, Case, Cases, memory_of
 from floatproof.operations.dot.precision import Allowance
