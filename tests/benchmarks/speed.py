@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from floatproof.reports.schema import cpu_info
-from tests.benchmarks import arrays, commands
+from tests.benchmarks import arrays, commands, kernels
 
 PARTS = (
     arrays.casts,
@@ -24,6 +24,9 @@ PARTS = (
     commands.others,
     commands.arithmetic,
     commands.dot_products,
+    kernels.closeness,
+    kernels.exact_products,
+    kernels.kernel_checks,
 )
 
 versions = f"NumPy {np.__version__}, Numba {numba.__version__}"

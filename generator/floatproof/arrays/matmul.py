@@ -25,7 +25,8 @@ from floatproof.arrays.dot import (
 )
 from floatproof.arrays.foreign import as_numpy, refuse_mask
 from floatproof.arrays.host import in_threads, require_nearest, slices, thread_count
-from floatproof.arrays.summing import cut, nearest_sum, odd_sum
+from floatproof.arrays.splitting import exact_product
+from floatproof.arrays.summing import nearest_sum, odd_sum
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
@@ -48,7 +49,6 @@ _MANY_PRODUCTS = 1 << 22
 _PRODUCTS_OF_A_THREAD = 1 << 24
 _RESULTS_OF_A_KERNEL = 1 << 17
 _TILE_WIDTH = 256
-_HALF_OF_THE_BITS = 26
 
 
 class _Matrix(NamedTuple):
@@ -110,6 +110,8 @@ def matmul(
     )
     if not (length and values.size):
         return result_codes(accumulator, values, result)
+    if rounds_once:
+        return result_codes(accumulator, _exact(left, right, values, result), result)
     is_compiled = has_kernel(accumulator) and uses_kernels(values.size * length, _MANY_PRODUCTS)
     accumulate = _by_kernel if is_compiled else None
     codes = np.empty(values.shape, unsigned(result.bits))
@@ -117,9 +119,7 @@ def matmul(
     def fill(tile: tuple[slice, slice]) -> None:
         a, b, total = _part(left, tile[0], None), _part(right, None, tile[1]), values[tile]
         with np.errstate(all="ignore"):
-            if rounds_once:
-                total = _exact(a, b, total, result)
-            elif is_promoted:
+            if is_promoted:
                 total = _promoted(accumulator, a, b, total, promotion or ALL, accumulate)
             else:
                 total = dot(accumulator, *lanes_of(accumulator, a.inner, b.inner), total, accumulate)
@@ -257,30 +257,20 @@ def _promoted(
 
 
 def _exact(a: _Matrix, b: _Matrix, c: Array, to: Format) -> Array:
-    terms = np.concatenate([c[None], *(left * right for left in _halves(a) for right in _halves(b))])
-    if a.outer is not None or b.outer is not None:
-        whole = np.concatenate([c[None], _values(a) * _values(b)])
-        # The halves would spoil an infinity, and the sign of a zero.
-        is_plain = np.isfinite(whole).all(axis=0) & whole.any(axis=0)
-        return np.where(is_plain, _sum_for(to, terms), _sum_for(to, whole))
-    return _sum_for(to, terms)
-
-
-def _sum_for(to: Format, terms: Array) -> Array:
-    return odd_sum(terms) if can_be_result(to) else nearest_sum(terms)[0]
+    add = odd_sum if can_be_result(to) else lambda terms: nearest_sum(terms)[0]
+    with np.errstate(all="ignore"):
+        return exact_product(_values(a).T, _values(b), c, (_precision(a), _precision(b)), add)
 
 
 def _values(matrix: _Matrix) -> Array:
     return matrix.inner.values if matrix.outer is None else np.asarray(matrix.inner.values * matrix.outer)
 
 
-def _halves(matrix: _Matrix) -> list[Array]:
-    """The values in parts whose products are exact: their upper and lower bits, under a float scale."""
-    values = _values(matrix)
-    if matrix.outer is None:
-        return [values]
-    upper = cut(values, np.frexp(values)[1] - _HALF_OF_THE_BITS, Rounding.TOWARD_ZERO)
-    return [upper, values - upper]
+def _precision(matrix: _Matrix) -> int:
+    """The most significant bits that an element times its scales has."""
+    format = matrix.inner.format
+    of_scales = format.scale.precision if isinstance(format, ScaledFormat) else 0
+    return element_of(format).precision + of_scales + 2 * FLOAT32.precision * (matrix.outer is not None)
 
 
 _FAR = 900

@@ -44,5 +44,3 @@ class Bounding(Signature):
     def faults(self, case: Case) -> Iterator[Fault]:
         """The operation's own models, to try on a wrong case before those of its operators."""
         return iter(())
-
-

@@ -34,7 +34,11 @@ class CauseSearch:
         self._task, self._compared = task, compared
         self._cases = sorted(compared, key=lambda case: case.size)
         self._wrong = [case for case in self._cases if compared[case].wrong_count]
-        self._fits = [pair for case in self._wrong for pair in zip(compared[case].fits, compared[case].wrong, strict=True)]
+        self._fits = [
+            pair
+            for case in self._wrong
+            for pair in zip(compared[case].fits, compared[case].wrong, strict=True)
+        ]
 
     def first_fit(self) -> Fault | None:
         if not self._fits or any(fit.output.values.shape != wrong.shape for fit, wrong in self._fits):
@@ -63,7 +67,9 @@ class CauseSearch:
     def _explains(self, fault: Fault, ops: IntervalOps) -> bool:
         """Whether a model gives every output that it is tried on, the right ones too."""
         first, limit = self._wrong[0], ops.trace.work + _WORK_OF_A_MODEL
-        if self._task.has_rows(first) and any(fit.outside.any() for fit, _ in self._tried(fault, ops, first, 0)):
+        if self._task.has_rows(first) and any(
+            fit.outside.any() for fit, _ in self._tried(fault, ops, first, 0)
+        ):
             return False
         of_wrong_cases = []
         for case in dict.fromkeys([first, *self._cases]):
