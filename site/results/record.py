@@ -31,6 +31,20 @@ def checked(column: str, device: str | None) -> Report:
     return report
 
 
+def with_operations(column: str, saved: Report, ops: list[str], device: str | None) -> Report:
+    """The saved report, in which some operations are checked again."""
+    results = [result for result in saved.results if result.op not in ops]
+    for op in ops:
+        report = check(target_of(column), op=op, device=device)
+        if report.target.version not in (None, saved.target.version):
+            raise SystemExit(f"{column} has a new version, so record all of it: leave out --op")
+        made = report.environment
+        is_elsewhere = (made.date, made.cpu) != (saved.environment.date, saved.environment.cpu)
+        notes = [f"This check was made on {made.date}, on this CPU: {made.cpu}."] * is_elsewhere
+        results += [result.model_copy(update={"notes": [*result.notes, *notes]}) for result in report.results]
+    return saved.model_copy(update={"results": results})
+
+
 def without_the_caveat_on_shapes(results: list[Result]) -> list[Result]:
     """Drop the note that advises a check of whole tensors, where the report has that check."""
     tried = {
@@ -112,6 +126,7 @@ def main() -> None:
     parser.add_argument("columns", nargs="*", metavar="NAME", help=f"by default, all of {', '.join(COLUMNS)}")
     parser.add_argument("--quick", action="store_true", help="leave out the sweeps")
     parser.add_argument("--keep-sweeps", action="store_true", help="keep those that passed for this version")
+    parser.add_argument("--op", action="append", help="check only this operation, and keep all else")
     parser.add_argument("--device")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=RESULTS)
@@ -121,14 +136,20 @@ def main() -> None:
 
     for column in arguments.columns or COLUMNS:
         with prepared(column) as version:
-            report = checked(column, arguments.device)
+            if arguments.op:
+                name = "-".join(filter(None, [column, arguments.device]))
+                report = with_operations(
+                    column, load(RESULTS / f"{name}.json", Report), arguments.op, arguments.device
+                )
+            else:
+                report = checked(column, arguments.device)
             report.target = report.target.model_copy(
                 update={"name": column, "version": version or report.target.version}
             )
             name = "-".join([column, *(report.target.device or "").lower().split()])
             if arguments.keep_sweeps:
                 report.results = with_saved_sweeps(report, load(RESULTS / f"{name}.json", Report))
-            if not arguments.quick and column not in TOO_SLOW:
+            if not (arguments.quick or arguments.op) and column not in TOO_SLOW:
                 report.results = swept(column, report, arguments.device, arguments.jobs)
         report.results = without_repeats(report.results)
         (arguments.out / f"{name}.json").write_text(report.to_json())

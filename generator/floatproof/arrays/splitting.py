@@ -22,7 +22,8 @@ def exact_product(
     """a @ b + c. `add` rounds the exact sum of some arrays. The operands have so many significant bits."""
     finite = [x if np.isfinite(x).all() else np.nan_to_num(x, posinf=0, neginf=0) for x in (a, b, c)]
     spans = [_span(x, precision) for x, precision in zip(finite, precisions, strict=False)]
-    widths = _widths(*(top - bottom for top, bottom in spans), _PRECISION - (a.shape[1] - 1).bit_length())
+    a_bits, b_bits = (top - bottom for top, bottom in spans)
+    widths = _widths(a_bits, b_bits, _PRECISION - (a.shape[1] - 1).bit_length())
     left, right = (list(_parts(*arguments)) for arguments in zip(finite, spans, widths, strict=False))
     total = np.empty(c.shape)
     for rows in slices(len(a), _TERMS_AT_ONCE // (len(left) * len(right) * c.shape[1])):

@@ -60,7 +60,10 @@ class Summation(NamedTuple):
             is_special = ~(np.isfinite(plain.low) & np.isfinite(plain.high))
             # A sum of one sign that may overflow keeps its other end.
             ends = Interval.spanning(
-                *(np.where(np.isfinite(end), end + sign * error, end) for end, sign in zip(plain, (-1, 1)))
+                *(
+                    np.where(np.isfinite(end), end + sign * error, end)
+                    for end, sign in zip(plain, (-1, 1), strict=True)
+                )
             )
             result = ends.where(is_special, result)
         return Interval(np.where(never_negative, np.maximum(result.low, 0), result.low), result.high)
@@ -81,7 +84,7 @@ class Summation(NamedTuple):
             error = self.worst_error(count, _upper_product(a_size, b_size))
         else:
             norm = _norms(a_size, b_size)
-            spread = _spread(total, norm) if pairs or self._is_narrow else None
+            spread: Any = _spread(total, norm) if pairs or self._is_narrow else None
             if pairs:
                 carried = np.minimum(carried, spread * sum(_norms(*pair) for pair in pairs))
             error = self._likely_error(count, total, norm, spread)

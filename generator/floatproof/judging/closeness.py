@@ -57,6 +57,7 @@ def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: An
     catalog = load_catalog(options.get("catalog"))
     check_allowed(options.get("allow"), catalog)
     results = [result for result in _leaves(actual) if result is not None]
+    task: Kernel | _Function
     if isinstance(reference, str):
         task, case = _of_kernel(reference, results, operands, options, catalog)
     elif callable(reference):
@@ -66,7 +67,7 @@ def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: An
             "the second argument must be a kernel's name or the reference function itself, not its result: "
             "assert_close(actual, reference, *operands)"
         )
-    batch = Cases.of(task, [case])
+    batch = Cases[Case].of(task, [case])
     evidence, best = judge([IntervalReference(task)], lambda: [batch])
     result = result_of(evidence + Evidence(facts=task.key | {"recorded": True}), best)
     if not result:
@@ -154,7 +155,7 @@ def _in_column(array: Array, format: Format | None, column: Column) -> Array:
 
 @dataclass(frozen=True)
 class _Function(Bounding):
-    """The kernel that a user's torch function defines. Its operands need not be arrays, so they are no columns."""
+    """The kernel that a user's torch function defines. Its operands need not be arrays."""
 
     function: Callable[..., Any]
     arguments: Sequence[Any]
@@ -193,7 +194,7 @@ class _Function(Bounding):
         return [*plain, replace(plain[-1], follows_torch=True)]
 
     def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
-        from floatproof.intervals.tracing.running import run_on_intervals
+        from floatproof.intervals.tracing.reference import run_on_intervals
 
         bounds = run_on_intervals(self.function, self.arguments, [format for _, format in self.outputs], ops)
         for (codes, _), exact in zip(self.outputs, bounds, strict=True):

@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+PLACES = {"index", "indices", "mask", "condition", "boundaries", "sorted_sequence", "sorter"}
+"""The names of the arguments that say where a move reads or writes."""
+
 
 @dataclass(frozen=True)
 class Call:
@@ -33,17 +36,31 @@ class Call:
         )
 
     @cached_property
+    def data(self) -> list[Any]:
+        """The tensors whose values are read."""
+        return self._tensors_in(lambda name: name not in PLACES)
+
+    @cached_property
+    def places(self) -> list[Any]:
+        return self._tensors_in(PLACES.__contains__)
+
+    @cached_property
     def tensors(self) -> list[Any]:
-        return [leaf for leaf in tree_leaves((self.args, self.kwargs)) if isinstance(leaf, torch.Tensor)]
+        return self.data + self.places
+
+    def _tensors_in(self, is_wanted: Callable[[str], bool]) -> list[Any]:
+        names = [item.name for item in self.function._schema.arguments if not item.is_out]
+        leaves = tree_leaves([self.named.get(name) for name in filter(is_wanted, names)])
+        return [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+
+    @property
+    def is_elementwise(self) -> bool:
+        return torch.Tag.pointwise in self.function.tags or "shift" in self.name or self.name == "_to_copy"
 
     @property
     def source(self) -> Any:
         """What a cast or a copy reads."""
         return self.named.get("src", self.args[0])
-
-    @property
-    def accumulates(self) -> bool:
-        return bool(self.named.get("accumulate"))
 
     @property
     def has_fractions(self) -> bool:
@@ -99,19 +116,16 @@ class Call:
     def in_float64(self, convert: Callable[[str, Any], Any]) -> "Call":
         """The same call on the CPU, on copies of other tensors. It changes none of the given ones."""
         args, kwargs = self.with_operands(convert, torch.Tensor)
-        schema = self.function._schema.arguments
-        if self.function._schema.is_mutable:
-            args = [args[0].clone(), *args[1:]]
-            kwargs |= {
-                item.name: torch.empty(
-                    0,
-                    dtype=torch.float64
-                    if item.name != "indices" and "_ind" not in item.name
-                    else torch.int64,
-                )
-                for item in schema
-                if item.is_out
+        if outputs := [item.name for item in self.function._schema.arguments if item.is_out]:
+            is_index = {
+                name: "ind" in name or "bucketize" in self.name or "sorted" in self.name for name in outputs
             }
+            kwargs |= {
+                name: torch.empty(0, dtype=torch.int64 if is_index[name] else torch.float64)
+                for name in outputs
+            }
+        elif self.function._schema.is_mutable:
+            args[0] = args[0].clone()
         if "device" in self.named:
             kwargs |= {"dtype": torch.float64, "device": "cpu"}
         return Call(self.function, args, kwargs)

@@ -1,4 +1,4 @@
-"""torch's arithmetic operators on intervals, by their ATen names. Each rule takes the operator's arguments."""
+"""torch's arithmetic operators on intervals, by their ATen names. A rule takes its operator's arguments."""
 
 import math
 from collections.abc import Callable

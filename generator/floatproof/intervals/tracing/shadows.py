@@ -1,4 +1,4 @@
-"""The intervals behind torch tensors. They belong to a tensor's storage, so views and writes in place work."""
+"""The intervals behind torch tensors. They belong to a storage, so views and writes in place work."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -90,7 +90,7 @@ class Shadows:
             end[...] = values
 
     def _view(self, tensor: Any) -> Interval:
-        ends, dtype, _ = self._of_storage[tensor.untyped_storage()]
+        ends, dtype, _ = _Shadow(*self._of_storage[tensor.untyped_storage()])
         if dtype != tensor.dtype:
             raise InputError(f"the reference changes one tensor in place as both {dtype} and {tensor.dtype}")
         layout = tensor.shape, tensor.stride(), tensor.storage_offset()

@@ -1,8 +1,8 @@
 """What an operation must give, for its results to be judged by intervals."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ EVERY_ROW = slice(None)
 
 
 class Bounding(Signature):
+    reasons: ClassVar[Mapping[str, str]] = {}
+
     @abstractmethod
     def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
         """The range of each result before its last rounding. `changes` are those of a Fault."""

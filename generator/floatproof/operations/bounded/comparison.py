@@ -98,7 +98,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Comparison:
-    """All the results of one call. Outputs in the probabilistic bound pass. Those past the worst case fail."""
+    """All the results of one call. Inside the probabilistic bound is a pass. Outside the worst case fails."""
 
     fits: Sequence[Fit]
     """The results beside the probabilistic bound."""
@@ -134,7 +134,8 @@ class Comparison:
                 return cls(fits, None, ops)
         worst_case = replace(ops, is_worst_case=True, trace=Trace())
         worst = None if ops.trace.guess else fitted(worst_case)
-        return cls(fits, None if worst_case.trace.guess else worst, ops)
+        ops.trace.guess = ops.trace.guess or worst_case.trace.guess
+        return cls(fits, None if ops.trace.guess else worst, ops)
 
     @cached_property
     def wrong(self) -> list[Array]:

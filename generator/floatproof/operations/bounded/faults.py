@@ -1,4 +1,4 @@
-"""Faulty versions of the interval operators. Any reference can run on them, to find the cause of a failure."""
+"""Faulty versions of the interval operators. Any reference can run on them, to find a cause."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _LARGEST_EXPONENT = 88.7
 
 
 class Fault(NamedTuple):
-    """A faulty implementation: other operators, other keywords for a kernel's formula, or another last step."""
+    """A faulty implementation: other operators, changes to a kernel's formula, or another last step."""
 
     cause: str
     words: str
@@ -204,12 +204,14 @@ def faults_of_operators(used: set[str]) -> Iterator[Fault]:
                 )
     for narrow in reversed(halves):
         words = f"its errors are those of intermediate values in {narrow.name}"
-        yield Fault("narrow_intermediate", words, partial(replace, steps_in=narrow), is_loose=True)
+        yield Fault(
+            "narrow_intermediate", words, partial(replace, steps_in=narrow, is_worst_case=True), is_loose=True
+        )
     for narrow in reversed(halves):
         words = f"its errors are those of partial sums in {narrow.name}"
         yield Fault(
             "narrow_accumulator",
             words,
-            partial(replace, steps_in=narrow, sums_in=narrow, accumulator=narrow),
+            partial(replace, sums_in=narrow, accumulator=narrow),
             is_loose=True,
         )

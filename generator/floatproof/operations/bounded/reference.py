@@ -119,6 +119,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         if to := fit.output.format:
             code = (case.outputs or ())[index].flat[wrong.argmax()]
             got, got_value = to.hex(code), value_text(code, to)
+        inputs = self.task.reasons.get(case.why)
         example = Example(
             **fields,
             got=got,
@@ -126,7 +127,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
             expected=" to ".join(code for code, _ in ends),
             expected_value=" to ".join(value for _, value in ends),
             where=case.located(f"{name} at {list(place)} in {case}"),
-            reason="the result is outside the error bound of this operation",
+            reason="the result is outside the error bound" + (f". The inputs: {inputs}" if inputs else ""),
             extent=_extent(fit, wrong) if wrong.size > 1 else "",
             map=region_map(wrong),
         )
@@ -162,36 +163,31 @@ def _extent(fit: Fit, wrong: Array) -> str:
 def _unproved(case: Case, compared: Comparison) -> tuple[str, int] | None:
     """Why some outputs of a case are neither right nor wrong, and how many."""
     trace = compared.ops.trace
+    if compared.worst is None:
+        outside = (
+            f"differ from the reference. They are not proved wrong, because the step {trace.guess} has a tie "
+            "or a near tie, which a right kernel may settle in another way."
+        )
+    else:
+        outside = (
+            "are outside the probabilistic error bound, but inside the worst-case bound. Rounding errors are "
+            "that large only if they lean one way, so look for a fault."
+        )
+    unknown = f"have no finite error bound, because a value may overflow or be NaN.{_widest(trace)}"
     for fit, wrong in zip(compared.fits, compared.wrong, strict=True):
-        if (between := fit.outside & ~wrong).any():
-            count = int(np.count_nonzero(between))
-            which = f"{count:,} of {between.size:,} outputs in {case}, in {region_text(between)},"
-            if compared.worst is None:
-                why = (
-                    f"differ from the reference. They are not proved wrong, because {trace.guess or 'a step'} "
-                    "has a tie or a near tie, which a right kernel may settle in another way."
-                )
-            else:
-                why = (
-                    "are outside the probabilistic error bound, but inside the worst-case bound. Rounding "
-                    "errors are that large only if they lean one way, so look for a fault."
-                )
-            return f"{which} {why}", count
-        if count := int(np.count_nonzero(fit.unknown)):
-            words = (
-                f"{count:,} of {fit.unknown.size:,} outputs in {case} have no finite error bound, in "
-                f"{region_text(fit.unknown)}. A value may overflow, or may be NaN.{_widest(trace)}"
-            )
-            return words, count
+        for mask, why in ((fit.outside & ~wrong, outside), (fit.unknown, unknown)):
+            if count := int(np.count_nonzero(mask)):
+                which = f"in {case}, {count:,} of {mask.size:,} outputs"
+                return f"{which} {why} They lie in {region_text(mask)}.", count
     return None
 
 
 def _why_vacuous(case: Case, compared: Comparison) -> str:
     if not any(fit.is_too_wide for fit in compared.fits):
-        return f"nothing can be proved on {case}: every output may round to zero, so a result of all zeros would pass."
+        return f"in {case}, every output may round to zero, so a result of all zeros would pass."
     return (
-        f"the error bound is too wide to prove anything on {case}: it is as large as the outputs, so a result "
-        f"of all zeros would pass, or nearly.{_widest(compared.ops.trace)}"
+        f"the error bound is too wide to prove anything on {case}. The bound is as large as the outputs, so "
+        f"it cannot tell them from zeros.{_widest(compared.ops.trace)}"
     )
 
 

@@ -15,7 +15,7 @@ def region_text(wrong: Array) -> str:
     nouns = [f"axis {axis} position" for axis in range(wrong.ndim - 2)]
     nouns += ["row", "column"] if wrong.ndim > 1 else ["element"] * wrong.ndim
     axes = set(range(wrong.ndim))
-    parts = [_along(wrong.any(tuple(axes - {axis})), noun) for axis, noun in enumerate(nouns)]
+    parts = [_along(np.asarray(wrong.any(tuple(axes - {axis}))), noun) for axis, noun in enumerate(nouns)]
     return " and ".join(filter(None, parts)) or "every part of the result"
 
 

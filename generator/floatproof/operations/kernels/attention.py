@@ -50,7 +50,7 @@ class Attention(Kernel):
         q, k, v = shapes
         if k[-2:] != v[-2:] or q[-1] != k[-1]:
             raise InputError(
-                f"q, k and v must have one width, and k and v one length, but their shapes are {q}, {k} and {v}"
+                f"k and v must have one shape, with the width of q. The shapes are {q}, {k}, {v}"
             )
         return q[-2:]
 

@@ -46,7 +46,7 @@ class DequantizeTensor(Kernel):
         return []
 
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
-        """Each product is rounded once, or first to float32. A quotient, or a second scale, needs more room."""
+        """A product may be rounded to float32 first. A quotient, or a second scale, needs more room."""
         (exact,), (part,) = operands, self.parts
         if part.scales_divide or part.tensor_scale != 1:
             return ops.rounded(exact, DIVISION_ULPS, is_exact=True)

@@ -29,7 +29,7 @@ class Matmul(Kernel):
     op = "matmul"
     operand_axes: ClassVar = {"a": ("M", "K"), "b": ("K", "N")}
     result_axes = ("M", "N")
-    takes = "--from must be one float or scaled format, or one for each operand. --to must be a float format with Inf"
+    takes = "--from must be one float or scaled format, or two. --to must be a float format with Inf"
     options = ("accumulator", "b_transposed", "layout", "scale_layout", "scales_divide", "tensor_scale")
     reasons: ClassVar = SUM_REASONS | {
         _WIDE_RANGE: "Very large values in one operand, times small ones in the other."

@@ -51,7 +51,7 @@ class RmsNorm(RowKernel):
             )
         if "weight_offset" in changes:
             weight = ops.add(weight, Interval.point(1))
-        epsilon = ops.constant(changes.get("epsilon", self.parameters.epsilon))
+        epsilon = ops.constant(changes.get("epsilon", self.parameters.epsilon or 0.0))
         match changes.get("epsilon_place"):
             case "outside":
                 normalized = ops.div(x, ops.add(ops.function(np.sqrt, variance), epsilon))

@@ -134,7 +134,7 @@ class Kernel(Bounded):
         scaled = [format for format in sources if isinstance(format, ScaledFormat)]
         if layout := given.get("layout"):
             narrow = [format for format in sources if layouts_for(element_of(format))]
-            given["layout"] = [layout_named(layout, format) for format in narrow or sources][0]
+            given["layout"] = layout_named(layout, (narrow or sources)[0])
         needs = {
             "scale_layout": ("scales", scaled),
             "scales_divide": ("float scales", [format for format in scaled if format.has_wide_scale]),

@@ -1,6 +1,6 @@
 """Shared parts of the built-in targets: NumPy's names for operations, and the reasons for `unsupported`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
 
 from floatproof.catalog.catalog import builtin_catalog
@@ -9,6 +9,7 @@ from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.choosing import Extreme
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
+from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH
@@ -70,6 +71,21 @@ def functions_for(task: Task) -> Iterator[tuple[Setting, str]]:
         yield NO_SWITCH, _FUNCTIONS[task.op]
     elif task.op == "round_to_integral":
         yield from ((Setting(rounding=rounding), name) for rounding, name in _TO_INTEGRAL.items())
+
+
+def kernel_call(task: Kernel, calls: Mapping[str, str]) -> str | None:
+    """A library's expression for a kernel in one format. In `calls`, braces stand for the task's options."""
+    if not is_in_one_format(task) or task.to.bits < 16 or task.op not in calls:
+        return None
+    given = task.parameters
+    return calls[task.op].format(
+        epsilon=given.epsilon, causal=bool(given.causal), b="b.T" if given.b_transposed else "b"
+    )
+
+
+def operand_names(task: Task) -> str:
+    """The operands' variables, as the left side of an assignment, or as a tuple."""
+    return ", ".join(column.name for column in task.operands) + "," * (len(task.operands) == 1)
 
 
 _layout = attrgetter(

@@ -8,6 +8,7 @@ from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
+from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import NO_SWITCH, Implementation, Offer
@@ -16,13 +17,22 @@ from floatproof.targets.libraries.common import (
     DIAGONALS,
     IN_TILES,
     functions_for,
+    kernel_call,
     missing_rounding,
     missing_type,
     notes_on,
+    operand_names,
 )
 from floatproof.targets.snippets import dtype_of, python_offer, variable
 
 _IMPORTS = 'import jax, ml_dtypes\njax.config.update("jax_enable_x64", True)'
+_KERNELS = {
+    "matmul": "jax.numpy.matmul(a, {b}, precision='highest')",
+    "sum": "x.sum(-1)",
+    "softmax": "jax.nn.softmax(x)",
+    "layer_norm": "jax.nn.standardize(x, epsilon={epsilon}) * weight + bias",
+    "attention": "jax.nn.dot_product_attention(q[:, None], k[:, None], v[:, None], is_causal={causal})[:, 0]",
+}
 
 
 class Jax(Implementation):
@@ -63,6 +73,18 @@ class Jax(Implementation):
             setup = f"compiled = jax.jit(lambda a, b, c: {product} + c[:, :, None])"
             line = f"y = np.asarray(compiled(left.view({first}), right.view({first}), addends.view({to})))"
             yield python_offer(task, _IMPORTS, *IN_TILES, line, DIAGONALS, setup=setup)
+
+    def kernel(self, task: Kernel) -> Iterator[Offer]:
+        # Its attention asks for an algorithm of 16 bits that XLA lacks on a CPU.
+        if task.op == "attention" and task.to.bits == 16 and not self.device:
+            return
+        if (call := kernel_call(task, _KERNELS)) and (dtype := _dtype_of(task.source)):
+            names = operand_names(task)
+            line = f"y = np.asarray(compiled(*(operand.view({dtype}) for operand in ({names}))))"
+            setup = f"compiled = jax.jit(lambda {names}: {call})"
+            yield python_offer(
+                task, _IMPORTS, line, setup=setup, setting=task.setting, placements="contiguous"
+            )
 
     def constants(self, task: Task) -> Iterator[Offer]:
         if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":

@@ -7,6 +7,7 @@ from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.dot.operation import Dot
+from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.quantize.dequantize import Dequantize
 from floatproof.operations.quantize.operation import Quantize
 from floatproof.operations.task import Task
@@ -17,14 +18,27 @@ from floatproof.targets.libraries.common import (
     IN_TILES,
     functions_for,
     is_in_one_format,
+    kernel_call,
     missing_rounding,
     notes_on,
+    operand_names,
 )
 from floatproof.targets.snippets import python_offer
 
 _IMPORTS = "import mlx.core as mx\nmx.set_default_device(mx.cpu)"
 _AS_BYTES = "y = np.array(y.view(mx.uint8))"
 _OWN_NAMES = {"rint": "round"}
+_KERNELS = {
+    "matmul": "a @ {b}",
+    "sum": "x.sum(-1)",
+    "softmax": "mx.softmax(x, -1, precise=True)",
+    "rms_norm": "mx.fast.rms_norm(x, weight, {epsilon})",
+    "layer_norm": "mx.fast.layer_norm(x, weight, bias, {epsilon})",
+    "attention": (
+        "mx.fast.scaled_dot_product_attention(q[None, None], k[None, None], v[None, None], "
+        "scale=q.shape[1] ** -0.5, mask='causal' if {causal} else None)"
+    ),
+}
 _MODES = {"mxfp4": "mxfp4", "mxfp8": "mxfp8_e4m3", "nvfp4": "nvfp4"}
 """The format that each mode of mx.quantize gives."""
 
@@ -76,6 +90,15 @@ class Mlx(Implementation):
                 f"y = np.array(y.view(mx.{task.results[0].dtype}))",
             )
             yield python_offer(task, _IMPORTS, *IN_TILES, *lines, DIAGONALS)
+
+    def kernel(self, task: Kernel) -> Iterator[Offer]:
+        if (call := kernel_call(task, _KERNELS)) and (dtype := _dtype_of(task.source)):
+            names = operand_names(task)
+            lines = (
+                f"{names} = (mx.array(operand).view({dtype}) for operand in ({names}))",
+                f"y = np.array(({call}).view(mx.{task.results[0].dtype}))",
+            )
+            yield python_offer(task, _IMPORTS, *lines, setting=task.setting, placements="contiguous")
 
     def quantize(self, task: Quantize) -> Iterator[Offer]:
         if (mode := _mode_of(task.block)) and (floats := _dtype_of(task.source)):

@@ -5,16 +5,29 @@ import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph, NotImplemented
 
 from floatproof.operations.convert.operation import Convert
+from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.common import missing_type
+from floatproof.targets.libraries.common import kernel_call, missing_type
 from floatproof.targets.libraries.onnx import casts, has_type
-from floatproof.targets.snippets import python_offer
+from floatproof.targets.snippets import dtype_of, python_offer
 
 _SESSION = """options = onnxruntime.SessionOptions()
 options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 options.intra_op_num_threads, options.log_severity_level = 1, 4
 session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])"""
+
+_KERNELS = {
+    "matmul": "y = MatMul(a, {b})",
+    "sum": "axes = Constant<value_ints=[1]>() y = ReduceSum<keepdims=0>(x, axes)",
+    "softmax": "y = Softmax(x)",
+    "rms_norm": "y = RMSNormalization<epsilon={epsilon:e}>(x, weight)",
+    "layer_norm": "y = LayerNormalization<epsilon={epsilon:e}>(x, weight, bias)",
+    "attention": (
+        "axes = Constant<value_ints=[0, 1]>() query = Unsqueeze(q, axes) key = Unsqueeze(k, axes) "
+        "value = Unsqueeze(v, axes) y = Attention<is_causal={causal:d}>(query, key, value)"
+    ),
+}
 
 
 class OnnxRuntime(Implementation):
@@ -39,5 +52,24 @@ class OnnxRuntime(Implementation):
                     setup=f"{cast.model_line}\n{_SESSION}",
                     setting=cast.setting,
                     promised=cast.promised,
+                    placements="contiguous",
+                )
+
+    def kernel(self, task: Kernel) -> Iterator[Offer]:
+        call, dtype = kernel_call(task, _KERNELS), dtype_of(task.source)
+        if call and dtype and not task.parameters.b_transposed:
+            kind, names = task.source.names["onnx"].lower(), [column.name for column in task.operands]
+            inputs = ", ".join(
+                f"{kind}[{','.join('?' * len(column.axes))}] {column.name}" for column in task.operands
+            )
+            text = f'<ir_version: 11, opset_import: ["": 23]> kernel ({inputs}) => ({kind}[] y) {{ {call} }}'
+            arrays = ", ".join(f'"{name}": {name}.view({dtype})' for name in names)
+            with suppress(Fail, InvalidArgument, InvalidGraph, NotImplemented):
+                yield python_offer(
+                    task,
+                    "import onnx, onnxruntime",
+                    f"(y,) = session.run(None, {{{arrays}}})",
+                    setup=f"model = onnx.parser.parse_model({text!r})\n{_SESSION}",
+                    setting=task.setting,
                     placements="contiguous",
                 )

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from floatproof.catalog.block import AnyFormat
+from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.errors import InputError, quoted
 from floatproof.catalog.format import Format
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.convert.operation import Convert
 from floatproof.operations.dot.operation import Dot
+from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Setting
 from floatproof.targets.base import Implementation, Offer, Target
@@ -19,6 +20,7 @@ from floatproof.targets.libraries.common import (
     DIAGONALS,
     IN_TILES,
     functions_for,
+    kernel_call,
     missing_rounding,
     missing_type,
     notes_on,
@@ -27,6 +29,17 @@ from floatproof.targets.snippets import dtype_of, python_offer
 
 _AS_BYTES = "y = y.cpu().view(torch.uint8).numpy()"
 _OWN_NAMES = {"rint": "round", "equal": "eq"}
+_KERNELS = {
+    "matmul": "a @ {b}",
+    "sum": "x.sum(-1)",
+    "softmax": "x.softmax(-1)",
+    "rms_norm": "torch.nn.functional.rms_norm(x, weight.shape, weight, {epsilon})",
+    "layer_norm": "torch.nn.functional.layer_norm(x, weight.shape, weight, bias, {epsilon})",
+    "attention": (
+        "torch.nn.functional.scaled_dot_product_attention("
+        "q[None, None], k[None, None], v[None, None], is_causal={causal})"
+    ),
+}
 
 
 class Torch(Implementation):
@@ -122,6 +135,24 @@ class Torch(Implementation):
         with suppress(RuntimeError, ValueError):
             offer.call(*(np.zeros(column.shape(1), column.dtype) for column in task.operands))
             yield offer
+
+    def kernel(self, task: Kernel) -> Iterator[Offer]:
+        call, to = kernel_call(task, _KERNELS), _dtype_of(task.to)
+        is_scaled = all(
+            isinstance(side, ScaledFormat) and side.extent.columns is None for side in task.sources
+        )
+        if task.op == "matmul" and is_scaled and not task.setting.given:
+            call = (
+                f"torch._scaled_mm(a, b.T.contiguous().T, a_scales, b_scales.reshape(1, -1), out_dtype={to})"
+            )
+        types = [column.format and _dtype_of(column.format) for column in task.operands]
+        if call and to and all(types):
+            lines = [
+                f"{column.name} = torch.from_numpy({column.name}).view({dtype}).to({self._where!r})"
+                for column, dtype in zip(task.operands, types, strict=True)
+            ]
+            as_codes = f"y = y.cpu().contiguous().view(torch.int{8 * to.itemsize}).numpy()"
+            yield python_offer(task, "import torch", *lines, f"y = {call}", as_codes, setting=task.setting)
 
     def constants(self, task: Task) -> Iterator[Offer]:
         if (dtype := _dtype_of(task.source)) and dtype_of(task.to) == "np.float64":

@@ -15,6 +15,7 @@ from floatproof.catalog.format import Format
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.intervals.tracing.interpreter import Interpreter
+from floatproof.intervals.tracing.run import Run
 from floatproof.intervals.tracing.shadows import format_of
 
 
@@ -22,41 +23,41 @@ def run_on_intervals(
     reference: Callable[..., Any], operands: Sequence[Any], formats: Sequence[Format | None], ops: IntervalOps
 ) -> list[Interval]:
     """The range of each result before it is rounded to its format in `formats`. Raises InputError."""
-    interpreter = Interpreter(ops)
+    run = Run(ops)
     # The reference may write to its operands, and it runs more than once.
     copies = tree_map_only(torch.Tensor, _copy_of, list(operands))
-    with _AboveAutograd(interpreter), interpreter:
+    with _AboveAutograd(run), Interpreter(run):
         returned = reference(*copies)
     results = [leaf for leaf in tree_leaves(returned) if leaf is not None]
     if strangers := [type(result).__name__ for result in results if not isinstance(result, torch.Tensor)]:
         raise InputError(f"the reference must return torch tensors, but it returned {strangers[0]}")
     if len(results) != len(formats):
         raise InputError(f"the reference returned {len(results)} tensors, but `actual` has {len(formats)}")
-    return [_range_of(interpreter, *pair) for pair in zip(results, formats, strict=True)]
+    return [_range_of(run, *pair) for pair in zip(results, formats, strict=True)]
 
 
 def _copy_of(tensor: Any) -> Any:
     return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
 
-def _range_of(interpreter: Interpreter, result: Any, to: Format | None) -> Interval:
-    shadows, format = interpreter.shadows, format_of(result.dtype)
-    interpreter.ops.trace.step = f"the rounding of the result to {format.name}" if format else ""
+def _range_of(run: Run, result: Any, to: Format | None) -> Interval:
+    shadows, format = run.shadows, format_of(result.dtype)
+    run.ops.trace.step = f"the rounding of the result to {format.name}" if format else ""
     if shadows.choice_in(result):
-        interpreter.settle(result)
+        run.settle(result)
     if not (format or to) and shadows.is_exact(result):
         # float64 cannot tell all 64-bit integers apart.
         integers = result.cpu().numpy() + 0
         return Interval(integers, integers)
-    return shadows.read(result) if format == to else interpreter.read(result)
+    return shadows.read(result) if format == to else run.read(result)
 
 
 class _AboveAutograd(TorchFunctionMode):  # type: ignore[misc]
     """Sees the calls that never become an ATen operator, and those that become another one on each device."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, run: Run) -> None:
         super().__init__()
-        self._interpreter = interpreter
+        self._run = run
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is torch.nn.functional.scaled_dot_product_attention:
@@ -69,13 +70,13 @@ class _AboveAutograd(TorchFunctionMode):  # type: ignore[misc]
             torch.Tensor.__dlpack__,
             torch.Tensor.data_ptr,
         ):
-            if args[0].is_floating_point() or not self._interpreter.shadows.is_exact(args[0]):
+            if args[0].is_floating_point() or not self._run.shadows.is_exact(args[0]):
                 raise InputError(
-                    f"the reference leaves torch through {function.__name__}, where assert_close cannot follow it"
+                    f"assert_close cannot follow the reference out of torch, through {function.__name__}"
                 )
         elif function is torch.Tensor.tolist:
             with _disable_current_modes():
-                self._interpreter.settle(args[0])
+                self._run.settle(args[0])
         return function(*args, **(kwargs or {}))
 
 

@@ -1,0 +1,19 @@
+conversions:
+  - {op: matmul, from: float32, target: "glue.py:matmul", device: cpu, contiguous: true}
+  - {op: matmul, from: float16, target: "glue.py:matmul", device: cpu, contiguous: true}
+  - {op: matmul, from: bfloat16, target: "glue.py:matmul", device: cpu, contiguous: true}
+  - {op: sum, from: float32, target: "glue.py:row_sum", device: cpu, contiguous: true}
+  - {op: sum, from: float16, target: "glue.py:row_sum", device: cpu, contiguous: true}
+  - {op: sum, from: bfloat16, target: "glue.py:row_sum", device: cpu, contiguous: true}
+  - {op: softmax, from: float32, target: "glue.py:softmax", device: cpu, contiguous: true}
+  - {op: softmax, from: float16, target: "glue.py:softmax", device: cpu, contiguous: true}
+  - {op: softmax, from: bfloat16, target: "glue.py:softmax", device: cpu, contiguous: true}
+  - {op: rms_norm, from: float32, target: "glue.py:rms_norm", device: cpu, contiguous: true}
+  - {op: rms_norm, from: float16, target: "glue.py:rms_norm", device: cpu, contiguous: true}
+  - {op: rms_norm, from: bfloat16, target: "glue.py:rms_norm", device: cpu, contiguous: true}
+  - {op: layer_norm, from: float32, target: "glue.py:layer_norm", device: cpu, contiguous: true}
+  - {op: layer_norm, from: float16, target: "glue.py:layer_norm", device: cpu, contiguous: true}
+  - {op: layer_norm, from: bfloat16, target: "glue.py:layer_norm", device: cpu, contiguous: true}
+  - {op: attention, from: float32, target: "glue.py:attention", device: cpu, contiguous: true}
+  - {op: attention, from: float16, target: "glue.py:attention", device: cpu, contiguous: true}
+  - {op: attention, from: bfloat16, target: "glue.py:attention", device: cpu, contiguous: true}
