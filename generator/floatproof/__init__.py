@@ -19,6 +19,7 @@ __all__ = [
     "encode_array",
     "explain",
     "get_format",
+    "kernel_inputs",
     "matmul",
     "pack",
     "quantize",
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from floatproof.exact.scalar import Decoded, decode, encode
     from floatproof.judging.api import assert_conforms, check
     from floatproof.judging.closeness import assert_close
+    from floatproof.judging.inputs import kernel_inputs
     from floatproof.operations.arithmetic.compute import compute
     from floatproof.reports.schema import Report
 else:
@@ -51,6 +53,7 @@ else:
         "catalog.format": ("Format",),
         "judging.api": ("assert_conforms", "check"),
         "judging.closeness": ("assert_close",),
+        "judging.inputs": ("kernel_inputs",),
         "operations.arithmetic.compute": ("compute",),
         "reports.schema": ("Report",),
         "exact.explain": ("Conversion", "explain"),

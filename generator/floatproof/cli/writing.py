@@ -49,7 +49,7 @@ def export(
         ),
     ] = None,
     shape: Annotated[
-        str | None, Option(metavar="RxC", help="With --tensors: the rows and columns of every tensor.")
+        str | None, Option(metavar="RxC", help="The shape of every tensor, or of every case of a kernel.")
     ] = None,
     full: Annotated[
         bool,

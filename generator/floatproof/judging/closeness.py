@@ -13,10 +13,11 @@ from floatproof.arrays.host import require_nearest
 from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import Catalog, load_catalog
-from floatproof.catalog.errors import InputError, choose
+from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
+from floatproof.judging.inputs import kernel_named, kernel_task
 from floatproof.judging.judge import judge
 from floatproof.judging.result import result_of
 from floatproof.operations.batch import Column
@@ -28,8 +29,8 @@ from floatproof.operations.golden import digest
 from floatproof.operations.kernels.task import Kernel, arithmetics, narrowest_sum
 from floatproof.operations.outputs import codes_in
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options, Parameters, check_allowed
-from floatproof.operations.registry import find_sources, operations, task_for
-from floatproof.reports.schema import CONVERT, Report, TargetInfo, current_environment
+from floatproof.operations.registry import find_sources
+from floatproof.reports.schema import Report, TargetInfo, current_environment
 from floatproof.reports.wording import findings
 
 _TOLERANCES = ("rtol", "atol")
@@ -93,13 +94,10 @@ def _codes(array: Any) -> tuple[Array, Format | None]:
 def _of_kernel(
     name: str, results: Sequence[Any], operands: Sequence[Any], options: Options, catalog: Catalog
 ) -> tuple[Kernel, Case]:
-    kernels = {kind.op: kind for kind in operations() if issubclass(kind, Kernel)}
-    names = {"dequantize" if op == CONVERT else op: op for op in kernels}
-    op = names[choose("kernel", name, names)]
     arrays = [_codes(array) for operand in operands for array in _parts(operand)]
     typed = [operand.format if isinstance(operand, Quantized) else _codes(operand)[1] for operand in operands]
     sources = find_sources(catalog, options.get("source") or [format for format in typed if format])
-    wanted = list(kernels[op].operand_axes)
+    wanted = list(kernel_named(name).operand_axes)
     if not options.get("source") and len(sources) != len(wanted):
         raise InputError(
             f"{name} takes the float arrays {', '.join(wanted)}. For codes, or for scales beside their "
@@ -111,11 +109,8 @@ def _of_kernel(
     if not (to := catalog.scalar(options["to"]) if options.get("to") else to):
         raise InputError('`actual` holds integers. If they are codes, name their format, as in to="bfloat16"')
     outer = [_tensor_scale(operand) or options.get("tensor_scale") or 1.0 for operand in operands]
-    settled = {"tensors": True, "tensor_scales": outer if any(map(_tensor_scale, operands)) else None}
-    task = task_for(op, sources, to, {**options, **settled})
-    assert isinstance(task, Kernel)
-    for option in set(options) & set(task.idle_options()):
-        raise InputError(f"{name} has no option {option}")
+    settled = {"tensor_scales": outer if any(map(_tensor_scale, operands)) else None}
+    task = kernel_task(name, sources, to, {**options, **settled})
     if len(arrays) != len(task.operands):
         raise InputError(
             f"{name} takes {', '.join(column.name for column in task.operands)}, but got {len(arrays)} arrays"

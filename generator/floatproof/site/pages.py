@@ -24,7 +24,18 @@ from floatproof.exact.text import field_widths
 from floatproof.operations import golden
 from floatproof.operations.dot import wording as dot_wording
 from floatproof.reports.wording import observations
-from floatproof.site import bug_reports, facts, gpus, markup, names, plots, recipes, summaries, worked
+from floatproof.site import (
+    bug_reports,
+    facts,
+    gpus,
+    markup,
+    names,
+    plots,
+    recipes,
+    summaries,
+    tolerances,
+    worked,
+)
 from floatproof.site.downloads import Downloads
 from floatproof.site.facts import page_of
 from floatproof.site.libraries import WORST_FIRST, Library, listings_by_section
@@ -43,7 +54,17 @@ _SINGLE_PAGES = (
     "recipes",
     "units",
 )
-GUIDES = ("bits", "rounding", "overflow", "bfloat16", "arithmetic", "blocks", "mistakes", "glossary")
+GUIDES = (
+    "bits",
+    "rounding",
+    "overflow",
+    "bfloat16",
+    "arithmetic",
+    "blocks",
+    "tolerances",
+    "mistakes",
+    "glossary",
+)
 _LISTING = re.compile(r'^```\w+\n--8<-- "examples/(.+)"\n```$', re.MULTILINE)
 _NAMED_LISTING = r'<a class="listing" href="../examples/\1" download>\1</a>\n\n\g<0>'
 _GIT_URL = "FLOATPROOF_GIT_URL"
@@ -105,6 +126,7 @@ def environment() -> Environment:
         names=names,
         recipes=recipes,
         dot_wording=dot_wording,
+        tolerances=tolerances,
         worked=worked,
     )
     return jinja

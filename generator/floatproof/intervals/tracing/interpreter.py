@@ -28,7 +28,7 @@ _CONSTANTS = {"full", "full_like", "new_full", "scalar_tensor", "arange", "linsp
 _CASTS = {"_to_copy", "copy"}
 _OF_SINGLE_VALUES = {"_local_scalar_dense", "equal", "nonzero", "_unique2", "bincount", "histc", "frexp"}
 """The operators that cannot take an interval."""
-_EXACT = {*COMPARISONS, *OF_SIGNS, "fmod", "copysign", "signbit", "nextafter", "isnan", "isinf"}
+_EXACT = {*COMPARISONS, *OF_SIGNS, "fmod", "remainder", "copysign", "signbit", "nextafter", "isnan", "isinf"}
 """The operators, beside moves, that do not round exact operands."""
 _WITH_NARROW_STEPS = {"_log_softmax", "logsumexp", "glu_backward", "prod", "nll_loss_forward"}
 """The operators that torch, on a CPU, computes with intermediate values in their own narrow type."""
@@ -134,8 +134,8 @@ def _constant(run: Run, call: Call) -> Any:
     result = call.run()
     exact = Interval.point(values_in(result))
     if call.name != "zero" and result.is_floating_point():
-        exact = Interval.point(values_in(call.in_float64(lambda name, tensor: tensor).run()))
-        exact = run.ops_for(result.dtype).rounded(exact, is_exact=True)
+        exact = Interval.spanning(exact.low, values_in(call.in_float64(lambda name, tensor: tensor).run()))
+        exact = run.ops_for(result.dtype).rounded(exact, is_exact=exact.is_point)
     run.shadows.write(result, exact)
     return result
 

@@ -25,7 +25,14 @@ def _scaled(ops: IntervalOps, x: Interval, factor: Interval | None) -> Interval:
 
 
 def _div(ops: IntervalOps, a: Interval, b: Interval, rounding_mode: str | None = None) -> Interval:
-    return ops.stepwise(_TO_INTEGER[rounding_mode], ops.div(a, b)) if rounding_mode else ops.div(a, b)
+    if not rounding_mode:
+        return ops.div(a, b)
+    # torch settles a quotient at an integer by the exact remainder.
+    quotient = Interval.point(a.low / b.low)
+    is_exact = a.is_point & b.is_point & (np.fmod(a.low, b.low) == 0)
+    return ops.stepwise(
+        _TO_INTEGER[rounding_mode], ops.rounded(quotient, is_exact=True).where(is_exact, ops.div(a, b))
+    )
 
 
 def _remainder(mode: str, ops: IntervalOps, a: Interval, b: Interval) -> Interval:

@@ -30,7 +30,7 @@ from floatproof.operations.kernels.draws import Draws
 from floatproof.operations.kernels.operands import Misreading, Operand, Unpacked, misreadings
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options, ScaleLayout, Switch
 from floatproof.operations.shaped import Run, ShapeParameters
-from floatproof.operations.shapes import Shape, by_size, in_multiples
+from floatproof.operations.shapes import MAX_ASKED, Shape, by_size, in_multiples
 from floatproof.reports.schema import CONVERT
 
 EXACT, CANCELLING, ONE_SIGN = "exact", "cancelling", "one_sign"
@@ -42,6 +42,7 @@ SUM_REASONS = {
 }
 LADDER = (1, 2, 3, 5, 8, 15, 17, 31, 33, 48, 63, 65, 100, 127, 129, 255, 257, 511, 513)
 """Lengths on both sides of each power of two."""
+_MAX_EXPORTED = 1 << 14
 
 
 class KernelParameters(ShapeParameters):
@@ -284,11 +285,14 @@ class Kernel(Bounded):
     def required_shapes(self) -> list[Shape]:
         return in_multiples([self.required_shape], self.multiple)
 
-    def cases(self) -> list[Cases[Case]]:
+    @property
+    def shapes(self) -> list[Shape]:
         base, axes = self.round_shape, range(len(self.axes))
         ladders = [(*base[:axis], side, *base[axis + 1 :]) for axis in axes for side in LADDER]
-        shapes = in_multiples([*ladders, *self.other_shapes, self.required_shape], self.multiple)
-        return [Cases.of(self, map(self.case_of, by_size(shapes)))]
+        return by_size(in_multiples([*ladders, *self.other_shapes, self.required_shape], self.multiple))
+
+    def cases(self) -> list[Cases[Case]]:
+        return [Cases.of(self, map(self.case_of, self.shapes))]
 
     def case_of(self, shape: Shape, why: str = ORDINARY) -> Case:
         if self.parameters.layout and any(
@@ -310,9 +314,17 @@ class Kernel(Bounded):
         run(self._further([case.shape for case in answered]))
         super().run_further(run, answered, takes_views)
 
+    def every_case(self, most_values: int = MAX_ASKED) -> Iterator[Case]:
+        """Each kind of input, in the shapes of --shape or else in the usual ones."""
+        usual = [
+            shape for shape in self.shapes if self.size_of(shape) <= most_values or shape == self.usual_shape
+        ]
+        for shape in self.parameters.shape or usual:
+            yield self.case_of(shape)
+            yield from self._further([shape])
+
     def exported_cases(self) -> list[Case]:
-        ordinary = super().exported_cases()
-        return [*ordinary, *self._further([case.shape for case in ordinary])]
+        return list(self.every_case(_MAX_EXPORTED))
 
     def cropped(self, case: Case, axis: int, kept: range) -> Case:
         length = min(-(-len(kept) // self.multiple[axis]) * self.multiple[axis], case.shape[axis])
