@@ -318,7 +318,7 @@ FAULTY = {
         "matmul", "bfloat16", partial(tiled, tile=64, kept=BF16), NARROW_SUM
     ),
     "FP8 matmul with a float16 sum": Kernel("matmul", FP8, partial(tiled, kept=F16), NARROW_SUM, "bfloat16"),
-    "matmul with narrow partial sums": Kernel("matmul", "bfloat16", partial(split_k, kept=BF16), NARROW),
+    "matmul with narrow partial sums": Kernel("matmul", "bfloat16", partial(split_k, kept=BF16), NARROW_SUM),
     "matmul in TF32": Kernel(
         "matmul", "float32", lambda a, b: chopped(a, 10) @ chopped(b, 10), "narrow_operands"
     ),
@@ -472,7 +472,7 @@ FAULTY = {
     ),
     "scores in bfloat16": Kernel("attention", "bfloat16", partial(attention, scores=to_bf16), NARROW),
     "attention with a bfloat16 output sum": Kernel(
-        "attention", "bfloat16", partial(flash, tile=64, kept=BF16), NARROW_SUM
+        "attention", "bfloat16", partial(flash, tile=64, kept=BF16), NARROW
     ),
     "float32 attention with bfloat16 weights": Kernel(
         "attention", "float32", partial(flash, weights=BF16), NARROW

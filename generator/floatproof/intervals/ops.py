@@ -21,6 +21,8 @@ DIVISION_ULPS = 4
 FUNCTION_ULPS = 8
 ARGUMENT_ULPS = 2
 """A function may be evaluated this far from its argument, as exp(x) is when it is exp2(x * log2(e))."""
+WORK_OF_A_CALL = 1 << 14
+"""The elements that take as long as the call of an operator itself."""
 CHOICES = range(4)
 """The values of `IntervalOps.choice`."""
 _FLOAT64 = np.finfo(np.float64)
@@ -37,6 +39,8 @@ class Trace:
     guess: str = ""
     """The first step that had to pick one of several possible indices or branches."""
     operators: set[str] = field(default_factory=set)
+    lengths: set[int] = field(default_factory=set)
+    """Those of the rows that were summed."""
     work: int = 0
     """How many elements the operators have read."""
 
@@ -56,7 +60,8 @@ def _traced(is_elementwise: bool = True) -> Callable[[Operator[P]], Operator[P]]
             growth = result.relative_width - max(x.relative_width for x in operands)
             trace.widest = max(trace.widest, (growth, trace.step or operator.__name__))
             trace.operators.add(operator.__name__)
-            trace.work += sum(x.low.size for x in operands)
+            trace.lengths.update(() if is_elementwise else operands[0].low.shape[-1:])
+            trace.work += max(sum(x.low.size for x in operands), WORK_OF_A_CALL)
             return result
 
         return traced
@@ -140,7 +145,7 @@ class IntervalOps:
     def div(self, a: Interval, b: Interval) -> Interval:
         is_exact = a.is_point & b.is_point & (np.abs(np.frexp(b.low)[0]) == 0.5)
         # An interval does not say which sign its zero has.
-        has_pole = (b.low <= 0) & (b.high >= 0) & ~b.is_point
+        has_pole = (b.low <= 0) & (b.high >= 0) & (~b.is_point | ((a.magnitude > 0) & (b.low is not b.high)))
         return self.rounded(_corners(np.divide, a, b), DIVISION_ULPS, is_exact).unknown_where(has_pole)
 
     @_traced()

@@ -152,7 +152,7 @@ class Summation(NamedTuple):
 
 def _spread(total: Array, norm: Array) -> Array:
     """The factor on errors in quadrature. Its second term covers an error that all the terms share."""
-    return np.asarray(DEVIATIONS + np.abs(total) / np.maximum(norm, np.finfo(norm.dtype).tiny))
+    return np.asarray(np.sqrt(DEVIATIONS**2 + np.square(total / np.maximum(norm, np.finfo(norm.dtype).tiny))))
 
 
 def _finite_part(x: Interval) -> Interval:

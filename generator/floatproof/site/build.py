@@ -27,6 +27,7 @@ _MANUAL = {
     "Start": ("quick-start",),
     "Check a converter": ("checking", "causes", "profiles", "exhaustive", "integers", "ci"),
     "Check a quantizer or a model": ("blocks", "tensors", "checkpoints"),
+    "Test a kernel": ("kernels",),
     "Check arithmetic": ("arithmetic", "dot", "matmul"),
     "Test hardware": ("exports", "hardware", "captures"),
     "Declare your own": ("catalog", "recipes", "units", "conventions"),

@@ -1,6 +1,7 @@
 """Finds a faulty implementation whose intervals hold the outputs of a kernel that fails."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -47,14 +48,21 @@ class CauseSearch:
         for fault in self._candidates():
             if ops.trace.work > _WORK_OF_A_SEARCH:
                 break
-            with np.errstate(all="ignore"):
+            # Faulty values may make a user's reference raise, as when they turn into an index.
+            with (
+                np.errstate(all="ignore"),
+                suppress(ArithmeticError, AssertionError, IndexError, RuntimeError, ValueError),
+            ):
                 if self._explains(fault, fault.ops(ops)):
                     return fault
         return None if any(fit.output.values[wrong].any() for fit, wrong in self._fits) else _UNWRITTEN
 
     def _candidates(self) -> Iterator[Fault]:
         yield from self._task.faults(self._wrong[-1])
-        general = list(faults_of_operators(self._compared[self._wrong[-1]].ops.trace.operators))
+        traces = [self._compared[case].ops.trace for case in self._wrong]
+        general = list(
+            faults_of_operators(traces[-1].operators, {n for trace in traces for n in trace.lengths})
+        )
         yield from (fault for fault in general if not fault.is_loose)
         fit, wrong = max(self._fits, key=lambda pair: np.count_nonzero(pair[1]))
         with np.errstate(all="ignore"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +16,14 @@ from floatproof.catalog.format import Format
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.recipes import IEEE
 from floatproof.intervals.interval import Interval
-from floatproof.intervals.ops import IntervalOps
+from floatproof.intervals.ops import WORK_OF_A_CALL, IntervalOps
 from floatproof.operations.shapes import rounded_up
+from floatproof.reports.wording import counted
 
 TILES = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 2)
 """The tile sizes that models try. Where several fit, the largest is named."""
 _TRUNCATING = Mode(Rounding.TOWARD_ZERO, Policy.NONSATURATING)
 _TILE_ERROR = 2.0**-21
-_WORK_OF_A_STEP = 1 << 11
 _LARGEST_EXPONENT = 88.7
 """Above this, exp overflows float32."""
 
@@ -86,11 +87,11 @@ class _NarrowSum(_Faulty):
             slack = _TILE_ERROR * np.abs(term).max()
             both = np.array([term - slack, term + slack], np.float32)
             ends = rounded(ends + (rounded(both, self.narrow) if self.variant else both), self.narrow)
-            self.trace.work += max(both.size, _WORK_OF_A_STEP)
+            self.trace.work += max(both.size, WORK_OF_A_CALL // 8)
         return Interval(*ends.astype(np.float64))
 
     def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
-        if axes not in ((-1,), (x.low.ndim - 1,)):
+        if not _is_along_rows(x, axes):
             return super().sum(x, axes)
         middle, starts = x.middle, range(0, x.low.shape[-1], self.tile)
         return self._running(middle[..., at : at + self.tile].sum(-1, keepdims=True) for at in starts)
@@ -104,6 +105,22 @@ class _NarrowSum(_Faulty):
         return self._running(
             left[..., at : at + self.tile] @ right[..., at : at + self.tile, :] for at in starts
         )
+
+
+class _NarrowLanes(_NarrowSum):
+    """Keeps a narrow sum in each of `tile` lanes, or adds in pairs if there are 0 lanes."""
+
+    def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
+        if not _is_along_rows(x, axes):
+            return super().sum(x, axes)
+        terms = _padded(x, self.tile).middle
+        if self.tile:
+            lanes = np.moveaxis(terms.reshape(*terms.shape[:-1], -1, self.tile), -2, 0)
+            return IntervalOps().sum(self._running(iter(lanes)))
+        sums = Interval.point(terms)
+        while sums.low.shape[-1] > 1:
+            sums = self._narrowed(sums.map(lambda end: end[..., ::2] + end[..., 1::2]))
+        return sums
 
 
 class _NoMaximum(_Faulty):
@@ -134,16 +151,20 @@ class _NoRescale(_Faulty):
 class _Padding(_Faulty):
     """Pads each row with zeros to a whole tile, or to a power of two, and counts them."""
 
-    def _padded(self, x: Interval) -> Interval:
-        count = x.low.shape[-1]
-        extra = padded_length(count, self.tile) - count
-        return x.map(lambda end: np.pad(end, [(0, 0)] * (end.ndim - 1) + [(0, extra)]))
-
     def softmax(self, x: Interval) -> Interval:
-        return super().softmax(self._padded(x)).map(lambda end: end[..., : x.low.shape[-1]])
+        return super().softmax(_padded(x, self.tile)).map(lambda end: end[..., : x.low.shape[-1]])
 
     def mean(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
-        return super().mean(self._padded(x), axes)
+        return super().mean(_padded(x, self.tile) if _is_along_rows(x, axes) else x, axes)
+
+
+def _is_along_rows(x: Interval, axes: tuple[int, ...]) -> bool:
+    return axes in ((-1,), (x.low.ndim - 1,))
+
+
+def _padded(x: Interval, tile: int) -> Interval:
+    extra = padded_length(x.low.shape[-1], tile) - x.low.shape[-1]
+    return x.map(lambda end: np.pad(end, [(0, 0)] * (end.ndim - 1) + [(0, extra)]))
 
 
 def padded_length(count: int, tile: int) -> int:
@@ -163,55 +184,63 @@ def _rounding_to(format: Format | None, mode: Mode, result: Interval, to: Format
     return result.map(lambda end: rounded(end, format or to, mode))
 
 
-def faults_of_operators(used: set[str]) -> Iterator[Fault]:
-    """The models for a reference that uses these operators. Those that predict each output come first."""
-    halves = [builtin("bfloat16"), builtin("float16")]
+def faults_of_operators(used: set[str], lengths: set[int]) -> Iterator[Fault]:
+    """The models for a reference that uses some operators on rows of some lengths."""
+    several = [tile for tile in (*TILES, 1) if tile < max(lengths, default=0)]
+    ragged = [tile for tile in (0, *TILES) if any(padded_length(length, tile) > length for length in lengths)]
     words = "rounds its results toward zero, not to nearest"
     yield Fault("truncation", words, last_step=partial(_rounding_to, None, _TRUNCATING))
-    for narrow in halves:
+    for narrow in halves():
         words = f"rounds its results to {narrow.name} before it stores them"
         yield Fault("narrow_intermediate", words, last_step=partial(_rounding_to, narrow, IEEE))
     if "softmax" in used:
-        words = "does not subtract each row's maximum, so exp overflows or underflows"
-        yield Fault("missing_maximum", words, _NoMaximum.using())
-        words = "gives NaN where a row starts with masked values, because it computes exp(-Inf - -Inf)"
-        yield Fault("masked_tile", words, _MaskedTile.using())
-        for tile in (*TILES, 1):
-            for part in ("sum", "output", "sum and output"):
-                words = f"does not rescale its running {part} when a tile of {tile} has a new maximum"
-                yield Fault("missing_rescale", words, _NoRescale.using(tile=tile, variant=part))
-    if used & {"softmax", "mean"}:
-        for tile in (0, *TILES):
-            words = f"pads each row with zeros to {padding_text(tile)}, and counts the padding"
-            yield Fault("padding_counted", words, _Padding.using(tile=tile))
+        yield from _faults_of_softmax(several)
+    for tile in ragged if used & {"softmax", "mean"} else ():
+        words = f"pads each row with zeros to {padding_text(tile)}, and counts the padding"
+        yield Fault("padding_counted", words, _Padding.using(tile=tile))
     if used & {"sum", "matmul"}:
-        for tile in TILES:
-            words = f"drops the terms of each sum that follow its last whole tile of {tile}"
-            yield Fault("wrong_tail", words, _DroppedTerms.using(tile=tile, variant="tail"))
-        for tile in (1, *TILES):
-            words = f"drops the last {f'tile of {tile} terms' if tile > 1 else 'term'} of each sum"
-            yield Fault("wrong_tail", words, _DroppedTerms.using(tile=tile, variant="tile"))
-    for narrow in [*halves, builtin("tf32")] if "matmul" in used else ():
+        yield from _faults_of_sums(used, several, ragged)
+    for narrow in reversed(halves()):
+        words = f"its errors are those of intermediate values in {narrow.name}"
+        ops = partial(replace, steps_in=narrow, is_worst_case=True)
+        yield Fault("narrow_intermediate", words, ops, is_loose=True)
+    for narrow in reversed(halves()):
+        words = f"its errors are those of partial sums in {narrow.name}"
+        ops = partial(replace, sums_in=narrow, accumulator=narrow)
+        yield Fault("narrow_accumulator", words, ops, is_loose=True)
+
+
+def halves() -> list[Format]:
+    return [builtin("bfloat16"), builtin("float16")]
+
+
+def _faults_of_softmax(tiles: list[int]) -> Iterator[Fault]:
+    words = "does not subtract each row's maximum, so exp overflows or underflows"
+    yield Fault("missing_maximum", words, _NoMaximum.using())
+    words = "gives NaN where a row starts with masked values, because it computes exp(-Inf - -Inf)"
+    yield Fault("masked_tile", words, _MaskedTile.using())
+    for tile, part in product(tiles, ("sum", "output", "sum and output")):
+        words = f"does not rescale its running {part} when a tile of {tile} has a new maximum"
+        yield Fault("missing_rescale", words, _NoRescale.using(tile=tile, variant=part))
+
+
+def _faults_of_sums(used: set[str], several: list[int], ragged: list[int]) -> Iterator[Fault]:
+    """Some row has several of each tile in `several`, and ends with a part of each tile in `ragged`."""
+    for tile in filter(None, ragged):
+        words = f"drops the terms of each sum that follow its last whole tile of {tile}"
+        yield Fault("wrong_tail", words, _DroppedTerms.using(tile=tile, variant="tail"))
+    for tile in several:
+        words = f"drops the last {f'tile of {tile} terms' if tile > 1 else 'term'} of each sum"
+        yield Fault("wrong_tail", words, _DroppedTerms.using(tile=tile, variant="tile"))
+    for narrow in [*halves(), builtin("tf32")] if "matmul" in used else ():
         for verb, variant in (("rounds", ""), ("truncates", "truncates")):
             words = f"{verb} the operands of a matrix product to {narrow.name}"
             yield Fault("narrow_operands", words, _NarrowOperands.using(narrow=narrow, variant=variant))
-    for tile in (*TILES[2:], 1) if used & {"sum", "matmul"} else ():
-        for narrow in halves:
-            words = f"keeps its running sum in {narrow.name}, and adds {tile} at a time"
-            for variant in ("", "rounds each tile"):
-                yield Fault(
-                    "narrow_accumulator", words, _NarrowSum.using(tile=tile, narrow=narrow, variant=variant)
-                )
-    for narrow in reversed(halves):
-        words = f"its errors are those of intermediate values in {narrow.name}"
-        yield Fault(
-            "narrow_intermediate", words, partial(replace, steps_in=narrow, is_worst_case=True), is_loose=True
+    for tile, narrow, variant in product(several, halves(), ("", "rounds each tile")):
+        words = f"keeps its running sum in {narrow.name}, and adds {counted(tile, 'term')} at a time"
+        yield Fault("narrow_accumulator", words, _NarrowSum.using(tile=tile, narrow=narrow, variant=variant))
+    for tile, narrow in product([0, *several], halves()) if "matmul" not in used else ():
+        words = (
+            f"keeps its partial sums in {narrow.name}, and adds {f'in {tile} lanes' if tile else 'in pairs'}"
         )
-    for narrow in reversed(halves):
-        words = f"its errors are those of partial sums in {narrow.name}"
-        yield Fault(
-            "narrow_accumulator",
-            words,
-            partial(replace, sums_in=narrow, accumulator=narrow),
-            is_loose=True,
-        )
+        yield Fault("narrow_accumulator", words, _NarrowLanes.using(tile=tile, narrow=narrow))

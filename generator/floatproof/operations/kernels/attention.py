@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
-from floatproof.operations.bounded.faults import TILES, Fault
+from floatproof.operations.bounded.faults import TILES, Fault, halves
 from floatproof.operations.cases import Case
 from floatproof.operations.kernels.draws import Draws
 from floatproof.operations.kernels.rows import DOMINANT, OFFSET, RISING, SOFTMAX_REASONS
@@ -58,8 +59,11 @@ class Attention(Kernel):
         q, k, v = operands
         scale = changes.get("scale", lambda width: 1 / math.sqrt(width))(q.low.shape[-1])
         scores = ops.matmul(q, k.map(lambda end: np.swapaxes(end, -1, -2)))
-        # A kernel may scale q or k instead, or both, so each term may be rounded once more.
+        if narrow := changes.get("products_in"):
+            scores = scores.nearest(narrow)
         scores = ops.mul(scores, ops.rounded(Interval.point(scale), 2))
+        if narrow := changes.get("scores_in"):
+            scores = scores.nearest(narrow)
         keys = np.arange(k.low.shape[-2])
         is_seen = keys < changes.get("kept_keys", lambda count: count)(len(keys))
         if changes.get("causal", self.parameters.causal):
@@ -132,6 +136,11 @@ class Attention(Kernel):
             changes={"scale": lambda width: math.log(2) / math.sqrt(width)},
         )
         yield Fault("wrong_tail", "drops the last key", changes={"kept_keys": lambda count: count - 1})
+        for narrow, steps in product(
+            halves(), (["scores_in"], ["products_in"], ["products_in", "scores_in"])
+        ):
+            words = f"rounds its scores to {narrow.name} before the softmax"
+            yield Fault("narrow_intermediate", words, changes=dict.fromkeys(steps, narrow))
         for tile in TILES:
             words = f"drops the keys that follow the last whole tile of {tile}"
             yield Fault(

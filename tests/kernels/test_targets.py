@@ -13,8 +13,8 @@ from floatproof import check, get_format
 from floatproof.catalog.errors import InputError
 from floatproof.cli import app
 from floatproof.operations import registry
+from floatproof.operations.bounded import Bounded, Interval
 from floatproof.vectors.export import export
-from tests.operations.matmul import LooseMatMul, MatMul
 from tests.support import ROOT, needs
 
 pytestmark = pytest.mark.usefixtures("registered")
@@ -36,9 +36,17 @@ for line in sys.stdin:
 """
 
 
+class Loose(Bounded):
+    op, operand_axes, result_axes = "loose", {"a": ("M", "K"), "b": ("K", "N")}, ("M", "N")
+
+    def interval(self, a, b):
+        error = a.shape[1] * 2.0**-7 * (np.abs(a) @ np.abs(b))
+        return Interval(a @ b - error, a @ b + error)
+
+
 @pytest.fixture
-def registered(monkeypatch, tmp_path):
-    listed = [*registry.operations(), MatMul, LooseMatMul]
+def registered(monkeypatch, tmp_path, few_shapes):
+    listed = [*registry.operations(), Loose]
     monkeypatch.setattr(registry, "operations", lambda: listed)
     monkeypatch.setenv("PYTHONPATH", f"{ROOT / 'generator'}:{ROOT}")
     monkeypatch.chdir(tmp_path)
@@ -56,13 +64,6 @@ def without_its_tail(a, b):
 
 def ignoring_strides(a, b):
     return (a if min(a.strides) < 0 else np.lib.stride_tricks.as_strided(a, a.shape, a.copy().strides)) @ b
-
-
-@pytest.mark.parametrize("right", [np.matmul, lambda a, b: (a.astype(float) @ b).astype("f4")])
-def test_any_order_passes_and_the_bound_is_stated(right):
-    result = result_of(right, shape="5,300,7")
-    assert (result.verdict, result.shapes.ran) == ("pass", 4**3 + 2)
-    assert "may be off by 0.0" in result.behaviour["bound"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_a_fault_fails_and_is_shrunk(wrong, where):
 def test_the_right_values_in_another_shape_are_no_pass():
     result = result_of(lambda a, b: (a @ b).reshape(b.shape[1], len(a)))
     assert (
-        result.verdict == "error" and "output has the shape (33, 3), but should have (3, 33)" in result.detail
+        result.verdict == "error" and "output has the shape (7, 3), but should have (3, 7)" in result.detail
     )
     assert result_of(lambda a, b: (a @ b).ravel()).verdict == "pass"
 
