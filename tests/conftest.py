@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from hypothesis import settings
 
+from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.quantize.reference import QuantizerReference
 from floatproof.operations.tensors import shapes
 from floatproof.operations.tensors.reference import TensorReference
@@ -83,8 +84,8 @@ def one_position(monkeypatch):
 
 @pytest.fixture
 def only_the_verdict(monkeypatch):
-    """For tests of quantizers that ask for no cause: the search for one takes most of a failing check."""
-    for reference in (QuantizerReference, TensorReference):
+    """For tests that ask for no cause: the search for one takes most of a failing check."""
+    for reference in (QuantizerReference, TensorReference, IntervalReference):
         monkeypatch.setattr(reference, "models", lambda self, sample: ())
 
 

@@ -179,6 +179,60 @@ def test_an_index_is_one_of_those_that_tie():
     assert "1 of 1 values wrong" in message_of(torch.tensor([3]), lambda x: x.argmax(1), x[1:])
 
 
+def test_two_orders_of_a_row_cannot_be_mixed():
+    scores = torch.tensor([[5.0, 5, 1, 0], [1, 2, 3, 4]])
+    assert assert_close(torch.tensor([[1, 0], [3, 2]]), lambda x: x.topk(2).indices, scores).ok
+    assert "unproved" in message_of(torch.tensor([[0, 0], [3, 2]]), lambda x: x.topk(2).indices, scores)
+    x = torch.randn(4, 100)
+    assert assert_close(x.topk(8).values, lambda x: x.topk(8, sorted=False).values, x).ok
+
+
+def test_a_module_s_parameters_and_gradients_are_left_as_they_were():
+    layer, calls, x = torch.nn.Linear(8, 4), torch.zeros(1), torch.randn(5, 8)
+
+    def backward(x):
+        calls.add_(1)
+        layer(x).square().sum().backward()
+        return layer.weight.grad
+
+    right = backward(x).clone()
+    assert assert_close(right, backward, x).ok and "wrong_factor" in message_of(2 * right, backward, x)
+    assert calls == 1 and torch.equal(layer.weight.grad, right)
+
+
+def test_results_are_matched_by_their_keys():
+    def both(x):
+        return {"sin": x.sin(), "cos": torch.cos(x, out=x.exp())}
+
+    x = torch.randn(20)
+    assert assert_close({"cos": x.cos(), "sin": x.sin()}, both, x).ok
+    assert "result['cos']" in message_of({"cos": x.sin(), "sin": x.sin()}, both, x)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_torch_s_narrow_intermediate_values_pass(dtype):
+    def narrow(x, y):
+        return (
+            x.softmax(0),
+            x.log_softmax(1),
+            F.mse_loss(x, y, reduction="none"),
+            x**3,
+            x[:8, :1].abs().rsqrt(),
+        )
+
+    x, y = torch.randn(2, 64, 50).to(dtype)
+    assert assert_close(narrow(x, y), narrow, x, y).ok
+
+
+def test_a_bound_that_is_too_wide_for_one_row_proves_nothing():
+    def masked(x, mask):
+        return (x + mask).softmax(-1)
+
+    x, mask = torch.randn(128, 32).bfloat16(), torch.zeros(128, 1).bfloat16()
+    mask[-1] = -1e4
+    assert "too wide" in message_of(masked(x, mask), masked, x, mask)
+
+
 def test_large_integers_are_compared_exactly():
     x = torch.tensor([1 << 60, 3])
     assert "1 of 2 values wrong" in message_of(x + torch.tensor([1, 0]), lambda x: x | 0, x)
@@ -218,7 +272,10 @@ def test_special_values():
         (lambda x: torch.from_numpy(x.numpy() * 2), "out of torch, through numpy"),
         (lambda x: x.lgamma(), "aten.lgamma"),
         (lambda x: x[:2], "`actual` has the shape (4, 4), but the reference gives (2, 4)"),
-        (lambda x: (x, x), "returned 2 tensors, but `actual` has 1"),
+        (lambda x: (x, x), "gives result[0], result[1], but `actual` has result"),
+        (lambda x: (x * 1.1).view(torch.int32).bitwise_and_(1), "also viewed as another type"),
+        (lambda x: torch.bincount(torch.arange(4), x[0]), "aten.bincount"),
+        (lambda x: (x / x.exp().sum().item()).view(2, 8), "but the reference gives (2, 8)"),
         (torch.ones(4, 4), "not its result"),
     ],
 )

@@ -159,7 +159,9 @@ def test_no_result_leaves_its_interval(name, programs=60):
         operands = [operand(chance, name) for _ in range(2)]
         steps = enumerate(chance.choices(STEPS, k=5), 2)
         program = [(step, [chance.randrange(count) for _ in range(step[0])]) for count, step in steps]
-        bounds = run_on_intervals(partial(run, program, in_torch), operands, [None] * 5, IntervalOps())
+        bounds = run_on_intervals(
+            partial(run, program, in_torch), operands, {f"[{n}]": None for n in range(5)}, IntervalOps()
+        )
         exact = [np.frompyfunc(mpfr, 1, 1)(x.double().numpy()) for x in operands]
         for _ in range(3):
             with gmpy2.context(precision=2400):

@@ -416,6 +416,12 @@ FAULTY = {
         partial(layer_norm, variance=lambda x, m: mean(x * x) - m * m),
         "wrong_variance",
     ),
+    "variance of bfloat16 in one pass": Kernel(
+        "layer_norm",
+        "bfloat16",
+        partial(layer_norm, variance=lambda x, m: mean(x * x) - m * m),
+        "wrong_variance",
+    ),
     "variance over N - 1": Kernel(
         "layer_norm",
         "bfloat16",

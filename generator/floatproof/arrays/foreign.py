@@ -72,3 +72,13 @@ def masked_like(values: ArrayLike, result: NDArray[Any]) -> NDArray[Any]:
 def refuse_mask(values: object, what: str) -> None:
     if np.ma.is_masked(values):
         raise InputError(f"{what} cannot be masked. Fill the masked items first, for example with .filled(0)")
+
+
+def leaves_of(given: Any, place: str = "") -> dict[str, Any]:
+    """What nested tuples, lists and dicts hold, but for None. Each key is an index, such as "[0]['loss']"."""
+    if not isinstance(given, dict | tuple | list):
+        return {} if given is None else {place: given}
+    if not isinstance(given, dict) and len(given) == 1:
+        return leaves_of(given[0], place)
+    items = given.items() if isinstance(given, dict) else enumerate(given)
+    return {at: leaf for key, item in items for at, leaf in leaves_of(item, f"{place}[{key!r}]").items()}

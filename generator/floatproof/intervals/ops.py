@@ -23,7 +23,7 @@ ARGUMENT_ULPS = 2
 """A function may be evaluated this far from its argument, as exp(x) is when it is exp2(x * log2(e))."""
 WORK_OF_A_CALL = 1 << 14
 """The elements that take as long as the call of an operator itself."""
-CHOICES = range(4)
+CHOICES = range(5)
 """The values of `IntervalOps.choice`."""
 _FLOAT64 = np.finfo(np.float64)
 
@@ -38,6 +38,8 @@ class Trace:
     """The most that one step has added to the relative width of the intervals, and that step."""
     guess: str = ""
     """The first step that had to pick one of several possible indices or branches."""
+    guesses_rows: bool = False
+    """Whether a guess orders a whole row, which then cannot be mixed with another order."""
     operators: set[str] = field(default_factory=set)
     lengths: set[int] = field(default_factory=set)
     """Those of the rows that were summed."""
@@ -81,7 +83,7 @@ class IntervalOps:
     steps_in: Format | None = None
     """A narrower format that the result of any step may be rounded to."""
     follows_torch: bool = False
-    """Whether compound operators may work in their own narrow type throughout, where torch's do."""
+    """Whether an operator gets more room where torch's own result of it needs that."""
     is_worst_case: bool = True
     """Whether sums get the worst-case bound. If not, they get the probabilistic one."""
     choice: int = 0
@@ -95,18 +97,15 @@ class IntervalOps:
 
     def differs_on(self, trace: Trace) -> bool:
         """Whether these operators give other bounds than the plain ones, for a run that had this trace."""
-        return (
-            "compound" in trace.operators if self.follows_torch else bool(trace.operators & {"matmul", "sum"})
-        )
+        return self.follows_torch or bool(trace.operators & {"matmul", "sum"})
 
     def rounded(self, exact: Interval, ulps: Any = 1, is_exact: Any = False) -> Interval:
         """Room for an error of some ulps, a flushed subnormal and overflow, except where a step is exact."""
         least = 2.0**self.format.min_exponent
         if np.any(is_exact):
             size = np.abs(exact.low)
-            is_exact = (
-                is_exact & (rounded(exact.low, self.format) == exact.low) & ((size >= least) | (size == 0))
-            )
+            is_normal = ((size >= least) & (size < _FLOAT64.max)) | (size == 0) | (size == np.inf)
+            is_exact = is_exact & is_normal & (rounded(exact.low, self.format) == exact.low)
             if is_exact.all():
                 return Interval.point(exact.low)
         wide = exact.widened(ulps * (self.ulp + OWN_ERROR), least).overflowing(self.format)
@@ -228,7 +227,8 @@ class IntervalOps:
         quotient = self.div(weights, Interval(np.maximum(total.low, _FLOAT64.tiny), total.high))
         limit = 1 + (2 * rescaling + count + 2 * FUNCTION_ULPS) * self.ulp
         result = quotient.map(lambda end: np.minimum(end, limit))
-        return result.unknown_where(x.is_unknown.any(-1, keepdims=True) if x.low is not x.high else False)
+        may_be_all_masked = (x.low.max(-1, keepdims=True, initial=-np.inf) == -np.inf) & (top > -np.inf)
+        return result.unknown_where(quotient.is_unknown | total.is_unknown | may_be_all_masked)
 
     def _argument(self, x: Interval) -> Interval:
         return x.widened(ARGUMENT_ULPS * self.ulp)

@@ -57,15 +57,9 @@ class Summation(NamedTuple):
             error = np.where(self._is_exact(total, size, _quantum(middle, axes)), 0.0, error)
         result = self._around(total, error)
         if finite is not x:
-            is_special = ~(np.isfinite(plain.low) & np.isfinite(plain.high))
-            # A sum of one sign that may overflow keeps its other end.
-            ends = Interval.spanning(
-                *(
-                    np.where(np.isfinite(end), end + sign * error, end)
-                    for end, sign in zip(plain, (-1, 1), strict=True)
-                )
-            )
-            result = ends.where(is_special, result)
+            # A sum with an infinite end keeps its other end, unless the finite terms may overflow too.
+            ends = Interval.spanning(plain.low - error, plain.high + error).unknown_where(np.isinf(error))
+            result = result.where(np.isfinite(plain.magnitude), ends)
         return Interval(np.where(never_negative, np.maximum(result.low, 0), result.low), result.high)
 
     def product(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
@@ -158,7 +152,11 @@ def _spread(total: Array, norm: Array) -> Array:
 def _finite_part(x: Interval) -> Interval:
     if all(np.isfinite(end).all() for end in x.ends):
         return x
-    return x.map(lambda end: np.where(np.isfinite(end), end, np.nan_to_num(x.low, posinf=0, neginf=0)))
+    low, high = (
+        np.where(np.isfinite(end), end, np.nan_to_num(other, posinf=0, neginf=0))
+        for end, other in (x, x[::-1])
+    )
+    return Interval.point(low) if x.low is x.high else Interval(low, high)
 
 
 def _middle_and_radius(x: Interval) -> tuple[Array, Any]:
@@ -211,5 +209,5 @@ def _with_specials(result: Interval, a: Interval, b: Interval) -> Interval:
         return np.asarray(rows.any(-1, keepdims=True) | columns.any(-2, keepdims=True))
 
     is_special = reached(lambda x: ~np.isfinite(x.magnitude))
-    is_sure = ~reached(lambda x: ~x.is_point) | reached(lambda x: np.isnan(x.low))
+    is_sure = ~(reached(lambda x: ~x.is_point) | result.is_unknown) | reached(lambda x: np.isnan(x.low))
     return Interval.point(a.low @ b.low).where(is_special, result).unknown_where(is_special & ~is_sure)

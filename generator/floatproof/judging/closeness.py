@@ -1,6 +1,6 @@
 """`assert_close`: judges one result of a kernel, on the user's own data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array, checked_codes, float_bits
 from floatproof.arrays.blocks import Quantized
-from floatproof.arrays.foreign import as_numpy, is_tensor, refuse_mask, torch_only_format
+from floatproof.arrays.foreign import as_numpy, is_tensor, leaves_of, refuse_mask, torch_only_format
 from floatproof.arrays.host import require_nearest
 from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.block import FLOAT32
@@ -26,7 +26,8 @@ from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.cases import Case, Cases
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.golden import digest
-from floatproof.operations.kernels.task import Kernel, arithmetics, narrowest_sum
+from floatproof.operations.kernels.parameters import arithmetics, narrowest_sum
+from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.outputs import codes_in
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options, Parameters, check_allowed
 from floatproof.operations.registry import find_sources
@@ -57,10 +58,10 @@ def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: An
             raise InputError(f"assert_close has no option {option} for this reference{hint}")
     catalog = load_catalog(options.get("catalog"))
     check_allowed(options.get("allow"), catalog)
-    results = [result for result in _leaves(actual) if result is not None]
+    results = leaves_of(actual)
     task: Kernel | _Function
     if isinstance(reference, str):
-        task, case = _of_kernel(reference, results, operands, options, catalog)
+        task, case = _of_kernel(reference, list(results.values()), operands, options, catalog)
     elif callable(reference):
         task, case = _of_function(reference, results, operands, options)
     else:
@@ -76,11 +77,6 @@ def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: An
     return Report(
         target=TargetInfo(name=result.op), environment=current_environment(digest()), results=[result]
     )
-
-
-def _leaves(given: Any) -> list[Any]:
-    items = given.values() if isinstance(given, dict) else given if isinstance(given, tuple | list) else None
-    return [given] if items is None else [leaf for item in items for leaf in _leaves(item)]
 
 
 def _codes(array: Any) -> tuple[Array, Format | None]:
@@ -154,7 +150,7 @@ class _Function(Bounding):
 
     function: Callable[..., Any]
     arguments: Sequence[Any]
-    outputs: Sequence[tuple[Array, Format | None]]
+    outputs: Mapping[str, tuple[Array, Format | None]]
     kept_in: Format
 
     @property
@@ -164,8 +160,7 @@ class _Function(Bounding):
     @property
     def results(self) -> list[Column]:
         return [
-            Column(f"result {index}", format, 8 * codes.itemsize)
-            for index, (codes, format) in enumerate(self.outputs)
+            Column(f"result{at}", format, 8 * codes.itemsize) for at, (codes, format) in self.outputs.items()
         ]
 
     @property
@@ -191,9 +186,11 @@ class _Function(Bounding):
     def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
         from floatproof.intervals.tracing.reference import run_on_intervals
 
-        bounds = run_on_intervals(self.function, self.arguments, [format for _, format in self.outputs], ops)
-        for (codes, _), exact in zip(self.outputs, bounds, strict=True):
-            if codes.shape != exact.low.shape and not ops.trace.guess:
+        formats = {place: format for place, (_, format) in self.outputs.items()}
+        bounds = run_on_intervals(self.function, self.arguments, formats, ops)
+        for (codes, _), exact in zip(self.outputs.values(), bounds, strict=True):
+            # Another guess may select another number of elements.
+            if codes.shape != exact.low.shape and not (ops.trace.guess and codes.size != exact.low.size):
                 raise InputError(
                     f"`actual` has the shape {codes.shape}, but the reference gives {exact.low.shape}"
                 )
@@ -201,30 +198,26 @@ class _Function(Bounding):
 
 
 def _of_function(
-    function: Callable[..., Any], results: Sequence[Any], operands: Sequence[Any], options: Options
+    function: Callable[..., Any], results: Mapping[str, Any], operands: Sequence[Any], options: Options
 ) -> tuple[_Function, Case]:
-    tensors = [leaf for leaf in _leaves(operands) if hasattr(leaf, "dtype")]
+    tensors = [
+        leaf for leaf in leaves_of(operands).values() if hasattr(leaf, "dtype") and not np.isscalar(leaf)
+    ]
     if not all(map(is_tensor, tensors)):
-        raise InputError(
-            "a reference function must be written in torch, so its array operands must be torch tensors"
-        )
+        raise InputError("a reference function must be written in torch, so give it torch tensors")
     if not results:
         raise InputError("`actual` has no array")
-    formats = [
-        format
-        for tensor in tensors
-        if tensor.is_floating_point() and (format := _codes(tensor.flatten()[:0])[1])
-    ]
-    narrowest = sorted(formats, key=lambda format: format.bits)[:2] or [FLOAT32]
-    outputs = list(map(_codes, results))
-    kept_in = narrowest_sum(options, narrowest)
+    from floatproof.intervals.tracing.shadows import format_of
+
+    formats = list(filter(None, (format_of(x.dtype) for x in tensors if not _is_packed(x))))
+    kept_in = narrowest_sum(options, sorted(formats, key=lambda format: format.bits)[:2] or [FLOAT32])
+    outputs = {place: _codes(result) for place, result in results.items()}
+    (first, to), *_ = outputs.values()
     task = _Function(
-        tuple(formats),
-        outputs[0][1] or FLOAT32,
-        Parameters.read(options),
-        function,
-        operands,
-        outputs,
-        kept_in,
+        tuple(formats), to or FLOAT32, Parameters.read(options), function, operands, outputs, kept_in
     )
-    return task, Case((), outputs[0][0].shape or (1,), outputs=[codes.ravel() for codes, _ in outputs])
+    return task, Case((), first.shape or (1,), outputs=[codes.ravel() for codes, _ in outputs.values()])
+
+
+def _is_packed(tensor: Any) -> bool:
+    return (format := torch_only_format(tensor)) is not None and format.bits < 8

@@ -48,6 +48,23 @@ class Call:
     def tensors(self) -> list[Any]:
         return self.data + self.places
 
+    @cached_property
+    def written(self) -> list[Any]:
+        """The tensors that the operator changes."""
+        items = [
+            item for item in self.function._schema.arguments if item.alias_info and item.alias_info.is_write
+        ]
+        return [x for x in tree_leaves([self.named.get(item.name) for item in items]) if x is not None]
+
+    @cached_property
+    def out_names(self) -> list[str]:
+        return [item.name for item in self.function._schema.arguments if item.is_out]
+
+    @property
+    def is_random(self) -> bool:
+        is_off = self.named.get("dropout_p") == 0 or self.named.get("train") is False
+        return torch.Tag.nondeterministic_seeded in self.function.tags and not is_off
+
     def _tensors_in(self, is_wanted: Callable[[str], bool]) -> list[Any]:
         names = [item.name for item in self.function._schema.arguments if not item.is_out]
         leaves = tree_leaves([self.named.get(name) for name in filter(is_wanted, names)])
@@ -106,7 +123,7 @@ class Call:
         schema = {item.name: item for item in self.function._schema.arguments}
 
         def converted(name: str, value: Any) -> Any:
-            is_read = _is_operand(schema[name]) and not schema[name].is_out
+            is_read = _is_operand(schema[name])
             return tree_map_only(kinds, partial(convert, name), value) if is_read else value
 
         return list(map(converted, schema, self.args)), {
@@ -116,15 +133,7 @@ class Call:
     def in_float64(self, convert: Callable[[str, Any], Any]) -> "Call":
         """The same call on the CPU, on copies of other tensors. It changes none of the given ones."""
         args, kwargs = self.with_operands(convert, torch.Tensor)
-        if outputs := [item.name for item in self.function._schema.arguments if item.is_out]:
-            is_index = {
-                name: "ind" in name or "bucketize" in self.name or "sorted" in self.name for name in outputs
-            }
-            kwargs |= {
-                name: torch.empty(0, dtype=torch.int64 if is_index[name] else torch.float64)
-                for name in outputs
-            }
-        elif self.function._schema.is_mutable:
+        if self.written:
             args[0] = args[0].clone()
         if "device" in self.named:
             kwargs |= {"dtype": torch.float64, "device": "cpu"}

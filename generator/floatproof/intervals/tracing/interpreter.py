@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from floatproof.intervals.interval import Interval
-from floatproof.intervals.ops import IntervalOps
 from floatproof.intervals.tracing.calls import Call
+from floatproof.intervals.tracing.fused import FUSED_OPERATORS
 from floatproof.intervals.tracing.moves import MOVES, accumulate, move, rank, reinterpret
 from floatproof.intervals.tracing.rules import COMPARISONS, MATRIX_PRODUCTS, OF_SIGNS, RULES, is_nonzero
 from floatproof.intervals.tracing.run import Run
@@ -26,14 +27,10 @@ _WITHOUT_VALUES = {
 }
 _CONSTANTS = {"full", "full_like", "new_full", "scalar_tensor", "arange", "linspace", "zero"}
 _CASTS = {"_to_copy", "copy"}
-_OF_SINGLE_VALUES = {"_local_scalar_dense", "equal", "nonzero", "_unique2", "bincount", "histc", "frexp"}
+_OF_SINGLE_VALUES = {"_local_scalar_dense", "equal", "nonzero", "_unique2", "histc", "frexp"}
 """The operators that cannot take an interval."""
 _EXACT = {*COMPARISONS, *OF_SIGNS, "fmod", "remainder", "copysign", "signbit", "nextafter", "isnan", "isinf"}
 """The operators, beside moves, that do not round exact operands."""
-_WITH_NARROW_STEPS = {"_log_softmax", "logsumexp", "glu_backward", "prod", "nll_loss_forward"}
-"""The operators that torch, on a CPU, computes with intermediate values in their own narrow type."""
-_WITH_NARROW_SUMS = {"native_layer_norm_backward", "native_group_norm_backward", "embedding_dense_backward"}
-"""The same for those whose running sums have that type too."""
 _LIBRARIES = str(Path(torch.__file__).parent), str(Path(__file__).parents[2])
 
 
@@ -50,20 +47,31 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
         run, call = self._run, Call(function, args, kwargs or {})
         if not self._compound:
             run.ops.trace.step = f"{call.name}{_users_line()}"
+        if any(tensor.layout != torch.strided for tensor in call.tensors):
+            raise run.refusal("sparse tensors")
+        run.borrowed.before(call)
+        result = self._result_of(call)
+        run.borrowed.after(call, result)
+        return result
+
+    def _result_of(self, call: Call) -> Any:
+        run, function = self._run, call.function
+        if call.out_names:
+            return self._into_outputs(call)
         if function._can_decompose() and (function.is_view or function not in decomposition_table):
             # Such as reshape, which says that it gives a view, but may copy.
             with self:
-                return function.decompose(*args, **call.kwargs)
-        if function.namespace == "profiler":
-            return call.run()
+                return function.decompose(*call.args, **call.kwargs)
         if function.namespace != "aten":
-            return self._decomposed(run, call)
-        if str(function) == "aten.view.dtype" and not run.shadows.is_exact(args[0]):
-            return reinterpret(run, *args)
+            return call.run() if function.namespace == "profiler" else self._decomposed(run, call)
+        if str(function) == "aten.view.dtype" and not run.shadows.is_exact(call.args[0]):
+            return reinterpret(run, *call.args)
         if function.is_view or torch.Tag.inplace_view in function.tags or call.name in _WITHOUT_VALUES:
             return call.run()
-        if torch.Tag.nondeterministic_seeded in function.tags:
+        if call.is_random:
             raise run.refusal(f"the operator {function}, which is random")
+        if any(tensor.untyped_storage() in run.reinterpreted for tensor in call.written):
+            raise run.refusal("a write to a tensor that is also viewed as another type")
         for tensor in call.tensors:
             if run.shadows.choice_in(tensor) or call.name in _OF_SINGLE_VALUES:
                 run.settle(tensor)
@@ -71,16 +79,32 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
             all(map(run.shadows.is_exact, call.tensors)) and _is_exact(call)
         ):
             return call.run()
-        outer, run.ops = run.ops, _ops_inside(run.ops, call)
-        try:
-            return (_handler(call) or self._decomposed)(run, call)
-        finally:
-            run.ops = outer
+        handler = _handler(call) or self._decomposed
+        is_compared = not (self._compound or call.written or call.name in MATRIX_PRODUCTS)
+        if run.ops.follows_torch and is_compared and handler in (_compute, self._decomposed):
+            return _with_room_for_torch(run, call, handler)
+        return handler(run, call)
+
+    def _into_outputs(self, call: Call) -> Any:
+        """An operator with out=, as the plain operator and a copy."""
+        outputs = [call.kwargs[name] for name in call.out_names]
+        options = {name: value for name, value in call.kwargs.items() if name not in call.out_names}
+        with self:
+            results = tree_leaves(call.function.overloadpacket(*call.args, **options))
+            for output, result in zip(outputs, results, strict=True):
+                output.resize_(result.shape).copy_(result) if output.shape != result.shape else output.copy_(
+                    result
+                )
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _decomposed(self, run: Run, call: Call) -> Any:
         """An operator as torch defines it by simpler ones."""
         function = call.function
-        simpler = decomposition_table.get(function) or getattr(function, "impl_aten", None)
+        simpler = (
+            FUSED_OPERATORS.get(function)
+            or decomposition_table.get(function)
+            or getattr(function, "impl_aten", None)
+        )
         if simpler is None or function in self._compound:
             raise run.refusal(f"the operator {function}")
         self._compound.append(function)
@@ -119,15 +143,33 @@ def _is_exact(call: Call) -> bool:
     return not (float_types or call.name in _CONSTANTS or call.gives_floats)
 
 
-def _ops_inside(ops: IntervalOps, call: Call) -> IntervalOps:
-    has_narrow_sums = call.name in _WITH_NARROW_SUMS
-    if (has_narrow_sums or call.name in _WITH_NARROW_STEPS) and is_narrow(
-        own := format_of(call.args[0].dtype)
-    ):
-        ops.trace.operators.add("compound")
-        if ops.follows_torch:
-            return replace(ops, steps_in=own, sums_in=own if has_narrow_sums else None)
-    return ops
+def _with_room_for_torch(run: Run, call: Call, handler: Callable[[Run, Call], Any]) -> Any:
+    """An operator's result, with intervals that hold torch's own result of it.
+
+    For some operators and shapes, torch keeps intermediate values, or even sums, in a narrow type. Where
+    that does not explain its result either, the element is unknown.
+    """
+    plain, own = run.ops, tree_leaves(call.run())
+    narrow = next(filter(is_narrow, (format_of(tensor.dtype) for tensor in call.tensors)), None)
+    wider = (
+        [replace(plain, steps_in=narrow), replace(plain, steps_in=narrow, sums_in=narrow)] if narrow else []
+    )
+    for run.ops in (plain, *wider):
+        result = handler(run, call)
+        pairs = [(x, y) for x, y in zip(tree_leaves(result), own, strict=False) if _are_alike(x, y)]
+        outside = [~run.read(x).holds(values_in(y)) for x, y in pairs]
+        if not any(mask.any() for mask in outside):
+            break
+    run.ops = plain
+    for (ours, theirs), mask in zip(pairs, outside, strict=True):
+        x = run.shadows.read(ours).unknown_where(mask)
+        run.shadows.write(ours.copy_(theirs), x)
+    return result
+
+
+def _are_alike(ours: Any, theirs: Any) -> bool:
+    are_tensors = isinstance(ours, torch.Tensor) and isinstance(theirs, torch.Tensor)
+    return are_tensors and ours.shape == theirs.shape and ours.is_floating_point()
 
 
 def _constant(run: Run, call: Call) -> Any:
@@ -164,11 +206,11 @@ def _compute(run: Run, call: Call) -> Any:
         return seen[id(operand)]
 
     args, kwargs = call.with_operands(converted)
-    options = {key: value for key, value in kwargs.items() if key not in ("out", "dtype")}
+    options = {key: value for key, value in kwargs.items() if key != "dtype"}
     x = RULES[call.name](run.ops_for(dtype), *args, **options)
     if call.name == "bitwise_not" and not dtype.is_signed:
         x = x.map(lambda end: end + (2 if dtype == torch.bool else 2.0 ** (8 * dtype.itemsize)))
-    if call.name not in MATRIX_PRODUCTS or call.function._schema.is_mutable:
+    if call.name not in MATRIX_PRODUCTS or call.written:
         return run.finish(call, x)
     # A large product in a narrow type can take torch longer than its bound takes us.
     result = tensor_of(x.middle).to(call.tensors[0].device, dtype, copy=True).contiguous()

@@ -119,10 +119,10 @@ def rank(run: Run, call: Call) -> Any:
         array[..., :count].swapaxes(dim, -1).reshape(indices.shape) for array in (order, is_open)
     )
     if is_unsorted:
-        is_open = np.broadcast_to(is_open.any(dim, keepdims=True), is_open.shape)
+        is_open = np.ones(is_open.shape, bool)
     # A row is taken whole from one order, so that no index comes twice.
     is_guessed = is_open.any(dim, keepdims=True) if call.name in ("sort", "topk") else is_open
-    if run.ops.choice and not is_unsorted:
+    if run.ops.choice:
         indices.copy_(tensor_of(np.where(is_guessed, order, values_in(indices))))
     shadows.write(indices, Interval.point(values_in(indices)).unknown_where(is_open), run.ops.trace.step)
     if indices is result:
@@ -143,7 +143,7 @@ def _ranked(x: Interval, choice: int) -> tuple[Array, Array]:
     """One possible ascending order of each row, and for each rank, whether another element may have it.
 
     The choices 1 and 2 swap the pairs of neighbours that overlap, from the first rank and from the second.
-    The choice 3 puts the last of equal elements first.
+    The choice 3 puts the last of equal elements first, and the others put the first.
     """
     order = np.argsort(x.middle, stable=True)
     low, high, middle = (np.take_along_axis(values, order, -1) for values in (*x, x.middle))
@@ -153,12 +153,14 @@ def _ranked(x: Interval, choice: int) -> tuple[Array, Array]:
     is_open[..., :-1] |= overlaps
     is_early = np.broadcast_to(np.arange(order.shape[-1]) % 2 == choice % 2, order.shape)
     keys = (-order, middle) if choice == 3 else (~is_early, np.where(is_early, low, high))
-    return np.take_along_axis(order, np.lexsort(keys), -1) if choice else order, is_open
+    return np.take_along_axis(order, np.lexsort(keys), -1) if choice in (1, 2, 3) else order, is_open
 
 
 def reinterpret(run: Run, source: Any, dtype: Any) -> Any:
     """The same bits in another type. Values of one sign keep their order, or reverse it."""
     result = source.clone().view(dtype)
+    for tensor in (source, result):
+        run.reinterpreted[tensor.untyped_storage()] = True
     if source.element_size() != dtype.itemsize:
         run.settle(source)
         return result

@@ -90,7 +90,8 @@ def _variance(
 
 def _product(ops: IntervalOps, x: Interval, axes: tuple[int, ...]) -> Interval:
     shape = [1 if axis in axes else side for axis, side in enumerate(x.low.shape)]
-    factors = x.map(lambda end: np.moveaxis(end, axes, range(len(axes))).reshape(-1, *shape))
+    count = math.prod(x.low.shape[axis] for axis in axes)
+    factors = x.map(lambda end: np.moveaxis(end, axes, range(len(axes))).reshape(count, *shape))
     return reduce(ops.mul, map(Interval, *factors), Interval.point(np.ones(shape)))
 
 

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
+from floatproof.intervals.tracing.borrowed import Borrowed
 from floatproof.intervals.tracing.calls import Call
 from floatproof.intervals.tracing.shadows import Shadows, format_of, is_narrow, tensor_of, values_in
 
@@ -19,6 +21,9 @@ from floatproof.intervals.tracing.shadows import Shadows, format_of, is_narrow, 
 class Run:
     ops: IntervalOps
     shadows: Shadows = field(default_factory=Shadows)
+    borrowed: Borrowed = field(default_factory=Borrowed)
+    reinterpreted: Any = field(default_factory=WeakIdKeyDictionary)
+    """The storages that stand for the same bits in two types, though we keep them apart."""
 
     def ops_for(self, dtype: Any) -> IntervalOps:
         """Every narrow type computes in float32. Integers compute in float64, which holds them exactly."""
@@ -51,6 +56,7 @@ class Run:
             return
         trace = self.ops.trace
         trace.guess = trace.guess or self.shadows.choice_in(tensor) or trace.step
+        trace.guesses_rows |= self.shadows.choice_in(tensor).startswith(("sort", "topk"))
         if not format_of(tensor.dtype):
             self.shadows.write(tensor, Interval.point(values_in(tensor)))
 

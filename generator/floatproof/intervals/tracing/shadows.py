@@ -93,6 +93,10 @@ class Shadows:
         ends, dtype, _ = _Shadow(*self._of_storage[tensor.untyped_storage()])
         if dtype != tensor.dtype:
             raise InputError(f"the reference changes one tensor in place as both {dtype} and {tensor.dtype}")
+        if tensor.untyped_storage().nbytes() != ends.low.size * tensor.element_size():
+            raise InputError(
+                "assert_close cannot follow a reference that enlarges a computed tensor in place"
+            )
         layout = tensor.shape, tensor.stride(), tensor.storage_offset()
         return ends.map(lambda end: torch.from_numpy(end).as_strided(*layout).numpy())
 

@@ -16,7 +16,7 @@ from floatproof.operations.bounded.comparison import Comparison, Fit
 from floatproof.operations.bounded.faults import Fault, faults_of_operators
 from floatproof.operations.cases import Case
 
-_WORK_OF_A_SEARCH = 1 << 30
+_WORK_OF_A_SEARCH = 1 << 29
 """A search ends when its models have read so many elements."""
 _WORK_OF_A_MODEL = 1 << 26
 """A model is tried on the cases in the order of their size, until it has read so many."""
@@ -55,10 +55,16 @@ class CauseSearch:
             ):
                 if self._explains(fault, fault.ops(ops)):
                     return fault
-        return None if any(fit.output.values[wrong].any() for fit, wrong in self._fits) else _UNWRITTEN
+        return _UNWRITTEN if self._are_all_zero else None
+
+    @property
+    def _are_all_zero(self) -> bool:
+        return not any(fit.output.values[wrong].any() for fit, wrong in self._fits)
 
     def _candidates(self) -> Iterator[Fault]:
         yield from self._task.faults(self._wrong[-1])
+        if self._are_all_zero:
+            return
         traces = [self._compared[case].ops.trace for case in self._wrong]
         general = list(
             faults_of_operators(traces[-1].operators, {n for trace in traces for n in trace.lengths})

@@ -53,14 +53,15 @@ class Fit:
     """The sum of the errors that the final rounding may add."""
     used: float
     """The largest share of its radius that an output within the bound is off by, beyond that rounding."""
+    largest_radius: float
 
     @classmethod
     def of(cls, output: Output, exact: Interval) -> "Fit":
         shape = exact.low.shape
         if output.values.size != exact.low.size:
-            return cls(output, exact, np.ones(shape, bool), np.zeros(shape, bool), 0, 0, 0, 0)
+            return cls(output, exact, np.ones(shape, bool), np.zeros(shape, bool), 0, 0, 0, 0, 0)
         flat, ends = Output(output.values.reshape(-1), output.format), exact.map(np.ravel)
-        outside, unknown, sums, used = *np.zeros((2, exact.low.size), bool), np.zeros(3), 0.0
+        (outside, unknown), sums, used, widest = np.zeros((2, exact.low.size), bool), np.zeros(3), 0.0, 0.0
         for part in slices(exact.low.size, _IN_CACHE):
             got, (low, high) = flat.at(part), ends.map(lambda end, part=part: end[part])  # type: ignore[misc]
             closest = np.minimum(np.maximum(got.values, low), high)
@@ -76,17 +77,33 @@ class Fit:
                 radius, middle, step = (np.where(is_finite, x, 0) for x in (radius, middle, step))
             size = np.abs(middle)
             sums += size.sum(), radius.sum(), step.sum()
+            widest = max(widest, float(radius.max()))
             shares = (np.abs(got.values - middle) - step) / radius
             used = max(used, float(shares.max(where=(shares <= 1) & (2 * radius < size), initial=0)))
         unknown &= ~outside
         sizes, radii, steps = sums.tolist()
         output = Output(flat.values.reshape(shape), output.format)
-        return cls(output, exact, outside.reshape(shape), unknown.reshape(shape), sizes, radii, steps, used)
+        return cls(
+            output, exact, outside.reshape(shape), unknown.reshape(shape), sizes, radii, steps, used, widest
+        )
 
-    @property
+    @cached_property
     def is_too_wide(self) -> bool:
-        """Whether the bound is as large as the outputs, as any is that admits a result of zeros."""
-        return self.radius > 0 and self.radius >= self.size
+        """Whether the bound is as large as the outputs, as any is that admits a result of zeros.
+
+        One row is enough, unless its outputs and its bound are both smaller than the other outputs.
+        """
+        if self.radius > 0 and self.radius >= self.size:
+            return True
+        typical = self.size / max(self.outside.size, 1)
+        if self.outside.ndim < 2 or self.largest_radius <= typical:
+            return False
+        with np.errstate(invalid="ignore"):
+            radii, sizes = (
+                np.nan_to_num(x, posinf=0).mean(-1)
+                for x in ((self.exact.high - self.exact.low) / 2, np.abs(self.exact.middle))
+            )
+        return bool(((radii >= sizes) & (radii > typical)).any())
 
     @property
     def is_all_zero(self) -> bool:
@@ -129,7 +146,7 @@ class Comparison:
             for choice in CHOICES[1:] if ops.trace.guess else ():
                 if any(fit.outside.any() for fit in fits):
                     others = fitted(replace(ops, choice=choice, trace=Trace()))
-                    fits = [_either(*pair) for pair in zip(fits, others, strict=True)]
+                    fits = [_either(*pair, ops.trace.guesses_rows) for pair in zip(fits, others, strict=True)]
             if not any(fit.outside.any() for fit in fits):
                 return cls(fits, None, ops)
         worst_case = replace(ops, is_worst_case=True, trace=Trace())
@@ -149,11 +166,16 @@ class Comparison:
 
     @property
     def is_vacuous(self) -> bool:
-        return any(fit.is_too_wide for fit in self.fits) or all(fit.is_all_zero for fit in self.fits)
+        return any(fit.is_too_wide or (fit.size and fit.is_all_zero) for fit in self.fits) or all(
+            fit.is_all_zero for fit in self.fits
+        )
 
 
-def _either(first: Fit, other: Fit) -> Fit:
-    """The first fit, in which an output also counts as inside if the other choice gives it."""
+def _either(first: Fit, other: Fit, by_rows: bool) -> Fit:
+    """The first fit, in which an output also counts as inside if the other choice gives it, or its row."""
     if first.outside.shape != other.outside.shape:
         return first
-    return replace(first, outside=first.outside & (other.outside | other.unknown))
+    misses = other.outside | other.unknown
+    if by_rows and misses.ndim > 1:
+        misses = np.asarray(misses.any(-1, keepdims=True))
+    return replace(first, outside=first.outside & misses)

@@ -87,7 +87,7 @@ class _NarrowSum(_Faulty):
             slack = _TILE_ERROR * np.abs(term).max()
             both = np.array([term - slack, term + slack], np.float32)
             ends = rounded(ends + (rounded(both, self.narrow) if self.variant else both), self.narrow)
-            self.trace.work += max(both.size, WORK_OF_A_CALL // 8)
+            self.trace.work += max(both.size, WORK_OF_A_CALL // 4)
         return Interval(*ends.astype(np.float64))
 
     def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:

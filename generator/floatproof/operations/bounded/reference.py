@@ -165,8 +165,8 @@ def _unproved(case: Case, compared: Comparison) -> tuple[str, int] | None:
     trace = compared.ops.trace
     if compared.worst is None:
         outside = (
-            f"differ from the reference. They are not proved wrong, because the step {trace.guess} has a tie "
-            "or a near tie, which a right kernel may settle in another way."
+            f"differ from the reference. They are not proved wrong, because the step {trace.guess} had to "
+            "pick one of several possible values, as at a tie. A right kernel may pick another."
         )
     else:
         outside = (
@@ -186,8 +186,8 @@ def _why_vacuous(case: Case, compared: Comparison) -> str:
     if not any(fit.is_too_wide for fit in compared.fits):
         return f"in {case}, every output may round to zero, so a result of all zeros would pass."
     return (
-        f"the error bound is too wide to prove anything on {case}. The bound is as large as the outputs, so "
-        f"it cannot tell them from zeros.{_widest(compared.ops.trace)}"
+        f"the error bound is too wide to prove anything on {case}. The bound is as large as the outputs, or "
+        f"as those of some row, so it cannot tell them from zeros.{_widest(compared.ops.trace)}"
     )
 
 

@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
-from floatproof.operations.bounded.faults import TILES, Fault, padded_length, padding_text
+from floatproof.operations.bounded.faults import TILES, Fault, halves, padded_length, padding_text
 from floatproof.operations.cases import ORDINARY, Case
 from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.kernels.parameters import KernelParameters
 from floatproof.operations.kernels.rows import OFFSET, RowKernel
-from floatproof.operations.kernels.task import KernelParameters
 from floatproof.operations.parameters import Options
 from floatproof.operations.shapes import Shape
 
@@ -45,10 +44,6 @@ class RmsNorm(RowKernel):
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
         x, weight, *bias = operands
         x, variance = self.centred(ops, x, changes)
-        if changes.get("squares_overflow"):
-            variance = Interval.point(np.inf).where(
-                x.magnitude.max(-1, keepdims=True) ** 2 > float(builtin("float16").max), variance
-            )
         if "weight_offset" in changes:
             weight = ops.add(weight, Interval.point(1))
         epsilon = ops.constant(changes.get("epsilon", self.parameters.epsilon or 0.0))
@@ -74,7 +69,7 @@ class RmsNorm(RowKernel):
         """The values to scale, and the mean of their squares."""
         if changes.get("other_centre"):
             x = ops.sub(x, ops.mean(x))
-        return x, _corrected(ops, ops.mean(ops.square(x)), x, changes)
+        return x, _corrected(ops, ops.mean(_squares(ops, x, changes)), x, changes)
 
     def values(self, shape: Shape, why: str, draws: Draws) -> list[Array]:
         (rows, length), x = shape, draws.normal(*shape)
@@ -86,7 +81,7 @@ class RmsNorm(RowKernel):
         if why == _OUTLIER:
             x += 100.0 * (column == np.where(row % 2, draws.integers(0, length - 1, rows, 1), length - 1))
         if why == OFFSET:
-            x += min(1000, 2.0 ** (self.parts[0].element.precision - 2)) / np.array([1, -1, 10, -30])[row % 4]
+            x += np.array([1000, -1000, 100, -30])[row % 4]
         return [
             x,
             *(
@@ -108,11 +103,10 @@ class RmsNorm(RowKernel):
         for epsilon in _OTHER_EPSILONS:
             words = f"uses an epsilon of {epsilon:g}. If that is intended, add --epsilon {epsilon!r}"
             yield Fault("misplaced_epsilon", words, changes={"epsilon": epsilon})
-        yield Fault(
-            "narrow_intermediate",
-            "squares its inputs in float16, which overflows",
-            changes={"squares_overflow": True},
-        )
+        for narrow in halves():
+            yield Fault(
+                "narrow_intermediate", f"rounds its squares to {narrow.name}", changes={"squares_in": narrow}
+            )
         yield Fault("wrong_variance", "divides the sum of the squares by N - 1", changes={"unbiased": True})
         yield Fault(
             "wrong_variance",
@@ -130,7 +124,7 @@ class LayerNorm(RmsNorm):
     def centred(self, ops: IntervalOps, x: Interval, changes: dict[str, Any]) -> tuple[Interval, Interval]:
         mean = Interval.point(0) if changes.get("other_centre") else ops.mean(x)
         centred, count = ops.sub(x, mean), x.low.shape[-1]
-        variance = ops.mean(ops.square(centred))
+        variance = ops.mean(_squares(ops, centred, changes))
         if "padded_to" in changes:
             share = ops.constant(padded_length(count, changes["padded_to"]) / count - 1)
             variance = ops.add(variance, ops.mul(share, ops.square(mean)))
@@ -146,6 +140,10 @@ class LayerNorm(RmsNorm):
             yield Fault("padding_counted", words, changes={"padded_to": tile})
         words = "computes the variance as mean(x²) - mean(x)², which cancels where the mean is large"
         yield Fault("wrong_variance", words, changes={"one_pass": True}, is_loose=True)
+
+
+def _squares(ops: IntervalOps, x: Interval, changes: dict[str, Any]) -> Interval:
+    return ops.square(x).nearest(changes["squares_in"]) if "squares_in" in changes else ops.square(x)
 
 
 def _corrected(ops: IntervalOps, variance: Interval, x: Interval, changes: dict[str, Any]) -> Interval:

@@ -65,7 +65,7 @@ class Softmax(RowKernel):
         row, column = np.indices(shape, sparse=True)
         chosen = np.where(row % 3 == 0, length - 1, draws.integers(0, length - 1, rows, 1))
         if why == OFFSET:
-            x += np.array([1000.0, -1000.0, 100.0, -100.0, -20.0, 20.0])[row % 6]
+            x += np.array([1000.0, -1000.0, 100.0, -100.0, -20.0, 20.0, -30000.0])[row % 7]
         if why == DOMINANT:
             x += (column == chosen) * np.where(row % 2, 20.0, 1000.0)
         if why == RISING:

@@ -1,4 +1,4 @@
-"""What the kernels share: their options, operands, shapes and kinds of input."""
+"""What the kernels share: their operands, shapes and kinds of input."""
 
 import math
 from abc import abstractmethod
@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.packing import layout_named, layouts_for, packed_size
+from floatproof.arrays.packing import layouts_for, packed_size
 from floatproof.catalog.block import FLOAT32, AnyFormat, ScaledFormat
-from floatproof.catalog.catalog import Catalog, builtin, load_catalog
+from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import element_of
@@ -25,11 +24,11 @@ from floatproof.operations.bounded.bounding import EVERY_ROW
 from floatproof.operations.bounded.faults import Fault
 from floatproof.operations.bounded.task import Bounded
 from floatproof.operations.cases import ORDINARY, Case, Cases, memory_of
-from floatproof.operations.dot.precision import Allowance
 from floatproof.operations.kernels.draws import Draws
 from floatproof.operations.kernels.operands import Misreading, Operand, Unpacked, misreadings
-from floatproof.operations.parameters import KERNEL_OPTIONS, Options, ScaleLayout, Switch
-from floatproof.operations.shaped import Run, ShapeParameters
+from floatproof.operations.kernels.parameters import KernelParameters, arithmetics, narrowest_sum
+from floatproof.operations.parameters import KERNEL_OPTIONS, Options
+from floatproof.operations.shaped import Run
 from floatproof.operations.shapes import MAX_ASKED, Shape, by_size, in_multiples
 from floatproof.reports.schema import CONVERT
 
@@ -43,35 +42,6 @@ SUM_REASONS = {
 LADDER = (1, 2, 3, 5, 8, 15, 17, 31, 33, 48, 63, 65, 100, 127, 129, 255, 257, 511, 513)
 """Lengths on both sides of each power of two."""
 _MAX_EXPORTED = 1 << 14
-
-
-class KernelParameters(ShapeParameters):
-    tensors: Switch = None
-    layout: str | None = None
-    scale_layout: ScaleLayout = None
-    scales_divide: Switch = None
-    tensor_scale: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    b_transposed: Switch = None
-    epsilon: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
-    causal: Switch = None
-    kept_in: Any = FLOAT32
-    """The narrowest format that a sum may be kept in."""
-    tensor_scales: tuple[float, ...] = ()
-    """One for each operand, where they differ."""
-
-
-def narrowest_sum(options: Options, factors: Sequence[AnyFormat]) -> Format:
-    """The format that --accumulator names, or else that of the least precise unit for two factors."""
-    catalog, name = load_catalog(options.get("catalog")), options.get("accumulator")
-    a, b = element_of(factors[0]), element_of(factors[-1])
-    if name is not None:
-        return Allowance.named(str(name), catalog, a, b, FLOAT32).format
-    return Allowance.usual(catalog.units.values(), a, b).format if len(factors) > 1 else FLOAT32
-
-
-def arithmetics(format: Format, kept_in: Format) -> list[IntervalOps]:
-    """Plain arithmetic in a format, and then the same with narrower sums, if those are allowed."""
-    return [IntervalOps(format), *[IntervalOps(format, kept_in)] * (not kept_in.holds(FLOAT32))]
 
 
 class Kernel(Bounded):
@@ -129,25 +99,13 @@ class Kernel(Bounded):
     def read_parameters(cls, sources: Any, to: Format, options: Options) -> KernelParameters:
         for format in (*map(element_of, sources), to):
             format.require_float64_range()
-        given = {
+        own = {
             key: value for key, value in options.items() if key in cls.options or key not in KERNEL_OPTIONS
         }
-        scaled = [format for format in sources if isinstance(format, ScaledFormat)]
-        if layout := given.get("layout"):
-            narrow = [format for format in sources if layouts_for(element_of(format))]
-            given["layout"] = layout_named(layout, (narrow or sources)[0])
-        needs = {
-            "scale_layout": ("scales", scaled),
-            "scales_divide": ("float scales", [format for format in scaled if format.has_wide_scale]),
-            "tensor_scale": ("a tensor scale", [format for format in scaled if format.tensor_scale]),
-        }
-        for option, (what, formats) in needs.items():
-            if given.get(option) and not formats:
-                raise InputError(f"--{option.replace('_', '-')} needs an operand whose format has {what}")
-        given["tensors"] = cls.op == CONVERT
-        if "accumulator" in cls.options and "kept_in" not in given:
-            given["kept_in"] = narrowest_sum(given, sources[:2])
-        return KernelParameters.read(cls.with_shapes_read(given))
+        own |= {"tensors": cls.op == CONVERT}
+        if "accumulator" in cls.options and "kept_in" not in own:
+            own["kept_in"] = narrowest_sum(own, sources[:2])
+        return KernelParameters.read_for(sources, cls.with_shapes_read(own))
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
         of_casts = (
