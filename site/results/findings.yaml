@@ -1416,3 +1416,83 @@ sections:
           "wontfix".
         reported: https://github.com/ml-explore/mlx/issues/4063
         <<: *minimum
+
+  - title: Kernels with less precision than float32
+    text: >-
+      A check of a kernel expects float32 inside it. These kernels keep fewer bits, or use a formula that cancels. None of
+      them breaks a promise.
+    findings:
+      - id: mlx-attention-scores
+        library: mlx
+        kind: unpromised
+        title: On the CPU, attention in float16 or bfloat16 rounds its scores to that type before the softmax.
+        shows_as: [{op: attention, cause: [narrow_intermediate, unexplained]}]
+        snippet: |
+          import mlx.core as mx
+          q, k, v = (mx.array(x, mx.float16).reshape(1, 1, -1, 1) for x in ([3], [683, 682.5], [1, 0]))
+          print(mx.fast.scaled_dot_product_attention(q, k, v, scale=1, stream=mx.cpu).item())
+        known: >-
+          MLX's docs say that the softmax is computed in float32. They do not say how precise the scores are that go into
+          the softmax.
+        source: https://ml-explore.github.io/mlx/build/html/python/_autosummary/mlx.core.fast.scaled_dot_product_attention.html
+        <<: &scores
+          input: the query 3, the keys 683 and 682.5, and the values 1 and 0, in float16
+          got: "0.5"
+          right: "0.8173828125"
+          engine: rounded(1 / (1 + 2.718281828459045**-1.5), "float16")
+          rule: Only the probabilities and the result may be rounded to float16.
+          working: >-
+            The scores are 2049 and 2047.5, so the first key gets the weight 1 / (1 + exp(-1.5)) = 0.8176. In float16, both
+            scores round to 2048, and the keys get equal weights.
+      - id: onnxruntime-attention-scores
+        library: onnxruntime
+        kind: documented
+        title: On the CPU, Attention in float16 rounds its scores to float16 before the softmax.
+        shows_as: [{op: attention, cause: [narrow_intermediate, unexplained]}]
+        snippet: |
+          import numpy as np, onnx, onnxruntime
+          kind = "float16[?, ?, ?, ?]"
+          graph = f"g ({kind} q, {kind} k, {kind} v) => ({kind} y) {{ y = Attention(q, k, v) }}"
+          model = onnx.parser.parse_model('<ir_version: 11, opset_import: ["": 23]> ' + graph)
+          values = {"q": [3], "k": [683, 682.5], "v": [1, 0]}
+          inputs = {name: np.float16(x).reshape(1, 1, -1, 1) for name, x in values.items()}
+          print(onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)[0].item())
+        known: >-
+          ONNX's specification of Attention says that by default, the softmax has the precision of its inputs.
+        source: https://onnx.ai/onnx/operators/onnx__Attention.html
+        <<: *scores
+      - id: jax-standardize-cancels
+        library: jax
+        kind: documented
+        title: jax.nn.standardize computes the variance as mean(x²) - mean(x)², and in the input's own type.
+        shows_as: [{op: layer_norm, cause: [wrong_variance, narrow_intermediate, unexplained]}]
+        input: 10,000 and 10,002, in float32
+        snippet: |
+          import jax, jax.numpy as jnp
+          print(round(float(jax.nn.standardize(jnp.array([10000, 10002], jnp.float32))[1])))
+        got: "316"
+        right: "1"
+        engine: round(1 / (1 + 1e-5) ** 0.5)
+        rule: A norm must subtract the mean, and divide by the square root of the variance plus epsilon.
+        working: >-
+          The mean is 10,001 and the variance is 1, so the second result is about 1. In float32, mean(x²) and mean(x)² come
+          out equal. The variance is then 0, and the result is 1 / sqrt(1e-5) = 316.
+        known: JAX's docs warn of this cancellation. To avoid it, pass algorithm="stable".
+        source: https://docs.jax.dev/en/latest/_autosummary/jax.nn.standardize.html
+      - id: jax-softmax-narrow
+        library: jax
+        kind: unpromised
+        title: jax.nn.softmax in float16 or bfloat16 rounds its intermediate values to that type.
+        shows_as: [{op: softmax, cause: narrow_intermediate}]
+        input: 0.05 and 8, in bfloat16
+        snippet: |
+          import jax, jax.numpy as jnp
+          print(float(jax.nn.softmax(jnp.array([0.05, 8], jnp.bfloat16))[0]))
+        got: "0.0003566741943359375"
+        right: "0.0003528594970703125"
+        engine: rounded(1 / (1 + 2.718281828459045 ** (8 - rounded(0.05, "bfloat16"))), "bfloat16")
+        rule: Only the result may be rounded to bfloat16.
+        working: >-
+          The first input less the maximum is -7.94995. In bfloat16 that rounds to -7.9375, so its exp is 1.3% too large.
+        known: JAX's docs do not promise a wider type inside softmax. To get one, cast the input to float32.
+        source: https://docs.jax.dev/en/latest/_autosummary/jax.nn.softmax.html

@@ -4,13 +4,17 @@ schema_version: 1
 libraries:
   torch:
     title: PyTorch
-    text: These checks cover PyTorch's casts, elementwise arithmetic and matrix products.
+    text: These checks cover PyTorch's casts, elementwise arithmetic, matrix products and other kernels, in eager mode.
+    tracker: https://github.com/pytorch/pytorch/issues
+  inductor:
+    title: torch.compile
+    text: These checks cover PyTorch's kernels under torch.compile, as its backend Inductor compiles them for the CPU.
     tracker: https://github.com/pytorch/pytorch/issues
   jax:
     title: JAX
     text: >-
-      These checks cover JAX's casts, arithmetic and matrix products. They were compiled by XLA, with 64-bit types
-      enabled.
+      These checks cover JAX's casts, arithmetic and kernels. They were compiled by XLA, with 64-bit types enabled.
+      Its layer norm is jax.nn.standardize, followed by the weight and the bias.
     tracker: https://github.com/jax-ml/jax/issues
   tensorflow:
     title: TensorFlow
@@ -39,8 +43,8 @@ libraries:
   onnxruntime:
     title: ONNX Runtime
     text: >-
-      These checks cover ONNX Runtime's Cast operator on the CPU. Its results are compared with ONNX's specification of
-      Cast.
+      These checks cover ONNX Runtime's Cast operator and some kernels, on the CPU. The casts are compared with ONNX's
+      specification of Cast.
     tracker: https://github.com/microsoft/onnxruntime/issues
   torchao:
     text: torchao is PyTorch's quantization library. These checks cover its MX, NVFP4 and FP8 quantizers, in eager mode.

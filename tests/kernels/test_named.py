@@ -49,7 +49,10 @@ def test_a_failure_says_where_and_by_how_much():
     with pytest.raises(AssertionError) as raised:
         assert_close(product, "matmul", a, b)
     words = " ".join(str(raised.value).split())
-    assert "512 of 6,144 outputs, in rows 16 to 31 and columns 32 to 63. The largest error is 4.0" in words
+    assert (
+        "512 of 6,144 outputs of this array, in rows 16 to 31 and columns 32 to 63. The largest error is 4.0"
+        in words
+    )
     assert str(raised.value).count("." * 16 + "#" * 16 + "." * 16) == 2
 
 
@@ -68,13 +71,19 @@ def test_the_words_for_a_region(index, words):
     assert region_text(wrong) == words and len(region_map(wrong)) == (0 if wrong.all() else 6)
 
 
-def test_fp8_gets_the_wider_bound_only_if_it_needs_it():
+def test_the_report_states_the_widest_bound_that_would_pass():
     a, b = normal(32, 4096, dtype=ml_dtypes.float8_e4m3fn), normal(4096, 32, dtype=ml_dtypes.float8_e4m3fn)
     wide = a.astype("f4"), b.astype("f4")
     tight, loose = (assert_close(f(*wide), "matmul", a, b).results[0] for f in (np.matmul, zoo.hopper))
-    assert tight.bound.noticed < 0.002 and "13 fraction bits" in loose.behaviour["bound"]
+    assert tight.bound.noticed == pytest.approx(loose.bound.noticed) and "13 fraction bits" in loose.behaviour["bound"]
+    for accumulator in ("float32", "bfloat16"):
+        assert (
+            assert_close(np.matmul(*wide), "matmul", a, b, accumulator=accumulator).results[0].bound.noticed
+            < 0.002
+        )
     message_of(zoo.hopper(*wide), "matmul", a, b, accumulator="float32")
     message_of(zoo.first_terms(lambda k: k - 32, *wide), "matmul", a, b)
+    assert "accumulator to float32" in message_of(np.zeros((32, 32), "f4"), "matmul", a, b, allow="unproved")
 
 
 @pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "e4m3fn_1x128", "e4m3fn_128x128", "e4m3fn_tensor"])

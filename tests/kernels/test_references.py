@@ -233,6 +233,30 @@ def test_a_bound_that_is_too_wide_for_one_row_proves_nothing():
     assert "too wide" in message_of(masked(x, mask), masked, x, mask)
 
 
+def test_the_bits_of_a_quotient_at_a_power_of_two():
+    def exponent(x):
+        return ((x / 448).view(torch.int32) >> 23) & 255
+
+    x = torch.tensor([3.5, 300])
+    for field in (119, 120):
+        assert assert_close(torch.tensor([field, 126]).int(), exponent, x).ok
+    for field in (118, 121):
+        assert "1 of 2 values wrong" in message_of(torch.tensor([field, 126]).int(), exponent, x)
+
+
+def test_a_tie_in_one_place_excuses_no_other_place():
+    def capped(x):
+        y = x / 3
+        y[y > 1] = 1
+        return y
+
+    assert "4 of 4 values wrong" in message_of(
+        torch.full([4], 99.0), capped, torch.tensor([3, 0.3, 0.6, 0.9])
+    )
+    x = torch.tensor([[1.0, 3, 3], [4, 1, 2]])
+    assert "probably a fault" in message_of(torch.tensor([1, 1]), lambda x: x.argmax(1), x, allow="unproved")
+
+
 def test_large_integers_are_compared_exactly():
     x = torch.tensor([1 << 60, 3])
     assert "1 of 2 values wrong" in message_of(x + torch.tensor([1, 0]), lambda x: x | 0, x)
@@ -269,7 +293,7 @@ def test_special_values():
             "aten.convolution.default, in the step convolution at test_",
         ),
         (lambda x: x + torch.rand_like(x), "which is random"),
-        (lambda x: torch.from_numpy(x.numpy() * 2), "out of torch, through numpy"),
+        (lambda x: torch.from_numpy(x.numpy() * 2), "cannot follow numpy at test_references.py"),
         (lambda x: x.lgamma(), "aten.lgamma"),
         (lambda x: x[:2], "`actual` has the shape (4, 4), but the reference gives (2, 4)"),
         (lambda x: (x, x), "gives result[0], result[1], but `actual` has result"),

@@ -9,11 +9,15 @@ import numpy as np
 import pytest
 from gmpy2 import mpfr
 
-from floatproof import get_format
+from floatproof import decode_array, encode_array, get_format, matmul
+from floatproof.catalog.catalog import builtin_catalog
+from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
+from floatproof.judging.inputs import kernel_task
 
 torch = pytest.importorskip("torch")
 run_on_intervals = pytest.importorskip("floatproof.intervals.tracing.reference").run_on_intervals
+RULES = pytest.importorskip("floatproof.intervals.tracing.rules").RULES
 
 SIDE = 4
 LIMITS = {
@@ -177,10 +181,6 @@ def test_no_result_leaves_its_interval(name, programs=60):
 
 @pytest.mark.parametrize("source", ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_every_declared_unit_is_inside_the_worst_case_bound(source):
-    from floatproof import decode_array, encode_array, matmul
-    from floatproof.catalog.catalog import builtin_catalog
-    from floatproof.judging.inputs import kernel_task
-
     format, single, chance = get_format(source), get_format("float32"), np.random.default_rng(0)
     task = kernel_task("matmul", source, "float32", {})
     units = [unit for unit in builtin_catalog().units.values() if unit.path(format, format, single)]
@@ -192,3 +192,12 @@ def test_every_declared_unit_is_inside_the_worst_case_bound(source):
         for unit in units:
             got = decode_array(matmul(a, b.T, format, unit=unit.name), single)
             assert bound.nearest(single).holds(got).all(), (unit.name, length)
+
+
+@pytest.mark.parametrize("name", ["bitwise_and", "bitwise_or", "bitwise_xor"])
+def test_bit_operations_hold_every_pair_of_integers(name):
+    lows, spans = np.random.default_rng(0).integers([[[-40]], [[0]]], [[[40]], [[9]]], (2, 2, 3000))
+    bound = RULES[name](None, *map(Interval, lows * 1.0, lows + spans * 1.0))
+    for steps in np.ndindex(9, 9):
+        assert bound.holds(getattr(np, name)(*(lows + np.minimum(np.array(steps)[:, None], spans)))).all()
+    assert bound.is_point[(spans == 0).all(axis=0)].all()

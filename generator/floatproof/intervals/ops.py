@@ -95,10 +95,6 @@ class IntervalOps:
         """The largest spacing of the format's normal values, relative to their size."""
         return 2.0**-self.format.mantissa_bits
 
-    def differs_on(self, trace: Trace) -> bool:
-        """Whether these operators give other bounds than the plain ones, for a run that had this trace."""
-        return self.follows_torch or bool(trace.operators & {"matmul", "sum"})
-
     def rounded(self, exact: Interval, ulps: Any = 1, is_exact: Any = False) -> Interval:
         """Room for an error of some ulps, a flushed subnormal and overflow, except where a step is exact."""
         least = 2.0**self.format.min_exponent

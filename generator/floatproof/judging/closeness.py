@@ -26,7 +26,7 @@ from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.cases import Case, Cases
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.golden import digest
-from floatproof.operations.kernels.parameters import arithmetics, narrowest_sum
+from floatproof.operations.kernels.parameters import arithmetic, narrowest_sum
 from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.outputs import codes_in
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options, Parameters, check_allowed
@@ -71,6 +71,7 @@ def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: An
         )
     batch = Cases[Case].of(task, [case])
     evidence, best = judge([IntervalReference(task)], lambda: [batch])
+    evidence = replace(evidence, unproved=evidence.unproved.replace("--allow unproved", 'allow="unproved"'))
     result = result_of(evidence + Evidence(facts=task.key | {"recorded": True}), best)
     if not result:
         raise AssertionError(f"{result.name}: {findings(result)}")
@@ -180,8 +181,8 @@ class _Function(Bounding):
 
     @property
     def arithmetics(self) -> list[IntervalOps]:
-        plain = arithmetics(FLOAT32, self.kept_in)
-        return [*plain, replace(plain[-1], follows_torch=True)]
+        plain = arithmetic(FLOAT32, self.kept_in)
+        return [plain, replace(plain, follows_torch=True)]
 
     def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
         from floatproof.intervals.tracing.reference import run_on_intervals

@@ -239,7 +239,9 @@ def observations(result: Result) -> list[tuple[str, str]]:
         if not (outcome == "flushed or kept" and has_zeros_from_another_cause)
     ]
     if result.bound and not result.mismatches:
-        seen.append(("bound used", f"{result.bound.used:.0%}, beside the last rounding"))
+        seen.append(
+            ("bound used", f"{result.bound.used:.0%} at most, not counting the rounding of the result")
+        )
     return seen + [
         (f"{_UNSPECIFIED.get(case, f'{case} gives')} (unspecified)", outcome)
         for case, outcome in result.unspecified.items()

@@ -15,9 +15,9 @@ from floatproof.judging.inputs import kernel_task
 from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.kernels.draws import Draws
 
-TOLERANCE = 0.01
-"""Both rtol and atol."""
-SIDE = 32
+TOLERANCES = {"torch's default": (1.3e-6, 1e-5), "0.01": (0.01, 0.01)}
+"""Pairs of rtol and atol. The first is that of torch.testing.assert_close for float32."""
+SIDE = 64
 
 
 class Trial(NamedTuple):
@@ -25,8 +25,8 @@ class Trial(NamedTuple):
     """The mean magnitude of the exact outputs."""
     largest_error: float
     outputs: int
-    past_the_tolerance: int
-    past_the_bound: int
+    failing: list[int]
+    """How many outputs fail each of TOLERANCES, and then the error bound."""
 
 
 @cache
@@ -53,5 +53,5 @@ def _trial(kernel: str, source: Format, operands: list[Array], got: Array, exact
     task = kernel_task(kernel, source, "float32", {})
     compared = IntervalReference(task).compare(task.recorded(operands, [got.view(np.uint32)], ""))
     errors, sizes = np.abs(got - exact), np.abs(exact)
-    counts = (errors > TOLERANCE * (1 + sizes)).sum(), compared.fits[0].outside.sum()
-    return Trial(float(sizes.mean()), float(errors.max()), exact.size, *map(int, counts))
+    masks = [*(errors > atol + rtol * sizes for rtol, atol in TOLERANCES.values()), compared.fits[0].outside]
+    return Trial(float(sizes.mean()), float(errors.max()), exact.size, [int(mask.sum()) for mask in masks])

@@ -1,5 +1,6 @@
 """Follows each ATen operator of a torch function, and gives its results their intervals."""
 
+import inspect
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
@@ -46,7 +47,7 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         run, call = self._run, Call(function, args, kwargs or {})
         if not self._compound:
-            run.ops.trace.step = f"{call.name}{_users_line()}"
+            run.ops.trace.step = f"{call.name}{users_line()}"
         if any(tensor.layout != torch.strided for tensor in call.tensors):
             raise run.refusal("sparse tensors")
         run.borrowed.before(call)
@@ -218,9 +219,9 @@ def _compute(run: Run, call: Call) -> Any:
     return result
 
 
-def _users_line() -> str:
+def users_line() -> str:
     """The innermost line of the user's own code that is running."""
-    for frame, line in traceback.walk_stack(None):
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
         if frame.f_code.co_name == "run_on_intervals":
             break
         if not (file := frame.f_code.co_filename).startswith(_LIBRARIES):

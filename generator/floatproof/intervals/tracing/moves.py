@@ -71,7 +71,8 @@ def _has_two_values(run: Run, call: Call, place: Any) -> bool:
     if call.name in _LOOKUPS and place.dtype != torch.bool:
         low, high = run.shadows.read(place)
         return bool((high - low <= 1).all())
-    return call.name in _SELECTIONS
+    is_fill = place.dtype == torch.bool and "values" in call.named and call.named["values"].numel() == 1
+    return call.name in _SELECTIONS or is_fill
 
 
 def _on_both_ends(call: Call, read: Callable[[Any], Interval], place: Callable[[Any], Any]) -> Interval:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import _disable_current_modes
@@ -14,9 +15,9 @@ from floatproof.catalog.format import Format
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.intervals.tracing.fused import FUSED_FUNCTIONS
-from floatproof.intervals.tracing.interpreter import Interpreter
+from floatproof.intervals.tracing.interpreter import Interpreter, users_line
 from floatproof.intervals.tracing.run import Run
-from floatproof.intervals.tracing.shadows import format_of
+from floatproof.intervals.tracing.shadows import format_of, values_in
 
 
 def run_on_intervals(
@@ -48,6 +49,9 @@ def _range_of(run: Run, result: Any, to: Format | None) -> Interval:
     run.ops.trace.step = f"the rounding of the result to {format.name}" if format else ""
     if shadows.choice_in(result):
         run.settle(result)
+    if not format and np.any(is_unknown := (x := shadows.read(result)).is_unknown):
+        run.ops.trace.guess = run.ops.trace.guess or "that gives the integer results"
+        return Interval.point(values_in(result)).where(is_unknown, x)
     if not (format or to) and shadows.is_exact(result):
         # float64 cannot tell all 64-bit integers apart.
         integers = result.cpu().numpy() + 0
@@ -71,7 +75,7 @@ class _AboveAutograd(TorchFunctionMode):  # type: ignore[misc]
         ):
             if args[0].is_floating_point() or not self._run.shadows.is_exact(args[0]):
                 raise InputError(
-                    f"assert_close cannot follow the reference out of torch, through {function.__name__}"
+                    f"assert_close cannot follow {function.__name__}{users_line()}, which leaves torch"
                 )
         elif function is torch.Tensor.tolist:
             with _disable_current_modes():

@@ -1,8 +1,9 @@
 """torch's arithmetic operators on intervals, by their ATen names. A rule takes its operator's arguments."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,10 @@ def _remainder(mode: str, ops: IntervalOps, a: Interval, b: Interval) -> Interva
 def _power(ops: IntervalOps, base: Interval, exponent: Interval) -> Interval:
     if exponent.low.size == 1 and exponent.is_point.all():
         power = exponent.low.item()
-        if power == int(power) and 0 < abs(power) <= _LARGEST_PRODUCT if math.isfinite(power) else False:
+        if 0 < abs(power) <= _LARGEST_PRODUCT and power == int(power):
             factor = base if power % 2 else base.absolute()
-            product = reduce(ops.mul, [factor] * int(abs(power)))
-            return product if power > 0 else ops.div(ONE, product)
+            result = reduce(ops.mul, [factor] * int(abs(power)))
+            return result if power > 0 else ops.div(ONE, result)
     is_exact = base.is_point & (base.low == 2) & exponent.is_point & (exponent.low == np.rint(exponent.low))
     exact = ops.rounded(Interval.point(np.exp2(exponent.low)), is_exact=True)
     return exact.where(is_exact & (np.abs(exponent.low) < 1000), ops.power(base, exponent))
@@ -124,11 +125,11 @@ def _add_matmul(
     beta: Interval | None = None,
     alpha: Interval | None = None,
 ) -> Interval:
-    product = _scaled(ops, _matmul(ops, a, b), alpha)
+    result = _scaled(ops, _matmul(ops, a, b), alpha)
     if beta is not None and beta.low == 0:
-        return product
+        return result
     # The sum may start from c, which then goes through every rounding.
-    return ops.add(product, ops.rounded(_scaled(ops, c, beta), a.low.shape[-1]))
+    return ops.add(result, ops.rounded(_scaled(ops, c, beta), a.low.shape[-1]))
 
 
 def _truth(is_sure: Any, is_possible: Any, *operands: Interval) -> Interval:
@@ -155,18 +156,30 @@ def is_nonzero(x: Interval) -> Interval:
 
 
 def _bitwise(operator: Any, a: Interval, b: Interval) -> Interval:
-    """The bits above the highest one in which an interval's ends differ are known."""
+    ends = []
+    for (left, left_open), (right, right_open) in product(_known_bits(a), _known_bits(b)):
+        least, most = (
+            operator(left & ~left_open, right & ~right_open),
+            operator(left | left_open, right | right_open),
+        )
+        is_open = left_open | right_open if operator is np.bitwise_xor else least ^ most
+        ends += [np.asarray(least & ~is_open, float), np.asarray(least | is_open, float)]
+    return Interval.spanning(*ends).unknown_where(a.is_unknown | b.is_unknown)
 
-    def known(x: Interval) -> tuple[Array, Array]:
-        low, high = (np.nan_to_num(end, posinf=2.0**52, neginf=-(2.0**52)).astype(np.int64) for end in x)
-        differ = low ^ high
-        return low, np.where(differ < 0, -1, (np.int64(1) << np.frexp(differ)[1]) - 1)
 
-    (left, left_open), (right, right_open) = known(a), known(b)
-    ends = operator(left & ~left_open, right & ~right_open), operator(left | left_open, right | right_open)
-    is_open = left_open | right_open if operator is np.bitwise_xor else ends[0] ^ ends[1]
-    result = Interval(np.asarray(ends[0] & ~is_open, float), np.asarray(ends[0] | is_open, float))
-    return result.unknown_where(is_open < 0)
+def _known_bits(x: Interval) -> Iterator[tuple[Array, Array]]:
+    """The integers of an interval in two parts, each as some bits and a mask of those that are open.
+
+    119 to 120 is 0b1110111 or 0b1111000. As one part, it would have four open bits.
+    """
+
+    def open_bits(low: Array, high: Array) -> Array:
+        return np.asarray((np.int64(1) << np.frexp(low ^ high)[1]) - 1)
+
+    low, high = (np.nan_to_num(end, posinf=0, neginf=0).astype(np.int64) for end in x)
+    border = np.where((low < 0) & (high >= 0), 0, high & ~(open_bits(low, high) >> 1))
+    for first, last in ((low, np.maximum(border - 1, low)), (border, high)):
+        yield first, open_bits(first, last)
 
 
 def _logical(operator: Any, ops: IntervalOps, a: Interval, b: Interval) -> Interval:

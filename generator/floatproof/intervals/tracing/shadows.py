@@ -102,10 +102,13 @@ class Shadows:
 
 
 def _integers(x: Interval, dtype: Any) -> Interval:
-    """The integers in each interval. One that may wrap around is unknown."""
+    """The integers in each interval. One of which only a part wraps around is unknown."""
     low, high = np.ceil(x.low), np.floor(x.high)
     if dtype == torch.bool:
         return Interval(np.clip(low, 0, 1), np.clip(high, 0, 1))
-    limits = torch.iinfo(dtype)
-    fits = (low >= max(limits.min, 1 - _EXACT_INTEGERS)) & (high <= min(limits.max, _EXACT_INTEGERS - 1))
-    return Interval(low, high).unknown_where(~fits)
+    limits, is_large = torch.iinfo(dtype), ~(np.maximum(-low, high) < _EXACT_INTEGERS)
+    period = 2.0**limits.bits
+    shift = np.floor((low - limits.min) / period) * period if limits.bits < 64 else 0
+    return Interval(low - shift, high - shift).unknown_where(
+        is_large | (high - shift > limits.max) | (low - shift < limits.min)
+    )

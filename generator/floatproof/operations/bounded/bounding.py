@@ -26,7 +26,7 @@ class Bounding(Signature):
 
     @property
     def arithmetics(self) -> Sequence[IntervalOps]:
-        """The kinds of arithmetic that a target may use, the most precise first."""
+        """The arithmetic that a target may use, and then any wider one to fall back on."""
         return [IntervalOps()]
 
     def outputs_of(self, case: Case) -> list[Output]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -78,8 +78,21 @@ class CauseSearch:
             yield Fault("wrong_factor", words, last_step=partial(_times, factor))
         yield from (fault for fault in general if fault.is_loose)
 
+    @cached_property
+    def _errs_both_ways(self) -> bool:
+        """Whether the wrong outputs are too large and too small, as rounding makes them."""
+        signs = np.concatenate(
+            [
+                np.sign(np.abs(fit.output.values[wrong]) - np.abs(fit.exact.middle[wrong]))
+                for fit, wrong in self._fits
+            ]
+        )
+        return bool(min(np.sum(signs > 0), np.sum(signs < 0)) >= _SHARP * len(signs))
+
     def _explains(self, fault: Fault, ops: IntervalOps) -> bool:
         """Whether a model gives every output that it is tried on, the right ones too."""
+        if fault.is_loose and not self._errs_both_ways:
+            return False
         first, limit = self._wrong[0], ops.trace.work + _WORK_OF_A_MODEL
         if self._task.has_rows(first) and any(
             fit.outside.any() for fit, _ in self._tried(fault, ops, first, 0)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,8 @@ class Fit:
     used: float
     """The largest share of its radius that an output within the bound is off by, beyond that rounding."""
     largest_radius: float
+    varies: Any = False
+    """The outputs whose interval changes with a guess."""
 
     @classmethod
     def of(cls, output: Output, exact: Interval) -> "Fit":
@@ -131,28 +133,37 @@ class Comparison:
         bounds: Callable[[IntervalOps], Sequence[Interval]],
         allowed: Sequence[IntervalOps],
     ) -> "Comparison":
-        """`allowed` lists the kinds of arithmetic that a kernel may use, the most precise first."""
+        """`allowed` has the arithmetic that a kernel may use, and then any wider one to fall back on."""
 
         def fitted(ops: IntervalOps) -> list[Fit]:
             with np.errstate(all="ignore"):
                 return [Fit.of(*pair) for pair in zip(outputs, bounds(ops), strict=True)]
 
-        ops = allowed[0]
-        for kind in allowed:
-            if kind is not allowed[0] and not kind.differs_on(ops.trace):
-                continue
+        def likely(kind: IntervalOps) -> Comparison:
             ops = replace(kind, is_worst_case=False, trace=Trace())
             fits = fitted(ops)
             for choice in CHOICES[1:] if ops.trace.guess else ():
                 if any(fit.outside.any() for fit in fits):
                     others = fitted(replace(ops, choice=choice, trace=Trace()))
                     fits = [_either(*pair, ops.trace.guesses_rows) for pair in zip(fits, others, strict=True)]
-            if not any(fit.outside.any() for fit in fits):
-                return cls(fits, None, ops)
+            return cls(fits, None, ops)
+
+        for kind in allowed:
+            if (compared := likely(kind)).is_inside:
+                # Where narrow sums leave no useful bound, a kernel can still prove that it has wide ones.
+                if kind.accumulator and compared.is_vacuous:
+                    strict = likely(replace(kind, accumulator=None))
+                    return strict if strict.is_inside else compared
+                return compared
+        fits, ops = compared.fits, compared.ops
         worst_case = replace(ops, is_worst_case=True, trace=Trace())
         worst = None if ops.trace.guess else fitted(worst_case)
         ops.trace.guess = ops.trace.guess or worst_case.trace.guess
         return cls(fits, None if ops.trace.guess else worst, ops)
+
+    @property
+    def is_inside(self) -> bool:
+        return not any(fit.outside.any() for fit in self.fits)
 
     @cached_property
     def wrong(self) -> list[Array]:
@@ -178,4 +189,5 @@ def _either(first: Fit, other: Fit, by_rows: bool) -> Fit:
     misses = other.outside | other.unknown
     if by_rows and misses.ndim > 1:
         misses = np.asarray(misses.any(-1, keepdims=True))
-    return replace(first, outside=first.outside & misses)
+    varies = first.varies | ~(np.isclose(first.exact.low, other.exact.low, 1e-12, 0, equal_nan=True))
+    return replace(first, outside=first.outside & misses, varies=varies)

@@ -201,11 +201,11 @@ def faults_of_operators(used: set[str], lengths: set[int]) -> Iterator[Fault]:
     if used & {"sum", "matmul"}:
         yield from _faults_of_sums(used, several, ragged)
     for narrow in reversed(halves()):
-        words = f"its errors are those of intermediate values in {narrow.name}"
+        words = f"its errors are as large as those of intermediate values in {narrow.name}"
         ops = partial(replace, steps_in=narrow, is_worst_case=True)
         yield Fault("narrow_intermediate", words, ops, is_loose=True)
     for narrow in reversed(halves()):
-        words = f"its errors are those of partial sums in {narrow.name}"
+        words = f"its errors are as large as those of partial sums in {narrow.name}"
         ops = partial(replace, sums_in=narrow, accumulator=narrow)
         yield Fault("narrow_accumulator", words, ops, is_loose=True)
 

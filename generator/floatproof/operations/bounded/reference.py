@@ -12,11 +12,11 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import nearest_codes
 from floatproof.catalog.catalog import builtin
 from floatproof.exact.recipes import IEEE
-from floatproof.intervals.ops import Trace
 from floatproof.operations.bounded.bounding import Bounding
 from floatproof.operations.bounded.causes import CauseSearch
 from floatproof.operations.bounded.comparison import Comparison, Fit, Output
 from floatproof.operations.bounded.regions import region_map, region_text
+from floatproof.operations.bounded.unproved import unproved_outputs, why_vacuous
 from floatproof.operations.cases import ORDINARY, Case, Cases
 from floatproof.operations.codes import (
     fingerprint,
@@ -72,8 +72,13 @@ class IntervalReference(ShapedReference[Cases[Case]]):
                     mark = fingerprint(keys, codes, column.format or builtin("float64"))
                     evidence += Evidence(mismatches=len(places), fingerprint=mark)
         for case in sorted(batch.cases, key=lambda case: case.size):
-            if unproved := _unproved(case, self.compare(case)):
-                evidence += too_little(*unproved, "values", evidence.checked, self.task.parameters.allow)
+            for words, count, may_be_allowed in unproved_outputs(case, self.compare(case)):
+                allow = self.task.parameters.allow
+                evidence += (
+                    too_little(words, count, "values", evidence.checked, allow)
+                    if may_be_allowed
+                    else Evidence(unproved=words)
+                )
         return evidence + self._strength(batch.cases, evidence.checked)
 
     def _strength(self, cases: Sequence[Case], checked: int) -> Evidence:
@@ -85,7 +90,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         if compared.is_vacuous and not compared.wrong_count:
             count = sum(fit.outside.size for fit in compared.fits)
             return too_little(
-                _why_vacuous(case, compared), count, "values", checked, self.task.parameters.allow
+                why_vacuous(case, compared), count, "values", checked, self.task.parameters.allow
             )
         shares = [((fit.radius + fit.rounding) / fit.size, fit) for fit in compared.fits if fit.size]
         if not shares:
@@ -148,7 +153,7 @@ def _code_and_value(value: Any, output: Output) -> tuple[str, str]:
 
 def _extent(fit: Fit, wrong: Array) -> str:
     """How many outputs are wrong, where, and by how much."""
-    words = f"{np.count_nonzero(wrong):,} of {wrong.size:,} outputs, in {region_text(wrong)}."
+    words = f"{np.count_nonzero(wrong):,} of {wrong.size:,} outputs of this array, in {region_text(wrong)}."
     with np.errstate(all="ignore"):
         errors = np.abs(fit.output.values[wrong] - fit.exact.middle[wrong])
     if len(finite := errors[np.isfinite(errors)]):
@@ -158,38 +163,3 @@ def _extent(fit: Fit, wrong: Array) -> str:
     if count := np.count_nonzero(~np.isfinite(fit.output.values[wrong])):
         words += f" NaN or Inf: {count:,} of the wrong outputs."
     return words
-
-
-def _unproved(case: Case, compared: Comparison) -> tuple[str, int] | None:
-    """Why some outputs of a case are neither right nor wrong, and how many."""
-    trace = compared.ops.trace
-    if compared.worst is None:
-        outside = (
-            f"differ from the reference. They are not proved wrong, because the step {trace.guess} had to "
-            "pick one of several possible values, as at a tie. A right kernel may pick another."
-        )
-    else:
-        outside = (
-            "are outside the probabilistic error bound, but inside the worst-case bound. Rounding errors are "
-            "that large only if they lean one way, so look for a fault."
-        )
-    unknown = f"have no finite error bound, because a value may overflow or be NaN.{_widest(trace)}"
-    for fit, wrong in zip(compared.fits, compared.wrong, strict=True):
-        for mask, why in ((fit.outside & ~wrong, outside), (fit.unknown, unknown)):
-            if count := int(np.count_nonzero(mask)):
-                which = f"in {case}, {count:,} of {mask.size:,} outputs"
-                return f"{which} {why} They lie in {region_text(mask)}.", count
-    return None
-
-
-def _why_vacuous(case: Case, compared: Comparison) -> str:
-    if not any(fit.is_too_wide for fit in compared.fits):
-        return f"in {case}, every output may round to zero, so a result of all zeros would pass."
-    return (
-        f"the error bound is too wide to prove anything on {case}. The bound is as large as the outputs, or "
-        f"as those of some row, so it cannot tell them from zeros.{_widest(compared.ops.trace)}"
-    )
-
-
-def _widest(trace: Trace) -> str:
-    return f" The step that widened the bound most is {trace.widest[1]}." if trace.widest[0] else ""

@@ -16,7 +16,8 @@ def region_text(wrong: Array) -> str:
     nouns += ["row", "column"] if wrong.ndim > 1 else ["element"] * wrong.ndim
     axes = set(range(wrong.ndim))
     parts = [_along(np.asarray(wrong.any(tuple(axes - {axis}))), noun) for axis, noun in enumerate(nouns)]
-    return " and ".join(filter(None, parts)) or "every part of the result"
+    *others, last = list(filter(None, parts)) or ["every part of the result"]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _along(hits: Array, noun: str) -> str:

@@ -60,6 +60,5 @@ def narrowest_sum(options: Options, factors: Sequence[AnyFormat]) -> Format:
     return Allowance.usual(catalog.units.values(), a, b).format if len(factors) > 1 else FLOAT32
 
 
-def arithmetics(format: Format, kept_in: Format) -> list[IntervalOps]:
-    """Plain arithmetic in a format, and then the same with narrower sums, if those are allowed."""
-    return [IntervalOps(format), *[IntervalOps(format, kept_in)] * (not kept_in.holds(FLOAT32))]
+def arithmetic(format: Format, kept_in: Format) -> IntervalOps:
+    return IntervalOps(format, None if kept_in.holds(FLOAT32) else kept_in)

@@ -26,7 +26,7 @@ from floatproof.operations.bounded.task import Bounded
 from floatproof.operations.cases import ORDINARY, Case, Cases, memory_of
 from floatproof.operations.kernels.draws import Draws
 from floatproof.operations.kernels.operands import Misreading, Operand, Unpacked, misreadings
-from floatproof.operations.kernels.parameters import KernelParameters, arithmetics, narrowest_sum
+from floatproof.operations.kernels.parameters import KernelParameters, arithmetic, narrowest_sum
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options
 from floatproof.operations.shaped import Run
 from floatproof.operations.shapes import MAX_ASKED, Shape, by_size, in_multiples
@@ -122,7 +122,8 @@ class Kernel(Bounded):
 
     @property
     def arithmetics(self) -> list[IntervalOps]:
-        return arithmetics(FLOAT32 if FLOAT32.holds(self.to) else builtin("float64"), self.parameters.kept_in)
+        format = FLOAT32 if FLOAT32.holds(self.to) else builtin("float64")
+        return [arithmetic(format, self.parameters.kept_in)]
 
     @property
     def exact_budget(self) -> float:
