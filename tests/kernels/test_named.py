@@ -75,7 +75,10 @@ def test_the_report_states_the_widest_bound_that_would_pass():
     a, b = normal(32, 4096, dtype=ml_dtypes.float8_e4m3fn), normal(4096, 32, dtype=ml_dtypes.float8_e4m3fn)
     wide = a.astype("f4"), b.astype("f4")
     tight, loose = (assert_close(f(*wide), "matmul", a, b).results[0] for f in (np.matmul, zoo.hopper))
-    assert tight.bound.noticed == pytest.approx(loose.bound.noticed) and "13 fraction bits" in loose.behaviour["bound"]
+    assert (
+        tight.bound.noticed == pytest.approx(loose.bound.noticed)
+        and "13 fraction bits" in loose.behaviour["bound"]
+    )
     for accumulator in ("float32", "bfloat16"):
         assert (
             assert_close(np.matmul(*wide), "matmul", a, b, accumulator=accumulator).results[0].bound.noticed

@@ -136,6 +136,20 @@ def test_the_last_rounding_must_be_to_nearest_even():
     assert "values wrong" in message_of(half_up, torch.Tensor.bfloat16, x)
 
 
+@pytest.mark.parametrize("name", ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"])
+def test_casts_to_fp8(name):
+    def cast(x):
+        return x.to(getattr(torch, f"float8_{name}"))
+
+    x = torch.randn(2000).abs().bfloat16()
+    assert assert_close(cast(x), cast, x).ok and "values wrong" in message_of(cast(x * 1.03), cast, x)
+
+
+def test_a_float64_reference_requires_float64():
+    x = torch.randn(32, 32)
+    assert "computes in float64" in message_of(x @ x, lambda x: x.double() @ x.double(), x)
+
+
 def mlp(x, gate, up, down, hidden=slice(None)):
     return (F.silu(F.linear(x, gate[hidden])) * F.linear(x, up[hidden])) @ down[hidden]
 

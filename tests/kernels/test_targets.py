@@ -27,6 +27,17 @@ int gemm(const float *a, const float *b, size_t m, size_t k, size_t n,
     }
     return 0;
 }"""
+SCALING_ROWS = """#include <stddef.h>
+#include <stdint.h>
+int scaled(const float *scales, const uint8_t *codes, size_t rows, size_t columns,
+           ptrdiff_t scale_row, ptrdiff_t scale_block, ptrdiff_t row, ptrdiff_t column, float *out) {
+    for (ptrdiff_t i = 0; i < rows; i++) for (ptrdiff_t j = 0; j < columns; j++) {
+        int code = codes[i * row + j * column], exponent = code >> 3 & 15;
+        float size = (exponent ? (8 + code % 8) << (exponent - 1) : code % 8) / 512.0f;
+        out[i * columns + j] = (code & 128 ? -size : size) * scales[i * scale_row];
+    }
+    return 0;
+}"""
 AS_A_PROGRAM = """import sys, numpy as np
 for line in sys.stdin:
     shape, *words = line.split()
@@ -120,6 +131,11 @@ def test_c_functions_and_their_snippets(tmp_path):
     (tmp_path / "snippet.c").write_text(example.snippet)
     subprocess.run([needs("cc"), "snippet.c"], check=True)
     assert subprocess.check_output("./a.out", text=True).split() == [example.got]
+
+
+def test_a_c_function_gets_scales_with_their_own_strides(tmp_path):
+    (tmp_path / "rows.c").write_text(SCALING_ROWS)
+    assert check("rows.c:scaled", "e4m3fn_row", "float32").ok
 
 
 def test_programs(tmp_path):

@@ -40,6 +40,7 @@ class Trace:
     """The first step that had to pick one of several possible indices or branches."""
     guesses_rows: bool = False
     """Whether a guess orders a whole row, which then cannot be mixed with another order."""
+    has_float64: bool = False
     operators: set[str] = field(default_factory=set)
     lengths: set[int] = field(default_factory=set)
     """Those of the rows that were summed."""

@@ -1,7 +1,7 @@
 """`assert_close`: judges one result of a kernel, on the user's own data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,16 @@ from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.intervals.interval import Interval
-from floatproof.intervals.ops import IntervalOps
 from floatproof.judging.inputs import kernel_named, kernel_task
 from floatproof.judging.judge import judge
 from floatproof.judging.result import result_of
 from floatproof.operations.batch import Column
-from floatproof.operations.bounded.bounding import EVERY_ROW, Bounding
 from floatproof.operations.bounded.reference import IntervalReference
 from floatproof.operations.cases import Case, Cases
 from floatproof.operations.evidence import Evidence
 from floatproof.operations.golden import digest
-from floatproof.operations.kernels.parameters import arithmetic, narrowest_sum
+from floatproof.operations.kernels.function import TorchFunction
+from floatproof.operations.kernels.parameters import narrowest_sum
 from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.outputs import codes_in
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options, Parameters, check_allowed
@@ -59,7 +57,7 @@ def assert_close(actual: Any, reference: str | Callable[..., Any], *operands: An
     catalog = load_catalog(options.get("catalog"))
     check_allowed(options.get("allow"), catalog)
     results = leaves_of(actual)
-    task: Kernel | _Function
+    task: Kernel | TorchFunction
     if isinstance(reference, str):
         task, case = _of_kernel(reference, list(results.values()), operands, options, catalog)
     elif callable(reference):
@@ -113,11 +111,8 @@ def _of_kernel(
             f"{name} takes {', '.join(column.name for column in task.operands)}, but got {len(arrays)} arrays"
         )
     for operand, part in zip(operands, task.parts, strict=False):
-        if (
-            isinstance(operand, Quantized)
-            and operand.axis % 2 != part.along % 2
-            and len(set(operand.format.extent)) > 1
-        ):
+        has_direction = isinstance(operand, Quantized) and len(set(operand.format.extent)) > 1
+        if has_direction and operand.axis % 2 != part.along % 2:
             raise InputError(
                 f"the blocks of {part.name} run along the wrong axis: quantize it with axis={part.along}"
             )
@@ -145,62 +140,9 @@ def _in_column(array: Array, format: Format | None, column: Column) -> Array:
     return array if format == column.format else codes_in(values_of(array, format), column)
 
 
-@dataclass(frozen=True)
-class _Function(Bounding):
-    """The kernel that a user's torch function defines. Its operands need not be arrays."""
-
-    function: Callable[..., Any]
-    arguments: Sequence[Any]
-    outputs: Mapping[str, tuple[Array, Format | None]]
-    kept_in: Format
-
-    @property
-    def operands(self) -> list[Column]:
-        return [Column("operands", None, 8)]
-
-    @property
-    def results(self) -> list[Column]:
-        return [
-            Column(f"result{at}", format, 8 * codes.itemsize) for at, (codes, format) in self.outputs.items()
-        ]
-
-    @property
-    def key(self) -> dict[str, Any]:
-        name = getattr(
-            getattr(self.function, "func", self.function), "__name__", type(self.function).__name__
-        )
-        sources, results = (
-            [format.name if format else "integers" for format in formats]
-            for formats in (self.sources, [column.format for column in self.results])
-        )
-        return {
-            "op": name,
-            "from": ",".join(dict.fromkeys(sources)) or "integers",
-            "to": ",".join(dict.fromkeys(results)),
-        }
-
-    @property
-    def arithmetics(self) -> list[IntervalOps]:
-        plain = arithmetic(FLOAT32, self.kept_in)
-        return [plain, replace(plain, follows_torch=True)]
-
-    def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
-        from floatproof.intervals.tracing.reference import run_on_intervals
-
-        formats = {place: format for place, (_, format) in self.outputs.items()}
-        bounds = run_on_intervals(self.function, self.arguments, formats, ops)
-        for (codes, _), exact in zip(self.outputs.values(), bounds, strict=True):
-            # Another guess may select another number of elements.
-            if codes.shape != exact.low.shape and not (ops.trace.guess and codes.size != exact.low.size):
-                raise InputError(
-                    f"`actual` has the shape {codes.shape}, but the reference gives {exact.low.shape}"
-                )
-        return bounds
-
-
 def _of_function(
     function: Callable[..., Any], results: Mapping[str, Any], operands: Sequence[Any], options: Options
-) -> tuple[_Function, Case]:
+) -> tuple[TorchFunction, Case]:
     tensors = [
         leaf for leaf in leaves_of(operands).values() if hasattr(leaf, "dtype") and not np.isscalar(leaf)
     ]
@@ -214,7 +156,7 @@ def _of_function(
     kept_in = narrowest_sum(options, sorted(formats, key=lambda format: format.bits)[:2] or [FLOAT32])
     outputs = {place: _codes(result) for place, result in results.items()}
     (first, to), *_ = outputs.values()
-    task = _Function(
+    task = TorchFunction(
         tuple(formats), to or FLOAT32, Parameters.read(options), function, operands, outputs, kept_in
     )
     return task, Case((), first.shape or (1,), outputs=[codes.ravel() for codes, _ in outputs.values()])

@@ -192,6 +192,9 @@ def _cast(run: Run, call: Call) -> Any:
         x = run.ops.stepwise(np.trunc, x)
     elif dtype != torch.float64 and (source.dtype == torch.float64 or not source.is_floating_point()):
         x = run.ops.rounded(x, is_exact=x.is_point)
+    if source.dtype != dtype and (to := format_of(dtype)) and not to.mantissa_bits:
+        # No neighbour of a tie is the even one there, and torch takes the larger.
+        x = x.widened(0).where(np.frexp(x.low)[0] == 0.75, x)
     return run.finish(call, x)
 
 

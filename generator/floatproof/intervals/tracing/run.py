@@ -29,6 +29,7 @@ class Run:
         """Every narrow type computes in float32. Integers compute in float64, which holds them exactly."""
         format = format_of(dtype)
         is_float32 = format is not None and FLOAT32.holds(format)
+        self.ops.trace.has_float64 |= dtype == torch.float64
         return self.ops if is_float32 else replace(self.ops, format=builtin("float64"), accumulator=None)
 
     def read(self, tensor: Any) -> Interval:

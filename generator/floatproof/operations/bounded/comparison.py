@@ -65,7 +65,7 @@ class Fit:
         flat, ends = Output(output.values.reshape(-1), output.format), exact.map(np.ravel)
         (outside, unknown), sums, used, widest = np.zeros((2, exact.low.size), bool), np.zeros(3), 0.0, 0.0
         for part in slices(exact.low.size, _IN_CACHE):
-            got, (low, high) = flat.at(part), ends.map(lambda end, part=part: end[part])  # type: ignore[misc]
+            got, low, high = flat.at(part), ends.low[part], ends.high[part]
             closest = np.minimum(np.maximum(got.values, low), high)
             step = half_spacing(closest, got.format) if got.format else np.zeros(len(low))
             # Rounding the ends is slow, and decides only ties, special values and wrong values.
@@ -177,8 +177,12 @@ class Comparison:
 
     @property
     def is_vacuous(self) -> bool:
-        return any(fit.is_too_wide or (fit.size and fit.is_all_zero) for fit in self.fits) or all(
-            fit.is_all_zero for fit in self.fits
+        """Whether zeros would pass. A result that is exactly zero may stand beside others, though."""
+        zeros = [fit for fit in self.fits if fit.is_all_zero]
+        return (
+            len(zeros) == len(self.fits)
+            or any(fit.size for fit in zeros)
+            or any(fit.is_too_wide for fit in self.fits)
         )
 
 

@@ -124,7 +124,11 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         if to := fit.output.format:
             code = (case.outputs or ())[index].flat[wrong.argmax()]
             got, got_value = to.hex(code), value_text(code, to)
-        inputs = self.task.reasons.get(case.why)
+        reason = "the result is outside the error bound"
+        if inputs := self.task.reasons.get(case.why):
+            reason += f". The inputs: {inputs}"
+        if compared.ops.trace.has_float64:
+            reason += ". The reference computes in float64, so it requires that precision of the kernel"
         example = Example(
             **fields,
             got=got,
@@ -132,7 +136,7 @@ class IntervalReference(ShapedReference[Cases[Case]]):
             expected=" to ".join(code for code, _ in ends),
             expected_value=" to ".join(value for _, value in ends),
             where=case.located(f"{name} at {list(place)} in {case}"),
-            reason="the result is outside the error bound" + (f". The inputs: {inputs}" if inputs else ""),
+            reason=reason,
             extent=_extent(fit, wrong) if wrong.size > 1 else "",
             map=region_map(wrong),
         )

@@ -56,7 +56,7 @@ class Operand:
         if not isinstance(self.format, ScaledFormat):
             return [elements]
         name = "scales" if self.name == "codes" else f"{self.name}_scales"
-        axes = ("stored scales",) if self.scale_layout else tuple(f"blocks of {axis}" for axis in self.axes)
+        axes = ("stored",) if self.scale_layout else tuple(f"{axis}_blocks" for axis in self.axes)
         return [Column(name, self.format.scale, self.format.scale.bits, axes=axes), elements]
 
     def _turned(self, matrix: Array) -> Array:
