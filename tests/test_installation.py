@@ -36,13 +36,13 @@ def test_the_readme(tmp_path):
         done = run(" && ".join(["export PIP_COMPILE=false", *installing]), clone)
         assert done.returncode == 0, done.stderr
     rows = re.findall(r"\| `(floatproof .*?)` \| (.*) \|", readme)
-    assert len(rows) == 4 and enter.startswith("source .venv/bin/activate && cd ")
+    assert len(rows) == 5 and enter.startswith("source .venv/bin/activate && cd ")
     folder = clone / enter.split()[-1]
     if not IN_CI:
         folder = shutil.copytree(folder, tmp_path / "examples")
     for command, outcome in rows:
         done = run(command, folder, programs)
-        assert done.returncode == int("first_try" in command), done.stderr
+        assert done.returncode == int("bug" in outcome), done.stderr
         assert [words for words in re.findall("`(.*?)`", outcome) if words not in done.stdout] == []
 
 

@@ -349,7 +349,8 @@ def test_a_library_runs_its_arithmetic_only_when_asked(tmp_path):
     assert {result["op"] for result in checked("numpy", cwd=tmp_path)[1]} == {"convert"}
     _, results = checked("numpy", "--op", "all", *HALF, cwd=tmp_path)
     verdicts = {result["op"]: result["verdict"] for result in results if result["op"] != "convert"}
-    assert set(verdicts) == {*OPS, "dot", "parse", "constants"} and verdicts["fma"] == "unsupported"
+    kernels = ("matmul", "sum", "softmax", "rms_norm", "layer_norm", "attention")
+    assert set(verdicts) == {*OPS, *kernels, "dot", "parse", "constants"} and verdicts["fma"] == "unsupported"
     assert {verdicts[op] for op in ("add", "sub", "mul", "div", "sqrt", "eq", "lt", "le", "constants")} == {
         "pass"
     }
