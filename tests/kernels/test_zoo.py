@@ -12,13 +12,7 @@ NEEDS_A_SHAPE = {
     "dequantizer with a neighbour's scale": "129,257",
 }
 """The faults that show only in a default shape that `few_shapes` leaves out."""
-ON_EVERY_SHAPE = (
-    "DeepGEMM on Hopper",
-    "sorted sum",
-    "online softmax",
-    "Welford's layer norm",
-    "causal flash attention",
-)
+ON_EVERY_SHAPE = ("matmul on Hopper in FP8", "sorted sum", "online softmax")
 
 
 @pytest.mark.parametrize("name", RIGHT)
