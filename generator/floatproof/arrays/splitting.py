@@ -10,8 +10,9 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.host import slices
+from floatproof.arrays.summing import PRECISION, cut
+from floatproof.exact.mode import Rounding
 
-_PRECISION = 53
 _TERMS_AT_ONCE = 1 << 23
 _IN_CACHE = 1 << 14
 
@@ -23,7 +24,7 @@ def exact_product(
     finite = [x if np.isfinite(x).all() else np.nan_to_num(x, posinf=0, neginf=0) for x in (a, b, c)]
     spans = [_span(x, precision) for x, precision in zip(finite, precisions, strict=False)]
     a_bits, b_bits = (top - bottom for top, bottom in spans)
-    widths = _widths(a_bits, b_bits, _PRECISION - (a.shape[1] - 1).bit_length())
+    widths = _widths(a_bits, b_bits, PRECISION - (a.shape[1] - 1).bit_length())
     left, right = (list(_parts(*arguments)) for arguments in zip(finite, spans, widths, strict=False))
     total = np.empty(c.shape)
     for rows in slices(len(a), _TERMS_AT_ONCE // (len(left) * len(right) * c.shape[1])):
@@ -60,7 +61,7 @@ def _widths(a_bits: int, b_bits: int, room: int) -> tuple[int, int]:
 def _parts(values: Array, span: tuple[int, int], width: int) -> Iterator[Array]:
     top, bottom = span
     for place in range(top - width, bottom, -width):
-        if (leading := np.trunc(values * 2.0**-place) * 2.0**place).any():
+        if (leading := cut(values, place, Rounding.TOWARD_ZERO)).any():
             yield leading
             values = values - leading
     yield values

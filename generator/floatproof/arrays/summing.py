@@ -8,7 +8,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.exact.mode import Rounding
 
-_PRECISION = 53
+PRECISION = 53
 
 
 def _to_odd(steps: Array) -> Array:
@@ -26,7 +26,7 @@ TO_INTEGER: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def cut(values: Array, place: Array, rounding: str) -> Array:
+def cut(values: Array, place: Array | int, rounding: str) -> Array:
     """The values rounded to multiples of 2**place."""
     return np.asarray(np.ldexp(TO_INTEGER[rounding](np.ldexp(values, -place)), place))
 
@@ -72,5 +72,5 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 def _leading_sum(terms: Array, largest: Array) -> tuple[Array, Array]:
     """The sum of as many of the terms' top bits as add up exactly, and what is left of each term."""
     top = np.frexp(largest)[1]
-    leading = cut(terms, top + (len(terms).bit_length() - _PRECISION), Rounding.TOWARD_ZERO)
+    leading = cut(terms, top + (len(terms).bit_length() - PRECISION), Rounding.TOWARD_ZERO)
     return plain_sum(leading), terms - leading

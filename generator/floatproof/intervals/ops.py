@@ -135,7 +135,8 @@ class IntervalOps:
         return self.rounded(_corners(np.multiply, a, b), is_exact=is_exact)
 
     def square(self, x: Interval) -> Interval:
-        return self.mul(x.absolute(), x.absolute())
+        size = x.absolute()
+        return self.mul(size, size)
 
     @_traced()
     def div(self, a: Interval, b: Interval) -> Interval:

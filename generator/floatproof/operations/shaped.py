@@ -10,11 +10,18 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.catalog.errors import InputError
 from floatproof.operations.cases import VIEWS, Case, Cases
 from floatproof.operations.parameters import Options, Parameters
 from floatproof.operations.reference import Reference
-from floatproof.operations.shapes import Shape, read_multiple, read_shapes, rounded_up, shape_text
+from floatproof.operations.shapes import (
+    Shape,
+    axis_lengths,
+    flat_result,
+    read_multiple,
+    read_shapes,
+    rounded_up,
+    shape_text,
+)
 from floatproof.operations.task import Task
 from floatproof.reports.schema import Example
 
@@ -105,27 +112,17 @@ class ShapedTask(Task):
         return list(map(math.prod, self.result_shapes(shape)))
 
     def flattened(self, outputs: Sequence[Array], shape: Shape) -> list[Array]:
-        """Flat copies of a case's results. Raises InputError for the right number of codes in a wrong shape.
-
-        Where 2x3 is due, a result may have the shape 2x3, 2x3x1 or 6, but not 3x2.
-        """
-        for column, output, due in zip(self.results, outputs, self.result_shapes(shape), strict=False):
-            sides = output.squeeze().shape
-            if output.size == math.prod(due) and len(sides) > 1 and sides != tuple(n for n in due if n > 1):
-                raise InputError(f"{column.name} has the shape {output.shape}, but should have {due}")
-        return [output.flatten() for output in outputs]
+        """Flat copies of a case's results. Raises InputError for one in a wrong shape."""
+        triples = zip(self.results, outputs, self.result_shapes(shape), strict=False)
+        return [flat_result(column.name, output, due) for column, output, due in triples]
 
     def buffers(self, shape: Shape) -> list[Buffer]:
         return [Buffer(count, count) for count in self.counts(shape)]
 
     def shape_of(self, operands: Sequence[Array]) -> Shape:
         """The length of each axis. Raises InputError if the operands do not agree on one."""
-        lengths: dict[str, int] = {}
-        for column, operand in zip(self.operands, operands, strict=True):
-            due = ", ".join(f"{axis} = {lengths[axis]}" if axis in lengths else axis for axis in column.axes)
-            lengths = dict(zip(column.axes, operand.shape, strict=False)) | lengths
-            if not operand.size or operand.shape != tuple(lengths.get(axis) for axis in column.axes):
-                raise InputError(f"{column.name} has the shape {operand.shape}, but should have ({due})")
+        pairs = zip(self.operands, operands, strict=True)
+        lengths = axis_lengths((column.name, column.axes, operand.shape) for column, operand in pairs)
         return tuple(lengths[axis] for axis in self.axes)
 
     def recorded(self, operands: Sequence[Array], outputs: Sequence[Array], where: str) -> Case:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+from floatproof.arrays.bits import Array
 from floatproof.catalog.errors import InputError, quoted
 
 Shape = tuple[int, ...]
@@ -65,3 +66,28 @@ def _shape(option: str, given: Any, axes: Sequence[str]) -> Shape:
             f"{option} must be {'x'.join(names)} or {','.join(names)}, such as {example}, not {quoted(text)}"
         )
     return tuple(map(int, sides.groups()))
+
+
+def axis_lengths(
+    arrays: Iterable[tuple[str, Sequence[str], Shape]], has_batch_axes: bool = False
+) -> dict[str, int]:
+    """The length of each axis, from each array's name, axes and shape. Raises InputError if they disagree."""
+    lengths: dict[str, int] = {}
+    for name, axes, shape in arrays:
+        due = ", ".join(f"{axis} = {lengths[axis]}" if axis in lengths else axis for axis in axes)
+        sides = shape[-len(axes) :] if has_batch_axes else shape
+        lengths = dict(zip(axes, sides, strict=False)) | lengths
+        if 0 in shape or sides != tuple(lengths.get(axis) for axis in axes):
+            raise InputError(f"{name} has the shape {shape}, but should have ({due})")
+    return lengths
+
+
+def flat_result(name: str, result: Array, due: Shape) -> Array:
+    """A flat copy of a result. Raises InputError for the right number of codes in a wrong shape.
+
+    Where 2x3 is due, a result may have the shape 2x3, 2x3x1 or 6, but not 3x2.
+    """
+    sides = result.squeeze().shape
+    if result.size == math.prod(due) and len(sides) > 1 and sides != tuple(n for n in due if n > 1):
+        raise InputError(f"{name} has the shape {result.shape}, but should have {due}")
+    return result.flatten()

@@ -93,9 +93,9 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
         with self:
             results = tree_leaves(call.function.overloadpacket(*call.args, **options))
             for output, result in zip(outputs, results, strict=True):
-                output.resize_(result.shape).copy_(result) if output.shape != result.shape else output.copy_(
-                    result
-                )
+                if output.shape != result.shape:
+                    output.resize_(result.shape)
+                output.copy_(result)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def _decomposed(self, run: Run, call: Call) -> Any:

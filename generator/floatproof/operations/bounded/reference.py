@@ -120,10 +120,11 @@ class IntervalReference(ShapedReference[Cases[Case]]):
         place = tuple(map(int, np.unravel_index(wrong.argmax(), wrong.shape)))
         allowed = fit.output.allowed(fit.exact.map(lambda end: np.atleast_1d(end[place])))
         ends = dict.fromkeys(_code_and_value(end[0], fit.output) for end in allowed)
-        got, got_value = _code_and_value(fit.output.values[place], fit.output)
         if to := fit.output.format:
             code = (case.outputs or ())[index].flat[wrong.argmax()]
             got, got_value = to.hex(code), value_text(code, to)
+        else:
+            got, got_value = _code_and_value(fit.output.values[place], fit.output)
         reason = "the result is outside the error bound"
         if inputs := self.task.reasons.get(case.why):
             reason += f". The inputs: {inputs}"

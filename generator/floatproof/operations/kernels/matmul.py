@@ -90,9 +90,12 @@ class Matmul(Kernel):
 
     def whys(self, shape: Shape) -> list[str]:
         is_plain = not any(isinstance(format, ScaledFormat) for format in self.sources)
-        return [EXACT, *[CANCELLING, ONE_SIGN] * (shape[1] >= _LONG and shape[1] != self.round_shape[1])] + [
-            _WIDE_RANGE
-        ] * (is_plain and shape == self.usual_shape)
+        whys = [EXACT]
+        if shape[1] >= _LONG and shape[1] != self.round_shape[1]:
+            whys += [CANCELLING, ONE_SIGN]
+        if is_plain and shape == self.usual_shape:
+            whys.append(_WIDE_RANGE)
+        return whys
 
     def values(self, shape: Shape, why: str, draws: Draws) -> list[Array]:
         rows, length, columns = shape

@@ -29,7 +29,15 @@ from floatproof.operations.kernels.operands import Misreading, Operand, Unpacked
 from floatproof.operations.kernels.parameters import KernelParameters, arithmetic, narrowest_sum
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options
 from floatproof.operations.shaped import Run
-from floatproof.operations.shapes import MAX_ASKED, Shape, by_size, in_multiples
+from floatproof.operations.shapes import (
+    MAX_ASKED,
+    Shape,
+    axis_lengths,
+    by_size,
+    flat_result,
+    in_multiples,
+    rounded_up,
+)
 from floatproof.reports.schema import CONVERT
 
 EXACT, CANCELLING, ONE_SIGN = "exact", "cancelling", "one_sign"
@@ -170,36 +178,22 @@ class Kernel(Bounded):
 
     def lengths_of(self, shapes: Sequence[Shape]) -> Shape:
         """The shape of a case, from those of its unpacked operands. Any leading axes are batch axes."""
-        lengths: dict[str, int] = {}
-        for part, shape in zip(self.parts, shapes, strict=True):
-            due = ", ".join(f"{axis} = {lengths[axis]}" if axis in lengths else axis for axis in part.axes)
-            sides = shape[-len(part.axes) :]
-            lengths = dict(zip(part.axes, sides, strict=True)) | lengths
-            if sides != tuple(lengths[axis] for axis in part.axes):
-                raise InputError(f"{part.name} has the shape {shape}, but should have ({due})")
+        named = ((part.name, part.axes, shape) for part, shape in zip(self.parts, shapes, strict=True))
+        lengths = axis_lengths(named, has_batch_axes=True)
         return tuple(lengths[axis] for axis in self.axes)
 
     def result_shape(self, operands: Sequence[Array]) -> Shape:
         """The shape of the result, with its batch axes."""
         batches = [arrays[-1].shape[: -len(part.axes)] for part, arrays in self._split(operands)]
+        (sides,) = self.result_shapes(self.shape_of(operands))
         try:
-            return (*np.broadcast_shapes(*batches), *self.result_shapes(self.shape_of(operands))[0])
-        except ValueError as error:
-            raise (
-                error
-                if isinstance(error, InputError)
-                else InputError(f"the batch axes {batches} do not agree")
-            ) from None
+            return (*np.broadcast_shapes(*batches), *sides)
+        except ValueError:
+            raise InputError(f"the batch axes {batches} do not agree") from None
 
     def recorded(self, operands: Sequence[Array], outputs: Sequence[Array], where: str) -> Case:
-        (output,), due = outputs, self.result_shape(operands)
-        if (
-            output.size == math.prod(due)
-            and output.squeeze().ndim > 1
-            and output.squeeze().shape != tuple(n for n in due if n > 1)
-        ):
-            raise InputError(f"output has the shape {output.shape}, but should have {due}")
-        return Case(tuple(operands), self.shape_of(operands), outputs=[output.ravel()], where=where)
+        output = flat_result("output", outputs[0], self.result_shape(operands))
+        return Case(tuple(operands), self.shape_of(operands), outputs=[output], where=where)
 
     def has_rows(self, case: Case) -> bool:
         return all(operand.ndim <= 2 for operand in case.operands)
@@ -286,7 +280,7 @@ class Kernel(Bounded):
         return list(self.every_case(_MAX_EXPORTED))
 
     def cropped(self, case: Case, axis: int, kept: range) -> Case:
-        length = min(-(-len(kept) // self.multiple[axis]) * self.multiple[axis], case.shape[axis])
+        length = min(rounded_up(len(kept), self.multiple[axis]), case.shape[axis])
         operands = []
         for part, arrays in self._split(case.operands):
             operand = part.unpacked(arrays)
