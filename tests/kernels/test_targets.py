@@ -27,13 +27,15 @@ int gemm(const float *a, const float *b, size_t m, size_t k, size_t n,
     }
     return 0;
 }"""
-SCALING_ROWS = """#include <stddef.h>
+SCALING_ROWS = """#include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 int scaled(const float *scales, const uint8_t *codes, size_t rows, size_t columns,
            ptrdiff_t scale_row, ptrdiff_t scale_block, ptrdiff_t row, ptrdiff_t column, float *out) {
     for (ptrdiff_t i = 0; i < rows; i++) for (ptrdiff_t j = 0; j < columns; j++) {
         int code = codes[i * row + j * column], exponent = code >> 3 & 15;
         float size = (exponent ? (8 + code % 8) << (exponent - 1) : code % 8) / 512.0f;
+        if (code % 128 == 127) size = NAN;
         out[i * columns + j] = (code & 128 ? -size : size) * scales[i * scale_row];
     }
     return 0;

@@ -369,6 +369,10 @@ FAULTY = {
     "pairwise sum in bfloat16": Kernel("sum", "bfloat16", partial(pairwise, kept=BF16), NARROW_SUM),
     "sum without its tail": Kernel("sum", "bfloat16", lambda x: x[:, : x.shape[1] // 4 * 4].sum(1), TAIL),
     "sum of one block": Kernel("sum", "float32", lambda x: x[:, :4096].sum(1)),
+    "sum that skips NaN": Kernel("sum", "float32", partial(np.nansum, axis=1), "nan_lost"),
+    "matmul that reads NaN as zero": Kernel(
+        "matmul", FP8, lambda a, b: np.nan_to_num(a) @ b, "nan_lost", "bfloat16"
+    ),
     "sum that truncates": Kernel("sum", "bfloat16", lambda x: chopped(x.sum(1), 7), "truncation"),
     "softmax of zeros": Kernel("softmax", "float32", np.zeros_like, "unwritten_outputs"),
     "softmax without a maximum": Kernel(

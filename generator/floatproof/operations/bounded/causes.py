@@ -44,6 +44,8 @@ class CauseSearch:
     def first_fit(self) -> Fault | None:
         if not self._fits or any(fit.output.values.shape != wrong.shape for fit, wrong in self._fits):
             return None
+        if all(np.isnan(fit.exact.low[wrong]).all() for fit, wrong in self._fits):
+            return Fault("nan_lost", "gives a number where a NaN in its operands must reach the result")
         ops = replace(self._compared[self._wrong[-1]].ops, trace=Trace())
         for fault in self._candidates():
             if ops.trace.work > _WORK_OF_A_SEARCH:

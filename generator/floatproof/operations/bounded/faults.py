@@ -84,7 +84,7 @@ class _NarrowSum(_Faulty):
         ends: Any = np.float32(0)
         for term in terms:
             # The order within a tile is open, and a float32 error there can tip a rounding.
-            slack = _TILE_ERROR * np.abs(term).max()
+            slack = _TILE_ERROR * np.fmax.reduce(np.abs(term), axis=None)
             both = np.array([term - slack, term + slack], np.float32)
             ends = rounded(ends + (rounded(both, self.narrow) if self.variant else both), self.narrow)
             self.trace.work += max(both.size, WORK_OF_A_CALL // 4)

@@ -40,7 +40,7 @@ from floatproof.operations.shapes import (
 )
 from floatproof.reports.schema import CONVERT
 
-EXACT, CANCELLING, ONE_SIGN = "exact", "cancelling", "one_sign"
+EXACT, CANCELLING, ONE_SIGN, NAN = "exact", "cancelling", "one_sign", "nan"
 SUM_REASONS = {
     ORDINARY: "Gaussian values.",
     EXACT: "Small integers, whose sum is exact in every order.",
@@ -66,6 +66,10 @@ class Kernel(Bounded):
     """A small shape, each of whose sides goes through LADDER while the others stay."""
     parameters: KernelParameters
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.reasons = {**cls.reasons, NAN: "One NaN in every other row of the first operand."}
+
     @abstractmethod
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
         """The kernel on intervals. `changes` has `rows` and `floors`, and whatever a fault changes."""
@@ -76,7 +80,7 @@ class Kernel(Bounded):
 
     def whys(self, shape: Shape) -> list[str]:
         """The kinds of input, beside the ordinary one, to try in a shape."""
-        return [why for why in self.reasons if why != ORDINARY]
+        return [why for why in self.reasons if why not in (ORDINARY, NAN)]
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
@@ -255,13 +259,19 @@ class Kernel(Bounded):
                 f"with --layout, a shape's sides must be multiples of {self.multiple}, to fill whole bytes"
             )
         draws = Draws(*shape, *why.encode())
-        values = zip(self.parts, self.values(shape, why, draws), strict=True)
+        first, *others = self.values(shape, why, draws)
+        if why == NAN:
+            rows = np.arange(0, len(first), 2)
+            first[rows, np.linspace(0, first.shape[1] - 1, len(rows)).astype(int)] = np.nan
+        values = zip(self.parts, [first, *others], strict=True)
         return self._case(
             [part.encoded(x, draws, why in (EXACT, CANCELLING)) for part, x in values], shape, why
         )
 
     def _further(self, shapes: Sequence[Shape]) -> Iterator[Case]:
-        return (self.case_of(shape, why) for shape in dict.fromkeys(shapes) for why in self.whys(shape))
+        for shape in dict.fromkeys(shapes):
+            has_nan = shape == self.usual_shape and self.parts[0].element.has_nan
+            yield from (self.case_of(shape, why) for why in self.whys(shape) + [NAN] * has_nan)
 
     def run_further(self, run: Run, answered: Sequence[Any], takes_views: bool) -> None:
         run(self._further([case.shape for case in answered]))
