@@ -686,6 +686,422 @@ recipes:
     transformers_ue8m0: *transformers_ue8m0
     deepgemm_ue8m0: *deepgemm_ue8m0
 
+# A value is (element - zero_point) * scale + offset. The keys are described in site/docs/manual/integer-formats.md.
+integers:
+  # Names like these resolve for any width and size. _zp or _offset may follow, and then the scale's format.
+  int8_tensor:
+    title: INT8 with a scale for the tensor
+    element: int8
+    size: tensor
+    fields: {scales: float32}
+    source: &int8 compressed-tensors, TensorRT Model Optimizer and torchao
+  int8_row:
+    title: INT8 with a scale for each row
+    element: int8
+    size: row
+    fields: {scales: float32}
+    note: Checkpoints of this kind are called W8A8 or W8A16, and its scales per-channel or per-token.
+    source: *int8
+  int8_row_zp:
+    title: INT8 with a scale and a zero point for each row
+    element: int8
+    size: row
+    fields: {scales: float32, zero_points: int8}
+    zero_point: zero_points
+    source: compressed-tensors
+  int4_1x128:
+    title: INT4 with a scale for each 128 values of a row
+    element: int4
+    size: 128
+    fields: {scales: float32}
+    note: Checkpoints of this kind are called W4A16.
+    source: compressed-tensors and TensorRT Model Optimizer
+  int4_1x128_zp:
+    title: INT4 with a scale and a zero point for each 128 values of a row
+    element: int4
+    size: 128
+    fields: {scales: float32, zero_points: int4}
+    zero_point: zero_points
+    source: compressed-tensors
+  uint4_1x128_zp_float16:
+    title: The 4-bit format of GPTQ and AWQ
+    element: uint4
+    size: 128
+    fields: {scales: float16, zero_points: uint4}
+    zero_point: zero_points
+    source: auto-round's GPTQ and AWQ exports
+  uint4_1x64_offset_bfloat16:
+    title: MLX's 4-bit affine format
+    element: uint4
+    size: 64
+    fields: {scales: bfloat16, offsets: bfloat16}
+    offset: offsets
+    note: MLX calls the offsets biases.
+    source: MLX 0.32.5
+
+  nf4:
+    title: 4-bit NormalFloat, as in QLoRA and bitsandbytes
+    element: &nf4 [
+      -1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0, 0.0795803, 0.1609302,
+      0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1]
+    size: 64
+    fields: {scales: float32}
+    allows: &of_bitsandbytes [unrounded_scales, narrow_arithmetic]
+    aliases: [bnb_nf4]
+    note: A code is an index into a table of 16 values. It has no exponent or mantissa bits, and it is not FP4.
+    source: &bitsandbytes bitsandbytes 0.51.0
+  nf4_double:
+    title: NF4 with double quantization
+    element: *nf4
+    <<: &double
+      size: 64
+      fields:
+        scales:
+          type: [
+            -0.99296874, -0.9789063, -0.96484375, -0.9507812, -0.93671876, -0.92265624, -0.9085938, -0.89453125,
+            -0.8804687, -0.86640626, -0.85234374, -0.8382813, -0.82421875, -0.8101562, -0.79609376, -0.78203124,
+            -0.7679688, -0.75390625, -0.7398437, -0.72578126, -0.7117188, -0.6976563, -0.68359375, -0.6695312,
+            -0.65546876, -0.6414063, -0.6273438, -0.61328125, -0.5992187, -0.58515626, -0.5710938, -0.5570313,
+            -0.54296875, -0.5289062, -0.5148437, -0.50078124, -0.4867187, -0.47265625, -0.45859373, -0.44453126,
+            -0.43046874, -0.41640624, -0.40234375, -0.38828123, -0.37421876, -0.36015624, -0.34609374, -0.33203125,
+            -0.31796873, -0.30390626, -0.28984374, -0.27578127, -0.26171875, -0.24765624, -0.23359375, -0.21953125,
+            -0.20546874, -0.19140625, -0.17734376, -0.16328125, -0.14921875, -0.13515624, -0.12109375, -0.107031256,
+            -0.09859375, -0.09578126, -0.092968754, -0.09015625, -0.08734375, -0.08453125, -0.08171876, -0.07890625,
+            -0.07609375, -0.07328125, -0.070468746, -0.067656256, -0.06484375, -0.06203125, -0.059218753,
+            -0.05640625, -0.05359375, -0.05078125, -0.04796875, -0.04515625, -0.042343747, -0.03953125,
+            -0.036718752, -0.03390625, -0.03109375, -0.028281251, -0.02546875, -0.02265625, -0.019843752,
+            -0.01703125, -0.01421875, -0.01140625, -0.00971875, -0.009156249, -0.00859375, -0.00803125, -0.00746875,
+            -0.00690625, -0.00634375, -0.00578125, -0.0052187503, -0.0046562497, -0.00409375, -0.0035312497,
+            -0.00296875, -0.00240625, -0.00184375, -0.0012812499, -0.0009437501, -0.00083125, -0.00071875006,
+            -0.0006062501, -0.00049375003, -0.00038125002, -0.00026875004, -0.00015625001, -8.875e-05, -6.625e-05,
+            -4.375e-05, -2.1249998e-05, -7.75e-06, -3.2500002e-06, -5.5000004e-07, 0, 5.5000004e-07, 3.2500002e-06,
+            7.75e-06, 2.1249998e-05, 4.375e-05, 6.625e-05, 8.875e-05, 0.00015625001, 0.00026875004, 0.00038125002,
+            0.00049375003, 0.0006062501, 0.00071875006, 0.00083125, 0.0009437501, 0.0012812499, 0.00184375,
+            0.00240625, 0.00296875, 0.0035312497, 0.00409375, 0.0046562497, 0.0052187503, 0.00578125, 0.00634375,
+            0.00690625, 0.00746875, 0.00803125, 0.00859375, 0.009156249, 0.00971875, 0.01140625, 0.01421875,
+            0.01703125, 0.019843752, 0.02265625, 0.02546875, 0.028281251, 0.03109375, 0.03390625, 0.036718752,
+            0.03953125, 0.042343747, 0.04515625, 0.04796875, 0.05078125, 0.05359375, 0.05640625, 0.059218753,
+            0.06203125, 0.06484375, 0.067656256, 0.070468746, 0.07328125, 0.07609375, 0.07890625, 0.08171876,
+            0.08453125, 0.08734375, 0.09015625, 0.092968754, 0.09578126, 0.09859375, 0.107031256, 0.12109375,
+            0.13515624, 0.14921875, 0.16328125, 0.17734376, 0.19140625, 0.20546874, 0.21953125, 0.23359375,
+            0.24765624, 0.26171875, 0.27578127, 0.28984374, 0.30390626, 0.31796873, 0.33203125, 0.34609374,
+            0.36015624, 0.37421876, 0.38828123, 0.40234375, 0.41640624, 0.43046874, 0.44453126, 0.45859373,
+            0.47265625, 0.4867187, 0.50078124, 0.5148437, 0.5289062, 0.54296875, 0.5570313, 0.5710938, 0.58515626,
+            0.5992187, 0.61328125, 0.6273438, 0.6414063, 0.65546876, 0.6695312, 0.68359375, 0.6976563, 0.7117188,
+            0.72578126, 0.7398437, 0.75390625, 0.7679688, 0.78203124, 0.79609376, 0.8101562, 0.82421875, 0.8382813,
+            0.85234374, 0.86640626, 0.8804687, 0.89453125, 0.9085938, 0.92265624, 0.93671876, 0.9507812, 0.96484375,
+            0.9789063, 0.99296874, 1]
+        nested_scales: {type: float32, size: 16384, spans_rows: true}
+        nested_offset: {type: float32, size: tensor, spans_rows: true}
+      scale: scales * nested_scales + nested_offset
+      allows: *of_bitsandbytes
+      note: Each scale is itself an 8-bit code, under a scale for each 256 blocks and an offset for the tensor.
+      source: *bitsandbytes
+  bnb_fp4:
+    title: The FP4 of bitsandbytes
+    element: &bnb_fp4 [
+      0, 0.0052083335, 0.6666667, 1, 0.33333334, 0.5, 0.16666667, 0.25, 0, -0.0052083335, -0.6666667, -1,
+      -0.33333334, -0.5, -0.16666667, -0.25]
+    size: 64
+    fields: {scales: float32}
+    allows: *of_bitsandbytes
+    note: This table is not E2M1. Its codes are in another order, and its smallest value is 1/192 of its largest.
+    source: *bitsandbytes
+  bnb_fp4_double:
+    title: The FP4 of bitsandbytes with double quantization
+    element: *bnb_fp4
+    <<: *double
+  bnb_int8:
+    title: The INT8 of bitsandbytes, or LLM.int8()
+    element: int8
+    size: row
+    fields: {scales: float32}
+    scale: scales / 127
+    allows: *of_bitsandbytes
+    note: What is stored for a row is its largest magnitude, which bitsandbytes calls SCB.
+    source: *bitsandbytes
+
+  q8_0:
+    title: GGUF Q8_0
+    element: int8
+    <<: &ggml_block
+      size: 32
+      fields: {d: float16}
+      scale: d
+      allows: unrounded_scales
+      source: &ggml ggml's src/ggml-quants.c, and gguf 0.19.0
+    bytes: [d, codes]
+    names: {gguf: Q8_0}
+  q4_0:
+    title: GGUF Q4_0
+    element: uint4
+    <<: *ggml_block
+    zero_point: 8
+    bytes: [d, {holds: codes, run: 16}]
+    names: {gguf: Q4_0}
+  q4_1:
+    title: GGUF Q4_1
+    element: uint4
+    <<: *ggml_block
+    fields: {d: float16, m: float16}
+    offset: m
+    bytes: [d, m, {holds: codes, run: 16}]
+    names: {gguf: Q4_1}
+  q5_0:
+    title: GGUF Q5_0
+    element: uint5
+    <<: *ggml_block
+    zero_point: 16
+    bytes: [d, codes bit 4, {holds: codes bits 0-3, run: 16}]
+    names: {gguf: Q5_0}
+  q5_1:
+    title: GGUF Q5_1
+    element: uint5
+    <<: *ggml_block
+    fields: {d: float16, m: float16}
+    offset: m
+    bytes: [d, m, codes bit 4, {holds: codes bits 0-3, run: 16}]
+    names: {gguf: Q5_1}
+  q2_k:
+    title: GGUF Q2_K
+    element: uint2
+    <<: &k_quant {size: 256, searched: true, allows: [], source: *ggml}
+    fields: {d: float16, dmin: float16, sc: {type: uint4, size: 16}, m: {type: uint4, size: 16}}
+    scale: d * sc
+    offset: -dmin * m
+    bytes: [[sc, m], {holds: codes, run: 32}, d, dmin]
+    names: {gguf: Q2_K}
+  q3_k:
+    title: GGUF Q3_K
+    element: uint3
+    <<: *k_quant
+    fields: {d: float16, sc: {type: uint6, size: 16}}
+    scale: d * (sc - 32)
+    zero_point: 4
+    bytes:
+      - {holds: codes bit 2, run: 32}
+      - {holds: codes bits 0-1, run: 32}
+      - {holds: sc bits 0-3, run: 8}
+      - {holds: sc bits 4-5, run: 4}
+      - d
+    names: {gguf: Q3_K}
+  q4_k:
+    title: GGUF Q4_K
+    element: uint4
+    <<: *k_quant
+    fields: &of_q4_k {d: float16, dmin: float16, sc: {type: uint6, size: 32}, m: {type: uint6, size: 32}}
+    scale: d * sc
+    offset: -dmin * m
+    bytes:
+      - d
+      - dmin
+      - &low_scales ["sc[0:4]", "sc[4:8] bits 4-5"]
+      - &low_offsets ["m[0:4]", "m[4:8] bits 4-5"]
+      - &high_nibbles ["sc[4:8] bits 0-3", "m[4:8] bits 0-3"]
+      - {holds: codes, run: 32}
+    note: Q4_K_M and Q4_K_S are not formats. They name files in which most tensors are Q4_K, and some are wider.
+    names: {gguf: Q4_K}
+  q5_k:
+    title: GGUF Q5_K
+    element: uint5
+    <<: *k_quant
+    fields: *of_q4_k
+    scale: d * sc
+    offset: -dmin * m
+    bytes:
+      [d, dmin, *low_scales, *low_offsets, *high_nibbles, {holds: codes bit 4, run: 32}, {holds: codes bits 0-3, run: 32}]
+    names: {gguf: Q5_K}
+  q6_k:
+    title: GGUF Q6_K
+    element: uint6
+    <<: *k_quant
+    fields: {d: float16, sc: {type: int8, size: 16}}
+    scale: d * sc
+    zero_point: 32
+    bytes: [{holds: codes bits 0-3, run: 64}, {holds: codes bits 4-5, run: 32}, sc, d]
+    names: {gguf: Q6_K}
+  iq4_nl:
+    title: GGUF IQ4_NL
+    element: &iq4 [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]
+    <<: *ggml_block
+    searched: true
+    bytes: [d, {holds: codes, run: 16}]
+    names: {gguf: IQ4_NL}
+  iq4_xs:
+    title: GGUF IQ4_XS
+    element: *iq4
+    <<: *k_quant
+    fields: {d: float16, sc: {type: uint6, size: 32}}
+    scale: d * (sc - 32)
+    allows: unrounded_scales
+    bytes: [d, sc bits 4-5, sc bits 0-3, {holds: codes, run: 16}]
+    names: {gguf: IQ4_XS}
+
+# Each step is computed in float32. A step with a field's name is rounded to that field. Without a step named codes,
+# each code is the nearest one under the stored fields.
+integer_recipes:
+  plain:
+    note: The largest magnitude gets the largest element.
+    steps: {scales: amax / qmax or 1}
+  plain_zp:
+    note: The range of a group, widened to include 0, fills the range of the element.
+    steps:
+      scales: (max(high, 0) - min(low, 0)) / (qmax - qmin) or 1
+      zero_points: qmin - min(low, 0) / scales
+  plain_offset:
+    note: The range of a group fills the range of the element.
+    steps:
+      scales: (high - low) / (qmax - qmin) or 1
+      offsets: low - qmin * scales
+  compressed_tensors:
+    <<: &compressed_tensors_integers
+      writer: compressed-tensors
+      version: 0.20.1
+      source: quantization/utils/helpers.py and lifecycle/forward_helpers.py
+      elements: int
+    steps:
+      scales: source(amax / ((qmax - qmin) / 2)) or eps
+      codes: source(x / scales)
+  compressed_tensors_zp:
+    <<: *compressed_tensors_integers
+    steps:
+      step: source(source(max(high, 0) - min(low, 0)) / (qmax - qmin))
+      scales: step or eps
+      zero_points: source(qmin - source(min(low, 0) / step))
+      codes: source(source(x / scales) + zero_points)
+  torchao:
+    <<: &torchao_integers {writer: torchao, version: 0.18.0, source: quantization/quant_primitives.py, elements: int}
+    note: This is Int8WeightOnlyConfig, which stores float32 scales.
+    steps:
+      scales: &torchao_scale max(source(amax / ((qmax - qmin) / 2)), 2^-23)
+      codes: x * (1 / scales)
+  torchao_intx:
+    <<: *torchao_integers
+    note: This is IntxWeightOnlyConfig, which computes in the weights' type.
+    steps:
+      scales: *torchao_scale
+      codes: source(x * source(1 / scales))
+  auto_round:
+    <<: &auto_round {writer: auto-round, version: 0.16.1, source: data_type/int.py, elements: uint}
+    note: The symmetric rule, without tuning. The scale is negative if the largest magnitude is positive.
+    steps:
+      step: float16((amax if high < -low else -amax) / ((qmax + 1) / 2))
+      scales: min(step, -1e-5) if step < 0 else max(step, 1e-5)
+      zero_points: (qmax + 1) / 2
+      codes: round(x / scales) + zero_points
+  auto_round_asym:
+    <<: *auto_round
+    note: The asymmetric rule, without tuning.
+    steps:
+      scales: max(float16(source(source(max(high, 0) - min(low, 0)) / qmax)), 1e-5)
+      zero_points: -min(low, 0) / scales
+      codes: round(x / scales) + zero_points
+  mlx:
+    writer: MLX
+    version: 0.32.5
+    source: inferred from MLX's output
+    note: The end of the range that is further from 0 gets the code 0, and the scale is nudged so that 0 has a code.
+    elements: uint
+    steps:
+      edge: low if abs(low) > abs(high) else high
+      step: max((high - low) / qmax, 1e-7) * (1 if abs(low) > abs(high) else -1)
+      count: round(edge / step)
+      nudged: edge / count if count else step
+      start: edge if count else 0
+      scales: nudged
+      offsets: start
+      codes: (x - start) / nudged
+
+  bitsandbytes:
+    <<: &bitsandbytes_recipe {writer: bitsandbytes, version: 0.51.0, source: backends/default/ops.py}
+    formats: [nf4, bnb_fp4]
+    steps:
+      scales: amax
+      codes: &bitsandbytes_codes x * (1 / max(amax, 1e-38))
+  bitsandbytes_double:
+    <<: *bitsandbytes_recipe
+    source: functional.py and csrc/cpu_ops.cpp
+    note: On a CPU, each scale is first rounded to one of 65,536 even steps. The codes use the scale before any rounding.
+    formats: &doubled [nf4_double, bnb_fp4_double]
+    free: nested_offset
+    steps:
+      nested_offset: mean(amax)
+      nested_scales: abs(extreme(amax - nested_offset))
+      share: (amax - nested_offset) * (1 / nested_scales) if nested_scales else 0
+      scales: 2 * floor((share + 1) * 0.5 * 65535 + 0.5) / 65535 - 1
+      codes: *bitsandbytes_codes
+  bitsandbytes_double_gpu:
+    <<: *bitsandbytes_recipe
+    note: Without the CPU's even steps. Based on the library's source code. Not tested against its output.
+    formats: *doubled
+    free: nested_offset
+    steps:
+      nested_offset: mean(amax)
+      nested_scales: abs(extreme(amax - nested_offset))
+      scales: (amax - nested_offset) * (1 / max(nested_scales, 1e-38))
+      codes: *bitsandbytes_codes
+  bitsandbytes_int8:
+    <<: *bitsandbytes_recipe
+    formats: bnb_int8
+    steps:
+      scales: amax
+      codes: x * (1 / amax * 127)
+
+  ggml_q8:
+    <<: &ggml_recipe {writer: ggml and gguf, version: "gguf 0.19.0, llama.cpp b9222", source: ggml's src/ggml-quants.c}
+    formats: q8_0
+    steps:
+      step: amax / qmax
+      d: step
+      codes: round_away(x * (1 / step if step else 0))
+  ggml_symmetric:
+    <<: *ggml_recipe
+    note: Used without an importance matrix. The value of the largest magnitude gets the code 0.
+    formats: [q4_0, q5_0]
+    steps:
+      step: peak / -((qmax + 1) / 2)
+      d: step
+      codes: floor(x * (1 / step if step else 0) + (qmax / 2 + 1))
+  ggml_offset:
+    <<: *ggml_recipe
+    note: Used without an importance matrix.
+    formats: [q4_1, q5_1]
+    steps:
+      step: (high - low) / qmax
+      d: step
+      m: low
+      codes: floor((x - low) * (1 / step if step else 0) + 0.5)
+
+  # llama.cpp searches for these formats' scales. These rules do not, so their error is a little larger.
+  plain_q2_k:
+    formats: q2_k
+    steps:
+      step: &k_step (high - min(low, 0)) / qmax
+      d: extreme(step) / 15
+      dmin: extreme(max(-low, 0)) / 15
+      sc: step / d
+      m: -low / dmin
+  plain_q4_k:
+    formats: [q4_k, q5_k]
+    steps:
+      step: *k_step
+      d: extreme(step) / 63
+      dmin: extreme(max(-low, 0)) / 63
+      sc: step / d
+      m: -low / dmin
+  plain_q3_k:
+    formats: q3_k
+    steps: {step: peak / -4, d: extreme(step) / -32, sc: step / d + 32}
+  plain_q6_k:
+    formats: q6_k
+    steps: {step: peak / -32, d: extreme(step) / -128, sc: step / d}
+  plain_iq4_nl:
+    formats: iq4_nl
+    steps: {d: peak / qmin}
+  plain_iq4_xs:
+    formats: iq4_xs
+    steps: {step: peak / qmin, d: extreme(step) / -32, sc: step / d + 32}
+
 # How matrix units add. A path inherits its unit's keys, which are described in site/docs/manual/units.md.
 # One with `captures` gives every result that was recorded on those devices. The others only follow their source.
 units:
@@ -1077,10 +1493,7 @@ libraries:
       float8_e5m2: [f8e5m2, float8_e5m2]
       float8_e8m0fnu: [f8e8m0, float8_e8m0]
       float4_e2m1fn: [f4e2m1, float4_e2m1]
-    not_in_catalog:
-      nf4: >-
-        NF4 (4-bit NormalFloat) is an index into a table of 16 values from -1 to 1. It has no exponent or
-        mantissa bits, and it is not FP4.
+      nf4: nf4
   tensorflow:
     title: TensorFlow
     aliases: [tf]
@@ -1146,31 +1559,20 @@ libraries:
       bfloat16: [GGML_TYPE_BF16, ggml_bf16_t]
       mxfp4: [GGML_TYPE_MXFP4, block_mxfp4]
       nvfp4: [GGML_TYPE_NVFP4, block_nvfp4]
+      q8_0: [GGML_TYPE_Q8_0, block_q8_0]
+      q4_0: [GGML_TYPE_Q4_0, block_q4_0]
+      q4_1: [GGML_TYPE_Q4_1, block_q4_1]
+      q5_0: [GGML_TYPE_Q5_0, block_q5_0]
+      q5_1: [GGML_TYPE_Q5_1, block_q5_1]
+      q2_k: [GGML_TYPE_Q2_K, block_q2_K]
+      q3_k: [GGML_TYPE_Q3_K, block_q3_K]
+      q4_k: [GGML_TYPE_Q4_K, block_q4_K]
+      q5_k: [GGML_TYPE_Q5_K, block_q5_K]
+      q6_k: [GGML_TYPE_Q6_K, block_q6_K]
+      iq4_nl: [GGML_TYPE_IQ4_NL, block_iq4_nl]
+      iq4_xs: [GGML_TYPE_IQ4_XS, block_iq4_xs]
     packed:
       float16: ggml_half2
-    not_in_catalog:
-      ggml_type_q4_0: &ggml_integers >-
-        ggml's Q4_0, Q4_1, Q5_0, Q5_1 and Q8_0 store integers, with a float16 scale for each block of 32 values.
-      q4_0: *ggml_integers
-      ggml_type_q4_1: *ggml_integers
-      q4_1: *ggml_integers
-      ggml_type_q5_0: *ggml_integers
-      q5_0: *ggml_integers
-      ggml_type_q5_1: *ggml_integers
-      q5_1: *ggml_integers
-      ggml_type_q8_0: *ggml_integers
-      q8_0: *ggml_integers
-      ggml_type_q2_k: &ggml_k_quants >-
-        ggml's Q2_K, Q3_K, Q4_K, Q5_K and Q6_K store integers, with two levels of scales in each block of 256 values.
-      q2_k: *ggml_k_quants
-      ggml_type_q3_k: *ggml_k_quants
-      q3_k: *ggml_k_quants
-      ggml_type_q4_k: *ggml_k_quants
-      q4_k: *ggml_k_quants
-      ggml_type_q5_k: *ggml_k_quants
-      q5_k: *ggml_k_quants
-      ggml_type_q6_k: *ggml_k_quants
-      q6_k: *ggml_k_quants
   onnx:
     title: ONNX
     aliases: [TensorProto, onnxruntime, ort]

@@ -15,6 +15,7 @@ __all__ = [
     "compute",
     "decode",
     "decode_array",
+    "dequantize",
     "encode",
     "encode_array",
     "explain",
@@ -29,6 +30,7 @@ __all__ = [
 if TYPE_CHECKING:
     from floatproof.arrays.blocks import quantize
     from floatproof.arrays.codec import decode_array, encode_array
+    from floatproof.arrays.integer_blocks import dequantize
     from floatproof.arrays.matmul import matmul
     from floatproof.arrays.packing import pack, unpack
     from floatproof.auditing.audit import audit
@@ -46,6 +48,7 @@ else:
     _MODULES = {
         "arrays.blocks": ("quantize",),
         "arrays.codec": ("decode_array", "encode_array"),
+        "arrays.integer_blocks": ("dequantize",),
         "arrays.matmul": ("matmul",),
         "arrays.packing": ("pack", "unpack"),
         "auditing.audit": ("audit",),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from floatproof import check
-from floatproof.catalog.block import Extent
+from floatproof.catalog.extent import Extent
 from floatproof.operations.cases import VIEWS
 from floatproof.operations.tensors.shapes import ShapePlan
 from tests.support import checked, edit, floatproof, needs, refusal, slow

@@ -1,7 +1,7 @@
 """`quantize`, for arrays of any shape."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -12,14 +12,17 @@ from floatproof.arrays.codec import decode_array
 from floatproof.arrays.compiled.loading import uses_kernels
 from floatproof.arrays.foreign import filled, masked_like
 from floatproof.arrays.host import in_threads, parts
+from floatproof.arrays.integer_blocks import QuantizedIntegers, quantize_integers
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.runs import Levels, floats_of, largest_ranks, write_elements
 from floatproof.arrays.scaling import Scaling
 from floatproof.arrays.tiling import Tiling, dequantized, per_element
-from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.blocks import checked_tensor_scale, second_level
 from floatproof.exact.mode import whole_number
 
@@ -79,23 +82,28 @@ class Quantized:
 
 def quantize(
     values: ArrayLike,
-    block_format: str | ScaledFormat,
+    block_format: str | ScaledFormat | IntegerFormat,
     scale_rule: str | float | None = None,
     *,
     axis: int = -1,
     tensor_scale: float | bool | None = None,
-) -> Quantized:
+) -> Quantized | QuantizedIntegers:
     """Quantize rows that run along `axis`. A short block at an edge is scaled as if padded with zeros.
 
     `scale_rule` is a recipe's name, a formula or a fixed scale: by default "floor" for MX, and else "exact".
     NVFP4's `tensor_scale` is a number, or True to derive it from the largest finite magnitude. Masked values
     count as zeros, and stay masked.
     """
-    block = builtin_catalog().block(block_format)
-    recipe, plain = block.recipe(scale_rule), filled(values, 0)
-    bits, source = float_bits(plain)
+    found, (bits, source) = builtin_catalog().find(block_format), float_bits(filled(values, 0))
     if not -bits.ndim <= whole_number(axis, "axis") < bits.ndim:
         raise InputError(f"an array of shape {bits.shape} has no axis {axis} to make blocks along")
+    if isinstance(found, IntegerFormat):
+        if tensor_scale:
+            raise InputError(f"{found.name} has no tensor scale")
+        quantized = quantize_integers(bits, source, found, scale_rule, axis)
+        return replace(quantized, codes=masked_like(values, quantized.codes))
+    block = builtin_catalog().block(found)
+    recipe = block.recipe(scale_rule)
     rows, compiled = np.moveaxis(bits, axis, -1), uses_kernels(bits.size)
     scaling, tiling = Scaling(block, recipe, source), Tiling(rows.shape, block.extent, long_runs=True)
     runs = tiling.runs(rows)

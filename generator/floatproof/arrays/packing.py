@@ -13,7 +13,9 @@ from floatproof.arrays.scale_layouts import SCALE_LAYOUTS, gathered, laid_out, r
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import InputError, choose, normal_name
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.mode import whole_number
 
 LAYOUTS = {
@@ -73,7 +75,7 @@ def pack(codes: ArrayLike, format: str | AnyFormat, layout: str = "low_first") -
         return _inverted(scales, format) if layout == _DIVIDING else laid_out(scales, layout)
     element, layout, group = _resolve(format, layout)
     refuse_mask(codes, "codes to pack")
-    rows = np.atleast_1d(checked_codes(codes, element))
+    rows = np.atleast_1d(checked_codes(_low_bits(codes, element), element))
     rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, -rows.shape[-1] % group)])
     if group > 1:
         rows = rows[..., _order(rows.shape[-1], layout, group)]
@@ -112,10 +114,24 @@ def unpack(
     count = room if count is None else whole_number(count, "count")
     if count < 0 or packed_size(count, format, layout) != rows.shape[-1]:
         raise InputError(f"{count} codes of {element.name} do not make {rows.shape[-1]} bytes as {layout}")
-    codes = _from_stream(rows.astype(np.uint8, copy=False), element.bits, room)
+    codes = from_stream(rows.astype(np.uint8, copy=False), element.bits, room)
     if group > 1:
         codes = codes.take(np.argsort(_order(room, layout, group)), axis=-1)
+    if isinstance(element, Integer) and element.sign_bits:
+        codes = ((codes ^ element.sign_mask) - np.uint8(element.sign_mask)).view(np.int8)
     return codes[..., :count]
+
+
+def _low_bits(codes: ArrayLike, element: Format) -> ArrayLike:
+    """The codes of signed integers, which are given as their values: in int4, -1 has the code 0xf."""
+    if not (isinstance(element, Integer) and element.sign_bits):
+        return codes
+    values = as_numpy(codes)
+    if values.dtype.kind not in "iu" or (
+        values.size and not element.least <= values.min() <= values.max() <= element.max
+    ):
+        raise InputError(f"codes of {element.name} must be integers from {element.least} to {element.max}")
+    return values.astype(np.uint8) & ((1 << element.bits) - 1)
 
 
 def _packed_bytes(data: ArrayLike | bytes, element: Format) -> Array:
@@ -124,7 +140,7 @@ def _packed_bytes(data: ArrayLike | bytes, element: Format) -> Array:
     return tensor_bits(data) if torch_only_format(data) == element else as_numpy(data)
 
 
-def _from_stream(rows: Array, bits: int, count: int) -> Array:
+def from_stream(rows: Array, bits: int, count: int) -> Array:
     """The codes in a little-endian bit stream. Every `bits` bytes hold eight, each within two bytes."""
     padding = [(0, 0)] * (rows.ndim - 1) + [(0, 1)]
     padded = np.pad(rows, padding).astype(np.uint16)
@@ -140,7 +156,7 @@ def _from_stream(rows: Array, bits: int, count: int) -> Array:
 def _resolve(name: str | AnyFormat, layout: str) -> tuple[Format, str, int]:
     """The element, the layout's name, and the number of codes that the layout reorders together."""
     format = builtin_catalog().find(name)
-    if isinstance(format, ScaledFormat):
+    if not isinstance(format, Format):
         element, size = format.element, format.extent.columns or _GGUF_BLOCK
     else:
         element, size = format, _GGUF_BLOCK
@@ -160,6 +176,8 @@ def _order(count: int, layout: str, group: int) -> Array:
 
 def _scale_format(name: str | AnyFormat) -> Format:
     format = builtin_catalog().find(name)
+    if isinstance(format, IntegerFormat):
+        raise InputError(f"{format.name} is an integer format. For its scales, pass their own format")
     return format.scale if isinstance(format, ScaledFormat) else format
 
 

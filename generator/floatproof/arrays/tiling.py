@@ -7,7 +7,7 @@ from itertools import starmap
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.catalog.block import Extent
+from floatproof.catalog.extent import Extent
 
 _RUN = 32
 _LONGEST_RUN = 1 << 16

@@ -4,16 +4,20 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from floatproof.arrays import nearest
 from floatproof.arrays.bits import Array
 from floatproof.arrays.blocks import quantize
 from floatproof.arrays.magnitudes import rounded, values_of
+from floatproof.arrays.nearest import MAX_ERROR_RATIO
 from floatproof.arrays.tiling import Tiling
-from floatproof.auditing.faults import MAX_ERROR_RATIO, lines_of_zeros, zero_columns
+from floatproof.auditing.faults import lines_of_zeros, zero_columns
+from floatproof.auditing.integer_recipes import Inputs
 from floatproof.auditing.outcome import Outcome, combined, failure
 from floatproof.auditing.pair import MIN_LINE, Band, Pair, finite, is_mostly_noise, row_energies
 from floatproof.auditing.recipes import Candidate, candidates_for, nearest_by_scales, quantized
@@ -21,9 +25,11 @@ from floatproof.auditing.verdict import Audited
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.recipes import CAST
 from floatproof.reports.audit_wording import beside_plain_rounding
 from floatproof.reports.wording import counted
+from floatproof.sources.checkpoints.integer_weight import IntegerWeight
 from floatproof.sources.checkpoints.pairing import PairedWeight
 from floatproof.sources.checkpoints.stored import Stored, read_safetensors, refuse_pointer
 from floatproof.sources.checkpoints.weight import Weight, bare, module_of
@@ -33,6 +39,8 @@ _CLIPPED, _UNUSED = 2, 8
 """The factors by which the inputs may overshoot an input scale, or fall short, and still confirm it."""
 MARGIN = 1.05
 """The most energy that a passing output error has, over plain rounding's. Two recipes differ as much."""
+PlainRounding = Callable[[Band], tuple[Array, Array]]
+"""A function from a slab to its weights, and to what plain rounding makes of them."""
 
 
 class Activations:
@@ -46,9 +54,11 @@ class Activations:
         by_module = {bare(module_of(stored.name)): stored for stored in read_safetensors(path).tensors}
         names_given = (stored.name for stored in by_module.values())
         self.by_weight: dict[str, Stored] = {}
-        for paired in (paired for paired in paired_weights if isinstance(paired.weight.format, ScaledFormat)):
+        for paired in (paired for paired in paired_weights if paired.weight.is_scaled):
             names = (bare(module_of(name)) for name in (paired.name, paired.weight.name))
-            if stored := next(filter(None, map(by_module.get, names)), None):
+            # A flat weight may be read in longer rows than it has.
+            is_regrouped = isinstance(paired.weight, IntegerWeight) and paired.weight.view
+            if not is_regrouped and (stored := next(filter(None, map(by_module.get, names)), None)):
                 _, rows, columns = paired.weight.sides
                 # A weight without an original has the wrong shape itself, or is extra.
                 if paired.originals:
@@ -59,7 +69,7 @@ class Activations:
             due = next((f" The checkpoint has {quoted(module)}, for example." for module in modules), "")
             example = next((f" The file has {quoted(name)}." for name in names_given), "")
             raise InputError(
-                f"{path}: no name in this file matches a module with a quantized float weight.{example}{due}"
+                f"{path}: no name in this file matches a module with a quantized weight.{example}{due}"
             )
 
     def _check(self, stored: Stored, channels: int) -> None:
@@ -121,6 +131,11 @@ def _judge_weight(tensor: Audited, inputs: Array) -> Audited:
         outcome = min(outcomes, key=lambda result: (not result.fails, result.passes))
     if not (tensor.weight.other_scales and inputs.any()):
         return replace(tensor, outcome=outcome)
+    if isinstance(weight := tensor.weight, IntegerWeight) and (
+        weight.has_input_zero_point or weight.format.element.bits < 8
+    ):
+        detail = "an input scale of an integer weight can be checked only for INT8 without a zero point"
+        return replace(tensor, outcome=Outcome("unproved", detail=detail) if outcome.passes else outcome)
     if (scale := _input_scale_of(tensor.weight)) is None:
         detail = (
             f"the input scale is {tensor.weight.other_scales[-1]}, but only a single float can be checked"
@@ -134,14 +149,15 @@ def _judge_weight(tensor: Audited, inputs: Array) -> Audited:
 def _judge_input_scale(weight: Weight, scale: float, inputs: Array) -> Outcome | None:
     """The failure of an input scale, or the doubt about it, beside the scale that these inputs would get."""
     format = weight.format
-    assert isinstance(format, ScaledFormat)
+    assert isinstance(format, ScaledFormat | IntegerFormat)
     element = format.element if format.element.bits == 8 else builtin("float8_e4m3fn")
-    largest = float(format.element.max * format.scale.max) if format.tensor_scale else float(element.max)
+    nested = format if isinstance(format, ScaledFormat) and format.tensor_scale else None
+    largest = float(nested.element.max * nested.scale.max) if nested else float(element.max)
 
     def noises(scale: float) -> Array:
-        if format.tensor_scale:
+        if nested:
             scale = float(np.clip(scale, np.finfo(np.float32).tiny, np.finfo(np.float32).max))
-            return row_energies(quantize(inputs, format, tensor_scale=scale).dequantize() - inputs)
+            return row_energies(quantize(inputs, nested, tensor_scale=scale).dequantize() - inputs)
         return row_energies(rounded(inputs / scale, element, CAST) * scale - inputs)
 
     amax, is_used = float(np.abs(inputs).max()), inputs.any(axis=1)
@@ -177,9 +193,7 @@ def _by_output_error(outcome: Outcome, pair: Pair, inputs: Array, inputs_are_row
             outcome,
             f"too few inputs were recorded: {counted(len(inputs), 'row')}, where a proof needs {MIN_LINE}",
         )
-    outputs = _outputs(
-        pair, nearest_by_scales(candidates_for(pair), pair.sample[-1]), inputs, inputs_are_rows
-    )
+    outputs = _outputs(pair, _plain_rounding(pair, is_fitted=True), inputs, inputs_are_rows)
     noise, plain_noise = outputs.noise.sum(), outputs.plain_noise.sum()
     without_factors = plain_noise
     if pair.source.is_rescaled:
@@ -236,13 +250,13 @@ def _judge_calibrated(
     return Outcome("pass", detail=words, proof="activations", warnings=outcome.warnings)
 
 
-def _outputs(pair: Pair, candidate: Candidate, inputs: Array, inputs_are_rows: bool) -> _Outputs:
+def _outputs(pair: Pair, plainly_rounded: PlainRounding, inputs: Array, inputs_are_rows: bool) -> _Outputs:
     # Columns of zeros matter only where a column is an input.
     columns = np.flatnonzero(zero_columns(pair, [] if inputs_are_rows else pair.slabs()))
     kept = np.zeros(len(columns), int)
 
     def matrices(slab: Band) -> list[Array]:
-        weights, plain = _plainly_rounded(slab, candidate)
+        weights, plain = plainly_rounded(slab)
         kept[:] += np.count_nonzero(plain[:, columns], axis=0)
         return [weights, slab.stored.values - weights, finite(plain - weights)]
 
@@ -252,16 +266,31 @@ def _outputs(pair: Pair, candidate: Candidate, inputs: Array, inputs_are_rows: b
 
 def _plain_noise(pair: Pair, inputs: Array, inputs_are_rows: bool) -> float:
     """The energy of the output error under the likeliest recipe."""
-    candidate = next(candidates_for(pair))
+    plainly_rounded = _plain_rounding(pair, is_fitted=False)
 
     def errors(slab: Band) -> list[Array]:
-        weights, plain = _plainly_rounded(slab, candidate)
+        weights, plain = plainly_rounded(slab)
         return [finite(plain - weights)]
 
     return float(_output_energies(pair, errors, inputs, inputs_are_rows).sum())
 
 
-def _plainly_rounded(slab: Band, candidate: Candidate) -> tuple[Array, Array]:
+def _plain_rounding(pair: Pair, is_fitted: bool) -> PlainRounding:
+    """The rounding to compare with. For floats, it is the writer's first recipe, or the one that fits best."""
+    if isinstance(format := pair.weight.format, IntegerFormat):
+        return partial(_by_the_plain_rule, Inputs(pair.source, format, pair.source.format))
+    candidates = candidates_for(pair)
+    return partial(
+        _by_a_recipe, nearest_by_scales(candidates, pair.sample[-1]) if is_fitted else next(candidates)
+    )
+
+
+def _by_the_plain_rule(inputs: Inputs, slab: Band) -> tuple[Array, Array]:
+    weights = slab.original.values
+    return weights, nearest.plainly_rounded(slab.integers, weights, inputs.extremes(slab))
+
+
+def _by_a_recipe(candidate: Candidate, slab: Band) -> tuple[Array, Array]:
     """A slab's weights as a candidate takes them, and what it rounds them to."""
     tiling, runs = Tiling(slab.stored.codes.shape, candidate.task.to.extent), candidate.runs(slab)
     return tiling.joined(runs.values), tiling.joined(quantized(candidate.reference, runs).values)

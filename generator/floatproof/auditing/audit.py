@@ -19,6 +19,7 @@ from floatproof.auditing.rescaling import Architecture, is_unsettled, judge_laye
 from floatproof.auditing.verdict import Audited, audit_weights
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted
+from floatproof.catalog.unit import element_of
 from floatproof.operations.parameters import cause_names, check_allowed
 from floatproof.reports.audit import AuditReport
 from floatproof.reports.causes import OF_AUDITS
@@ -28,7 +29,7 @@ from floatproof.sources.checkpoints.opening import open_checkpoint
 from floatproof.sources.checkpoints.pairing import PairedWeight, Pairing
 from floatproof.sources.checkpoints.recognition import Declarations, Recognition
 from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import Weight, element_of, layer_prefix
+from floatproof.sources.checkpoints.weight import Weight, layer_prefix
 
 Location = str | os.PathLike[str]
 Progress = Callable[[float], None]

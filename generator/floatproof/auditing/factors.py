@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.nearest import input_range
 from floatproof.auditing.outcome import Outcome, failure
 from floatproof.auditing.pair import (
     MIN_LINE,
@@ -13,24 +14,30 @@ from floatproof.auditing.pair import (
     Pair,
     energy,
     finite,
+    integer_slack,
     is_mostly_noise,
     rounding_intervals,
     row_energies,
 )
-from floatproof.sources.checkpoints.original import Factors
+from floatproof.sources.checkpoints.integer_weight import StoredIntegers
+from floatproof.sources.checkpoints.original import Factors, Original
 
 Line = Literal["row", "column"]
 
 
-def ratio_bounds(band: Band, tolerance: Array | float) -> tuple[Array, Array]:
+def ratio_bounds(band: Band, original: Original, tolerance: Array | float) -> tuple[Array, Array]:
     """The least and the greatest factor on each original value under which its code is right.
 
     An original of 2 that is stored as the E2M1 code 3, under a scale of 1, allows 2.5 / 2 to 3.5 / 2.
     """
     stored, inputs = band.stored, band.original.values
-    scales = stored.spread(stored.factors) / inputs
-    ends = [end * scales for end in rounding_intervals(stored.codes, stored.element)]
-    is_free = ~np.isfinite(scales * stored.elements) | (scales == 0)
+    if isinstance(stored, StoredIntegers):
+        ends = [end / inputs for end in input_range(stored.integers, integer_slack(band, original))]
+        is_free = np.isnan(ends[0]) | (inputs == 0)
+    else:
+        scales = stored.spread(stored.factors) / inputs
+        ends = [end * scales for end in rounding_intervals(stored.codes, stored.element)]
+        is_free = ~np.isfinite(scales * stored.elements) | (scales == 0)
     low, high = (
         np.maximum(np.minimum(*ends), 0) / (1 + tolerance),
         np.maximum(*ends) / np.maximum(1 - tolerance, 0),
@@ -53,9 +60,9 @@ def fitted_factors(pair: Pair, line: Line) -> Factors:
     # A column is only whole in a whole matrix. Only GPT-2's small ones have their outputs there.
     for band in pair.bands() if line == "row" else (pair.band(matrix, 0, rows) for matrix in pair.matrices):
         underflow = finite(pair.source.underflow / np.abs(band.original.values))
-        lows, highs = ratio_bounds(band, pair.source.tolerance(*band.span) + underflow)
+        lows, highs = ratio_bounds(band, pair.source, pair.source.tolerance(*band.span) + underflow)
         # A column of zeros may be lost, and then says nothing of a factor.
-        highs[:, ~band.stored.elements.any(axis=0)] = np.inf
+        highs[:, ~band.stored.is_nonzero.any(axis=0)] = np.inf
         lows, highs = (lows, highs) if line == "row" else (lows.T, highs.T)
         least, most = lows.max(axis=1), highs.min(axis=1)
         if (empty := least > most).any():
@@ -127,7 +134,7 @@ def slightly_rescaled(pair: Pair, line: Line, tolerance: float) -> Outcome | Non
     for bands in (pair.sample, pair.bands()):
         low, high = np.zeros(1), np.full(1, np.inf)
         for band in bands:
-            lows, highs = ratio_bounds(band, tolerance)
+            lows, highs = ratio_bounds(band, pair.source, tolerance)
             if line == "row":
                 low, high = lows.max(axis=1), highs.min(axis=1)
             else:

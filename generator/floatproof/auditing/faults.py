@@ -11,20 +11,21 @@ from floatproof.auditing.pair import MIN_LINE, Band, Pair, finite, is_mostly_noi
 from floatproof.auditing.tally import Tally
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
+from floatproof.catalog.unit import element_of
 from floatproof.reports.wording import counted
 from floatproof.sources.checkpoints.original import SLAB, row_ranges
-from floatproof.sources.checkpoints.weight import Weight, element_of
+from floatproof.sources.checkpoints.weight import Weight
 
 _INVALID = {
     "nan_scale": "a scale is NaN or Inf, which corrupts {}",
     "nan_codes": "the tensor has NaN or Inf in {}",
+    "invalid_codes": "the code is beyond the element's range in {}",
     "negative_scale": "a negative scale flips the sign of {}",
     "zero_scale": "a scale of zero erases {} whose codes are not zero",
 }
 HEAVY_CLIPPING = 0.015
 """The share of clipped values that gets a warning. The MX rule clips about half that many."""
-MAX_ERROR_RATIO = 2.0
-"""The most energy that an error may have, over plain rounding's. Beyond it, rounding is the lesser harm."""
 
 
 def invalid_values(tally: Tally, has_original: bool) -> Outcome | None:
@@ -97,6 +98,8 @@ def warnings_of(pair: Pair, tally: Tally) -> dict[str, str]:
         warnings["subnormal_scales"] = (
             f"{share:.0%} of the scales are subnormal, so they have little precision"
         )
+    if isinstance(pair.weight.format, IntegerFormat):
+        return warnings
     if pair.original and tally.clipped > HEAVY_CLIPPING * tally.size:
         warnings["clipping"] = f"{tally.clipped / tally.size:.1%} of the values are clipped"
     elif not pair.original and (share := _share_piled_at_the_top(pair.weight, tally)):
@@ -147,7 +150,7 @@ def zero_columns(pair: Pair, bands: Iterable[Band]) -> Array:
     _, rows, columns = pair.weight.sides
     is_zero = np.full(columns, rows >= MIN_LINE and columns > 1)
     for band in bands:
-        is_zero &= ~_nonzero(band).any(axis=0)
+        is_zero &= ~band.stored.is_nonzero.any(axis=0)
         if not is_zero.any():
             break
     return np.asarray(is_zero & ~is_zero.all())
@@ -162,9 +165,13 @@ class ZeroLines:
         self._is_lost = np.zeros_like(self._is_zero)
         self._rows: list[int] = []
 
+    @property
+    def has_columns(self) -> bool:
+        return bool(self._is_zero.any())
+
     def mask(self, band: Band) -> Array:
         """The mask of a band's values that lie in a row or a column of zeros."""
-        is_zero = ~any_in_row(_nonzero(band)) & (self._pair.weight.sides.columns >= MIN_LINE)
+        is_zero = ~any_in_row(band.stored.is_nonzero) & (self._pair.weight.sides.columns >= MIN_LINE)
         return np.asarray(is_zero[:, None] | self._is_zero)
 
     def add(self, band: Band, mask: Array, lost: Array) -> Array:
@@ -198,11 +205,6 @@ def lines_of_zeros(line: str, numbers: list[int], length: int) -> Outcome:
         f"{listed}"
     )
     return failure(f"zero_{line}s", detail, len(numbers) * length)
-
-
-def _nonzero(band: Band) -> Array:
-    codes, element = band.stored.codes, band.stored.element
-    return np.asarray((codes & element.rank_mask != 0) | element.is_nan(codes))
 
 
 def permuted_rows(pair: Pair, tally: Tally) -> Outcome | None:

@@ -7,10 +7,14 @@ from functools import cache, cached_property
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.integers import IntegerRows
 from floatproof.arrays.magnitudes import values_of
-from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
+from floatproof.arrays.nearest import Slack, not_nearest, slack_of
+from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.catalog.format import Format
 from floatproof.operations.tensors.batch import Runs
+from floatproof.sources.checkpoints.integer_weight import StoredIntegers
 from floatproof.sources.checkpoints.original import SLAB, Original, row_ranges
 from floatproof.sources.checkpoints.weight import Rows, Weight
 
@@ -57,6 +61,11 @@ class Band:
     def original(self) -> OriginalRows:
         assert self.inputs is not None
         return self.inputs
+
+    @property
+    def integers(self) -> IntegerRows:
+        assert isinstance(self.stored, StoredIntegers)
+        return self.stored.integers
 
     @property
     def span(self) -> tuple[int, int, int]:
@@ -238,6 +247,12 @@ class Pair:
     def has_a_far_code(self, band: Band) -> bool:
         """Whether some code is further from its weight than any built-in recipe puts one."""
         stored, inputs = band.stored, band.original.values
+        if isinstance(stored, StoredIntegers):
+            slack, errors = (
+                integer_slack(band, self.source),
+                np.abs(inputs) * self.source.tolerance(*band.span),
+            )
+            return bool(not_nearest(stored.integers, inputs, slack, errors).any())
         factors, sizes = stored.spread(stored.factors), np.abs(inputs)
         errors = (
             sizes * (_ANY_RECIPE_ERROR + self.source.tolerance(*band.span))
@@ -262,6 +277,12 @@ class Pair:
         return self.weight.as_stored(
             [int(index) for index in np.unravel_index(flat, self.weight.shape or (1,))]
         )
+
+
+def integer_slack(band: Band, original: Original, loaded_as: Format | None = None) -> Slack:
+    """The room beyond a tie for a band in an integer format, whose writer had the weights in some type."""
+    source = original.first.format if original.is_rescaled or not loaded_as else loaded_as
+    return slack_of(band.integers, source, _FLOAT16_SUBNORMAL / 2 + original.underflow)
 
 
 def energy(values: Array) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import product
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from floatproof.arrays.magnitudes import nearest_codes, rounded, values_of
 from floatproof.arrays.runs import Levels, largest_ranks, write_elements
 from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.pair import Amax, Band, OriginalRows, Pair, SharedAmax
-from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.errors import SelfCheckError
+from floatproof.catalog.extent import Extent
 from floatproof.catalog.format import Format
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.recipes import IEEE
@@ -141,6 +143,9 @@ class Candidate:
         differs = codes != runs.codes
         return not (differs.any() and (differs & runs.present).any())
 
+    def shows_its_fault(self, band: Band) -> bool:
+        return bool(at_fault(self.reference, self.runs(band, long_runs=True)).any())
+
     def other_scales(self, runs: Runs) -> int:
         """The number of runs whose scale, or tensor scale, is not this candidate's."""
         compared = compare_scales(runs, self.reference.scaling)
@@ -198,13 +203,21 @@ def references_for(task: QuantizeTensor, recipe: Recipe) -> list[QuantizerRefere
     return references_to(task, [recipe])
 
 
-class RecipeSearch:
+class Testable(Protocol):
+    def gives(self, band: Band) -> bool: ...
+    def shows_its_fault(self, band: Band) -> bool: ...
+
+
+C = TypeVar("C", bound=Testable)
+
+
+class RecipeSearch(Generic[C]):
     """The search for a candidate that gives every band. One that is refuted is never tried again."""
 
-    def __init__(self, pair: Pair, slabs: Iterable[Band], candidates: Iterable[Candidate]) -> None:
+    def __init__(self, pair: Pair, slabs: Iterable[Band], candidates: Iterable[C]) -> None:
         """Search in the pair's slabs. It takes them all, even after the last candidate has failed."""
         self._untried = iter(candidates)
-        self.match: Candidate | None = next(self._untried, None)
+        self.match: C | None = next(self._untried, None)
         self.refuting_bands: list[Band] = []
         """The last few bands at which candidates failed."""
         self.shows_its_fault = False
@@ -228,8 +241,7 @@ class RecipeSearch:
                 self.refuting_bands = [*self.refuting_bands[-2:], band]
                 self.shows_its_fault, has_changed = False, number > 0
             if self.match:
-                runs = self.match.runs(slab, long_runs=True)
-                self.shows_its_fault |= bool(at_fault(self.match.reference, runs).any())
+                self.shows_its_fault |= self.match.shows_its_fault(slab)
         return has_changed
 
 

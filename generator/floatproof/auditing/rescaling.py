@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.nearest import MAX_ERROR_RATIO
 from floatproof.auditing.factors import (
     Line,
     between,
@@ -21,10 +22,10 @@ from floatproof.auditing.factors import (
     ratio_bounds,
     residual,
 )
-from floatproof.auditing.faults import MAX_ERROR_RATIO
 from floatproof.auditing.outcome import Outcome, failure
 from floatproof.auditing.pair import Pair, energy, is_mostly_noise, rounding_intervals
 from floatproof.auditing.verdict import Audited, audit_weight, start_kernels_for
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import LayersEntry
 from floatproof.sources.checkpoints.original import Factors, Original
@@ -209,11 +210,11 @@ class _Layer:
                 self._defer(bias, readers, row_factors=factors.inverted())
 
     def _unread(self, names: Sequence[str]) -> str | None:
-        """The first of some weights that is in an integer format."""
+        """The first of some weights that Floatproof cannot read."""
         return next((name for name in names if self._audited[name].outcome.verdict == "unsupported"), None)
 
     def _leave_unread(self, names: Sequence[str], unread: str) -> None:
-        """Call some tensors unsupported, and not failed, as their factors may cancel in integer codes."""
+        """Call some tensors unsupported, and not failed, as their factors may cancel in an unread weight."""
         detail = (
             "this tensor differs from the original. "
             f"The difference may cancel a rescaling of {unread}, which Floatproof cannot read"
@@ -336,8 +337,8 @@ class _FactorFinder:
         original: Original = replace(tensor.pair.source, **factors)  # type: ignore[arg-type]
         unit, was_loaded = self._precision(tensor)
         sides = (original.row_factors is not None) + (original.column_factors is not None)
-        # The last rounding of an unquantized tensor is the one to its own code.
-        roundings = was_loaded + sides + (_QUOTIENT_ROUNDINGS if tensor.is_scaled else 0)
+        # The last rounding of an unquantized tensor is to its own code. An integer format has its own slack.
+        roundings = was_loaded + sides + _QUOTIENT_ROUNDINGS * isinstance(tensor.weight.format, ScaledFormat)
         # A value that one step leaves subnormal keeps its error through the next step's factor.
         largest = max(
             1, *(float(side.values.max()) for side in (original.row_factors, original.column_factors) if side)
@@ -396,7 +397,7 @@ def _may_have_factors(partner: Audited) -> bool:
         return False
     if left < (1 - _SOME) * residual(got, inputs, None) or 2 * left < energy(got - inputs):
         return True
-    lows, highs = ratio_bounds(pair.sample[0], _LOOSE / 2)
+    lows, highs = ratio_bounds(pair.sample[0], pair.source, _LOOSE / 2)
     return bool((lows.max(axis=1) <= highs.min(axis=1)).any())
 
 

@@ -1,17 +1,17 @@
 """The verdict on a scaled weight beside its original: proved, unproved, or failed with a cause."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from floatproof.arrays.magnitudes import values_of
+from floatproof.arrays.nearest import MAX_ERROR_RATIO
 from floatproof.auditing.comparison import LOWEST_CLIP, Comparison
 from floatproof.auditing.factors import loses_weights_to_its_factors, rescaled, slightly_rescaled
 from floatproof.auditing.faults import (
-    MAX_ERROR_RATIO,
     all_zeros,
     excessive_error,
     invalid_values,
@@ -65,7 +65,7 @@ def judge_scaled(pair: Pair, repairs_made: int = 0) -> tuple[Outcome, Tally]:
     if search.match:
         return _proved(pair, search.match, search.shows_its_fault, tally), tally
     if len(pair.matrices) > 1:
-        return _judge_each_matrix(pair), tally
+        return judge_each_matrix(pair, judge_scaled), tally
     if not tally.noise and not invalid_values(tally, True):
         return Outcome(
             "pass", detail="every value equals the original's", recipe="unchanged", proof="exact"
@@ -145,9 +145,9 @@ def _is_as_good_as_a_standard_rule(pair: Pair, candidate: Candidate, tally: Tall
     return False
 
 
-def _judge_each_matrix(pair: Pair) -> Outcome:
+def judge_each_matrix(pair: Pair, judge_one: Callable[[Pair], tuple[Outcome, Tally]]) -> Outcome:
     """The verdict on a stack that no one recipe gives, from the verdicts on its matrices."""
-    outcomes = {matrix: judge_scaled(replace(pair, only=matrix))[0] for matrix in pair.matrices}
+    outcomes = {matrix: judge_one(replace(pair, only=matrix))[0] for matrix in pair.matrices}
 
     def of_the_stack(chosen: dict[int, Outcome]) -> Outcome | None:
         """One outcome for some of the matrices. The first matrix of each cause speaks for the others."""

@@ -16,10 +16,12 @@ from floatproof.auditing.pair import BAND, Amax, OriginalRows, energy
 from floatproof.auditing.parallel import map_in_parallel
 from floatproof.auditing.recipes import input_runs, quantized, references_for, task_for
 from floatproof.auditing.tally import decibels
-from floatproof.catalog.block import WHOLE, AnyFormat, ScaledFormat
+from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.extent import WHOLE
 from floatproof.catalog.format import Format
+from floatproof.catalog.unit import element_of
 from floatproof.exact.recipes import CAST
 from floatproof.reports.audit import SurveyReport, SurveyResult, TensorError
 from floatproof.reports.schema import current_environment
@@ -27,7 +29,7 @@ from floatproof.sources.checkpoints.opening import open_checkpoint, read_npy
 from floatproof.sources.checkpoints.original import SLAB, Original, row_ranges
 from floatproof.sources.checkpoints.pairing import PairedWeight
 from floatproof.sources.checkpoints.recognition import Declarations, Recognition
-from floatproof.sources.checkpoints.weight import MAX_ROW, Sides, Weight, element_of
+from floatproof.sources.checkpoints.weight import MAX_ROW, Sides, Weight
 
 SAMPLE = 1 << 23
 """The number of values that are quantized, unless all are asked for."""

@@ -18,7 +18,8 @@ from floatproof.arrays.runs import largest_ranks
 from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.outcome import Mismatches, block_starts, code_text
 from floatproof.auditing.pair import Band, Pair, energy, finite, is_mostly_noise, row_energies
-from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.extent import Extent
 from floatproof.reports.audit import LargestError
 
 _EXPONENTS = 1100
@@ -117,12 +118,12 @@ class Tally:
 
     def _add_slab(self, slab: Band) -> None:
         if uses_started_kernels(slab.stored.codes.size) and (measures := by_kernels(slab)):
-            self._add(slab, measures)
+            self.add(slab, measures)
             return
         for band in slab.parts():
-            self._add(band, by_numpy(band))
+            self.add(band, by_numpy(band))
 
-    def _add(self, band: Band, measures: Measures) -> None:
+    def add(self, band: Band, measures: Measures) -> None:
         self.code_counts += measures.code_counts
         if isinstance(band.stored.format, ScaledFormat):
             self._add_scales(band, band.stored.format)

@@ -16,15 +16,20 @@ from floatproof.auditing.faults import (
     missing_scale,
     warnings_of,
 )
+from floatproof.auditing.integer_scan import Scan
+from floatproof.auditing.integers import judge_integers
 from floatproof.auditing.outcome import Outcome, combined, failure
 from floatproof.auditing.pair import MIN_LINE, Pair, energy
 from floatproof.auditing.scaled import judge_scaled
 from floatproof.auditing.tally import Peak, Tally
 from floatproof.auditing.unscaled import judge_unscaled
-from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.integer import IntegerFormat
+from floatproof.catalog.unit import element_of
 from floatproof.reports.audit import TensorResult
+from floatproof.reports.audit_wording import db_text
+from floatproof.sources.checkpoints.integer_weight import DecodedWeight
 from floatproof.sources.checkpoints.pairing import PairedWeight
-from floatproof.sources.checkpoints.weight import MAX_ROW, Weight, element_of
+from floatproof.sources.checkpoints.weight import MAX_ROW, Weight
 
 _REPAYS_KERNELS = 1 << 25
 
@@ -65,16 +70,17 @@ class Audited:
 
     @property
     def is_scaled(self) -> bool:
-        return isinstance(self.weight.format, ScaledFormat)
+        return self.weight.is_scaled
 
     def result(self) -> TensorResult:
         weight, outcome, codes = self.weight, self.outcome, self.weight.codes
+        format = None if isinstance(weight, DecodedWeight) else weight.format
         is_rescaled = self.pair and self.pair.source.is_rescaled
         return TensorResult(
             name=self.name,
             stored_as=codes.name if codes else None,
             shape=weight.as_stored(weight.shape),
-            format=weight.format.name if weight.format else codes.dtype if codes else None,
+            format=format.name if format else codes.dtype if codes else None,
             quantized=weight.is_quantized,
             verdict=outcome.verdict,
             proof=outcome.proof if outcome.passes else None,
@@ -133,9 +139,13 @@ def audit_weight(paired: PairedWeight, may_defer: bool = False) -> Audited:
             "is not declared for this architecture"
         )
         outcome = Outcome("unproved", detail=words)
-    counts = tally.code_counts[: 1 << bits] if (bits := element_of(weight.format).bits) <= 8 else None
+    bits = element_of(weight.format).bits
+    counts = (
+        tally.code_counts[: 1 << bits] if bits <= 8 and not isinstance(weight.format, IntegerFormat) else None
+    )
     small = None if counts is None else counts.astype(np.min_scalar_type(counts.max()))
-    return Audited(kept, outcome, measures, tally.typical, tally.peak, small, is_final=bool(change))
+    is_final = bool(change) or isinstance(weight, DecodedWeight)
+    return Audited(kept, outcome, measures, tally.typical, tally.peak, small, is_final=is_final)
 
 
 def _pair_of(paired: PairedWeight) -> tuple[Pair, bool]:
@@ -148,7 +158,7 @@ def _pair_of(paired: PairedWeight) -> tuple[Pair, bool]:
     if not pairs:
         return Pair(weight, None), False
     first = _likeliest(pairs)
-    is_far = isinstance(weight.format, ScaledFormat) and first.is_far_from_nearest
+    is_far = weight.is_scaled and first.is_far_from_nearest
     if is_far and weight.other_readings:
         other = _likeliest([pair.reading(reading) for pair in pairs for reading in weight.other_readings])
         if 2 * _unexplained(other) < _unexplained(first):
@@ -158,11 +168,30 @@ def _pair_of(paired: PairedWeight) -> tuple[Pair, bool]:
 
 def _judge(pair: Pair) -> tuple[Outcome, Tally]:
     weight = pair.weight
+    has_integers = isinstance(weight.format, IntegerFormat)
+    if pair.original and isinstance(weight, DecodedWeight):
+        return _judge_decoded(pair)
     if pair.original:
-        return judge_scaled(pair) if isinstance(weight.format, ScaledFormat) else judge_unscaled(pair)
-    tally = Tally.of(pair)
+        return (judge_integers if has_integers else judge_scaled if weight.is_scaled else judge_unscaled)(
+            pair
+        )
+    tally = Scan.of(pair, None).tally if has_integers else Tally.of(pair)
     flaw = invalid_values(tally, False) or missing_scale(weight, tally) or all_zeros(weight, tally)
     return flaw or Outcome("pass"), tally
+
+
+def _judge_decoded(pair: Pair) -> tuple[Outcome, Tally]:
+    """The verdict on a weight that only the gguf library can decode. Its error is all that is known of it."""
+    tally, codes = Tally.of(pair), pair.weight.codes
+    assert codes is not None
+    if not tally.noise and not tally.nonfinite:
+        return Outcome("pass", recipe="unchanged", proof="exact"), tally
+    if tally.noise > tally.signal:
+        return failure("different_weights", "the error is larger than the original", tally.size), tally
+    detail = f"Floatproof has no rule for {codes.dtype}: decoded by the gguf library, its SQNR is {db_text(tally.sqnr_db)} dB"
+    return invalid_values(tally, True) or all_zeros(pair.weight, tally) or Outcome(
+        "unproved", detail=detail
+    ), tally
 
 
 def _likeliest(pairs: list[Pair]) -> Pair:
@@ -172,7 +201,7 @@ def _likeliest(pairs: list[Pair]) -> Pair:
 def _unexplained(pair: Pair) -> float:
     """The share of a weight's sample that is not its original. Factors on its columns do not count."""
     got, inputs = normalized_values(pair.sample)
-    if len(pair.weight.shape) < 2 or len(got) < MIN_LINE or not isinstance(pair.weight.format, ScaledFormat):
+    if len(pair.weight.shape) < 2 or len(got) < MIN_LINE or not pair.weight.is_scaled:
         return pair.sample_noise
     return residual(got, inputs, "column") / (energy(got) or 1)
 
@@ -199,7 +228,7 @@ def _unpaired(paired: PairedWeight, outcome: Outcome) -> Outcome:
 
 
 def _unread(paired: PairedWeight) -> Outcome:
-    """The verdict on a tensor whose values are not read: it is empty, too wide, or of integers."""
+    """The verdict on a tensor whose values are not read: it is empty, too wide, or of an unknown type."""
     weight, codes = paired.weight, paired.weight.codes
     if codes is None:
         return Outcome("unsupported")
@@ -213,6 +242,6 @@ def _unread(paired: PairedWeight) -> Outcome:
         return failure("changed", "the bytes differ from the original's")
     unread = Outcome(
         "unsupported",
-        detail=f"{codes.dtype} is an integer format, or another type that Floatproof cannot read",
+        detail=f"Floatproof cannot read this tensor of {codes.dtype}: it does not know its type or its layout",
     )
     return all_zeros(weight, None) or unread

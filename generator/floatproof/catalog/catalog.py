@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,9 +14,11 @@ from floatproof.catalog.entries import at, library_of, recipe_of, scaled_format_
 from floatproof.catalog.errors import InputError, choose, normal_name, quoted
 from floatproof.catalog.families import INTEGERS_BY_NAME, P3109_NAME, p3109_format
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat, IntegerRecipe
+from floatproof.catalog.integer_entries import INTEGER_NAME, entry_named, integer_format_of, integer_recipe_of
 from floatproof.catalog.library import Library, distinct, squashed
 from floatproof.catalog.recipe import Precision, Recipe
-from floatproof.catalog.schema import BlockEntry, CatalogFile, LayersEntry, LibraryEntry
+from floatproof.catalog.schema import BlockEntry, CatalogFile, IntegerEntry, LayersEntry, LibraryEntry
 from floatproof.catalog.unit import Unit
 from floatproof.catalog.yamlfile import YamlFile
 
@@ -34,7 +37,10 @@ class Catalog:
         self.blocks: dict[str, BlockFormat] = {}
         self.scaled: dict[str, ScaledFormat] = {}
         """The scaled formats that are not in `blocks`, and are checked on whole tensors."""
+        self.integers: dict[str, IntegerFormat] = {}
         self.recipes: list[Recipe] = []
+        self.integer_recipes: list[IntegerRecipe] = []
+        self._integer_entries: dict[str, IntegerEntry] = {}
         self.units: dict[str, Unit] = {}
         self.conventions: dict[str, Convention] = {}
         """The user's conventions. The built-in ones, like the layers, are loaded only for a checkpoint."""
@@ -48,6 +54,7 @@ class Catalog:
             self._add_formats,
             self._add_recipes,
             self._add_scaled_formats,
+            self._add_integer_formats,
             self._add_libraries,
             self._add_units,
             self._add_conventions,
@@ -66,7 +73,7 @@ class Catalog:
 
     @property
     def every_format(self) -> list[AnyFormat]:
-        return [*self.formats.values(), *self.blocks.values(), *self.scaled.values()]
+        return [*self.formats.values(), *self.blocks.values(), *self.scaled.values(), *self.integers.values()]
 
     @cached_property
     def libraries(self) -> dict[str, Library]:
@@ -90,7 +97,7 @@ class Catalog:
         return list(dict.fromkeys(spellings))
 
     def find(self, name: str | AnyFormat) -> AnyFormat:
-        if isinstance(name, Format | ScaledFormat):
+        if isinstance(name, AnyFormat):
             return name
         if not isinstance(name, str):
             raise InputError(f"a format must be a name or a Format, not {quoted(name)}")
@@ -109,6 +116,8 @@ class Catalog:
         for library in self.libraries.values():
             if text := library.not_in_catalog.get(normal_name(bare)):
                 raise InputError(f"{quoted(name)} is not a built-in format. {text}")
+        if INTEGER_NAME.fullmatch(key):
+            raise InputError(f"{key} needs the size of its groups, as in {key}_1x128_zp or {key}_row_zp")
         close = get_close_matches(key[:100], self._spellings, n=6, cutoff=0.5)
         nearest = list(dict.fromkeys(self._spellings[spelling].name for spelling in close))[:3]
         hint = f"The nearest names are {', '.join(nearest)}. " if nearest else ""
@@ -118,10 +127,16 @@ class Catalog:
         format = self.find(name)
         if isinstance(format, ScaledFormat):
             raise InputError(f"{format.name} is a block format; its element is {format.element.name}")
+        if isinstance(format, IntegerFormat):
+            raise InputError(
+                f"{format.name} is an integer format with scales, and this takes a scalar format"
+            )
         return format
 
     def block(self, name: str | AnyFormat) -> ScaledFormat:
         format = self.find(name)
+        if isinstance(format, IntegerFormat):
+            raise InputError(f"{format.name} is an integer format, and this takes a float format with scales")
         if isinstance(format, Format):
             listed = ", ".join([*self.blocks, *self.scaled])
             raise InputError(f"{format.name} is not a block format. Examples of block formats are {listed}.")
@@ -141,7 +156,11 @@ class Catalog:
         return self.units[choose("unit", name, self.units)]
 
     def _declared(self, name: str) -> AnyFormat:
-        if format := self._spellings.get(normal_name(name)) or self.scaled.get(name):
+        if (
+            format := self._spellings.get(normal_name(name))
+            or self.scaled.get(name)
+            or self.integers.get(name)
+        ):
             return format
         raise InputError(f"unknown format {quoted(name)}")
 
@@ -173,11 +192,21 @@ class Catalog:
             if len(meanings := library.meanings(name)) == 1
         )
 
-    def _named_by_its_parts(self, text: str) -> ScaledFormat | None:
+    def _named_by_its_parts(self, text: str) -> ScaledFormat | IntegerFormat | None:
         """The format of a name such as e4m3fn_row or e5m2_128x128_e8m0: an element, a size and any scale."""
         parts = _SCALED_NAME.fullmatch(text[:200])
         if not parts:
             return None
+        element, size, rest = (normal_name(part or "") for part in parts.groups())
+        declared = self._spellings.get(element)
+        base = declared.name if isinstance(declared, IntegerFormat) else ""
+        if (base or not declared) and (
+            named := entry_named(base or element, size, rest, self._integer_entries, self.scalar)
+        ):
+            format = integer_format_of(*named, self.scalar, self.integer_recipes, base)
+            return next(
+                (old for old in self.integers.values() if replace(format, name=old.name) == old), format
+            )
         element, scale = self.scalar(parts["element"]).name, self.scalar(parts["scale"] or "float32").name
         name = f"{element}_{parts['size'].lower()}" + ("" if scale == "float32" else f"_{scale}")
         entry = BlockEntry.model_validate({"element": element, "scale": scale, "size": parts["size"]})
@@ -186,7 +215,7 @@ class Catalog:
 
     def _add_formats(self, file: YamlFile, content: CatalogFile) -> None:
         sections = ("formats", "blocks", "recipes", "units", "conventions", "layers", "libraries")
-        if not any(getattr(content, section) for section in sections):
+        if not any(getattr(content, section) for section in (*sections, "integers", "integer_recipes")):
             raise file.error(("formats",), "the catalog declares no format, recipe, unit or convention")
         for name, candidates in content.ambiguous.items():
             if normal_name(name) in self._spellings:
@@ -215,6 +244,11 @@ class Catalog:
                         (*place, "precision"), "exact is allowed only in built-in recipes. Use float64"
                     )
                 self.recipes.append(recipe_of(file, family, name, entry, self.scalar))
+        for name, own in content.integer_recipes.items():
+            with at(file, ("integer_recipes", name)):
+                if any(old.name == normal_name(name) for old in self.integer_recipes):
+                    raise InputError("there is a recipe of this name already")
+                self.integer_recipes.append(integer_recipe_of(name, own))
 
     def _add_scaled_formats(self, file: YamlFile, content: CatalogFile) -> None:
         for name, entry in content.blocks.items():
@@ -231,6 +265,25 @@ class Catalog:
         for name, candidates in content.ambiguous.items():
             if unknown := [meant for meant in candidates if normal_name(meant) not in self._spellings]:
                 raise file.error(("ambiguous", name), f"unknown format {quoted(unknown[0])}")
+
+    def _add_integer_formats(self, file: YamlFile, content: CatalogFile) -> None:
+        for name, entry in content.integers.items():
+            with at(file, ("integers", name)):
+                format = integer_format_of(name, entry, self.scalar, self.integer_recipes)
+                self._register(format, yields=file.is_built_in)
+            self.integers[name], self._integer_entries[name] = format, entry
+        declared = {normal_name(name) for name in (*self.integers, *content.integers)}
+        for name, own in content.integer_recipes.items():
+            with at(file, ("integer_recipes", name)):
+                if unknown := [text for text in own.formats if normal_name(text) not in declared]:
+                    raise InputError(f"no integer format is declared as {quoted(unknown[0])}")
+                for format in (
+                    known for known in self.integers.values() if normal_name(name) in known.recipes
+                ):
+                    if missing := [part.name for part in format.fields if part.name not in own.steps]:
+                        raise InputError(
+                            f"the recipe needs a step for the field {missing[0]} of {format.name}"
+                        )
 
     def _add_libraries(self, file: YamlFile, content: CatalogFile) -> None:
         for name, entry in content.libraries.items():
@@ -259,10 +312,13 @@ class Catalog:
         is_named_so = format.name == f"{format.element.name}_{format.extent}"
         return is_named_so and self._named_by_its_parts(format.name) == format
 
-    def _register(self, format: AnyFormat) -> None:
+    def _register(self, format: AnyFormat, yields: bool = False) -> None:
+        """Give a format its names. One that `yields` does without those that a user's catalog has taken."""
         library_names = [name for name in format.names.values() if normal_name(name) not in self._ambiguous]
         for spelling in (format.name, *format.aliases, *library_names):
             key = normal_name(spelling)
+            if yields and (key in self._ambiguous or key in self._spellings):
+                continue
             if key in self._ambiguous or P3109_NAME.fullmatch(key):
                 raise InputError(
                     f"the name {quoted(spelling)} is reserved, because it is a common name for other formats"

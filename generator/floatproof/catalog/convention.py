@@ -5,10 +5,19 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, get_args
 
-from floatproof.catalog.block import AnyFormat, Extent
+from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.entries import at
 from floatproof.catalog.errors import InputError, choose, normal_name, quoted
-from floatproof.catalog.schema import CatalogFile, ClaimEntry, ConventionEntry, ScaleLayout, read_size
+from floatproof.catalog.extent import Extent
+from floatproof.catalog.integer import CODES, SCALES
+from floatproof.catalog.schema import (
+    CatalogFile,
+    ClaimEntry,
+    ConventionEntry,
+    IntegerLayoutEntry,
+    ScaleLayout,
+    read_size,
+)
 from floatproof.catalog.yamlfile import YamlFile
 
 INTEGER = "integer"
@@ -73,9 +82,22 @@ def conventions_in(
             with at(file, ("conventions", name, key)):
                 for template in getattr(entry, key):
                     _pattern(template)
+        for index, layout in enumerate(entry.integers):
+            with at(file, ("conventions", name, "integers", index)):
+                _check_layout(layout)
         with at(file, ("conventions", name, "claims")):
             conventions[name] = Convention(name, entry, tuple(_claim(claim, find) for claim in entry.claims))
     return conventions
+
+
+def _check_layout(layout: IntegerLayoutEntry) -> None:
+    if not all(name in layout.fields and layout.fields[name].tensor for name in (CODES, SCALES)):
+        raise InputError(f"fields must name a tensor for {CODES}, and one for {SCALES}")
+    for name, entry in layout.fields.items():
+        if not entry.at:
+            _pattern(entry.tensor)
+        if sorted(entry.order) != list(range(len(entry.order))):
+            raise InputError(f"the order of {name} must have each number from 0 to {len(entry.order) - 1}")
 
 
 def _claim(entry: ClaimEntry, find: Callable[[str], AnyFormat]) -> Claim:

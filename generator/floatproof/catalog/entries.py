@@ -6,9 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from floatproof.catalog.block import FLOAT32, AnyFormat, Extent, Level, ScaledFormat, scaled_format
+from floatproof.catalog.block import FLOAT32, AnyFormat, Level, ScaledFormat, scaled_format
 from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.expression import CONSTANTS, Expression, parse_expression
+from floatproof.catalog.extent import Extent
 from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
 from floatproof.catalog.library import Library, TypeName

@@ -2,11 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from functools import reduce
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from floatproof.catalog.errors import InputError, quoted
 
@@ -41,16 +41,33 @@ WORDS = {
     "overflows": ("overflows", "True if the argument would round to more than element_max."),
 }
 """For each name in a formula, a longer name that explains itself, and its meaning."""
-_SYMBOLS = {word: symbol for symbol, (word, _) in WORDS.items()}
 _MAX_TEXT = 500
 _MAX_PARTS = 200
 _MAX_POWER = 1100
 
 
-def parse_expression(text: str, steps: Mapping[str, Expression], variables: str) -> Expression:
+class Language(NamedTuple):
+    """What one kind of formula may contain."""
+
+    functions: Mapping[str, int]
+    """The number of arguments of each function."""
+    constants: tuple[str, ...] = ()
+    symbols: Mapping[str, str] = {}
+    """The short name that each longer one stands for."""
+    is_signed: bool = True
+
+
+_OF_MAGNITUDES = Language(
+    _FUNCTIONS, CONSTANTS, {word: symbol for symbol, (word, _) in WORDS.items()}, is_signed=False
+)
+
+
+def parse_expression(
+    text: str, steps: Mapping[str, Expression], variables: Iterable[str], language: Language = _OF_MAGNITUDES
+) -> Expression:
     """A formula's tree: `max(a, 1e-4) / M` is ("divide", ("max", "a", Fraction(1, 10000)), "M").
 
-    Each step's name is replaced by its tree. Every letter of `variables` is a name that may remain.
+    Each step's name is replaced by its tree. `variables` are the names that may remain.
     """
     if len(text) > _MAX_TEXT:
         raise InputError(f"a formula may have at most {_MAX_TEXT} characters")
@@ -58,13 +75,14 @@ def parse_expression(text: str, steps: Mapping[str, Expression], variables: str)
         # Python would read the rest as a comment.
         if "#" in text:
             raise SyntaxError
-        tree = _tree(ast.parse(" ".join(text.replace("^", "**").split()), mode="eval").body, steps)
+        parsed = ast.parse(" ".join(text.replace("^", "**").split()), mode="eval")
+        tree = _tree(parsed.body, steps, language)
     except (SyntaxError, RecursionError):
         raise InputError(f"{quoted(text)} is not a formula such as max(a, 1e-4) / M") from None
     parts = list(islice(parts_of(tree), _MAX_PARTS + 1))
     if len(parts) > _MAX_PARTS:
         raise InputError(f"with its steps written out, a formula may have at most {_MAX_PARTS} parts")
-    known = [*variables, *steps, *CONSTANTS]
+    known = [*variables, *steps, *language.constants]
     for part in parts:
         if isinstance(part, str) and part not in known:
             raise InputError(f"{quoted(part)} is not known here. The names are {', '.join(known)}.")
@@ -82,17 +100,22 @@ def parts_of(tree: Expression) -> Iterator[Expression]:
         yield from parts_of(operand)
 
 
-def _tree(node: ast.expr, steps: Mapping[str, Expression]) -> Expression:
+def _tree(node: ast.expr, steps: Mapping[str, Expression], language: Language) -> Expression:
     def trees(*nodes: ast.expr) -> list[Expression]:
-        return [_tree(child, steps) for child in nodes]
+        return [_tree(child, steps, language) for child in nodes]
 
+    functions, _, symbols, is_signed = language
     match node:
         case ast.Name(name):
-            return steps.get(name, _SYMBOLS.get(name, name))
+            return steps.get(name, symbols.get(name, name))
         case ast.Constant() | ast.BinOp(op=ast.Pow()):
             return _number(node)
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
             return _OPERATORS[type(operator)], *trees(left, right)
+        case ast.BinOp(left, ast.Sub(), right) if is_signed:
+            return "subtract", *trees(left, right)
+        case ast.UnaryOp(ast.USub(), operand) if is_signed:
+            return "negative", *trees(operand)
         case ast.IfExp(test, then, otherwise):
             return "choose", *trees(test, then, otherwise)
         case ast.BoolOp(ast.Or(), values):
@@ -105,19 +128,18 @@ def _tree(node: ast.expr, steps: Mapping[str, Expression]) -> Expression:
                 return "equal", *operands
             return ("less" if isinstance(relation, ast.Lt | ast.Gt) else "at_most"), *operands
         case ast.Call(ast.Name(name), arguments, []):
-            name = _SYMBOLS.get(name, name)
-            if name not in _FUNCTIONS:
+            name = symbols.get(name, name)
+            if name not in functions:
                 raise InputError(
-                    f"unknown function {quoted(name)}. The functions are {', '.join(_FUNCTIONS)}."
+                    f"unknown function {quoted(name)}. The functions are {', '.join(functions)}."
                 )
-            if len(arguments) != _FUNCTIONS[name]:
+            if len(arguments) != functions[name]:
                 raise InputError(
-                    f"{name} takes {'one argument' if _FUNCTIONS[name] == 1 else 'two arguments'}"
+                    f"{name} takes {'one argument' if functions[name] == 1 else 'two arguments'}"
                 )
             return name, *trees(*arguments)
-    raise InputError(
-        f"{quoted(ast.unparse(node))} cannot be used. A formula works on magnitudes, with +, * and /"
-    )
+    operators = "has numbers, names, +, -, * and /" if is_signed else "works on magnitudes, with +, * and /"
+    raise InputError(f"{quoted(ast.unparse(node))} cannot be used. A formula {operators}")
 
 
 def _number(node: ast.expr) -> Fraction:

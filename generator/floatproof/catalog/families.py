@@ -19,7 +19,7 @@ class Integer(Format):
         return -self.sign_mask
 
 
-def _integer(name: str, bits: int, signed: bool, *aliases: str) -> Integer:
+def integer(name: str, bits: int, signed: bool, *aliases: str) -> Integer:
     value_bits = bits - signed
     return Integer(
         name=name,
@@ -36,10 +36,10 @@ def _integer(name: str, bits: int, signed: bool, *aliases: str) -> Integer:
 
 
 INTEGERS = (
-    *(_integer(f"int{bits}", bits, True, f"i{bits}") for bits in (8, 16, 32, 64)),
-    *(_integer(f"uint{bits}", bits, False, f"ui{bits}", f"u{bits}") for bits in (8, 16, 32, 64)),
+    *(integer(f"int{bits}", bits, True, f"i{bits}") for bits in (8, 16, 32, 64)),
+    *(integer(f"uint{bits}", bits, False, f"ui{bits}", f"u{bits}") for bits in (8, 16, 32, 64)),
 )
-BOOL = _integer("bool", 1, False)
+BOOL = integer("bool", 1, False)
 """The result of a comparison."""
 INTEGERS_BY_NAME = {name: kind for kind in (*INTEGERS, BOOL) for name in (kind.name, *kind.aliases)}
 

@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal, cast, get_args
 
 from pydantic import (
     AfterValidator,
@@ -14,8 +14,8 @@ from pydantic import (
     TypeAdapter,
 )
 
-from floatproof.catalog.block import Size
 from floatproof.catalog.errors import normal_name
+from floatproof.catalog.extent import Size
 from floatproof.catalog.recipe import Family, Precision, Ties, Zeros
 from floatproof.catalog.unit import ALL, MAX_FRACTION_BITS, MAX_STAGED, Exponents, Zero
 
@@ -93,6 +93,54 @@ class BlockEntry(Entry):
     tensor_scale: Annotated[
         LevelEntry | None, BeforeValidator(_level, json_schema_input_type=LevelEntry | str | None)
     ] = Field(None, description="Or none. By default, a scale of up to 8 bits that has a zero gets one.")
+
+
+def _short_for(key: str) -> BeforeValidator:
+    """Lets an entry that needs only one key be written as that key's value."""
+    return BeforeValidator(lambda given: given if isinstance(given, dict) else {key: given})
+
+
+_Table = Annotated[
+    tuple[Annotated[float, Field(ge=-1e30, le=1e30)], ...], Field(min_length=2, max_length=256)
+]
+_Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]
+Freedom = Literal["unrounded_scales", "narrow_arithmetic", "calibration"]
+
+
+class FieldEntry(Strict):
+    type: str | _Table
+    size: _Size | None = None
+    spans_rows: bool = False
+
+
+class BytesEntry(Strict):
+    holds: Texts
+    run: int = Field(1, ge=1, le=4096)
+
+
+class IntegerEntry(Entry):
+    element: str | _Table
+    size: _Size = 32
+    fields: Annotated[
+        dict[_Name, Annotated[FieldEntry, _short_for("type")]], Field(min_length=1, max_length=8)
+    ]
+    scale: str = "scales"
+    zero_point: str = "0"
+    offset: str = "0"
+    bytes: tuple[Annotated[BytesEntry, _short_for("holds")], ...] = Field((), max_length=64)
+    searched: bool = False
+    allows: Annotated[tuple[Annotated[Freedom, _AnyCase], ...], _OneOrMore] = get_args(Freedom)
+
+
+class IntegerRecipeEntry(Strict):
+    writer: str = Field("", max_length=200)
+    version: str = Field("", max_length=200)
+    source: str = Field("", max_length=1000)
+    note: str = Field("", max_length=5000)
+    formats: Texts = ()
+    elements: Annotated[tuple[Literal["int", "uint", "table"], ...], _OneOrMore] = ()
+    steps: Annotated[dict[_Name, str], Field(min_length=1, max_length=20)]
+    free: Texts = ()
 
 
 class LibraryEntry(Strict):
@@ -212,11 +260,39 @@ class ClaimEntry(Strict):
     means: dict[str, Texts] = {}
 
 
+class StorageEntry(Strict):
+    """How one field of an integer format is stored."""
+
+    tensor: str = ""
+    at: str = ""
+    dtypes: Texts = ()
+    transposed: bool = False
+    packed: Literal["rows", "columns"] | None = None
+    order: tuple[int, ...] = Field((), max_length=32)
+    offset_binary: bool = False
+    minus_one: bool = False
+    table: str = ""
+
+
+class IntegerLayoutEntry(Strict):
+    when: Condition = ()
+    unless: Condition = ()
+    element: str
+    bits: Texts = ()
+    fields: dict[str, Annotated[StorageEntry, _short_for("tensor")]]
+    shape: str = ""
+    flat: bool = False
+    group_index: str = ""
+    zeros: Texts = ()
+    input_zero_point: str = ""
+
+
 class ConventionEntry(Strict):
     writer: str = Field("", max_length=200)
     when: Condition = ()
     codes: Texts = ("{weight}",)
     scale: Texts
+    integers: tuple[IntegerLayoutEntry, ...] = Field((), max_length=20)
     tensor_scale: Texts = ()
     needs_tensor_scale: bool = True
     input_scale: Texts = ()
@@ -286,6 +362,8 @@ class CatalogFile(Strict):
     recipes: dict[
         Annotated[Family, _AnyCase], Annotated[dict[Spelling, RecipeEntry], Field(max_length=100)]
     ] = {}
+    integers: Annotated[dict[str, IntegerEntry], Field(max_length=100)] = {}
+    integer_recipes: Annotated[dict[Spelling, IntegerRecipeEntry], Field(max_length=100)] = {}
     units: Annotated[dict[Spelling, UnitEntry], Field(max_length=100)] = {}
     ambiguous: dict[Spelling, Spellings] = {}
     libraries: Annotated[dict[Spelling, LibraryEntry], Field(max_length=100)] = {}

@@ -159,7 +159,7 @@ RESULTS = "a signed float with a NaN, within float32's range and precision"
 
 
 def element_of(format: AnyFormat) -> Format:
-    return format.element if isinstance(format, ScaledFormat) else format
+    return format if isinstance(format, Format) else format.element
 
 
 def _is_within_float32(format: Format) -> bool:

@@ -22,7 +22,7 @@ class YamlFile:
     """A YAML file in which every scalar is text: `4` and `"4"` are the same, and `no` stays a name."""
 
     def __init__(self, path: Path, is_built_in: bool = False) -> None:
-        self.path = path
+        self.path, self.is_built_in = path, is_built_in
         self._lines: dict[Place, int] = {}
         self._expanded = 0
         try:

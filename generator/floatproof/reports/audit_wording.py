@@ -9,7 +9,7 @@ from typing import NamedTuple
 from floatproof.reports.audit import AuditReport, SurveyReport, SurveyResult, TensorResult, Value
 from floatproof.reports.wording import counted, grouped
 
-NOTHING_JUDGED = "nothing was checked: the checkpoint has no weights in a float format that can be read"
+NOTHING_JUDGED = "nothing was checked: the checkpoint has no quantized weights in a format that can be read"
 NEARLY_EXACT_DB = 80
 """The SQNR at which plots end. float16 holds bfloat16 so well that the rest would have no room."""
 TERMS = {
@@ -200,9 +200,7 @@ def tensor_table(report: AuditReport, tensors: Iterable[TensorResult]) -> Table:
 
 
 def terms(report: AuditReport) -> dict[str, str]:
-    unsupported = {
-        "unsupported": "the tensor is in a format that Floatproof cannot read, such as an integer format"
-    }
+    unsupported = {"unsupported": "the tensor is in a format that Floatproof cannot read"}
     if not report.original:
         return {"well-formed": "the tensor has no invalid or implausible value", **unsupported, **TERMS}
     return {

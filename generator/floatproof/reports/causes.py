@@ -18,6 +18,10 @@ _OF_BLOCKS = (
     *("amax_overflows", "scale_clips"),
     *("scale_wastes_range", "smallest_scale", "swapped_nibbles", "different_layout", "wrong_element_format"),
 )
+_OF_INTEGERS = (
+    *("zero_point_off_by_one", "zero_point_wraps", "offset_applied_twice", "offset_ignored", "wrong_offset"),
+    *("ignored_group_index", "code_wraps", "stray_scales"),
+)
 _OF_DOT_PRODUCTS = (
     *("dropped_lane", "repeated_lane", "wrong_factor", "wrong_addend", "product_overflow", "scale_ignored"),
     *("wrong_scale_block", "narrow_operands", "narrow_products", "narrow_accumulator", "other_unit"),
@@ -46,6 +50,7 @@ _OF_CASTS = (
 CAUSES = (
     *_OF_TENSORS,
     *_OF_BLOCKS,
+    *_OF_INTEGERS,
     *_OF_DOT_PRODUCTS,
     *_OF_KERNELS,
     "double_rounding",
@@ -59,7 +64,7 @@ CAUSES = (
 OF_AUDITS = (
     *("unsupported", "nan_codes", "nan_scale", "zero_scale", "negative_scale", "wild_scale", "missing_scale"),
     *("orphaned_scale", "misshapen_scale", "missing_tensor", "extra_tensor", "stored_twice", "norm_offset"),
-    *("stray_codes", "stray_scales", "permuted_rows"),
+    *("stray_codes", "permuted_rows", "invalid_codes", "wrong_group_index", "wrong_table"),
     *("nan_in_original", "weights_lost", "zero_rows", "zero_columns", "wrong_codes", "different_weights"),
     *("changed", "rescaled", "different_shape", "transposed", "other_weights", "other_scales"),
     *("different_model", "own_original", "output_error", "wrong_input_scale", "config_mismatch"),

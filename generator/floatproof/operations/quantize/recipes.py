@@ -8,9 +8,10 @@ from itertools import product
 import numpy as np
 
 from floatproof.arrays.bits import Array, any_in_row
-from floatproof.catalog.block import BlockFormat, Extent
+from floatproof.catalog.block import BlockFormat
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.expression import parse_expression
+from floatproof.catalog.extent import Extent
 from floatproof.catalog.recipe import Family, Recipe
 from floatproof.operations.diagnosis import WHOLE, Model
 from floatproof.operations.quantize.batch import Blocks, compare_scales

@@ -9,7 +9,8 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.tiling import Tiling
-from floatproof.catalog.block import FLOAT32, Extent
+from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.extent import Extent
 from floatproof.exact.blocks import second_level
 from floatproof.operations.codes import low_bit_values, ranges_text
 from floatproof.operations.diagnosis import Model

@@ -10,8 +10,8 @@ import numpy as np
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.packing import pack
 from floatproof.arrays.scale_layouts import laid_out, reciprocals
-from floatproof.catalog.block import WHOLE, Extent
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.magnitudes import ONE

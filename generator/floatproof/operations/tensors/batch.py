@@ -12,7 +12,7 @@ from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.packing import unpack
 from floatproof.arrays.scale_layouts import gathered, places, reciprocals, stored_count
 from floatproof.arrays.tiling import Tiling
-from floatproof.catalog.block import Extent
+from floatproof.catalog.extent import Extent
 from floatproof.catalog.format import Format
 from floatproof.operations.cases import Case, Cases
 from floatproof.operations.codes import is_code

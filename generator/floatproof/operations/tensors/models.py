@@ -15,8 +15,9 @@ from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.magnitudes import values_of
 from floatproof.arrays.scale_layouts import laid_out, reciprocals
 from floatproof.arrays.tiling import Tiling
-from floatproof.catalog.block import MAX_SIDE, ScaledFormat, Size
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.extent import MAX_SIDE, Size
 from floatproof.catalog.format import Format
 from floatproof.operations.codes import low_bit_values
 from floatproof.operations.diagnosis import WHOLE, Causes, Model

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from itertools import product
 from typing import NamedTuple
 
-from floatproof.catalog.block import WHOLE, Extent
+from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.operations.shapes import MAX_SMALL, Shape, by_size, common_multiple, in_multiples, rounded_up
 
 _ALIGNMENT = 128

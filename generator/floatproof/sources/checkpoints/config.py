@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from floatproof.arrays.scale_layouts import SCALE_LAYOUTS
-from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.convention import INTEGER, Claim, Convention, Meaning, name_for
 from floatproof.catalog.errors import InputError, normal_name
+from floatproof.catalog.extent import Extent
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.catalog.schema import Condition, LayersEntry, read_size
 from floatproof.sources.checkpoints.stored import Stored, refuse_pointer
 from floatproof.sources.checkpoints.weight import Flaw, Weight, bare, module_of, role_of
@@ -77,11 +79,11 @@ class Config:
             values = [child for parent in values for child in _children(parent, key)]
         return [value for value in values if value is not None]
 
-    def holds(self, condition: Condition) -> bool:
-        return any(all(self._has(place, glob) for place, glob in keys.items()) for keys in condition)
+    def holds(self, condition: Condition, weight: str = "") -> bool:
+        return any(all(self._has(place, glob, weight) for place, glob in keys.items()) for keys in condition)
 
-    def _has(self, place: str, glob: str) -> bool:
-        return any(fnmatchcase(word(value), word(glob)) for value in self.at(place))
+    def _has(self, place: str, glob: str, weight: str) -> bool:
+        return any(fnmatchcase(word(value), word(glob)) for value in self.at(place, weight))
 
 
 def _children(parent: Any, key: str) -> Iterator[Any]:
@@ -123,11 +125,14 @@ def _as_size(value: Any) -> tuple[Extent, ...]:
 
 def _fits(meaning: Meaning, weight: Weight) -> bool:
     format = weight.format
+    if isinstance(format, IntegerFormat) and not isinstance(meaning, Extent):
+        # `flaw_of_integers` checks the format. A claim of 4 bits means FP4 only where the codes are floats.
+        return True
+    if isinstance(meaning, Extent):
+        return meaning.counts(weight.sides[1:]) == weight.grid
     assert isinstance(format, ScaledFormat)
     if isinstance(meaning, Format):
         return meaning == format.element
-    if isinstance(meaning, Extent):
-        return meaning.counts(weight.sides[1:]) == weight.grid
     if isinstance(meaning, ScaledFormat):
         has_its_parts = (meaning.element, meaning.family) == (format.element, format.family)
         return has_its_parts and _fits(meaning.extent, weight)
@@ -189,11 +194,14 @@ class Expectations:
     def claimed(self, name: str) -> list[Meaning]:
         return [meaning for statement in self.said(name) for meaning in statement.allowed]
 
+    def expects_integers(self, name: str) -> bool:
+        return INTEGER in self.claimed(name) and not self._ignored.may_have(module_of(name))
+
     def is_said_to_be_quantized(self, weight: Weight) -> bool:
         return bool(self.said(weight.name)) and not self._ignored.may_have(module_of(weight.name))
 
     def flaw_of_quantized(self, weight: Weight) -> Flaw | None:
-        assert isinstance(weight.format, ScaledFormat)
+        assert weight.format is not None
         if self._ignored.has(module_of(weight.name)):
             return Flaw(MISMATCH, "this weight is quantized, but the config lists it as unquantized")
         for statement in self.said(weight.name):

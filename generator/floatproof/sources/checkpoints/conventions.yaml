@@ -13,7 +13,12 @@ conventions:
     input_scale: ["{layer}.input_scale", "{weight}_input_scale"]
     needs_input_scale: {quantization_config/config_groups/*/input_activations/dynamic: "false"}
     stack_layouts: [out_in, in_out]
-    recipes: modelopt*
+    integers:
+      - {element: int8, fields: {codes: {tensor: "{weight}", dtypes: I8}, scales: "{weight}_scale"}}
+      - when: [{quantization_config/quant_algo: W4A16_AWQ}, {hf_quant_config.json/quantization/quant_algo: W4A16_AWQ}]
+        element: int4
+        fields: {codes: {tensor: "{weight}", dtypes: U8, packed: rows}, scales: "{weight}_scale"}
+    recipes: [modelopt*, plain]
     claims:
       - what: format
         at: quantization_config/quant_algo
@@ -26,6 +31,8 @@ conventions:
           NVFP4: nvfp4
           NVFP4_AWQ: nvfp4
           INT8: integer
+          W8A16: integer
+          W8A8_SQ_PER_CHANNEL: integer
           W4A16_AWQ: integer
       - {what: format, at: hf_quant_config.json/quantization/quant_algo, means: *algorithms}
       - what: size
@@ -57,6 +64,26 @@ conventions:
     needs_input_scale:
       - {quantization_config/config_groups/*/input_activations/dynamic: "false"}
       - {quantization_config/config_groups/*/input_activations/dynamic: local}
+    integers:
+      - &packed_with_zero_points
+        when: {quantization_config/config_groups/*/weights/symmetric: "false"}
+        element: int
+        bits: quantization_config/config_groups/*/weights/num_bits
+        fields:
+          codes: &packed {tensor: "{weight}_packed", dtypes: I32, packed: columns, offset_binary: true}
+          scales: "{weight}_scale"
+          zero_points: &packed_zero_points {tensor: "{weight}_zero_point", packed: rows, offset_binary: true}
+        shape: "{weight}_shape"
+        group_index: "{weight}_g_idx"
+        input_zero_point: "{layer}.input_zero_point"
+      - <<: *packed_with_zero_points
+        fields: {codes: &bytes {tensor: "{weight}", dtypes: I8}, scales: "{weight}_scale", zero_points: *packed_zero_points}
+      - &packed_symmetric
+        <<: *packed_with_zero_points
+        when: {quantization_config/config_groups/*/weights/symmetric: "true"}
+        fields: {codes: *packed, scales: "{weight}_scale"}
+        zeros: "{weight}_zero_point"
+      - {<<: *packed_symmetric, fields: {codes: *bytes, scales: "{weight}_scale"}}
     recipes: compressed_tensors*
     claims:
       - what: format
@@ -77,7 +104,7 @@ conventions:
           - quantization_config/config_groups/*/weights/block_structure
           - quantization_config/config_groups/*/weights/group_size
           - quantization_config/config_groups/*/weights/strategy
-        means: {channel: row}
+        means: {channel: row, -1: row}
     groups: quantization_config/config_groups/*
     ignored: quantization_config/ignore/*
     covers_linear: *all_linear
@@ -171,6 +198,13 @@ conventions:
     when: {quantization/group_size: "*"}
     scale: "{layer}.scales"
     needs_tensor_scale: false
+    integers:
+      - element: uint
+        bits: ["quantization/{layer}/bits", quantization/bits]
+        fields:
+          codes: {tensor: "{weight}", dtypes: U32, packed: columns}
+          scales: "{layer}.scales"
+          offsets: "{layer}.biases"
     recipes: mlx*
     claims:
       - what: format
@@ -188,11 +222,35 @@ conventions:
     tensor_scale: "{layer}._{param}_per_tensor_scale"
     needs_tensor_scale: false
     scale_layouts: [row_major, swizzled]
-    recipes: torchao
+    integers:
+      - &torchao_int8
+        when: {"header/{weight}/_type": Int8Tensor}
+        element: int8
+        fields: &torchao_fields
+          codes: {tensor: "{layer}._{param}_qdata", dtypes: I8}
+          scales: "{layer}._{param}_scale"
+        zeros: "{layer}._{param}_zero_point"
+      - &torchao_intx
+        <<: *torchao_int8
+        when: {"header/{weight}/_type": IntxUnpackedToInt8Tensor}
+        element: int
+        bits: "header/{weight}/_data/target_dtype/_data"
+      - <<: *torchao_int8
+        fields: &torchao_zero_points {<<: *torchao_fields, zero_points: "{layer}._{param}_zero_point"}
+        zeros: []
+      - {<<: *torchao_intx, fields: *torchao_zero_points, zeros: []}
+      - when: {"header/{weight}/_type": Int4Tensor}
+        element: int4
+        fields:
+          codes: {tensor: "{layer}._{param}_qdata", packed: columns}
+          scales: {tensor: "{layer}._{param}_scale", transposed: true}
+          offsets: {tensor: "{layer}._{param}_zero_point", transposed: true}
+    recipes: torchao*
     claims:
       - what: format
         at: "header/{weight}/_type"
-        means: {Float8Tensor: *fp8, NVFP4Tensor: nvfp4}
+        means: {Float8Tensor: *fp8, NVFP4Tensor: nvfp4, Int8Tensor: integer, IntxUnpackedToInt8Tensor: integer,
+                Int4Tensor: integer}
       - what: format
         at: "header/{weight}/_data/elem_dtype/_data"
         means: &torch_types {float8_e4m3fn: e4m3fn, float8_e5m2: e5m2, float4_e2m1fn_x2: float4_e2m1fn}
@@ -242,14 +300,97 @@ conventions:
     layout: split_halves
     recipes: [gguf, llama_quantize]
 
-  # Integer formats, which are only listed.
   gptq:
-    writer: GPTQ or AWQ
-    when: [{quantization_config/quant_method: gptq}, {quantization_config/quant_method: awq}]
+    writer: GPTQ
+    when: [{quantization_config/quant_method: gptq}, {quantize_config.json/desc_act: "*"}]
     codes: "{layer}.qweight"
     scale: "{layer}.scales"
+    integers:
+      - &gptq_v2
+        when: &v2
+          - {quantization_config/checkpoint_format: gptq_v2}
+          - {quantization_config/format: gptq_v2}
+          - {quantize_config.json/checkpoint_format: gptq_v2}
+        element: uint
+        bits: [quantization_config/bits, quantization_config/dynamic/*/bits, quantize_config.json/bits]
+        fields: &gptq_fields
+          codes: {tensor: "{layer}.qweight", dtypes: I32, transposed: true, packed: columns}
+          scales: {tensor: "{layer}.scales", transposed: true}
+          zero_points: &qzeros {tensor: "{layer}.qzeros", transposed: true, packed: rows}
+        group_index: "{layer}.g_idx"
+      - <<: *gptq_v2
+        when: []
+        unless: *v2
+        fields: {<<: *gptq_fields, zero_points: {<<: *qzeros, minus_one: true}}
+    recipes: auto_round*
     claims:
-      - {what: format, at: quantization_config/quant_method, means: {gptq: integer, awq: integer}}
+      - {what: format, at: quantization_config/quant_method, means: {gptq: integer}}
+      - &group_size
+        what: size
+        at: [quantization_config/group_size, quantization_config/dynamic/*/group_size, quantize_config.json/group_size]
+        means: {-1: row}
+
+  awq:
+    writer: AWQ
+    when: {quantization_config/quant_method: awq}
+    codes: "{layer}.qweight"
+    scale: "{layer}.scales"
+    integers:
+      - unless: [{quantization_config/version: gemv*}, {quantization_config/version: marlin}, {quantization_config/backend: llm-awq}]
+        element: uint4
+        fields:
+          codes: &awq_order
+            {tensor: "{layer}.qweight", dtypes: I32, transposed: true, packed: rows, order: [0, 4, 1, 5, 2, 6, 3, 7]}
+          scales: {tensor: "{layer}.scales", transposed: true}
+          zero_points: {<<: *awq_order, tensor: "{layer}.qzeros"}
+        bits: quantization_config/bits
+    recipes: auto_round*
+    claims:
+      - {what: format, at: quantization_config/quant_method, means: {awq: integer}}
+      - *group_size
+    ignored: quantization_config/modules_to_not_convert/*
+
+  bitsandbytes:
+    when: [{quantization_config/quant_method: bitsandbytes}, {tensors/*: "*.quant_state.bitsandbytes__*"}]
+    scale: ["{weight}.absmax", "{layer}.SCB"]
+    integers:
+      - when: {"tensors/{weight}.quant_state.bitsandbytes__nf4/nested_blocksize": 256}
+        element: nf4_double
+        flat: true
+        shape: &nf4_shape "tensors/{weight}.quant_state.bitsandbytes__nf4/shape"
+        fields: &double_fields
+          codes: &nibbles {tensor: "{weight}", packed: columns, order: [1, 0], table: "{weight}.quant_map"}
+          scales: {tensor: "{weight}.absmax", table: "{weight}.nested_quant_map"}
+          nested_scales: "{weight}.nested_absmax"
+          nested_offset: {at: "tensors/{weight}.quant_state.bitsandbytes__nf4/nested_offset"}
+      - when: {"tensors/{weight}.quant_state.bitsandbytes__fp4/nested_blocksize": 256}
+        element: bnb_fp4_double
+        flat: true
+        shape: &fp4_shape "tensors/{weight}.quant_state.bitsandbytes__fp4/shape"
+        fields:
+          <<: *double_fields
+          nested_offset: {at: "tensors/{weight}.quant_state.bitsandbytes__fp4/nested_offset"}
+      - when: {"tensors/{weight}.quant_state.bitsandbytes__nf4/quant_type": nf4}
+        element: nf4
+        flat: true
+        shape: *nf4_shape
+        fields: &single_fields {codes: *nibbles, scales: "{weight}.absmax"}
+      - when: {"tensors/{weight}.quant_state.bitsandbytes__fp4/quant_type": fp4}
+        element: bnb_fp4
+        flat: true
+        shape: *fp4_shape
+        fields: *single_fields
+      - element: bnb_int8
+        fields: {codes: {tensor: "{weight}", dtypes: I8}, scales: "{layer}.SCB"}
+        zeros: "{layer}.weight_format"
+    recipes: bitsandbytes*
+    claims:
+      - {what: format, at: quantization_config/quant_method, means: {bitsandbytes: integer}}
+      - what: size
+        at:
+          - "tensors/{weight}.quant_state.bitsandbytes__nf4/blocksize"
+          - "tensors/{weight}.quant_state.bitsandbytes__fp4/blocksize"
+    ignored: quantization_config/llm_int8_skip_modules/*
 
 layers:
   fused:

@@ -90,7 +90,7 @@ class Pairing:
         self._unread = {
             name.rpartition(".")[0] for name, weight in ours.weights.items() if _is_unread(weight)
         }
-        """The modules whose weights are in an integer format, which has tensors of its own."""
+        """The modules whose weights are in an unknown format, which has tensors of its own."""
         self.left_out = 0
         """The number of the original's tensors that belong in another GGUF file."""
         self._used: Counter[str] = Counter()
@@ -158,6 +158,8 @@ class Pairing:
         if same is None and self._may_be_tied(name) and False not in self.said("tie_word_embeddings"):
             same = self._embedding
         originals = list(self._arrangements(name, same))
+        if weight.view and same and same.format and same.shape == weight.shape and weight.is_scaled:
+            originals.append(Original.of(replace(same, view=weight.view)))
         if self.conversion:
             originals = [
                 changed
@@ -172,7 +174,7 @@ class Pairing:
             ours, theirs = weight.codes, same.codes if same else None
             is_alike = ours and theirs and str(ours) == str(theirs) and not weight.other_scales
             # Packed codes have another shape than their values.
-            is_packed = same and weight.size < same.size and weight.scales
+            is_packed = same and weight.size < same.size and (weight.scales or weight.flaw)
             weight = replace(weight, shape=same.shape) if same and is_packed else weight
             return PairedWeight(name, weight, same_bytes=theirs if is_alike else None)
         if self.conversion and self.conversion.change_of(name) == NOT_CHECKED:
@@ -208,7 +210,11 @@ class Pairing:
             )
         modules = (name.rsplit(".", depth)[0] for depth in (1, 2, 3))
         if not name.endswith((".weight", ".bias")) and self._unread.intersection(modules):
-            return PairedWeight(name, weight, unpaired="this tensor belongs to a weight in an integer format")
+            return PairedWeight(
+                name,
+                weight,
+                unpaired="this tensor belongs to a weight in a format that Floatproof cannot read",
+            )
         if conversion and conversion.nameless and name in conversion.unnamed:
             return PairedWeight(
                 name, weight, unpaired="the gguf library does not know this tensor's name in the original"

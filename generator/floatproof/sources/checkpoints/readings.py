@@ -8,14 +8,16 @@ from functools import lru_cache
 from itertools import product
 
 from floatproof.arrays.scale_layouts import stored_count
-from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.convention import Meaning
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import ConventionEntry
+from floatproof.catalog.unit import element_of
 from floatproof.sources.checkpoints.stored import Stored
-from floatproof.sources.checkpoints.weight import Weight, element_of, without_ones
+from floatproof.sources.checkpoints.weight import Weight, without_ones
 
 _PACKED = ("float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn", "float8_e4m3fn")
 _BYTE_SCALES = {"U8": ("float8_e8m0fnu", "ue4m3"), "F8_E4M3": ("ue4m3",)}

@@ -12,6 +12,7 @@ from floatproof.catalog.convention import Convention, Meaning, conventions_in, n
 from floatproof.catalog.schema import CatalogFile, ConventionEntry, LayersEntry
 from floatproof.catalog.yamlfile import YamlFile
 from floatproof.sources.checkpoints.config import MISMATCH, Expectations
+from floatproof.sources.checkpoints.integer_layouts import IntegerLayouts, gguf_weight
 from floatproof.sources.checkpoints.opening import Checkpoint
 from floatproof.sources.checkpoints.readings import holds_floats, readings
 from floatproof.sources.checkpoints.stored import Stored
@@ -145,22 +146,26 @@ class Recognition:
         self.convention = max(recognised, key=_is_told_by_the_file, default=None)
         self._expected = Expectations(self.convention, config, declared.layers) if self.convention else None
         conventions = sorted(declared.conventions, key=lambda convention: convention is not self.convention)
-        self._names = Names(checkpoint.tensors, conventions[:1] if checkpoint.is_gguf else conventions)
+        integers = list(self._integer_weights())
+        of_integers = {stored.name for _, tensors in integers for stored in tensors}
+        tensors = {name: stored for name, stored in checkpoint.tensors.items() if name not in of_integers}
+        self._names = Names(tensors, conventions[:1] if checkpoint.is_gguf else conventions)
 
-        namings = list(filter(None, map(self._names.namings, checkpoint.tensors.values())))
+        namings = list(filter(None, map(self._names.namings, tensors.values())))
         scaled = [first for first, *_ in namings if first.parts.scales]
         self._scaled_dtypes = {naming.stored[0].dtype for naming in scaled}
+        self._has_scaled_weights = bool(scaled or integers)
         self._has_tensor_scales = not checkpoint.is_gguf and any(
             naming.parts.tensor_scale for naming in scaled
         )
         self._is_followed = any(naming.convention is self.convention for naming in scaled)
 
         taken = {stored.name for first, *_ in namings for stored in first.stored}
-        owners = ((self._names.marked_by(stored), stored.name) for stored in checkpoint.tensors.values())
+        owners = ((self._names.marked_by(stored), stored.name) for stored in tensors.values())
         self._marked = {owner: marker for owner, marker in owners if owner}
         taken.update(self._marked.values())
-        rest = (stored for stored in checkpoint.tensors.values() if stored.name not in taken)
-        self.weights: dict[str, Weight] = {}
+        rest = (stored for stored in tensors.values() if stored.name not in taken)
+        self.weights = {weight.name: weight for weight, _ in integers}
         for weight in (*_with_odd_ones_out(list(map(self._quantized, namings))), *map(self._plain, rest)):
             self._add(weight, Flaw("stored_twice", "this tensor is stored twice, under two names"))
         for name, file in checkpoint.absent.items():
@@ -186,6 +191,16 @@ class Recognition:
         if not said or any(weight.is_quantized or weight.flaw for weight in self.weights.values()):
             return None
         return Flaw(MISMATCH, f"the config says that {said[0]}, but no tensor is quantized")
+
+    def _integer_weights(self) -> Iterator[tuple[Weight, list[Stored]]]:
+        """Each weight in an integer format, with all its tensors."""
+        if self.checkpoint.is_gguf:
+            weights = (
+                (gguf_weight(stored, self._catalog), stored) for stored in self.checkpoint.tensors.values()
+            )
+            yield from ((weight, [stored]) for weight, stored in weights if weight)
+        elif self._expected:
+            yield from IntegerLayouts(self.checkpoint, self._expected, self._catalog).weights()
 
     def _add(self, weight: Weight, if_twice: Flaw) -> None:
         earlier = self.weights.setdefault(weight.name, weight)
@@ -290,7 +305,7 @@ class Recognition:
         weight = Weight(name=stored.name, shape=stored.shape, format=stored.format, codes=stored)
         if not self._expected:
             return weight
-        flaw, warning = self._expected.of_unquantized(weight, bool(self._scaled_dtypes))
+        flaw, warning = self._expected.of_unquantized(weight, self._has_scaled_weights)
         return replace(weight, flaw=flaw, warning=warning)
 
 

@@ -69,6 +69,10 @@ class Stored:
         return math.prod(self.shape)
 
     @property
+    def item_size(self) -> int:
+        return self.size // max(self.count, 1) or 1
+
+    @property
     def is_wide_float(self) -> bool:
         return self.format is not None and self.format.bits > 8
 
@@ -104,7 +108,7 @@ class Stored:
 
     def items(self, start: int, stop: int) -> Array:
         """The codes of a type of whole bytes."""
-        width = self.size // max(self.count, 1) or 1
+        width = self.item_size
         dtype = unsigned(8 * width)
         stored = self.bytes(start * width, stop * width).view(dtype.newbyteorder(self.byte_order))
         return np.require(stored, dtype, ["ALIGNED", "C_CONTIGUOUS"])

@@ -16,6 +16,8 @@ from floatproof.arrays.packing import unpack
 from floatproof.arrays.scale_layouts import place_of, reciprocals, stored_count
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
+from floatproof.catalog.unit import element_of
 from floatproof.operations.codes import is_code, low_bit_values
 from floatproof.sources.checkpoints.stored import Stored
 
@@ -72,7 +74,7 @@ class Rows:
     @cached_property
     def factors(self) -> Array:
         """What each block's elements are multiplied by. A sign bit on an unsigned scale counts."""
-        if isinstance(self.format, Format):
+        if not isinstance(self.format, ScaledFormat):
             return np.ones((len(self.codes), 1))
         signs = np.where(is_code(self.scales, self.format.scale), 1, -1)
         return np.asarray(signs * low_bit_values(self.scales, self.format.scale) * self.multiplier)
@@ -81,6 +83,10 @@ class Rows:
     def values(self) -> Array:
         """Each element times its scale and the tensor scale, as float64."""
         return np.asarray(self.elements * self.spread(self.factors))
+
+    @property
+    def is_nonzero(self) -> Array:
+        return np.asarray((self.codes & self.element.rank_mask != 0) | self.element.is_nan(self.codes))
 
     def spread(self, of_scales: Array) -> Array:
         """Repeat an item for each scale into an item for each value."""
@@ -134,22 +140,26 @@ class Weight:
             return False
         return len(codes.shape) > 1 or self.scales is not None
 
+    @property
+    def is_scaled(self) -> bool:
+        return isinstance(self.format, ScaledFormat | IntegerFormat)
+
     @cached_property
     def sides(self) -> Sides:
         sides = self.view or Sides.of(self.shape)
-        if isinstance(self.format, ScaledFormat):
+        if self.is_scaled:
             return Sides(1, 1, self.size) if len(self.shape) < 2 else sides
         return Sides(1, self.size, 1) if sides.columns > MAX_ROW else sides
 
     @cached_property
     def grid(self) -> tuple[int, int]:
         """The scales down and across one matrix."""
-        assert isinstance(self.format, ScaledFormat)
+        assert isinstance(self.format, ScaledFormat | IntegerFormat)
         return self.format.extent.counts(self.sides[1:])
 
     def read(self, matrix: int, start: int, stop: int) -> Rows:
         format = self.format
-        assert format is not None
+        assert isinstance(format, Format | ScaledFormat)
         codes = self._codes(format, matrix, start, stop)
         if isinstance(format, Format):
             return Rows(format, codes, np.zeros((len(codes), 0), np.uint8))
@@ -201,10 +211,6 @@ class Weight:
         else:
             data = self.stored_bytes(first * row_bytes, (first + count) * row_bytes).reshape(count, row_bytes)
         return data if bits == 8 else unpack(data, format, self.layout if bits == 4 else "low_first", columns)
-
-
-def element_of(format: AnyFormat) -> Format:
-    return format.element if isinstance(format, ScaledFormat) else format
 
 
 def module_of(name: str) -> str:

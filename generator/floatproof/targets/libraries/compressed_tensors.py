@@ -4,7 +4,8 @@ from importlib.metadata import version
 import torch
 from compressed_tensors.quantization import preset_name_to_scheme, utils
 
-from floatproof.catalog.block import WHOLE, Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.catalog.recipe import Family
 from floatproof.operations.quantize.task import Quantizing
 from floatproof.reports.schema import Setting

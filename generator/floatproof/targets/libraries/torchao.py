@@ -5,7 +5,8 @@ import torch
 import torchao
 from torchao.prototype.mx_formats import constants
 
-from floatproof.catalog.block import Extent, ScaledFormat
+from floatproof.catalog.block import ScaledFormat
+from floatproof.catalog.extent import Extent
 from floatproof.catalog.format import Format
 from floatproof.operations.quantize.dequantize import Dequantize
 from floatproof.operations.quantize.operation import Quantize

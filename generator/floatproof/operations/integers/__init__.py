@@ -1,0 +1,1 @@
+"""Quantizers and dequantizers of the integer and codebook formats."""

@@ -1,0 +1,154 @@
+"""Names the fault of a writer whose integer codes are not the nearest. A check and an audit both ask here."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from floatproof.arrays.bits import Array
+from floatproof.arrays.integers import IntegerRows
+from floatproof.arrays.nearest import Slack, input_range, neighbours
+from floatproof.operations.integers.misreadings import integer_misreadings
+
+_MIN_ROWS = 16
+"""The fewest rows from which a column's group is told. With fewer, some group fits by chance."""
+_MAX_GUESSED = 1 << 25
+
+
+class Named(NamedTuple):
+    cause: str
+    words: str
+
+
+class Suspect(NamedTuple):
+    """Some rows beside their inputs. Each eight rows in turn lay together in their matrix."""
+
+    rows: IntegerRows
+    inputs: Array
+    slack: Slack
+    wrong: Array
+    """The codes that are not the nearest."""
+
+    def noise(self, values: Array) -> Array:
+        """The energy of each group's error, if the rows had these values."""
+        return np.nan_to_num(
+            self.rows.of_groups(np.add, (values - self.inputs) ** 2), nan=np.inf, posinf=np.inf
+        )
+
+    def of_groups(self, of_values: Array) -> Array:
+        return self.rows.of_groups(np.add, of_values.astype(float))
+
+
+def misreading_of(suspect: Suspect) -> Named | None:
+    """The other way to read the rows that removes most of their error, if there is one.
+
+    The groups with a wrong code are tried first. In calibrated weights, all groups have one, so then those
+    are tried whose error is larger than their inputs.
+    """
+    before, signal = suspect.noise(suspect.rows.values), suspect.of_groups(suspect.inputs**2)
+    after = [(named, suspect.noise(values)) for named, values in _readings(suspect)]
+    has_wrong_codes = suspect.of_groups(suspect.wrong) > 0
+    for chosen in (has_wrong_codes, has_wrong_codes & (before > 4 * signal)):
+        noises = [float(noise[chosen].sum()) for _, noise in after]
+        # Those that do about as well as the best stay in their order, which puts the fitted ones last.
+        best = next(index for index, noise in enumerate(noises) if noise <= 1.05 * min(noises))
+        if 2 * noises[best] < before[chosen].sum() and 4 * noises[best] < signal[chosen].sum():
+            return after[best][0]
+    return None
+
+
+def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
+    rows, inputs, format = suspect.rows, suspect.inputs, suspect.rows.format
+    for cause, words, values in integer_misreadings(format):
+        yield Named(cause, words), values(rows)
+    count, quotients = 1 << format.element.bits, rows.quotients(inputs)
+    if not format.codes.table:
+        is_beyond = (quotients > format.codes.levels[-1]) | (quotients < format.codes.levels[0])
+        laps = np.where(is_beyond, np.rint((quotients - rows.elements) / count), 0)
+        words = "codes beyond the element's range wrap round, where they should be clamped"
+        yield Named("code_wraps", words), rows.values_of(rows.elements + count * laps)
+    if rows.group_index is not None:
+        words = "the codes were made for groups of neighbouring columns, and not for the groups in g_idx"
+        yield Named("ignored_group_index", words), replace(rows, group_index=None).values
+
+    shifts = suspect.of_groups(rows.values - inputs) / suspect.of_groups(np.ones(inputs.shape))
+    if format.has_zero_points:
+        steps = np.nan_to_num(np.rint(shifts / rows.scale), posinf=0, neginf=0)
+        yield _of_zero_points(steps, count), replace(rows, zero_point=rows.zero_point + steps).values
+    scaled, target = rows.values - rows.spread(rows.offset), inputs - rows.spread(rows.offset)
+    gain = (scaled * target).sum() / (scaled * scaled).sum()
+    if np.isfinite(gain) and gain:
+        yield _of_gain(1 / gain), replace(rows, scale=rows.scale * gain).values
+        if format.offset:
+            gain = (rows.values * inputs).sum() / (rows.values**2).sum()
+            yield _of_gain(1 / gain), rows.values * gain
+    if not format.pieces and len(inputs) >= _MIN_ROWS and inputs.size * rows.scale.shape[1] <= _MAX_GUESSED:
+        words = "the codes were made for other groups of columns, as if the g_idx of act-order was lost"
+        yield Named("ignored_group_index", words), replace(rows, group_index=_best_groups(suspect)).values
+    gains = np.nan_to_num(suspect.of_groups(scaled * target) / suspect.of_groups(scaled * scaled), nan=1)
+    yield (
+        Named("stray_scales", "some groups' codes were made for another scale"),
+        replace(rows, scale=rows.scale * gains).values,
+    )
+    if format.offset:
+        words = "some groups' codes were made for another offset"
+        yield Named("wrong_offset", words), replace(rows, offset=rows.offset - shifts).values
+
+
+def _of_zero_points(steps: Array, count: int) -> Named:
+    sizes = set(np.abs(steps).ravel().tolist()) - {0}
+    # A zero point that wraps in a packed word borrows 1 from its neighbour.
+    if count in sizes and sizes <= {1, count - 1, count, count + 1}:
+        return Named(
+            "zero_point_wraps",
+            f"some zero points have wrapped round, so their groups are off by {count} steps",
+        )
+    if sizes == {1}:
+        return Named("zero_point_off_by_one", "some zero points are off by one")
+    return Named("wrong_offset", "some groups' codes were made for another zero point")
+
+
+def _of_gain(factor: float) -> Named:
+    return Named(
+        "scale_off_by_constant", f"the scales are about {factor:.3g} times what the codes were made for"
+    )
+
+
+def _best_groups(suspect: Suspect) -> Array:
+    """For each column, the group whose fields give it the least error."""
+    rows = suspect.rows
+    noises = [
+        (
+            ((rows.elements - zero_point[:, None]) * scale[:, None] + offset[:, None] - suspect.inputs) ** 2
+        ).sum(axis=0)
+        for scale, zero_point, offset in zip(rows.scale.T, rows.zero_point.T, rows.offset.T, strict=True)
+    ]
+    return np.asarray(np.argmin(noises, axis=0))
+
+
+def rounding_of(suspect: Suspect) -> Named | None:
+    """The rule of rounding that gives every code, if one does."""
+    rows, elements = suspect.rows, suspect.rows.elements
+    below, above = (table.take(rows.codes) for table in neighbours(rows.format.codes))
+    down = np.where(np.isinf(below), below, elements), above
+    up = below, np.where(np.isinf(above), above, elements)
+    rules = [(Named("wrong_rounding", "the codes are rounded down, and not to nearest"), down)]
+    rules += [(Named("wrong_rounding", "the codes are rounded up, and not to nearest"), up)]
+    for zero in (rows.spread(rows.zero_point), 0):
+        ends = np.where(elements > zero, down[0], up[0]), np.where(elements < zero, up[1], down[1])
+        rules.insert(0, (Named("truncation", "the codes are truncated, and not rounded to nearest"), ends))
+    # C's cast truncates, so adding 0.5 before it rounds only the positive values.
+    halves = (below + elements) / 2, (elements + above) / 2
+    ends = np.where(elements > 0, halves[0], halves[0] - 1), np.where(elements < 0, halves[1] - 1, halves[1])
+    rules.append(
+        (
+            Named("wrong_rounding", "0.5 is added and the sum truncated, which is wrong for negative values"),
+            ends,
+        )
+    )
+    for named, ends in rules:
+        low, high = input_range(rows, suspect.slack, ends)
+        if ((low <= suspect.inputs) & (suspect.inputs <= high)).all():
+            return named
+    return None
