@@ -745,6 +745,7 @@ integers:
       -1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0, 0.0795803, 0.1609302,
       0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1]
     size: 64
+    flat: true
     fields: {scales: float32}
     allows: &of_bitsandbytes [unrounded_scales, narrow_arithmetic]
     aliases: [bnb_nf4]
@@ -803,6 +804,7 @@ integers:
       0, 0.0052083335, 0.6666667, 1, 0.33333334, 0.5, 0.16666667, 0.25, 0, -0.0052083335, -0.6666667, -1,
       -0.33333334, -0.5, -0.16666667, -0.25]
     size: 64
+    flat: true
     fields: {scales: float32}
     allows: *of_bitsandbytes
     note: This table is not E2M1. Its codes are in another order, and its smallest value is 1/192 of its largest.

@@ -8,12 +8,13 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.host import require_nearest
-from floatproof.arrays.integers import ARITHMETIC, IntegerRows, decoded, encoded, evaluate, on_groups, spans
+from floatproof.arrays.integers import IntegerRows, decoded, encoded, on_groups, spans
 from floatproof.arrays.magnitudes import rounded
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.expression import Expression
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import CODES, Field, IntegerFormat, IntegerRecipe
+from floatproof.exact.integers import ARITHMETIC, evaluate
 
 Steps = Mapping[str, Array]
 """The value of each step of a recipe but the last, for each group of each row."""

@@ -1,11 +1,9 @@
 """Matrices in an integer format: their fields, their values, and the bytes of their blocks."""
 
-import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,28 +11,11 @@ from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.catalog.expression import Expression
 from floatproof.catalog.integer import CODES, Field, IntegerFormat
+from floatproof.exact.integers import evaluate
 from floatproof.exact.recipes import IEEE
 
-ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-}
 Stored = Mapping[str, Array]
 """The codes of the elements and of each field, by name. A signed integer is extended to a whole byte."""
-
-
-def evaluate(
-    formula: Expression,
-    variables: Mapping[str, Any],
-    functions: Mapping[str, Callable[..., Any]] = ARITHMETIC,
-    number: Callable[[Fraction], Any] = float,
-) -> Any:
-    if isinstance(formula, tuple):
-        return functions[formula[0]](*(evaluate(part, variables, functions, number) for part in formula[1:]))
-    return variables[formula] if isinstance(formula, str) else number(formula)
 
 
 @cache

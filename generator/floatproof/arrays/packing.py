@@ -156,6 +156,8 @@ def from_stream(rows: Array, bits: int, count: int) -> Array:
 def _resolve(name: str | AnyFormat, layout: str) -> tuple[Format, str, int]:
     """The element, the layout's name, and the number of codes that the layout reorders together."""
     format = builtin_catalog().find(name)
+    if isinstance(format, IntegerFormat) and format.pieces:
+        raise InputError(f"{format.name} has a layout of its own, so its codes cannot be packed in another")
     if not isinstance(format, Format):
         element, size = format.element, format.extent.columns or _GGUF_BLOCK
     else:

@@ -83,6 +83,16 @@ class Piece(NamedTuple):
     run: int
     shifts: tuple[int, ...]
 
+    @property
+    def first_bits(self) -> list[int]:
+        """For each item, the place of its lowest bit here, counted from the lowest bit of the block."""
+        if len(self.bits) > 8:
+            return list(range(8 * self.bytes.start, 8 * self.bytes.stop, len(self.bits)))
+        runs = self.bytes[:: self.run]
+        return [
+            8 * (start + byte) + shift for start in runs for shift in self.shifts for byte in range(self.run)
+        ]
+
 
 @dataclass(frozen=True)
 class IntegerRecipe:
@@ -114,6 +124,8 @@ class IntegerFormat(Named):
     offset: Expression = Fraction(0)
     pieces: tuple[Piece, ...] = ()
     """The bytes of a block, if the format has them. Otherwise each field is an array of its own."""
+    is_flat: bool = False
+    """Whether writers read a matrix as one long row. That gives these blocks only if a row is whole blocks."""
     is_searched: bool = False
     """Whether writers search for the scales, so that no formula gives theirs."""
     allows: frozenset[str] = frozenset()
@@ -180,7 +192,7 @@ class IntegerFormat(Named):
     @property
     def multiple(self) -> int:
         """What the length of a row must be a multiple of."""
-        is_fixed = self.pieces or any(part.spans_rows for part in self.fields)
+        is_fixed = self.pieces or self.is_flat or any(part.spans_rows for part in self.fields)
         return (self.extent.columns or 1) if is_fixed else 1
 
     @property

@@ -60,6 +60,7 @@ def integer_format_of(
         zero_point=zero_point,
         offset=offset,
         pieces=tuple(_pieces(entry.bytes, [codes, *fields], extent)) if entry.bytes else (),
+        is_flat=entry.flat,
         is_searched=entry.searched,
         allows=frozenset(entry.allows),
         formula=_formula(entry),

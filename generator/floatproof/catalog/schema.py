@@ -128,6 +128,7 @@ class IntegerEntry(Entry):
     zero_point: str = "0"
     offset: str = "0"
     bytes: tuple[Annotated[BytesEntry, _short_for("holds")], ...] = Field((), max_length=64)
+    flat: bool = False
     searched: bool = False
     allows: Annotated[tuple[Annotated[Freedom, _AnyCase], ...], _OneOrMore] = get_args(Freedom)
 

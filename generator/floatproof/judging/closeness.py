@@ -10,10 +10,12 @@ from floatproof.arrays.bits import Array, checked_codes, float_bits
 from floatproof.arrays.blocks import Quantized
 from floatproof.arrays.foreign import as_numpy, is_tensor, leaves_of, refuse_mask, torch_only_format
 from floatproof.arrays.host import require_nearest
+from floatproof.arrays.integer_blocks import QuantizedIntegers
 from floatproof.arrays.magnitudes import values_of
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError
+from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
 from floatproof.judging.inputs import kernel_named, kernel_task
 from floatproof.judging.judge import judge
@@ -90,7 +92,10 @@ def _of_kernel(
     name: str, results: Sequence[Any], operands: Sequence[Any], options: Options, catalog: Catalog
 ) -> tuple[Kernel, Case]:
     arrays = [_codes(array) for operand in operands for array in _parts(operand)]
-    typed = [operand.format if isinstance(operand, Quantized) else _codes(operand)[1] for operand in operands]
+    typed = [
+        operand.format if isinstance(operand, Quantized | QuantizedIntegers) else _codes(operand)[1]
+        for operand in operands
+    ]
     sources = find_sources(catalog, options.get("source") or [format for format in typed if format])
     wanted = list(kernel_named(name).operand_axes)
     if not options.get("source") and len(sources) != len(wanted):
@@ -111,7 +116,9 @@ def _of_kernel(
             f"{name} takes {', '.join(column.name for column in task.operands)}, but got {len(arrays)} arrays"
         )
     for operand, part in zip(operands, task.parts, strict=False):
-        has_direction = isinstance(operand, Quantized) and len(set(operand.format.extent)) > 1
+        has_direction = (
+            isinstance(operand, Quantized | QuantizedIntegers) and len(set(operand.format.extent)) > 1
+        )
         if has_direction and operand.axis % 2 != part.along % 2:
             raise InputError(
                 f"the blocks of {part.name} run along the wrong axis: quantize it with axis={part.along}"
@@ -123,6 +130,9 @@ def _of_kernel(
 
 
 def _parts(operand: Any) -> list[Any]:
+    if isinstance(operand, QuantizedIntegers):
+        first, *others = operand.fields.values()
+        return [operand.blocks] if operand.format.pieces else [first, operand.codes, *others]
     return [operand.scales, operand.codes] if isinstance(operand, Quantized) else [operand]
 
 
@@ -135,6 +145,8 @@ def _tensor_scale(operand: Any) -> float | None:
 
 def _in_column(array: Array, format: Format | None, column: Column) -> Array:
     """The codes that a column takes, from integer codes or from floats of any type that has those values."""
+    if format is None and isinstance(column.format, Integer) and array.dtype.kind == "i":
+        array = codes_in(array, column)
     if format is None or column.format is None:
         return checked_codes(array, column.format) if column.format else array
     return array if format == column.format else codes_in(values_of(array, format), column)

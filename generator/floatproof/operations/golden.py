@@ -12,6 +12,7 @@ from floatproof.catalog.data import data_root
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.families import DRAFT_NOTICE
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.number import Number
 from floatproof.exact.scalar import code_for
 
@@ -26,6 +27,8 @@ def encode_path(source: Format, to: Format) -> str:
 
 
 def format_path(format: AnyFormat) -> str:
+    if isinstance(format, IntegerFormat):
+        return f"integers/{format.name}.json"
     return f"{'blocks' if isinstance(format, BlockFormat) else 'decode'}/{format.name}.json"
 
 
@@ -61,6 +64,14 @@ def tensors_path(format: ScaledFormat) -> str:
 
 
 def describe(format: AnyFormat) -> Document:
+    if isinstance(format, IntegerFormat):
+        fields = {
+            field.name: {"type": field.format.name, "size": str(field.extent)}
+            | ({"table": field.table} if field.table else {})
+            for field in (format.codes, *format.fields)
+        }
+        sizes = {"size": format.multiple, "bytes": format.block_bytes} if format.pieces else {}
+        return {"name": format.name, **sizes, "value": format.formula, "fields": fields}
     if isinstance(format, ScaledFormat):
         parts = {"element": describe(format.element), "scale": describe(format.scale)}
         if (outer := format.tensor_scale) and not isinstance(format, BlockFormat):

@@ -51,7 +51,7 @@ def _from_values(array: Array, column: Column) -> Array:
     codes = nearest_codes(values, format, IEEE)
     stored = values_of(codes, format)
     fits = (stored == values) | (np.isnan(stored) & np.isnan(values))
-    if "scale" in column.name:
+    if "scale" in column.name or _is_wide_scale(column):
         # One out of range is for the judge. A wide one may be held in more bits than it is stored in.
         is_out_of_range = (values > float(format.max)) | (
             (values >= 0) & (values < float(format.min_positive))
@@ -72,7 +72,7 @@ def _is_opaque(array: Array) -> bool:
 
 
 def _is_wide_scale(column: Column) -> bool:
-    return "scale" in column.name and column.bits > 8
+    return ("scale" in column.name or "offset" in column.name) and column.bits > 8
 
 
 def _refusal(array: Array, column: Column, why: str) -> InputError:

@@ -19,6 +19,8 @@ _OPERATIONS = (
     "convert.integers:ToInteger",
     "tensors.operation:QuantizeTensor",
     "quantize.operation:Quantize",
+    "integers.quantize:QuantizeIntegers",
+    "integers.dequantize:DequantizeBlocks",
     "kernels.dequantize:DequantizeTensor",
     "quantize.dequantize:Dequantize",
     "arithmetic.computing:Add",

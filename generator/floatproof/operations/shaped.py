@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -85,6 +85,11 @@ class ShapedTask(Task):
     def required_shapes(self) -> list[Shape]:
         """The ordinary shapes, without which nothing passes."""
 
+    @cached_property
+    def multiple(self) -> Shape:
+        """What each side is a multiple of."""
+        return self.parameters.multiple_of
+
     @property
     def usual_shape(self) -> Shape:
         """A shape of `cases` that nearly every target takes."""
@@ -135,7 +140,7 @@ class ShapedTask(Task):
         return (partial(self._crops, axis) for axis in range(len(self.axes)))
 
     def _crops(self, axis: int, case: Case, wrong_at: Shape) -> Iterator[Case]:
-        for size in sorted({rounded_up(side, self.parameters.multiple_of[axis]) for side in _SMALL_SIDES}):
+        for size in sorted({rounded_up(side, self.multiple[axis]) for side in _SMALL_SIDES}):
             if size < case.shape[axis]:
                 yield self.cropped(case, axis, range(size))
 

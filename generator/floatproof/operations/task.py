@@ -17,6 +17,8 @@ from floatproof.reports.schema import CONVERT, Setting
 
 Test = Callable[..., Array]
 """A function from a sweep's first case number in a chunk, and the chunk's results, to its wrong rows."""
+OF_CASTS = ("rounding", "overflow", "random_bits", "tininess", "scale_rule", "strict_nan", "strict_blocks")
+"""The options that say how a cast or a quantizer rounds."""
 
 
 class Selectable(ABC):

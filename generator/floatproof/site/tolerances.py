@@ -13,7 +13,7 @@ from floatproof.catalog.format import Format
 from floatproof.exact.recipes import IEEE
 from floatproof.judging.inputs import kernel_task
 from floatproof.operations.bounded.reference import IntervalReference
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
 
 TOLERANCES = {"torch's default": (1.3e-6, 1e-5), "0.01": (0.01, 0.01)}
 """Pairs of rtol and atol. The first is that of torch.testing.assert_close for float32."""

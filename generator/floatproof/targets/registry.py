@@ -22,6 +22,7 @@ BUILT_IN = {
     "torchao": "Torchao",
     "compressed_tensors": "CompressedTensors",
     "gguf": "Gguf",
+    "bitsandbytes": "Bitsandbytes",
     "floatproof": "OwnArrayPath",
 }
 """Each built-in target's module in libraries/, with the name of its class."""

@@ -11,6 +11,7 @@ from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.flags import Quiet
 from floatproof.exact.mode import STOCHASTIC, Mode
 from floatproof.exact.scalar import class_of
@@ -83,6 +84,10 @@ class Convert(Cast):
         pairs += [
             (source, to) for to in scaled if to.name not in catalog.blocks for source in (single, brain)
         ]
+        named_integers = [format for format in named if isinstance(format, IntegerFormat)]
+        for format in dict.fromkeys([*catalog.integers.values(), *named_integers]):
+            wide_ones = (single,) if format.pieces else (single, brain)
+            pairs += [pair for floats in wide_ones for pair in ((floats, format), (format, floats))]
         return [((source,), to) for source, to in pairs]
 
     @classmethod

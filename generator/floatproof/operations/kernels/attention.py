@@ -13,7 +13,7 @@ from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.operations.bounded.faults import TILES, Fault, halves
 from floatproof.operations.cases import Case
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
 from floatproof.operations.kernels.rows import DOMINANT, OFFSET, RISING, SOFTMAX_REASONS
 from floatproof.operations.kernels.task import ONE_SIGN, Kernel
 from floatproof.operations.shapes import Shape

@@ -8,11 +8,12 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import DIVISION_ULPS, IntervalOps
 from floatproof.operations.batch import Sources
 from floatproof.operations.cases import ORDINARY
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
 from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.shapes import Shape
@@ -35,7 +36,7 @@ class DequantizeTensor(Kernel):
 
     @classmethod
     def accepts(cls, sources: Sources, to: AnyFormat) -> bool:
-        return isinstance(sources[0], ScaledFormat) and super().accepts(sources, to)
+        return isinstance(sources[0], ScaledFormat | IntegerFormat) and super().accepts(sources, to)
 
     @classmethod
     def is_meant(cls, sources: Sources, to: AnyFormat, options: Options) -> bool:
@@ -48,9 +49,14 @@ class DequantizeTensor(Kernel):
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
         """A product may be rounded to float32 first. A quotient, or a second scale, needs more room."""
         (exact,), (part,) = operands, self.parts
+        if isinstance(part.format, IntegerFormat):
+            return exact
         if part.scales_divide or part.tensor_scale != 1:
             return ops.rounded(exact, DIVISION_ULPS, is_exact=True)
         return Interval.spanning(exact.low, exact.nearest(FLOAT32).low)
+
+    def whys(self, shape: Shape) -> list[str]:
+        return [] if isinstance(self.source, IntegerFormat) else super().whys(shape)
 
     def values(self, shape: Shape, why: str, draws: Draws) -> list[Array]:
         element = self.parts[0].element

@@ -9,14 +9,19 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.operations.batch import Sources
 from floatproof.operations.bounded.faults import Fault
 from floatproof.operations.cases import Case
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
+from floatproof.operations.kernels.integer_operand import IntegerOperand
 from floatproof.operations.kernels.operands import Operand
+from floatproof.operations.kernels.parameters import KernelParameters
 from floatproof.operations.kernels.task import CANCELLING, EXACT, ONE_SIGN, SUM_REASONS, Kernel
+from floatproof.operations.parameters import Options
 from floatproof.operations.shapes import Shape
 
 _WIDE_RANGE = "wide_range"
@@ -29,7 +34,7 @@ class Matmul(Kernel):
     op = "matmul"
     operand_axes: ClassVar = {"a": ("M", "K"), "b": ("K", "N")}
     result_axes = ("M", "N")
-    takes = "--from must be one float or scaled format, or two. --to must be a float format with Inf"
+    takes = "--from must be one float, scaled or integer format, or two. --to must be a float format with Inf"
     options = ("accumulator", "b_transposed", "layout", "scale_layout", "scales_divide", "tensor_scale")
     reasons: ClassVar = SUM_REASONS | {
         _WIDE_RANGE: "Very large values in one operand, times small ones in the other."
@@ -66,8 +71,21 @@ class Matmul(Kernel):
             ((format, format), catalog.scalar("bfloat16")) for format in scaled
         ]
 
+    @classmethod
+    def read_parameters(cls, sources: Any, to: Format, options: Options) -> KernelParameters:
+        # Raw blocks are stored along K, which makes b a row for each output.
+        has_blocks = isinstance(sources[1], IntegerFormat) and bool(sources[1].pieces)
+        return super().read_parameters(
+            sources, to, {**options, "b_transposed": True} if has_blocks else options
+        )
+
     def operand(self, index: int, name: str, axes: tuple[str, ...]) -> Operand:
         operand = super().operand(index, name, axes)
+        if isinstance(operand, IntegerOperand):
+            # A kernel may cast a scale, and each dequantized weight, to the type of the other operand.
+            other = self.sources[1 - index]
+            narrow = other if isinstance(other, Format) and other.bits >= 16 else self.to
+            operand = replace(operand, dequantized_to=narrow, casts=2 + bool(operand.format.codes.table))
         if name == "a":
             return operand
         return (
@@ -89,7 +107,7 @@ class Matmul(Kernel):
         return ops.matmul(a, b, (a_floor, b_floor))
 
     def whys(self, shape: Shape) -> list[str]:
-        is_plain = not any(isinstance(format, ScaledFormat) for format in self.sources)
+        is_plain = all(isinstance(format, Format) for format in self.sources)
         whys = [EXACT]
         if shape[1] >= _LONG and shape[1] != self.round_shape[1]:
             whys += [CANCELLING, ONE_SIGN]

@@ -11,7 +11,7 @@ from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.operations.bounded.faults import TILES, Fault, halves, padded_length, padding_text
 from floatproof.operations.cases import ORDINARY, Case
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
 from floatproof.operations.kernels.parameters import KernelParameters
 from floatproof.operations.kernels.rows import OFFSET, RowKernel
 from floatproof.operations.parameters import Options

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.integers import Stored
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.arrays.packing import pack, packing_of, unpack
 from floatproof.arrays.scale_layouts import gathered, laid_out
@@ -17,8 +18,9 @@ from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.catalog.unit import element_of
 from floatproof.exact.recipes import CAST, IEEE
+from floatproof.intervals.interval import Interval
 from floatproof.operations.batch import Column
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
 
 
 class Unpacked(NamedTuple):
@@ -26,6 +28,8 @@ class Unpacked(NamedTuple):
 
     codes: Array
     scales: Array | None = None
+    fields: Stored = {}
+    """In an integer format, the codes of every field, with the blocks along the rows."""
 
 
 Misreading = Callable[[Array, Array], tuple[Array, Array]]
@@ -126,22 +130,31 @@ class Operand:
         rows, columns = self._grid(codes)
         return Unpacked(codes, self._turned(self._turned(unpacked.scales)[:rows, :columns]))
 
-    def values(self, arrays: Sequence[Array], misread: Misreading | None = None) -> tuple[Array, Any]:
+    def values(self, arrays: Sequence[Array], misread: Any = None) -> tuple[Interval, Any]:
         """The exact values, and the size that the smallest normal element has in the place of each."""
         codes, scale_codes = self.unpacked(arrays)
         elements, least = values_of(codes, self.element), 2.0**self.element.min_exponent
         if scale_codes is None or not isinstance(self.format, ScaledFormat):
-            return elements, least * (self.element.min_exponent > np.finfo(np.float32).minexp)
+            return Interval.point(elements), least * (self.element.min_exponent > np.finfo(np.float32).minexp)
         scales, elements = self._turned(values_of(scale_codes, self.format.scale)), self._turned(elements)
         if misread:
             scales, elements = misread(scales, elements)
         scales = (1 / scales if self.scales_divide else scales) * self.tensor_scale
         spread = per_element(elements.shape, (scales, self.format.extent))
-        return self._turned(elements * spread), self._turned(least * np.abs(spread))
+        return Interval.point(self._turned(elements * spread)), self._turned(least * np.abs(spread))
+
+    def misreadings(self) -> Iterator[tuple[str, str, Any]]:
+        """The ways to misread a scaled operand: the cause, its words with {} for the operand, and the model."""
+        yield from scale_misreadings()
+        if self.scale_layout == "swizzled":
+            words = "reads the swizzled scales of {} as row_major"
+            yield "different_scale_layout", words, partial(_rearranged, _as_row_major)
+        if self.layout and self.element.bits == 4:
+            words = "swaps the two elements in each byte of {}"
+            yield "swapped_nibbles", words, lambda scales, x: (scales, x[:, np.arange(x.shape[1]) ^ 1])
 
 
-def misreadings(operand: Operand) -> Iterator[tuple[str, str, Misreading]]:
-    """The ways to misread a scaled operand: the cause, its words with {} for the operand, and the model."""
+def scale_misreadings() -> Iterator[tuple[str, str, Misreading]]:
     yield "scale_ignored", "ignores the scales of {}", lambda scales, x: (np.ones_like(scales), x)
     yield "inverted_scale", "uses the reciprocals of the scales of {}", lambda scales, x: (1 / scales, x)
     for shape in (lambda s: s.T.reshape(s.shape), lambda s: s.reshape(s.shape[::-1]).T):
@@ -150,12 +163,6 @@ def misreadings(operand: Operand) -> Iterator[tuple[str, str, Misreading]]:
         for words, place in _wrong_places():
             model = partial(_rearranged, partial(_taken, place, axis))
             yield "wrong_scale_block", f"{words} of {{}}, {where}", model
-    if operand.scale_layout == "swizzled":
-        words = "reads the swizzled scales of {} as row_major"
-        yield "different_scale_layout", words, partial(_rearranged, _as_row_major)
-    if operand.layout and operand.element.bits == 4:
-        words = "swaps the two elements in each byte of {}"
-        yield "swapped_nibbles", words, lambda scales, x: (scales, x[:, np.arange(x.shape[1]) ^ 1])
 
 
 def _wrong_places() -> Iterator[tuple[str, Callable[[Array, int], Array]]]:

@@ -9,7 +9,7 @@ from floatproof.arrays.bits import Array
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
 from floatproof.operations.cases import ORDINARY
-from floatproof.operations.kernels.draws import Draws
+from floatproof.operations.draws import Draws
 from floatproof.operations.kernels.task import CANCELLING, EXACT, ONE_SIGN, SUM_REASONS, Kernel
 from floatproof.operations.shapes import Shape
 

@@ -16,6 +16,7 @@ from floatproof.catalog.block import FLOAT32, AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.catalog.unit import element_of
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import IntervalOps
@@ -24,8 +25,9 @@ from floatproof.operations.bounded.bounding import EVERY_ROW
 from floatproof.operations.bounded.faults import Fault
 from floatproof.operations.bounded.task import Bounded
 from floatproof.operations.cases import ORDINARY, Case, Cases, memory_of
-from floatproof.operations.kernels.draws import Draws
-from floatproof.operations.kernels.operands import Misreading, Operand, Unpacked, misreadings
+from floatproof.operations.draws import Draws
+from floatproof.operations.kernels.integer_operand import IntegerOperand
+from floatproof.operations.kernels.operands import Operand, Unpacked
 from floatproof.operations.kernels.parameters import KernelParameters, arithmetic, narrowest_sum
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options
 from floatproof.operations.shaped import Run
@@ -38,6 +40,7 @@ from floatproof.operations.shapes import (
     in_multiples,
     rounded_up,
 )
+from floatproof.operations.task import OF_CASTS
 from floatproof.reports.schema import CONVERT
 
 EXACT, CANCELLING, ONE_SIGN, NAN = "exact", "cancelling", "one_sign", "nan"
@@ -120,16 +123,7 @@ class Kernel(Bounded):
         return KernelParameters.read_for(sources, cls.with_shapes_read(own))
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        of_casts = (
-            "rounding",
-            "overflow",
-            "random_bits",
-            "tininess",
-            "scale_rule",
-            "strict_nan",
-            "strict_blocks",
-        )
-        idle = super().idle_options() | dict.fromkeys((*KERNEL_OPTIONS, *of_casts), f"for {self.op}")
+        idle = super().idle_options() | dict.fromkeys((*KERNEL_OPTIONS, *OF_CASTS), f"for {self.op}")
         return {option: reason for option, reason in idle.items() if option not in self.options}
 
     @property
@@ -147,6 +141,9 @@ class Kernel(Bounded):
     def operand(self, index: int, name: str, axes: tuple[str, ...]) -> Operand:
         format, given = self.sources[index], self.parameters
         layout = given.layout if layouts_for(element_of(format)) else None
+        if isinstance(format, IntegerFormat):
+            layout = None if format.pieces else layout
+            return IntegerOperand(name=name, format=format, axes=axes, layout=layout, dequantized_to=self.to)
         if not isinstance(format, ScaledFormat):
             return Operand(name, format, axes, layout=layout)
         outer = (
@@ -203,7 +200,7 @@ class Kernel(Bounded):
         return all(operand.ndim <= 2 for operand in case.operands)
 
     def bounds(self, case: Case, ops: IntervalOps, rows: Any = EVERY_ROW, **changes: Any) -> list[Interval]:
-        misread: Mapping[str, Misreading] = changes.pop("misread", {})
+        misread: Mapping[str, Any] = changes.pop("misread", {})
         stored = list(case.operands)
         for index in changes.pop("contiguous", ()):
             buffer, start, _ = memory_of(case.in_memory(self.operands)[index])
@@ -211,7 +208,7 @@ class Kernel(Bounded):
         read = (part.values(arrays, misread.get(part.name)) for part, arrays in self._split(stored))
         (first, *others), (floor, *floors) = zip(*read, strict=True)
         floors = [floor[rows] if np.ndim(floor) else floor, *floors]
-        operands = map(Interval.point, [first[rows], *others])
+        operands = [first.map(lambda end: end[rows]), *others]
         return [self.formula(ops, *operands, rows=rows, floors=floors, **changes)]
 
     def faults(self, case: Case) -> Iterator[Fault]:
@@ -219,9 +216,10 @@ class Kernel(Bounded):
             indices = [index for index, column in enumerate(self.operands) if column.name in names]
             words = f"reads {' and '.join(names)} as contiguous, and ignores the strides"
             yield Fault("ignores_strides", words, changes={"contiguous": indices})
-        scaled = {part.name: part for part in self.parts if isinstance(part.format, ScaledFormat)}
+        scaled = {part.name: part for part in self.parts if not isinstance(part.format, Format)}
         for names in _each_and_all(list(scaled)):
-            for cause, words, model in misreadings(scaled[names[0]]):
+            are_alike = len({type(scaled[name]) for name in names}) == 1
+            for cause, words, model in scaled[names[0]].misreadings() if are_alike else ():
                 changes = {"misread": dict.fromkeys(names, model)}
                 yield Fault(cause, words.format(" and ".join(names)), changes=changes)
 
@@ -232,6 +230,8 @@ class Kernel(Bounded):
         """What each side is a multiple of. A packed row fills whole bytes."""
         steps = dict(zip(self.axes, self.parameters.multiple_of, strict=True))
         for part in self.parts:
+            if isinstance(part.format, IntegerFormat):
+                steps[part.axes[part.along]] = math.lcm(steps[part.axes[part.along]], part.format.multiple)
             if layout := part.layout:
                 bits, axis = part.element.bits, part.axes[part.along]
                 whole = next(n for n in range(1, 513) if packed_size(n, part.format, layout) * 8 == n * bits)
@@ -252,12 +252,10 @@ class Kernel(Bounded):
         return [Cases.of(self, map(self.case_of, self.shapes))]
 
     def case_of(self, shape: Shape, why: str = ORDINARY) -> Case:
-        if self.parameters.layout and any(
-            side % step for side, step in zip(shape, self.multiple, strict=True)
-        ):
-            raise InputError(
-                f"with --layout, a shape's sides must be multiples of {self.multiple}, to fill whole bytes"
-            )
+        steps = zip(shape, self.multiple, self.parameters.multiple_of, strict=True)
+        if any(side % step for side, step, asked in steps if step != asked or self.parameters.layout):
+            whole = "with --layout, to fill whole bytes" if self.parameters.layout else "to fill whole blocks"
+            raise InputError(f"a shape's sides must be multiples of {self.multiple}, {whole}")
         draws = Draws(*shape, *why.encode())
         first, *others = self.values(shape, why, draws)
         if why == NAN:

@@ -15,6 +15,9 @@ NAMES = {
     "flags": {"flags", "flag", "fflags", "fflag", "exception", "exceptions", "exc"},
     "scales": {"scales", "scale", "scaling"},
     "codes": {"codes", "code", "elements", "q"},
+    "zero_points": {"zero_points", "zero_point", "zeros", "zp"},
+    "offsets": {"offsets", "offset", "biases", "bias"},
+    "blocks": {"blocks", "block", "bytes"},
     "tensor_scale": {"tensor_scale", "global_scale"},
 }
 """The names that people give to each role."""

@@ -5,8 +5,12 @@ import mlx.core as mx
 
 from floatproof.catalog.block import AnyFormat, ScaledFormat
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
+from floatproof.catalog.unit import element_of
 from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.dot.operation import Dot
+from floatproof.operations.integers.quantize import QuantizeIntegers
 from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.quantize.dequantize import Dequantize
 from floatproof.operations.quantize.operation import Quantize
@@ -113,6 +117,47 @@ class Mlx(Implementation):
             arrays = "mx.array(codes).view(mx.uint32), mx.array(scales)[:, None]"
             line = f"y = mx.dequantize({arrays}, mode={mode!r}, dtype={floats})"
             yield python_offer(task, _IMPORTS, line, _AS_BYTES, setting=_setting(task.block))
+
+    def quantize_integers(self, task: QuantizeIntegers) -> Iterator[Offer]:
+        if options := _affine_options(task.to, task.source):
+            lines = (
+                f"codes, scales, offsets = mx.quantize(mx.array(x).view({_dtype_of(task.source)}), {options})",
+                "scales, codes, offsets = (np.array(part.view(mx.uint8)) for part in (scales, codes, offsets))",
+            )
+            yield python_offer(
+                task, _IMPORTS, *lines, setting=_affine_setting(task.to), placements="contiguous"
+            )
+
+    def dequantize_tensor(self, task: Kernel) -> Iterator[Offer]:
+        if options := _affine_options(task.source, task.to):
+            lines = (
+                "assert codes.shape[1] % 4 == 0, 'MLX packs the codes in words of 32 bits'",
+                f"scales, offsets = (mx.array(part).view({_dtype_of(task.to)}) for part in (scales, offsets))",
+                f"y = mx.dequantize(mx.array(codes).view(mx.uint32), scales, offsets, {options})",
+            )
+            yield python_offer(
+                task,
+                _IMPORTS,
+                *lines,
+                _AS_BYTES,
+                setting=_affine_setting(task.source),
+                placements="contiguous",
+            )
+
+
+def _affine_options(format: AnyFormat, floats: AnyFormat) -> str | None:
+    """The options of MLX's affine mode for a format. Its scales have the type of the weights."""
+    if not (isinstance(format, IntegerFormat) and isinstance(floats, Format) and floats.bits in (16, 32)):
+        return None
+    bits, size = format.element.bits, format.extent.columns
+    if bits not in (2, 3, 4, 5, 6, 8) or size not in (32, 64, 128) or not _dtype_of(floats):
+        return None
+    own = builtin_catalog().find(f"uint{bits}_1x{size}_offset_{floats.name}")
+    return f"group_size={size}, bits={bits}" if own == format else None
+
+
+def _affine_setting(format: AnyFormat) -> Setting:
+    return Setting(tensors=True, layout="low_first" if element_of(format).bits < 8 else None)
 
 
 def _dtype_of(format: AnyFormat) -> str | None:

@@ -1,4 +1,4 @@
-"""Random values for kernels' inputs, which are the same on every machine."""
+"""Random values for the inputs of a check, which are the same on every machine."""
 
 import math
 
