@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.bits import Array, raw_bits, unsigned
 from floatproof.arrays.foreign import as_numpy, masked_like, refuse_mask
 from floatproof.arrays.host import slices
 from floatproof.arrays.integer_recipes import IntegerQuantizer, stored_of
@@ -48,11 +48,14 @@ class QuantizedIntegers:
         rows = np.moveaxis(self.codes, self.axis, -1)
         return to_blocks(self._stored(), self.format).reshape(*rows.shape[:-1], -1)
 
+    @property
+    def rows(self) -> IntegerRows:
+        return IntegerRows.from_stored(self.format, self._stored())
+
     def dequantize(self) -> Array:
         """The value of each code, as float64."""
-        values = IntegerRows.from_stored(self.format, self._stored()).values
         shape = np.moveaxis(self.codes, self.axis, -1).shape
-        return masked_like(self.codes, np.moveaxis(values.reshape(shape), -1, self.axis))
+        return masked_like(self.codes, np.moveaxis(self.rows.values.reshape(shape), -1, self.axis))
 
     def _field(self, name: str) -> Array:
         if name not in self.fields:
@@ -119,6 +122,14 @@ def quantize_integers(
     return QuantizedIntegers(
         format, array_of(format.codes), {part.name: array_of(part) for part in format.fields}, axis
     )
+
+
+def quantize_row(
+    codes: list[int], source: Format, format: IntegerFormat, scale_rule: str | None = None
+) -> IntegerRows:
+    """Quantize the codes of some floats as one row, which zeros fill up to whole blocks."""
+    bits = np.array([codes + [0] * (-len(codes) % format.multiple)], unsigned(source.bits))
+    return quantize_integers(bits, source, format, scale_rule, -1).rows
 
 
 def dequantize(blocks: ArrayLike | bytes, format: str | IntegerFormat) -> Array:

@@ -31,6 +31,7 @@ from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledForm
 from floatproof.catalog.catalog import Catalog, builtin, load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.catalog.unit import (
     ALL,
     OPERANDS,
@@ -161,6 +162,8 @@ def _matrix(
         return _scaled_matrix(
             name, Quantized(format, _scales(name, scales, format, codes, axis), codes, axis), axis
         )
+    if isinstance(format, IntegerFormat):
+        raise InputError(f"{format.name} is an integer format, and a matrix unit adds floats")
     if scales is not None:
         raise InputError(f"{format.name} has no scales. Name a scaled format, such as {format.name}_row.")
     return _Matrix(_factors(format, np.moveaxis(_codes(name, given, format), axis, 0)))

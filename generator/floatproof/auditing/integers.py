@@ -4,19 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from floatproof.arrays.integers import IntegerRows
 from floatproof.arrays.nearest import MAX_ERROR_RATIO
 from floatproof.auditing.factors import loses_weights_to_its_factors, rescaled, slightly_rescaled
 from floatproof.auditing.faults import ZeroLines, all_zeros, excessive_error, invalid_values, permuted_rows
 from floatproof.auditing.integer_recipes import Inputs, IntegerCandidate, integer_candidates
 from floatproof.auditing.integer_scan import Scan, element_texts
 from floatproof.auditing.outcome import Mismatches, Outcome, combined, failure
-from floatproof.auditing.pair import Pair, is_mostly_noise
+from floatproof.auditing.pair import Pair
 from floatproof.auditing.recipes import LOADED_AS, RecipeSearch
 from floatproof.auditing.scaled import judge_each_matrix
 from floatproof.auditing.tally import Tally
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.integer import IntegerFormat
-from floatproof.operations.integers.faults import misreading_of, rounding_of
+from floatproof.operations.codes import percent_text
+from floatproof.operations.integers.faults import Named, misreading_of, refitted_groups, rounding_of
 from floatproof.reports.audit_wording import beside_plain_rounding
 from floatproof.reports.wording import counted
 
@@ -76,51 +78,52 @@ def _error_words(scan: Scan) -> str:
 
 def _judge_wrong_codes(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     """The verdict on a weight with codes that are not the nearest. Calibration may have moved them."""
-    pair, wrong, tally = scan.pair, scan.wrong, scan.tally
-    rows_of_zeros, columns_of_zeros = _lines_of_zeros(scan)
-    named = misreading_of(scan.suspect)
-    is_of_single_groups = named and named.cause in ("stray_scales", "wrong_offset")
+    pair, wrong, (rows_of_zeros, columns_of_zeros) = scan.pair, scan.wrong, _lines_of_zeros(scan)
+    is_plain = pair.is_uncalibrated and not pair.weight.calibration
+
+    def named(fault: Named | None) -> Outcome | None:
+        return failure(*fault, wrong) if fault else None
+
     failed = (
         rows_of_zeros
-        or (None if is_of_single_groups or not named else failure(*named, wrong))
+        or named(misreading_of(scan.suspect))
         or rescaled(pair, "column")
-        or permuted_rows(pair, tally)
-        or (None if nearest is None or _may_be_tuned(scan, nearest) else _unsuited_fields(scan, nearest))
+        or permuted_rows(pair, scan.tally)
+        or (_unsuited_fields(scan, nearest) if nearest and not pair.weight.calibration else None)
         or rescaled(pair, "row")
-        or (failure(*named, wrong) if named else None)
+        or named(refitted_groups(scan.suspect, only_lost=not is_plain))
         or _unrelated(scan)
     )
-    if failed:
-        return failed
-    if scan.is_widespread and not columns_of_zeros:
-        rule = rounding_of(scan.suspect)
-        tolerance = scan.tolerance + float(np.max(pair.source.tolerance(*pair.sample[0].span)))
-        if (
-            failed := (rule and failure(*rule, wrong))
-            or slightly_rescaled(pair, "column", tolerance)
-            or slightly_rescaled(pair, "row", tolerance)
-        ):
-            return failed
-    share = f"{100 * wrong.count / tally.size:.2g}% of the weights are not rounded to the nearest code"
-    # GPTQ writes zeros in the columns whose inputs were always zero.
-    is_certain = not scan.is_widespread or "calibration" not in scan.suspect.rows.format.allows
-    if pair.is_uncalibrated and (is_certain or columns_of_zeros):
-        cause, words = (
-            ("wrong_codes", share)
-            if scan.is_widespread
-            else (
-                "stray_codes",
-                f"the tensor is rounded to nearest, except for {counted(wrong.count, 'code')}",
-            )
+    if not failed and scan.is_widespread and not (columns_of_zeros or pair.weight.calibration):
+        failed = (
+            named(rounding_of(scan.suspect))
+            or slightly_rescaled(pair, "column", _of_factors(pair))
+            or slightly_rescaled(pair, "row", _of_factors(pair))
         )
-        return columns_of_zeros or failure(cause, f"{words}, and {_error_words(scan)}", wrong)
-    detail = f"the weights may have been calibrated, as GPTQ does: {share}, and {_error_words(scan)}"
+    # GPTQ writes zeros in the columns whose inputs were always zero.
+    if failed := failed or (columns_of_zeros if is_plain else None):
+        return failed
+    share = (
+        f"{percent_text(wrong.count / scan.tally.size)} of the weights are not rounded to the nearest code"
+    )
+    if is_plain and not scan.is_widespread:
+        words = f"the tensor is rounded to nearest, except for {counted(wrong.count, 'code')}"
+        return failure("stray_codes", words, wrong)
+    if is_plain and "calibration" not in scan.suspect.rows.format.allows:
+        return failure("wrong_codes", f"{share}, and {_error_words(scan)}", wrong)
+    why = pair.weight.calibration or "the weights may have been calibrated, as GPTQ does"
+    detail = f"{why}: {share}, and {_error_words(scan)}"
     return Outcome(
         "unproved",
         detail=f"{detail}; {columns_of_zeros.detail}" if columns_of_zeros else detail,
         is_calibrated=2 * scan.wrong_rows > pair.weight.sides.rows,
-        may_be_strays=not pair.is_uncalibrated,
+        may_be_strays=not (pair.is_uncalibrated or pair.weight.calibration),
     )
+
+
+def _of_factors(pair: Pair) -> float:
+    """The relative uncertainty of a rescaled original."""
+    return float(np.max(pair.source.tolerance(*pair.sample[0].span)))
 
 
 def _lines_of_zeros(scan: Scan) -> tuple[Outcome | None, Outcome | None]:
@@ -135,15 +138,10 @@ def _lines_of_zeros(scan: Scan) -> tuple[Outcome | None, Outcome | None]:
     return zeros.rows(), zeros.columns()
 
 
-def _may_be_tuned(scan: Scan, nearest: IntegerCandidate) -> bool:
-    """Whether the scales may have been trained under fixed codes, as MLX's DWQ does."""
-    return scan.error_ratio <= MAX_ERROR_RATIO and not scan.pair.is_uncalibrated
-
-
 def _unsuited_fields(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
     """The failure of a weight whose codes were made for the recipe's fields, and lie under others."""
     suspect, bands = scan.suspect, scan.examined
-    rows, due = suspect.rows, type(suspect.rows).joined([nearest.rows(band) for band in bands])
+    rows, due = suspect.rows, IntegerRows.joined([nearest.rows(band) for band in bands])
     differs = np.concatenate([nearest.beyond_float32(band)[0] for band in bands])
     is_suspect = differs & (suspect.of_groups(suspect.wrong) > 0)
     has_its_codes = suspect.of_groups(rows.elements != due.elements) == 0
@@ -151,12 +149,18 @@ def _unsuited_fields(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
     is_unsuited = is_suspect & (has_its_codes | is_nearer)
     if 2 * is_unsuited.sum() <= is_suspect.sum():
         return None
-    ratios = (rows.scale / due.scale)[is_unsuited]
+    ratios, cause, what = (rows.scale / due.scale)[is_unsuited], "stray_scales", "scales"
     if (ratios == 1).all():
         cause, what = "wrong_offset", "zero points" if rows.format.has_zero_points else "offsets"
-    else:
-        is_constant = scan.is_widespread and np.ptp(ratios) <= 2 * scan.tolerance * abs(ratios[0])
-        cause, what = "scale_off_by_constant" if is_constant else "stray_scales", "scales"
+    elif 2 * differs.sum() > differs.size and np.ptp(ratios) <= 2 * scan.tolerance * abs(ratios[0]):
+        cause = "scale_off_by_constant"
+    # The scales may have been trained under fixed codes, as by MLX's DWQ.
+    if (
+        cause != "scale_off_by_constant"
+        and scan.error_ratio <= MAX_ERROR_RATIO
+        and not scan.pair.is_uncalibrated
+    ):
+        return None
     detail = (
         f"the codes were made for the {what} of the recipe {nearest.recipe.name}, but other {what} are stored"
     )
@@ -179,7 +183,7 @@ def _judge_scales(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     """The verdict on a weight whose codes are all the nearest under their stored fields."""
     pair, is_close = scan.pair, scan.error_ratio <= MAX_ERROR_RATIO
     if scan.coarse.count:
-        return combined(*_lines_of_zeros(scan)) or _coarse_scales(scan)
+        return _coarse_scales(scan, nearest)
     if failed := (nearest and _strays(scan, nearest)) or excessive_error(scan.tally):
         return failed
     nearest_words = "each weight is rounded to the nearest code"
@@ -189,21 +193,32 @@ def _judge_scales(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     if loses_weights_to_its_factors(pair):
         words = "the rescaling factors are so uneven that most of the original is lost"
         return Outcome("unproved", detail=f"{nearest_words}, but {words}")
-    tolerance = (1 + scan.tolerance) * (1 + float(np.max(pair.source.tolerance(*pair.sample[0].span)))) - 1
+    tolerance = (1 + scan.tolerance) * (1 + _of_factors(pair)) - 1
     detail = (
         f"each {'rescaled ' * pair.source.is_rescaled}weight is rounded to the nearest code for its stored scale "
-        f"(with a tolerance of {np.format_float_positional(100 * tolerance, 2, fractional=False, trim='-')}%), and {_error_words(scan)}. "
+        f"(with a tolerance of {percent_text(tolerance)}), and {_error_words(scan)}. "
         f"A pass allows at most {10 * np.log10(MAX_ERROR_RATIO):.0f} dB higher"
     )
     return Outcome("pass", detail=detail, proof="bounded", tolerance=tolerance)
 
 
-def _coarse_scales(scan: Scan) -> Outcome:
-    which = f"the scales of {counted(scan.coarse.count, 'value')} are"
-    words = f"{_error_words(scan)}"
-    if 2 * scan.clipping_blocks > scan.coarse_blocks:
-        return failure("scale_clips", f"{which} too small: {words}", scan.coarse)
-    return failure("scale_wastes_range", f"{which} too large, or zero: {words}", scan.coarse)
+def _coarse_scales(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
+    """The verdict on a weight in which some blocks have more error than a plain rule can give them."""
+    pair, clips = scan.pair, 2 * scan.clipping_blocks > scan.coarse_blocks
+    rows_of_zeros, columns_of_zeros = _lines_of_zeros(scan)
+    how = "too small" if clips else "too large, or zero"
+    detail = f"the scales of {counted(scan.coarse.count, 'value')} are {how}, and {_error_words(scan)}"
+    # A search may clip a weight that matters little, and a calibrated one may drop those that have no inputs.
+    is_searched = nearest is None or 2 * nearest.distance(pair.sample) > 1
+    is_on_purpose = pair.weight.calibration or (is_searched and scan.clipping_blocks == scan.coarse_blocks)
+    if is_on_purpose and scan.error_ratio <= MAX_ERROR_RATIO and not rows_of_zeros:
+        return Outcome(
+            "unproved",
+            detail=f"{pair.weight.calibration or 'a search may have clipped on purpose'}: {detail}",
+        )
+    return combined(rows_of_zeros, columns_of_zeros) or failure(
+        "scale_clips" if clips else "scale_wastes_range", detail, scan.coarse
+    )
 
 
 def _wasted_bit(scan: Scan) -> Outcome | None:
@@ -211,11 +226,7 @@ def _wasted_bit(scan: Scan) -> Outcome | None:
     rows = scan.suspect.rows
     levels, elements = rows.format.codes.levels, rows.elements
     used = rows.of_groups(np.maximum, elements) - rows.of_groups(np.minimum, elements)
-    if (
-        rows.format.group.rows != 1
-        or np.median(used) > (levels[-1] - levels[0] + 1) / 2
-        or is_mostly_noise(0, 1)
-    ):
+    if rows.format.group.rows != 1 or np.median(used) > (levels[-1] - levels[0] + 1) / 2:
         return None
     detail = f"the scales are too large, so most groups use at most half of the codes: {_error_words(scan)}"
     return failure("scale_wastes_range", detail, scan.tally.size)

@@ -28,6 +28,7 @@ from floatproof.auditing.verdict import Audited, audit_weight, start_kernels_for
 from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.format import Format
 from floatproof.catalog.schema import LayersEntry
+from floatproof.sources.checkpoints.integer_weight import DecodedWeight, IntegerWeight
 from floatproof.sources.checkpoints.original import Factors, Original
 from floatproof.sources.checkpoints.pairing import Link, Pairing, links
 from floatproof.sources.checkpoints.weight import module_of
@@ -178,7 +179,7 @@ class _Layer:
             return
         along, count = _output_side(partner)
         factors = Factors(*(array[:, rows] for array in divisors))
-        if not self._finder.has_factors(reader, factors):
+        if not self._finder.has_factors(reader, factors, are_fitted=True):
             return
         factors, own = _refined(factors, reader, is_clipped=False), _unit_factors(count, len(divisors.values))
         own.values[:, rows], own.errors[:, rows] = factors
@@ -317,12 +318,22 @@ class _FactorFinder:
             else fitted
         )
 
-    def has_factors(self, reader: Audited, factors: Factors) -> bool:
+    def has_factors(self, reader: Audited, factors: Factors, are_fitted: bool = False) -> bool:
         """Whether these factors bring a weight nearer to its original, or it is too broken to tell."""
         if reader.outcome.recipe:
             return False
         assert reader.pair
         pairs = reader.pair, self.against(reader, **{_input_side(reader)[0]: factors})
+        if are_fitted and isinstance(reader.weight, IntegerWeight | DecodedWeight):
+            # Factors near 1 that were fitted to another weight's rounding errors help a little by chance.
+            is_settled = reader.is_scaled and [
+                any(map(pair.has_a_far_code, pair.sample)) for pair in pairs
+            ] == [True, False]
+            if (
+                not is_settled
+                and abs(pairs[1].sample_noise - pairs[0].sample_noise) < _SOME * pairs[0].sample_noise
+            ):
+                return False
         if pairs[1].sample_noise < pairs[0].sample_noise:
             return True
         # Beside a wrong tensor scale, a NaN, or factors on its rows, only their proportions can show.

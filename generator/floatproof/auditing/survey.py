@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from floatproof.arrays.bits import Array
+from floatproof.arrays.integer_recipes import Extremes, IntegerQuantizer
 from floatproof.arrays.magnitudes import rounded
 from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.audit import chosen
+from floatproof.auditing.integer_recipes import Inputs, as_float32
 from floatproof.auditing.pair import BAND, Amax, OriginalRows, energy
 from floatproof.auditing.parallel import map_in_parallel
 from floatproof.auditing.recipes import input_runs, quantized, references_for, task_for
@@ -21,6 +23,7 @@ from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.extent import WHOLE
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.catalog.unit import element_of
 from floatproof.exact.recipes import CAST
 from floatproof.reports.audit import SurveyReport, SurveyResult, TensorError
@@ -35,6 +38,8 @@ SAMPLE = 1 << 23
 """The number of values that are quantized, unless all are asked for."""
 _PLAIN = ("bfloat16", "float16", "float8_e4m3fn", "float8_e5m2")
 _WORST = 5
+Choice = tuple[AnyFormat, str]
+"""A format, and the name of one of its recipes."""
 
 
 class WeightErrors(NamedTuple):
@@ -47,14 +52,32 @@ class WeightErrors(NamedTuple):
     nonfinite: Array
 
 
+class _Limits(Amax):
+    """An original's largest magnitudes, and the extremes of the tall groups of integer formats."""
+
+    def __init__(self, original: Original) -> None:
+        super().__init__(original)
+        self._inputs = cache(partial(Inputs, original, source=original.format))
+
+    def extremes(self, matrix: int, format: IntegerFormat) -> Extremes:
+        if format.is_symmetric and format.group == WHOLE:
+            amax = np.full((_sides(self.original).rows, 1), self.in_matrix(matrix), np.float32)
+            return Extremes(-amax, amax, amax)
+        return self._inputs(format).whole(matrix)
+
+
 class Survey:
     def __init__(self, given: str, to: Sequence[str], only: Iterable[str], catalog: Catalog) -> None:
         usual: list[AnyFormat] = [
             *map(catalog.scalar, _PLAIN),
             *catalog.scaled.values(),
             *catalog.blocks.values(),
+            *(format for format in catalog.integers.values() if format.recipes),
         ]
         self._given, self._formats = given, list(dict.fromkeys(map(catalog.find, to))) or usual
+        self._choices = [
+            (format, recipe) for format in self._formats for recipe in _recipes(format, bool(to))
+        ]
         for format in self._formats:
             element_of(format).require_float64_range()
             if (
@@ -77,12 +100,10 @@ class Survey:
         self, full: bool, jobs: int | None, scheduler: str | None, progress: Callable[[float], None]
     ) -> SurveyReport:
         sides = [_sides(paired.originals[0]) for paired in self._weights]
-        total, choices = sum(map(math.prod, sides)), list(_choices(self._formats))
+        total, choices = sum(map(math.prod, sides)), self._choices
         share = 1.0 if full else min(SAMPLE / total, 1.0)
         items = [(paired, int(paired.weight.size * share * len(choices))) for paired in self._weights]
-        pieces = map_in_parallel(
-            partial(_measure_all, self._formats, share), items, jobs, scheduler, progress
-        )
+        pieces = map_in_parallel(partial(_measure_all, choices, share), items, jobs, scheduler, progress)
         measured = [weight for piece in pieces for weight in piece]
         if not any(weight.signal for weight in measured):
             raise InputError(f"{self._given} has no finite, nonzero weight")
@@ -123,6 +144,26 @@ class Survey:
                 "These are estimates from evenly spaced rows of each tensor. "
                 "To quantize every row, add --full."
             )
+        if searched := [
+            format.name
+            for format in self._formats
+            if isinstance(format, IntegerFormat) and format.is_searched
+        ]:
+            yield (
+                f"A real writer searches for the scales of {', '.join(searched)}. The survey takes them from each "
+                "group's extremes, without a search, so the real error is somewhat smaller."
+            )
+        widths = {_sides(paired.originals[0]).columns for paired in self._weights}
+        with_blocks = (
+            format for format in self._formats if isinstance(format, IntegerFormat) and format.pieces
+        )
+        if unfit := [
+            format.name for format in with_blocks if any(width % format.multiple for width in widths)
+        ]:
+            yield (
+                f"Some rows are not whole blocks of {', '.join(unfit)}, so a real writer would give those "
+                "tensors another format. The survey fills their last block with zeros."
+            )
         if self._left_out:
             yield f"Skipped {self._left_out:,} tensors that are one-dimensional or cannot be read as floats."
         if any(
@@ -152,11 +193,12 @@ def _read_weights(given: str, catalog: Catalog) -> tuple[list[Path], list[Paired
     )
 
 
-def _choices(formats: Sequence[AnyFormat]) -> Iterator[tuple[AnyFormat, str]]:
-    for format in formats:
-        yield from (
-            (format, name) for name in (format.recipes if isinstance(format, ScaledFormat) else ["cast"])
-        )
+def _recipes(format: AnyFormat, is_named: bool) -> list[str]:
+    """The recipes to try. An integer format that the user did not name gets only its default."""
+    if isinstance(format, IntegerFormat):
+        default = format.recipe().name
+        return list(format.recipes) if is_named else [default]
+    return list(format.recipes) if isinstance(format, ScaledFormat) else ["cast"]
 
 
 def _sides(original: Original) -> Sides:
@@ -167,6 +209,13 @@ def _sides(original: Original) -> Sides:
 def _bits(format: AnyFormat, sides: Sides) -> int:
     if isinstance(format, Format):
         return format.bits * math.prod(sides)
+    if isinstance(format, IntegerFormat):
+        if format.pieces:
+            return round(format.bits_per_value * math.prod(sides))
+        fields = (format.codes, *format.fields)
+        return sides.matrices * sum(
+            field.format.bits * math.prod(field.counts(sides[1:])) for field in fields
+        )
     levels = [(format.scale, format.extent), *filter(None, [format.tensor_scale])]
     matrices, *shape = sides
     scales = sum(8 * -(-scale.bits // 8) * math.prod(extent.counts(tuple(shape))) for scale, extent in levels)
@@ -174,21 +223,25 @@ def _bits(format: AnyFormat, sides: Sides) -> int:
 
 
 def _measure_all(
-    formats: Sequence[AnyFormat], share: float, paired_weights: Sequence[PairedWeight]
+    choices: Sequence[Choice], share: float, paired_weights: Sequence[PairedWeight]
 ) -> list[WeightErrors]:
     with np.errstate(all="ignore"):
-        return [_measure(formats, share, paired) for paired in paired_weights]
+        return [_measure(choices, share, paired) for paired in paired_weights]
 
 
-def _measure(formats: Sequence[AnyFormat], share: float, paired: PairedWeight) -> WeightErrors:
-    (original,), choices = paired.originals, len(list(_choices(formats)))
-    amaxes, signal, measured = Amax(original), 0.0, 0
-    noises, nonfinite = np.zeros(choices), np.zeros(choices, np.int64)
+def _measure(choices: Sequence[Choice], share: float, paired: PairedWeight) -> WeightErrors:
+    (original,), by_format = paired.originals, dict[AnyFormat, list[str]]()
+    for format, recipe in choices:
+        by_format.setdefault(format, []).append(recipe)
+    amaxes, signal, measured = _Limits(original), 0.0, 0
+    noises, nonfinite = np.zeros(len(choices)), np.zeros(len(choices), np.int64)
     for inputs in _sample(original, share):
         if not np.isfinite(amaxes.in_matrix(inputs.matrix)):
             raise InputError(f"{paired.name} holds NaN or Inf, so its error cannot be measured")
         signal, measured = signal + energy(inputs.values), measured + inputs.codes.size
-        outputs = (values for format in formats for values in _under_each_recipe(inputs, format, amaxes))
+        outputs = (
+            values for choice in by_format.items() for values in _under_each_recipe(inputs, *choice, amaxes)
+        )
         for index, values in enumerate(outputs):
             errors = values - inputs.values
             if not np.isfinite(noise := energy(errors)):
@@ -210,10 +263,23 @@ def _sample(original: Original, share: float) -> Iterator[OriginalRows]:
             )
 
 
-def _under_each_recipe(inputs: OriginalRows, format: AnyFormat, amaxes: Amax) -> Iterator[Array]:
+def _under_each_recipe(
+    inputs: OriginalRows, format: AnyFormat, recipes: list[str], amaxes: _Limits
+) -> Iterator[Array]:
     """The values that each of a format's recipes makes of some rows."""
     if isinstance(format, Format):
         yield inputs.values if format.holds(inputs.format) else rounded(inputs.values, format, CAST)
+        return
+    if isinstance(format, IntegerFormat):
+        values = as_float32(inputs.codes, inputs.format)
+        extremes = Extremes.in_rows(values, format)
+        if format.group.rows != 1:
+            extremes = amaxes.extremes(inputs.matrix, format).map(
+                lambda rows: rows[inputs.start :: inputs.step][: len(values)]
+            )
+        for name in recipes:
+            quantizer = IntegerQuantizer(format, format.recipes[name], inputs.format)
+            yield quantizer.rows(values, quantizer.steps(extremes)).values
         return
     task, tiling = task_for(inputs.format, format), Tiling(inputs.codes.shape, format.extent)
     runs = input_runs(task, inputs, amaxes, format.tensor_scale is not None, tiling)

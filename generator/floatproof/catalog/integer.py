@@ -65,6 +65,14 @@ class Field:
     def type_name(self) -> str:
         return f"table of {len(self.table)}" if self.table else self.format.name
 
+    @property
+    def shared_by(self) -> str:
+        """What one item serves, in words: "32 values", or "row"."""
+        rows, columns = self.extent
+        if rows == 1 and columns:
+            return "value" if columns == 1 else f"{columns:,} values"
+        return f"tile of {self.extent}" if rows and columns else str(self.extent)
+
     def counts(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """The items down and across a matrix of values."""
         return self.extent.counts((1, math.prod(shape)) if self.spans_rows else shape)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from keyword import iskeyword
+from typing import Any
 
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.errors import InputError, normal_name, quoted
@@ -198,7 +199,9 @@ def entry_named(
     if not (base and not base.bytes and not form) and not INTEGER_NAME.fullmatch(element):
         return None
     scale = find(rest[form.end() if form else 0 :] or "float32").name
-    keys = base.model_dump(exclude_none=True) if base else {"element": element, "fields": {SCALES: scale}}
+    keys: dict[str, Any] = (
+        base.model_dump(exclude_none=True) if base else {"element": element, "fields": {SCALES: scale}}
+    )
     fields, new_size = keys["fields"], Extent.of(read_size(size)).columns
     for own in fields.values() if base and isinstance(base.size, int) and new_size else ():
         # A field that spans rows keeps its number of blocks.

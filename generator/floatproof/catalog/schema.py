@@ -312,6 +312,7 @@ class ConventionEntry(Strict):
     ignored: Texts = ()
     covers_linear: Condition = ()
     simulated: Condition = ()
+    calibrated: Condition = ()
 
 
 class RescalingEntry(Strict):

@@ -172,7 +172,7 @@ def can_be_operand(format: AnyFormat) -> bool:
     if isinstance(format, ScaledFormat):
         is_short = isinstance(format, BlockFormat)
         return is_short and _is_within_float32(format.element) and _is_within_float32(format.scale)
-    return bool(format.sign_bits) and _is_within_float32(format)
+    return isinstance(format, Format) and bool(format.sign_bits) and _is_within_float32(format)
 
 
 def can_be_result(format: AnyFormat) -> bool:

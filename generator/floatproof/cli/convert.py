@@ -11,6 +11,7 @@ from floatproof.catalog.block import ScaledFormat
 from floatproof.catalog.catalog import load_catalog
 from floatproof.catalog.errors import InputError, quoted, warn_unused
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.cli import options
 from floatproof.cli.terminal import complain, print_fields, print_table, say
 from floatproof.exact.blocks import Quantizer, dequantize_block
@@ -18,6 +19,7 @@ from floatproof.exact.explain import Conversion, explain_number
 from floatproof.exact.flags import tininess_named
 from floatproof.exact.mode import between, get_mode
 from floatproof.exact.number import Number, parse
+from floatproof.exact.recipes import IEEE
 from floatproof.exact.rounding import is_unspecified, number_of
 from floatproof.exact.scalar import Decoded, checked_code, checked_random, code_for
 from floatproof.exact.text import bit_fields, exact_text, short_text
@@ -76,14 +78,17 @@ def convert(
     when = tininess_named(tininess)
     fallback = None if unspecified is None else options.hex_code(unspecified)
     rounding_options = {"tininess": tininess, "random": random, "random_bits": random_bits}
-    if isinstance(goal, ScaledFormat):
+    if isinstance(goal, ScaledFormat | IntegerFormat):
         if rounding or overflow:
             raise InputError(
                 "--rounding and --overflow do not apply to a block format. Choose a recipe with --scale-rule"
             )
         checked_code(fallback or 0, goal.element)
         warn_unused("for block formats", **rounding_options, unspecified=unspecified)
-        _show_blocks(inputs, Quantizer(goal, goal.recipe(scale_rule), origin), as_json)
+        if isinstance(goal, IntegerFormat):
+            _show_integers(inputs, goal, scale_rule, origin or known.scalar("float32"), as_json)
+        else:
+            _show_blocks(inputs, Quantizer(goal, goal.recipe(scale_rule), origin), as_json)
         return
     if scale_rule is not None:
         raise InputError("--scale-rule needs a block format after --to")
@@ -155,6 +160,42 @@ def _show_blocks(inputs: list[Input], quantizer: Quantizer, as_json: bool) -> No
             say(f"{block.name}, {rule}: scale {code} = {factor}; {cost} bits per value", "bold")
             rows = zip((given.label for given in part), ("0x" + code for code in codes), values, strict=True)
             print_table(("input", "element", "value"), rows)
+    if as_json:
+        print(json.dumps(records, indent=1))
+
+
+def _show_integers(
+    inputs: list[Input], format: IntegerFormat, rule: str | None, source: Format, as_json: bool
+) -> None:
+    """Quantize the values as one row, which zeros fill up to whole blocks, and print each group."""
+    from floatproof.arrays.integer_blocks import quantize_row
+
+    recipe, records = format.recipe(rule), []
+    rows = quantize_row([code_for(given.number, source, IEEE) for given in inputs], source, format, rule)
+    for start in range(0, len(inputs), rows.width):
+        part = slice(start, min(start + rows.width, len(inputs)))
+        fields = {name: float(values[0, start // rows.width]) for name, values in rows.fields.items()}
+        codes = [int(code) for code in (rows.codes if format.codes.table else rows.elements)[0, part]]
+        values = [repr(value + 0.0) for value in rows.values[0, part].tolist()]
+        records.append(
+            {
+                "format": format.name,
+                "scale_rule": recipe.name,
+                "fields": fields,
+                "codes": codes,
+                "values": values,
+            }
+        )
+        if not as_json:
+            stored = ", ".join(f"{name} = {value:.9g}" for name, value in fields.items())
+            say(
+                f"{format.name}, {recipe.name}: {stored}; {short_text(format.bits_per_value)} bits per value",
+                "bold",
+            )
+            print_table(
+                ("input", "q", format.formula),
+                zip((given.label for given in inputs[part]), codes, values, strict=True),
+            )
     if as_json:
         print(json.dumps(records, indent=1))
 

@@ -9,6 +9,7 @@ from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.expression import in_words
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import Field, IntegerFormat, IntegerRecipe
 from floatproof.catalog.recipe import Recipe
 from floatproof.cli.options import CatalogFile
 from floatproof.cli.terminal import print_fields, print_table, say
@@ -36,6 +37,17 @@ def formats(
         print_table(
             ("scale rule", "library", "version", "formulas"), map(_recipe_row, format.recipes.values())
         )
+    elif isinstance(format, IntegerFormat):
+        print_fields([*_integer_facts(format).items(), *_about(known, format)])
+        say()
+        print_table(("field", "type", "one for each"), map(_field_row, (format.codes, *format.fields)))
+        if format.codes.table:
+            say("\ntable: " + ", ".join(f"{value:.7g}" for value in format.codes.table))
+        if format.recipes:
+            say()
+            print_table(
+                ("scale rule", "library", "version", "formulas"), map(_recipe_row, format.recipes.values())
+            )
     else:
         print_fields([*_limits(format), *_about(known, format)])
         say()
@@ -51,7 +63,11 @@ def _list(catalog: Catalog) -> None:
         for block in (catalog.blocks | catalog.scaled).values()
     ]
     print_table(list(rows[0]), (list(row.values()) for row in rows))
+    say()
+    rows = [{"integer format": format.name} | _integer_facts(format) for format in catalog.integers.values()]
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
     say("\nYou can also combine any element, block size and scale, as in e5m2_row or e4m3fn_128x128_e8m0.")
+    say("Integers combine too, and _zp adds a zero point, as in int3_1x32 or uint8_tensor_zp_float16.")
     say("The formats of the IEEE P3109 draft work too, under names such as binary8p4se.")
 
 
@@ -84,8 +100,21 @@ def _block_facts(block: ScaledFormat) -> dict[str, object]:
     }
 
 
-def _recipe_row(recipe: Recipe) -> list[str]:
-    formulas = "; ".join(f"{name}: {in_words(text)}" for name, text in recipe.formulas.items())
+def _integer_facts(format: IntegerFormat) -> dict[str, object]:
+    return {
+        "value": format.formula,
+        "size": str(format.extent),
+        "bits per value": short_text(format.bits_per_value),
+    }
+
+
+def _field_row(field: Field) -> list[str]:
+    return [field.name, field.type_name, field.shared_by]
+
+
+def _recipe_row(recipe: Recipe | IntegerRecipe) -> list[str]:
+    spelt_out = in_words if isinstance(recipe, Recipe) else str
+    formulas = "; ".join(f"{name}: {spelt_out(text)}" for name, text in recipe.formulas.items())
     return [recipe.name, recipe.writer, recipe.version, formulas]
 
 

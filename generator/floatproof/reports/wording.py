@@ -352,7 +352,7 @@ def in_full(example: Example) -> list[str]:
 
 def passes_by_own_recipe(target: TargetInfo, result: Result) -> bool:
     """Whether a pass rests on a recipe from that same library, and on no exact rule from elsewhere."""
-    if result.verdict != "pass" or not result.scale_rule:
+    if result.verdict != "pass" or not result.scale_rule or "judged" in result.behaviour:
         return False
     names = {normal_name(name) for name in (target.name, result.entry) if name}
     fitting = [recipe for recipe in builtin_catalog().recipes if recipe.name in result.scale_rule]

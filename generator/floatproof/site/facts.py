@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from floatproof.catalog.block import AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog, builtin_catalog
 from floatproof.catalog.format import Format, power_of_two
+from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.mode import POLICIES, ROUNDINGS, get_mode
 from floatproof.exact.number import Value
 from floatproof.exact.scalar import Decoded, decode, encode
@@ -117,6 +118,8 @@ def block_limits(block: BlockFormat) -> dict[str, Fraction]:
 
 
 def largest(format: AnyFormat) -> str:
+    if isinstance(format, IntegerFormat):
+        return "set by the scale"
     if isinstance(format, ScaledFormat):
         return f"{short(format.element.max)} times the scale"
     return short(format.max)
@@ -141,7 +144,11 @@ def _rules(format: Format) -> tuple[int, str, bool]:
 def page_of(format: AnyFormat) -> str:
     """The path of a format's page, without a suffix."""
     # In lower case, as MkDocs would take a format named README for the folder's index.
-    return f"formats/{format.name.lower()}" if isinstance(format, Format | BlockFormat) else "scaled"
+    return (
+        f"formats/{format.name.lower()}"
+        if isinstance(format, Format | BlockFormat | IntegerFormat)
+        else "scaled"
+    )
 
 
 def catalog_data(catalog: Catalog) -> dict[str, Any]:

@@ -4,8 +4,9 @@ import re
 from itertools import permutations
 from typing import Any, NamedTuple
 
-from floatproof.catalog.block import AnyFormat, ScaledFormat
+from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.format import Format
 from floatproof.catalog.library import squashed
 from floatproof.catalog.unit import Path, Unit
 from floatproof.site.markup import listed
@@ -125,7 +126,7 @@ def _labels(formats: tuple[AnyFormat, ...]) -> list[str]:
 
 
 def _label(format: AnyFormat) -> str:
-    if isinstance(format, ScaledFormat):
+    if not isinstance(format, Format):
         return format.name.partition("_")[0].upper()
     return f"FP{format.bits}" if format.bits <= 8 else format.known_as or format.name
 

@@ -63,7 +63,7 @@ class DequantizeBlocks(Task):
         return Parameters.read(options)
 
     @classmethod
-    def golden_files(cls, catalog: Catalog) -> dict[str, Callable[[], golden.Document]]:
+    def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], golden.Document]]:
         tasks = (
             cls.of((format,), builtin("float32"), {}) for format in catalog.integers.values() if format.pieces
         )

@@ -39,22 +39,58 @@ class Suspect(NamedTuple):
     def of_groups(self, of_values: Array) -> Array:
         return self.rows.of_groups(np.add, of_values.astype(float))
 
+    @property
+    def shifts(self) -> Array:
+        """The mean error of each group."""
+        return np.asarray(
+            self.of_groups(self.rows.values - self.inputs) / self.of_groups(np.ones(self.inputs.shape))
+        )
+
+    @property
+    def without_offsets(self) -> tuple[Array, Array]:
+        """The values and the inputs, each less its offset."""
+        offsets = self.rows.spread(self.rows.offset)
+        return self.rows.values - offsets, self.inputs - offsets
+
 
 def misreading_of(suspect: Suspect) -> Named | None:
-    """The other way to read the rows that removes most of their error, if there is one.
+    """The other way to read the rows that removes most of their error, if there is one."""
+    return _best(suspect, list(_readings(suspect)), only_lost=False)
 
-    The groups with a wrong code are tried first. In calibrated weights, all groups have one, so then those
-    are tried whose error is larger than their inputs.
+
+def refitted_groups(suspect: Suspect, only_lost: bool = False) -> Named | None:
+    """The fault of groups whose codes suit another scale or offset than they have.
+
+    Calibration may fit a scale to the weights that matter most. So there, `only_lost` should be true.
+    """
+    rows, (scaled, target) = suspect.rows, suspect.without_offsets
+    gains = np.nan_to_num(suspect.of_groups(scaled * target) / suspect.of_groups(scaled * scaled), nan=1)
+    words = "some groups' codes were made for another"
+    readings = [(Named("stray_scales", f"{words} scale"), replace(rows, scale=rows.scale * gains).values)]
+    if rows.format.offset:
+        readings += [
+            (
+                Named("wrong_offset", f"{words} offset"),
+                replace(rows, offset=rows.offset - suspect.shifts).values,
+            )
+        ]
+    return _best(suspect, readings, only_lost)
+
+
+def _best(suspect: Suspect, readings: list[tuple[Named, Array]], only_lost: bool) -> Named | None:
+    """The fault whose reading halves the error of the groups with a wrong code, and leaves them like their inputs.
+
+    In calibrated weights, all groups have a wrong code. So the lost ones, whose error is far larger than their
+    inputs, are also tried alone.
     """
     before, signal = suspect.noise(suspect.rows.values), suspect.of_groups(suspect.inputs**2)
-    after = [(named, suspect.noise(values)) for named, values in _readings(suspect)]
-    has_wrong_codes = suspect.of_groups(suspect.wrong) > 0
-    for chosen in (has_wrong_codes, has_wrong_codes & (before > 4 * signal)):
-        noises = [float(noise[chosen].sum()) for _, noise in after]
+    after, is_wrong = [suspect.noise(values) for _, values in readings], suspect.of_groups(suspect.wrong) > 0
+    for chosen in (is_wrong, is_wrong & (before > 2 * signal))[only_lost:]:
+        noises = [float(noise[chosen].sum()) for noise in after]
         # Those that do about as well as the best stay in their order, which puts the fitted ones last.
         best = next(index for index, noise in enumerate(noises) if noise <= 1.05 * min(noises))
         if 2 * noises[best] < before[chosen].sum() and 4 * noises[best] < signal[chosen].sum():
-            return after[best][0]
+            return readings[best][0]
     return None
 
 
@@ -72,11 +108,10 @@ def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
         words = "the codes were made for groups of neighbouring columns, and not for the groups in g_idx"
         yield Named("ignored_group_index", words), replace(rows, group_index=None).values
 
-    shifts = suspect.of_groups(rows.values - inputs) / suspect.of_groups(np.ones(inputs.shape))
     if format.has_zero_points:
-        steps = np.nan_to_num(np.rint(shifts / rows.scale), posinf=0, neginf=0)
+        steps = np.nan_to_num(np.rint(suspect.shifts / rows.scale), posinf=0, neginf=0)
         yield _of_zero_points(steps, count), replace(rows, zero_point=rows.zero_point + steps).values
-    scaled, target = rows.values - rows.spread(rows.offset), inputs - rows.spread(rows.offset)
+    scaled, target = suspect.without_offsets
     gain = (scaled * target).sum() / (scaled * scaled).sum()
     if np.isfinite(gain) and gain:
         yield _of_gain(1 / gain), replace(rows, scale=rows.scale * gain).values
@@ -86,14 +121,6 @@ def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
     if not format.pieces and len(inputs) >= _MIN_ROWS and inputs.size * rows.scale.shape[1] <= _MAX_GUESSED:
         words = "the codes were made for other groups of columns, as if the g_idx of act-order was lost"
         yield Named("ignored_group_index", words), replace(rows, group_index=_best_groups(suspect)).values
-    gains = np.nan_to_num(suspect.of_groups(scaled * target) / suspect.of_groups(scaled * scaled), nan=1)
-    yield (
-        Named("stray_scales", "some groups' codes were made for another scale"),
-        replace(rows, scale=rows.scale * gains).values,
-    )
-    if format.offset:
-        words = "some groups' codes were made for another offset"
-        yield Named("wrong_offset", words), replace(rows, offset=rows.offset - shifts).values
 
 
 def _of_zero_points(steps: Array, count: int) -> Named:

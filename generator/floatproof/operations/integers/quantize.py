@@ -227,11 +227,11 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
                 list(map(to_number, x.ravel().tolist())) for x in (self.inputs_of(case), quantized.values)
             )
             rows.append(Row(case.why, inputs, answers, *values))  # type: ignore[arg-type]
-        results = [
+        columns = [
             column._replace(width=count)
             for column, count in zip(self.results, self.counts(shape), strict=True)
         ]
-        return Table([self.source.bits] * math.prod(shape), bits_of_each_code(results), None, rows)
+        return Table([self.source.bits] * math.prod(shape), bits_of_each_code(columns), None, rows)
 
     def named_arrays(self) -> dict[str, Array]:
         signed = {column.name for column in self.results if column.format and column.format.twos_complement}

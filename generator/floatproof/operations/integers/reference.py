@@ -34,7 +34,7 @@ from floatproof.operations.codes import mix, percent_text, seed_of
 from floatproof.operations.diagnosis import Model
 from floatproof.operations.evidence import Evidence, too_little
 from floatproof.operations.integers.columns import IntegerColumns, rows_of
-from floatproof.operations.integers.faults import Named, Suspect, misreading_of, rounding_of
+from floatproof.operations.integers.faults import Named, Suspect, misreading_of, refitted_groups, rounding_of
 from floatproof.operations.shaped import ShapedReference
 from floatproof.operations.shapes import Shape
 from floatproof.reports.schema import Example
@@ -44,7 +44,6 @@ SCALE, ELEMENTS, LAYOUT, NAN = "scale", "elements", "layout", "nan_from_finite"
 _DIAGNOSED = range(1 << 10, 1 << 16)
 """The sizes of the cases in which a cause is looked for."""
 _MOST_DIAGNOSED = 8
-_ENOUGH_FOR_A_RATIO = 1 << 12
 
 
 class IntegerQuantizing(Signature):
@@ -155,7 +154,11 @@ class Quantization:
         if part == ELEMENTS:
             suspect = Suspect(rows, self.inputs.astype(float), self.slack, wrong)
             has_far_codes = not_nearest(rows, self.inputs, self.slack).any()
-            return (misreading_of(suspect) or rounding_of(suspect)) if has_far_codes else None
+            return (
+                (rounding_of(suspect) or misreading_of(suspect) or refitted_groups(suspect))
+                if has_far_codes
+                else None
+            )
         if self.task.setting.scale_rule:
             return Named(
                 "different_scale_rule", f"the scales are not those of {self.task.setting.scale_rule}"
@@ -244,16 +247,15 @@ class IntegerReference(ShapedReference[Cases[Case]]):
     def _strength(self, batch: Cases[Case], so_far: Evidence) -> Evidence:
         """The bound in numbers, from the largest ordinary case. An error far above plain rounding's is unproved."""
         case = max(batch.cases, key=lambda case: (case.why in (ORDINARY, ""), min(case.size, 1 << 17)))
-        is_bounded = self.task.to.recipes.keys() <= self._unfitting or self.task.setting.scale_rule
-        if so_far.mismatches or not is_bounded or not (quantization := self._read(case)):
+        rule = self.task.setting.scale_rule
+        is_exact = rule and not self.task.to.recipe(rule).is_formula
+        if so_far.mismatches or is_exact or not (quantization := self._read(case)):
             return Evidence()
         with np.errstate(all="ignore"):
             noise, plain_noise = quantization.measured.noise.sum(), quantization.measured.plain_noise.sum()
-        if self.task.setting.scale_rule and not self.task.to.recipe(self.task.setting.scale_rule).is_formula:
-            return Evidence()
         tolerance = percent_text(float(np.median(quantization.slack.relative.clip(0, 1))))
         words = f"each code is the nearest for its scale, or within {tolerance} of a tie"
-        if not (noise and plain_noise) or self.task.setting.scale_rule:
+        if rule or not (noise and plain_noise):
             return Evidence(behaviour={"judged": {words}})
         words += f". In {case}, the squared error is {noise / plain_noise:.2f} times that of plain rounding"
         if noise > MAX_ERROR_RATIO * plain_noise and self.task.to.is_searched:
@@ -329,7 +331,7 @@ class IntegerReference(ShapedReference[Cases[Case]]):
             for case in cases[:: len(cases) // _MOST_DIAGNOSED + 1]:
                 quantization, masks = self._judged(case)
                 with np.errstate(all="ignore"):
-                    found.append(quantization and quantization.cause_of(part, masks[part]))
+                    found.append(quantization.cause_of(part, masks[part]) if quantization else None)
             for cause, count in Counter(named and named.cause for named in found).most_common(1):
                 if cause and 2 * count > len(found):
                     words = next(named.words for named in reversed(found) if named and named.cause == cause)

@@ -93,7 +93,7 @@ class Operand:
 
     def stored(self, unpacked: Unpacked) -> list[Array]:
         """The array of each column."""
-        codes, scales = unpacked
+        codes, scales, _ = unpacked
         if self.layout:
             codes = self._turned(pack(self._turned(codes), self.format, self.layout))
         if scales is not None and self.scale_layout:
@@ -132,7 +132,7 @@ class Operand:
 
     def values(self, arrays: Sequence[Array], misread: Any = None) -> tuple[Interval, Any]:
         """The exact values, and the size that the smallest normal element has in the place of each."""
-        codes, scale_codes = self.unpacked(arrays)
+        codes, scale_codes, _ = self.unpacked(arrays)
         elements, least = values_of(codes, self.element), 2.0**self.element.min_exponent
         if scale_codes is None or not isinstance(self.format, ScaledFormat):
             return Interval.point(elements), least * (self.element.min_exponent > np.finfo(np.float32).minexp)

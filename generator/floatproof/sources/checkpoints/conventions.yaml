@@ -299,6 +299,7 @@ conventions:
     input_scale: "{layer}.input_scale"
     layout: split_halves
     recipes: [gguf, llama_quantize]
+    calibrated: {header/quantize.imatrix.entries_count: "*"}
 
   gptq:
     writer: GPTQ

@@ -15,6 +15,7 @@ from floatproof.sources.checkpoints.stored import library
 from floatproof.sources.checkpoints.weight import Sides, Weight, fits_any, module_of, without_ones
 
 NOT_CHECKED = "not_checked"
+_IRREVERSIBLE = (NOT_CHECKED, "negative_exp", "split_heads", "drop_first_rows", "drop_last_rows")
 _VISION_TOWER = "clip"
 _HEADS = {"attn_q": "head_count", "attn_k": "head_count_kv"}
 _HALVES = ("k_b_proj", "v_b_proj")
@@ -29,8 +30,6 @@ class Conversion:
     def __init__(
         self, config: Config, ours: Collection[str], theirs: Iterable[str], layers: LayersEntry
     ) -> None:
-        pass
-
         self._config, self._layers = config, layers
         self.architecture = str(next(iter(config.at("header/general.architecture")), ""))
         self._changes = [entry for entry in layers.gguf_changes if self.architecture in entry.architectures]
@@ -84,6 +83,17 @@ class Conversion:
             for change in filter(usual.get, usual):
                 yield replace(self._changed(change, weight, original), undeclared=change)
 
+    def undone(self, weight: Weight, name: str) -> Iterator[Original]:
+        """A tensor of the file as it was before the converter changed it, for each change that can be undone."""
+        if self.change_of(name) in _IRREVERSIBLE:
+            return
+        for changed in self.originals(weight, name, Original.of(weight)):
+            if changed.function is _add_one:
+                yield replace(changed, function=_subtract_one, rounding=_EXP_ERROR, underflow=_EXP_ERROR)
+            elif not changed.function:
+                order = None if changed.row_order is None else np.argsort(changed.row_order)
+                yield replace(changed, row_order=order)
+
     def _changed(self, change: str, weight: Weight, original: Original) -> Original:
         part, rows = original.first, weight.sides.rows
         heads, groups = self._heads(_HEADS.get(_role(weight), "head_count")), self._heads("head_count_kv")
@@ -132,6 +142,10 @@ def _role(weight: Weight) -> str:
 
 def _add_one(values: Array) -> Array:
     return values + 1
+
+
+def _subtract_one(values: Array) -> Array:
+    return values - 1
 
 
 def _negative_exp(values: Array) -> Array:

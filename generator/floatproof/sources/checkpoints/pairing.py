@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from floatproof.catalog.errors import InputError
 from floatproof.catalog.schema import Condition, LayersEntry
 from floatproof.sources.checkpoints.config import word
 from floatproof.sources.checkpoints.conversion import NOT_CHECKED, Conversion
@@ -69,9 +68,16 @@ class Pairing:
     def __init__(self, ours: Recognition, theirs: Recognition, layers: LayersEntry) -> None:
         self._ours, self._theirs, self._layers = ours, theirs, layers
         theirs.checkpoint.require_whole("the original")
+        self._originals, self._reverse = theirs.weights, None
         if theirs.checkpoint.is_gguf and not ours.checkpoint.is_gguf:
-            raise InputError("--original can be a GGUF file only if the checkpoint is one too")
-        self._by_bare_name = {bare(name): weight for name, weight in theirs.weights.items()}
+            self._reverse = reverse = Conversion(
+                theirs.checkpoint.config, theirs.weights, ours.weights, layers
+            )
+            named = ((reverse.name_in_original(name), weight) for name, weight in theirs.weights.items())
+            self._originals = {
+                name: replace(weight, name=name) for name, weight in named if not fits_any(name, layers.extra)
+            }
+        self._by_bare_name = {bare(name): weight for name, weight in self._originals.items()}
         namesakes = ((name, self._namesake(name)) for name in ours.weights)
         uses = Counter((_stem(same.name), _stem(name)) for name, same in namesakes if same)
         self._stems = dict(stems for stems, _ in reversed(uses.most_common()))
@@ -83,9 +89,9 @@ class Pairing:
         alternates = (
             bool(self.model_types.intersection(layers.gate_up_alternate)) if self.model_types else None
         )
-        self._experts = Experts((weight for weight in theirs.weights.values() if weight.format), alternates)
+        self._experts = Experts((weight for weight in self._originals.values() if weight.format), alternates)
         self._embedding = next(
-            (weight for weight in theirs.weights.values() if self._is_an_embedding(weight)), None
+            (weight for weight in self._originals.values() if self._is_an_embedding(weight)), None
         )
         self._unread = {
             name.rpartition(".")[0] for name, weight in ours.weights.items() if _is_unread(weight)
@@ -144,7 +150,7 @@ class Pairing:
         )
 
     def _namesake(self, name: str) -> Weight | None:
-        return self._theirs.weights.get(name) or self._by_bare_name.get(bare(name))
+        return self._originals.get(name) or self._by_bare_name.get(bare(name))
 
     def _paired(self, weight: Weight) -> PairedWeight:
         name = self.conversion.name_in_original(weight.name) if self.conversion else weight.name
@@ -160,6 +166,18 @@ class Pairing:
         originals = list(self._arrangements(name, same))
         if weight.view and same and same.format and same.shape == weight.shape and weight.is_scaled:
             originals.append(Original.of(replace(same, view=weight.view)))
+        if self._reverse and same and same.codes and same.format and not Expert.named(name):
+            in_file = replace(same, name=same.codes.name)
+            originals = list(self._reverse.undone(in_file, name))
+            if not originals:
+                self._account_for(same, None)
+                return PairedWeight(
+                    name, weight, unpaired="the GGUF converter's change to this tensor cannot be undone"
+                )
+            originals = [
+                replace(original, matrices=Original.of(replace(same, view=weight.view or same.view)).matrices)
+                for original in originals
+            ]
         if self.conversion:
             originals = [
                 changed
@@ -215,6 +233,8 @@ class Pairing:
                 weight,
                 unpaired="this tensor belongs to a weight in a format that Floatproof cannot read",
             )
+        if self._reverse and (self._reverse.leaves_out(name) or name in self._reverse.nameless):
+            return PairedWeight(name, weight, unpaired="a GGUF original has no known place for this tensor")
         if conversion and conversion.nameless and name in conversion.unnamed:
             return PairedWeight(
                 name, weight, unpaired="the gguf library does not know this tensor's name in the original"
@@ -248,7 +268,7 @@ class Pairing:
 
     def _missing(self) -> Iterator[PairedWeight]:
         conversion = self.conversion
-        for name, weight in self._theirs.weights.items():
+        for name, weight in self._originals.items():
             lacking, absent = weight.size - self._used[name], Weight(name=name, shape=weight.shape)
             if (
                 (name in self._used and lacking <= 0)

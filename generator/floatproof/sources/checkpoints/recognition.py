@@ -165,7 +165,11 @@ class Recognition:
         self._marked = {owner: marker for owner, marker in owners if owner}
         taken.update(self._marked.values())
         rest = (stored for stored in tensors.values() if stored.name not in taken)
-        self.weights = {weight.name: weight for weight, _ in integers}
+        is_calibrated = self.convention and config.holds(self.convention.entry.calibrated)
+        calibration = (
+            "the file says that it was calibrated, as by an importance matrix" if is_calibrated else ""
+        )
+        self.weights = {weight.name: replace(weight, calibration=calibration) for weight, _ in integers}
         for weight in (*_with_odd_ones_out(list(map(self._quantized, namings))), *map(self._plain, rest)):
             self._add(weight, Flaw("stored_twice", "this tensor is stored twice, under two names"))
         for name, file in checkpoint.absent.items():

@@ -125,6 +125,8 @@ class Weight:
     """Globs for the names of its writer's recipes."""
     flaw: Flaw | None = None
     warning: str = ""
+    calibration: str = ""
+    """The words for a calibration that its checkpoint declares."""
     other_readings: tuple["Weight", ...] = ()
     """The other formats and layouts that fit its tensors, where no config says which it has."""
 
