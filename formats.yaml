@@ -944,7 +944,7 @@ integers:
 integer_recipes:
   plain:
     note: The largest magnitude gets the largest element.
-    steps: {scales: amax / qmax or 1}
+    steps: {scales: amax / qmax or 1, codes: x / scales}
   plain_zp:
     note: The range of a group, widened to include 0, fills the range of the element.
     steps:

@@ -17,7 +17,8 @@ from tests.benchmarks.timing import (
     without_kernels,
 )
 from tests.checkpoints import writers
-from tests.checkpoints.files import write_safetensors
+from tests.checkpoints.files import GATE, write_safetensors
+from tests.integers.files import ORIGINAL, gguf_tensors, write_gguf
 from tests.support import EXAMPLES
 
 
@@ -64,6 +65,23 @@ def checkpoints():
         two, tenfold = best(on_two_cores(audit), audit, repeats=3)
         row("audit at ten times the size", f"{tenfold:.1f} s, {audit.peak:.0f} MB", tenfold / one)
         row("that on two cores", f"{two:.1f} s", tenfold / two)
+
+
+def integers():
+    """A billion Q4_K weights, in tensors of 2^24, beside float16 originals. Each repeats llama.cpp's sample."""
+    data, kind = gguf_tensors("llamacpp-q4_k_m")[GATE]
+    blocks, dense = (np.tile(x, (16, 16)) for x in (data, ORIGINAL.tensors[f"{GATE}.weight"].astype("f2")))
+    names = [f"blk.{layer}.ffn_up.weight" for layer in range(60)]
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = write_gguf(Path(scratch, "q4_k.gguf"), dict.fromkeys(names, (blocks, kind)))
+        theirs = write_gguf(Path(scratch, "f16.gguf"), dict.fromkeys(names, (dense, None)))
+        audit = command("audit", ours, "--original", theirs)
+        plain, both = without_kernels(audit), on_two_cores(command("audit", ours, "--original", theirs))
+        script = Process("-m", "tests.benchmarks.gguf_subtraction", ours, theirs)
+        by_numpy, by_gguf, two, one = best(plain, script, both, audit, repeats=2)
+        figures = f"kernels {one:.1f} s, {audit.peak:.0f} MB; NumPy {by_numpy:.1f} s; gguf {by_gguf:.1f} s"
+        row("audit of a billion Q4_K weights", figures, by_gguf / one)
+        row("that on two cores", f"{two:.1f} s", one / two)
 
 
 def captures():

@@ -20,6 +20,7 @@ PARTS = (
     arrays.growth,
     commands.exhaustive,
     commands.checkpoints,
+    commands.integers,
     commands.captures,
     commands.others,
     commands.arithmetic,

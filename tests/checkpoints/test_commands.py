@@ -90,9 +90,10 @@ def test_only():
 
 
 def test_an_audit_that_judged_nothing_exits_2(tmp_path):
-    tensors = {"blk.0.ffn_up.weight": (np.ones((4, 144), "u1"), "Q4_K"), "output_norm.weight": weights(4)}
-    done = floatproof("audit", write_gguf(tmp_path / "q4.gguf", tensors))
-    assert done.returncode == 2 and "Q4_K" in done.stdout and "nothing was checked" in done.stderr
+    tensors = {"up.qweight": np.ones((8, 8), "i4"), "up.scales": weights(8, 1), "norm.weight": weights(4)}
+    config = {"quantization_config": {"quant_method": "awq", "version": "gemv"}}
+    done = floatproof("audit", Model(tensors, config).write(tmp_path / "awq"))
+    assert done.returncode == 2 and "unsupported" in done.stdout and "nothing was checked" in done.stderr
 
 
 def test_names_stay_text(tmp_path):

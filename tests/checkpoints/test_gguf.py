@@ -54,7 +54,7 @@ def test_one_is_added_to_a_norm_where_that_is_declared(up, architecture, added, 
 
 
 def test_integer_tensors_count(tmp_path):
-    assert verdicts(converted(up=(W, "Q8_0")), "llama", tmp_path) == {UP: "unsupported"}
+    assert verdicts(converted(up=(W, "Q8_0")), "llama", tmp_path) == {}
     assert verdicts(converted(up=(W * 0, "Q8_0")), "llama", tmp_path) == {UP: "weights_lost"}
 
 

@@ -58,11 +58,10 @@ def test_a_sample_is_proved_and_only_the_broken_ones_fail(name):
     found = tuple(causes({tensor.name: tensor for tensor in each.tensors}) for each in (report, alone))
     assert found == BROKEN.get(name, ({}, {}))
     assert alone.ok == (name not in BROKEN)
-    assert report.exit_status == (1 if name in BROKEN else 2 if report.with_verdict("unsupported") else 0)
+    assert report.exit_status == (name in BROKEN)
     assert {tensor.name for tensor in report.tensors} == set(Model.read(ORIGINAL).tensors)
-    judged = [tensor for tensor in report.tensors if tensor.verdict != "unsupported"]
-    assert {tensor.recipe for tensor in judged} <= {RECIPES[name], "unchanged"}
-    assert all((tensor.recipe == "unchanged") != tensor.quantized for tensor in judged)
+    assert {tensor.recipe for tensor in report.tensors} <= {RECIPES[name], "ggml_q8", "unchanged"}
+    assert all((tensor.recipe == "unchanged") != tensor.quantized for tensor in report.tensors)
 
 
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - BROKEN.keys() - {"llamacpp-mxfp4"}))
@@ -79,12 +78,6 @@ def test_the_error_is_that_of_the_dequantized_weights(tmp_path):
     assert result.largest_error.error == errors.max() == errors[tuple(result.largest_error.place)]
     assert result.flushed == ((got == 0) & (original != 0)).mean() > 0
     assert (result.checked, result.mismatches, result.clipped) == (128 * 128, 0, 0)
-
-
-def test_an_integer_format_is_listed():
-    report = floatproof.audit(SAMPLES["llamacpp-mxfp4"], ORIGINAL)
-    unsupported = {(tensor.name, tensor.format) for tensor in report.with_verdict("unsupported")}
-    assert unsupported == {("lm_head.weight", "Q8_0"), ("model.embed_tokens.weight", "Q8_0")}
 
 
 @pytest.mark.parametrize(("name", "warns"), [("torchao-nvfp4", True), (NVFP4, False)])

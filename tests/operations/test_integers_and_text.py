@@ -249,7 +249,7 @@ def test_torchs_epsilon_is_found(tmp_path):
     [
         ("export --from int32 --to int8 --as csv", "only to or from a scalar float"),
         ("export --from int8 --to mxfp4 --as csv", "only to or from a scalar float"),
-        ("export --from float32 --to int8_row --as csv", "cannot be part of a scaled format"),
+        ("export --from float32 --to int32_row --as csv", "int32"),
         ("export --from float32 --to int8 --overflow nonsaturating --as csv", "saturate, wrap, indefinite"),
         ("convert 300 --to int8", "no code for a number beyond its range"),
         ("export --op parse --to fp4 --as readmemh", "cannot hold the text"),

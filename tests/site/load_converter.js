@@ -4,8 +4,8 @@ const path = require("node:path");
 const vm = require("node:vm");
 
 const folder = path.join(__dirname, "..", "..", "site", "docs", "assets", "converter");
-const scripts = ["number", "format", "codes", "rounding", "blocks", "labels", "pasted"];
+const scripts = ["number", "format", "codes", "rounding", "blocks", "integers", "labels", "pasted"];
 const source = scripts.map((name) => fs.readFileSync(`${folder}/${name}.js`));
 const names = `InputError, parseNumber, exactText, shortText, Format, encode, explain, BlockFormat, quantize, dequantize,
-  parseCode, readRows, readValue`;
+  IntegerFormat, parseCode, readRows, readValue`;
 module.exports = vm.runInThisContext(`${source.join("\n")}; ({ ${names} })`);

@@ -33,7 +33,8 @@ class Extremes(NamedTuple):
         columns = values.shape[1]
         width = min(format.group.columns or columns, columns)
         starts = np.arange(0, columns, width)
-        low, high = (reduction.reduceat(values, starts, axis=1) for reduction in (np.minimum, np.maximum))
+        # Which of two zeros NumPy takes depends on the CPU. Adding 0 makes it +0.
+        low, high = (ufunc.reduceat(values, starts, axis=1) + 0 for ufunc in (np.minimum, np.maximum))
         peak = np.where(-low > high, low, high)
         row, group = np.nonzero((-low == high) & (high > 0))
         tied = values[row[:, None], np.minimum(starts[group, None] + np.arange(width), columns - 1)]

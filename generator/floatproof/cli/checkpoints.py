@@ -172,7 +172,7 @@ def _print_survey(report: "SurveyReport") -> None:
         shown_db = min(math.inf if result.sqnr_db is None else result.sqnr_db, wording.NEARLY_EXACT_DB)
         bar = "#" * round(shown_db / 2)
         decibels = wording.db_text(result.sqnr_db) or "exact"
-        say(f"{result.bits_per_weight:6.2f}  {result.format:22} {bar} {decibels}")
+        say(f"{result.bits_per_weight:6.2f}  {result.format:{max(len(other.format) for other in best)}} {bar} {decibels}")
     by_worst = grouped((result for result in best if result.worst), lambda result: result.worst[0].name)
     if by_worst and report.tensors > 1:
         say("\nThe tensor with the largest error, for each format's best recipe:")

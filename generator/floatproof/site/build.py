@@ -26,7 +26,7 @@ LEDGER = "floatproof-files.json"
 _MANUAL = {
     "Start": ("quick-start",),
     "Check a converter": ("checking", "causes", "profiles", "exhaustive", "integers", "ci"),
-    "Check a quantizer or a model": ("blocks", "tensors", "checkpoints"),
+    "Check a quantizer or a model": ("blocks", "tensors", "integer-formats", "checkpoints"),
     "Test a kernel": ("kernels",),
     "Check arithmetic": ("arithmetic", "dot", "matmul"),
     "Test hardware": ("exports", "hardware", "captures"),
@@ -115,6 +115,7 @@ def _navigation(catalog: Catalog, libraries: list[Library]) -> list[object]:
     groups: dict[str, list[AnyFormat]] = {
         "Common formats": [format for format in scalars if format.common],
         "Block formats": list(catalog.blocks.values()),
+        "Integers and codebooks": list(catalog.integers.values()),
         "More formats": [format for format in scalars if not format.common],
     }
     formats = [
@@ -126,7 +127,7 @@ def _navigation(catalog: Catalog, libraries: list[Library]) -> list[object]:
         "Converter": "converter.md",
         "Formats": [
             *formats,
-            {"Scales": ["scaled.md", "recipes.md"]},
+            {"Scales": ["scaled.md", "recipes.md", "four_bits.md"]},
             {"Drafts": ["p3109.md"]},
             {"Names": ["names.md"]},
         ],

@@ -13,6 +13,7 @@ from floatproof.exact.number import Value
 from floatproof.exact.scalar import Decoded, decode, encode
 from floatproof.exact.text import exact_text
 from floatproof.operations.golden import describe
+from floatproof.site.integers import converter_data
 from floatproof.site.markup import short
 
 _MAX_BINADES = 256
@@ -119,7 +120,7 @@ def block_limits(block: BlockFormat) -> dict[str, Fraction]:
 
 def largest(format: AnyFormat) -> str:
     if isinstance(format, IntegerFormat):
-        return "set by the scale"
+        return "set by its scale"
     if isinstance(format, ScaledFormat):
         return f"{short(format.element.max)} times the scale"
     return short(format.max)
@@ -170,6 +171,10 @@ def catalog_data(catalog: Catalog) -> dict[str, Any]:
         "formats": [entry(format) | _derived(format) for format in formats],
         "blocks": [entry(block) | _derived_for_block(block) for block in catalog.blocks.values()],
         "scaled": [entry(format) | _derived_for_block(format) for format in catalog.scaled.values()],
+        "integers": [
+            entry(format) | {"bits_per_value": short(format.bits_per_value)} | converter_data(format)
+            for format in catalog.integers.values()
+        ],
     }
 
 

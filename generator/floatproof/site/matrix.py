@@ -153,12 +153,14 @@ class Matrix:
         self.libraries = libraries
         self._operations = list(dict.fromkeys(operation.op for operation in operations()))
         self._blocks, self._integers = set(catalog.blocks), {integer.name for integer in INTEGERS}
+        self._codebooks = set(catalog.integers)
         self._common = {name: format for name, format in catalog.formats.items() if format.common}
         common_first = self._common | catalog.formats
         in_order = [
             *common_first,
             *catalog.blocks,
             *catalog.scaled,
+            *catalog.integers,
             *(integer.name for integer in INTEGERS),
             "bool",
             "text",
@@ -189,18 +191,20 @@ class Matrix:
         pair = cell.source, cell.to
         if cell.op != CONVERT:
             known = self._operations
-            place = 5 + (known.index(cell.op) if cell.op in known else len(known))
+            place = 6 + (known.index(cell.op) if cell.op in known else len(known))
             names = (cell.source,) if cell.to in (cell.source, "bool") else pair
             return Heading(place, f"The operation {cell.op}", (cell.op,), cell.op), names
+        if self._codebooks.intersection(pair):
+            return Heading(3, "Integer and codebook formats", (CONVERT, "blocks")), pair
         if self._blocks.intersection(pair) or any(result.setting.tensors for result in cell.results):
             return Heading(2, "Blocks and tensors", (CONVERT, "blocks")), pair
         if self._integers.intersection(pair):
-            return Heading(3, "Integers", (CONVERT, "integers")), pair
+            return Heading(4, "Integers", (CONVERT, "integers")), pair
         if cell.source in SOURCES:
             return Heading(0, f"From {cell.source}", (CONVERT,)), (cell.to,)
         if cell.to in SOURCES:
             return Heading(1, f"Decoding to {cell.to}", (CONVERT,)), (cell.source,)
-        return Heading(4, "Other conversions", (CONVERT,)), pair
+        return Heading(5, "Other conversions", (CONVERT,)), pair
 
     @cached_property
     def tables(self) -> list[Table]:

@@ -28,6 +28,7 @@ from floatproof.site import (
     bug_reports,
     facts,
     gpus,
+    integers,
     markup,
     names,
     plots,
@@ -51,6 +52,7 @@ _SINGLE_PAGES = (
     "names",
     "p3109",
     "scaled",
+    "four_bits",
     "recipes",
     "units",
 )
@@ -123,6 +125,7 @@ def environment() -> Environment:
         plots=plots,
         facts=facts,
         gpus=gpus,
+        integers=integers,
         names=names,
         recipes=recipes,
         dot_wording=dot_wording,
@@ -151,6 +154,7 @@ def render_pages(catalog: Catalog, libraries: list[Library], downloads: Download
         *((name, name, {}) for name in (*_SINGLE_PAGES, *(f"guides/{guide}" for guide in GUIDES))),
         *((page_of(format), "format", {"format": format}) for format in catalog.formats.values()),
         *((page_of(block), "block", {"format": block}) for block in catalog.blocks.values()),
+        *((page_of(format), "integer", {"format": format}) for format in catalog.integers.values()),
         *((f"libraries/{library.slug}", "library", {"library": library}) for library in libraries),
         *(
             (f"results/{library.slug}", "results", {"library": library, "details": details[library]})

@@ -42,7 +42,7 @@ class DotParameters(Parameters):
     length: int
     unit: str | None = None
     strict_nan: NanCodes = ()
-    units: tuple[Unit, ...] = Field(exclude=True)
+    units: tuple[InstanceOf[Unit], ...] = Field(exclude=True)
     """Every unit that the catalog declares."""
     allowance: InstanceOf[Allowance] | None = Field(default=None, exclude=True)
     """The precision that --accumulator names."""

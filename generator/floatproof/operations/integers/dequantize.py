@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -60,6 +61,8 @@ class DequantizeBlocks(Task):
     @classmethod
     def read_parameters(cls, sources: Sources, to: Format, options: Options) -> Parameters:
         to.require_float64_range()
+        if rule := options.get("scale_rule"):
+            cast(IntegerFormat, sources[0]).recipe(rule)
         return Parameters.read(options)
 
     @classmethod

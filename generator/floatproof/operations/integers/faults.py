@@ -100,8 +100,8 @@ def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
         yield Named(cause, words), values(rows)
     count, quotients = 1 << format.element.bits, rows.quotients(inputs)
     if not format.codes.table:
-        is_beyond = (quotients > format.codes.levels[-1]) | (quotients < format.codes.levels[0])
-        laps = np.where(is_beyond, np.rint((quotients - rows.elements) / count), 0)
+        laps = np.rint((quotients - rows.elements) / count)
+        laps = np.where(np.abs(quotients - rows.elements - count * laps) <= 1, laps, 0)
         words = "codes beyond the element's range wrap round, where they should be clamped"
         yield Named("code_wraps", words), rows.values_of(rows.elements + count * laps)
     if rows.group_index is not None:
@@ -118,7 +118,8 @@ def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
         if format.offset:
             gain = (rows.values * inputs).sum() / (rows.values**2).sum()
             yield _of_gain(1 / gain), rows.values * gain
-    if not format.pieces and len(inputs) >= _MIN_ROWS and inputs.size * rows.scale.shape[1] <= _MAX_GUESSED:
+    can_guess = len(inputs) >= _MIN_ROWS and inputs.size * rows.scale.shape[1] <= _MAX_GUESSED
+    if can_guess and not format.pieces and 2 * np.mean(suspect.of_groups(suspect.wrong) > 0) > 1:
         words = "the codes were made for other groups of columns, as if the g_idx of act-order was lost"
         yield Named("ignored_group_index", words), replace(rows, group_index=_best_groups(suspect)).values
 

@@ -25,18 +25,13 @@ class IntegerMisreading(NamedTuple):
 def integer_misreadings(format: IntegerFormat) -> Iterator[IntegerMisreading]:
     """The table for one format. A writer's fault is undone by the opposite misreading, so both are in it."""
     count = 1 << format.element.bits
-    if format.zero_point:
-        for step in (1, -1):
-            yield _changed(
-                "zero_point_off_by_one", "the zero point is off by one", "zero_point", partial(np.add, step)
-            )
-        yield _changed("offset_ignored", "the zero point is left out", "zero_point", np.zeros_like)
-        yield _changed(
-            "offset_applied_twice", "the zero point is applied twice", "zero_point", lambda z: 2 * z
-        )
     if format.has_zero_points:
         words = f"a zero point of 0 has wrapped round to {count}, because it was stored as 0 - 1"
         yield _changed("zero_point_wraps", words, "zero_point", lambda z: np.where(z % count, z, count - z))
+    if format.zero_point:
+        words = "the zero point is off by one"
+        yield from (_changed("zero_point_off_by_one", words, "zero_point", partial(np.add, n)) for n in (1, -1))
+        yield from _multiples("zero_point")
     if not format.codes.table:
         words = (
             f"the offset of {count // 2} between signed and unsigned codes is applied twice, or not at all"
@@ -48,11 +43,17 @@ def integer_misreadings(format: IntegerFormat) -> Iterator[IntegerMisreading]:
             "sign_lost", "signed codes are taken for unsigned ones, or the reverse", _with_other_sign
         )
     if format.offset:
-        yield _changed("offset_ignored", "the offset is left out", "offset", np.zeros_like)
-        yield _changed("offset_applied_twice", "the offset is applied twice", "offset", lambda x: 2 * x)
+        yield from _multiples("offset")
         yield _changed("wrong_sign", "the offset has the wrong sign", "offset", np.negative)
     yield _changed("inverted_scale", "the scales divide where they should multiply", "scale", np.reciprocal)
     yield from _packing_orders(format)
+
+
+def _multiples(part: str) -> Iterator[IntegerMisreading]:
+    noun = part.replace("_", " ")
+    yield _changed("offset_ignored", f"the {noun} is left out", part, np.zeros_like)
+    for factor in (2, 0.5):
+        yield _changed("offset_applied_twice", f"the {noun} is applied twice", part, partial(np.multiply, factor))
 
 
 def _changed(cause: str, words: str, part: str, change: Callable[[Array], Array]) -> IntegerMisreading:

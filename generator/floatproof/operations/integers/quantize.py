@@ -15,7 +15,7 @@ from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.arrays.packing import layout_named
 from floatproof.arrays.tiling import per_element
 from floatproof.catalog.block import FLOAT32, AnyFormat
-from floatproof.catalog.errors import InputError
+from floatproof.catalog.errors import InputError, normal_name
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import IntegerFormat
 from floatproof.exact.number import to_number
@@ -79,6 +79,8 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
             raise InputError(f"{to.name}: a tensor's blocks may have up to {_MAX_BLOCK:,} values")
         if options.get("scale_layout") or options.get("scales_divide"):
             raise InputError("--scale-layout and --scales-divide are only for float formats")
+        if options.get("rounding") and not normal_name(options["rounding"]).startswith("nearest"):
+            raise InputError(f"--rounding: the codes of {to.name} are always rounded to nearest")
         names = {
             "scale_rule": None if rule in (None, "") else to.recipe(rule).name,
             "layout": layout_named(layout, to) if layout else None,
@@ -134,7 +136,7 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
 
         match why:
             case "zeros" | "all_zeros":
-                return np.asarray(values * spread(draws.integers(0, why == "zeros", *grid)))
+                return np.where(spread(draws.integers(0, why == "zeros", *grid)), values, 0)
             case "one_sign" | "constant":
                 return np.asarray(
                     spread(draws.signs(*grid) * (2 + draws.uniform(*grid))) + values * (why != "constant") / 4

@@ -8,12 +8,14 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.catalog.block import FLOAT32, AnyFormat, BlockFormat, ScaledFormat
 from floatproof.catalog.catalog import Catalog
+from floatproof.catalog.format import Format
 from floatproof.catalog.integer import IntegerFormat
 from floatproof.intervals.interval import Interval
 from floatproof.intervals.ops import DIVISION_ULPS, IntervalOps
 from floatproof.operations.batch import Sources
 from floatproof.operations.cases import ORDINARY
 from floatproof.operations.draws import Draws
+from floatproof.operations.kernels.parameters import KernelParameters
 from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options
 from floatproof.operations.shapes import Shape
@@ -45,6 +47,12 @@ class DequantizeTensor(Kernel):
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
         return []
+
+    @classmethod
+    def read_parameters(cls, sources: Any, to: Format, options: Options) -> KernelParameters:
+        if isinstance(sources[0], IntegerFormat) and (rule := options.get("scale_rule")):
+            sources[0].recipe(rule)
+        return super().read_parameters(sources, to, options)
 
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
         """A product may be rounded to float32 first. A quotient, or a second scale, needs more room."""

@@ -21,7 +21,7 @@ function requireChoice(what, name, choices) {
 }
 
 function showControls(format) {
-  const isBlock = format instanceof BlockFormat;
+  const isBlock = BLOCKS.includes(format);
   byId("workbench").dataset.view = isBlock ? "block" : "value";
   byId("tensor_scale").parentElement.hidden = !format?.hasTensorScale;
   byId("show-value").setAttribute("aria-pressed", !isBlock);
@@ -43,7 +43,7 @@ function render() {
   let problem = [];
   try {
     if (!format) throw unknownFormat(state.format);
-    if (format instanceof BlockFormat) {
+    if (BLOCKS.includes(format)) {
       requireChoice("scale rule", state.rule, format.rules);
       showBlocks(state, format);
     } else {

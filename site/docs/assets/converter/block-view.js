@@ -14,19 +14,8 @@ function showBlocks(state, block) {
   const far = numbers.findIndex((number) => number.approximate);
   if (far >= 0) throw new InputError(`${quoted(texts[far])} is too large or too small to show in a block.`);
   const tensor = block.hasTensorScale ? tensorScale(state.tensor_scale, numbers, block) : undefined;
-
-  const sections = [];
-  let rowStart = 0;
-  for (const [index, row] of rows.entries()) {
-    for (let start = 0; start < row.length; start += block.size) {
-      const end = Math.min(start + block.size, row.length);
-      const part = numbers.slice(rowStart + start, rowStart + end);
-      const quantized = quantize(part, block, state.rule || block.rules[0], tensor);
-      const title = `${rows.length > 1 ? `Row ${index + 1}, values` : "Values"} ${start + 1} to ${end}`;
-      sections.push(blockSection(title, row.slice(start), part, { ...quantized, tensor }, block));
-    }
-    rowStart += row.length;
-  }
+  const rule = state.rule || block.rules[0];
+  const sections = block instanceof IntegerFormat ? integerSections(rows, block, rule) : floatSections(rows, numbers, block, rule, tensor);
   fill("reading", [listReading(rows, skipped), ...choiceLinks(others)]);
   const hex = texts.find((text) => HEX_INTEGER.test(text));
   fill("blocks", [
@@ -34,6 +23,23 @@ function showBlocks(state, block) {
     block.hasTensorScale && !tensor && missingTensorScaleNotice(numbers, block),
     ...sections,
   ]);
+}
+
+const blockTitle = (rows, index, start, end) => `${rows.length > 1 ? `Row ${index + 1}, values` : "Values"} ${start + 1} to ${end}`;
+
+function floatSections(rows, numbers, block, rule, tensor) {
+  const sections = [];
+  let rowStart = 0;
+  for (const [index, row] of rows.entries()) {
+    for (let start = 0; start < row.length; start += block.size) {
+      const end = Math.min(start + block.size, row.length);
+      const part = numbers.slice(rowStart + start, rowStart + end);
+      const quantized = { ...quantize(part, block, rule, tensor), tensor };
+      sections.push(blockSection(blockTitle(rows, index, start, end), row.slice(start), part, quantized, block));
+    }
+    rowStart += row.length;
+  }
+  return sections;
 }
 
 /** Undefined where there is none. */

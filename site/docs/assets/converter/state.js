@@ -2,7 +2,10 @@
 "use strict";
 
 const FORMATS = CATALOG.formats.map((entry) => new Format(entry));
-const BLOCKS = CATALOG.blocks.map((entry) => new BlockFormat(entry));
+const BLOCKS = [
+  ...CATALOG.blocks.map((entry) => new BlockFormat(entry)),
+  ...CATALOG.integers.filter((entry) => entry.recipes).map((entry) => new IntegerFormat(entry)),
+];
 const FLOAT32 = FORMATS.find((format) => format.name === "float32");
 const KEYS = ["value", "code", "values", "format", "rounding", "overflow", "rule", "tensor_scale"];
 const DEFAULTS = {
@@ -72,17 +75,17 @@ function stateWith(changes) {
 /** The format that the other tab had last or, the first time, one with the same elements. */
 function formatForOtherView() {
   const format = lookUp(state.format);
-  const related = format instanceof BlockFormat
-    ? lookUp(format.element.name)
-    : BLOCKS.find((block) => block.element.name === format?.name);
-  const tab = byId(format instanceof BlockFormat ? "show-value" : "show-block");
+  const related = BLOCKS.includes(format)
+    ? format.element && lookUp(format.element.name)
+    : BLOCKS.find((block) => block.element && block.element.name === format?.name);
+  const tab = byId(BLOCKS.includes(format) ? "show-value" : "show-block");
   return state.otherViewFormat ?? related?.name ?? tab.dataset.format;
 }
 
 /** The whole state, with what the other tab holds, so that a link goes on exactly as this page would. */
 function addressOf(shown) {
   const valueKey = shown.code === null ? "value" : "code";
-  const input = lookUp(shown.format) instanceof BlockFormat ? "values" : valueKey;
+  const input = BLOCKS.includes(lookUp(shown.format)) ? "values" : valueKey;
   const changed = KEYS.filter((key) => shown[key] !== DEFAULTS[key] && (key !== "value" || valueKey === key));
   // A text that is too long stays just too long.
   const pairs = [...new Set([input, "format", ...changed])].map((key) => [key, shown[key].slice(0, MAX_TEXT + 1)]);
