@@ -686,7 +686,7 @@ recipes:
     transformers_ue8m0: *transformers_ue8m0
     deepgemm_ue8m0: *deepgemm_ue8m0
 
-# A value is (element - zero_point) * scale + offset. The keys are described in site/docs/manual/integer-formats.md.
+# A value is (element - zero_point) * scale + offset. The keys are described in site/docs/manual/integer-catalog.md.
 integers:
   # Names like these resolve for any width and size. _zp or _offset may follow, and then the scale's format.
   int8_tensor:

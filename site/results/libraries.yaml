@@ -58,6 +58,9 @@ libraries:
     text: >-
       gguf is llama.cpp's Python package. It writes and reads GGUF files, and llama.cpp uses it to convert checkpoints.
     tracker: https://github.com/ggml-org/llama.cpp/issues
+  bitsandbytes:
+    text: bitsandbytes has the NF4, FP4 and INT8 quantizers of QLoRA and LLM.int8(). Only its CPU code was checked.
+    tracker: https://github.com/bitsandbytes-foundation/bitsandbytes/issues
   ggml:
     text: >-
       ggml is the C library that llama.cpp is built on. Only its plain C reference code was checked. The source came from

@@ -68,7 +68,7 @@ def checkpoints():
 
 
 def integers():
-    """A billion Q4_K weights, in tensors of 2^24, beside float16 originals. Each repeats llama.cpp's sample."""
+    """A billion Q4_K weights, in tensors of 2^24, beside float16 originals. They repeat a real sample."""
     data, kind = gguf_tensors("llamacpp-q4_k_m")[GATE]
     blocks, dense = (np.tile(x, (16, 16)) for x in (data, ORIGINAL.tensors[f"{GATE}.weight"].astype("f2")))
     names = [f"blk.{layer}.ffn_up.weight" for layer in range(60)]

@@ -3,9 +3,8 @@
 import sys
 
 import gguf
-import numpy as np
 
 checkpoint, original = map(gguf.GGUFReader, sys.argv[1:])
 for stored, weight in zip(checkpoint.tensors, original.tensors, strict=True):
     errors = gguf.dequantize(stored.data, stored.tensor_type) - weight.data
-    print(stored.name, np.abs(errors).max())
+    print(stored.name, errors[0, 0])

@@ -16,7 +16,7 @@ from floatproof.auditing import parallel
 from floatproof.reports.audit_pages import audit_page
 from floatproof.reports.audit_wording import conclusion, worst_tensors
 from tests.checkpoints.files import E4M3, ORIGINAL, SAMPLES, UP, Model, Q, write_raw
-from tests.checkpoints.writers import E2M1, by_row, mx_scales, quantized, tiles, weights, write_gguf
+from tests.checkpoints.writers import E2M1, by_row, mx_scales, quantized, tiles, weights
 from tests.support import floatproof, refusal
 
 GOOD, BROKEN, GGUF = (SAMPLES[name] for name in ("llmcompressor-nvfp4", "torchao-fp8", "llamacpp-mxfp4"))

@@ -46,8 +46,15 @@ _TURNED = (np.transpose, np.transpose)
 _ALONG_ROWS = (lambda stored: nibbles(stored.T.copy()).T, lambda array: words(array.T).T)
 _AWQ = (lambda stored: nibbles(stored, AWQ_ORDER).T, lambda array: words(array.T, AWQ_ORDER))
 _PARTS = {
-    "llmcompressor-w4a16_asym": {"weight_packed": (nibbles, words), "weight_scale": _SAME, "weight_zero_point": _ALONG_ROWS},
-    "llmcompressor-w8a8": {"weight": (lambda stored: stored.astype(int), lambda array: array.astype("i1")), "weight_scale": _SAME},
+    "llmcompressor-w4a16_asym": {
+        "weight_packed": (nibbles, words),
+        "weight_scale": _SAME,
+        "weight_zero_point": _ALONG_ROWS,
+    },
+    "llmcompressor-w8a8": {
+        "weight": (lambda stored: stored.astype(int), lambda array: array.astype("i1")),
+        "weight_scale": _SAME,
+    },
     "rtn_gptq-int4": {
         "qweight": (lambda stored: nibbles(stored.T.copy()), lambda array: words(array).T),
         "scales": _TURNED,
@@ -56,7 +63,10 @@ _PARTS = {
     "rtn_awq-int4": {"qweight": _AWQ, "scales": _TURNED, "qzeros": _AWQ},
     "mlx-affine4": {"weight": (nibbles, words), "scales": _SAME, "biases": _SAME},
     "bnb-nf4_double": {
-        "weight": (_bytes_of, lambda array: (array[:, ::2] % 16 * 16 + array[:, 1::2] % 16).astype("u1").reshape(-1, 1)),
+        "weight": (
+            _bytes_of,
+            lambda array: (array[:, ::2] % 16 * 16 + array[:, 1::2] % 16).astype("u1").reshape(-1, 1),
+        ),
         "weight.absmax": (lambda stored: stored.reshape(256, -1), np.ravel),
     },
 }
@@ -77,7 +87,11 @@ def changed(name, change, layer=GATE):
 def gguf_tensors(name):
     """The bytes and the type of each tensor of a GGUF sample, by its layer."""
     stored = {tensor.name: tensor for tensor in gguf.GGUFReader(SAMPLES / name / "model.gguf").tensors}
-    return {layer: (np.array(stored[key].data), stored[key].tensor_type) for layer, key in IN_GGUF.items() if key in stored}
+    return {
+        layer: (np.array(stored[key].data), stored[key].tensor_type)
+        for layer, key in IN_GGUF.items()
+        if key in stored
+    }
 
 
 def write_gguf(path, tensors, **keys):
@@ -94,7 +108,7 @@ def write_gguf(path, tensors, **keys):
 
 
 def audited(checkpoint, folder, original=ORIGINAL, **options):
-    """The results by layer. `checkpoint` is a Model or the tensors of a GGUF, and has some of the original's."""
+    """The results by layer. `checkpoint` is a Model or the tensors of a GGUF."""
     if isinstance(checkpoint, Model):
         layers = {".".join(name.split(".")[:5]).removesuffix(".weight") for name in checkpoint.tensors}
         path = checkpoint.write(folder / "checkpoint")

@@ -55,12 +55,28 @@ FAULTY = {
     "amax / 120": ("int8_row", partial(symmetric, scale=lambda amax: amax / 120), "scale_wastes_range"),
     "amax / 255": ("int8_row", partial(symmetric, scale=lambda amax: amax / 255), "scale_clips"),
     "max for amax": ("int8_row", partial(symmetric, amax=lambda x: np.abs(x.max(-1))), "scale_clips"),
-    "a lost last value": ("int4_1x128", partial(INT4, amax=lambda x: np.abs(x[..., :127]).max(-1)), "scale_clips"),
-    "the first 4096": ("int8_row", partial(symmetric, amax=lambda x: np.abs(x[..., :4096]).max(-1)), "scale_clips"),
+    "a lost last value": (
+        "int4_1x128",
+        partial(INT4, amax=lambda x: np.abs(x[..., :127]).max(-1)),
+        "scale_clips",
+    ),
+    "the first 4096": (
+        "int8_row",
+        partial(symmetric, amax=lambda x: np.abs(x[..., :4096]).max(-1)),
+        "scale_clips",
+    ),
     "0 / 0": ("int8_row", partial(symmetric, guards=False), "nan_from_finite"),
     "an inverted scale": ("int8_row", lambda x: (1 / symmetric(x)[0], symmetric(x)[1]), "inverted_scale"),
-    "one scale for all rows": ("int8_row", lambda x: (np.full(len(x), per_tensor(x)[0], F32), per_tensor(x)[1]), "scale_wastes_range"),
-    "zero points less 1": ("int4_1x128_zp", partial(INT4_ZP, stored=lambda z: z - 1), "zero_point_off_by_one"),
+    "one scale for all rows": (
+        "int8_row",
+        lambda x: (np.full(len(x), per_tensor(x)[0], F32), per_tensor(x)[1]),
+        "scale_wastes_range",
+    ),
+    "zero points less 1": (
+        "int4_1x128_zp",
+        partial(INT4_ZP, stored=lambda z: z - 1),
+        "zero_point_off_by_one",
+    ),
     "a range without 0": ("int8_row_zp", partial(asymmetric, includes_zero=False), None),
     "zero points of 0": ("int8_row_zp", partial(asymmetric, stored=np.zeros_like), "wrong_offset"),
 }
@@ -84,7 +100,12 @@ def test_a_faulty_quantizer_fails_with_its_cause(name):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rule", "verdict"),
-    [("rows", "plain", "pass"), ("ties away", "plain", "fail"), ("amax / 128", "amax / 127", "fail"), ("amax / 120", "amax / 120", "pass")],
+    [
+        ("rows", "plain", "pass"),
+        ("ties away", "plain", "fail"),
+        ("amax / 128", "amax / 127", "fail"),
+        ("amax / 120", "amax / 120", "pass"),
+    ],
 )
 def test_a_scale_rule_is_required(name, rule, verdict):
     assert result_of((RIGHT | FAULTY)[name][1], "float32", "int8_row", scale_rule=rule).verdict == verdict
@@ -101,6 +122,17 @@ def test_packed_codes_in_the_other_order():
     assert result_of(packed, "float32", "int4_1x128", layout="high_first").cause == "swapped_nibbles"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.02, "unproved"), (3, "fail")])
+def test_a_searched_scale_may_have_been_fitted_to_its_codes(factor, verdict):
+    def refitted(x):
+        blocks = floatproof.quantize(x, "iq4_nl").blocks.reshape(-1, 18)
+        blocks[:, :2] = (blocks[:, :2].copy().view("f2") * factor).view("u1")
+        return blocks
+
+    assert result_of(refitted, "float32", "iq4_nl").verdict == verdict
+
+
 def _q4_k(old, new):
     assert old in zoo.Q4_K
     return zoo.compiled(zoo.Q4_K.replace(old, new))
@@ -108,7 +140,11 @@ def _q4_k(old, new):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [("- dmin", "+ dmin", "wrong_sign"), ("j % 2 * 4", "(1 - j % 2) * 4", "swapped_nibbles"), ("j - 4", "j", None)],
+    [
+        ("- dmin", "+ dmin", "wrong_sign"),
+        ("j % 2 * 4", "(1 - j % 2) * 4", "swapped_nibbles"),
+        ("j - 4", "j", None),
+    ],
 )
 def test_a_dequantizer_of_raw_blocks(old, new, cause):
     result = result_of(_q4_k(old, new), "q4_k", "float32")
@@ -132,10 +168,16 @@ def uint4(scales, codes, zero_points, added=0, size=128, dtype=F32):
 
 @pytest.mark.parametrize(
     ("options", "verdict", "cause"),
-    [({}, "pass", None), ({"added": 1}, "fail", "zero_point_off_by_one"), ({"added": 8}, "fail", "offset_applied_twice")],
+    [
+        ({}, "pass", None),
+        ({"added": 1}, "fail", "zero_point_off_by_one"),
+        ({"added": 8}, "fail", "offset_applied_twice"),
+    ],
 )
 def test_a_dequantizer_of_tensors(options, verdict, cause):
-    result = result_of(lambda *arrays: uint4(*arrays, **options).astype("f2"), "uint4_1x128_zp_float16", "float16")
+    result = result_of(
+        lambda *arrays: uint4(*arrays, **options).astype("f2"), "uint4_1x128_zp_float16", "float16"
+    )
     assert (result.verdict, result.cause) == (verdict, cause)
 
 
@@ -146,7 +188,10 @@ def w4a16(a, scales, codes, zero_points, terms=np.s_[:], **options):
 
 
 def zero_points_apart(a, scales, codes, zero_points):
-    steps, zeros = (a.astype(F32) @ uint4(scales.T, x.T, 0 * zero_points.T).T for x in (codes, spread(zero_points.T, codes.T, 128).T))
+    steps, zeros = (
+        a.astype(F32) @ uint4(scales.T, x.T, 0 * zero_points.T).T
+        for x in (codes, spread(zero_points.T, codes.T, 128).T)
+    )
     return (steps - zeros).astype("f2")
 
 
@@ -167,7 +212,12 @@ MATMULS = {
     "raw blocks": ("float32,q4_k", "float32", with_blocks(_q4_k("", "")), "pass"),
     "zero points off by one": (*W4A16, partial(w4a16, added=1), "zero_point_off_by_one"),
     "a dropped term": (*W4A16, partial(w4a16, terms=np.s_[:2048]), "fail"),
-    "unsigned weights": ("int8_row", "bfloat16", lambda *arrays: w8a8(*arrays[:3], arrays[3].view("u1")), "sign_lost"),
+    "unsigned weights": (
+        "int8_row",
+        "bfloat16",
+        lambda *arrays: w8a8(*arrays[:3], arrays[3].view("u1")),
+        "sign_lost",
+    ),
     "added minimums": ("float32,q4_k", "float32", with_blocks(_q4_k("- dmin", "+ dmin")), "wrong_sign"),
 }
 
@@ -224,11 +274,20 @@ def test_an_exported_npz_has_what_the_rule_gives_and_verifies(tmp_path):
     arrays = dict(np.load(io.BytesIO(export(task_of("float32", "int8_row_zp"), "npz")[0])))
     name = next(name for name in arrays if name.endswith("/input")).removesuffix("input")
     scales, codes, zero_points = asymmetric(arrays[f"{name}input"].view(F32))
-    assert np.array_equal(arrays[f"{name}scales"].view(F32), scales) and arrays[f"{name}codes"].dtype == np.int8
-    assert np.array_equal(arrays[f"{name}codes"], codes) and np.array_equal(arrays[f"{name}zero_points"], zero_points)
+    assert (
+        np.array_equal(arrays[f"{name}scales"].view(F32), scales) and arrays[f"{name}codes"].dtype == np.int8
+    )
+    assert np.array_equal(arrays[f"{name}codes"], codes) and np.array_equal(
+        arrays[f"{name}zero_points"], zero_points
+    )
     for status in (0, 1):
         np.savez(tmp_path / "cases.npz", **arrays)
-        assert checked("cases.npz", "--from", "float32", "--to", "int8_row_zp", command="verify", cwd=tmp_path)[0] == status
+        assert (
+            checked("cases.npz", "--from", "float32", "--to", "int8_row_zp", command="verify", cwd=tmp_path)[
+                0
+            ]
+            == status
+        )
         arrays[f"{name}codes"][1, 2] ^= 2
 
 
@@ -236,14 +295,19 @@ def test_an_exported_json_has_ggufs_blocks():
     for group in json.loads(export(task_of("float32", "q4_0"), "json")[0])["groups"]:
         (case,) = group["cases"]
         x, blocks = (np.array([int(word, 16) for word in case[key]], "u4") for key in ("input", "blocks"))
-        assert np.array_equal(gguf.quantize(x.view(F32).reshape(case["shape"]), gguf.GGMLQuantizationType.Q4_0).ravel(), blocks)
+        assert np.array_equal(
+            gguf.quantize(x.view(F32).reshape(case["shape"]), gguf.GGMLQuantizationType.Q4_0).ravel(), blocks
+        )
 
 
 def test_recorded_values_of_raw_blocks(tmp_path):
     blocks = floatproof.quantize(np.random.default_rng(0).normal(size=(99, 256)), "q4_k").blocks
     for function, status in ((_q4_k("", ""), 0), (_q4_k("& 63", "& 31"), 1)):
         np.savez(tmp_path / "cases.npz", blocks=blocks, output=function(blocks))
-        assert checked("cases.npz", "--from", "q4_k", "--to", "float32", command="verify", cwd=tmp_path)[0] == status
+        assert (
+            checked("cases.npz", "--from", "q4_k", "--to", "float32", command="verify", cwd=tmp_path)[0]
+            == status
+        )
 
 
 @pytest.mark.parametrize(

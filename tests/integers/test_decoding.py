@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import floatproof
+from floatproof.arrays import nearest
 from floatproof.arrays.integer_blocks import QuantizedIntegers
+from floatproof.arrays.integer_recipes import Extremes
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.exact.integers import block_values, field_codes
 from floatproof.vectors.export import export
@@ -30,9 +32,15 @@ def by_gguf(blocks, name):
 
 def golden(name):
     """The blocks of an exported file, and the float32 value of each lane."""
-    cases = [case for group in json.loads(export(task_of(name, "float32"), "json")[0])["groups"] for case in group["cases"]]
+    cases = [
+        case
+        for group in json.loads(export(task_of(name, "float32"), "json")[0])["groups"]
+        for case in group["cases"]
+    ]
     codes = [[int(token.split("|")[0], 16) for token in tokens] for _, tokens in cases]
-    return np.array([list(bytes.fromhex(block)) for block, _ in cases], "u1"), np.array(codes, "u4").view("f4")
+    return np.array([list(bytes.fromhex(block)) for block, _ in cases], "u1"), np.array(codes, "u4").view(
+        "f4"
+    )
 
 
 @pytest.mark.parametrize("name", RAW)
@@ -118,12 +126,17 @@ def test_random_bytes_decode_as_in_bitsandbytes(name):
     torch, bnb = pytest.importorskip("torch"), pytest.importorskip("bitsandbytes.functional")
     random, is_double = np.random.default_rng(0), name.endswith("double")
     x = torch.from_numpy(random.normal(size=(300, 128)).astype("f4"))
-    packed, state = bnb.quantize_4bit(x, blocksize=64, compress_statistics=is_double, quant_type="nf4" if "nf4" in name else "fp4")
+    packed, state = bnb.quantize_4bit(
+        x, blocksize=64, compress_statistics=is_double, quant_type="nf4" if "nf4" in name else "fp4"
+    )
     packed.random_(0, 256)
     codes = np.stack([packed.numpy() >> 4, packed.numpy() & 15], -1).reshape(x.shape)
     fields = {"scales": (state.absmax.random_(0, 256) if is_double else state.absmax).numpy().reshape(300, 2)}
     if is_double:
-        fields |= {"nested_scales": state.state2.absmax.numpy()[None], "nested_offset": state.offset.numpy().reshape(1, 1)}
+        fields |= {
+            "nested_scales": state.state2.absmax.numpy()[None],
+            "nested_offset": state.offset.numpy().reshape(1, 1),
+        }
     ours = QuantizedIntegers(floatproof.get_format(name), codes, fields).dequantize()
     theirs = bnb.dequantize_4bit(packed, state).numpy()
     # A doubly quantized scale is a sum in float32, of terms up to 4.
@@ -140,4 +153,29 @@ def test_random_bytes_decode_as_in_mlx(bits):
     scales, offsets = (random.integers(-128, 128, (2, 50, 2)) / 64).astype("f4")
     codes = floatproof.unpack(packed, format, "low_first") if bits < 8 else packed
     theirs = mx.dequantize(mx.array(packed.view("u4")), mx.array(scales), mx.array(offsets), 64, bits)
-    np.testing.assert_array_equal(QuantizedIntegers(format, codes, {"scales": scales, "offsets": offsets}).dequantize(), theirs)
+    np.testing.assert_array_equal(
+        QuantizedIntegers(format, codes, {"scales": scales, "offsets": offsets}).dequantize(), theirs
+    )
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", ["q3_k", "q4_k", "q8_0", "int8_row_zp"])
+def test_the_kernels_measure_as_numpy_does(name, monkeypatch):
+    random, format = np.random.default_rng(0), floatproof.get_format(name)
+    x = (random.standard_t(3, (40, 512)) * (random.random((40, 1)) > 0.1)).astype("f4")
+    rows = floatproof.quantize(x + random.normal(0, 0.02, x.shape), name).rows
+    slack, blocks = (
+        nearest.slack_of(rows, floatproof.get_format("float32")),
+        random.integers(0, 256, (9, 7920), "u1"),
+    )
+    blocks = blocks[:, : format.block_bytes * 20]
+    decoded = format.pieces and floatproof.dequantize(blocks, name)
+    monkeypatch.setenv("FLOATPROOF_KERNELS", "always")
+    due, got = nearest.block_errors(rows, x, slack, Extremes.of(x, format)), nearest.by_kernel(rows, x, slack)
+    assert due.wrong.any()
+    np.testing.assert_allclose(got, due, rtol=1e-6, atol=1e-12)
+    np.testing.assert_array_equal(format.pieces and floatproof.dequantize(blocks, name), decoded)
+    halves = np.arange(1 << 16, dtype="u2")
+    np.testing.assert_array_equal(
+        nearest.as_float32(halves, floatproof.get_format("float16")), halves.view("f2")
+    )

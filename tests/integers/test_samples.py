@@ -42,7 +42,9 @@ def sample(name):
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_closed_recipe_is_named(name, tmp_path):
     results = audited(sample(name), tmp_path)
-    assert {(result.format, result.recipe, result.proof) for result in results.values()} == {(*RECIPES[name], "exact")}
+    assert {(result.format, result.recipe, result.proof) for result in results.values()} == {
+        (*RECIPES[name], "exact")
+    }
     assert floatproof.audit(SAMPLES / name).ok
 
 
@@ -59,7 +61,9 @@ def test_gptq_is_unproved_until_its_activations_prove_it(tmp_path):
     (result,) = audited(model, tmp_path, activations=SAMPLES / "activations.safetensors").values()
     assert result.proof == "activations"
     model.tensors[f"{O_PROJ}.weight_packed"] ^= 0x11111111
-    assert outcomes(audited(model, tmp_path, activations=SAMPLES / "activations.safetensors")) == {O_PROJ: "output_error"}
+    assert outcomes(audited(model, tmp_path, activations=SAMPLES / "activations.safetensors")) == {
+        O_PROJ: "output_error"
+    }
 
 
 def test_awq_passes_only_with_the_norm_that_cancels_its_factors(tmp_path):
@@ -83,7 +87,9 @@ def _at(part, place, function):
 
 
 def _in_order(order, axis):
-    return _set("codes", lambda codes: codes.take(np.arange(256).reshape(-1, len(order))[:, order].ravel(), axis))
+    return _set(
+        "codes", lambda codes: codes.take(np.arange(256).reshape(-1, len(order))[:, order].ravel(), axis)
+    )
 
 
 OF_ANY = {
@@ -93,7 +99,10 @@ OF_ANY = {
     "AWQ's order": (_in_order(AWQ_ORDER, 1), "different_layout"),
     "AWQ's order of rows": (_in_order(AWQ_ORDER, 0), "different_layout"),
     "transposed codes": (_set("codes", np.transpose), ("different_weights", "transposed")),
-    "one row's scales from the next": (lambda layer: _at("scales", 40, lambda _: layer.scales[41])(layer), "stray_scales"),
+    "one row's scales from the next": (
+        lambda layer: _at("scales", 40, lambda _: layer.scales[41])(layer),
+        "stray_scales",
+    ),
     "scales a row late": (_set("scales", lambda scales: np.roll(scales, 1, 0)), "stray_scales"),
 }
 OF_FLOAT_SCALES = {
@@ -126,7 +135,9 @@ PLANTED = {
 }
 
 
-@pytest.mark.parametrize(("name", "fault"), [(name, fault) for name, faults in PLANTED.items() for fault in faults])
+@pytest.mark.parametrize(
+    ("name", "fault"), [(name, fault) for name, faults in PLANTED.items() for fault in faults]
+)
 def test_a_planted_fault_fails_in_its_own_tensor(name, fault, tmp_path):
     change, cause = PLANTED[name][fault]
     ((layer, found),) = outcomes(audited(changed(name, change), tmp_path)).items()
@@ -165,7 +176,13 @@ IN_BLOCKS = {
     "Q4_K: d 2% larger": ("q4_k_m", GATE, np.s_[:, :2], _halves(lambda d: 1.02 * d), "wrong_codes"),
     "Q4_K: dmin doubled": ("q4_k_m", GATE, np.s_[:, 2:4], _halves(lambda d: 2 * d), "offset_applied_twice"),
     "Q4_K: dmin negated": ("q4_k_m", GATE, np.s_[:, 2:4], _halves(np.negative), "wrong_sign"),
-    "Q4_K: d and dmin swapped": ("q4_k_m", GATE, np.s_[:, :4], _put(lambda x: np.roll(x, 2, 1)), "different_weights"),
+    "Q4_K: d and dmin swapped": (
+        "q4_k_m",
+        GATE,
+        np.s_[:, :4],
+        _put(lambda x: np.roll(x, 2, 1)),
+        "different_weights",
+    ),
     "Q4_K: one d of Inf": ("q4_k_m", GATE, np.s_[9, :2], _halves(lambda d: d * np.inf), "nan_from_finite"),
     "Q4_K: one block of zeros": ("q4_k_m", GATE, np.s_[9], _put(np.zeros_like), "zero_rows"),
     "Q4_K: one sub-scale": ("q4_k_m", GATE, np.s_[77, 5:6], _xor(4), "stray_scales"),
@@ -174,8 +191,20 @@ IN_BLOCKS = {
     "Q6_K: one high bit": ("q4_k_m", DOWN, np.s_[5, 130:131], _xor(4), "stray_codes"),
     "Q6_K: one low bit": ("q4_k_m", DOWN, np.s_[5, 3:4], _xor(16), "stray_codes"),
     "Q6_K: low nibbles swapped": ("q4_k_m", DOWN, np.s_[:, :128], _SWAP, "wrong_codes"),
-    "Q6_K: one sub-scale of zero": ("q4_k_m", DOWN, np.s_[8, 200:201], _put(np.zeros_like), "scale_wastes_range"),
-    "Q6_K: sub-scales reversed": ("q4_k_m", DOWN, np.s_[:, 192:208], _put(lambda x: x[:, ::-1]), "stray_scales"),
+    "Q6_K: one sub-scale of zero": (
+        "q4_k_m",
+        DOWN,
+        np.s_[8, 200:201],
+        _put(np.zeros_like),
+        "scale_wastes_range",
+    ),
+    "Q6_K: sub-scales reversed": (
+        "q4_k_m",
+        DOWN,
+        np.s_[:, 192:208],
+        _put(lambda x: x[:, ::-1]),
+        "stray_scales",
+    ),
     "Q4_0: one code": ("q4_0", GATE, np.s_[1000, 9:10], _xor(16), "stray_codes"),
     "Q4_0: swapped nibbles": ("q4_0", GATE, np.s_[:, 2:], _SWAP, "swapped_nibbles"),
     "Q4_0: two's complement": ("q4_0", GATE, np.s_[:, 2:], _xor(0x88), "offset_applied_twice"),
@@ -202,7 +231,9 @@ def _without(name):
 
 
 def _replaced(name, function):
-    return lambda model: model.tensors.update({f"{GATE}.{name}": np.ascontiguousarray(function(model.tensors[f"{GATE}.{name}"]))})
+    return lambda model: model.tensors.update(
+        {f"{GATE}.{name}": np.ascontiguousarray(function(model.tensors[f"{GATE}.{name}"]))}
+    )
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,12 @@ def awkward(rows, columns, seed=0):
 
 
 def original_of(*shapes):
-    return Model({f"{layer}.weight": awkward(*shape, seed) for seed, (layer, shape) in enumerate(zip(LAYERS, shapes, strict=False))})
+    return Model(
+        {
+            f"{layer}.weight": awkward(*shape, seed)
+            for seed, (layer, shape) in enumerate(zip(LAYERS, shapes, strict=False))
+        }
+    )
 
 
 def written(original, config, parts_of):
@@ -42,18 +47,30 @@ def recipes(results):
 @pytest.mark.parametrize("kind", [Kind.Q8_0, Kind.Q4_0, Kind.Q4_1, Kind.Q5_0, Kind.Q5_1])
 def test_ggufs_own_quantizers(kind, tmp_path, each_path):
     original = original_of((40, 96), (9, 4096))
-    tensors = {name.removesuffix(".weight"): (gguf.quantize(w.astype("f4"), kind), kind) for name, w in original.tensors.items()}
+    tensors = {
+        name.removesuffix(".weight"): (gguf.quantize(w.astype("f4"), kind), kind)
+        for name, w in original.tensors.items()
+    }
     assert {result.proof for result in audited(tensors, tmp_path, original).values()} == {"exact"}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "is_double", "size"), [("nf4", False, 64), ("nf4", True, 64), ("fp4", True, 128)])
+@pytest.mark.parametrize(
+    ("kind", "is_double", "size"), [("nf4", False, 64), ("nf4", True, 64), ("fp4", True, 128)]
+)
 def test_bitsandbytes_with_blocks_that_span_rows(kind, is_double, size, tmp_path):
     torch, bnb = pytest.importorskip("torch"), pytest.importorskip("bitsandbytes.functional")
 
     def parts_of(w):
-        codes, state = bnb.quantize_4bit(torch.from_numpy(w.astype("f4")).bfloat16(), blocksize=size, compress_statistics=is_double, quant_type=kind)
-        return {"weight": codes.numpy()} | {f"weight.{key}": part.numpy() for key, part in state.as_dict(packed=True).items()}
+        codes, state = bnb.quantize_4bit(
+            torch.from_numpy(w.astype("f4")).bfloat16(),
+            blocksize=size,
+            compress_statistics=is_double,
+            quant_type=kind,
+        )
+        return {"weight": codes.numpy()} | {
+            f"weight.{key}": part.numpy() for key, part in state.as_dict(packed=True).items()
+        }
 
     original = original_of((600, 128), (48, 96), (7, 100))
     model = written(original, {"quantization_config": {"quant_method": "bitsandbytes"}}, parts_of)
@@ -75,7 +92,10 @@ def test_mlx_with_other_widths_for_one_layer(bits, tmp_path):
         scales, biases = (np.array(part.view(mx.uint16)).view(BF16) for part in floats)
         return {"weight": np.array(codes), "scales": scales, "biases": biases}
 
-    original, config = original_of((40, 192), (24, 128)), {"bits": 4, "group_size": 64, O_PROJ: {"bits": bits, "group_size": 32}}
+    original, config = (
+        original_of((40, 192), (24, 128)),
+        {"bits": 4, "group_size": 64, O_PROJ: {"bits": bits, "group_size": 32}},
+    )
     results = audited(written(original, {"quantization": config}, parts_of), tmp_path, original)
     assert recipes(results) == {"mlx"} and results[O_PROJ].format == f"uint{bits}_1x32_offset_bfloat16"
 
@@ -104,11 +124,15 @@ def test_torchaos_packed_int4_with_float_zero_points(tmp_path):
         scales = np.maximum(groups.max(-1, keepdims=True) - low, 1e-6) / 15
         codes = (np.rint((groups - low) / scales).reshape(w.shape) - 8).astype("i1")
         floats = {"_weight_scale": scales, "_weight_zero_point": low + 8 * scales}
-        return {"_weight_qdata": codes[:, ::2] & 15 | codes[:, 1::2] << 4} | {name: x[..., 0].T.astype(BF16) for name, x in floats.items()}
+        return {"_weight_qdata": codes[:, ::2] & 15 | codes[:, 1::2] << 4} | {
+            name: x[..., 0].T.astype(BF16) for name, x in floats.items()
+        }
 
     original = original_of((40, 192))
     model = written(original, {"quantization_config": {"quant_method": "torchao"}}, parts_of)
-    model.metadata = {f"{O_PROJ}.weight": json.dumps({"_type": "Int4Tensor", "_data": {"block_size": [1, 64]}})}
+    model.metadata = {
+        f"{O_PROJ}.weight": json.dumps({"_type": "Int4Tensor", "_data": {"block_size": [1, 64]}})
+    }
     assert not outcomes(audited(model, tmp_path, original))
 
 
@@ -123,12 +147,24 @@ def gptq_parts(w, groups, version=1, is_calibrated=False):
     targets = w + is_calibrated * scales[:, groups] * np.random.default_rng(0).normal(0, 0.4, w.shape)
     codes = (np.rint(targets / scales[:, groups]) + zeros[:, groups]).clip(0, 15).astype(int)
     stored_zeros = words(zeros.T.astype(int) - (version == 1))
-    return {"qweight": words(codes).T, "qzeros": stored_zeros, "scales": scales.T.astype("f2"), "g_idx": groups.astype("i4")}
+    return {
+        "qweight": words(codes).T,
+        "qzeros": stored_zeros,
+        "scales": scales.T.astype("f2"),
+        "g_idx": groups.astype("i4"),
+    }
 
 
 def gptq_model(original, groups, version=2, **options):
-    config = {"quant_method": "gptq", "bits": 4, "group_size": 64, "checkpoint_format": "gptq_v2" if version == 2 else "gptq"}
-    return written(original, {"quantization_config": config}, lambda w: gptq_parts(w, groups, version, **options))
+    config = {
+        "quant_method": "gptq",
+        "bits": 4,
+        "group_size": 64,
+        "checkpoint_format": "gptq_v2" if version == 2 else "gptq",
+    }
+    return written(
+        original, {"quantization_config": config}, lambda w: gptq_parts(w, groups, version, **options)
+    )
 
 
 IN_ORDER = np.arange(320) // 64
@@ -166,7 +202,10 @@ def test_a_zero_point_of_0_wraps_in_version_1(is_calibrated, tmp_path):
 def test_a_writer_without_a_recipe(scale_of, round_to, expected, tmp_path):
     def parts_of(w):
         scales = scale_of(np.abs(w.astype("f4")).reshape(len(w), -1, 32).max(-1)).astype("f4")
-        return {"weight": round_to(w.astype("f4") / scales.repeat(32, 1)).clip(-8, 7).astype("i1"), "weight_scale": scales}
+        return {
+            "weight": round_to(w.astype("f4") / scales.repeat(32, 1)).clip(-8, 7).astype("i1"),
+            "weight_scale": scales,
+        }
 
     original = Model({f"{O_PROJ}.weight": writers.weights(64, 256)})
     weights = {"type": "int", "num_bits": 4, "symmetric": True, "group_size": 32}
@@ -181,7 +220,9 @@ def test_codes_that_were_made_before_a_refit_are_unproved_under_an_importance_ma
     factors = np.random.default_rng(0).normal(1, 0.03, (len(blocks), 1))
     blocks[:, :2] = (blocks[:, :2].copy().view("f2") * factors).astype("f2").view("u1")
     assert outcomes(audited(tensors, tmp_path)) == {GATE: "stray_scales"}
-    assert outcomes(audited(tensors, tmp_path, keys={"quantize.imatrix.entries_count": 7})) == {GATE: "unproved"}
+    assert outcomes(audited(tensors, tmp_path, keys={"quantize.imatrix.entries_count": 7})) == {
+        GATE: "unproved"
+    }
 
 
 def test_another_gguf_type_is_unproved_with_its_error(tmp_path):
@@ -189,8 +230,14 @@ def test_another_gguf_type_is_unproved_with_its_error(tmp_path):
     original, data = Model({f"{O_PROJ}.weight": w}), gguf.quantize(w, Kind.TQ2_0)
     (result,) = audited({O_PROJ: (data, Kind.TQ2_0)}, tmp_path, original).values()
     sqnr = 10 * np.log10((w**2).sum() / ((gguf.dequantize(data, Kind.TQ2_0) - w) ** 2).sum())
-    assert (result.verdict, result.format, result.sqnr_db) == ("unproved", "TQ2_0", pytest.approx(sqnr, abs=1e-3))
-    assert outcomes(audited({O_PROJ: (data[::-1], Kind.TQ2_0)}, tmp_path, original)) == {O_PROJ: "different_weights"}
+    assert (result.verdict, result.format, result.sqnr_db) == (
+        "unproved",
+        "TQ2_0",
+        pytest.approx(sqnr, abs=1e-3),
+    )
+    assert outcomes(audited({O_PROJ: (data[::-1], Kind.TQ2_0)}, tmp_path, original)) == {
+        O_PROJ: "different_weights"
+    }
 
 
 def test_float32_weights_that_went_through_an_f16_file(tmp_path):
@@ -201,8 +248,13 @@ def test_float32_weights_that_went_through_an_f16_file(tmp_path):
 
 def test_a_quantized_gguf_as_the_original_of_another(tmp_path):
     tensors = gguf_tensors("llamacpp-q4_k_m")
-    again = {name: (gguf.quantize(gguf.dequantize(*stored), Kind.Q8_0), Kind.Q8_0) for name, stored in tensors.items()}
-    report = floatproof.audit(write_gguf(tmp_path / "b.gguf", again), write_gguf(tmp_path / "a.gguf", tensors))
+    again = {
+        name: (gguf.quantize(gguf.dequantize(*stored), Kind.Q8_0), Kind.Q8_0)
+        for name, stored in tensors.items()
+    }
+    report = floatproof.audit(
+        write_gguf(tmp_path / "b.gguf", again), write_gguf(tmp_path / "a.gguf", tensors)
+    )
     assert {tensor.recipe for tensor in report.tensors} == {"ggml_q8"}
 
 
@@ -218,16 +270,23 @@ def test_a_gguf_as_the_original_of_safetensors(architecture, added, tmp_path):
     model.tensors[f"{NORM_1}.weight"] = norm
     assert floatproof.audit(model.write(tmp_path / "right"), original).ok
     model.tensors[f"{Q}.qweight"][20, 30] ^= 4
-    assert open_verdicts(by_name(floatproof.audit(model.write(tmp_path / "wrong"), original))) == {Q: "stray_codes"}
+    assert open_verdicts(by_name(floatproof.audit(model.write(tmp_path / "wrong"), original))) == {
+        Q: "stray_codes"
+    }
 
 
 def test_a_stack_of_experts_names_the_wrong_matrix(tmp_path):
-    stack, name = np.stack([awkward(16, 256, seed) for seed in range(3)]).astype("f4"), "blk.0.ffn_up_exps.weight"
+    stack, name = (
+        np.stack([awkward(16, 256, seed) for seed in range(3)]).astype("f4"),
+        "blk.0.ffn_up_exps.weight",
+    )
     original = write_gguf(tmp_path / "original.gguf", {name: (stack, None)})
     blocks = floatproof.quantize(stack, "q5_k").blocks
     assert floatproof.audit(write_gguf(tmp_path / "right.gguf", {name: (blocks, Kind.Q5_K)}), original).ok
     blocks[2, 9, 100] ^= 8
-    (result,) = floatproof.audit(write_gguf(tmp_path / "wrong.gguf", {name: (blocks, Kind.Q5_K)}), original).tensors
+    (result,) = floatproof.audit(
+        write_gguf(tmp_path / "wrong.gguf", {name: (blocks, Kind.Q5_K)}), original
+    ).tensors
     assert result.cause == "stray_codes" and result.examples[0].place[:2] == [2, 9]
 
 
@@ -237,8 +296,12 @@ def test_a_survey_has_the_error_of_the_real_quantizer_and_says_where_it_does_not
     w = writers.weights(64, 512).astype("f4")
     np.save(tmp_path / "w.npy", w)
     done = run("survey", "w.npy", "--to", "q4_0,q4_k,int8_tensor_zp", "--json", "s.json", cwd=tmp_path)
-    results = {result["format"]: result for result in json.loads((tmp_path / "s.json").read_text())["results"]}
+    results = {
+        result["format"]: result for result in json.loads((tmp_path / "s.json").read_text())["results"]
+    }
     errors = gguf.dequantize(gguf.quantize(w, Kind.Q4_0), Kind.Q4_0) - w
-    assert results["q4_0"]["sqnr_db"] == pytest.approx(10 * np.log10((w**2).sum() / (errors**2).sum()), abs=1e-3)
+    assert results["q4_0"]["sqnr_db"] == pytest.approx(
+        10 * np.log10((w**2).sum() / (errors**2).sum()), abs=1e-3
+    )
     assert [results[name]["bits_per_weight"] for name in ("q4_0", "q4_k")] == [4.5, 4.5]
     assert "searches for the scales of q4_k." in " ".join(done.stdout.split())

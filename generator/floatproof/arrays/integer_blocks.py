@@ -133,7 +133,7 @@ def quantize_row(
 
 
 def dequantize(blocks: ArrayLike | bytes, format: str | IntegerFormat) -> Array:
-    """The exact values, as float64, of the raw blocks of a format such as q4_k. The last axis has the bytes."""
+    """The exact values of the raw blocks of a format such as q4_k, as float64. The last axis is bytes."""
     found = builtin_catalog().find(format)
     if not (isinstance(found, IntegerFormat) and found.pieces):
         raise InputError(

@@ -8,6 +8,8 @@ from typing import Self
 import numpy as np
 
 from floatproof.arrays.bits import Array, unsigned
+from floatproof.arrays.compiled.integers import unpack_piece
+from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.magnitudes import nearest_codes, values_of
 from floatproof.catalog.expression import Expression
 from floatproof.catalog.integer import CODES, Field, IntegerFormat
@@ -69,7 +71,7 @@ def on_groups(items: Array, field: Field, format: IntegerFormat, rows: range, gr
 
 @dataclass(frozen=True, eq=False)
 class IntegerRows:
-    """Some rows of a matrix. Each field, the scale, the zero point and the offset have an item for each group."""
+    """Some rows of a matrix. Every array but the codes has an item for each group."""
 
     format: IntegerFormat
     codes: Array
@@ -183,25 +185,33 @@ class IntegerRows:
 
 def from_blocks(data: Array, format: IntegerFormat) -> dict[str, Array]:
     """The codes in some rows of bytes, each of which is whole blocks."""
-    blocks, fields = (
-        data.reshape(-1, format.block_bytes),
-        {part.name: part for part in (format.codes, *format.fields)},
-    )
-    count, size = len(blocks), format.multiple
-    stored = {
-        name: np.zeros((count, field.counts((1, size))[1]), unsigned(field.format.bits))
-        for name, field in fields.items()
-    }
-    for name, items, bits, place, run, shifts in format.pieces:
-        source, target = blocks[:, place.start : place.stop], stored[name][:, items.start : items.stop]
-        if len(bits) > 8:
-            target[:] = np.ascontiguousarray(source).view(target.dtype.newbyteorder("<"))
-            continue
-        runs, lanes = np.ascontiguousarray(source), target.reshape(count, -1, len(shifts), run)
-        for lane, shift in enumerate(shifts):
-            part = (runs >> shift if shift else runs) & ((1 << len(bits)) - 1)
-            lanes[:, :, lane] |= (part * (1 << bits.start) if bits.start else part).reshape(count, -1, run)
-    return {name: extended(codes, fields[name]).reshape(len(data), -1) for name, codes in stored.items()}
+    blocks, stored = data.reshape(-1, format.block_bytes), {}
+    for field in (format.codes, *format.fields):
+        pieces = [piece for piece in format.pieces if piece.field == field.name]
+        codes = np.zeros((len(blocks), field.counts((1, format.multiple))[1]), unsigned(field.format.bits))
+        for _, items, bits, place, run, shifts in pieces:
+            source, target = blocks[:, place.start : place.stop], codes[:, items.start : items.stop]
+            if len(bits) > 8:
+                target[:] = source.view(codes.dtype.newbyteorder("<"))
+            elif uses_started_kernels(codes.size):
+                unpack_piece(
+                    blocks,
+                    place.start,
+                    len(place),
+                    run,
+                    np.array(shifts),
+                    bits.start,
+                    len(bits),
+                    codes,
+                    items.start,
+                )
+            else:
+                lanes = target.reshape(len(blocks), -1, len(shifts), run)
+                for lane, shift in enumerate(shifts):
+                    part = (source >> shift & (1 << len(bits)) - 1) << bits.start
+                    lanes[:, :, lane] |= part.reshape(len(blocks), -1, run)
+        stored[field.name] = extended(codes, field).reshape(len(data), -1)
+    return stored
 
 
 def to_blocks(stored: Stored, format: IntegerFormat) -> Array:

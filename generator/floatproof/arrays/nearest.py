@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.compiled.loading import summing_kernel, uses_started_kernels
+from floatproof.arrays.compiled.integers import measure_groups, widen_float16
+from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.integer_recipes import Extremes
 from floatproof.arrays.integers import IntegerRows, decoded, encoded, value_table
+from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import Field, IntegerFormat
 
@@ -62,7 +64,7 @@ def field_errors(rows: IntegerRows) -> tuple[Array, Array]:
 
 
 def _half_steps(rows: IntegerRows) -> dict[str, Array]:
-    """The largest rounding error of each float or table field. An integer field is chosen before the codes."""
+    """The largest rounding error of each float or table field. Integer fields are set before the codes."""
     errors = {}
     for field in rows.format.fields:
         values = rows.fields[field.name]
@@ -197,71 +199,40 @@ def coarse_blocks(rows: IntegerRows, measured: BlockErrors) -> Array:
     return np.asarray(is_coarse)
 
 
+def as_float32(codes: Array, format: Format) -> Array:
+    """The values of the codes of bfloat16, or of one of NumPy's floats."""
+    if format == builtin("bfloat16"):
+        return np.left_shift(codes, 16, dtype=np.uint32).view(np.float32)
+    if format == builtin("float16") and uses_started_kernels(codes.size):
+        values = np.empty(codes.shape, np.float32)
+        widen_float16(codes.ravel(), values.reshape(-1))
+        return values
+    return codes.view(format.name).astype(np.float32, copy=False)
+
+
+def fits_kernel(rows: IntegerRows) -> bool:
+    format, columns = rows.format, rows.codes.shape[1]
+    block = min(format.extent.columns or columns, columns)
+    is_even = format.group.rows == 1 and not (format.codes.table or columns % block or block % rows.width)
+    return is_even and uses_started_kernels(rows.codes.size)
+
+
 def by_kernel(rows: IntegerRows, inputs: Array, slack: Slack) -> BlockErrors | None:
-    """`block_errors` of float32 inputs, or None if a value is not finite or the kernel does not fit."""
+    """`block_errors` of float32 inputs, or None if a code is invalid or a value is not finite."""
     format, (count, columns) = rows.format, inputs.shape
     block = min(format.extent.columns or columns, columns)
-    fits = format.group.rows == 1 and not (format.codes.table or columns % block or block % rows.width)
-    if not (fits and uses_started_kernels(inputs.size)):
-        return None
     codes = rows.in_group_order(rows.codes).view(np.int8 if format.element.sign_bits else np.uint8)
     if not format.codes.levels[0] <= codes.min() <= codes.max() <= format.codes.levels[-1]:
         return None
     codes, inputs = (
         np.ascontiguousarray(x).reshape(-1, rows.width) for x in (codes, rows.in_group_order(inputs))
     )
-    of_groups = np.stack([rows.scale, rows.zero_point, rows.offset, *slack]).reshape(5, -1)
+    of_groups = tuple(
+        np.require(x, float, "CW").ravel() for x in (rows.scale, rows.zero_point, rows.offset, *slack)
+    )
     levels, measures = format.codes.levels, np.zeros((len(BlockErrors._fields), count * columns // block))
     limits = np.array([levels[0], levels[-1], *format.reach, format.is_symmetric], float)
-    _measure(codes, inputs, of_groups, limits, measures)
+    measure_groups(codes, inputs, of_groups, limits, measures)
     return (
         BlockErrors(*measures.reshape(len(measures), count, -1)) if np.isfinite(measures[1].sum()) else None
     )
-
-
-@summing_kernel
-def _measure(codes: Array, inputs: Array, of_groups: Array, limits: Array, measures: Array) -> None:
-    """Add each group's share to the fields of `BlockErrors`. A row of `codes` and of `inputs` is a group."""
-    least, most, bottom, top, is_symmetric = limits
-    groups, width = inputs.shape
-    in_a_block, bits = groups // measures.shape[1], inputs.view(np.int32)
-    for group in range(groups):
-        # Floats of one sign order as their bits do, and only integers are compared in vector registers.
-        positive, negative = np.int32(0), np.uint32(1 << 31)
-        for lane in range(width):
-            positive = max(positive, bits[group, lane])
-            negative = max(negative, np.uint32(bits[group, lane]))
-        low, high = float(np.uint32(negative).view(np.float32)), float(np.int32(positive).view(np.float32))
-        amax = max(-low, high)
-        step = (2 * amax if is_symmetric else high - low) / (top - bottom)
-        origin, per_step = 0.0 if is_symmetric else low - bottom * step, 1 / step if step else 0.0
-        scale, zero_point, offset = of_groups[0, group], of_groups[1, group], of_groups[2, group]
-        inverse = 1 / scale if scale else 0.0
-        relative = of_groups[3, group]
-        absolute = of_groups[4, group] * abs(inverse) if scale and relative < 1 else np.inf
-        signal = noise = plain_noise = 0.0
-        largest = worst = np.int32(0)
-        wrong = clipped = flushed = 0
-        for lane in range(width):
-            x, code = float(inputs[group, lane]), float(codes[group, lane])
-            value, steps = (code - zero_point) * scale + offset, (x - offset) * inverse
-            quotient, room = steps + zero_point, relative * abs(steps) + absolute + 0.5
-            plain = min(max(np.rint((x - origin) * per_step), bottom), top) * step + origin
-            signal += x * x
-            noise += (value - x) * (value - x)
-            plain_noise += (plain - x) * (plain - x)
-            largest = max(largest, np.float32(abs(value)).view(np.int32))
-            worst = max(worst, np.float32(abs(value - x)).view(np.int32))
-            wrong += ((quotient - room > code) & (code < most)) | ((quotient + room < code) & (code > least))
-            clipped += (quotient < least - 0.5) | (quotient > most + 0.5)
-            flushed += (value == 0) & (x != 0)
-        block = group // in_a_block
-        measures[0, block] += signal
-        measures[1, block] += noise
-        measures[2, block] += plain_noise
-        measures[3, block] = max(measures[3, block], amax)
-        measures[4, block] = max(measures[4, block], np.int32(largest).view(np.float32))
-        measures[5, block] = max(measures[5, block], np.int32(worst).view(np.float32))
-        measures[6, block] += wrong
-        measures[7, block] += clipped
-        measures[8, block] += flushed

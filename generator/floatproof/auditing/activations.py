@@ -276,7 +276,7 @@ def _plain_noise(pair: Pair, inputs: Array, inputs_are_rows: bool) -> float:
 
 
 def _plain_rounding(pair: Pair, is_fitted: bool) -> PlainRounding:
-    """The rounding to compare with. For floats, it is the writer's first recipe, or the one that fits best."""
+    """The rounding to compare with. For floats, it is the writer's recipe, or else the best fit."""
     if isinstance(format := pair.weight.format, IntegerFormat):
         return partial(_by_the_plain_rule, Inputs(pair.source, format, pair.source.format))
     candidates = candidates_for(pair)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -11,19 +12,13 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.integer_recipes import Extremes, IntegerQuantizer, Steps
 from floatproof.arrays.integers import IntegerRows
 from floatproof.arrays.magnitudes import rounded
-from floatproof.arrays.nearest import FLOAT32_ERROR
+from floatproof.arrays.nearest import FLOAT32_ERROR, as_float32
 from floatproof.auditing.pair import Band, Pair
 from floatproof.auditing.recipes import LOADED_AS
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import IntegerFormat, IntegerRecipe
 from floatproof.sources.checkpoints.original import SLAB, Original, row_ranges
-
-
-def as_float32(codes: Array, format: Format) -> Array:
-    if format == builtin("bfloat16"):
-        return np.left_shift(codes, 16, dtype=np.uint32).view(np.float32)
-    return codes.view(format.name).astype(np.float32, copy=False)
 
 
 class Inputs:
@@ -80,7 +75,7 @@ class IntegerCandidate:
         return "" if source == self.inputs.original.format else f"the weights in {source.name}"
 
     def steps(self, band: Band, change: float = 0) -> Steps:
-        """The recipe's steps for a band. Each group's extremes may first be changed by a share of their size."""
+        """The recipe's steps for a band. `change` first moves each group's extremes by that share."""
         inputs, given = self.inputs, band.integers.fields
 
         def changed(extremes: Extremes) -> Extremes:
@@ -126,7 +121,9 @@ class IntegerCandidate:
         return fields, codes
 
     def gives(self, band: Band) -> bool:
-        return not any(mask.any() for part in band.parts() for mask in self.differences(part))
+        # The first row refutes most candidates.
+        parts = chain([band[0:1]], band.parts() if len(band.stored.codes) > 1 else ())
+        return not any(mask.any() for part in parts for mask in self.differences(part))
 
     def shows_its_fault(self, band: Band) -> bool:
         return False
@@ -146,6 +143,8 @@ def integer_candidates(pair: Pair, own: Inputs) -> Iterator[IntegerCandidate]:
     writers = [recipe for glob in pair.weight.recipes for recipe in recipes if fnmatchcase(recipe.name, glob)]
     others = [recipe for recipe in recipes if recipe not in writers]
     yield from (IntegerCandidate(recipe, own) for recipe in writers + others)
+    if own.format.is_searched:
+        return
     for source in (builtin(name) for name in LOADED_AS if builtin(name) != own.source):
         inputs = Inputs(own.original, own.format, source)
         yield from (IntegerCandidate(recipe, inputs) for recipe in writers or others)

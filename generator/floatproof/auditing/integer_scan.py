@@ -8,18 +8,24 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.arrays.integer_recipes import Extremes
 from floatproof.arrays.integers import IntegerRows, decoded, encoded
-from floatproof.arrays.nearest import BlockErrors, Slack, block_errors, by_kernel, coarse_blocks, not_nearest
+from floatproof.arrays.nearest import (
+    BlockErrors,
+    Slack,
+    block_errors,
+    by_kernel,
+    coarse_blocks,
+    fits_kernel,
+    not_nearest,
+)
 from floatproof.auditing.integer_recipes import Inputs
 from floatproof.auditing.outcome import MAX_LISTED, Mismatches
 from floatproof.auditing.pair import BAND, MIN_LINE, Band, Pair, finite, integer_slack
 from floatproof.auditing.tally import Errors, Measures, Tally
 from floatproof.operations.integers.faults import Suspect
-from floatproof.sources.checkpoints.original import row_ranges
 
 _SUSPECT_ROWS = 8
 _IN_A_WORD = 8
 """The rows that are examined together, since a packed word may hold a code of each."""
-_KERNEL_BAND = 1 << 19
 _NO_CODES = np.zeros(256, np.int64)
 
 
@@ -44,17 +50,16 @@ class Scan:
         return scan
 
     def counting(self, slabs: Iterable[Band]) -> Iterator[Band]:
-        """Yield the slabs, and measure each on the way, so that the search for a recipe can share the pass."""
+        """Yield the slabs, and measure each on the way, so that the recipe search shares the pass."""
         for slab in slabs:
-            rows, columns = slab.stored.codes.shape
-            for start, stop in row_ranges(0, rows, columns, _KERNEL_BAND):
-                band = slab[start:stop]
-                slack = self._slack(band)
-                if self._is_exact and (measured := by_kernel(band.integers, self._values(band), slack)):
-                    self._add(band, slack, measured)
-                else:
-                    for part in band.parts():
-                        self._add_by_numpy(part)
+            measured = None
+            if self._is_exact and fits_kernel(slab.integers):
+                measured = by_kernel(slab.integers, self._values(slab), slack := self._slack(slab))
+            if measured:
+                self._add(slab, slack, measured)
+            else:
+                for band in slab.parts():
+                    self._add_by_numpy(band)
             yield slab
 
     @property
@@ -182,10 +187,8 @@ class Scan:
 
         def texts(row: int, column: int) -> tuple[str, str]:
             block = row, column // width
-            return (
-                f"a block with errors up to {measured.worst[block]:.3g}, of values up to {measured.amax[block]:.3g}",
-                "",
-            )
+            worst, amax = measured.worst[block], measured.amax[block]
+            return f"a block with errors up to {worst:.3g}, of values up to {amax:.3g}", ""
 
         self.coarse.add(self.pair, band, mask, texts, mask & (np.arange(columns) % width == 0))
 

@@ -1,4 +1,4 @@
-"""The verdict on a weight in an integer format beside its original: proved, unproved, or failed with a cause."""
+"""The verdict on a weight in an integer format beside its original."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ _FEW = 64
 
 
 def judge_integers(pair: Pair) -> tuple[Outcome, Tally]:
-    """Judge a weight beside its original. One pass measures it, and looks for a recipe that gives every bit."""
+    """Judge a weight beside its original. One pass measures it, and looks for its recipe."""
     format, original = pair.weight.format, pair.source
     assert isinstance(format, IntegerFormat)
     scan = Scan(pair, own := Inputs(original, format, original.format))
@@ -195,8 +195,8 @@ def _judge_scales(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
         return Outcome("unproved", detail=f"{nearest_words}, but {words}")
     tolerance = (1 + scan.tolerance) * (1 + _of_factors(pair)) - 1
     detail = (
-        f"each {'rescaled ' * pair.source.is_rescaled}weight is rounded to the nearest code for its stored scale "
-        f"(with a tolerance of {percent_text(tolerance)}), and {_error_words(scan)}. "
+        f"each {'rescaled ' * pair.source.is_rescaled}weight is rounded to the nearest code "
+        f"for its stored scale (with a tolerance of {percent_text(tolerance)}), and {_error_words(scan)}. "
         f"A pass allows at most {10 * np.log10(MAX_ERROR_RATIO):.0f} dB higher"
     )
     return Outcome("pass", detail=detail, proof="bounded", tolerance=tolerance)
@@ -233,7 +233,7 @@ def _wasted_bit(scan: Scan) -> Outcome | None:
 
 
 def _strays(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
-    """The failure of a few codes or scales that are not the recipe's, although each is within the tolerance."""
+    """The failure of a few codes or scales that are not the recipe's, but are within tolerance."""
     pair, codes, fields, near_ties, groups = scan.pair, Mismatches(), Mismatches(), 0.0, 0
     if (
         pair.source.is_rescaled

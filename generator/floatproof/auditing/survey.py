@@ -150,7 +150,8 @@ class Survey:
             if isinstance(format, IntegerFormat) and format.is_searched
         ]:
             yield (
-                f"A real writer searches for the scales of {', '.join(searched)}. The survey takes them from each "
+                f"A real writer searches for the scales of {', '.join(searched)}. "
+                "The survey takes them from each "
                 "group's extremes, without a search, so the real error is somewhat smaller."
             )
         widths = {_sides(paired.originals[0]).columns for paired in self._weights}

@@ -188,7 +188,10 @@ def _judge_decoded(pair: Pair) -> tuple[Outcome, Tally]:
         return Outcome("pass", recipe="unchanged", proof="exact"), tally
     if tally.noise > tally.signal:
         return failure("different_weights", "the error is larger than the original", tally.size), tally
-    detail = f"Floatproof has no rule for {codes.dtype}: decoded by the gguf library, its SQNR is {db_text(tally.sqnr_db)} dB"
+    detail = (
+        f"Floatproof has no rule for {codes.dtype}: "
+        f"decoded by the gguf library, its SQNR is {db_text(tally.sqnr_db)} dB"
+    )
     return invalid_values(tally, True) or all_zeros(pair.weight, tally) or Outcome(
         "unproved", detail=detail
     ), tally
@@ -242,6 +245,6 @@ def _unread(paired: PairedWeight) -> Outcome:
         return failure("changed", "the bytes differ from the original's")
     unread = Outcome(
         "unsupported",
-        detail=f"Floatproof cannot read this tensor of {codes.dtype}: it does not know its type or its layout",
+        detail=f"Floatproof cannot read this tensor of {codes.dtype}: its type or its layout is unknown",
     )
     return all_zeros(weight, None) or unread

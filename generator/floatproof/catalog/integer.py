@@ -81,7 +81,7 @@ class Field:
 class Piece(NamedTuple):
     """Some bits of some items of one field, and the bytes of a block that hold them.
 
-    The bytes come in runs. The bits at a run's first shift are `run` items in a row, and so on for each shift.
+    The bytes come in runs. At each shift in turn, the bytes of a run hold the next `run` items.
     """
 
     field: str
@@ -133,7 +133,7 @@ class IntegerFormat(Named):
     pieces: tuple[Piece, ...] = ()
     """The bytes of a block, if the format has them. Otherwise each field is an array of its own."""
     is_flat: bool = False
-    """Whether writers read a matrix as one long row. That gives these blocks only if a row is whole blocks."""
+    """Whether writers read a matrix as one long row. A row must then be whole blocks."""
     is_searched: bool = False
     """Whether writers search for the scales, so that no formula gives theirs."""
     allows: frozenset[str] = frozenset()

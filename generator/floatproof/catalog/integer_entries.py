@@ -91,8 +91,8 @@ def _field(
         or not (FLOAT32.holds(format) and format.has_inf)
     ):
         raise InputError(
-            f"{name} cannot be {format.name}. Use float16, bfloat16, float32, an integer of up to 8 bits, or a "
-            "list of values"
+            f"{name} cannot be {format.name}. Use float16, bfloat16, float32, an integer of up to 8 bits, "
+            "or a list of values"
         )
     return Field(name, format, extent, (), spans_rows)
 

@@ -168,11 +168,12 @@ def _print_survey(report: "SurveyReport") -> None:
     print_used_columns(headers[:-1], rows)  # Tensors' names would not fit a terminal, so they come below.
     say("\nBits per weight, and SQNR in dB with each format's best recipe. Each 6 dB halves the error.")
     best = wording.best_of_each_format(report)
+    width = max(len(result.format) for result in best)
     for result in best:
         shown_db = min(math.inf if result.sqnr_db is None else result.sqnr_db, wording.NEARLY_EXACT_DB)
         bar = "#" * round(shown_db / 2)
         decibels = wording.db_text(result.sqnr_db) or "exact"
-        say(f"{result.bits_per_weight:6.2f}  {result.format:{max(len(other.format) for other in best)}} {bar} {decibels}")
+        say(f"{result.bits_per_weight:6.2f}  {result.format:{width}} {bar} {decibels}")
     by_worst = grouped((result for result in best if result.worst), lambda result: result.worst[0].name)
     if by_worst and report.tensors > 1:
         say("\nThe tensor with the largest error, for each format's best recipe:")

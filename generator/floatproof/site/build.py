@@ -30,7 +30,7 @@ _MANUAL = {
     "Test a kernel": ("kernels",),
     "Check arithmetic": ("arithmetic", "dot", "matmul"),
     "Test hardware": ("exports", "hardware", "captures"),
-    "Declare your own": ("catalog", "recipes", "units", "conventions"),
+    "Declare your own": ("catalog", "integer-catalog", "recipes", "units", "conventions"),
     "Look up": ("cli", "api", "files", "performance", "limits"),
     "Work on Floatproof": ("architecture", "recording"),
 }

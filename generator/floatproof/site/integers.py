@@ -58,10 +58,15 @@ def boxes(format: IntegerFormat) -> Iterator[Box]:
         start, length = (100 * count / format.block_bytes for count in (piece.bytes.start, len(piece.bytes)))
         bits = min(len(piece.bits) * len(piece.shifts), 8)
         role, top = role_of(fields[piece.field], format), 8 - piece.shifts[0] - bits
-        yield Box(start, length, 12.5 * top, 12.5 * bits, role, piece_text(piece, fields[piece.field], format))
+        yield Box(
+            start, length, 12.5 * top, 12.5 * bits, role, piece_text(piece, fields[piece.field], format)
+        )
     if not format.pieces:
         size = format.extent.columns or DRAWN_ROW
-        widths = [field.format.bits * field.counts((1, size))[1] * (not field.spans_rows) for field in fields.values()]
+        widths = [
+            field.format.bits * field.counts((1, size))[1] * (not field.spans_rows)
+            for field in fields.values()
+        ]
         for index, field in enumerate(fields.values()):
             if widths[index]:
                 start, length = (100 * bits / sum(widths) for bits in (sum(widths[:index]), widths[index]))
@@ -84,19 +89,24 @@ def sections(format: IntegerFormat) -> Iterator[tuple[str, str, str]]:
     for place, group in groupby(format.pieces, lambda piece: piece.bytes):
         first, *others = pieces = list(group)
         texts = [piece_text(piece, fields[piece.field], format) for piece in pieces]
-        name = "q" if first.field == CODES else first.field
         if others:
             order = f"Each byte has one of each, the first in its low {len(first.bits)} bits."
         elif len(first.bits) >= 8:
             order = "Little-endian." if len(first.bits) > 8 else "One in each byte."
         else:
-            in_byte = [first.items[lane * first.run] for lane in range(len(first.shifts))]
-            order = f"From its low bits up, byte {place.start} has {', '.join(f'{name}[{item}]' for item in in_byte)}."
-            if len(place) > 1:
-                order += f" Byte {place.start + 1} starts with {name}[{first.items[1 if first.run > 1 else len(in_byte)]}]."
-            if len(place) > first.run > 1:
-                order += f" Byte {place.start + first.run} starts with {name}[{first.items[first.run * len(in_byte)]}]."
+            order = _order_of(first)
         yield f"{place[0]} to {place[-1]}" if len(place) > 1 else str(place[0]), "; ".join(texts), order
+
+
+def _order_of(piece: Piece) -> str:
+    """Which items the first bytes of a piece hold, in words."""
+    name, (_, items, _, place, run, shifts) = "q" if piece.field == CODES else piece.field, piece
+    in_byte = ", ".join(f"{name}[{items[lane * run]}]" for lane in range(len(shifts)))
+    starts = {1: 1, run: run * len(shifts)}
+    later = (
+        f" Byte {place[at]} starts with {name}[{items[n]}]." for at, n in starts.items() if at < len(place)
+    )
+    return f"From its low bits up, byte {place.start} has {in_byte}.{''.join(later)}"
 
 
 @cache
@@ -121,7 +131,7 @@ class Worked(NamedTuple):
     """The fields of the first group."""
     scale: float
     lanes: list[tuple[float, float, int, float]]
-    """For each of the first weights: its value, the element that would give it exactly, its code, and its result."""
+    """For each of the first weights: its value, its exact quotient, its code, and its result."""
     hex: str
 
 
@@ -156,12 +166,21 @@ def four_bit_formats(catalog: Catalog) -> list[Compared]:
     compared = []
     for format in (format for format in formats if format.element.bits == 4 and format.recipes):
         results = [_quantized(format, weights(kind)).dequantize()[:, : _SHAPE[1]] for kind in (False, True)]
-        errors = [decibels(energy(x.astype(float)), energy(y - x)) for x, y in zip(map(weights, (False, True)), results, strict=True)]
+        errors = [
+            decibels(energy(x.astype(float)), energy(y - x))
+            for x, y in zip(map(weights, (False, True)), results, strict=True)
+        ]
         if isinstance(format, IntegerFormat):
             levels = format.codes.levels
         else:
-            levels = [float(sign * format.element.magnitude(rank)) for rank in range(format.element.max_rank + 1) for sign in (1, -1)]
-        compared.append(Compared(format, format.recipe().name, errors, results[0][0, :SHOWN].tolist(), along(levels)))
+            levels = [
+                float(sign * format.element.magnitude(rank))
+                for rank in range(format.element.max_rank + 1)
+                for sign in (1, -1)
+            ]
+        compared.append(
+            Compared(format, format.recipe().name, errors, results[0][0, :SHOWN].tolist(), along(levels))
+        )
     return sorted(compared, key=lambda row: (row.format.bits_per_value, row.format.name))
 
 
@@ -193,7 +212,11 @@ def converter_data(format: IntegerFormat) -> dict[str, Any]:
         return float(formula) if isinstance(formula, Fraction) else formula
 
     def kind(field: Field) -> dict[str, Any]:
-        values = {"float": describe(field.format)} if field.is_float else {"levels": field.levels, "table": field.table}
+        values = (
+            {"float": describe(field.format)}
+            if field.is_float
+            else {"levels": field.levels, "table": field.table}
+        )
         return {**values, "spans_rows": field.spans_rows}
 
     return {
@@ -201,5 +224,7 @@ def converter_data(format: IntegerFormat) -> dict[str, Any]:
         "multiple": format.multiple,
         "kinds": {field.name: kind(field) for field in stored_fields(format)},
         "formulas": [tree(formula) for formula in (format.scale, format.zero_point, format.offset)],
-        "recipes": [(name, [(step, tree(text)) for step, text in own.steps]) for name, own in format.recipes.items()],
+        "recipes": [
+            (name, [(step, tree(text)) for step, text in own.steps]) for name, own in format.recipes.items()
+        ],
     }

@@ -78,10 +78,10 @@ def refitted_groups(suspect: Suspect, only_lost: bool = False) -> Named | None:
 
 
 def _best(suspect: Suspect, readings: list[tuple[Named, Array]], only_lost: bool) -> Named | None:
-    """The fault whose reading halves the error of the groups with a wrong code, and leaves them like their inputs.
+    """The fault whose reading halves the error of the wrong groups, and leaves them like their inputs.
 
-    In calibrated weights, all groups have a wrong code. So the lost ones, whose error is far larger than their
-    inputs, are also tried alone.
+    In calibrated weights, all groups have a wrong code. So the lost groups are also tried alone:
+    those whose error is far larger than their inputs.
     """
     before, signal = suspect.noise(suspect.rows.values), suspect.of_groups(suspect.inputs**2)
     after, is_wrong = [suspect.noise(values) for _, values in readings], suspect.of_groups(suspect.wrong) > 0

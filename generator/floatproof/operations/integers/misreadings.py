@@ -1,4 +1,4 @@
-"""The ways to misread integer codes. A check of a dequantizer or a kernel, and an audit, all try this table."""
+"""The ways to misread integer codes. Checks and audits all try this table."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -30,7 +30,9 @@ def integer_misreadings(format: IntegerFormat) -> Iterator[IntegerMisreading]:
         yield _changed("zero_point_wraps", words, "zero_point", lambda z: np.where(z % count, z, count - z))
     if format.zero_point:
         words = "the zero point is off by one"
-        yield from (_changed("zero_point_off_by_one", words, "zero_point", partial(np.add, n)) for n in (1, -1))
+        yield from (
+            _changed("zero_point_off_by_one", words, "zero_point", partial(np.add, n)) for n in (1, -1)
+        )
         yield from _multiples("zero_point")
     if not format.codes.table:
         words = (
@@ -53,7 +55,9 @@ def _multiples(part: str) -> Iterator[IntegerMisreading]:
     noun = part.replace("_", " ")
     yield _changed("offset_ignored", f"the {noun} is left out", part, np.zeros_like)
     for factor in (2, 0.5):
-        yield _changed("offset_applied_twice", f"the {noun} is applied twice", part, partial(np.multiply, factor))
+        yield _changed(
+            "offset_applied_twice", f"the {noun} is applied twice", part, partial(np.multiply, factor)
+        )
 
 
 def _changed(cause: str, words: str, part: str, change: Callable[[Array], Array]) -> IntegerMisreading:

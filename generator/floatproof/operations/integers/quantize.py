@@ -101,6 +101,13 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
     def result_shapes(self, shape: Shape) -> list[Shape]:
         return self.columns.shapes(shape)
 
+    def flattened(self, outputs: Sequence[Array], shape: Shape) -> list[Array]:
+        """Raw blocks may also come with an axis for the bytes of each block."""
+        has_block_axis = outputs[0].shape[-1:] == (self.to.block_bytes,)
+        return super().flattened(
+            [outputs[0].ravel()] if self.to.pieces and has_block_axis else outputs, shape
+        )
+
     @cached_property
     def multiple(self) -> Shape:
         rows, columns = self.parameters.multiple_of

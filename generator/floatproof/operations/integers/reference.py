@@ -22,6 +22,7 @@ from floatproof.arrays.nearest import (
     block_errors,
     coarse_blocks,
     field_errors,
+    input_range,
     not_nearest,
     of_blocks,
     slack_of,
@@ -37,6 +38,7 @@ from floatproof.operations.integers.columns import IntegerColumns, rows_of
 from floatproof.operations.integers.faults import Named, Suspect, misreading_of, refitted_groups, rounding_of
 from floatproof.operations.shaped import ShapedReference
 from floatproof.operations.shapes import Shape
+from floatproof.reports.causes import UNPROVED
 from floatproof.reports.schema import Example
 from floatproof.reports.wording import counted
 
@@ -85,8 +87,23 @@ class Quantization:
     def follows(self, recipe: IntegerRecipe) -> bool:
         return not any(mask.any() for mask in self.differences(recipe))
 
+    def _refitted(self, far_codes: Array) -> Array:
+        """Those far codes that are all the nearest under another scale, in a group whose error is not large.
+
+        A search may choose the codes first, and then fit the scale to them, as ggml's reference IQ4_NL does.
+        """
+        rows, format, inputs = self.rows, self.task.to, self.inputs
+        if not (format.is_searched and format.is_symmetric and len(format.fields) == 1 and far_codes.any()):
+            return np.zeros_like(far_codes)
+        ends = [np.where(inputs == 0, end * np.inf, end / inputs) for end in input_range(rows, self.slack)]
+        low, high = (
+            rows.of_groups(np.maximum, np.minimum(*ends)),
+            rows.of_groups(np.minimum, np.maximum(*ends)),
+        )
+        return np.asarray(far_codes & rows.spread((low <= high) & ~coarse_blocks(rows, self.measured)))
+
     def wrong(self) -> dict[str, Array]:
-        """The wrong values of each part."""
+        """The wrong values of each part, and under UNPROVED those that may be right."""
         rows, format, rule = self.rows, self.task.to, self.task.setting.scale_rule
         is_nan = rows.spread(~np.isfinite(rows.scale + rows.offset + rows.zero_point))
         recipe = None if rule is None else format.recipe(rule)
@@ -99,7 +116,9 @@ class Quantization:
                 scales = np.zeros_like(scales)
             # A wrong code spoils its block's error, which then says nothing of the scale.
             scales = scales & ~self._in_blocks(self.measured.wrong > 0) if not recipe else scales
-        return {NAN: is_nan, SCALE: scales & ~is_nan, ELEMENTS: codes & ~is_nan & ~scales}
+        codes &= ~is_nan & ~scales
+        refitted = self._refitted(codes & (recipe is None))
+        return {NAN: is_nan, SCALE: scales & ~is_nan, ELEMENTS: codes & ~refitted, UNPROVED: refitted}
 
     def _in_blocks(self, of_blocks: Array) -> Array:
         columns = self.inputs.shape[1]
@@ -120,7 +139,7 @@ class Quantization:
         return rows.spread(differs & (self.extremes.peak != 0))
 
     def usual_scales(self) -> tuple[Array, Array]:
-        """The least and the greatest scale that a plain rule gives each group: amax / 128 and / 127 in INT8."""
+        """Each group's least and greatest scale under a plain rule: amax / 128 and / 127 in INT8."""
         format, (bottom, top) = self.task.to, self.task.to.reach
         low, high, peak = (extreme.astype(float) for extreme in self.extremes)
         if format.is_symmetric:
@@ -180,6 +199,7 @@ class Quantization:
 class IntegerReference(ShapedReference[Cases[Case]]):
     task: IntegerQuantizing
     _counts: WeakKeyDictionary[Case, dict[str, int]] = field(default_factory=WeakKeyDictionary)
+    _unproved: WeakKeyDictionary[Case, int] = field(default_factory=WeakKeyDictionary)
     _unfitting: set[str] = field(default_factory=set)
     """The recipes that some case so far does not follow."""
 
@@ -190,7 +210,9 @@ class IntegerReference(ShapedReference[Cases[Case]]):
             quantization = Quantization(
                 self.task, case, rows_of(self.task.columns, case.outputs or (), case.shape)
             )
-            return quantization, quantization.wrong()
+            masks = quantization.wrong()
+        self._unproved[case] = int(masks.pop(UNPROVED).sum())
+        return quantization, masks
 
     def _misfit(self, case: Case) -> str:
         """Why a case's results cannot be read, in words."""
@@ -235,6 +257,14 @@ class IntegerReference(ShapedReference[Cases[Case]]):
                     name for name in fitting if not quantization.follows(format.recipes[name])
                 )
             evidence += Evidence(checked=case.size, mismatches=count, fingerprint=marks)
+        if refitted := sum(self._unproved.get(case, 0) for case in batch.cases):
+            words = (
+                "Some codes are not the nearest for the returned scale, but are the nearest for another scale. "
+                "That is right only if the quantizer fits each scale after it has chosen the codes."
+            )
+            return evidence + too_little(
+                words, refitted, "values", evidence.checked, self.task.parameters.allow
+            )
         return evidence + self._strength(batch, evidence)
 
     def _read(self, case: Case) -> Quantization | None:
@@ -245,7 +275,7 @@ class IntegerReference(ShapedReference[Cases[Case]]):
         )
 
     def _strength(self, batch: Cases[Case], so_far: Evidence) -> Evidence:
-        """The bound in numbers, from the largest ordinary case. An error far above plain rounding's is unproved."""
+        """The bound in numbers, from the largest ordinary case. A large error is unproved."""
         case = max(batch.cases, key=lambda case: (case.why in (ORDINARY, ""), min(case.size, 1 << 17)))
         rule = self.task.setting.scale_rule
         is_exact = rule and not self.task.to.recipe(rule).is_formula
@@ -305,7 +335,8 @@ class IntegerReference(ShapedReference[Cases[Case]]):
                     "a scale of " + " to ".join(dict.fromkeys(f"{end:.7g}" for end in ends)),
                 )
                 low, high, _ = (extreme[group] for extreme in quantization.extremes)
-                reason = f"the group's inputs run from {low:.7g} to {high:.7g}, and this one comes back as {rows.values[place]:.7g}"
+                reason = f"the group's inputs run from {low:.7g} to {high:.7g}"
+                reason += f", and this one comes back as {rows.values[place]:.7g}"
         inputs_words = self.task.reasons.get(case.why) if case.why != ORDINARY else None
         return Example(
             **fields,

@@ -63,7 +63,7 @@ class IntegerOperand(Operand):
         )
 
     def values(self, arrays: Sequence[Array], misread: Any = None) -> tuple[Interval, Any]:
-        """The range of each value, and the size of its terms: a kernel may sum the zero point's on their own."""
+        """The range of each value, and the size of its terms, which a kernel may sum apart."""
         rows = IntegerRows.from_stored(self.format, self.unpacked(arrays).fields)
         exact = value_range(rows, misread(rows) if misread else rows.values, self.dequantized_to, self.casts)
         is_one_term = not (self.format.zero_point or self.format.offset)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Unpacked(NamedTuple):
 
     codes: Array
     scales: Array | None = None
-    fields: Stored = {}
+    fields: Stored = MappingProxyType({})
     """In an integer format, the codes of every field, with the blocks along the rows."""
 
 
@@ -144,7 +145,7 @@ class Operand:
         return Interval.point(self._turned(elements * spread)), self._turned(least * np.abs(spread))
 
     def misreadings(self) -> Iterator[tuple[str, str, Any]]:
-        """The ways to misread a scaled operand: the cause, its words with {} for the operand, and the model."""
+        """The ways to misread a scaled operand: a cause, words with {} for the operand, and a model."""
         yield from scale_misreadings()
         if self.scale_layout == "swizzled":
             words = "reads the swizzled scales of {} as row_major"

@@ -84,7 +84,7 @@ class Conversion:
                 yield replace(self._changed(change, weight, original), undeclared=change)
 
     def undone(self, weight: Weight, name: str) -> Iterator[Original]:
-        """A tensor of the file as it was before the converter changed it, for each change that can be undone."""
+        """A tensor of the file, with each of the converter's changes undone where that is possible."""
         if self.change_of(name) in _IRREVERSIBLE:
             return
         for changed in self.originals(weight, name, Original.of(weight)):

@@ -34,9 +34,9 @@ class Bitsandbytes(Implementation):
             yield python_offer(task, _IMPORTS, *lines, setting=_UNPACKED, placements="contiguous")
         elif name in _QUANT_TYPES:
             is_double = len(task.to.fields) > 1
-            options = f"blocksize={task.to.multiple}, quant_type={_QUANT_TYPES[name]!r}, compress_statistics={is_double}"
+            options = f"blocksize={task.to.multiple}, quant_type={_QUANT_TYPES[name]!r}"
             lines = [
-                f"codes, state = F.quantize_4bit({tensor}, {options})",
+                f"codes, state = F.quantize_4bit({tensor}, {options}, compress_statistics={is_double})",
                 "scales, codes = state.absmax.numpy(), codes.numpy()",
             ]
             lines += [
@@ -57,8 +57,10 @@ class Bitsandbytes(Implementation):
             ]
             if len(format.fields) > 1:
                 lines += [
-                    "outer, offset = (torch.from_numpy(part).view(torch.float32).ravel() for part in (nested_scales, nested_offset))",
-                    "state.state2 = F.QuantState(outer, code=F.create_dynamic_map(), blocksize=256, dtype=torch.float32)",
+                    "outer = torch.from_numpy(nested_scales).view(torch.float32).ravel()",
+                    "offset = torch.from_numpy(nested_offset).view(torch.float32).ravel()",
+                    "table = F.create_dynamic_map()",
+                    "state.state2 = F.QuantState(outer, code=table, blocksize=256, dtype=torch.float32)",
                     "state.offset, state.nested = offset, True",
                 ]
             else:

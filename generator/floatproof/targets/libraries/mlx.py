@@ -121,8 +121,8 @@ class Mlx(Implementation):
     def quantize_integers(self, task: QuantizeIntegers) -> Iterator[Offer]:
         if options := _affine_options(task.to, task.source):
             lines = (
-                f"codes, scales, offsets = mx.quantize(mx.array(x).view({_dtype_of(task.source)}), {options})",
-                "scales, codes, offsets = (np.array(part.view(mx.uint8)) for part in (scales, codes, offsets))",
+                f"parts = mx.quantize(mx.array(x).view({_dtype_of(task.source)}), {options})",
+                "codes, scales, offsets = (np.array(part.view(mx.uint8)) for part in parts)",
             )
             yield python_offer(
                 task, _IMPORTS, *lines, setting=_affine_setting(task.to), placements="contiguous"
@@ -132,7 +132,7 @@ class Mlx(Implementation):
         if options := _affine_options(task.source, task.to):
             lines = (
                 "assert codes.shape[1] % 4 == 0, 'MLX packs the codes in words of 32 bits'",
-                f"scales, offsets = (mx.array(part).view({_dtype_of(task.to)}) for part in (scales, offsets))",
+                f"scales, offsets = (mx.array(x).view({_dtype_of(task.to)}) for x in (scales, offsets))",
                 f"y = mx.dequantize(mx.array(codes).view(mx.uint32), scales, offsets, {options})",
             )
             yield python_offer(

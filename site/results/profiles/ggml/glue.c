@@ -41,3 +41,27 @@ void from_nvfp4(const uint8_t *scales, const uint8_t *codes, float *out, size_t 
         memcpy(out + 16 * i, values, 16 * sizeof *out);
     }
 }
+
+// The assertions of the integer formats call this function, which is in another of ggml's files.
+void ggml_abort(const char *file, int line, const char *format, ...) { abort(); }
+
+#define INTEGERS(kind, size) \
+    void from_##kind(const uint8_t *blocks, float *out, size_t count) { \
+        dequantize_row_##kind((const block_##kind *)blocks, out, size * count); \
+    } \
+    int to_##kind(const float *in, size_t rows, size_t columns, ptrdiff_t down, ptrdiff_t across, uint8_t *out) { \
+        quantize_row_##kind##_ref(in, (block_##kind *)out, rows * columns); \
+        return 0; \
+    }
+INTEGERS(q8_0, 32)
+INTEGERS(q4_0, 32)
+INTEGERS(q4_1, 32)
+INTEGERS(q5_0, 32)
+INTEGERS(q5_1, 32)
+INTEGERS(q2_K, 256)
+INTEGERS(q3_K, 256)
+INTEGERS(q4_K, 256)
+INTEGERS(q5_K, 256)
+INTEGERS(q6_K, 256)
+INTEGERS(iq4_nl, 32)
+INTEGERS(iq4_xs, 256)

@@ -13,3 +13,27 @@ conversions:
   - {from: mxfp4, to: float32, layout: split_halves, target: "glue.c:from_mxfp4"}
   - {from: float32, to: nvfp4, layout: split_halves, target: "glue.c:to_nvfp4"}
   - {from: nvfp4, to: float32, layout: split_halves, target: "glue.c:from_nvfp4"}
+  - {from: float32, to: q8_0, contiguous: true, target: "glue.c:to_q8_0"}
+  - {from: q8_0, to: float32, target: "glue.c:from_q8_0"}
+  - {from: float32, to: q4_0, contiguous: true, target: "glue.c:to_q4_0"}
+  - {from: q4_0, to: float32, target: "glue.c:from_q4_0"}
+  - {from: float32, to: q4_1, contiguous: true, target: "glue.c:to_q4_1"}
+  - {from: q4_1, to: float32, target: "glue.c:from_q4_1"}
+  - {from: float32, to: q5_0, contiguous: true, target: "glue.c:to_q5_0"}
+  - {from: q5_0, to: float32, target: "glue.c:from_q5_0"}
+  - {from: float32, to: q5_1, contiguous: true, target: "glue.c:to_q5_1"}
+  - {from: q5_1, to: float32, target: "glue.c:from_q5_1"}
+  - {from: float32, to: q2_k, contiguous: true, target: "glue.c:to_q2_K"}
+  - {from: q2_k, to: float32, target: "glue.c:from_q2_K"}
+  - {from: float32, to: q3_k, contiguous: true, target: "glue.c:to_q3_K"}
+  - {from: q3_k, to: float32, target: "glue.c:from_q3_K"}
+  - {from: float32, to: q4_k, contiguous: true, target: "glue.c:to_q4_K"}
+  - {from: q4_k, to: float32, target: "glue.c:from_q4_K"}
+  - {from: float32, to: q5_k, contiguous: true, target: "glue.c:to_q5_K"}
+  - {from: q5_k, to: float32, target: "glue.c:from_q5_K"}
+  - {from: float32, to: q6_k, contiguous: true, target: "glue.c:to_q6_K"}
+  - {from: q6_k, to: float32, target: "glue.c:from_q6_K"}
+  - {from: float32, to: iq4_nl, contiguous: true, target: "glue.c:to_iq4_nl"}
+  - {from: iq4_nl, to: float32, target: "glue.c:from_iq4_nl"}
+  - {from: float32, to: iq4_xs, contiguous: true, target: "glue.c:to_iq4_xs"}
+  - {from: iq4_xs, to: float32, target: "glue.c:from_iq4_xs"}
