@@ -943,7 +943,7 @@ integers:
 # each code is the nearest one under the stored fields.
 integer_recipes:
   plain:
-    note: The largest magnitude gets the largest element.
+    note: The largest magnitude maps to the largest code.
     steps: {scales: amax / qmax or 1, codes: x / scales}
   plain_zp:
     note: The range of a group, widened to include 0, fills the range of the element.
@@ -1573,6 +1573,12 @@ libraries:
       q6_k: [GGML_TYPE_Q6_K, block_q6_K]
       iq4_nl: [GGML_TYPE_IQ4_NL, block_iq4_nl]
       iq4_xs: [GGML_TYPE_IQ4_XS, block_iq4_xs]
+    not_in_catalog:
+      q4_k_m: &mixes It names a file whose tensors have several formats. Most are q4_k in Q4_K_M, q5_k in Q5_K_M, and so on.
+      q4_k_s: *mixes
+      q5_k_m: *mixes
+      q5_k_s: *mixes
+      q3_k_m: *mixes
     packed:
       float16: ggml_half2
   onnx:

@@ -1,11 +1,13 @@
 """`quantize` for integer and codebook formats, and `dequantize` for their raw blocks."""
 
 from dataclasses import dataclass
+from dataclasses import field as dataclass_field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from floatproof.arrays.bits import Array, raw_bits, unsigned
+from floatproof.arrays.bits import Array, float_bits, raw_bits, unsigned
 from floatproof.arrays.foreign import as_numpy, masked_like, refuse_mask
 from floatproof.arrays.host import slices
 from floatproof.arrays.integer_recipes import IntegerQuantizer, stored_of
@@ -21,7 +23,7 @@ _IN_CACHE = 1 << 17
 
 @dataclass(frozen=True, eq=False)
 class QuantizedIntegers:
-    format: IntegerFormat
+    format: IntegerFormat = dataclass_field(repr=False)
     codes: Array
     """One code for each value, in the input's shape: int8 for a signed element, and else uint8."""
     fields: dict[str, Array]
@@ -111,7 +113,10 @@ def quantize_integers(
             values = values_of(matrix[part], source).astype(np.float32)
         if not np.isfinite(values).all():
             raise InputError(f"{format.name} has no NaN or Inf, so each value must be a finite float32")
-        parts.append(stored_of(quantizer.matrix(values)))
+        quantized = quantizer.matrix(values)
+        for name in (name for name, items in quantized.fields.items() if not np.isfinite(items).all()):
+            raise InputError(f"the values are too large for {format.name}: its field {name} overflows")
+        parts.append(stored_of(quantized))
 
     def array_of(field: Field) -> Array:
         items = _as_users_hold(np.concatenate([stored[field.name] for stored in parts]), field)
@@ -132,13 +137,34 @@ def quantize_row(
     return quantize_integers(bits, source, format, scale_rule, -1).rows
 
 
+def _of_arrays(arrays: Any, format: IntegerFormat) -> QuantizedIntegers:
+    """A matrix from the arrays that a quantizer returns."""
+    first, *others = format.fields
+    fields = [first, format.codes, *others]
+    if not isinstance(arrays, tuple | list) or len(arrays) != len(fields):
+        raise InputError(f"{format.name} needs a tuple of arrays: {', '.join(part.name for part in fields)}")
+    named = {}
+    for field, array in zip(fields, arrays, strict=True):
+        refuse_mask(array, field.name)
+        items = np.atleast_1d(values_of(*float_bits(array)) if field.is_float else as_numpy(array))
+        if not (field.is_float or np.isin(items, range(len(field.table)) or field.levels).all()):
+            raise InputError(f"some {field.name} are out of range for {field.type_name}")
+        named[field.name] = items if field.is_float else items.astype(np.int16)
+    return QuantizedIntegers(format, named.pop(CODES), named)
+
+
 def dequantize(blocks: ArrayLike | bytes, format: str | IntegerFormat) -> Array:
-    """The exact values of the raw blocks of a format such as q4_k, as float64. The last axis is bytes."""
+    """The exact values, as float64, of what a quantizer to an integer format returns.
+
+    For a format such as q4_k, that is an array whose last axis is bytes. Otherwise it is a tuple of arrays.
+    """
     found = builtin_catalog().find(format)
-    if not (isinstance(found, IntegerFormat) and found.pieces):
+    if not isinstance(found, IntegerFormat):
         raise InputError(
-            f"{found.name} has no blocks of bytes. Use the dequantize() of what quantize returns"
+            f"{found.name} is not an integer format. Use the dequantize() of what quantize returns"
         )
+    if not found.pieces:
+        return _of_arrays(blocks, found).dequantize()
     refuse_mask(blocks, "blocks")
     data = np.frombuffer(blocks, np.uint8) if isinstance(blocks, bytes | bytearray) else as_numpy(blocks)
     if data.dtype.kind not in "iu" or data.itemsize > 1 or not (data.ndim and data.size):

@@ -114,6 +114,14 @@ def not_nearest(rows: IntegerRows, inputs: Array, slack: Slack, errors: Array | 
     return np.asarray(~((inputs + errors >= low) & (inputs - errors <= high)))
 
 
+def fitting_factors(rows: IntegerRows, inputs: Array, slack: Slack) -> tuple[Array, Array]:
+    """For each value, the least and the greatest divisor of its scale under which its code is the nearest."""
+    offset = rows.spread(rows.offset)
+    with np.errstate(all="ignore"):
+        ends = [(end - offset) / (inputs - offset) for end in input_range(rows, slack)]
+    return np.fmin(*ends), np.fmax(*ends)
+
+
 def plainly_rounded(rows: IntegerRows, inputs: Array, extremes: Extremes) -> Array:
     """The inputs under the plain rule, whose scale is not rounded: each group's range fills the element's.
 
@@ -210,6 +218,22 @@ def as_float32(codes: Array, format: Format) -> Array:
     return codes.view(format.name).astype(np.float32, copy=False)
 
 
+def dropped_groups(rows: IntegerRows, inputs: Array) -> Array:
+    """The groups with a scale of zero, whose inputs reach over twice as far as the next larger scale would.
+
+    Under a scale of zero every code is the nearest, and with few bits the error does not show the loss.
+    """
+    is_dropped, format, (bottom, top) = rows.scale == 0, rows.format, rows.format.reach
+    if len(chosen := np.flatnonzero(is_dropped.any(axis=1))):
+        part = rows[chosen]
+        steps = {field.name: np.ones(1) for field in format.fields}
+        steps |= {name: 2 * half for name, half in _half_steps(part).items()}
+        reach = (top - bottom) * (part.change_under(format.scale, steps) + SCALE_FLOOR)
+        errors = part.of_groups(np.maximum, np.abs(inputs[chosen] - part.spread(part.offset)))
+        is_dropped[chosen] &= errors > 2 * (reach + part.change_under(format.offset, steps))
+    return np.asarray(is_dropped)
+
+
 def fits_kernel(rows: IntegerRows) -> bool:
     format, columns = rows.format, rows.codes.shape[1]
     block = min(format.extent.columns or columns, columns)
@@ -228,7 +252,7 @@ def by_kernel(rows: IntegerRows, inputs: Array, slack: Slack) -> BlockErrors | N
         np.ascontiguousarray(x).reshape(-1, rows.width) for x in (codes, rows.in_group_order(inputs))
     )
     of_groups = tuple(
-        np.require(x, float, "CW").ravel() for x in (rows.scale, rows.zero_point, rows.offset, *slack)
+        np.require(x, float, ["C", "W"]).ravel() for x in (rows.scale, rows.zero_point, rows.offset, *slack)
     )
     levels, measures = format.codes.levels, np.zeros((len(BlockErrors._fields), count * columns // block))
     limits = np.array([levels[0], levels[-1], *format.reach, format.is_symmetric], float)

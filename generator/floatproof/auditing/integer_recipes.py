@@ -102,11 +102,16 @@ class IntegerCandidate:
         return fields, (codes & (stored.elements != due.elements) if codes.any() else codes)
 
     def beyond_float32(self, band: Band) -> tuple[Array, Array]:
-        """Those of the differences that no other order of operations in float32 explains."""
+        """Those of the differences that no other order of operations in float32 explains.
+
+        Where float16 takes part, a code may also differ by two roundings to float16.
+        """
         stored, steps, values = band.integers, self.steps(band), self.inputs.of(band)
         fields, codes = self.differences(band)
         if codes.any():
-            reach = stored.spread(steps["amax"]) * np.float32(FLOAT32_ERROR)
+            floats = (self.inputs.source, *(part.format for part in stored.format.fields))
+            error = FLOAT32_ERROR + float((half := builtin("float16")).epsilon) * (half in floats)
+            reach = stored.spread(steps["amax"]) * np.float32(error)
             ends = (
                 self._quantizer.rows(values + side, steps, stored.group_index).elements
                 for side in (reach, -reach)

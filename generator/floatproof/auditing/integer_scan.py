@@ -14,8 +14,10 @@ from floatproof.arrays.nearest import (
     block_errors,
     by_kernel,
     coarse_blocks,
+    dropped_groups,
     fits_kernel,
     not_nearest,
+    of_blocks,
 )
 from floatproof.auditing.integer_recipes import Inputs
 from floatproof.auditing.outcome import MAX_LISTED, Mismatches
@@ -95,6 +97,9 @@ class Scan:
     def wrong_in(self, band: Band) -> Array:
         return not_nearest(band.integers, self._values(band), self._slack(band), self._uncertainty(band))
 
+    def dropped_in(self, band: Band) -> Array:
+        return dropped_groups(band.integers, self._values(band))
+
     @property
     def _is_exact(self) -> bool:
         """Whether the writer's inputs are known exactly, which they are not under estimated factors."""
@@ -152,6 +157,11 @@ class Scan:
         self.blocks += int(np.count_nonzero(measured.signal))
         self.tolerance = max(self.tolerance, float(np.median(slack.relative[:, 0])))
         is_coarse = coarse_blocks(band.integers, measured)
+        is_clipping = is_coarse & (measured.clipped > 0)
+        if not band.integers.scale.all():
+            has_dropped = of_blocks(np.logical_or, self.dropped_in(band), band.integers.format)
+            is_coarse, is_clipping = is_coarse | has_dropped, is_clipping & ~has_dropped
+        self.clipping_blocks += int(is_clipping.sum())
         if is_coarse.any():
             self._add_coarse(band, is_coarse, measured)
         if measured.wrong.any():
@@ -182,7 +192,6 @@ class Scan:
     def _add_coarse(self, band: Band, is_coarse: Array, measured: BlockErrors) -> None:
         width, columns = band.stored.block_width, band.stored.codes.shape[1]
         self.coarse_blocks += int(is_coarse.sum())
-        self.clipping_blocks += int(np.count_nonzero(measured.clipped[is_coarse]))
         mask = np.repeat(is_coarse, width, axis=1)[:, :columns]
 
         def texts(row: int, column: int) -> tuple[str, str]:

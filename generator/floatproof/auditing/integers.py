@@ -6,6 +6,7 @@ import numpy as np
 
 from floatproof.arrays.integers import IntegerRows
 from floatproof.arrays.nearest import MAX_ERROR_RATIO
+from floatproof.auditing.comparison import LOWEST_CLIP
 from floatproof.auditing.factors import loses_weights_to_its_factors, rescaled, slightly_rescaled
 from floatproof.auditing.faults import ZeroLines, all_zeros, excessive_error, invalid_values, permuted_rows
 from floatproof.auditing.integer_recipes import Inputs, IntegerCandidate, integer_candidates
@@ -18,7 +19,14 @@ from floatproof.auditing.tally import Tally
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.integer import IntegerFormat
 from floatproof.operations.codes import percent_text
-from floatproof.operations.integers.faults import Named, misreading_of, refitted_groups, rounding_of
+from floatproof.operations.integers.faults import (
+    Named,
+    Suspect,
+    common_factor,
+    misreading_of,
+    refitted_groups,
+    rounding_of,
+)
 from floatproof.reports.audit_wording import beside_plain_rounding
 from floatproof.reports.wording import counted
 
@@ -40,7 +48,7 @@ def judge_integers(pair: Pair) -> tuple[Outcome, Tally]:
         return invalid, tally
     if match := search.match:
         detail = match.conditions and f"quantized from {match.conditions}"
-        outcome = excessive_error(tally) or Outcome("pass", detail=detail, proof="exact")
+        outcome = _excessive_error(scan) or Outcome("pass", detail=detail, proof="exact")
         return replace(outcome, recipe=match.recipe.name), tally
     if not tally.noise:
         return Outcome(
@@ -72,6 +80,14 @@ def _as_loaded(scan: Scan, own: Inputs) -> Scan:
     )
 
 
+def _excessive_error(scan: Scan) -> Outcome | None:
+    """With under 4 bits, plain rounding itself may lose most of the weights."""
+    is_by_design = (
+        scan.pair.sample[0].integers.format.element.bits < 4 and scan.error_ratio <= MAX_ERROR_RATIO
+    )
+    return None if is_by_design else excessive_error(scan.tally)
+
+
 def _error_words(scan: Scan) -> str:
     return f"the weights' error is {beside_plain_rounding(scan.error_ratio)}"
 
@@ -84,6 +100,9 @@ def _judge_wrong_codes(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     def named(fault: Named | None) -> Outcome | None:
         return failure(*fault, wrong) if fault else None
 
+    if wrong.count > 1 and not (rows_of_zeros or columns_of_zeros) and _may_be_clipped(scan.suspect):
+        detail = f"the largest values are clipped, which AWQ may do on purpose: {_error_words(scan)}"
+        return Outcome("unproved", detail=detail)
     failed = (
         rows_of_zeros
         or named(misreading_of(scan.suspect))
@@ -96,7 +115,7 @@ def _judge_wrong_codes(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     )
     if not failed and scan.is_widespread and not (columns_of_zeros or pair.weight.calibration):
         failed = (
-            named(rounding_of(scan.suspect))
+            named(rounding_of(scan.suspect) or common_factor(scan.suspect))
             or slightly_rescaled(pair, "column", _of_factors(pair))
             or slightly_rescaled(pair, "row", _of_factors(pair))
         )
@@ -121,6 +140,17 @@ def _judge_wrong_codes(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     )
 
 
+def _may_be_clipped(suspect: Suspect) -> bool:
+    """Whether each wrong code is an end of its group's codes, and is what a clipped input would get."""
+    rows, inputs, values = suspect.rows, suspect.inputs, suspect.rows.values
+    low, high = (rows.spread(rows.of_groups(reduction, values)) for reduction in (np.minimum, np.maximum))
+    is_an_end = np.where(
+        inputs > 0, (values == high) & (values < inputs), (values == low) & (values > inputs)
+    )
+    is_within_reach = np.abs(values) + rows.spread(np.abs(rows.scale)) >= LOWEST_CLIP * np.abs(inputs)
+    return "calibration" in rows.format.allows and bool((is_an_end & is_within_reach)[suspect.wrong].all())
+
+
 def _of_factors(pair: Pair) -> float:
     """The relative uncertainty of a rescaled original."""
     return float(np.max(pair.source.tolerance(*pair.sample[0].span)))
@@ -133,7 +163,7 @@ def _lines_of_zeros(scan: Scan) -> tuple[Outcome | None, Outcome | None]:
     for band in pair.bands() if scan.tally.lost_row_count or zeros.has_columns else ():
         if (mask := zeros.mask(band)).any():
             sizes = np.abs(band.original.values)
-            has_no_scale = band.stored.spread(band.stored.factors == 0) & bool(scan.coarse.count)
+            has_no_scale = band.stored.spread(scan.dropped_in(band))
             zeros.add(band, mask, (scan.wrong_in(band) | has_no_scale) & (sizes > 0))
     return zeros.rows(), zeros.columns()
 
@@ -149,10 +179,11 @@ def _unsuited_fields(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
     is_unsuited = is_suspect & (has_its_codes | is_nearer)
     if 2 * is_unsuited.sum() <= is_suspect.sum():
         return None
-    ratios, cause, what = (rows.scale / due.scale)[is_unsuited], "stray_scales", "scales"
+    factors = np.where(suspect.of_groups(np.abs(suspect.inputs)) > 0, rows.scale / due.scale, np.nan)
+    ratios, cause, what = factors[is_unsuited], "stray_scales", "scales"
     if (ratios == 1).all():
         cause, what = "wrong_offset", "zero points" if rows.format.has_zero_points else "offsets"
-    elif 2 * differs.sum() > differs.size and np.ptp(ratios) <= 2 * scan.tolerance * abs(ratios[0]):
+    elif np.nanmax(np.abs(factors / ratios[0] - 1)) <= 2 * scan.tolerance:
         cause = "scale_off_by_constant"
     # The scales may have been trained under fixed codes, as by MLX's DWQ.
     if (
@@ -184,7 +215,7 @@ def _judge_scales(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     pair, is_close = scan.pair, scan.error_ratio <= MAX_ERROR_RATIO
     if scan.coarse.count:
         return _coarse_scales(scan, nearest)
-    if failed := (nearest and _strays(scan, nearest)) or excessive_error(scan.tally):
+    if failed := (nearest and _strays(scan, nearest)) or _excessive_error(scan):
         return failed
     nearest_words = "each weight is rounded to the nearest code"
     if not is_close:
@@ -234,7 +265,7 @@ def _wasted_bit(scan: Scan) -> Outcome | None:
 
 def _strays(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
     """The failure of a few codes or scales that are not the recipe's, but are within tolerance."""
-    pair, codes, fields, near_ties, groups = scan.pair, Mismatches(), Mismatches(), 0.0, 0
+    pair, codes, fields, near_ties = scan.pair, Mismatches(), Mismatches(), 0.0
     if (
         pair.source.is_rescaled
         or _FEW * nearest.distance(pair.sample) > 1 + _FEW / pair.sample[0].integers.scale.size
@@ -242,7 +273,6 @@ def _strays(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
         return None
     for band in pair.bands():
         rows, (other_fields, other_codes) = band.integers, nearest.beyond_float32(band)
-        groups += other_fields.size
         near_ties += (
             scan.tolerance
             * float(np.abs(rows.elements - rows.spread(rows.zero_point)).sum())
@@ -265,9 +295,8 @@ def _strays(scan: Scan, nearest: IntegerCandidate) -> Outcome | None:
                 lambda *at, rows=rows, due=due: (f"{rows.values[at]:.7g}", f"{due.values[at]:.7g}"),
             )
     follows = f"the tensor matches the recipe {nearest.recipe.name}, except for"
-    if _FEW * codes.count > max(near_ties, _FEW) or _FEW * fields.count > max(
-        pair.size, _FEW * pair.size / groups
-    ):
+    # Arithmetic in bfloat16 would change far more codes, unless very few lie near a tie.
+    if (codes.count and _FEW * max(codes.count, 4) > near_ties) or _FEW * fields.count > pair.size:
         return None
     return combined(
         failure("stray_codes", f"{follows} {counted(codes.count, 'code')}", codes) if codes.count else None,

@@ -11,9 +11,10 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.arrays.integer_recipes import Extremes, IntegerQuantizer
 from floatproof.arrays.magnitudes import rounded
+from floatproof.arrays.nearest import as_float32
 from floatproof.arrays.tiling import Tiling
 from floatproof.auditing.audit import chosen
-from floatproof.auditing.integer_recipes import Inputs, as_float32
+from floatproof.auditing.integer_recipes import Inputs
 from floatproof.auditing.pair import BAND, Amax, OriginalRows, energy
 from floatproof.auditing.parallel import map_in_parallel
 from floatproof.auditing.recipes import input_runs, quantized, references_for, task_for
@@ -150,7 +151,7 @@ class Survey:
             if isinstance(format, IntegerFormat) and format.is_searched
         ]:
             yield (
-                f"A real writer searches for the scales of {', '.join(searched)}. "
+                f"The real quantizer searches for the scales of {', '.join(searched)}. "
                 "The survey takes them from each "
                 "group's extremes, without a search, so the real error is somewhat smaller."
             )
@@ -162,8 +163,8 @@ class Survey:
             format.name for format in with_blocks if any(width % format.multiple for width in widths)
         ]:
             yield (
-                f"Some rows are not whole blocks of {', '.join(unfit)}, so a real writer would give those "
-                "tensors another format. The survey fills their last block with zeros."
+                f"Some rows are not whole blocks of {', '.join(unfit)}, so the real quantizer would give "
+                "those tensors another format. The survey fills their last block with zeros."
             )
         if self._left_out:
             yield f"Skipped {self._left_out:,} tensors that are one-dimensional or cannot be read as floats."

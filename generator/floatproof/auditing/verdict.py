@@ -27,7 +27,7 @@ from floatproof.catalog.integer import IntegerFormat
 from floatproof.catalog.unit import element_of
 from floatproof.reports.audit import TensorResult
 from floatproof.reports.audit_wording import db_text
-from floatproof.sources.checkpoints.integer_weight import DecodedWeight
+from floatproof.sources.checkpoints.integer_weight import DecodedWeight, IntegerWeight
 from floatproof.sources.checkpoints.pairing import PairedWeight
 from floatproof.sources.checkpoints.weight import MAX_ROW, Weight
 
@@ -118,6 +118,8 @@ def audit_weight(paired: PairedWeight, may_defer: bool = False) -> Audited:
     if is_far and may_defer:
         return Audited(kept, Outcome("unproved"), {}, is_deferred=True)
     outcome, tally = _judge(pair)
+    if isinstance(weight, IntegerWeight) and not outcome.fails and (lesser := weight.flaw_of_zero_points()):
+        outcome = failure(*lesser)
     # That the codes are of another format says more than that the config has another.
     if flaw and "wrong_element_format" not in outcome.causes:
         outcome = combined(flaw, None if outcome.cause == "missing_scale" else outcome) or flaw

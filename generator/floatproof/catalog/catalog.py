@@ -117,7 +117,7 @@ class Catalog:
             if text := library.not_in_catalog.get(normal_name(bare)):
                 raise InputError(f"{quoted(name)} is not a built-in format. {text}")
         if INTEGER_NAME.fullmatch(key):
-            raise InputError(f"{key} needs the size of its groups, as in {key}_1x128_zp or {key}_row_zp")
+            raise InputError(f"{key} alone is not a format. Add the size of its groups, as in {key}_1x128_zp")
         close = get_close_matches(key[:100], self._spellings, n=6, cutoff=0.5)
         nearest = list(dict.fromkeys(self._spellings[spelling].name for spelling in close))[:3]
         hint = f"The nearest names are {', '.join(nearest)}. " if nearest else ""
@@ -129,7 +129,7 @@ class Catalog:
             raise InputError(f"{format.name} is a block format; its element is {format.element.name}")
         if isinstance(format, IntegerFormat):
             raise InputError(
-                f"{format.name} is an integer format with scales, and this takes a scalar format"
+                f"{format.name} cannot be used here, because its codes have no value without their scale"
             )
         return format
 

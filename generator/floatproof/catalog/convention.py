@@ -85,6 +85,12 @@ def conventions_in(
         for index, layout in enumerate(entry.integers):
             with at(file, ("conventions", name, "integers", index)):
                 _check_layout(layout)
+        scales = entry.scale or tuple(
+            dict.fromkeys(layout.fields[SCALES].tensor for layout in entry.integers)
+        )
+        if not scales:
+            raise file.error(("conventions", name, "scale"), "this key is required")
+        entry = entry.model_copy(update={"scale": scales})
         with at(file, ("conventions", name, "claims")):
             conventions[name] = Convention(name, entry, tuple(_claim(claim, find) for claim in entry.claims))
     return conventions
@@ -93,6 +99,11 @@ def conventions_in(
 def _check_layout(layout: IntegerLayoutEntry) -> None:
     if not all(name in layout.fields and layout.fields[name].tensor for name in (CODES, SCALES)):
         raise InputError(f"fields must name a tensor for {CODES}, and one for {SCALES}")
+    usual = (CODES, SCALES, "zero_points", "offsets")
+    if re.fullmatch(r"u?int\d?", layout.element) and (unknown := set(layout.fields) - set(usual)):
+        raise InputError(
+            f"{layout.element} has no field {quoted(min(unknown))}. It can have {', '.join(usual)}"
+        )
     for name, entry in layout.fields.items():
         if not entry.at:
             _pattern(entry.tensor)

@@ -162,7 +162,9 @@ class IntegerFormat(Named):
             raise InputError("the scale must depend on a field")
         bottom, top = self.reach
         if self.is_symmetric and not bottom < 0 < top:
-            raise InputError("the element needs values of both signs, or else a zero point or an offset")
+            raise InputError(
+                f"{self.name} has no negative values. Add a zero point or an offset, as in uint4_1x128_zp"
+            )
 
     @property
     def element(self) -> Format:
@@ -239,7 +241,9 @@ class IntegerFormat(Named):
     def recipe(self, name: str | float | None = None) -> IntegerRecipe:
         """The recipe of that name, or the default one with that formula or number as its scale."""
         if not self.recipes:
-            raise InputError(f"{self.name} has no recipe. Declare one under integer_recipes in the catalog")
+            raise InputError(
+                f"{self.name} has no recipe. Under integer_recipes, declare one with `formats: {self.name}`"
+            )
         default = next(iter(self.recipes.values()))
         if name is None:
             return default

@@ -46,6 +46,8 @@ def integer_format_of(
         _field(key, own.type, extent if own.size is None else Extent.of(own.size), find, own.spans_rows)
         for key, own in entry.fields.items()
     )
+    if entry.scale == SCALES and SCALES not in entry.fields:
+        raise InputError(f"add the key scale, with a formula of the fields, as in `scale: {fields[0].name}`")
     scale, zero_point, offset = (
         _linear(text, list(entry.fields)) for text in (entry.scale, entry.zero_point, entry.offset)
     )
@@ -143,9 +145,11 @@ def _pieces(sections: Sequence[BytesEntry], fields: list[Field], block: Extent) 
             )
         if len(bits) > 8 and (len(bits) != sizes[slices[0][0]][1] or section.run > 1):
             raise InputError(f"{quoted(section.holds[0])} is a float, which must be stored whole")
-        if not shared and len(bits) <= 8 and (8 % len(bits) or len(items) * len(bits) % (8 * section.run)):
+        if not shared and len(bits) <= 8 and 8 % len(bits):
+            raise InputError(f"{quoted(section.holds[0])} must have 1, 2, 4 or 8 bits, not {len(bits)}")
+        if not shared and (total := len(items) * len(bits)) % (8 * section.run):
             raise InputError(
-                f"{quoted(section.holds[0])} must have 1, 2, 4 or 8 bits, and must fill whole runs of bytes"
+                f"{quoted(section.holds[0])} has {total} bits, which is not a multiple of {8 * section.run}"
             )
         for index, (name, items, bits) in enumerate(slices):
             if sizes[name][1] > 8 >= len(bits):

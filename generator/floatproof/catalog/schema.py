@@ -285,6 +285,9 @@ class IntegerLayoutEntry(Strict):
     flat: bool = False
     group_index: str = ""
     zeros: Texts = ()
+    contradicted_by: Condition = ()
+    symmetric: Texts = ()
+    act_order: Texts = ()
     input_zero_point: str = ""
 
 
@@ -292,7 +295,7 @@ class ConventionEntry(Strict):
     writer: str = Field("", max_length=200)
     when: Condition = ()
     codes: Texts = ("{weight}",)
-    scale: Texts
+    scale: Texts = ()
     integers: tuple[IntegerLayoutEntry, ...] = Field((), max_length=20)
     tensor_scale: Texts = ()
     needs_tensor_scale: bool = True

@@ -25,6 +25,8 @@ def codes_in(given: Any, column: Column) -> Array:
     if array.dtype.kind not in "iufV" or array.dtype.names or array.itemsize not in (1, 2, 4, 8):
         raise _refusal(array, column, "but should be numbers")
     if format and format.twos_complement and array.dtype.kind == "i":
+        if array.size and array.min() < -(1 << format.bits - 1):
+            raise _refusal(array, column, f"but {array.min()} does not fit in {format.bits} bits")
         return raw_bits(np.where(array < 0, array.astype(np.int64) + (1 << format.bits), array))
     if not _holds_codes(array, column):
         return _from_values(array, column)

@@ -1,8 +1,9 @@
 """The exact engine's answers, as the golden files and every export hold them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from itertools import islice
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from floatproof.catalog.format import Format
@@ -57,6 +58,9 @@ class Table(NamedTuple):
     """One name for all the inputs, or a name for each."""
     columns: tuple[Column, ...] = ()
     """The inputs' columns, which replace `names` where the inputs are several rows of codes."""
+    legend: tuple[str, ...] = ()
+    """The lines that explain a case, unless it is laid out as those of the float formats are."""
+    constants: Mapping[str, int] = MappingProxyType({})
 
     def by_column(self, row: Row) -> Iterator[tuple[Column, list[int]]]:
         inputs = iter(row.inputs)

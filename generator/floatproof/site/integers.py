@@ -90,7 +90,9 @@ def sections(format: IntegerFormat) -> Iterator[tuple[str, str, str]]:
         first, *others = pieces = list(group)
         texts = [piece_text(piece, fields[piece.field], format) for piece in pieces]
         if others:
-            order = f"Each byte has one of each, the first in its low {len(first.bits)} bits."
+            order = (
+                f"Each byte has one item of each part. The first part is in the low {len(first.bits)} bits."
+            )
         elif len(first.bits) >= 8:
             order = "Little-endian." if len(first.bits) > 8 else "One in each byte."
         else:
@@ -106,7 +108,7 @@ def _order_of(piece: Piece) -> str:
     later = (
         f" Byte {place[at]} starts with {name}[{items[n]}]." for at, n in starts.items() if at < len(place)
     )
-    return f"From its low bits up, byte {place.start} has {in_byte}.{''.join(later)}"
+    return f"Byte {place.start} has {in_byte}, with the first in the low bits.{''.join(later)}"
 
 
 @cache
@@ -126,7 +128,7 @@ def _quantized(format: IntegerFormat | BlockFormat, values: Array) -> Any:
 class Worked(NamedTuple):
     """One row of the example's weights in a format."""
 
-    count: int
+    size: int
     fields: dict[str, float]
     """The fields of the first group."""
     scale: float

@@ -81,9 +81,8 @@ def _as_failure() -> Iterator[None]:
 
 def _require_parts(answer: Any, columns: list[Column], least: int) -> None:
     if not isinstance(answer, tuple | list) or not least <= len(answer) <= len(columns):
-        raise TargetFailure(
-            "garbled", f"the target returned {type(answer).__name__}, but should return {_in_order(columns)}"
-        )
+        got = type(answer).__name__ + (f" of {len(answer)}" if isinstance(answer, tuple | list) else "")
+        raise TargetFailure("garbled", f"the target returned {got}, but should return {_in_order(columns)}")
 
 
 def _in_order(columns: list[Column]) -> str:

@@ -107,7 +107,7 @@ class Bounded(ShapedTask, Bounding):
 
     def table(self, full: bool) -> Table:
         raise InputError(
-            f"{self.op} allows a range of values for each result, so export it with --as npz or --as json"
+            "each result may lie in a range of values, so export these cases with --as npz or --as json"
         )
 
     def named_arrays(self) -> dict[str, Array]:

@@ -35,14 +35,26 @@ def value_range(rows: IntegerRows, values: Array, narrow: Format, casts: int = 0
     of_scale, of_offset = _operations(format.scale), _operations(format.offset)
     room = np.zeros(values.shape)
     if of_scale or format.zero_point or format.offset:
-        steps = scale, offset, product, rows.elements * scale, rows.spread(rows.zero_point) * scale
+        steps: tuple[Array, ...] = (
+            scale,
+            offset,
+            product,
+            rows.elements * scale,
+            rows.spread(rows.zero_point) * scale,
+        )
         is_exact = _are_held(FLOAT32, *steps) & _is_a_product(format.scale)
         room = np.where(is_exact, 0, FLOAT32_ERROR * term_sizes(rows) + float(FLOAT32.min_normal or 0))
-    if not narrow.holds(FLOAT32) and (count := of_scale + bool(format.offset) + casts):
+    count = of_scale + bool(format.offset) + casts
+    if not narrow.holds(FLOAT32) and (count or format.zero_point):
         unit, least = float(narrow.epsilon) / 2, float(narrow.min_positive) / 2
         errors = ((1 + unit) ** count - 1) * np.abs(product) + unit * (of_offset + casts) * np.abs(offset)
         errors += least * (np.abs(rows.elements - rows.spread(rows.zero_point)) + count + of_offset)
-        steps = scale, offset, product, rows.elements, rows.values if casts else product
+        # AWQ and ExLlama round zero point * scale once, and then subtract it from element * scale.
+        apart = [
+            x * scale if format.zero_point else product for x in (rows.elements, rows.spread(rows.zero_point))
+        ]
+        errors += (unit * (np.abs(apart[0]) + np.abs(apart[1])) + 2 * least) * bool(format.zero_point)
+        steps = scale, offset, product, rows.elements, rows.values if casts else product, *apart
         room += np.where(_are_held(narrow, *steps) & _is_a_product(format.scale), 0, errors)
         # A step that overflows makes the result infinite or NaN.
         sizes = reduce(np.maximum, map(np.abs, steps))

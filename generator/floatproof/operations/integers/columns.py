@@ -96,11 +96,12 @@ class IntegerColumns:
 
 
 def random_fields(
-    format: IntegerFormat, shape: Shape, draws: Draws, is_exact: bool = False
+    format: IntegerFormat, shape: Shape, draws: Draws, is_exact: bool = False, has_tiny: bool = False
 ) -> dict[str, Array]:
     """Codes drawn from the whole range of the element and of each field, for values of about 1.
 
-    With `is_exact`, each float is 1, 2 or 4 times one power of two.
+    With `is_exact`, each float is 1, 2 or 4 times one power of two. With `has_tiny`, some scales
+    are subnormal in float16.
     """
     stored, reach = {}, max(map(abs, format.reach))
     largest = {field.name: 1.0 if field.is_float else max(field.levels) for field in format.fields}
@@ -119,10 +120,11 @@ def random_fields(
         values = np.ldexp(
             1 + draws.uniform(*grid) * (not is_exact), draws.integers(-1, 1, *grid) - np.frexp(size)[1]
         )
-        # GGUF has negative scales. Elsewhere a kernel may assume that there are none.
-        stored[field.name] = encoded(
-            values * (draws.signs(*grid) if format.pieces or not is_of_the_scale else 1), field
-        )
+        if has_tiny and is_of_the_scale:
+            values = np.where(draws.integers(0, 7, *grid), values, np.ldexp(np.frexp(values)[0], -16))
+        # GGUF, MLX and auto-round write negative scales. Elsewhere a kernel may assume that there are none.
+        has_signs = format.pieces or format.codes.kind == "uint" or not is_of_the_scale
+        stored[field.name] = encoded(values * (draws.signs(*grid) if has_signs else 1), field)
     return stored
 
 

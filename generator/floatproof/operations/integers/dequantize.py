@@ -98,9 +98,9 @@ class DequantizeBlocks(Task):
                 values = [to_number(value) for value in _exact_values(block, self.source)]
                 answers = [answer_for(value, 0) if value.numerator else either_zero for value in values]
                 rows.append(Row(why, list(block), answers, [], values))
-        return Table(
-            bits_of_each_code(self.operands), bits_of_each_code(self.results), self.to, rows, (BLOCKS,)
-        )
+        bits = bits_of_each_code(self.operands), bits_of_each_code(self.results)
+        legend = "A case has the bytes of one block as its input, and the bits of each value as its results."
+        return Table(*bits, self.to, rows, (BLOCKS,), legend=(legend,))
 
     def document(self, full: bool) -> golden.Document:
         groups: dict[str, list[object]] = {}
@@ -227,7 +227,7 @@ class BlockReference(Reference[Batch]):
                     expected_value=value_text(expected[0, lane], to),
                     reason=f"a value of {format.name} must be {format.formula}",
                     where=block.located(f"lane {lane}"),
-                    extent=f"The lanes that are wrong in some block: {ranges_text(places)}.",
+                    extent=f"Wrong positions in a block: {ranges_text(places)}.",
                 ),
             )
 

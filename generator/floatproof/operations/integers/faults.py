@@ -8,7 +8,7 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.arrays.integers import IntegerRows
-from floatproof.arrays.nearest import Slack, input_range, neighbours
+from floatproof.arrays.nearest import Slack, fitting_factors, input_range, neighbours
 from floatproof.operations.integers.misreadings import integer_misreadings
 
 _MIN_ROWS = 16
@@ -111,6 +111,11 @@ def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
     if format.has_zero_points:
         steps = np.nan_to_num(np.rint(suspect.shifts / rows.scale), posinf=0, neginf=0)
         yield _of_zero_points(steps, count), replace(rows, zero_point=rows.zero_point + steps).values
+    if format.offset:
+        offsets, due = rows.offset, rows.offset - suspect.shifts
+        gain = (offsets * due).sum() / (offsets * offsets).sum()
+        words = f"the offsets are about {1 / gain:.3g} times what the codes were made for"
+        yield Named("wrong_offset", words), replace(rows, offset=offsets * gain).values
     scaled, target = suspect.without_offsets
     gain = (scaled * target).sum() / (scaled * scaled).sum()
     if np.isfinite(gain) and gain:
@@ -120,8 +125,10 @@ def _readings(suspect: Suspect) -> Iterator[tuple[Named, Array]]:
             yield _of_gain(1 / gain), rows.values * gain
     can_guess = len(inputs) >= _MIN_ROWS and inputs.size * rows.scale.shape[1] <= _MAX_GUESSED
     if can_guess and not format.pieces and 2 * np.mean(suspect.of_groups(suspect.wrong) > 0) > 1:
-        words = "the codes were made for other groups of columns, as if the g_idx of act-order was lost"
-        yield Named("ignored_group_index", words), replace(rows, group_index=_best_groups(suspect)).values
+        groups = _best_groups(suspect)
+        if np.count_nonzero(np.diff(groups)) > len(groups) // 4:
+            words = "the codes were made for other groups of columns, as if the g_idx of act-order was lost"
+            yield Named("ignored_group_index", words), replace(rows, group_index=groups).values
 
 
 def _of_zero_points(steps: Array, count: int) -> Named:
@@ -153,6 +160,12 @@ def _best_groups(suspect: Suspect) -> Array:
         for scale, zero_point, offset in zip(rows.scale.T, rows.zero_point.T, rows.offset.T, strict=True)
     ]
     return np.asarray(np.argmin(noises, axis=0))
+
+
+def common_factor(suspect: Suspect) -> Named | None:
+    """The fault of scales under which every code is the nearest, once they are all divided by one number."""
+    low, high = fitting_factors(suspect.rows, suspect.inputs, suspect.slack)
+    return _of_gain((low.max() + high.min()) / 2) if 0 < low.max() <= high.min() < np.inf else None
 
 
 def rounding_of(suspect: Suspect) -> Named | None:

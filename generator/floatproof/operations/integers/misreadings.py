@@ -34,6 +34,8 @@ def integer_misreadings(format: IntegerFormat) -> Iterator[IntegerMisreading]:
             _changed("zero_point_off_by_one", words, "zero_point", partial(np.add, n)) for n in (1, -1)
         )
         yield from _multiples("zero_point")
+        words = "the code minus the zero point is computed in 8 bits, and wraps around"
+        yield from (IntegerMisreading("code_wraps", words, partial(_in_8_bits, least)) for least in (0, -128))
     if not format.codes.table:
         words = (
             f"the offset of {count // 2} between signed and unsigned codes is applied twice, or not at all"
@@ -73,6 +75,11 @@ def _with_top_bit_flipped(rows: IntegerRows) -> Array:
     return _with(rows, "codes", extended((rows.codes ^ (count // 2)) & (count - 1), rows.format.codes))
 
 
+def _in_8_bits(least: int, rows: IntegerRows) -> Array:
+    zero_points = rows.spread(rows.zero_point)
+    return rows.values_of((rows.elements - zero_points - least) % 256 + least + zero_points)
+
+
 def _with_other_sign(rows: IntegerRows) -> Array:
     count, elements = 1 << rows.format.element.bits, rows.elements
     return rows.values_of(elements + count * (elements < 0) - count * (elements >= count // 2))
@@ -85,12 +92,12 @@ def _packing_orders(format: IntegerFormat) -> Iterator[IntegerMisreading]:
         (*swapped, np.array([1, 0])),
         ("different_layout", "the codes of each word are reversed", lanes[::-1]),
     ]
-    words = "the codes are packed in another order: AWQ's order, 0 4 1 5 2 6 3 7, is used on only one side"
+    words = "the codes are packed in another order: one side uses AWQ's 0 4 1 5 2 6 3 7, the other 0 to 7"
     in_a_word += [("different_layout", words, order) for order in (_AWQ, np.argsort(_AWQ))]
     in_a_block = []
     for width in (width for width in _RUNS if width <= (format.extent.columns or 0)):
         halves = np.arange(width).reshape(2, -1)
-        words = f"the codes are packed in another order: a byte has neighbours, or codes {width // 2} apart"
+        words = f"one side packs the codes 0 and 1 into a byte, and the other the codes 0 and {width // 2}"
         in_a_block += [(*swapped, halves[::-1].ravel())]
         in_a_block += [
             ("different_layout", words, order) for order in (halves.T.ravel(), np.argsort(halves.T.ravel()))

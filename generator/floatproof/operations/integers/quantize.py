@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -36,6 +37,7 @@ from floatproof.operations.tensors.shapes import ShapePlan
 from floatproof.reports.schema import CONVERT
 
 _PEAK = 16.0
+_SIZES = {"peak": 1, "small": 2.0**-10, "large": 200, "tiny": 2.0**-17, "huge": 2.0**20}
 _MAX_BLOCK = 1 << 18
 _MAX_EXPORTED = 1 << 17
 
@@ -59,6 +61,8 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
         "ties": "Values halfway between two integers, under a scale of about 1.",
         "small": "Gaussian values around 0.001.",
         "large": "Gaussian values around 200.",
+        "tiny": "Gaussian values around 2^-17, which are subnormal in float16.",
+        "huge": "Gaussian values around 2^20, which overflow float16.",
     }
     parameters: IntegerParameters
 
@@ -151,8 +155,8 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
             case "ties":
                 top = max(self.to.reach[1], 1)
                 return np.asarray((np.floor(values * top) + 0.5).clip(-top, top))
-            case "small" | "large" | "peak":
-                return np.asarray(values * {"small": 2.0**-10, "large": 200, "peak": 1}[why])
+            case _ if why in _SIZES:
+                return np.asarray(values * _SIZES[why])
         # The large value moves on by one place from each group to the next.
         height, width = (min(side or length, length) for side, length in zip(group, shape, strict=True))
         row, column = np.indices(shape, sparse=True)
@@ -164,7 +168,10 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
         return np.asarray(values * spread(np.ldexp(1.0, draws.integers(-3, 0, *grid))))
 
     def _of_each_kind(self, shape: Shape) -> Iterator[Case]:
-        return (self.case_of(shape, why) for why in self.reasons if why not in (ORDINARY, "peak"))
+        floats = [self.source, *(field.format for field in self.to.fields if field.is_float)]
+        is_wide = all(format.max_exponent >= FLOAT32.max_exponent for format in floats)
+        left_out = (ORDINARY, "peak", *(() if is_wide else ("tiny", "huge")))
+        return (self.case_of(shape, why) for why in self.reasons if why not in left_out)
 
     def run_further(self, run: Run, answered: Sequence[Any], takes_views: bool) -> None:
         taken = {case.shape for case in answered}
@@ -180,11 +187,11 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
         inputs = np.atleast_2d(operands[0])
         if not inputs.size or (inputs.ndim > 2 and self.to.extent.rows not in (1, None)):
             raise InputError(f"the input has the shape {inputs.shape}, not rows and columns")
-        inputs = inputs.reshape(-1, inputs.shape[-1])
+        if inputs.ndim > 2:
+            inputs, outputs = inputs.reshape(-1, inputs.shape[-1]), [output.ravel() for output in outputs]
         if not (np.abs(values_of(inputs, self.source)) <= float(FLOAT32.max)).all():
             raise InputError(f"the input has NaN or Inf, for which {self.to.name} has no right result")
-        self.columns.shapes(inputs.shape)
-        return Case((inputs,), inputs.shape, outputs=[output.ravel() for output in outputs], where=where)
+        return Case((inputs,), inputs.shape, outputs=self.flattened(outputs, inputs.shape), where=where)
 
     def references(self, flags: bool = False) -> list[IntegerReference]:
         return [IntegerReference(self)]
@@ -240,7 +247,18 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
             column._replace(width=count)
             for column, count in zip(self.results, self.counts(shape), strict=True)
         ]
-        return Table([self.source.bits] * math.prod(shape), bits_of_each_code(columns), None, rows)
+        starts = accumulate(self.counts(shape), initial=0)
+        constants = {f"{column.name}_start": start for column, start in zip(columns, starts, strict=False)}
+        legend = (
+            f"A case is a matrix, by rows. Its results are: {', '.join(column.name for column in columns)}.",
+            "Each result is raw bits, so pass an int8_t to the last function as uint8_t.",
+            f"The results are those of the recipe {self.defaults()['scale_rule']}.",
+            "A right quantizer with another recipe differs from them. Test it with `floatproof verify`.",
+        )
+        bits = [self.source.bits] * math.prod(shape), bits_of_each_code(columns)
+        return Table(
+            *bits, None, rows, legend=legend, constants=dict(zip(self.axes, shape, strict=True)) | constants
+        )
 
     def named_arrays(self) -> dict[str, Array]:
         signed = {column.name for column in self.results if column.format and column.format.twos_complement}

@@ -21,14 +21,15 @@ from floatproof.arrays.nearest import (
     BlockErrors,
     block_errors,
     coarse_blocks,
+    dropped_groups,
     field_errors,
-    input_range,
+    fitting_factors,
     not_nearest,
     of_blocks,
     slack_of,
 )
 from floatproof.catalog.format import Format
-from floatproof.catalog.integer import IntegerFormat, IntegerRecipe
+from floatproof.catalog.integer import CODES, IntegerFormat, IntegerRecipe
 from floatproof.operations.batch import Signature
 from floatproof.operations.cases import ORDINARY, Case, Cases
 from floatproof.operations.codes import mix, percent_text, seed_of
@@ -95,11 +96,8 @@ class Quantization:
         rows, format, inputs = self.rows, self.task.to, self.inputs
         if not (format.is_searched and format.is_symmetric and len(format.fields) == 1 and far_codes.any()):
             return np.zeros_like(far_codes)
-        ends = [np.where(inputs == 0, end * np.inf, end / inputs) for end in input_range(rows, self.slack)]
-        low, high = (
-            rows.of_groups(np.maximum, np.minimum(*ends)),
-            rows.of_groups(np.minimum, np.maximum(*ends)),
-        )
+        low, high = fitting_factors(rows, inputs, self.slack)
+        low, high = rows.of_groups(np.maximum, low), rows.of_groups(np.minimum, high)
         return np.asarray(far_codes & rows.spread((low <= high) & ~coarse_blocks(rows, self.measured)))
 
     def wrong(self) -> dict[str, Array]:
@@ -111,7 +109,7 @@ class Quantization:
             scales, codes = self.differences(recipe)
         else:
             codes = not_nearest(rows, self.inputs, self.slack) | np.isnan(rows.elements)
-            scales = self._other_scales(recipe) if recipe else self._unsuitable_scales()
+            scales = rows.spread(self._differs_from(recipe, 1)) if recipe else self._unsuitable_scales()
             if scales.any() and not recipe and any(map(self.follows, format.recipes.values())):
                 scales = np.zeros_like(scales)
             # A wrong code spoils its block's error, which then says nothing of the scale.
@@ -131,12 +129,13 @@ class Quantization:
             2 * field_errors(self.rows)[0] + self.slack.relative.clip(0, 2**-6) * np.abs(self.rows.scale)
         )
 
-    def _other_scales(self, recipe: IntegerRecipe) -> Array:
+    def _differs_from(self, recipe: IntegerRecipe, steps: int) -> Array:
+        """The groups with another scale than a recipe's, or that are shifted by more than so many steps."""
         rows, due = self.rows, self.by(recipe)
         differs = np.abs(rows.scale - due.scale) > self._scale_errors
-        differs |= np.abs(rows.zero_point - due.zero_point) > 1
-        differs |= np.abs(rows.offset - due.offset) > np.abs(due.scale) + 2 * field_errors(rows)[1]
-        return rows.spread(differs & (self.extremes.peak != 0))
+        differs |= np.abs(rows.zero_point - due.zero_point) > steps
+        differs |= np.abs(rows.offset - due.offset) > steps * np.abs(due.scale) + 2 * field_errors(rows)[1]
+        return np.asarray(differs & (self.extremes.peak != 0))
 
     def usual_scales(self) -> tuple[Array, Array]:
         """Each group's least and greatest scale under a plain rule: amax / 128 and / 127 in INT8."""
@@ -145,21 +144,26 @@ class Quantization:
         if format.is_symmetric:
             return np.abs(peak) / max(top, -bottom), np.abs(peak) / min(top, -bottom)
         gap = (top - bottom) / (len(format.codes.levels) - 1)
-        return (high - low) / (top - bottom + gap), (np.maximum(high, 0) - np.minimum(low, 0)) / max(
-            top - bottom - gap, gap
-        )
+        # A signed element may leave out its least value, as INT8 often does.
+        least_used = max(top - bottom - gap * bool(format.element.sign_bits), gap)
+        return (high - low) / (top - bottom + gap), (np.maximum(high, 0) - np.minimum(low, 0)) / least_used
 
     def _unsuitable_scales(self) -> Array:
         """The blocks whose fields no plain rule gives, and whose error no search would have settled for."""
         rows, format, measured = self.rows, self.task.to, self.measured
         if format.is_searched:
-            return self._in_blocks(coarse_blocks(rows, measured))
+            has_dropped = of_blocks(np.logical_or, dropped_groups(rows, self.inputs), format)
+            return self._in_blocks(coarse_blocks(rows, measured) | has_dropped)
         (least, most), size, errors = self.usual_scales(), np.abs(rows.scale), self._scale_errors
         is_unusual = (size < least - errors) | (size > most + errors + SCALE_FLOOR)
-        # A plain rule clips by up to one step, as amax / 128 does.
-        step = np.diff(format.codes.levels).max() * (most + errors + SCALE_FLOOR)
+        # A plain rule clips by up to one step, as amax / 128 does. A rounded zero point clips by half a step.
+        step = (
+            np.diff(format.codes.levels).max() * (most + errors + SCALE_FLOOR) / (1 + format.has_zero_points)
+        )
         limit = step + self.slack.absolute + 2 * np.abs(self.extremes.peak) * self.slack.relative.clip(0, 1)
         is_unusual |= rows.of_groups(np.maximum, np.abs(rows.values - self.inputs)) > limit
+        for recipe in format.recipes.values():
+            is_unusual &= is_unusual.any() and self._differs_from(recipe, 0)
         noise, plain_noise = measured.noise, measured.plain_noise
         if format.extent.rows != 1:
             noise, plain_noise = noise.sum(), plain_noise.sum()
@@ -191,7 +195,8 @@ class Quantization:
         if (size < least)[is_wrong].all():
             return Named("scale_clips", "the scales are too small, so the largest values are clipped")
         if not (self.task.to.is_symmetric or self.task.to.is_searched):
-            return Named("wrong_offset", "the zero points or the offsets leave some values out of range")
+            words = "the range of the codes misses some inputs, so a zero point or an offset is wrong"
+            return Named("wrong_offset", words)
         return None
 
 
@@ -219,9 +224,11 @@ class IntegerReference(ShapedReference[Cases[Case]]):
         shapes = self.task.columns.shapes(case.shape)
         for column, output, due in zip(self.task.results, case.outputs or (), shapes, strict=True):
             if output.size != math.prod(due):
-                return (
-                    f"the target returned {output.size:,} {column.name}, but should return {math.prod(due):,}"
-                )
+                noun = "bytes" if self.task.to.pieces else column.name
+                words = f"the target returned {output.size:,} {noun}, but should return {math.prod(due):,}"
+                may_be_packed = column.name == CODES and self.task.to.element.bits < 8
+                hint = ". If the codes are packed, give --layout. If they come last, give --returns"
+                return words + hint * (may_be_packed and output.size < math.prod(due))
             if int(output.max(initial=0)) >> column.bits:
                 return f"the target returned {column.name} that do not fit in {column.bits} bits"
         return ""
@@ -259,7 +266,7 @@ class IntegerReference(ShapedReference[Cases[Case]]):
             evidence += Evidence(checked=case.size, mismatches=count, fingerprint=marks)
         if refitted := sum(self._unproved.get(case, 0) for case in batch.cases):
             words = (
-                "Some codes are not the nearest for the returned scale, but are the nearest for another scale. "
+                "Some codes are not the nearest for the returned scale, but are for another scale. "
                 "That is right only if the quantizer fits each scale after it has chosen the codes."
             )
             return evidence + too_little(
@@ -275,22 +282,34 @@ class IntegerReference(ShapedReference[Cases[Case]]):
         )
 
     def _strength(self, batch: Cases[Case], so_far: Evidence) -> Evidence:
-        """The bound in numbers, from the largest ordinary case. A large error is unproved."""
-        case = max(batch.cases, key=lambda case: (case.why in (ORDINARY, ""), min(case.size, 1 << 17)))
+        """The bound in numbers. An error far above plain rounding's is unproved.
+
+        The error counts in every recorded case, and in the largest ordinary case of a check.
+        """
+        largest = max(batch.cases, key=lambda case: (case.why in (ORDINARY, ""), min(case.size, 1 << 17)))
         rule = self.task.setting.scale_rule
-        is_exact = rule and not self.task.to.recipe(rule).is_formula
-        if so_far.mismatches or is_exact or not (quantization := self._read(case)):
+        if so_far.mismatches or (rule and not self.task.to.recipe(rule).is_formula):
             return Evidence()
-        with np.errstate(all="ignore"):
-            noise, plain_noise = quantization.measured.noise.sum(), quantization.measured.plain_noise.sum()
-        tolerance = percent_text(float(np.median(quantization.slack.relative.clip(0, 1))))
-        words = f"each code is the nearest for its scale, or within {tolerance} of a tie"
-        if rule or not (noise and plain_noise):
-            return Evidence(behaviour={"judged": {words}})
-        words += f". In {case}, the squared error is {noise / plain_noise:.2f} times that of plain rounding"
-        if noise > MAX_ERROR_RATIO * plain_noise and self.task.to.is_searched:
-            words += f", and a pass allows {MAX_ERROR_RATIO:g} times."
-            return too_little(words, case.size, "values", so_far.checked, self.task.parameters.allow)
+        recorded = (case for case in batch.cases if not case.why and case is not largest)
+        for case in (*recorded, largest):
+            quantization = self._read(case)
+            assert quantization is not None
+            with np.errstate(all="ignore"):
+                noise, plain_noise = (
+                    quantization.measured.noise.sum(),
+                    quantization.measured.plain_noise.sum(),
+                )
+            tolerance = percent_text(float(np.median(quantization.slack.relative.clip(0, 1))))
+            words = f"each code is the nearest for its scale, or would be if its input moved by {tolerance}"
+            if rule or not (noise and plain_noise):
+                continue
+            words += (
+                f". In {case}, the squared error is {noise / plain_noise:.2f} times that of plain rounding"
+            )
+            is_large = noise > MAX_ERROR_RATIO * plain_noise and case.size >= _DIAGNOSED.start
+            if is_large and not any(map(quantization.follows, self.task.to.recipes.values())):
+                words += f", and a pass allows {MAX_ERROR_RATIO:g} times."
+                return too_little(words, case.size, "values", so_far.checked, self.task.parameters.allow)
         return Evidence(behaviour={"judged": {words}})
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
@@ -327,13 +346,15 @@ class IntegerReference(ShapedReference[Cases[Case]]):
                     f"{x[place]:.7g}" for x in (rows.elements, due.elements if due and is_exact else nearest)
                 )
                 got = f"the byte {rows.codes[place]:02x}, which is no code" if got == "nan" else got
-                reason = f"with {stored}, the input lies at {rows.quotients(inputs)[place]:.7g}"
+                reason = f"with {stored}, the code before rounding is {rows.quotients(inputs)[place]:.7g}"
             else:
                 ends = [due.scale[group]] if due else [end[group] for end in quantization.usual_scales()]
                 got, expected = (
                     stored,
                     "a scale of " + " to ".join(dict.fromkeys(f"{end:.7g}" for end in ends)),
                 )
+                if not due and min(ends) <= abs(rows.scale[group]) <= max(ends):
+                    expected = "a range of codes that covers all the group's inputs"
                 low, high, _ = (extreme[group] for extreme in quantization.extremes)
                 reason = f"the group's inputs run from {low:.7g} to {high:.7g}"
                 reason += f", and this one comes back as {rows.values[place]:.7g}"
@@ -346,7 +367,7 @@ class IntegerReference(ShapedReference[Cases[Case]]):
             got_value=got,
             expected_value=expected,
             where=case.located(f"row {row}, column {column} in {case}"),
-            reason=reason + (f". The inputs: {inputs_words}" if inputs_words else ""),
+            reason=reason + (f". This test case: {inputs_words}" if inputs_words else ""),
         ), place
 
     def models(self, sample: Cases[Case]) -> Iterator[Model]:

@@ -46,7 +46,8 @@ class IntegerOperand(Operand):
         return Unpacked(self._turned(stored[CODES]), fields=stored)
 
     def encoded(self, values: Array, draws: Draws, is_exact: bool) -> Unpacked:
-        return self._unpacked(random_fields(self.format, self._turned(values).shape, draws, is_exact))
+        shape = self._turned(values).shape
+        return self._unpacked(random_fields(self.format, shape, draws, is_exact, has_tiny=self.name == CODES))
 
     def stored(self, unpacked: Unpacked) -> list[Array]:
         return [np.ascontiguousarray(self._turned(array)) for array in self._arrays.arrays(unpacked.fields)]
@@ -71,7 +72,7 @@ class IntegerOperand(Operand):
 
     def misreadings(self) -> Iterator[tuple[str, str, Callable[[IntegerRows], Array]]]:
         for cause, words, read in integer_misreadings(self.format):
-            yield cause, f"in {{}}, {words}", read
+            yield cause, words if self.name == CODES else f"in {{}}, {words}", read
         for cause, words, model in scale_misreadings():
             yield cause, words, partial(_under_other_scales, model)
 

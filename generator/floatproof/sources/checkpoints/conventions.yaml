@@ -76,14 +76,16 @@ conventions:
         shape: "{weight}_shape"
         group_index: "{weight}_g_idx"
         input_zero_point: "{layer}.input_zero_point"
+        contradicted_by: {quantization_config/format: int-quantized}
       - <<: *packed_with_zero_points
+        contradicted_by: &packed_format {quantization_config/format: pack-quantized}
         fields: {codes: &bytes {tensor: "{weight}", dtypes: I8}, scales: "{weight}_scale", zero_points: *packed_zero_points}
       - &packed_symmetric
         <<: *packed_with_zero_points
         when: {quantization_config/config_groups/*/weights/symmetric: "true"}
         fields: {codes: *packed, scales: "{weight}_scale"}
         zeros: "{weight}_zero_point"
-      - {<<: *packed_symmetric, fields: {codes: *bytes, scales: "{weight}_scale"}}
+      - {<<: *packed_symmetric, contradicted_by: *packed_format, fields: {codes: *bytes, scales: "{weight}_scale"}}
     recipes: compressed_tensors*
     claims:
       - what: format
@@ -205,6 +207,7 @@ conventions:
           codes: {tensor: "{weight}", dtypes: U32, packed: columns}
           scales: "{layer}.scales"
           offsets: "{layer}.biases"
+        contradicted_by: {"quantization/{layer}": "false"}
     recipes: mlx*
     claims:
       - what: format
@@ -319,6 +322,9 @@ conventions:
           scales: {tensor: "{layer}.scales", transposed: true}
           zero_points: &qzeros {tensor: "{layer}.qzeros", transposed: true, packed: rows}
         group_index: "{layer}.g_idx"
+        symmetric: [quantization_config/sym, quantization_config/dynamic/*/sym, quantization_config/extra_config/*/sym]
+        act_order: [quantization_config/desc_act, quantization_config/dynamic/*/desc_act]
+        contradicted_by: {quantization_config/checkpoint_format: marlin}
       - <<: *gptq_v2
         when: []
         unless: *v2
@@ -357,6 +363,7 @@ conventions:
     integers:
       - when: {"tensors/{weight}.quant_state.bitsandbytes__nf4/nested_blocksize": 256}
         element: nf4_double
+        contradicted_by: &in_8_bits {quantization_config/load_in_8bit: "true"}
         flat: true
         shape: &nf4_shape "tensors/{weight}.quant_state.bitsandbytes__nf4/shape"
         fields: &double_fields
@@ -366,6 +373,7 @@ conventions:
           nested_offset: {at: "tensors/{weight}.quant_state.bitsandbytes__nf4/nested_offset"}
       - when: {"tensors/{weight}.quant_state.bitsandbytes__fp4/nested_blocksize": 256}
         element: bnb_fp4_double
+        contradicted_by: *in_8_bits
         flat: true
         shape: &fp4_shape "tensors/{weight}.quant_state.bitsandbytes__fp4/shape"
         fields:
@@ -373,15 +381,18 @@ conventions:
           nested_offset: {at: "tensors/{weight}.quant_state.bitsandbytes__fp4/nested_offset"}
       - when: {"tensors/{weight}.quant_state.bitsandbytes__nf4/quant_type": nf4}
         element: nf4
+        contradicted_by: *in_8_bits
         flat: true
         shape: *nf4_shape
         fields: &single_fields {codes: *nibbles, scales: "{weight}.absmax"}
       - when: {"tensors/{weight}.quant_state.bitsandbytes__fp4/quant_type": fp4}
         element: bnb_fp4
+        contradicted_by: *in_8_bits
         flat: true
         shape: *fp4_shape
         fields: *single_fields
       - element: bnb_int8
+        contradicted_by: {quantization_config/load_in_4bit: "true"}
         fields: {codes: {tensor: "{weight}", dtypes: I8}, scales: "{layer}.SCB"}
         zeros: "{layer}.weight_format"
     recipes: bitsandbytes*

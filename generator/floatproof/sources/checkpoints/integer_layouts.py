@@ -169,11 +169,21 @@ class IntegerLayouts:
         if expected.needs_input_scale and not weight.other_scales:
             flaw = Flaw("missing_scale", f"there is no {name_for(self._entry.input_scale[0], name)}")
         is_in_order = weight.groups is None or (np.diff(weight.groups) >= 0).all()
+        if not is_in_order and self._all_are(False, layout.act_order, name):
+            flaw = Flaw(MISMATCH, "the config says that there is no act-order, but g_idx is shuffled")
+        for keys in (keys for keys in layout.contradicted_by if self._config.holds((keys,), name)):
+            said = " and ".join(f"{name_for(place, name)} is {word}" for place, word in keys.items())
+            flaw = Flaw(MISMATCH, f"the config says that {said}, but the tensors are {weight.format.name}")
         return replace(
             weight,
+            is_said_symmetric=self._all_are(True, layout.symmetric, name),
             flaw=flaw or self._flaw_of_tables(weight) or expected.flaw_of_quantized(weight),
             group_index=None if is_in_order else weight.group_index,
         )
+
+    def _all_are(self, value: bool, places: tuple[str, ...], name: str) -> bool:
+        found = [given for place in places for given in self._config.at(place, name)]
+        return bool(found) and all(given is value for given in found)
 
     def _reading(
         self, parts: Weight, layout: IntegerLayoutEntry, bits: int, extent: Extent

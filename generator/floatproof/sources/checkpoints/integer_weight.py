@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from floatproof.arrays.packing import from_stream
 from floatproof.catalog.integer import Field, IntegerFormat
 from floatproof.catalog.schema import StorageEntry
 from floatproof.sources.checkpoints.stored import Stored, library
-from floatproof.sources.checkpoints.weight import Rows, Sides, Weight, without_ones
+from floatproof.sources.checkpoints.weight import Flaw, Rows, Sides, Weight, without_ones
 
 _WHOLE_WORDS = 32
 """So many codes of any width fill whole words."""
@@ -146,6 +147,7 @@ class IntegerWeight(Weight):
     """Whether each tensor is one long vector, in which the rows follow one another."""
     group_index: Stored | None = None
     has_input_zero_point: bool = False
+    is_said_symmetric: bool = False
 
     @property
     def is_quantized(self) -> bool:
@@ -155,6 +157,20 @@ class IntegerWeight(Weight):
     def groups(self) -> Array | None:
         """The group of each column, unless each group's columns lie side by side."""
         return groups_in(self.group_index) if self.group_index else None
+
+    def flaw_of_zero_points(self) -> Flaw | None:
+        """The flaw of other zero points than a symmetric config implies. Marlin does not read them."""
+        format, sides, middle = self.format, self.sides, 1 << self.format.element.bits - 1
+        parts = [
+            part for part in self.parts if part.field.name == format.zero_point and self.is_said_symmetric
+        ]
+        for part, matrix in product(parts, range(sides.matrices)):
+            if worst := np.abs(
+                part.values(format, matrix, range(sides.rows), sides, self.is_flat) - middle
+            ).max():
+                words = f"the config says that the codes are symmetric, but some zero points are not {middle}"
+                return Flaw("zero_point_off_by_one" if worst == 1 else "config_mismatch", words)
+        return None
 
     def read(self, matrix: int, start: int, stop: int) -> StoredIntegers:
         format, sides, rows = self.format, self.sides, range(start, stop)

@@ -167,7 +167,7 @@ class Recognition:
         rest = (stored for stored in tensors.values() if stored.name not in taken)
         is_calibrated = self.convention and config.holds(self.convention.entry.calibrated)
         calibration = (
-            "the file says that it was calibrated, as by an importance matrix" if is_calibrated else ""
+            "the file was made with calibration, such as an importance matrix" if is_calibrated else ""
         )
         self.weights = {weight.name: replace(weight, calibration=calibration) for weight, _ in integers}
         for weight in (*_with_odd_ones_out(list(map(self._quantized, namings))), *map(self._plain, rest)):
