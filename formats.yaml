@@ -950,6 +950,12 @@ integer_recipes:
     steps:
       scales: (max(high, 0) - min(low, 0)) / (qmax - qmin) or 1
       zero_points: qmin - min(low, 0) / scales
+  plain_middle_zp:
+    note: The zero point is the middle code, as in a symmetric GPTQ checkpoint.
+    elements: uint
+    steps:
+      scales: amax / (qmax / 2) or 1
+      zero_points: (qmax + 1) / 2
   plain_offset:
     note: The range of a group fills the range of the element.
     steps:

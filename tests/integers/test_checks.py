@@ -31,6 +31,11 @@ def per_tensor(x):
     return scales.item(), codes.reshape(x.shape)
 
 
+def around_8(x):
+    scales, codes = INT4(x, scale=lambda amax: amax / F32(7.5))
+    return scales, (codes + 8).view("u1"), np.full(scales.shape, 8, "u1")
+
+
 def half_away(x):
     return np.trunc(x + np.copysign(F32(0.5), x))
 
@@ -44,6 +49,7 @@ RIGHT = {
     "ties away": ("int8_row", partial(symmetric, rounded=half_away)),
     "groups": ("int4_1x128", INT4),
     "zero points": ("int8_row_zp", asymmetric),
+    "the middle zero point": ("uint4_1x128_zp", around_8),
     "groups with zero points": ("int4_1x128_zp", INT4_ZP),
 }
 FAULTY = {
@@ -65,6 +71,8 @@ FAULTY = {
         partial(symmetric, amax=lambda x: np.abs(x[..., :4096]).max(-1)),
         "scale_clips",
     ),
+    "tiny rows lost": ("int8_row", lambda x: (symmetric(x)[0], symmetric(x * (abs(x) > 1e-5))[1]), None),
+    "truncated zero points": ("int4_1x128_zp", partial(INT4_ZP, nearest=np.floor), "wrong_offset"),
     "0 / 0": ("int8_row", partial(symmetric, guards=False), "nan_from_finite"),
     "an inverted scale": ("int8_row", lambda x: (1 / symmetric(x)[0], symmetric(x)[1]), "inverted_scale"),
     "one scale for all rows": (
@@ -75,7 +83,7 @@ FAULTY = {
     "zero points less 1": (
         "int4_1x128_zp",
         partial(INT4_ZP, stored=lambda z: z - 1),
-        "zero_point_off_by_one",
+        "zero_point_off_by_one+wrong_offset",
     ),
     "a range without 0": ("int8_row_zp", partial(asymmetric, includes_zero=False), None),
     "zero points of 0": ("int8_row_zp", partial(asymmetric, stored=np.zeros_like), "wrong_offset"),
@@ -179,6 +187,24 @@ def test_a_dequantizer_of_tensors(options, verdict, cause):
         lambda *arrays: uint4(*arrays, **options).astype("f2"), "uint4_1x128_zp_float16", "float16"
     )
     assert (result.verdict, result.cause) == (verdict, cause)
+
+
+def test_a_dequantizer_gets_negative_and_subnormal_scales():
+    for changed in (np.abs, lambda scales: scales * (abs(scales) >= 2**-14)):
+        function = lambda scales, *rest, changed=changed: uint4(changed(scales), *rest)  # noqa: E731
+        assert result_of(function, "uint4_1x128_zp_float16", "float32").verdict == "fail"
+
+
+def test_a_zero_point_may_be_scaled_on_its_own_but_not_subtracted_in_8_bits():
+    def apart(scales, codes, zero_points):
+        steps = uint4(scales, codes, 0 * zero_points)
+        return (steps - spread(zero_points * scales, codes, 128)).astype("f2")
+
+    def in_8_bits(scales, codes, zero_points):
+        return uint4(scales, codes - spread(zero_points, codes, 128), 0 * zero_points).astype("f2")
+
+    assert result_of(apart, "uint4_1x128_zp_float16", "float16").verdict == "pass"
+    assert result_of(in_8_bits, "uint4_1x128_zp_float16", "float16").cause == "code_wraps"
 
 
 def w4a16(a, scales, codes, zero_points, terms=np.s_[:], **options):
@@ -298,6 +324,28 @@ def test_an_exported_json_has_ggufs_blocks():
         assert np.array_equal(
             gguf.quantize(x.view(F32).reshape(case["shape"]), gguf.GGMLQuantizationType.Q4_0).ravel(), blocks
         )
+
+
+def test_recorded_weights_that_a_least_scale_loses_are_unproved(tmp_path):
+    x = np.random.default_rng(0).normal(0, 1e-6, (8, 256)).astype(F32)
+    scales, codes = symmetric(x, scale=lambda amax: np.maximum(amax / 127, 1e-5))
+    np.savez(tmp_path / "cases.npz", input=x, scales=scales, codes=codes)
+    _, (result,) = checked(
+        "cases.npz", "--from", "float32", "--to", "int8_row", command="verify", cwd=tmp_path
+    )
+    assert result["verdict"] == "unproved"
+
+
+def test_dequantize_takes_what_a_quantizer_returns():
+    x = np.random.default_rng(0).normal(size=(3, 200)).astype(F32)
+    arrays = INT4_ZP(x)
+    np.testing.assert_array_equal(
+        floatproof.dequantize(arrays, "int4_1x128_zp"), uint4(*arrays, dtype=np.float64)
+    )
+    with pytest.raises(ValueError, match="out of range for uint4"):
+        floatproof.dequantize(arrays, "uint4_1x128_zp")
+    with pytest.raises(ValueError, match="its field d overflows"):
+        floatproof.quantize(x[:, :32] * 1e9, "q4_0")
 
 
 def test_recorded_values_of_raw_blocks(tmp_path):

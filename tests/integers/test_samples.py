@@ -222,6 +222,21 @@ def test_a_fault_in_raw_blocks_fails_in_its_own_tensor(fault, tmp_path):
     assert outcomes(audited(tensors, tmp_path)) == {layer: cause}
 
 
+@pytest.mark.parametrize(("place", "cause"), [(np.s_[5], "zero_rows"), (np.s_[:, 15], "scale_wastes_range")])
+def test_a_scale_of_zero_does_not_hide_in_the_error_of_2_bits(place, cause, tmp_path):
+    tensors = gguf_tensors("llamacpp-q2_k")
+    tensors[GATE][0][place] = 0
+    assert outcomes(audited(tensors, tmp_path)) == {GATE: cause}
+
+
+def test_the_other_convention_for_zero_points_shows_without_the_original(tmp_path):
+    model = sample(GPTQ)
+    model.config["quantization_config"]["checkpoint_format"] = "gptq_v2"
+    assert {tensor.cause for tensor in floatproof.audit(model.write(tmp_path / "v2")).tensors} == {
+        "zero_point_off_by_one"
+    }
+
+
 def _config(**keys):
     return lambda model: model.config["quantization_config"].update(keys)
 
@@ -242,7 +257,7 @@ def _replaced(name, function):
         (GPTQ, _without("qzeros"), "missing_scale"),
         (GPTQ, _without("scales"), "missing_scale"),
         (GPTQ, _replaced("scales", np.transpose), "misshapen_scale"),
-        (GPTQ, _replaced("g_idx", lambda groups: groups[::-1]), "ignored_group_index"),
+        (GPTQ, _replaced("g_idx", lambda groups: groups[::-1]), "config_mismatch+ignored_group_index"),
         (GPTQ, _replaced("g_idx", lambda groups: groups // 2), "wrong_group_index"),
         (ASYM, _without("weight_zero_point"), "missing_scale"),
         (ASYM, _replaced("weight_shape", lambda shape: shape // 2), "misshapen_scale"),

@@ -10,7 +10,7 @@ from gguf import GGMLQuantizationType as Kind
 import floatproof
 from tests.checkpoints import writers
 from tests.checkpoints.files import BF16, DOWN, GATE, NORM_1, O_PROJ, Model, Q, by_name, open_verdicts
-from tests.integers.files import audited, gguf_tensors, outcomes, words, write_gguf
+from tests.integers.files import audited, gguf_tensors, nibbles, outcomes, words, write_gguf
 
 LAYERS = (O_PROJ, GATE, DOWN)
 
@@ -305,3 +305,32 @@ def test_a_survey_has_the_error_of_the_real_quantizer_and_says_where_it_does_not
     )
     assert [results[name]["bits_per_weight"] for name in ("q4_0", "q4_k")] == [4.5, 4.5]
     assert "searches for the scales of q4_k." in " ".join(done.stdout.split())
+
+
+def test_awqs_clipping_is_unproved_and_not_wrong(tmp_path):
+    original = Model({f"{O_PROJ}.weight": writers.weights(256, 320)})
+    groups = original.tensors[f"{O_PROJ}.weight"].astype("f4").reshape(256, -1, 64)
+    limits = np.abs(groups).max(-1, keepdims=True) * np.random.default_rng(0).uniform(0.8, 1, (256, 5, 1))
+    model = gptq_model(Model({f"{O_PROJ}.weight": groups.clip(-limits, limits).reshape(256, -1)}), IN_ORDER)
+    # A clipped weight that lay on a tie.
+    codes = nibbles(model.tensors[f"{O_PROJ}.qweight"].T.copy())
+    codes[7, :64] = codes[7, :64].clip(0, 14)
+    model.tensors[f"{O_PROJ}.qweight"] = words(codes).T.copy()
+    assert outcomes(audited(model, tmp_path, original)) == {O_PROJ: "unproved"}
+
+
+def test_2_bits_may_lose_most_weights(tmp_path):
+    w = np.random.default_rng(0).standard_t(3, (32, 1024)).astype("f4")
+    scales = np.abs(w).max(1, keepdims=True) / np.float32(1.5)
+    model = Model(
+        {f"{O_PROJ}.weight": np.rint(w / scales).clip(-2, 1).astype("i1"), f"{O_PROJ}.weight_scale": scales}
+    )
+    weights = {"type": "int", "num_bits": 2, "symmetric": True, "strategy": "channel"}
+    model.config = {
+        "quantization_config": {
+            "quant_method": "compressed-tensors",
+            "config_groups": {"a": {"weights": weights}},
+        }
+    }
+    (result,) = audited(model, tmp_path, Model({f"{O_PROJ}.weight": w})).values()
+    assert result.proof == "exact" and result.sqnr_db < 6

@@ -25,15 +25,15 @@ def symmetric(x, size=None, top=127, scale=None, amax=None, rounded=np.rint, cla
     return scales, as_codes(codes.clip(-top - 1, top) if clamps else codes, x, "i1")
 
 
-def asymmetric(x, size=None, low=-128, high=127, includes_zero=True, stored=lambda z: z, clamps=True):
+def asymmetric(x, size=None, low=-128, high=127, includes_zero=True, stored=lambda z: z, nearest=np.rint):
     groups = grouped(x.astype(F32), size)
     least, most = groups.min(-1), groups.max(-1)
     if includes_zero:
         least, most = np.minimum(least, 0), np.maximum(most, 0)
     scales = np.where(most == least, F32(1), (most - least) / F32(high - low))
-    zero_points = np.rint(low - least / scales).clip(low, high)
+    zero_points = nearest(low - least / scales).clip(low, high)
     codes = np.rint(groups / scales[..., None]) + zero_points[..., None]
-    codes = codes.clip(low, high) if clamps else codes
+    codes = codes.clip(low, high)
     return scales, as_codes(codes, x, "i1"), stored(zero_points).clip(low, high).astype("i1")
 
 

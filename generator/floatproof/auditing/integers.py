@@ -12,7 +12,7 @@ from floatproof.auditing.faults import ZeroLines, all_zeros, excessive_error, in
 from floatproof.auditing.integer_recipes import Inputs, IntegerCandidate, integer_candidates
 from floatproof.auditing.integer_scan import Scan, element_texts
 from floatproof.auditing.outcome import Mismatches, Outcome, combined, failure
-from floatproof.auditing.pair import Pair
+from floatproof.auditing.pair import MIN_LINE, Pair
 from floatproof.auditing.recipes import LOADED_AS, RecipeSearch
 from floatproof.auditing.scaled import judge_each_matrix
 from floatproof.auditing.tally import Tally
@@ -100,7 +100,8 @@ def _judge_wrong_codes(scan: Scan, nearest: IntegerCandidate | None) -> Outcome:
     def named(fault: Named | None) -> Outcome | None:
         return failure(*fault, wrong) if fault else None
 
-    if wrong.count > 1 and not (rows_of_zeros or columns_of_zeros) and _may_be_clipped(scan.suspect):
+    is_a_pattern = wrong.count > 1 or scan.tally.clipped >= MIN_LINE
+    if is_a_pattern and not (rows_of_zeros or columns_of_zeros) and _may_be_clipped(scan.suspect):
         detail = f"the largest values are clipped, which AWQ may do on purpose: {_error_words(scan)}"
         return Outcome("unproved", detail=detail)
     failed = (
