@@ -137,6 +137,11 @@ class Quantization:
         differs |= np.abs(rows.offset - due.offset) > steps * np.abs(due.scale) + 2 * field_errors(rows)[1]
         return np.asarray(differs & (self.extremes.peak != 0))
 
+    def has_the_fields_of_a_recipe(self) -> bool:
+        """Whether the scales are one recipe's, but for their rounding. A shift may differ by a tie."""
+        with np.errstate(all="ignore"):
+            return not all(self._differs_from(recipe, 1).any() for recipe in self.task.to.recipes.values())
+
     def usual_scales(self) -> tuple[Array, Array]:
         """Each group's least and greatest scale under a plain rule: amax / 128 and / 127 in INT8."""
         format, (bottom, top) = self.task.to, self.task.to.reach
@@ -307,7 +312,7 @@ class IntegerReference(ShapedReference[Cases[Case]]):
                 f". In {case}, the squared error is {noise / plain_noise:.2f} times that of plain rounding"
             )
             is_large = noise > MAX_ERROR_RATIO * plain_noise and case.size >= _DIAGNOSED.start
-            if is_large and not any(map(quantization.follows, self.task.to.recipes.values())):
+            if is_large and not quantization.has_the_fields_of_a_recipe():
                 words += f", and a pass allows {MAX_ERROR_RATIO:g} times."
                 return too_little(words, case.size, "values", so_far.checked, self.task.parameters.allow)
         return Evidence(behaviour={"judged": {words}})
