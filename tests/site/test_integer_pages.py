@@ -29,7 +29,7 @@ def test_the_converter_follows_every_recipe():
 
 def test_the_block_view_takes_an_integer_format(visit):
     page = visit("converter.html?format=q4_0&values=-4+1.4+0.2")
-    expect(page.locator("#blocks tbody strong")).to_have_text(["−4", "1.5", "0"])
+    expect(page.locator("#blocks tbody strong")).to_have_text(["-4", "1.5", "0"])
     page = visit("converter.html?format=nf4&values=1+inf")
     expect(page.locator("main")).to_contain_text("nf4 has no code for")
 
