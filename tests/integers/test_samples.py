@@ -222,7 +222,9 @@ def test_a_fault_in_raw_blocks_fails_in_its_own_tensor(fault, tmp_path):
     assert outcomes(audited(tensors, tmp_path)) == {layer: cause}
 
 
-@pytest.mark.parametrize(("place", "cause"), [(np.s_[5], "zero_rows"), (np.s_[::4, 15], "scale_wastes_range")])
+@pytest.mark.parametrize(
+    ("place", "cause"), [(np.s_[5], "zero_rows"), (np.s_[::4, 15], "scale_wastes_range")]
+)
 def test_a_scale_of_zero_does_not_hide_in_the_error_of_2_bits(place, cause, tmp_path):
     tensors = gguf_tensors("llamacpp-q2_k")
     tensors[GATE][0][place] = 0
