@@ -139,8 +139,7 @@ def quantize_row(
 
 def _of_arrays(arrays: Any, format: IntegerFormat) -> QuantizedIntegers:
     """A matrix from the arrays that a quantizer returns."""
-    first, *others = format.fields
-    fields = [first, format.codes, *others]
+    fields = format.arrays
     if not isinstance(arrays, tuple | list) or len(arrays) != len(fields):
         raise InputError(f"{format.name} needs a tuple of arrays: {', '.join(part.name for part in fields)}")
     named = {}

@@ -10,11 +10,13 @@ from floatproof.arrays.bits import Array
 from floatproof.arrays.host import require_nearest
 from floatproof.arrays.integers import IntegerRows, decoded, encoded, on_groups, spans
 from floatproof.arrays.magnitudes import rounded
+from floatproof.arrays.summing import TO_INTEGER
 from floatproof.catalog.catalog import builtin
 from floatproof.catalog.expression import Expression
 from floatproof.catalog.format import Format
 from floatproof.catalog.integer import CODES, Field, IntegerFormat, IntegerRecipe
 from floatproof.exact.integers import ARITHMETIC, evaluate
+from floatproof.exact.mode import Rounding
 
 Steps = Mapping[str, Array]
 """The value of each step of a recipe but the last, for each group of each row."""
@@ -75,11 +77,6 @@ def _shared(reduction: np.ufunc, of_groups: Array, field: Field, format: Integer
     return on_groups(_reduced(reduction, of_groups, field, format), field, format, range(rows), groups)
 
 
-def _round_away(values: Array) -> Array:
-    whole = np.trunc(values)
-    return np.asarray(whole + np.trunc(2 * (values - whole)))
-
-
 _FUNCTIONS: dict[str, Callable[..., Any]] = ARITHMETIC | {
     "less": np.less,
     "at_most": np.less_equal,
@@ -91,7 +88,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = ARITHMETIC | {
     "floor": np.floor,
     "ceil": np.ceil,
     "round": np.rint,
-    "round_away": _round_away,
+    "round_away": TO_INTEGER[Rounding.NEAREST_AWAY],
 }
 
 

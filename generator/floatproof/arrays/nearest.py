@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.arrays.compiled.integers import measure_groups, widen_float16
+from floatproof.arrays.compiled.codes import floats
+from floatproof.arrays.compiled.integers import measure_groups
 from floatproof.arrays.compiled.loading import uses_started_kernels
 from floatproof.arrays.integer_recipes import Extremes
 from floatproof.arrays.integers import IntegerRows, decoded, encoded, value_table
@@ -212,9 +213,7 @@ def as_float32(codes: Array, format: Format) -> Array:
     if format == builtin("bfloat16"):
         return np.left_shift(codes, 16, dtype=np.uint32).view(np.float32)
     if format == builtin("float16") and uses_started_kernels(codes.size):
-        values = np.empty(codes.shape, np.float32)
-        widen_float16(codes.ravel(), values.reshape(-1))
-        return values
+        return floats(codes, format)
     return codes.view(format.name).astype(np.float32, copy=False)
 
 

@@ -82,9 +82,8 @@ def _as_loaded(scan: Scan, own: Inputs) -> Scan:
 
 def _excessive_error(scan: Scan) -> Outcome | None:
     """With under 4 bits, plain rounding itself may lose most of the weights."""
-    is_by_design = (
-        scan.pair.sample[0].integers.format.element.bits < 4 and scan.error_ratio <= MAX_ERROR_RATIO
-    )
+    assert scan.inputs
+    is_by_design = scan.inputs.format.element.bits < 4 and scan.error_ratio <= MAX_ERROR_RATIO
     return None if is_by_design else excessive_error(scan.tally)
 
 

@@ -173,10 +173,10 @@ def _judge(pair: Pair) -> tuple[Outcome, Tally]:
     has_integers = isinstance(weight.format, IntegerFormat)
     if pair.original and isinstance(weight, DecodedWeight):
         return _judge_decoded(pair)
+    if pair.original and has_integers:
+        return judge_integers(pair)
     if pair.original:
-        return (judge_integers if has_integers else judge_scaled if weight.is_scaled else judge_unscaled)(
-            pair
-        )
+        return judge_scaled(pair) if weight.is_scaled else judge_unscaled(pair)
     tally = Scan.of(pair, None).tally if has_integers else Tally.of(pair)
     flaw = invalid_values(tally, False) or missing_scale(weight, tally) or all_zeros(weight, tally)
     return flaw or Outcome("pass"), tally

@@ -272,7 +272,7 @@ class Catalog:
                 format = integer_format_of(name, entry, self.scalar, self.integer_recipes)
                 self._register(format, yields=file.is_built_in)
             self.integers[name], self._integer_entries[name] = format, entry
-        declared = {normal_name(name) for name in (*self.integers, *content.integers)}
+        declared = set(map(normal_name, self.integers))
         for name, own in content.integer_recipes.items():
             with at(file, ("integer_recipes", name)):
                 if unknown := [text for text in own.formats if normal_name(text) not in declared]:

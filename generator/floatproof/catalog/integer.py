@@ -170,6 +170,11 @@ class IntegerFormat(Named):
     def element(self) -> Format:
         return self.codes.format
 
+    @property
+    def arrays(self) -> tuple[Field, ...]:
+        """The fields in the order that a quantizer returns them: the scales, the codes, and any others."""
+        return self.fields[0], self.codes, *self.fields[1:]
+
     @cached_property
     def group(self) -> Extent:
         extents = (part.extent for part in self.fields)

@@ -17,6 +17,7 @@ from floatproof.catalog.catalog import Catalog, load_catalog
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.families import Integer
 from floatproof.catalog.format import Format
+from floatproof.catalog.integer import CODES
 from floatproof.judging.inputs import kernel_named, kernel_task
 from floatproof.judging.judge import judge
 from floatproof.judging.result import result_of
@@ -131,8 +132,8 @@ def _of_kernel(
 
 def _parts(operand: Any) -> list[Any]:
     if isinstance(operand, QuantizedIntegers):
-        first, *others = operand.fields.values()
-        return [operand.blocks] if operand.format.pieces else [first, operand.codes, *others]
+        format, named = operand.format, operand.fields | {CODES: operand.codes}
+        return [operand.blocks] if format.pieces else [named[field.name] for field in format.arrays]
     return [operand.scales, operand.codes] if isinstance(operand, Quantized) else [operand]
 
 

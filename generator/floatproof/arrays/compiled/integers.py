@@ -30,18 +30,6 @@ def unpack_piece(
                 item += run
 
 
-@kernel
-def widen_float16(codes: Array, values: Array) -> None:
-    """float16 to float32. NumPy's own cast takes longer than the rest of an audit."""
-    bits = values.view(np.uint32)
-    for index in range(len(codes)):
-        code = np.uint32(codes[index])
-        rank = np.int32(code & 0x7FFF)
-        normal = np.uint32((rank << 13) + ((112 if rank < 0x7C00 else 224) << 23))
-        subnormal = np.float32(np.float32(rank) * np.float32(2.0**-24)).view(np.uint32)
-        bits[index] = (subnormal if rank < 0x400 else normal) | np.uint32((code & 0x8000) << 16)
-
-
 @summing_kernel
 def measure_groups(
     codes: Array, inputs: Array, of_groups: tuple[Array, ...], limits: Array, measures: Array

@@ -30,15 +30,10 @@ class IntegerColumns:
     """How the codes are packed, unless each has a byte."""
 
     @cached_property
-    def fields(self) -> list[Field]:
-        first, *others = self.format.fields
-        return [first, self.format.codes, *others]
-
-    @cached_property
     def columns(self) -> list[Column]:
         if self.format.pieces:
             return [Column(BLOCKS, None, 8)]
-        return list(map(self._column, self.fields))
+        return list(map(self._column, self.format.arrays))
 
     def _column(self, field: Field) -> Column:
         if field.name == CODES and self.layout:
@@ -53,7 +48,7 @@ class IntegerColumns:
         if format.pieces:
             return [(rows, columns // format.multiple * format.block_bytes)]
         packed = (rows, packed_size(columns, format, self.layout)) if self.layout else shape
-        return [packed if field.name == CODES else field.counts(shape) for field in self.fields]
+        return [packed if field.name == CODES else field.counts(shape) for field in self.format.arrays]
 
     def shape_of(self, arrays: Sequence[Array]) -> Shape:
         """The shape of the values in some arrays, whose rows are whole bytes."""
@@ -77,7 +72,7 @@ class IntegerColumns:
             codes = pack(
                 codes.view(np.int8) if self.format.element.sign_bits else codes, self.format, self.layout
             )
-        return [codes if field.name == CODES else stored[field.name] for field in self.fields]
+        return [codes if field.name == CODES else stored[field.name] for field in self.format.arrays]
 
     def stored(self, arrays: Sequence[Array], shape: Shape) -> dict[str, Array]:
         """The reverse of `arrays`. Raises InputError for an array that does not fit the shape."""
@@ -89,7 +84,7 @@ class IntegerColumns:
             shaped.append(array.reshape(due).astype(column.dtype, copy=False))
         if self.format.pieces:
             return from_blocks(np.ascontiguousarray(shaped[0]), self.format)
-        stored = {field.name: array for field, array in zip(self.fields, shaped, strict=True)}
+        stored = {field.name: array for field, array in zip(self.format.arrays, shaped, strict=True)}
         if self.layout:
             stored[CODES] = unpack(stored[CODES], self.format, self.layout, shape[1]).view(np.uint8)
         return stored

@@ -27,19 +27,18 @@ from floatproof.operations.cases import ORDINARY, Case, Cases
 from floatproof.operations.codes import hex_words
 from floatproof.operations.draws import Draws
 from floatproof.operations.integers.columns import IntegerColumns
-from floatproof.operations.integers.reference import IntegerQuantizing, IntegerReference
+from floatproof.operations.integers.quantization import IntegerQuantizing
+from floatproof.operations.integers.reference import IntegerReference
 from floatproof.operations.parameters import KERNEL_OPTIONS, Options
-from floatproof.operations.shaped import Run, ShapedTask, ShapeParameters
+from floatproof.operations.shaped import Run, ShapeParameters
 from floatproof.operations.shapes import Shape, in_multiples, shape_text
 from floatproof.operations.table import CODE, Answer, Row, Table, bits_of_each_code
 from floatproof.operations.task import OF_CASTS
-from floatproof.operations.tensors.shapes import ShapePlan
+from floatproof.operations.tensors.matrix_task import MAX_BLOCK, MatrixQuantizing, require_exportable
 from floatproof.reports.schema import CONVERT
 
 _PEAK = 16.0
 _SIZES = {"peak": 1, "small": 2.0**-10, "large": 200, "tiny": 2.0**-17, "huge": 2.0**20}
-_MAX_BLOCK = 1 << 18
-_MAX_EXPORTED = 1 << 17
 
 
 class IntegerParameters(ShapeParameters):
@@ -48,9 +47,8 @@ class IntegerParameters(ShapeParameters):
     layout: str | None = None
 
 
-class QuantizeIntegers(ShapedTask, IntegerQuantizing):
+class QuantizeIntegers(MatrixQuantizing, IntegerQuantizing):
     op, noun, method = CONVERT, "conversion", "quantize_integers"
-    axes, row_noun = ("rows", "columns"), "tensor"
     reasons: ClassVar = {
         ORDINARY: "Gaussian values. The groups differ in size, and half of them have one large value.",
         "peak": "Gaussian values, and one that is far larger.",
@@ -64,6 +62,7 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
         "tiny": "Gaussian values around 2^-17, which are subnormal in float16.",
         "huge": "Gaussian values around 2^20, which overflow float16.",
     }
+    to: IntegerFormat
     parameters: IntegerParameters
 
     @classmethod
@@ -79,8 +78,8 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
             raise InputError(
                 f"the input of {to.name} must be a float of 16 bits or more, and {source.name} is not"
             )
-        if math.prod(side or 1 for side in to.extent) > _MAX_BLOCK:
-            raise InputError(f"{to.name}: a tensor's blocks may have up to {_MAX_BLOCK:,} values")
+        if math.prod(side or 1 for side in to.extent) > MAX_BLOCK:
+            raise InputError(f"{to.name}: a tensor's blocks may have up to {MAX_BLOCK:,} values")
         if options.get("scale_layout") or options.get("scales_divide"):
             raise InputError("--scale-layout and --scales-divide are only for float formats")
         if options.get("rounding") and not normal_name(options["rounding"]).startswith("nearest"):
@@ -93,10 +92,6 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
         for shape in parameters.shape:
             IntegerColumns(to).shapes(shape)
         return parameters
-
-    @cached_property
-    def operands(self) -> list[Column]:
-        return [Column("input", self.source, self.source.bits, axes=self.axes)]
 
     @cached_property
     def results(self) -> list[Column]:
@@ -117,20 +112,8 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
         rows, columns = self.parameters.multiple_of
         return rows, math.lcm(columns, self.to.multiple)
 
-    @property
-    def _plan(self) -> ShapePlan:
-        return ShapePlan(self.to.extent, self.multiple)
-
-    @property
-    def required_shapes(self) -> list[Shape]:
-        return self._plan.round
-
-    @property
-    def usual_shape(self) -> Shape:
-        return self._plan.roomy
-
     def cases(self) -> list[Cases[Case]]:
-        return [Cases.of(self, map(self.case_of, dict.fromkeys([*self._plan.small, *self._plan.round])))]
+        return [Cases.of(self, map(self.case_of, dict.fromkeys([*self.shapes.small, *self.shapes.round])))]
 
     def case_of(self, shape: Shape, why: str = ORDINARY, peak: Shape = ()) -> Case:
         values = self._values(shape, why, Draws(*shape, *peak, *why.encode()))
@@ -176,19 +159,19 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
     def run_further(self, run: Run, answered: Sequence[Any], takes_views: bool) -> None:
         taken = {case.shape for case in answered}
         run(
-            map(self.case_of, in_multiples([*self._plan.wide(taken), *self._plan.tall(taken)], self.multiple))
+            map(
+                self.case_of,
+                in_multiples([*self.shapes.wide(taken), *self.shapes.tall(taken)], self.multiple),
+            )
         )
         run(self._of_each_kind(self.usual_shape if self.usual_shape in taken else max(taken, key=math.prod)))
-        run(self.case_of(shape, "peak", place) for shape, place in self._plan.peaks(taken))
+        run(self.case_of(shape, "peak", place) for shape, place in self.shapes.peaks(taken))
         super().run_further(run, answered, takes_views)
 
     def recorded(self, operands: Sequence[Array], outputs: Sequence[Array], where: str) -> Case:
-        """A tensor from a capture. It may have more axes than two, if each block lies in one row."""
-        inputs = np.atleast_2d(operands[0])
-        if not inputs.size or (inputs.ndim > 2 and self.to.extent.rows not in (1, None)):
-            raise InputError(f"the input has the shape {inputs.shape}, not rows and columns")
-        if inputs.ndim > 2:
-            inputs, outputs = inputs.reshape(-1, inputs.shape[-1]), [output.ravel() for output in outputs]
+        inputs = self.recorded_matrix(operands[0], where)
+        if operands[0].ndim > 2:
+            outputs = [output.ravel() for output in outputs]
         if not (np.abs(values_of(inputs, self.source)) <= float(FLOAT32.max)).all():
             raise InputError(f"the input has NaN or Inf, for which {self.to.name} has no right result")
         return Case((inputs,), inputs.shape, outputs=self.flattened(outputs, inputs.shape), where=where)
@@ -212,8 +195,7 @@ class QuantizeIntegers(ShapedTask, IntegerQuantizing):
     def _exported_shape(self) -> Shape:
         usual = in_multiples([(3, 2 * (self.to.extent.columns or 32) + 1)], self.multiple)
         shape = next(iter([*self.parameters.shape, *usual]))
-        if math.prod(shape) > _MAX_EXPORTED:
-            raise InputError(f"an export's --shape must be ROWSxCOLUMNS with up to {_MAX_EXPORTED:,} values")
+        require_exportable(shape)
         return shape
 
     def table_facts(self) -> dict[str, str]:

@@ -10,7 +10,6 @@ import numpy as np
 from floatproof.arrays.bits import Array, unsigned
 from floatproof.arrays.packing import pack
 from floatproof.arrays.scale_layouts import laid_out, reciprocals
-from floatproof.catalog.errors import InputError
 from floatproof.catalog.extent import WHOLE, Extent
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.blocks import Quantizer, dequantize_block
@@ -26,9 +25,8 @@ from floatproof.operations.shapes import Shape, shape_text
 from floatproof.operations.table import CODE, Answer, Row, Table
 from floatproof.operations.tensors import cases
 from floatproof.operations.tensors.batch import Outputs, Tensor
+from floatproof.operations.tensors.matrix_task import require_exportable
 from floatproof.operations.tensors.task import TensorTask
-
-_MAX_EXPORTED = 1 << 17
 
 
 class Answered(NamedTuple):
@@ -88,8 +86,7 @@ def _blocks(shape: Shape, extent: Extent) -> Iterator[tuple[tuple[int, int], tup
 def table_shape(task: TensorTask) -> Shape:
     """The one shape of the exports whose rows all have one width."""
     rows, columns = next(iter(task.parameters.shape), (33, (task.to.extent.columns or 32) + 1))
-    if rows * columns > _MAX_EXPORTED:
-        raise InputError(f"an export's --shape must be ROWSxCOLUMNS with up to {_MAX_EXPORTED:,} values")
+    require_exportable((rows, columns))
     return rows, columns
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from floatproof.arrays.bits import Array, any_in_row
 from floatproof.arrays.scaling import Scaling
 from floatproof.catalog.catalog import Catalog, builtin
-from floatproof.catalog.errors import InputError
 from floatproof.catalog.recipe import Recipe
 from floatproof.exact.number import to_number
 from floatproof.exact.recipes import CAST
@@ -53,11 +52,7 @@ class QuantizeTensor(TensorTask):
         cases.run_further(self, run, answered, takes_views)
 
     def recorded(self, operands: Sequence[Array], outputs: Sequence[Array], where: str) -> Tensor:
-        """A tensor from a capture. It may have more axes than two, if each block lies in one row."""
-        inputs = np.atleast_2d(operands[0])
-        if not inputs.size or (inputs.ndim > 2 and self.to.extent.rows not in (1, None)):
-            raise InputError(f"the input of {where} has the shape {inputs.shape}, not rows and columns")
-        tensor = Tensor.of(inputs.reshape(-1, inputs.shape[-1]))
+        tensor = Tensor.of(self.recorded_matrix(operands[0], where))
         return replace(tensor, outputs=[output.ravel() for output in outputs], where=where)
 
     def shrinkers(self) -> Iterator[Shrinker]:

@@ -15,11 +15,10 @@ from floatproof.exact.blocks import second_level
 from floatproof.operations.batch import Column, Sources
 from floatproof.operations.parameters import TENSOR_OPTIONS, Options, ScaleLayout, Switch
 from floatproof.operations.quantize.task import QuantizerParameters, Quantizing
-from floatproof.operations.shaped import Buffer, ShapedTask, ShapeParameters
+from floatproof.operations.shaped import Buffer, ShapeParameters
 from floatproof.operations.shapes import Shape
-from floatproof.operations.tensors.shapes import ShapePlan
+from floatproof.operations.tensors.matrix_task import MAX_BLOCK, MatrixQuantizing
 
-_MAX_BLOCK = 1 << 18
 _MAX_SIDE = 1 << 12
 
 
@@ -29,8 +28,8 @@ class TensorParameters(QuantizerParameters, ShapeParameters):
     scales_divide: Switch = None
 
 
-class TensorTask(Quantizing, ShapedTask):
-    axes, row_noun = ("rows", "columns"), "tensor"
+class TensorTask(Quantizing, MatrixQuantizing):
+    to: ScaledFormat
     parameters: TensorParameters
 
     @classmethod
@@ -41,9 +40,9 @@ class TensorTask(Quantizing, ShapedTask):
     def read_parameters(cls, sources: tuple[Format], to: ScaledFormat, options: Options) -> TensorParameters:
         super().read_parameters(sources, to, options)
         height, width = to.extent.rows or 1, to.extent.columns or 1
-        if height * width > _MAX_BLOCK or max(height, width) > _MAX_SIDE:
+        if height * width > MAX_BLOCK or max(height, width) > _MAX_SIDE:
             raise InputError(
-                f"{to.name}: a tensor's blocks may have up to {_MAX_BLOCK:,} values, and {_MAX_SIDE:,} a side"
+                f"{to.name}: a tensor's blocks may have up to {MAX_BLOCK:,} values, and {_MAX_SIDE:,} a side"
             )
         parameters = TensorParameters.read_for(to, sources[0], cls.with_shapes_read(options))
         if parameters.scales_divide and not (to.tensor_scale or to.has_wide_scale or to.is_mx):
@@ -52,10 +51,6 @@ class TensorTask(Quantizing, ShapedTask):
                 "accurately"
             )
         return parameters
-
-    @cached_property
-    def operands(self) -> list[Column]:
-        return [Column("input", self.source, self.source.bits, axes=self.axes)]
 
     @cached_property
     def results(self) -> list[Column]:
@@ -87,18 +82,6 @@ class TensorTask(Quantizing, ShapedTask):
         if self.tensor is None:
             return None
         return 1 / self.fixed_tensor_scale if self.tensor_scale_divides else self.fixed_tensor_scale
-
-    @property
-    def shapes(self) -> ShapePlan:
-        return ShapePlan(self.to.extent, self.parameters.multiple_of)
-
-    @property
-    def required_shapes(self) -> list[Shape]:
-        return self.shapes.round
-
-    @property
-    def usual_shape(self) -> Shape:
-        return self.shapes.roomy
 
     def buffers(self, shape: Shape) -> list[Buffer]:
         """The buffers of a C function. They have room for undeclared layouts too, so those can be named."""
