@@ -448,7 +448,9 @@ FAULTY = {
     "a mean in bfloat16": Kernel(
         "layer_norm", "bfloat16", partial(layer_norm, centre=lambda x: to_bf16(mean(x))), NARROW
     ),
-    "no bias": Kernel("layer_norm", "bfloat16", lambda x, w, b: layer_norm(x, w, 0 * b), "wrong_weight"),
+    "no bias": Kernel(
+        "layer_norm", "bfloat16", lambda x, w, b: layer_norm(x, w, np.zeros_like(b)), "wrong_weight"
+    ),
     "a mask that sees ahead": Kernel(
         "attention", "bfloat16", partial(attention, sees=lambda k, q: k <= q + 1), MASK, options=CAUSAL
     ),

@@ -59,16 +59,17 @@ class _Faulty(IntervalOps):
 
 
 class _DroppedTerms(_Faulty):
-    def _kept(self, x: Interval) -> Interval:
-        count = x.low.shape[-1]
+    def _kept(self, x: Interval, axis: int = -1) -> Interval:
+        count = x.low.shape[axis]
         kept = {"tail": count - count % self.tile, "tile": rounded_up(count, self.tile) - self.tile}
-        return x.map(lambda end: np.where(np.arange(count) < kept[self.variant], end, 0))
+        is_kept = (np.arange(count) < kept[self.variant]).reshape(-1, *[1] * (-1 - axis))
+        return x.map(lambda end: np.where(is_kept, end, 0))
 
     def sum(self, x: Interval, axes: tuple[int, ...] = (-1,)) -> Interval:
         return super().sum(self._kept(x), axes)
 
     def matmul(self, a: Interval, b: Interval, floors: tuple[Any, Any] = (0.0, 0.0)) -> Interval:
-        return super().matmul(self._kept(a), b, floors)
+        return super().matmul(self._kept(a), self._kept(b, -min(b.low.ndim, 2)), floors)
 
 
 class _NarrowOperands(_Faulty):

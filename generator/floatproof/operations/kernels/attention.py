@@ -21,6 +21,8 @@ from floatproof.operations.shapes import Shape
 
 class Attention(Kernel):
     op = "attention"
+    # A right kernel may skip a masked key and its value, or multiply them by zero.
+    has_nan_in_each = False
     operand_axes: ClassVar = dict.fromkeys("qkv", ("length", "width"))
     result_axes = ("length", "width")
     options = ("accumulator", "causal")

@@ -69,9 +69,13 @@ class Kernel(Bounded):
     """A small shape, each of whose sides goes through LADDER while the others stay."""
     parameters: KernelParameters
 
+    has_nan_in_each: ClassVar[bool] = True
+    """Whether a NaN in a later operand reaches the same results in every right kernel."""
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.reasons = {**cls.reasons, NAN: "One NaN in every other row of the first operand."}
+        of_others = " Each other operand has one NaN." * (cls.has_nan_in_each and len(cls.operand_axes) > 1)
+        cls.reasons = {**cls.reasons, NAN: f"One NaN in every other row of the first operand.{of_others}"}
 
     @abstractmethod
     def formula(self, ops: IntervalOps, *operands: Interval, **changes: Any) -> Interval:
@@ -261,6 +265,9 @@ class Kernel(Bounded):
         if why == NAN:
             rows = np.arange(0, len(first), 2)
             first[rows, np.linspace(0, first.shape[1] - 1, len(rows)).astype(int)] = np.nan
+            for index, other in enumerate(others if self.has_nan_in_each else (), 1):
+                if self.parts[index].element.has_nan:
+                    other.flat[-min(index, other.size)] = np.nan
         values = zip(self.parts, [first, *others], strict=True)
         return self._case(
             [part.encoded(x, draws, why in (EXACT, CANCELLING)) for part, x in values], shape, why
