@@ -55,6 +55,10 @@ _PARTS = {
         "weight": (lambda stored: stored.astype(int), lambda array: array.astype("i1")),
         "weight_scale": _SAME,
     },
+    "torchao-int8": {
+        "_weight_qdata": (lambda stored: stored.astype(int), np.asarray),
+        "_weight_scale": _SAME,
+    },
     "rtn_gptq-int4": {
         "qweight": (lambda stored: nibbles(stored.T.copy()), lambda array: words(array).T),
         "scales": _TURNED,

@@ -326,8 +326,9 @@ def test_an_exported_json_has_ggufs_blocks():
         )
 
 
-def test_recorded_weights_that_a_least_scale_loses_are_unproved(tmp_path):
-    x = np.random.default_rng(0).normal(0, 1e-6, (8, 256)).astype(F32)
+@pytest.mark.parametrize("shape", [(8, 256), (1, 64), (1, 1)])
+def test_recorded_weights_that_a_least_scale_loses_are_unproved(shape, tmp_path):
+    x = np.random.default_rng(0).normal(0, 1e-6, shape).astype(F32)
     scales, codes = symmetric(x, scale=lambda amax: np.maximum(amax / 127, 1e-5))
     np.savez(tmp_path / "cases.npz", input=x, scales=scales, codes=codes)
     _, (result,) = checked(

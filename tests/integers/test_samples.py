@@ -295,3 +295,22 @@ def test_the_offset_of_double_quantization_counts(tmp_path):
     state["nested_offset"] *= 2
     model.tensors[name] = np.frombuffer(json.dumps(state).encode(), "u1")
     assert list(outcomes(audited(model, tmp_path))) == [GATE]
+
+
+def test_awq_without_zero_points_in_its_config_must_not_need_them(tmp_path):
+    _config(zero_point=False)(model := sample(AWQ))
+    assert set(outcomes(audited(model, tmp_path)).values()) == {"config_mismatch"}
+
+
+def _as_modelopt(model):
+    model.config = {"quantization_config": {"quant_method": "modelopt", "quant_algo": "W8A16"}}
+    return model
+
+
+@pytest.mark.parametrize("fault", PLANTED[INT8])
+def test_a_planted_fault_fails_in_torchaos_and_modelopts_layouts(fault, tmp_path):
+    change, cause = PLANTED[INT8][fault]
+    models = {O_PROJ: changed("torchao-int8", change, O_PROJ), GATE: _as_modelopt(changed(INT8, change))}
+    for layer, model in models.items():
+        ((failed, found),) = outcomes(audited(model, tmp_path / layer)).items()
+        assert failed == layer and found in np.atleast_1d(cause)

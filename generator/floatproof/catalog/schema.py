@@ -287,6 +287,7 @@ class IntegerLayoutEntry(Strict):
     zeros: Texts = ()
     contradicted_by: Condition = ()
     symmetric: Texts = ()
+    asymmetric: Texts = ()
     act_order: Texts = ()
     input_zero_point: str = ""
 

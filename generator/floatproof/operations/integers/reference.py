@@ -131,18 +131,16 @@ class IntegerReference(ShapedReference[Cases[Case]]):
             quantization = self._read(case)
             assert quantization is not None
             with np.errstate(all="ignore"):
-                noise, plain_noise = (
-                    quantization.measured.noise.sum(),
-                    quantization.measured.plain_noise.sum(),
-                )
+                signal, noise, plain_noise = (energies.sum() for energies in quantization.measured[:3])
             tolerance = percent_text(float(np.median(quantization.slack.relative.clip(0, 1))))
             words = f"each code is the nearest for its scale, or would be if its input moved by {tolerance}"
-            if rule or not (noise and plain_noise):
+            if rule or not noise:
                 continue
-            words += (
-                f". In {case}, the squared error is {noise / plain_noise:.2f} times that of plain rounding"
-            )
-            is_large = noise > MAX_ERROR_RATIO * plain_noise and case.size >= _DIAGNOSED.start
+            times = f"{noise / plain_noise:.2f} times" if plain_noise else "infinitely many times"
+            words += f". In {case}, the squared error is {times} that of plain rounding"
+            # Among few values the ratio is a matter of chance, unless the values are lost.
+            is_telling = (plain_noise and case.size >= _DIAGNOSED.start) or 4 * noise > signal
+            is_large = is_telling and noise > MAX_ERROR_RATIO * plain_noise
             if is_large and not quantization.has_the_fields_of_a_recipe():
                 words += f", and a pass allows {MAX_ERROR_RATIO:g} times."
                 return too_little(words, case.size, "values", so_far.checked, self.task.parameters.allow)

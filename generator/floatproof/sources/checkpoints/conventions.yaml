@@ -351,6 +351,7 @@ conventions:
           scales: {tensor: "{layer}.scales", transposed: true}
           zero_points: {<<: *awq_order, tensor: "{layer}.qzeros"}
         bits: quantization_config/bits
+        asymmetric: quantization_config/zero_point
     recipes: auto_round*
     claims:
       - {what: format, at: quantization_config/quant_method, means: {awq: integer}}

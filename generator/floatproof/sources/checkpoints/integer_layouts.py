@@ -176,7 +176,8 @@ class IntegerLayouts:
             flaw = Flaw(MISMATCH, f"the config says that {said}, but the tensors are {weight.format.name}")
         return replace(
             weight,
-            is_said_symmetric=self._all_are(True, layout.symmetric, name),
+            is_said_symmetric=self._all_are(True, layout.symmetric, name)
+            or self._all_are(False, layout.asymmetric, name),
             flaw=flaw or self._flaw_of_tables(weight) or expected.flaw_of_quantized(weight),
             group_index=None if is_in_order else weight.group_index,
         )
