@@ -32,8 +32,8 @@ _NUMPY = SimpleNamespace(
 
 
 def in_float64(name: str, values: Array) -> Array:
-    """A function of finite values. Call it under `np.errstate(all="ignore")`."""
-    return np.asarray(DEFINITIONS[name].formula(_NUMPY, values))
+    """One of the engine's functions, or erfc. Call it under `np.errstate(all="ignore")`."""
+    return np.asarray(DEFINITIONS[name].formula(_NUMPY, values) if name != "erfc" else _NUMPY.erfc(values))
 
 
 def floats_of(parts: Parts) -> Array:

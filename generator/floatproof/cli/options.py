@@ -160,6 +160,16 @@ def of_a_task(
     causal: Annotated[
         bool, Option("--causal", help="With --op attention: a query sees only its own key and earlier ones.")
     ] = False,
+    max_ulp: Annotated[
+        float | None,
+        Option(
+            metavar="X",
+            help="With a function such as exp: the largest error that passes, in ulps. 0.5 is correct rounding.",
+        ),
+    ] = None,
+    domain: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="With a function: use only the inputs in this range.")
+    ] = None,
 ) -> None:
     """The options that choose a task, for check, verify and export."""
 

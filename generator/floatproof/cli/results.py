@@ -10,6 +10,7 @@ from typing import Any
 from floatproof.catalog.errors import InputError
 from floatproof.cli.terminal import complain, print_used_columns, say
 from floatproof.reports import summaries, wording
+from floatproof.reports.accuracy import error_text, inputs_text
 from floatproof.reports.baseline import Baseline, baseline_of, caveats, outdated_reasons, problems, reasons
 from floatproof.reports.schema import Example, Finding, Report, Result, load
 from floatproof.reports.wording import WIDTH, wrapped
@@ -17,7 +18,7 @@ from floatproof.vectors.output import beside, guard, write_file
 
 _OBSERVED_IN_FULL = 4
 _NAMED_IN_FULL = 8
-_HEADERS = ("op", "from", "to", "setting", "verdict", "checked", "wrong", "policy", "cause")
+_HEADERS = ("op", "from", "to", "setting", "verdict", "checked", "wrong", "max ulp", "policy", "cause")
 _SPARED = ("cause", "policy", "checked")
 """The columns that a table does without, in this order, until it fits."""
 
@@ -155,6 +156,8 @@ def _print_faults(results: Sequence[Result]) -> None:
         first, finding = alike[sentence][0]
         extents = ", and ".join(wording.extent(part) for result, part in alike[sentence] if result is first)
         lines = [f"in        {first.name}: {extents}"]
+        if finding.inputs:
+            lines.append(f"inputs    {inputs_text(finding.inputs)}")
         lines += _also_in([result for result, _ in alike[sentence] if result is not first])
         if not finding.cause and _tells_how_it_adds(first) and first.detail:
             lines.append(f"observed  {first.detail}")
@@ -201,6 +204,7 @@ def _row(result: Result) -> list[str]:
         wording.verdict(result),
         f"{result.checked:,} (all)" if result.exhaustive else f"{result.checked:,}",
         wording.wrong(result) if result.verdict == "fail" or result.mismatches else "",
+        "" if result.max_ulp is None else error_text(result.max_ulp),
         wording.policy(result),
         wording.causes(result),
     ]

@@ -30,6 +30,8 @@ class Definition(NamedTuple):
     """
     exact: Callable[[float], float | None] = lambda x: None if x else x
     """The value for each finite x at which it is rational, infinite or undefined, and otherwise None."""
+    flat_slope: Callable[[Any], Any] = lambda x: 1
+    """The sign of the slope where it is too slight for float64 to show, or 0 near a peak."""
 
 
 def _one_at_zero(x: float) -> float | None:
@@ -54,7 +56,12 @@ def _exact_rsqrt(x: float) -> float | None:
 
 def _gated(gate: Callable[[Any, Any], Any]) -> Definition:
     """x times a gate that rises from 0, through 1/2 at x = 0, to 1."""
-    return Definition(lambda m, x: x * gate(m, x), (-0.0, inf), lambda x: [(x / 2, 1), (x, -x)])
+    return Definition(
+        lambda m, x: x * gate(m, x),
+        (-0.0, inf),
+        lambda x: [(x / 2, 1), (x, -x)],
+        flat_slope=lambda x: -1 * (x < -2),
+    )
 
 
 def _sigmoid(m: Any, x: Any) -> Any:
@@ -74,8 +81,8 @@ DEFINITIONS = {
         lambda x: nan if x < -1 else {-1.0: -inf, 0.0: x}.get(x),
     ),
     "rsqrt": Definition(lambda m, x: 1 / m.sqrt(x), (nan, 0.0), exact=_exact_rsqrt),
-    "sin": Definition(lambda m, x: m.sin(x), (nan, nan), lambda x: [(x, -x)]),
-    "cos": Definition(lambda m, x: m.cos(x), (nan, nan), lambda x: [(1, -1)], _one_at_zero),
+    "sin": Definition(lambda m, x: m.sin(x), (nan, nan), lambda x: [(x, -x)], flat_slope=lambda x: 0),
+    "cos": Definition(lambda m, x: m.cos(x), (nan, nan), lambda x: [(1, -1)], _one_at_zero, lambda x: -x * (abs(x) < 1)),
     "tanh": Definition(lambda m, x: m.tanh(x), (-1.0, 1.0), lambda x: [(x, -x), (1, -1), (-1, 1)]),
     "erf": Definition(lambda m, x: m.erf(x), (-1.0, 1.0), lambda x: [(1, -1), (-1, 1)]),
     "sigmoid": Definition(_sigmoid, (0.0, 1.0), lambda x: [(0.5, x), (1, -1)], lambda x: None if x else 0.5),

@@ -48,6 +48,8 @@ def check(
     b_transposed: bool = False,
     epsilon: float | None = None,
     causal: bool = False,
+    max_ulp: float | None = None,
+    domain: str | Sequence[float] | None = None,
     array: bool = False,
     binary: bool = False,
     keep_alive: bool = False,

@@ -63,7 +63,7 @@ def _examined(reference: Reference[Any], diagnosis: Diagnosis, batch: Batch) -> 
         evidence = replace(
             evidence, mismatches=rest.mismatches, fingerprint=rest.fingerprint, groups=rest.groups
         )
-    return evidence + Evidence(attributions=diagnosis.counts(batch))
+    return evidence + reference.attributed(diagnosis, batch)
 
 
 def _fault_counts(references: Sequence[Reference[Any]], stream: Stream) -> dict[Reference[Any], list[int]]:

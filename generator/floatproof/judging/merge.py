@@ -1,10 +1,12 @@
 """Joins the reports of an exhaustive check's shards."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 
 from floatproof.catalog.errors import InputError
 from floatproof.judging.result import merged, result_of
+from floatproof.operations.accuracy import joined_accuracy
 from floatproof.operations.evidence import Evidence, Scope
 from floatproof.reports.schema import Report, Result, Sweep
 
@@ -68,7 +70,10 @@ def _joined(parts: Sequence[Result]) -> Result:
     joined = result_of(sum((_swept(part, scope) for part in parts), vectors))
     # The shards share the vectors' models, and each may have found outputs that those do not explain.
     least_explained = min(parts, key=lambda part: (part.cause is not None, -len(part.findings)))
-    found = {"cause": least_explained.cause, "detail": least_explained.detail, "findings": merged(parts)}
+    found: dict[str, object] = {"cause": least_explained.cause, "detail": least_explained.detail, "findings": merged(parts)}
+    if measured := [part.accuracy for part in parts if part.accuracy]:
+        accuracy = reduce(joined_accuracy, measured)
+        found |= {"accuracy": accuracy, "max_ulp": accuracy.largest_error}
     return joined.model_copy(update=found)
 
 

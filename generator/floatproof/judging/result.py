@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from floatproof.catalog.families import DRAFT_NOTICE
+from floatproof.operations.accuracy import joined_inputs
 from floatproof.operations.codes import either, fingerprint_text, hex_code
 from floatproof.operations.diagnosis import Attribution
 from floatproof.operations.evidence import MAX_RANGES, Evidence, Scope
@@ -118,13 +119,15 @@ def findings_of(evidence: Evidence, counted: Evidence) -> list[Finding]:
             where=[attribution.part],
             allowed=attribution.is_allowed,
             example=example_of.get(attribution),
+            inputs=counted.inputs_of.get(attribution, []),
         )
 
     found = list(map(finding, evidence.all_attributions))
     if evidence.position and evidence.position[1]:
         # One long array is then only one of the positions, and its models say nothing of the others.
         (position,) = (entry for entry in found if entry.cause == POSITION)
-        alone = position.model_copy(update={"count": counted.mismatches})
+        inputs = joined_inputs(*(entry.inputs for entry in found if not entry.allowed))
+        alone = position.model_copy(update={"count": counted.mismatches, "inputs": inputs})
         found = [alone, *(entry for entry in found if entry.allowed)] if evidence.mismatches else found
     found = _joined(found, across_shards=False)
     has_failed = evidence.mismatches or counted.mismatches
@@ -155,6 +158,7 @@ def _joined(findings: Iterable[Finding], across_shards: bool) -> list[Finding]:
             "count": sum(finding.count for finding in several),
             "vector_count": (max if across_shards else sum)(on_vectors) if on_vectors else None,
             "where": sorted({part for finding in several for part in finding.where}),
+            "inputs": joined_inputs(*(finding.inputs for finding in several)),
         }
         joined.append(largest.model_copy(update=sums))
     return sorted(

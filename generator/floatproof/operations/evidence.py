@@ -1,6 +1,6 @@
 """The evidence of a check so far. It adds up, so chunks, workers and shards all gather it the same way."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from operator import add, or_
 from typing import Any, NamedTuple, Self, TypeVar
@@ -9,12 +9,13 @@ import numpy as np
 
 from floatproof.arrays.bits import Array
 from floatproof.catalog.format import Format
+from floatproof.operations.accuracy import joined_accuracy, joined_inputs
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import value_text
 from floatproof.operations.criterion import NO_MODEL, Criterion
 from floatproof.operations.diagnosis import Attribution, Diagnosis
 from floatproof.reports.causes import POSITION, UNPROVED, joined, place_of
-from floatproof.reports.schema import Example, Group
+from floatproof.reports.schema import Accuracy, Example, Group, Inputs
 
 MAX_EXAMPLES = 8
 MAX_RANGES = 200
@@ -47,13 +48,16 @@ class Span(NamedTuple):
         return Group(kind=kind, count=self.rows, smallest=smallest, largest=largest, cause=cause)
 
 
-def of_position(words: str, count: int, is_the_only_fault: bool, *examples: Example) -> "Evidence":
+def of_position(
+    words: str, count: int, is_the_only_fault: bool, *examples: Example, inputs: Sequence[Inputs] = ()
+) -> "Evidence":
     """The evidence of `count` cases that were right at first, and wrong in another place of an array."""
     attribution = Attribution(POSITION, words, "results", "position")
     return Evidence(
         mismatches=count,
         attributions={attribution: count},
         example_of={attribution: examples[0]} if examples else {},
+        inputs_of={attribution: list(inputs)},
         examples=examples,
         position=(words, is_the_only_fault),
     )
@@ -93,6 +97,8 @@ class Evidence:
     examples: tuple[Example, ...] = ()
     attributions: dict[Attribution, int] = field(default_factory=dict)
     example_of: dict[Attribution, Example] = field(default_factory=dict)
+    inputs_of: dict[Attribution, list[Inputs]] = field(default_factory=dict)
+    accuracy: Accuracy | None = None
     totals: dict[str, int] = field(default_factory=dict)
     """How many were judged of each unit that is not a row, such as "elements"."""
     behaviour: dict[str, set[str]] = field(default_factory=dict)
@@ -121,6 +127,8 @@ class Evidence:
     ranges: tuple[tuple[int, int], ...] = ()
     """The first runs of wrong cases: one more than a report lists, to show that there are more."""
     first_wrong: Batch | None = None
+    edges: Batch | None = None
+    """The first and the last row of each chunk that was measured."""
 
     def __add__(self, later: "Evidence") -> "Evidence":
         assert not (self.criteria and later.criteria), "the models of one may not fit the other"
@@ -133,6 +141,8 @@ class Evidence:
             examples=(*self.examples, *new_examples)[:MAX_EXAMPLES],
             attributions=_merged(self.attributions, later.attributions, add),
             example_of=_merged(self.example_of, later.example_of, lambda first, _: first),
+            inputs_of=_merged(self.inputs_of, later.inputs_of, joined_inputs),
+            accuracy=_both(self.accuracy, later.accuracy, joined_accuracy),
             totals=_merged(self.totals, later.totals, add),
             behaviour=_merged(self.behaviour, later.behaviour, or_),
             unspecified=_merged(self.unspecified, later.unspecified, or_),
@@ -149,6 +159,7 @@ class Evidence:
             scope=self.scope or later.scope,
             ranges=_chained(self.ranges, later.ranges)[: MAX_RANGES + 1],
             first_wrong=_both(self.first_wrong, later.first_wrong, lambda a, b: (a + b)[:MAX_FIRST_WRONG]),
+            edges=_both(self.edges, later.edges, add),
         )
 
     def excused(self, batch: Batch) -> Array:

@@ -10,7 +10,7 @@ from floatproof.arrays.bits import Array
 from floatproof.operations.criterion import B, Criterion
 from floatproof.operations.diagnosis import Attribution, Diagnosis, Model, rows_of
 from floatproof.operations.evidence import Evidence, named
-from floatproof.reports.schema import Example
+from floatproof.reports.schema import Example, Inputs
 
 _SAMPLE_PER_STRATUM = 400
 
@@ -55,6 +55,18 @@ class Reference(Criterion[B]):
         """The clearest of the wrong results that the diagnosis assigns to one cause, with its row."""
         return next(self.examples(batch[rows_of(wrong)]))
 
+    def measure(self, batch: B) -> Evidence:
+        """The size of the errors, right results included, where an operation reports that."""
+        return Evidence()
+
+    def measure_seams(self, edges: B) -> Evidence:
+        """What `measure` cannot see within a chunk, from the `edges` of all a sweep's chunks."""
+        return Evidence()
+
+    def ranges(self, batch: B, rows: Array) -> list[Inputs]:
+        """The inputs of some rows, where an operation reports those as ranges of values."""
+        return []
+
     def probes(self, batch: B) -> B:
         """The rows to run again in other positions of an array."""
         return batch[:0]
@@ -66,6 +78,16 @@ class Reference(Criterion[B]):
     def examples_with(self, snippet: Callable[[B], str], sample: B) -> tuple[Example, ...]:
         return tuple(
             example.model_copy(update={"snippet": snippet(row)}) for row, example in self.examples(sample)
+        )
+
+    def attributed(self, diagnosis: Diagnosis, batch: B) -> Evidence:
+        """How many wrong results each cause has, and where."""
+        return sum(
+            (
+                Evidence(attributions={cause: int(share.sum())}, inputs_of={cause: self.ranges(batch, share)})
+                for cause, share in diagnosis.attributions(batch)
+            ),
+            Evidence(),
         )
 
     def examples_of_causes(

@@ -8,6 +8,7 @@ from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.catalog import Catalog
 from floatproof.catalog.errors import InputError, choose
 from floatproof.catalog.families import Integer
+from floatproof.exact.functions import DEFINITIONS
 from floatproof.operations.batch import Sources
 from floatproof.operations.parameters import Options
 from floatproof.operations.task import Task
@@ -38,6 +39,7 @@ _OPERATIONS = (
     "arithmetic.choosing:Equal",
     "arithmetic.choosing:Less",
     "arithmetic.choosing:LessOrEqual",
+    *(f"functions.operation:{name}" for name in DEFINITIONS),
     "dot.operation:Dot",
     "kernels.matmul:Matmul",
     "kernels.rows:Sum",

@@ -65,7 +65,8 @@ class Selectable(ABC):
         """The options that do nothing for this task, each with the reason."""
         of_dots = dict.fromkeys(("length", "unit", "accumulator"), "without --op dot")
         of_kernels = dict.fromkeys(ONLY_OF_KERNELS, f"for {self.op}")
-        return {"constants": "without --op constants"} | of_dots | of_kernels
+        of_functions = dict.fromkeys(("max_ulp", "domain"), "unless --op is a function, such as exp")
+        return {"constants": "without --op constants"} | of_dots | of_kernels | of_functions
 
 
 class Exportable(ABC):
@@ -119,6 +120,8 @@ class Task(Signature, Selectable, Exportable):
     width_option: ClassVar[str] = "layout"
     """The option that decides how many codes a case has. A capture may show a `length` by itself."""
     batch_type: ClassVar[type[Batch]] = Batch
+    needs_short_arrays: ClassVar[bool] = False
+    """Whether every case runs again in a short array, since no few probes can stand for the others."""
 
     @classmethod
     def of(cls, sources: Sources, to: AnyFormat, options: Options) -> Self:

@@ -35,6 +35,9 @@ _OF_ARITHMETIC = (
     *("not_fused", "rounds_before_denormalising", "far_operand_dropped", "division_by_reciprocal"),
     "other_minimum_family",
 )
+_OF_FUNCTIONS = (
+    *("tanh_form", "erf_form", "intermediate_overflow", "cancellation", "clamped", "lost_range_reduction"),
+)
 _OF_CASTS = (
     *("different_format", "code_as_number", "wrong_bias", "code_offset", "lost_sticky_bits"),
     *("truncation", "wrong_tie_rule"),
@@ -52,6 +55,7 @@ CAUSES = (
     *_OF_BLOCKS,
     *_OF_INTEGERS,
     *_OF_DOT_PRODUCTS,
+    *_OF_FUNCTIONS,
     *_OF_KERNELS,
     "double_rounding",
     *_OF_ARITHMETIC,

@@ -21,7 +21,9 @@ CONVERT = "convert"
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, defer_build=True)
+    model_config = ConfigDict(
+        validate_by_name=True, serialize_by_alias=True, defer_build=True, ser_json_inf_nan="strings"
+    )
 
 
 class Setting(Record):
@@ -45,6 +47,8 @@ class Setting(Record):
     b_transposed: bool | None = Field(default=None, exclude_if=operator.not_)
     epsilon: float | None = Field(default=None, exclude_if=lambda epsilon: epsilon is None)
     causal: bool | None = Field(default=None, exclude_if=operator.not_)
+    max_ulp: float | None = Field(default=None, exclude_if=operator.not_)
+    domain: Text | None = Field(default=None, exclude_if=operator.not_)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -52,7 +56,7 @@ class Setting(Record):
 
     def __str__(self) -> str:
         def word(key: str, value: Any) -> str:
-            if isinstance(value, str):
+            if isinstance(value, str) and key != "domain":
                 return value
             return key if value is True else f"{key}={value}"
 
@@ -132,6 +136,26 @@ class Group(Record):
     )
 
 
+class Inputs(Record):
+    """Some inputs of a function that lie in one range. The range may hold other inputs too."""
+
+    first: Text
+    last: Text
+    count: int
+    places: tuple[int, int] = Field(description="Those of the ends among the format's values. +0 is at 0.")
+
+
+class Accuracy(Record):
+    """A function's errors, over the finite inputs whose exact result is in range."""
+
+    largest_error: float = Field(default=0.0, description="In ulps. A NaN or Inf result makes it Infinity.")
+    input: Text = Field(default="", description="The code and value of an input with that error.")
+    measured: int = 0
+    correctly_rounded: int = 0
+    not_monotonic: list[Inputs] = Field(default=[], description="Where a result moves against the function.")
+    by_band: list[float | None] = Field(default=[], description="The largest error in each band of inputs.")
+
+
 class Finding(Record):
     """Wrong results that one cause explains or, without a cause, that none does."""
 
@@ -146,6 +170,7 @@ class Finding(Record):
     where: list[Text] = Field(description="The regions of the inputs, or the parts of a block.")
     allowed: bool = Field(default=False, description="Whether `--allow` names its cause.")
     example: Example | None = None
+    inputs: list[Inputs] = Field(default=[], exclude_if=operator.not_, description="Those of a function.")
 
 
 class Range(Record):
@@ -156,7 +181,7 @@ class Range(Record):
 class Sweep(Record, extra="allow"):
     """The part of a result that `--exhaustive` adds."""
 
-    sampled: bool = Field(description="True where the source is too wide, and a seeded sample ran.")
+    sampled: bool = Field(description="True where only a seeded sample ran, or only a function's domain.")
     mode: Text = Field(description="What the outputs were judged by. Shards must agree on it.")
     vector_mismatches: int = Field(description="The count on the vectors, before the sweep.")
     vector_fingerprint: Text | None = None
@@ -225,6 +250,10 @@ class Result(TaskKey, extra="allow"):
     sweep: Sweep | None = None
     shapes: Shapes | None = Field(default=None, exclude_if=operator.not_)
     bound: Bound | None = Field(default=None, exclude_if=operator.not_)
+    max_ulp: float | None = Field(
+        default=None, exclude_if=lambda error: error is None, description="A function's largest error."
+    )
+    accuracy: Accuracy | None = Field(default=None, exclude_if=operator.not_)
     recorded: bool = Field(
         default=False, exclude_if=operator.not_, description="Whether the cases are a capture's own rows."
     )

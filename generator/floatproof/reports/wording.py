@@ -9,6 +9,7 @@ from typing import TypeVar
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import normal_name
 from floatproof.catalog.recipe import Precision
+from floatproof.reports.accuracy import inputs_text, measurements
 from floatproof.reports.causes import UNPROVED
 from floatproof.reports.schema import Example, Finding, Group, Report, Result, Shapes, TargetInfo
 
@@ -238,6 +239,8 @@ def observations(result: Result) -> list[tuple[str, str]]:
         for aspect, outcome in result.behaviour.items()
         if not (outcome == "flushed or kept" and has_zeros_from_another_cause)
     ]
+    if result.accuracy:
+        seen += measurements(result.accuracy)
     if result.bound and not result.mismatches:
         seen.append(
             ("bound used", f"{result.bound.used:.0%} at most, not counting the rounding of the result")
@@ -278,7 +281,11 @@ def findings(result: Result) -> str:
     lines = [f"{sentence(finding)}. {extent(finding)}" for finding in result.findings]
     if result.verdict == "fail" and not any(finding.cause for finding in result.findings) and result.detail:
         lines.append(result.detail)
-    if result.sweep and result.sweep.ranges:
+    if result.accuracy:
+        inputs = (f"{f.cause or 'unexplained'}: {inputs_text(f.inputs)}" for f in result.findings if f.inputs)
+        lines += [f"wrong inputs, {line}" for line in inputs]
+        lines += [f"{label}: {value}" for label, value in observations(result)]
+    elif result.sweep and result.sweep.ranges:
         shown = [
             span.first if span.first == span.last else f"{span.first}-{span.last}"
             for span in result.sweep.ranges

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from floatproof.arrays.bits import Array, aligned_buffer
+from floatproof.operations.accuracy import errors_only
 from floatproof.operations.batch import Batch
 from floatproof.operations.codes import agrees, code_and_value, mix
 from floatproof.operations.evidence import Evidence, Span, of_position
@@ -22,6 +23,7 @@ MAX_LENGTH = 65
 INDEX_LIMIT = 1 << 16
 """The length at which a 16-bit index wraps."""
 _MAX_LANES = 64
+_ALONE = 2048
 _WORDS = "the same input gives the right result in one position of an array, and a wrong result in another"
 
 
@@ -59,7 +61,7 @@ def _every_pair(count: int) -> Array:
 def placements(count: int, told_apart: str) -> list[Placement]:
     """Every placement of `count` probes that a target can tell apart, by its offer's `placements`."""
     pairs = Placement(0, count * count + 1, in_pairs=True)
-    if told_apart == "none":
+    if told_apart in ("none", "few"):
         return [pairs]
     shapes = [(length, 0, 1) for length in range(1, MAX_LENGTH + 1)]
     shapes += [(length, offset, 1) for length in (4, MAX_LENGTH) for offset in (1, 2, 3, 7)]
@@ -68,6 +70,12 @@ def placements(count: int, told_apart: str) -> list[Placement]:
     ]
     short = [Placement(first, *shape) for shape in shapes for first in range(count)]
     return [*short, Placement(0, _MAX_LANES * count), pairs, Placement(0, INDEX_LIMIT + 2 * count)]
+
+
+def _all_short(count: int) -> list[Placement]:
+    """Every case in an array that is shorter than any vector, and some cases alone."""
+    alone = [Placement(first, 1) for first in range(0, count, count // _ALONE | 1)]
+    return [*(Placement(first, 3) for first in range(0, count, 3)), *alone]
 
 
 def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
@@ -134,6 +142,9 @@ class _Run:
         for start, place in zip(self._starts, placed, strict=True):
             if place.in_pairs:
                 self.members[start : start + place.length] = place.members(len(probes))
+        at_first = np.array(probes.results, np.uint64)[:, self.members]
+        self.changed = np.flatnonzero((self.outputs != at_first).any(axis=0))
+        """The rows that differ from their probe's first result. Only they need judging again."""
 
     def held(self, placement: Placement) -> Batch:
         return self.probes[placement.members(len(self.probes))]
@@ -142,11 +153,8 @@ class _Run:
         return self.probes[self.members[rows]].answered(list(self.outputs[:, rows]))
 
     def wrong(self, is_wrong: Wrong) -> Array:
-        # Only the rows that differ from their probe's first result need judging again.
         wrong = is_wrong(self.probes)[self.members]
-        at_first = np.array(self.probes.results, np.uint64)[:, self.members]
-        changed = np.flatnonzero((self.outputs != at_first).any(axis=0))
-        wrong[changed] = is_wrong(self.batch(changed))
+        wrong[self.changed] = is_wrong(self.batch(self.changed))
         return np.asarray(wrong)
 
     def ever(self, rows: Array) -> Array:
@@ -166,28 +174,47 @@ def run_positions(
     allowed: Sequence[Reference[Any]],
 ) -> Evidence:
     """Run the hardest scalar cases in every lane. `reference`, one of those `allowed`, has judged `batch`."""
-    is_wrong = so_far.mismatching
+    # A text is read on its own, wherever it stands.
+    told_apart, found = "none" if binding.task.takes_text else binding.placements, Evidence()
+    if binding.task.needs_short_arrays and told_apart != "none":
+        asked = batch[~batch.free]
+        found = _compared(binding, _Run(binding, asked, _all_short(len(asked))), None, so_far, reference, allowed)
+    if found.position:
+        return found
     probes = reference.probes(batch)
     # An odd count, so that in a long array each probe comes round to every lane.
     probes = probes[np.arange(len(probes) | 1) % len(probes)]
-    # A text is read on its own, wherever it stands.
-    told_apart = "none" if binding.task.takes_text else binding.placements
     run = _Run(binding, probes, placements(len(probes), told_apart))
+    return found + _compared(binding, run, batch, so_far, reference, allowed)
+
+
+def _compared(
+    binding: Binding,
+    run: _Run,
+    batch: Batch | None,
+    so_far: Evidence,
+    reference: Reference[Any],
+    allowed: Sequence[Reference[Any]],
+) -> Evidence:
+    """How a run's results differ from the first ones. `batch` has all the cases, unless the run has."""
+    is_wrong, probes = so_far.mismatching, run.probes
     wrong, at_first = run.wrong(is_wrong), is_wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
+    accuracy = reference.measure(run.batch(run.changed)).accuracy if len(run.changed) else None
+    seen = Evidence(notes=run.notes, accuracy=accuracy and errors_only(accuracy))
     if not (newly_wrong | cured).any():
-        return Evidence(notes=run.notes)
+        return seen
 
     is_the_only_fault = not at_first.any() or (
         bool((cured == at_first).all())
-        and _cures_all(binding, run, batch, is_wrong, ~wrong & cured[run.members])
+        and (batch is None or _cures_all(binding, run, batch, is_wrong, ~wrong & cured[run.members]))
     )
     varying, newly = wrong & (newly_wrong | cured)[run.members], probes[newly_wrong]
     distinct = newly[np.unique(newly.keys, return_index=True)[1]]
     examples = [_example(binding, run, reference, allowed, varying)] if varying.any() else []
     groups = {"position": Span.of(distinct)} if len(distinct) else {}
-    found = of_position(_WORDS, len(distinct), is_the_only_fault, *examples)
-    return found + Evidence(fingerprint=newly.fingerprint, groups=groups, notes=run.notes)
+    found = of_position(_WORDS, len(distinct), is_the_only_fault, *examples, inputs=reference.ranges(probes, newly_wrong))
+    return found + seen + Evidence(fingerprint=newly.fingerprint, groups=groups)
 
 
 def _cures_all(binding: Binding, run: _Run, batch: Batch, is_wrong: Wrong, curing_rows: Array) -> bool:

@@ -66,6 +66,8 @@ def run_sweep(
     )
     widths = tuple(column.bits for column in task.operands)
     swept = sum(found, Evidence(scope=Scope(_is_sampled(task), str(reference), widths, is_shard=count > 1)))
+    if swept.edges is not None:
+        swept += reference.measure_seams(swept.edges)
 
     examples: tuple[Example, ...] = ()
     if (wrong := swept.first_wrong) is not None:
@@ -103,26 +105,32 @@ def _cases(task: Task, first: int, count: int) -> Any:
 
 def _prepare(implementation: Implementation, task: Task, judges: _Judges) -> None:
     """Build the tables now, so that their time does not count against the target."""
-    _test(task, judges.reference)
+    _quick_test(task, judges.reference)
 
 
 @lru_cache(maxsize=2)
-def _test(task: Task, reference: Reference[Any]) -> Test:
-    return task.quick_test(reference) or partial(_by_computing, task, reference)
+def _quick_test(task: Task, reference: Reference[Any]) -> Test | None:
+    return task.quick_test(reference)
 
 
-def _by_computing(task: Task, judge: Reference[Any], first: int, *results: Array) -> Array:
+def _by_computing(
+    task: Task, judge: Reference[Any], measured: list[Evidence], first: int, *results: Array
+) -> Array:
     wrong = []
     for row in range(0, len(results[0]), CHUNK):
         answers = [column[row : row + CHUNK] for column in results]
         # The operands are made again, since the target may have written to them.
-        wrong.append(judge.wrong(_cases(task, first + row, len(answers[0])).answered(answers)))
+        batch = _cases(task, first + row, len(answers[0])).answered(answers)
+        wrong.append(judge.wrong(batch))
+        measured.append(judge.measure(batch))
     return np.concatenate(wrong)
 
 
 def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop: int) -> Evidence:
     counter = _Counter(chunk, unsigned(min(task.operand_bits, 64)))
-    test, evidence, unasked = _test(task, judges.reference), Evidence(), 0
+    measured: list[Evidence] = []
+    test = _quick_test(task, judges.reference) or partial(_by_computing, task, judges.reference, measured)
+    evidence, unasked = Evidence(), 0
     for first in range(start, stop, chunk):
         batch = task.numbered(counter.fill(first)[: stop - first])
         if judges.skips_overflows:
@@ -131,7 +139,7 @@ def _sweep(call: Call, task: Task, judges: _Judges, chunk: int, start: int, stop
         results = call(*batch.operands) if skipped is None else _results_without(skipped, call, batch)
         for numbers, answers in _wrong_cases(test, first, results, skipped):
             evidence += _evidence_of(task, judges, numbers, answers, evidence)
-    return replace(evidence, checked=stop - start - unasked)
+    return replace(sum(measured, evidence), checked=stop - start - unasked)
 
 
 def _results_without(skipped: Array, call: Call, batch: Batch) -> list[Array]:
@@ -161,7 +169,7 @@ def _evidence_of(
 ) -> Evidence:
     """The evidence of some wrong rows."""
     wrong, diagnosis = task.numbered(numbers).answered(results), judges.diagnosis
-    evidence = Evidence(attributions=diagnosis.counts(wrong))
+    evidence = judges.reference.attributed(diagnosis, wrong)
     if any(found.cause is None and found not in so_far.attributions for found in evidence.attributions):
         evidence += judges.reference.examples_of_causes(diagnosis, wrong)
     if (excused := diagnosis.excused(wrong)).all():

@@ -41,7 +41,9 @@ WHY = {
     "hard": "A quotient or a root that misses a midpoint or a value by next to nothing.",
     "gap": "Every difference between the exponents of two terms.",
     "neighbour": "Operands that are equal, opposite, or apart by one bit.",
+    "landmark": "An input near a multiple of pi/2, of ln(2)/2 or of 1/2, or near a power of two.",
     "exponent": "Operands from every binade, with lone bits, runs of ones and random bits.",
+    "domain": "Evenly spaced codes from one end of --domain to the other.",
 }
 _MAX_BITS_SWEPT_UNASKED = 8
 _MAX_INTEGER_BITS = 32

@@ -30,6 +30,7 @@ class WrongFlag(NamedTuple):
 WRONG_FLAGS = [WrongFlag(flag, is_missing) for is_missing in (True, False) for flag in Flags]
 UNKNOWN_FLAGS = "some bits are set that are not exception flags"
 """The part of the results whose flags are right, but for bits that IEEE 754 has no flag for."""
+_FLAG_PARTS = {UNKNOWN_FLAGS, *(wrong.part for wrong in WRONG_FLAGS)}
 _FLAGS_OF_SIZE = Flags.INEXACT | Flags.UNDERFLOW | Flags.OVERFLOW
 
 
@@ -77,8 +78,15 @@ class RoundingCriterion(Criterion[Roundings]):
         """The wrong rows, for a caller that already has the expected codes."""
         wrong = ~self.has_right_output(batch, expected)
         if batch.flags is not None:
-            wrong |= batch.flags != self.expected_flags(batch)
+            wrong |= self.has_wrong_flags(batch, batch.flags, expected)
         return np.asarray(wrong & ~self.unjudged(batch))
+
+    def has_wrong_flags(self, batch: Roundings, flags: Array, expected: Array) -> Array:
+        return np.asarray(flags != self.expected_flags(batch))
+
+    def regions(self, batch: Roundings) -> dict[str, Array]:
+        """The rows of each part whose wrong results have their own models."""
+        return {region: batch.regions == index for index, region in enumerate(REGIONS)}
 
     def unjudged(self, batch: Roundings) -> Array:
         return batch.free
@@ -94,17 +102,17 @@ class RoundingCriterion(Criterion[Roundings]):
     def wrong_parts(self, batch: Roundings) -> dict[str, Array]:
         expected = self.expected(batch)
         wrong, is_right = self.wrong_given(batch, expected), self.has_right_output(batch, expected)
-        parts = {region: wrong & ~is_right & (batch.regions == index) for index, region in enumerate(REGIONS)}
+        parts = {region: wrong & ~is_right & rows for region, rows in self.regions(batch).items()}
         only_flags = wrong & is_right
         if batch.flags is not None:
             if self.task.parameters.allow:
-                only_flags |= wrong & self._has_stray_flags(batch, batch.flags, expected)
+                only_flags |= wrong & self.has_stray_flags(batch, batch.flags, expected)
             for wrong_flag, rows in self.wrong_flags(batch).items():
                 parts[wrong_flag.part], only_flags = only_flags & rows, only_flags & ~rows
             parts[UNKNOWN_FLAGS] = only_flags
         return {part: rows for part, rows in parts.items() if rows.any()}
 
-    def _has_stray_flags(self, batch: Roundings, flags: Array, expected: Array) -> Array:
+    def has_stray_flags(self, batch: Roundings, flags: Array, expected: Array) -> Array:
         """The rows with a wrong flag that an allowed result does not excuse.
 
         An allowed flush to zero excuses a change of inexact, underflow or overflow, but not of invalid.
@@ -114,10 +122,10 @@ class RoundingCriterion(Criterion[Roundings]):
         return np.asarray(((flags ^ self.expected_flags(batch)) & ~may_differ) != 0)
 
     def unit_of(self, part: str) -> str:
-        return "results" if part in REGIONS else "flags"
+        return "flags" if part in _FLAG_PARTS else "results"
 
     def unexplained(self, part: str) -> str:
-        if part in REGIONS:
+        if part not in _FLAG_PARTS:
             return NO_MODEL
         return f"the result is right{' or allowed' if self.task.parameters.allow else ''}, but {part}"
 

@@ -36,7 +36,6 @@ from floatproof.operations.task import for_each_operand
 MAX_LISTED_BITS = 16
 """The most bits that the operands may have together, for the cases to be all their codes."""
 MAX_SWEPT_BITS = 32
-_GOLDEN_SAMPLE = 4000
 ON_VECTORS_ONLY = (
     "Not exhaustive: block formats and stochastic rounding are checked only on the test vectors."
 )
@@ -50,6 +49,8 @@ class RoundsOnce(RoundingTask):
     reference_type: ClassVar[type[RoundingReference]] = RoundingReference
 
     can_be_stochastic: ClassVar[bool] = False
+    golden_sample: ClassVar[int] = 4000
+    """About how many cases the exact engine answers in each check, as a test of the array path."""
 
     @classmethod
     def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
@@ -114,7 +115,7 @@ class RoundsOnce(RoundingTask):
 
     def golden(self, mode: Mode, quiet: Quiet) -> Roundings:
         cases = self.cases_of_every_kind()
-        return answers.by_engine(cases[:: (len(cases) // _GOLDEN_SAMPLE) | 1], mode, quiet)
+        return answers.by_engine(cases[:: (len(cases) // self.golden_sample) | 1], mode, quiet)
 
     def table(self, full: bool) -> Table:
         return answers.table(self, full)

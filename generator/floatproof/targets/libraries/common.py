@@ -121,3 +121,8 @@ def missing_blocks(task: Task, library: str) -> str | None:
     """The reason for `unsupported` if a task asks a library of scalar types for a format with scales."""
     is_scalar = all(isinstance(format, Format) for format in (*task.sources, task.to))
     return None if is_scalar else f"{library} has no formats with scales"
+
+
+def function_call(task: Task, calls: Mapping[str, str | None], module: str) -> str | None:
+    """A library's call of a function, with {} for the operand. `calls` has those that `module` lacks."""
+    return calls.get(task.op, f"{module}.{task.op}({{}})") if task.to == task.source else None

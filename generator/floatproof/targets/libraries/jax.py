@@ -16,6 +16,7 @@ from floatproof.targets.libraries.common import (
     CONSTANTS,
     DIAGONALS,
     IN_TILES,
+    function_call,
     functions_for,
     kernel_call,
     missing_rounding,
@@ -32,6 +33,12 @@ _KERNELS = {
     "softmax": "jax.nn.softmax(x)",
     "layer_norm": "jax.nn.standardize(x, epsilon={epsilon}) * weight + bias",
     "attention": "jax.nn.dot_product_attention(q[:, None], k[:, None], v[:, None], is_causal={causal})[:, 0]",
+}
+_FUNCTIONS = {
+    **{name: f"jax.lax.{name}({{}})" for name in ("rsqrt", "erf")},
+    **{name: f"jax.nn.{name}({{}})" for name in ("sigmoid", "silu", "softplus")},
+    "gelu": "jax.nn.gelu({}, approximate=False)",
+    "gelu_tanh": "jax.nn.gelu({}, approximate=True)",
 }
 
 
@@ -63,6 +70,10 @@ class Jax(Implementation):
         if _dtype_of(task.source):
             for setting, function in functions_for(task):
                 yield _in_few_lengths(_compiled(task, f"jax.numpy.{function}", setting))
+
+    def function(self, task: Task) -> Iterator[Offer]:
+        if _dtype_of(task.source) and (call := function_call(task, _FUNCTIONS, "jax.numpy")):
+            yield _compiled(task, f"lambda x: {call.format('x')}", NO_SWITCH)._replace(placements="few")
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         first, second, to = map(_dtype_of, (*task.sources, task.to))

@@ -20,6 +20,7 @@ from floatproof.targets.base import Implementation, Offer
 from floatproof.targets.libraries.common import (
     DIAGONALS,
     IN_TILES,
+    function_call,
     functions_for,
     is_in_one_format,
     kernel_call,
@@ -43,6 +44,11 @@ _KERNELS = {
         "scale=q.shape[1] ** -0.5, mask='causal' if {causal} else None)"
     ),
 }
+_FUNCTIONS = {
+    **{name: f"mlx.nn.{name}({{}})" for name in ("silu", "softplus", "gelu")},
+    "gelu_tanh": "mlx.nn.gelu_approx({})",
+}
+"""Those that mlx.core lacks."""
 _MODES = {"mxfp4": "mxfp4", "mxfp8": "mxfp8_e4m3", "nvfp4": "nvfp4"}
 """The format that each mode of mx.quantize gives."""
 
@@ -85,6 +91,12 @@ class Mlx(Implementation):
                     notes=notes_on(task),
                     placements="contiguous",
                 )
+
+    def function(self, task: Task) -> Iterator[Offer]:
+        if (dtype := _dtype_of(task.source)) and (call := function_call(task, _FUNCTIONS, "mx")):
+            line = f"y = {call.format(f'mx.array(a).view({dtype})')}"
+            imports = f"import mlx.nn\n{_IMPORTS}" if "mlx.nn" in call else _IMPORTS
+            yield python_offer(task, imports, line, _AS_BYTES, placements="contiguous")
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         if is_in_one_format(task) and (dtype := _dtype_of(task.source)):

@@ -32,6 +32,8 @@ class NumPy(Implementation):
         library = self.extension.__name__ if self.extension else "NumPy"
         if task.op == "fma":
             return f"{library} has no fused multiply-add"
+        if task.method == "function" and not hasattr(np, task.op):
+            return f"{library} has no {task.op}"
         return (
             missing_type(task, library, lambda format: dtype_of(format, self.extension))
             or missing_blocks(task, library)
@@ -56,6 +58,10 @@ class NumPy(Implementation):
                     setting=setting,
                     notes=notes_on(task),
                 )
+
+    def function(self, task: Task) -> Iterator[Offer]:
+        if (dtype := dtype_of(task.source, self.extension)) and task.to == task.source and hasattr(np, task.op):
+            yield python_offer(task, self._imports, f"y = np.{task.op}(a.view({dtype}))")
 
     def dot(self, task: Task) -> Iterator[Offer]:
         if is_in_one_format(task) and (dtype := dtype_of(task.source)):

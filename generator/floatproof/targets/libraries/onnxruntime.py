@@ -28,6 +28,11 @@ _KERNELS = {
         "value = Unsqueeze(v, axes) y = Attention<is_causal={causal:d}>(query, key, value)"
     ),
 }
+_FUNCTIONS = {
+    **{name: name.title() for name in ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "softplus", "gelu")},
+    "silu": "Swish",
+    "gelu_tanh": 'Gelu<approximate="tanh">',
+}
 
 
 class OnnxRuntime(Implementation):
@@ -40,18 +45,28 @@ class OnnxRuntime(Implementation):
 
     def convert(self, task: Convert) -> Iterator[Offer]:
         for cast in casts(task):
-            # Raw buffers, since run() takes and gives only the types that NumPy has.
             with suppress(Fail, InvalidArgument, InvalidGraph, NotImplemented):
                 yield python_offer(
                     task,
                     "import onnx, onnxruntime",
-                    f"y, binding = np.empty(x.shape, np.{task.results[0].dtype}), session.io_binding()",
-                    f'binding.bind_input("x", "cpu", 0, {cast.source}, x.shape, x.ctypes.data)',
-                    f'binding.bind_output("y", "cpu", 0, {cast.to}, y.shape, y.ctypes.data)',
-                    "session.run_with_iobinding(binding)",
+                    *_on_buffers(task, "x", cast.source, cast.to),
                     setup=f"{cast.model_line}\n{_SESSION}",
                     setting=cast.setting,
                     promised=cast.promised,
+                    placements="contiguous",
+                )
+
+    def function(self, task: Task) -> Iterator[Offer]:
+        if (node := _FUNCTIONS.get(task.op)) and task.to == task.source and has_type(task.source):
+            kind = task.source.names["onnx"]
+            signature = f"({kind.lower()}[?] x) => ({kind.lower()}[?] y)"
+            text = f'<ir_version: 11, opset_import: ["": 24]> function {signature} {{ y = {node}(x) }}'
+            with suppress(Fail, InvalidArgument, InvalidGraph, NotImplemented):
+                yield python_offer(
+                    task,
+                    "import onnx, onnxruntime",
+                    *_on_buffers(task, "a", *[f"onnx.TensorProto.{kind}"] * 2),
+                    setup=f"model = onnx.parser.parse_model({text!r})\n{_SESSION}",
                     placements="contiguous",
                 )
 
@@ -73,3 +88,13 @@ class OnnxRuntime(Implementation):
                     setting=task.setting,
                     placements="contiguous",
                 )
+
+
+def _on_buffers(task: Task, name: str, source: str, to: str) -> list[str]:
+    """The lines that run a model on raw buffers, since run() takes and gives only NumPy's own types."""
+    return [
+        f"y, binding = np.empty({name}.shape, np.{task.results[0].dtype}), session.io_binding()",
+        f'binding.bind_input("x", "cpu", 0, {source}, {name}.shape, {name}.ctypes.data)',
+        f'binding.bind_output("y", "cpu", 0, {to}, y.shape, y.ctypes.data)',
+        "session.run_with_iobinding(binding)",
+    ]

@@ -14,6 +14,7 @@ from floatproof.targets.base import NO_SWITCH, Implementation, Offer
 from floatproof.targets.libraries.common import (
     DIAGONALS,
     IN_TILES,
+    function_call,
     functions_for,
     is_in_one_format,
     missing_blocks,
@@ -25,6 +26,12 @@ from floatproof.targets.snippets import dtype_of, python_offer
 
 _IMPORTS = "import ml_dtypes, tensorflow as tf"
 _NO_KERNEL = (tf.errors.OpError, TypeError)
+_FUNCTIONS = {
+    **dict.fromkeys(("exp2", "log2")),
+    "silu": "tf.nn.silu({})",
+    "gelu": "tf.nn.gelu({})",
+    "gelu_tanh": "tf.nn.gelu({}, approximate=True)",
+}
 
 
 class TensorFlow(Implementation):
@@ -55,6 +62,10 @@ class TensorFlow(Implementation):
                     yield from _if_it_runs(
                         task, f"y = tf.math.{function}({arguments}).numpy()", setting=setting
                     )
+
+    def function(self, task: Task) -> Iterator[Offer]:
+        if (dtype := _dtype_of(task.source)) and (call := function_call(task, _FUNCTIONS, "tf.math")):
+            yield from _if_it_runs(task, f"y = {call.format(f'tf.constant(a.view({dtype}))')}.numpy()")
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         if is_in_one_format(task) and (dtype := _dtype_of(task.source)):

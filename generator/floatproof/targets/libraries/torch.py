@@ -19,6 +19,7 @@ from floatproof.targets.libraries.common import (
     CONSTANTS,
     DIAGONALS,
     IN_TILES,
+    function_call,
     functions_for,
     kernel_call,
     missing_rounding,
@@ -39,6 +40,10 @@ _KERNELS = {
         "torch.nn.functional.scaled_dot_product_attention("
         "q[None, None], k[None, None], v[None, None], is_causal={causal})"
     ),
+}
+_FUNCTIONS = {
+    **{name: f"torch.nn.functional.{name}({{}})" for name in ("silu", "softplus", "gelu")},
+    "gelu_tanh": "torch.nn.functional.gelu({}, approximate='tanh')",
 }
 
 
@@ -95,6 +100,14 @@ class Torch(Implementation):
                     setting=setting,
                     notes=notes_on(task),
                 )
+
+    def function(self, task: Task) -> Iterator[Offer]:
+        if (dtype := _dtype_of(task.source)) and (call := function_call(task, _FUNCTIONS, "torch")):
+            line = f"y = {call.format(f'torch.from_numpy(a).view({dtype}).to({self._where!r})')}"
+            offer = python_offer(task, "import torch", line, _AS_BYTES)
+            with suppress(NotImplementedError):
+                offer.call(np.zeros(1, task.operands[0].dtype))
+                yield offer
 
     def _has(self, function: str, dtype: Any, count: int) -> bool:
         """Whether a function of torch has a kernel for a type. Most have none for FP8."""

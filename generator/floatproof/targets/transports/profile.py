@@ -46,6 +46,7 @@ class Entry(Compiling, Setting, validate_by_name=False):
     accumulator: str | None = None
     tininess: str | None = None
     constants: Listed | None = None
+    domain: Listed | None = None
     allow: Listed = Field("", description="Causes to accept, beside those of the profile.")
 
     @model_validator(mode="after")

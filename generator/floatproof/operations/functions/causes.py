@@ -1,0 +1,299 @@
+"""Models of faulty functions. A cause is named only for the wrong results that its model gives."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from itertools import chain, compress, product
+from typing import NamedTuple
+
+import numpy as np
+
+from floatproof.arrays import shift
+from floatproof.arrays.bits import Array, raw_bits
+from floatproof.arrays.functions import floats_of, in_float64
+from floatproof.catalog.block import FLOAT32
+from floatproof.catalog.catalog import builtin
+from floatproof.exact.mode import Mode
+from floatproof.operations.diagnosis import Model, Shares
+from floatproof.operations.functions.batch import Evaluations
+from floatproof.operations.functions.criterion import FunctionCriterion
+from floatproof.operations.functions.formulas import TEXTBOOK, Outcome, Program, formulas_of
+
+Rows = Callable[[Evaluations], Array]
+_PARTS = ("the input", "the constants", "each intermediate value", "the result")
+_ULPS_OFF = np.array([0, -1, 1, -2, 2, -3, 3])
+"""The errors that a model's float32 math library may have."""
+_SCREENED = 48
+_OTHER_GELUS = {
+    "gelu": ("gelu_tanh", "tanh_form", "this is the tanh form of GELU. If that is intended, use --op gelu_tanh"),
+    "gelu_tanh": ("gelu", "erf_form", "this is the erf form of GELU. If that is intended, use --op gelu"),
+}
+
+
+class Guess(NamedTuple):
+    """A fault, with the rows for which it predicts a result, and those in which the target gave that."""
+
+    causes: dict[str, str]
+    claims: Rows
+    gives: Rows
+
+    def wrong(self, batch: Evaluations) -> Array:
+        claimed = self.claims(batch)
+        wrong = np.zeros(len(batch), bool)
+        wrong[claimed] = ~self.gives(batch[claimed])
+        return wrong
+
+
+def fit(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Model]:
+    """The models that hold. Each explains wrong results that those before it leave."""
+    regions = criterion.regions(sample)
+    left = criterion.wrong(sample) & ~criterion.has_right_output(sample, criterion.expected(sample))
+    flushes = [guess for guess in _flushes(criterion, sample) if not guess.wrong(sample).any()]
+    searches = (
+        lambda: _other_gelu(criterion, sample, left),
+        lambda: _whole_program(criterion, sample, left, flushes),
+        lambda: flushes,
+        lambda: _overflow_alone(criterion, sample, left),
+        lambda: _clamps(sample, left),
+        lambda: _lost_reduction(sample, left),
+    )
+    for index, guess in enumerate(chain.from_iterable(search() for search in searches if left.any())):
+        share = left & _explained(criterion, guess, sample)
+        for part, rows in regions.items():
+            if (share & rows).any():
+                yield Model(part, guess.causes, guess.wrong, str(index), partial(_shares, criterion, guess))
+        left &= ~share
+
+
+@lru_cache(maxsize=8)
+def _explained_by(criterion: FunctionCriterion, claims: Rows, gives: Rows, batch: Evaluations) -> Array:
+    rows = criterion.wrong(batch)
+    rows[rows] = claims(batch[rows])
+    rows[rows] = gives(batch[rows])
+    return rows
+
+
+def _explained(criterion: FunctionCriterion, guess: Guess, batch: Evaluations) -> Array:
+    return _explained_by(criterion, guess.claims, guess.gives, batch)
+
+
+def _shares(criterion: FunctionCriterion, guess: Guess, batch: Evaluations) -> Shares:
+    return [(guess.causes, _explained(criterion, guess, batch))]
+
+
+def _same(values: Array, got: Array) -> Array:
+    return np.asarray((values == got) | (np.isnan(values) & np.isnan(got)))
+
+
+def _stored(values: Array, batch: Evaluations, mode: Mode) -> Array:
+    """Values as the result's format holds them."""
+    to = batch.task.to
+    codes = shift.recode(raw_bits(values).ravel(), builtin("float64"), to, mode)
+    return floats_of(shift.parts_of(codes, to)).reshape(values.shape)
+
+
+# Flushed subnormals.
+
+
+def _flushes(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Guess]:
+    sides = {
+        "subnormal inputs are read as zero": (True, partial(_is_that_of_zero, criterion)),
+        "subnormal results are flushed to zero": (False, _is_zero),
+    }
+    for words, (of_inputs, gives) in sides.items():
+        # A fault that goes on above the subnormals is another one.
+        just_normal = sample[_is_tiny(of_inputs, 4, sample) & ~_is_tiny(of_inputs, 1, sample)]
+        if not (len(just_normal) and (gives(just_normal) & criterion.wrong(just_normal)).all()):
+            yield Guess({"flushes_subnormals": words}, partial(_is_tiny, of_inputs, 1), gives)
+
+
+def _is_tiny(of_inputs: bool, times_normal: int, batch: Evaluations) -> Array:
+    values, format = (batch.x, batch.task.source) if of_inputs else (batch.exact, batch.task.to)
+    # A result that rounds up to the smallest normal value may be kept.
+    limit = times_normal * 2.0**format.min_exponent - (not of_inputs) * float(format.min_positive) / 2
+    return np.asarray((np.abs(values) < limit) & (values != 0) & batch.is_asked)
+
+
+def _is_zero(batch: Evaluations) -> Array:
+    return np.asarray(batch.got == 0)
+
+
+def _is_that_of_zero(criterion: FunctionCriterion, batch: Evaluations) -> Array:
+    zeros = batch.operands[0] & (batch.task.source.sign_mask * batch.task.source.has_negative_zero)
+    flushed = Evaluations(batch.task, batch.arrays | {"a": zeros})
+    return criterion.has_right_output(flushed, criterion.expected(flushed))
+
+
+# Formulas.
+
+
+def _other_gelu(criterion: FunctionCriterion, sample: Evaluations, left: Array) -> Iterator[Guess]:
+    if other := _OTHER_GELUS.get(sample.task.op):
+        name, cause, words = other
+        guess = Guess({cause: words}, _is_ordinary, partial(_is_right_for, name, criterion.limit))
+        # Both forms have the same tails, where a fault shows nothing about the form.
+        if (left & (np.abs(sample.x) < 4)).any() and not guess.wrong(sample).any():
+            yield guess
+
+
+def _is_ordinary(batch: Evaluations) -> Array:
+    is_normal = ~(_is_tiny(True, 1, batch) | (_is_tiny(False, 1, batch) & (batch.got == 0)))
+    return np.asarray(batch.is_measured & np.isfinite(batch.got) & is_normal)
+
+
+def _is_right_for(name: str, limit: float, batch: Evaluations) -> Array:
+    with np.errstate(all="ignore"):
+        is_near = batch.errors_from(in_float64(name, batch.x)) <= limit
+    return np.asarray(is_near | batch.is_within(TEXTBOOK[name], ~is_near))
+
+
+def _programs(batch: Evaluations, name: str) -> Iterator[Program]:
+    """The ways to compute a function. Those with fewer narrow parts come first."""
+    source, to, formulas = batch.task.source, batch.task.to, formulas_of(name)
+    yield from map(Program, formulas[1:])
+    formats = dict.fromkeys([source, to, *map(builtin, ("float16", "bfloat16", "tf32"))])
+    choices = sorted(product((False, True), repeat=len(_PARTS)), key=sum)[1:]
+    for chosen, format, formula in product(choices, formats, formulas):
+        has_steps = formula != formulas[0]
+        matters = (not format.holds(source), has_steps, has_steps, format != to)
+        if format.precision < FLOAT32.precision and all(compress(matters, chosen)):
+            yield Program(formula, format, tuple(compress(_PARTS, chosen)))
+
+
+@lru_cache(maxsize=4)
+def _outcome(program: Program, mode: Mode, batch: Evaluations) -> Outcome:
+    """What a program does with each input. Its value is the target's result, if it can be."""
+    first = program.run(batch.x, _ULPS_OFF[: len(_ULPS_OFF) if len(batch) <= _SCREENED else 1])
+    values = _stored(first.values, batch, mode)
+    fits = _same(values, batch.got).any(axis=0)
+    if len(batch) > _SCREENED and not fits.all():
+        others = program.run(batch.x[~fits], _ULPS_OFF[1:]).values
+        fits[~fits] = _same(_stored(others, batch, mode), batch.got[~fits]).any(axis=0)
+    return Outcome(np.where(fits, batch.got, values[0]), first.overflows[0], first.cancels[0])
+
+
+def _runs(program: Program, mode: Mode, batch: Evaluations) -> Array:
+    return _same(_outcome(program, mode, batch).values, batch.got)
+
+
+def _shows(cause: str, program: Program, mode: Mode, batch: Evaluations) -> Array:
+    outcome = _outcome(program, mode, batch)
+    # An overflow or a cancellation is the cause only where the other is not.
+    rows = {"intermediate_overflow": outcome.overflows, "cancellation": outcome.cancels & ~outcome.overflows}
+    return np.asarray(rows.get(cause, ~(outcome.overflows | outcome.cancels)) & _is_ordinary_or_lost(batch))
+
+
+def _is_ordinary_or_lost(batch: Evaluations) -> Array:
+    return np.asarray(batch.is_asked & ~batch.free & ~batch.is_reported_apart & ~np.isnan(batch.x))
+
+
+def _guesses(program: Program, mode: Mode, also: dict[str, str]) -> Iterator[Guess]:
+    faults = {
+        "intermediate_overflow": "an intermediate value overflows",
+        "cancellation": "nearly equal numbers cancel",
+        "narrow_intermediate": "an intermediate value has too few bits",
+    }
+    for cause, words in faults.items():
+        causes = also | {cause: f"{words}. The results match {program}"}
+        yield Guess(causes, partial(_shows, cause, program, mode), partial(_runs, program, mode))
+
+
+def _whole_program(
+    criterion: FunctionCriterion, sample: Evaluations, left: Array, flushes: list[Guess]
+) -> Iterator[Guess]:
+    """A program that gives every ordinary result, right or wrong."""
+    is_flushed = sample.any_of(guess.claims(sample) for guess in flushes)
+    rows = sample.is_measured & ~sample.is_special & ~is_flushed
+    if not (wrong := np.flatnonzero(left & rows)).size:
+        return
+    screen, whole = sample[wrong[:: len(wrong) // _SCREENED + 1]], sample[rows]
+    forms = {sample.task.op: {}}
+    if other := _OTHER_GELUS.get(sample.task.op):
+        forms[other[0]] = dict([other[1:]])
+    for name, also in forms.items():
+        for program in _programs(sample, name):
+            if all(_runs(program, criterion.mode, batch).all() for batch in (screen, whole)):
+                # Special values and subnormals may have their own branches, so they cannot contradict it.
+                for causes, claims, gives in _guesses(program, criterion.mode, also):
+                    yield Guess(causes, partial(_unless_apart, claims, gives), gives)
+                return
+
+
+def _unless_apart(claims: Rows, gives: Rows, batch: Evaluations) -> Array:
+    return np.asarray(claims(batch) & (gives(batch) | (_is_ordinary(batch) & ~batch.is_special)))
+
+
+def _overflow_alone(criterion: FunctionCriterion, sample: Evaluations, left: Array) -> Iterator[Guess]:
+    """A program that gives NaN or Inf for just the same inputs, though its other results may differ."""
+    finite = sample[sample.is_measured & (left | np.isfinite(sample.got))]
+    is_lost = ~np.isfinite(finite.got[finite.order])
+    if not is_lost.any():
+        return
+    edges = np.flatnonzero(np.diff(is_lost))[: _SCREENED // 2]
+    screen = finite[finite.order[np.append(edges, edges + 1)]]
+    for program in _programs(sample, sample.task.op):
+        if program.narrow in ((), ("each intermediate value",)):
+            claims = partial(_is_lost_in, program, criterion.mode)
+            if all((claims(batch) == ~np.isfinite(batch.got)).all() for batch in (screen, finite)):
+                words = f"an intermediate value overflows, for the same inputs as in {program}"
+                yield Guess({"intermediate_overflow": words}, claims, partial(_runs, program, criterion.mode))
+                return
+
+
+def _is_lost_in(program: Program, mode: Mode, batch: Evaluations) -> Array:
+    values, overflows, _ = program.run(batch.x, _ULPS_OFF[:1])
+    return np.asarray(overflows[0] & ~np.isfinite(_stored(values[0], batch, mode)) & batch.is_measured)
+
+
+# Tails.
+
+
+def _clamps(sample: Evaluations, left: Array) -> Iterator[Guess]:
+    """Past some input, every result is one constant, or is the input itself."""
+    rows = sample.order[(np.isfinite(sample.x) & sample.parts.finite & sample.is_asked)[sample.order]]
+    for sign, tail in ((1, rows[::-1]), (-1, rows)) if len(rows) else ():
+        x, got = sample.x[tail], sample.got[tail]
+        constant = None if got[0] == x[0] and got[0] != got[min(1, len(got) - 1)] else float(got[0])
+        length = int(np.argmin(got == (x if constant is None else constant)))
+        if np.isfinite(got[0]) and len(np.unique(x[:length][left[tail[:length]]])) > 1:
+            edge, result = float(x[length - 1]), "x itself" if constant is None else f"{constant:.9g}"
+            words = f"the result is {result} for every x {'>=' if sign > 0 else '<='} {edge:.9g}"
+            if constant is not None and abs(constant) == sample.task.to.max:
+                words += ". If overflow is meant to saturate, add --overflow saturate"
+            yield Guess({"clamped": words}, partial(_is_past, sign, edge, constant), partial(_is, constant))
+
+
+def _is_past(sign: int, edge: float, constant: float | None, batch: Evaluations) -> Array:
+    is_judged = (~batch.is_special | _is(constant, batch)) & batch.is_asked
+    return np.asarray((sign * batch.x >= sign * edge) & is_judged)
+
+
+def _is(constant: float | None, batch: Evaluations) -> Array:
+    return np.asarray(batch.got == (batch.x if constant is None else constant))
+
+
+def _lost_reduction(sample: Evaluations, left: Array) -> Iterator[Guess]:
+    """sin or cos with an error that grows in step with x, as where 2 pi has too few bits."""
+    if sample.task.op in ("sin", "cos") and len(wrong := sample[left & _is_reduced(sample)]):
+        distance, size = _distance(wrong), np.abs(wrong.x)
+        exponent = int(np.ceil(np.log2((distance / size).max()))) + 1
+        reaches_it = 16 * distance.max() >= min(2.0**exponent * size.max(), 1)
+        if exponent <= 2 - builtin("bfloat16").mantissa_bits and reaches_it:
+            words = (
+                "x is reduced modulo pi with too few bits. The error grows with x, "
+                f"as if x were off by up to 2^{exponent} of its size"
+            )
+            yield Guess({"lost_range_reduction": words}, partial(_is_drifted, exponent), _is_reduced)
+
+
+def _is_reduced(batch: Evaluations) -> Array:
+    return np.asarray(batch.is_measured & (np.abs(batch.x) > np.pi / 4))
+
+
+def _distance(batch: Evaluations) -> Array:
+    """Each result's distance from the exact value, up to the 2 that a wrong argument can cause."""
+    return np.asarray(np.fmin(np.abs(batch.got - batch.exact), 2))
+
+
+def _is_drifted(exponent: int, batch: Evaluations) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(_is_reduced(batch) & (_distance(batch) <= np.ldexp(np.abs(batch.x), exponent)))
