@@ -39,7 +39,9 @@ def in_float64(name: str, values: Array) -> Array:
 def floats_of(parts: Parts) -> Array:
     """Values in float64. No float32 is widened on the way, since a target may have had subnormals flushed."""
     with np.errstate(all="ignore"):
-        values = np.ldexp(parts.significand.astype(np.float64), (parts.exponent - LEADING_BIT).astype(np.int32))
+        values = np.ldexp(
+            parts.significand.astype(np.float64), (parts.exponent - LEADING_BIT).astype(np.int32)
+        )
     values[parts.infinite], values[parts.nan] = np.inf, np.nan
     return np.negative(values, out=values, where=parts.negative)
 

@@ -82,7 +82,9 @@ DEFINITIONS = {
     ),
     "rsqrt": Definition(lambda m, x: 1 / m.sqrt(x), (nan, 0.0), exact=_exact_rsqrt),
     "sin": Definition(lambda m, x: m.sin(x), (nan, nan), lambda x: [(x, -x)], flat_slope=lambda x: 0),
-    "cos": Definition(lambda m, x: m.cos(x), (nan, nan), lambda x: [(1, -1)], _one_at_zero, lambda x: -x * (abs(x) < 1)),
+    "cos": Definition(
+        lambda m, x: m.cos(x), (nan, nan), lambda x: [(1, -1)], _one_at_zero, lambda x: -x * (abs(x) < 1)
+    ),
     "tanh": Definition(lambda m, x: m.tanh(x), (-1.0, 1.0), lambda x: [(x, -x), (1, -1), (-1, 1)]),
     "erf": Definition(lambda m, x: m.erf(x), (-1.0, 1.0), lambda x: [(1, -1), (-1, 1)]),
     "sigmoid": Definition(_sigmoid, (0.0, 1.0), lambda x: [(0.5, x), (1, -1)], lambda x: None if x else 0.5),

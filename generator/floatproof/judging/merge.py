@@ -70,7 +70,11 @@ def _joined(parts: Sequence[Result]) -> Result:
     joined = result_of(sum((_swept(part, scope) for part in parts), vectors))
     # The shards share the vectors' models, and each may have found outputs that those do not explain.
     least_explained = min(parts, key=lambda part: (part.cause is not None, -len(part.findings)))
-    found: dict[str, object] = {"cause": least_explained.cause, "detail": least_explained.detail, "findings": merged(parts)}
+    found: dict[str, object] = {
+        "cause": least_explained.cause,
+        "detail": least_explained.detail,
+        "findings": merged(parts),
+    }
     if measured := [part.accuracy for part in parts if part.accuracy]:
         accuracy = reduce(joined_accuracy, measured)
         found |= {"accuracy": accuracy, "max_ulp": accuracy.largest_error}

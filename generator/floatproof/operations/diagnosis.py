@@ -116,13 +116,6 @@ class Diagnosis:
                 has_other |= rows_of(share)
         return np.asarray(has_allowed & ~has_other)
 
-    def counts(self, batch: Batch) -> dict[Attribution, int]:
-        """How many wrong results each cause has."""
-        counts: dict[Attribution, int] = {}
-        for attribution, share in self.attributions(batch):
-            counts[attribution] = counts.get(attribution, 0) + int(share.sum())
-        return counts
-
 
 def rows_of(share: Array) -> Array:
     return np.asarray(share.reshape(len(share), -1).any(axis=1))

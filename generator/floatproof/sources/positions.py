@@ -178,7 +178,9 @@ def run_positions(
     told_apart, found = "none" if binding.task.takes_text else binding.placements, Evidence()
     if binding.task.needs_short_arrays and told_apart != "none":
         asked = batch[~batch.free]
-        found = _compared(binding, _Run(binding, asked, _all_short(len(asked))), None, so_far, reference, allowed)
+        found = _compared(
+            binding, _Run(binding, asked, _all_short(len(asked))), None, so_far, reference, allowed
+        )
     if found.position:
         return found
     probes = reference.probes(batch)
@@ -213,7 +215,9 @@ def _compared(
     distinct = newly[np.unique(newly.keys, return_index=True)[1]]
     examples = [_example(binding, run, reference, allowed, varying)] if varying.any() else []
     groups = {"position": Span.of(distinct)} if len(distinct) else {}
-    found = of_position(_WORDS, len(distinct), is_the_only_fault, *examples, inputs=reference.ranges(probes, newly_wrong))
+    found = of_position(
+        _WORDS, len(distinct), is_the_only_fault, *examples, inputs=reference.ranges(probes, newly_wrong)
+    )
     return found + seen + Evidence(fingerprint=newly.fingerprint, groups=groups)
 
 

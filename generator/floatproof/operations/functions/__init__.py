@@ -1,0 +1,1 @@
+"""Elementary functions and activations, whose errors are measured in ulps."""

@@ -46,7 +46,9 @@ class Evaluations(ShownByOperand):
     def exact(self) -> Array:
         """The exact values, rounded to odd in float64: an irrational one stays off every shorter number."""
         kept = shift.sticky_shift(self.parts.significand, np.array(_FLOAT64_DROPS)) << _FLOAT64_DROPS
-        return floats_of(self.parts._replace(significand=kept, exponent=np.maximum(self.parts.exponent, -1022)))
+        return floats_of(
+            self.parts._replace(significand=kept, exponent=np.maximum(self.parts.exponent, -1022))
+        )
 
     @cached_property
     def got(self) -> Array:

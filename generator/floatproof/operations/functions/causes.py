@@ -24,7 +24,11 @@ _ULPS_OFF = np.array([0, -1, 1, -2, 2, -3, 3])
 """The errors that a model's float32 math library may have."""
 _SCREENED = 48
 _OTHER_GELUS = {
-    "gelu": ("gelu_tanh", "tanh_form", "this is the tanh form of GELU. If that is intended, use --op gelu_tanh"),
+    "gelu": (
+        "gelu_tanh",
+        "tanh_form",
+        "this is the tanh form of GELU. If that is intended, use --op gelu_tanh",
+    ),
     "gelu_tanh": ("gelu", "erf_form", "this is the erf form of GELU. If that is intended, use --op gelu"),
 }
 

@@ -51,7 +51,9 @@ class FunctionCriterion(RoundingCriterion):
         if (above := batch.is_above_max & ~batch.is_special & ~right).any():
             # Just above max, the neighbour on the far side is whatever an overflow gives.
             to = self.task.to
-            past = shift.codes_of(batch.parts, batch.split, np.full(len(batch), to.max_rank + 2), to, self.mode)
+            past = shift.codes_of(
+                batch.parts, batch.split, np.full(len(batch), to.max_rank + 2), to, self.mode
+            )
             right |= above & agrees(batch.outputs, past, to, self.nan_codes)
         if self.textbook:
             # Further out, the formula's interval grows with x, though any erf or tanh gives exactly -1.
@@ -67,4 +69,8 @@ class FunctionCriterion(RoundingCriterion):
     def regions(self, batch: Any) -> dict[str, Array]:
         assert isinstance(batch, Evaluations)
         is_lost = batch.is_measured & ~np.isfinite(batch.got)
-        return {NOT_FINITE: is_lost, SPECIAL: batch.is_special & ~is_lost, TOO_FAR: ~(batch.is_special | is_lost)}
+        return {
+            NOT_FINITE: is_lost,
+            SPECIAL: batch.is_special & ~is_lost,
+            TOO_FAR: ~(batch.is_special | is_lost),
+        }

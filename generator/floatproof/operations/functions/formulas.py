@@ -147,7 +147,9 @@ class Program(NamedTuple):
                 result = rounded(result + ulps_off[:, None] * _spacing(result), FLOAT32)
             first = operands[0]
             is_pole = name in ("Div", "log", "log2", "log1p", "rsqrt")
-            overflows[...] |= np.isinf(result) & np.isfinite(first) & np.isfinite(operands[-1]) & (not is_pole)
+            overflows[...] |= (
+                np.isinf(result) & np.isfinite(first) & np.isfinite(operands[-1]) & (not is_pole)
+            )
             if name in ("Add", "Sub") or (name == "log" and given[0] is not start):
                 cancels[...] |= np.abs(result) <= np.abs(first) / 4
             return result

@@ -125,7 +125,9 @@ class Function(Arithmetic):
     @cached_property
     def _places(self) -> range:
         """The places of the values in --domain."""
-        ends = places_of(codes_toward_zero(_parts_of(np.array(self.parameters.ends)), self.source), self.source)
+        ends = places_of(
+            codes_toward_zero(_parts_of(np.array(self.parameters.ends)), self.source), self.source
+        )
         last = self.source.rank_mask
         near = np.clip(ends[:, None] + [-1, 0, 1], -1 - last if self.source.sign_bits else 0, last).ravel()
         inside = near[self._is_asked(self._codes_at(near))]
@@ -143,4 +145,6 @@ def _parts_of(values: Array) -> Parts:
 
 
 # Each class has its function's name in this module, where the registry and pickle look for it.
-globals().update({name: type(name, (Function,), {"op": name, "__module__": __name__}) for name in DEFINITIONS})
+globals().update(
+    {name: type(name, (Function,), {"op": name, "__module__": __name__}) for name in DEFINITIONS}
+)

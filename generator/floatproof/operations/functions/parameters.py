@@ -23,7 +23,9 @@ def _domain(given: Any) -> str:
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"--domain must be two numbers, such as -10,10, not {quoted(str(given))}") from None
     if not low <= high:
-        raise InputError(f"--domain must go from a lower number to a higher one, not from {low:g} to {high:g}")
+        raise InputError(
+            f"--domain must go from a lower number to a higher one, not from {low:g} to {high:g}"
+        )
     return ",".join(repr(end + 0.0).removesuffix(".0") for end in (low, high))
 
 

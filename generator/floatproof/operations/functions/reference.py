@@ -66,7 +66,9 @@ class FunctionReference(FunctionCriterion, RoundingReference):
         """The largest errors first. Among equal ones, the smallest input leads."""
         rows = np.flatnonzero(self.wrong(sample))
         only_flags = self.has_right_output(sample, self.expected(sample))[rows]
-        for row in rows[np.lexsort((np.abs(sample.x[rows]), -sample.errors[rows], only_flags))[:MAX_EXAMPLES]]:
+        for row in rows[
+            np.lexsort((np.abs(sample.x[rows]), -sample.errors[rows], only_flags))[:MAX_EXAMPLES]
+        ]:
             case = sample[row : row + 1]
             example = example_of(case, self)
             if case.is_measured[0] and not case.is_special[0] and np.isfinite(case.errors[0]):

@@ -218,7 +218,8 @@ class DequantizerReference(Reference[Batch]):
         )
         decoder = RoundingReference(Convert.of((block.element,), to, {}), WIDEN)
         casts = decoder.task.batch(input=codes, output=outputs)
-        attributions = Diagnosis.among(list(decoder.models(casts)), decoder, casts).counts(casts)
+        diagnosis = Diagnosis.among(list(decoder.models(casts)), decoder, casts)
+        attributions = decoder.attributed(diagnosis, casts).attributions
         causes = {str(attribution.cause): attribution.words for attribution in attributions}
         table = decode_in_integers(np.arange(1 << block.element.bits), block.element)
         table[codes] = low_bit_values(outputs, to)

@@ -57,7 +57,7 @@ class OwnArrayPath(Implementation):
             _returning(unmasked, task) if quick else results, lambda operands: "", task.setting, "none"
         )
 
-    convert_integer = arithmetic
+    convert_integer = function = arithmetic
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         def results(*operands: Array) -> Array:

@@ -60,7 +60,11 @@ class NumPy(Implementation):
                 )
 
     def function(self, task: Task) -> Iterator[Offer]:
-        if (dtype := dtype_of(task.source, self.extension)) and task.to == task.source and hasattr(np, task.op):
+        if (
+            (dtype := dtype_of(task.source, self.extension))
+            and task.to == task.source
+            and hasattr(np, task.op)
+        ):
             yield python_offer(task, self._imports, f"y = np.{task.op}(a.view({dtype}))")
 
     def dot(self, task: Task) -> Iterator[Offer]:

@@ -29,7 +29,10 @@ _KERNELS = {
     ),
 }
 _FUNCTIONS = {
-    **{name: name.title() for name in ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "softplus", "gelu")},
+    **{
+        name: name.title()
+        for name in ("exp", "log", "sin", "cos", "tanh", "erf", "sigmoid", "softplus", "gelu")
+    },
     "silu": "Swish",
     "gelu_tanh": 'Gelu<approximate="tanh">',
 }
