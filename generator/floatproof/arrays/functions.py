@@ -25,7 +25,10 @@ def _each(function: Callable[[float], float], values: Array) -> Array:
 
 
 _NUMPY = SimpleNamespace(
-    **{name: getattr(np, name) for name in "exp expm1 log log1p sin cos tanh sqrt pi".split()},
+    **{
+        name: getattr(np, name)
+        for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sqrt", "pi")
+    },
     erf=partial(_each, math.erf),
     erfc=partial(_each, math.erfc),
 )

@@ -164,7 +164,7 @@ def of_a_task(
         float | None,
         Option(
             metavar="X",
-            help="With a function such as exp: the largest error that passes, in ulps. 0.5 is correct rounding.",
+            help="For a function such as exp: the most error that passes, in ulps. 0.5 is correct rounding.",
         ),
     ] = None,
     domain: Annotated[

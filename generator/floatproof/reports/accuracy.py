@@ -29,7 +29,7 @@ def error_text(error: float) -> str:
 
 
 def ulps_text(error: float) -> str:
-    return f"{error_text(error)} ulp{'s' * (error > 1)}"
+    return f"{error_text(error)} {'ulps' if error > 1 else 'ulp'}"
 
 
 def inputs_text(ranges: Sequence[Inputs]) -> str:

@@ -90,7 +90,7 @@ class Evaluations(ShownByOperand):
         return self.errors_from(self.exact)
 
     def errors_from(self, exact: Array) -> Array:
-        """Each result's distance from a value, in the format's spacing at that value. NaN is infinitely far."""
+        """Each result's distance from a value, in ulps at that value. A NaN is infinitely far."""
         to = self.task.to
         with np.errstate(all="ignore"):
             # Without mantissa bits, every smaller value would be less than one spacing away.

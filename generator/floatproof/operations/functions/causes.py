@@ -99,7 +99,7 @@ def _stored(values: Array, batch: Evaluations, mode: Mode) -> Array:
 
 
 def _flushes(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Guess]:
-    sides = {
+    sides: dict[str, tuple[bool, Rows]] = {
         "subnormal inputs are read as zero": (True, partial(_is_that_of_zero, criterion)),
         "subnormal results are flushed to zero": (False, _is_zero),
     }
@@ -168,7 +168,7 @@ def _outcome(program: Program, mode: Mode, batch: Evaluations) -> Outcome:
     """What a program does with each input. Its value is the target's result, if it can be."""
     first = program.run(batch.x, _ULPS_OFF[: len(_ULPS_OFF) if len(batch) <= _SCREENED else 1])
     values = _stored(first.values, batch, mode)
-    fits = _same(values, batch.got).any(axis=0)
+    fits = np.asarray(_same(values, batch.got).any(axis=0))
     if len(batch) > _SCREENED and not fits.all():
         others = program.run(batch.x[~fits], _ULPS_OFF[1:]).values
         fits[~fits] = _same(_stored(others, batch, mode), batch.got[~fits]).any(axis=0)
@@ -210,7 +210,7 @@ def _whole_program(
     if not (wrong := np.flatnonzero(left & rows)).size:
         return
     screen, whole = sample[wrong[:: len(wrong) // _SCREENED + 1]], sample[rows]
-    forms = {sample.task.op: {}}
+    forms: dict[str, dict[str, str]] = {sample.task.op: {}}
     if other := _OTHER_GELUS.get(sample.task.op):
         forms[other[0]] = dict([other[1:]])
     for name, also in forms.items():

@@ -60,8 +60,8 @@ class OnnxRuntime(Implementation):
                 )
 
     def function(self, task: Task) -> Iterator[Offer]:
-        if (node := _FUNCTIONS.get(task.op)) and task.to == task.source and has_type(task.source):
-            kind = task.source.names["onnx"]
+        node, kind = _FUNCTIONS.get(task.op), task.source.names.get("onnx")
+        if node and kind and task.to == task.source:
             signature = f"({kind.lower()}[?] x) => ({kind.lower()}[?] y)"
             text = f'<ir_version: 11, opset_import: ["": 24]> function {signature} {{ y = {node}(x) }}'
             with suppress(Fail, InvalidArgument, InvalidGraph, NotImplemented):
@@ -93,7 +93,7 @@ class OnnxRuntime(Implementation):
                 )
 
 
-def _on_buffers(task: Task, name: str, source: str, to: str) -> list[str]:
+def _on_buffers(task: Task, name: str, source: int | str, to: int | str) -> list[str]:
     """The lines that run a model on raw buffers, since run() takes and gives only NumPy's own types."""
     return [
         f"y, binding = np.empty({name}.shape, np.{task.results[0].dtype}), session.io_binding()",
