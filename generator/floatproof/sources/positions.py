@@ -23,7 +23,6 @@ MAX_LENGTH = 65
 INDEX_LIMIT = 1 << 16
 """The length at which a 16-bit index wraps."""
 _MAX_LANES = 64
-_ALONE = 2048
 _WORDS = "the same input gives the right result in one position of an array, and a wrong result in another"
 
 
@@ -72,10 +71,11 @@ def placements(count: int, told_apart: str) -> list[Placement]:
     return [*short, Placement(0, _MAX_LANES * count), pairs, Placement(0, INDEX_LIMIT + 2 * count)]
 
 
-def _all_short(count: int) -> list[Placement]:
+def _all_short(count: int, told_apart: str) -> list[Placement]:
     """Every case in an array that is shorter than any vector, and some cases alone."""
-    alone = [Placement(first, 1) for first in range(0, count, count // _ALONE | 1)]
-    return [*(Placement(first, 3) for first in range(0, count, 3)), *alone]
+    length, singles = (7, 256) if told_apart == "few" else (3, 2048)
+    alone = [Placement(first, 1) for first in range(0, count, count // singles | 1)]
+    return [*(Placement(first, length) for first in range(0, count, length)), *alone]
 
 
 def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
@@ -179,7 +179,12 @@ def run_positions(
     if binding.task.needs_short_arrays and told_apart != "none":
         asked = batch[~batch.free]
         found = _compared(
-            binding, _Run(binding, asked, _all_short(len(asked))), None, so_far, reference, allowed
+            binding,
+            _Run(binding, asked, _all_short(len(asked), told_apart)),
+            None,
+            so_far,
+            reference,
+            allowed,
         )
     if found.position:
         return found

@@ -93,8 +93,8 @@ class Offer(NamedTuple):
     """A function from the operands to source code that prints the results in hex, without Floatproof."""
     setting: Setting = NO_SWITCH
     placements: str = "strided"
-    """Which arrays the target can tell apart: "none", "contiguous" or "strided". With "few", it can tell
-    lengths apart, but each new length is slow."""
+    """Which arrays the target can tell apart: "none", "contiguous" or "strided". A target that is slow
+    for each call, or for each new length, says "few"."""
     notes: tuple[str, ...] = ()
     """What a reader of the result must know about how the target was driven."""
     call_on_many: Callable[[Sequence[Sequence[Array]]], list[Any]] | None = None

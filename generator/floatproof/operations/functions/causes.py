@@ -13,6 +13,7 @@ from floatproof.arrays.functions import floats_of, in_float64
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import builtin
 from floatproof.exact.mode import Mode
+from floatproof.intervals.ops import FUNCTION_ULPS
 from floatproof.operations.diagnosis import Model, Shares
 from floatproof.operations.functions.batch import Evaluations
 from floatproof.operations.functions.criterion import FunctionCriterion
@@ -20,9 +21,11 @@ from floatproof.operations.functions.formulas import TEXTBOOK, Outcome, Program,
 
 Rows = Callable[[Evaluations], Array]
 _PARTS = ("the input", "the constants", "each intermediate value", "the result")
-_ULPS_OFF = np.array([0, -1, 1, -2, 2, -3, 3])
+_ULPS_OFF = np.array(sorted(range(-FUNCTION_ULPS, FUNCTION_ULPS + 1), key=abs))
 """The errors that a model's float32 math library may have."""
-_SCREENED = 48
+_FEW = 256
+_NEAR_UNDERFLOW = 2.0**-100
+"""Below this, a step in float32 may or may not be flushed to zero."""
 _OTHER_GELUS = {
     "gelu": (
         "gelu_tanh",
@@ -101,7 +104,7 @@ def _stored(values: Array, batch: Evaluations, mode: Mode) -> Array:
 def _flushes(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Guess]:
     sides: dict[str, tuple[bool, Rows]] = {
         "subnormal inputs are read as zero": (True, partial(_is_that_of_zero, criterion)),
-        "subnormal results are flushed to zero": (False, _is_zero),
+        "subnormal results are flushed to zero": (False, partial(_of_results, _is_zero)),
     }
     for words, (of_inputs, gives) in sides.items():
         # A fault that goes on above the subnormals is another one.
@@ -117,8 +120,12 @@ def _is_tiny(of_inputs: bool, times_normal: int, batch: Evaluations) -> Array:
     return np.asarray((np.abs(values) < limit) & (values != 0) & batch.is_asked)
 
 
-def _is_zero(batch: Evaluations) -> Array:
-    return np.asarray(batch.got == 0)
+def _is_zero(values: Array) -> Array:
+    return np.asarray(values == 0)
+
+
+def _of_results(test: Callable[[Array], Array], batch: Evaluations) -> Array:
+    return test(batch.got)
 
 
 def _is_that_of_zero(criterion: FunctionCriterion, batch: Evaluations) -> Array:
@@ -166,10 +173,10 @@ def _programs(batch: Evaluations, name: str) -> Iterator[Program]:
 @lru_cache(maxsize=4)
 def _outcome(program: Program, mode: Mode, batch: Evaluations) -> Outcome:
     """What a program does with each input. Its value is the target's result, if it can be."""
-    first = program.run(batch.x, _ULPS_OFF[: len(_ULPS_OFF) if len(batch) <= _SCREENED else 1])
+    first = program.run(batch.x, _ULPS_OFF[: len(_ULPS_OFF) if len(batch) <= _FEW else 1])
     values = _stored(first.values, batch, mode)
     fits = np.asarray(_same(values, batch.got).any(axis=0))
-    if len(batch) > _SCREENED and not fits.all():
+    if len(batch) > _FEW and not fits.all():
         others = program.run(batch.x[~fits], _ULPS_OFF[1:]).values
         fits[~fits] = _same(_stored(others, batch, mode), batch.got[~fits]).any(axis=0)
     return Outcome(np.where(fits, batch.got, values[0]), first.overflows[0], first.cancels[0])
@@ -205,47 +212,69 @@ def _whole_program(
     criterion: FunctionCriterion, sample: Evaluations, left: Array, flushes: list[Guess]
 ) -> Iterator[Guess]:
     """A program that gives every ordinary result, right or wrong."""
-    is_flushed = sample.any_of(guess.claims(sample) for guess in flushes)
-    rows = sample.is_measured & ~sample.is_special & ~is_flushed
-    if not (wrong := np.flatnonzero(left & rows)).size:
+    rows = _is_clear_of_underflow(sample) & ~sample.any_of(guess.claims(sample) for guess in flushes)
+    if not (left & rows).any():
         return
-    screen, whole = sample[wrong[:: len(wrong) // _SCREENED + 1]], sample[rows]
+    screen, whole = _some(sample[left & rows]), sample[rows]
     forms: dict[str, dict[str, str]] = {sample.task.op: {}}
     if other := _OTHER_GELUS.get(sample.task.op):
         forms[other[0]] = dict([other[1:]])
     for name, also in forms.items():
         for program in _programs(sample, name):
-            if all(_runs(program, criterion.mode, batch).all() for batch in (screen, whole)):
-                # Special values and subnormals may have their own branches, so they cannot contradict it.
+            for batch in (screen, whole[::61], whole):
+                if not (fits := _runs(program, criterion.mode, batch)).all():
+                    # What refutes one program will refute its like.
+                    screen = screen if batch is screen else screen + _some(batch[~fits])
+                    break
+            else:
                 for causes, claims, gives in _guesses(program, criterion.mode, also):
                     yield Guess(causes, partial(_unless_apart, claims, gives), gives)
                 return
 
 
+def _some(batch: Evaluations) -> Evaluations:
+    return batch[:: len(batch) // 16 + 1]
+
+
+def _is_clear_of_underflow(batch: Evaluations) -> Array:
+    size = np.minimum(np.abs(batch.x), np.abs(batch.exact))
+    return np.asarray(batch.is_measured & (size >= _NEAR_UNDERFLOW))
+
+
 def _unless_apart(claims: Rows, gives: Rows, batch: Evaluations) -> Array:
-    return np.asarray(claims(batch) & (gives(batch) | (_is_ordinary(batch) & ~batch.is_special)))
+    """Special values and subnormals may have their own branches, so they cannot refute a program."""
+    return np.asarray(claims(batch) & (gives(batch) | (_is_ordinary(batch) & _is_clear_of_underflow(batch))))
 
 
 def _overflow_alone(criterion: FunctionCriterion, sample: Evaluations, left: Array) -> Iterator[Guess]:
-    """A program that gives NaN or Inf for just the same inputs, though its other results may differ."""
-    finite = sample[sample.is_measured & (left | np.isfinite(sample.got))]
-    is_lost = ~np.isfinite(finite.got[finite.order])
-    if not is_lost.any():
-        return
-    edges = np.flatnonzero(np.diff(is_lost))[: _SCREENED // 2]
-    screen = finite[finite.order[np.append(edges, edges + 1)]]
-    for program in _programs(sample, sample.task.op):
-        if program.narrow in ((), ("each intermediate value",)):
-            claims = partial(_is_lost_in, program, criterion.mode)
-            if all((claims(batch) == ~np.isfinite(batch.got)).all() for batch in (screen, finite)):
+    """A program that overflows for just the inputs whose results are lost. Its other results may differ."""
+    for is_lost in (_is_not_finite, _is_zero):
+        rows = _can_be_lost(sample) & (left | ~is_lost(sample.got))
+        ordered = sample[sample.order[rows[sample.order]]]
+        if not (edges := np.flatnonzero(np.diff(is_lost(ordered.got)))[:16]).size:
+            continue
+        screen = ordered[np.append(edges, edges + 1)]
+        for program in _programs(sample, sample.task.op):
+            claims = partial(_is_lost_in, is_lost, program, criterion.mode)
+            if program.narrow in ((), ("each intermediate value",)) and all(
+                (claims(batch) == is_lost(batch.got)).all() for batch in (screen, ordered)
+            ):
                 words = f"an intermediate value overflows, for the same inputs as in {program}"
-                yield Guess({"intermediate_overflow": words}, claims, partial(_runs, program, criterion.mode))
-                return
+                yield Guess({"intermediate_overflow": words}, claims, partial(_of_results, is_lost))
+                break
 
 
-def _is_lost_in(program: Program, mode: Mode, batch: Evaluations) -> Array:
+def _can_be_lost(batch: Evaluations) -> Array:
+    return np.asarray(batch.is_measured & (np.abs(batch.exact) >= float(batch.task.to.min_positive)))
+
+
+def _is_not_finite(values: Array) -> Array:
+    return ~np.isfinite(values)
+
+
+def _is_lost_in(is_lost: Callable[[Array], Array], program: Program, mode: Mode, batch: Evaluations) -> Array:
     values, overflows, _ = program.run(batch.x, _ULPS_OFF[:1])
-    return np.asarray(overflows[0] & ~np.isfinite(_stored(values[0], batch, mode)) & batch.is_measured)
+    return np.asarray(overflows[0] & is_lost(_stored(values[0], batch, mode)) & _can_be_lost(batch))
 
 
 # Tails.
@@ -258,6 +287,10 @@ def _clamps(sample: Evaluations, left: Array) -> Iterator[Guess]:
         x, got = sample.x[tail], sample.got[tail]
         constant = None if got[0] == x[0] and got[0] != got[min(1, len(got) - 1)] else float(got[0])
         length = int(np.argmin(got == (x if constant is None else constant)))
+        # Cancellation too ends in zeros, but the results just before those are already wrong.
+        before = left[tail[length:]] & (np.abs(x[length:] - x[length - 1]) <= abs(x[length - 1]) / 8)
+        if constant == 0 and before.any():
+            continue
         if np.isfinite(got[0]) and len(np.unique(x[:length][left[tail[:length]]])) > 1:
             edge, result = float(x[length - 1]), "x itself" if constant is None else f"{constant:.9g}"
             words = f"the result is {result} for every x {'>=' if sign > 0 else '<='} {edge:.9g}"

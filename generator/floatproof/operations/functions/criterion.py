@@ -17,6 +17,10 @@ from floatproof.reports.accuracy import NOT_FINITE, SPECIAL, TOO_FAR, ulps_text
 
 _BELOW_ONE = float(np.nextafter(1, 0))
 _UNDER_FLOAT32 = float(FLOAT32.min_positive) / 2
+_UNEXPLAINED = {
+    NOT_FINITE: "the exact result is finite and in range, but the target gives NaN or Inf",
+    SPECIAL: "the result for a special input, such as a zero or an infinity, does not follow IEEE 754",
+}
 
 
 class FunctionCriterion(RoundingCriterion):
@@ -74,3 +78,6 @@ class FunctionCriterion(RoundingCriterion):
             SPECIAL: batch.is_special & ~is_lost,
             TOO_FAR: ~(batch.is_special | is_lost),
         }
+
+    def unexplained(self, part: str) -> str:
+        return _UNEXPLAINED.get(part) or super().unexplained(part)

@@ -19,7 +19,7 @@ from floatproof.intervals.ops import IntervalOps
 _CUBIC = "sqrt(2 / pi) * (x + 0.044715 * (x * x * x))"
 TEXTBOOK = {
     "sigmoid": "1 / (1 + exp(-x))",
-    "silu": "x / (1 + exp(-x))",
+    "silu": "x * (1 / (1 + exp(-x)))",
     "softplus": "log(1 + exp(x))",
     "gelu": "0.5 * x * (1 + erf(x / sqrt(2)))",
     "gelu_tanh": f"0.5 * x * (1 + tanh({_CUBIC}))",
@@ -38,9 +38,9 @@ _OTHERS = {
         *("(exp(2 * x) - 1) / (exp(2 * x) + 1)", "(exp(x) - exp(-x)) / (exp(x) + exp(-x))"),
         *("1 - 2 / (exp(2 * x) + 1)", "2 / (1 + exp(-2 * x)) - 1", "(1 - exp(-2 * x)) / (1 + exp(-2 * x))"),
     ],
-    "erf": ["1 - erfc(x)"],
+    "erf": ["sign(x) * (1 - erfc(abs(x)))", "1 - erfc(x)"],
     "sigmoid": ["exp(x) / (1 + exp(x))", "0.5 + 0.5 * tanh(0.5 * x)", "1 - 1 / (1 + exp(x))"],
-    "silu": ["x * sigmoid(x)", "x * (1 / (1 + exp(-x)))", "x * exp(x) / (1 + exp(x))"],
+    "silu": ["x * sigmoid(x)", "x / (1 + exp(-x))", "x * exp(x) / (1 + exp(x))"],
     "softplus": ["log1p(exp(x))", "x + log1p(exp(-x))", "max(x, 0) + log1p(exp(-abs(x)))"],
     "gelu": [
         *("x * (1 + erf(x * sqrt(0.5))) * 0.5", "0.5 * x * (1 + erf(x * sqrt(0.5)))"),
@@ -50,7 +50,7 @@ _OTHERS = {
 }
 _STEPS: dict[str, Callable[..., Any]] = {
     **{"Add": np.add, "Sub": np.subtract, "Mult": np.multiply, "Div": np.divide, "Pow": np.power},
-    **{"USub": np.negative, "max": np.maximum, "abs": np.abs, "sqrt": np.sqrt},
+    **{"USub": np.negative, "max": np.maximum, "abs": np.abs, "sign": np.sign, "sqrt": np.sqrt},
 }
 _parsed = cache(partial(ast.parse, mode="eval"))
 

@@ -46,6 +46,7 @@ _KERNELS = {
 }
 _FUNCTIONS = {
     **{name: f"mlx.nn.{name}({{}})" for name in ("silu", "softplus", "gelu")},
+    "exp2": None,
     "gelu_tanh": "mlx.nn.gelu_approx({})",
 }
 """Those that mlx.core lacks."""
@@ -96,7 +97,7 @@ class Mlx(Implementation):
         if (dtype := _dtype_of(task.source)) and (call := function_call(task, _FUNCTIONS, "mx")):
             line = f"y = {call.format(f'mx.array(a).view({dtype})')}"
             imports = f"import mlx.nn\n{_IMPORTS}" if "mlx.nn" in call else _IMPORTS
-            yield python_offer(task, imports, line, _AS_BYTES, placements="contiguous")
+            yield python_offer(task, imports, line, _AS_BYTES, placements="few")
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         if is_in_one_format(task) and (dtype := _dtype_of(task.source)):

@@ -65,7 +65,8 @@ class TensorFlow(Implementation):
 
     def function(self, task: Task) -> Iterator[Offer]:
         if (dtype := _dtype_of(task.source)) and (call := function_call(task, _FUNCTIONS, "tf.math")):
-            yield from _if_it_runs(task, f"y = {call.format(f'tf.constant(a.view({dtype}))')}.numpy()")
+            for offer in _if_it_runs(task, f"y = {call.format(f'tf.constant(a.view({dtype}))')}.numpy()"):
+                yield offer._replace(placements="few") if call.startswith("tf.nn") else offer
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         if is_in_one_format(task) and (dtype := _dtype_of(task.source)):
