@@ -110,6 +110,11 @@ def _sweeps(results: Iterable[Result]) -> dict[str, list[dict[str, str | None]]]
     return sweeps
 
 
+def with_one_example(result: Result) -> Result:
+    """A function's result with only its worst example. The site shows no other, apart from the findings'."""
+    return result.model_copy(update={"examples": result.examples[:1]}) if result.accuracy else result
+
+
 def without_repeats(results: Iterable[Result]) -> list[Result]:
     """Drop the unsupported results, except one for each thing that the library is known to lack."""
     kept: dict[object, Result] = {}
@@ -151,7 +156,7 @@ def main() -> None:
                 report.results = with_saved_sweeps(report, load(RESULTS / f"{name}.json", Report))
             if not (arguments.quick or arguments.op) and column not in TOO_SLOW:
                 report.results = swept(column, report, arguments.device, arguments.jobs)
-        report.results = without_repeats(report.results)
+        report.results = without_repeats(map(with_one_example, report.results))
         (arguments.out / f"{name}.json").write_text(report.to_json())
         print(name, "is recorded:", len(report.ran), "results", flush=True)
 

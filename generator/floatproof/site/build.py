@@ -28,7 +28,7 @@ _MANUAL = {
     "Check a converter": ("checking", "causes", "profiles", "exhaustive", "integers", "ci"),
     "Check a quantizer or a model": ("blocks", "tensors", "integer-formats", "checkpoints"),
     "Test a kernel": ("kernels",),
-    "Check arithmetic": ("arithmetic", "dot", "matmul"),
+    "Check arithmetic": ("arithmetic", "functions", "dot", "matmul"),
     "Test hardware": ("exports", "hardware", "captures"),
     "Declare your own": ("catalog", "integer-catalog", "recipes", "units", "conventions"),
     "Look up": ("cli", "api", "files", "performance", "limits"),
@@ -134,7 +134,11 @@ def _navigation(catalog: Catalog, libraries: list[Library]) -> list[object]:
         "Matrix units": "units.md",
         "Guides": [f"guides/{name}.md" for name in GUIDES],
         "Findings": "findings.md",
-        "Compatibility": ["compatibility.md", *(f"libraries/{library.slug}.md" for library in libraries)],
+        "Compatibility": [
+            "compatibility.md",
+            "functions.md",
+            *(f"libraries/{library.slug}.md" for library in libraries),
+        ],
         "Downloads": "downloads.md",
         "Manual": [{task: [f"manual/{name}.md" for name in names]} for task, names in _MANUAL.items()],
     }

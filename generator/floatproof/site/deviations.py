@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from math import inf
 from typing import Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
 from floatproof.catalog.schema import SchemaVersion, Strict, Texts
+from floatproof.exact.functions import DEFINITIONS
+from floatproof.reports.accuracy import NOT_FINITE
 from floatproof.reports.schema import Example, Finding, Result
 from floatproof.site.rules import as_sentence, rule_of
 
@@ -109,6 +112,19 @@ class FindingsFile(Strict):
     sections: tuple[Section, ...] = ()
 
 
+def is_of_a_function(result: Result) -> bool:
+    return result.op in DEFINITIONS
+
+
+def _is_a_measurement(result: Result, finding: Finding) -> bool:
+    """Whether a function's errors break no promise: nobody set a limit, and no finite result was lost."""
+    if not is_of_a_function(result) or result.setting.max_ulp:
+        return False
+    lost = [other for other in result.findings if NOT_FINITE in other.where]
+    # Where only a short array loses a result, the finding is about positions.
+    return finding not in (lost or (result.findings if result.max_ulp == inf else ()))
+
+
 def wrong_outputs_of(result: Result) -> list[WrongOutputs]:
     """A result's wrong outputs, by cause. The cause `flush+nan_lost` counts as two."""
     if not result.deviates:
@@ -126,12 +142,12 @@ def wrong_outputs_of(result: Result) -> list[WrongOutputs]:
     wrongs = [
         WrongOutputs(finding.cause or UNEXPLAINED, finding.detail, example_of(finding), finding.unit)
         for finding in result.findings
-        if not finding.allowed
+        if not (finding.allowed or _is_a_measurement(result, finding))
     ]
     if result.verdict == "error":
         wrongs.append(WrongOutputs(ERROR, result.detail, result.culprit))
     # A stored report may have no findings, and may name causes only in its groups.
-    if not wrongs:
+    if not (wrongs or is_of_a_function(result)):
         causes = [result.cause] if result.cause else [group.cause for group in result.groups if group.cause]
         wrongs = [WrongOutputs(cause, result.detail, first) for cause in causes or [UNEXPLAINED]]
     return [wrong._replace(cause=cause.strip()) for wrong in wrongs for cause in wrong.cause.split("+")]

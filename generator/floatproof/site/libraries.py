@@ -26,7 +26,7 @@ from floatproof.site.deviations import (
 
 Declared = TypeVar("Declared", bound=Strict)
 WORST_FIRST = (
-    *("fail", "error", "missing", "unproved", "unpromised", "documented"),
+    *("fail", "error", "missing", "unproved", "unpromised", "documented", "measured"),
     *("recorded", "own", "pass", "unsupported"),
 )
 
@@ -146,6 +146,8 @@ class Library:
         if kinds := [deviation.kind for deviation in self.deviations_of(result)]:
             verdicts = [result.verdict if kind == "fault" else kind for kind in kinds]
             return min(verdicts, key=WORST_FIRST.index)
+        if result.verdict == "fail":
+            return "measured"
         if result.verdict == "pass" and result.is_capture:
             return "recorded"
         return "own" if passes_by_own_recipe(self.report.target, result) else result.verdict

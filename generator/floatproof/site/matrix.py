@@ -10,10 +10,13 @@ from floatproof.catalog.format import Format
 from floatproof.exact.mode import POLICIES
 from floatproof.operations.registry import operations
 from floatproof.reports.schema import CONVERT, Result
+from floatproof.site.deviations import is_of_a_function
 from floatproof.site.libraries import WORST_FIRST, Library
 from floatproof.site.summaries import rows_text
 
 _POLICY_WORDS = {"saturate": "saturates", "saturate_keep_inf": "keeps inf"}
+_FUNCTION_FORMATS = ("bfloat16", "float16", "float32")
+"""The formats whose tables of functions come first."""
 _OPEN_INPUTS = {"nan": "NaN", "zero": "zero", "negative": "a negative number"}
 
 
@@ -42,6 +45,15 @@ class Cell:
     def anchor(self) -> str:
         """The cell's id on the page of its library's results."""
         return self.id.removeprefix(f"{self.library.slug}.")
+
+    @property
+    def page(self) -> str:
+        """The page whose table has the cell."""
+        return "functions" if is_of_a_function(self.results[0]) else "compatibility"
+
+    @property
+    def max_ulp(self) -> float | None:
+        return max((result.max_ulp for result in self.ran if result.max_ulp is not None), default=None)
 
     @cached_property
     def verdict(self) -> str:
@@ -189,6 +201,11 @@ class Matrix:
     def _table_of(self, cell: Cell) -> tuple[Heading, tuple[str, ...]]:
         """The heading of the table that a cell is in, and the names of its row."""
         pair = cell.source, cell.to
+        if cell.page == "functions":
+            place = (
+                _FUNCTION_FORMATS.index(cell.to) if cell.to in _FUNCTION_FORMATS else len(_FUNCTION_FORMATS)
+            )
+            return Heading(place, " to ".join(dict.fromkeys(pair)), ()), (cell.op,)
         if cell.op != CONVERT:
             known = self._operations
             place = 6 + (known.index(cell.op) if cell.op in known else len(known))
@@ -208,11 +225,22 @@ class Matrix:
 
     @cached_property
     def tables(self) -> list[Table]:
+        return self._tables_of([cell for cell in self.cells if cell.page == "compatibility"])
+
+    @cached_property
+    def function_tables(self) -> list[Table]:
+        """A table for each format, with a row for each function."""
+        cells = (cell for cell in self.cells if cell.page == "functions")
+        return self._tables_of(
+            sorted(cells, key=lambda cell: (self._place(cell.to), self._operations.index(cell.op)))
+        )
+
+    def _tables_of(self, cells: list[Cell]) -> list[Table]:
         by_heading: dict[Heading, dict[object, Row]] = {}
-        for cell in self.cells:
+        for cell in cells:
             heading, names = self._table_of(cell)
             rows = by_heading.setdefault(heading, {})
-            rows.setdefault((cell.source, cell.to), Row(names, {})).cells[cell.library] = cell
+            rows.setdefault((cell.op, cell.source, cell.to), Row(names, {})).cells[cell.library] = cell
         tables = []
         for heading in sorted(by_heading, key=lambda heading: heading.place):
             shown = [
@@ -236,7 +264,9 @@ class Matrix:
 
     def cells_of(self, library: Library) -> list[Cell]:
         """A library's cells, in the order of the tables."""
-        rows = (row for table in self.tables for row in table.rows if library in row.cells)
+        rows = (
+            row for table in self.tables + self.function_tables for row in table.rows if library in row.cells
+        )
         return [row.cells[library] for row in rows if not row.cells[library].is_empty]
 
     def worst_cast_like(self, library: Library, results: list[Result]) -> tuple[str, Cell]:

@@ -23,6 +23,7 @@ from floatproof.exact.scalar import decode
 from floatproof.exact.text import field_widths
 from floatproof.operations import golden
 from floatproof.operations.dot import wording as dot_wording
+from floatproof.reports import accuracy
 from floatproof.reports.wording import observations
 from floatproof.site import (
     bug_reports,
@@ -47,6 +48,7 @@ _SINGLE_PAGES = (
     "index",
     "converter",
     "compatibility",
+    "functions",
     "findings",
     "downloads",
     "names",
@@ -119,6 +121,7 @@ def environment() -> Environment:
         page_of=page_of,
         summaries=summaries,
         observations=observations,
+        accuracy=accuracy,
         bug_reports=bug_reports,
         field_widths=field_widths,
         golden=golden,

@@ -1,12 +1,13 @@
 """The coordinates of the site's plots. They are percentages, so a plot stretches and its text does not."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
 from floatproof.catalog.format import Format, floor_log2, power_of_two
+from floatproof.reports.accuracy import BAND_EDGES
 
 _MOST_TICKS = 7
 _MOST_STEPS = 64
@@ -108,6 +109,27 @@ def relative_errors(format: Format) -> Plot:
     ranks = [rank for rank in plotted_ranks(format) if rank < format.max_rank]
     gaps = [(format.magnitude(rank), format.magnitude(rank + 1)) for rank in ranks]
     return _plot([(log2((low + high) / 2), log2((high - low) / (high + low))) for low, high in gaps])
+
+
+class ErrorBars(NamedTuple):
+    y: PowerAxis
+    bars: str
+    """An SVG path, in which each band is 1 wide, and the plot is 100 high."""
+    infinite_bars: str
+
+
+def error_bars(by_band: Sequence[float | None]) -> ErrorBars:
+    """A function's largest error in each band of inputs. The axis starts at 1/4 ulp."""
+    errors = {band: error for band, error in enumerate(by_band[: len(BAND_EDGES) + 1]) if error is not None}
+    finite = {band: math.log2(max(error, 0.26)) for band, error in errors.items() if error < math.inf}
+    axis = PowerAxis.around([-2, 1, *finite.values()])
+    bars = (f"M{band} 100v-{max(axis.at(exponent), 1):.0f}h.9V100" for band, exponent in finite.items())
+    return ErrorBars(axis, "".join(bars), "".join(f"M{band} 100V0h.9V100" for band in errors.keys() - finite))
+
+
+def band_start(x: float) -> float:
+    """Where the band of inputs that starts at x lies on the axis."""
+    return round(100 * (BAND_EDGES.index(x) + 1) / (len(BAND_EDGES) + 1), 1)
 
 
 def along(value: Fraction, low: Fraction, high: Fraction) -> float:

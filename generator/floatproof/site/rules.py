@@ -31,6 +31,10 @@ def rule_of(result: Result) -> str:
     """What a failing result was compared with."""
     if result.verdict == "error":
         return "A function must return a result for every input."
+    if result.accuracy:
+        return (
+            f"The result must be finite, with an error of {result.behaviour.get('bound', 'the given limit')}."
+        )
     if bound := result.behaviour.get("bound") or result.behaviour.get("judged"):
         return as_sentence(bound)
     if result.scale_rule:

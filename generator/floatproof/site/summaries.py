@@ -36,6 +36,7 @@ def summary_of(library: Library) -> Summary:
         "unproved": verdicts["unproved"],
         "documented": kinds["documented"],
         "not promised": kinds["unpromised"],
+        "outside the usual error bound": verdicts["measured"],
         "allowed": len(report.allowed),
         "passed by its own recipe": verdicts["own"],
     }
