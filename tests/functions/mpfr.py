@@ -11,7 +11,7 @@ import numpy as np
 
 from tests import oracle
 
-DOWN, UP = (gmpy2.context(precision=96, round=way) for way in (gmpy2.RoundDown, gmpy2.RoundUp))
+DOWN, UP = (gmpy2.context(precision=256, round=way) for way in (gmpy2.RoundDown, gmpy2.RoundUp))
 _TO_ZERO = gmpy2.context(precision=52, round=gmpy2.RoundToZero)
 _AWAY = gmpy2.context(precision=52, round=gmpy2.RoundAwayZero)
 
@@ -57,11 +57,11 @@ def value(name, x):
         return -0.0
     function = _COMPOSED.get(name) or (lambda x, way, other: getattr(way, name)(x))
     low, high = function(gmpy2.mpfr(x), DOWN, UP), function(gmpy2.mpfr(x), UP, DOWN)
-    if not low < high:
+    if not low < high and not (gmpy2.is_regular(high) and abs(gmpy2.get_exp(high)) > 500):
         return float(high)
     sign, inner, outer = (1, low, high) if high > 0 else (-1, UP.minus(high), UP.minus(low))
-    if not 2.0**-500 < outer < 2.0**500:
-        return sign * 1.1 * 2.0 ** (500 if outer > 1 else -500)
+    if gmpy2.is_infinite(outer) or abs(gmpy2.get_exp(outer)) > 500:
+        return sign * 1.1 * 2.0 ** (500 if gmpy2.get_exp(inner) > 0 else -500)
     inner, outer = float(_TO_ZERO.plus(inner)), float(_AWAY.plus(outer))
     between = math.nextafter(inner, outer)
     assert math.nextafter(between, math.inf) == outer, f"{name}({x}) needs more bits"

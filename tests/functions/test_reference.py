@@ -6,8 +6,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from floatproof import compute, encode_array, get_format
+from floatproof import compute, get_format
+from floatproof.arrays import shift
 from floatproof.catalog.catalog import builtin_catalog
+from floatproof.exact.mode import get_mode
 from tests import oracle
 from tests.functions import mpfr
 from tests.support import floatproof, quick_for, refusal
@@ -19,10 +21,12 @@ MODES = list(product(oracle.ROUNDINGS, oracle.POLICIES))
 
 def assert_rounded(op, codes, source, to, exact, modes):
     """The casts have their own oracle, and a float64 that was rounded to odd rounds as the exact value."""
+    format, parts = get_format(to), shift.parts_of(exact.view(np.uint64), get_format("float64"))
     for rounding, overflow in modes:
         got = compute(op, codes, format=source, to=to, rounding=rounding, overflow=overflow, unspecified=0)
-        right = encode_array(exact, to, rounding, overflow, unspecified=0)
-        differs = (got != right) & ~(get_format(to).is_nan(got) & get_format(to).is_nan(right))
+        mode = get_mode(format, rounding, overflow)
+        right, is_free = shift.round_parts(parts, format, mode), shift.unspecified(parts, format, mode)
+        differs = (got != right) & ~(format.is_nan(got) & format.is_nan(right)) & ~is_free
         assert not differs.any(), (op, source, to, rounding, overflow, codes[differs][:4])
 
 
@@ -52,7 +56,7 @@ def test_an_export_has_the_exact_engines_answers(op, tmp_path):
         exact = mpfr.value(op, mpfr.inputs(get_format("e8m0"))[int(row["a"], 16)])
         size = None if np.isnan(exact) else oracle.Fraction(abs(exact))
         answer = listed.encode(bool(np.signbit(exact)), size, "toward_negative", "nonsaturating")
-        assert listed.accepts(int(row["expected"], 16), answer), row
+        assert row["expected"] == (answer if answer == "nan" else f"0x{answer:04x}"), row
 
 
 @pytest.mark.parametrize("op", mpfr.NAMES)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from floatproof import InputError, check, compute, get_format
+from floatproof import check, compute, get_format
+from floatproof.catalog.errors import InputError
 from floatproof.reports.schema import Report, load
 from tests.functions import mpfr
 from tests.functions.zoo import ALSO_USUAL, F16, FAULTY, USUAL, flushed, one_ulp_up, result_of
@@ -13,6 +14,10 @@ from tests.support import checked, floatproof, quick_for, refusal, slow
 
 HALF = ("--from", "float16")
 CODES = np.arange(1 << 16, dtype=np.uint16)
+
+
+def looked_up(table):
+    return lambda x: table[x.view(table.dtype)]
 
 
 @pytest.mark.parametrize("name", quick_for(["e4m3fn"], ["e4m3fn", "float16", "bfloat16", "float32"]))
@@ -74,9 +79,9 @@ def test_either_neighbour_is_less_than_an_ulp_off(op, rounding):
     nearest = compute(op, CODES, format="float16")
     # Far past max, only Inf is a neighbour.
     table = np.where(nearest == 0x7C00, nearest, table)
-    assert check(table.take, "float16", op=op).results[0].max_ulp < 1
-    assert check(table.take, "float16", op=op)
-    assert not check(table.take, "float16", op=op, max_ulp=0.5)
+    (result,) = check(looked_up(table), "float16", op=op).results
+    assert result and result.max_ulp < 1
+    assert not check(looked_up(table), "float16", op=op, max_ulp=0.5)
 
 
 def test_a_limit_is_inclusive_and_replaces_the_formulas_allowance():
@@ -87,9 +92,9 @@ def test_a_limit_is_inclusive_and_replaces_the_formulas_allowance():
 
 def test_a_value_far_below_is_not_near_in_a_format_without_a_mantissa():
     table = compute("rsqrt", np.arange(256), format="e8m0")
-    assert check(table.take, "e8m0", op="rsqrt")
+    assert check(looked_up(table), "e8m0", op="rsqrt")
     table[127] = 3
-    assert check(table.take, "e8m0", op="rsqrt").results[0].mismatches == 1
+    assert check(looked_up(table), "e8m0", op="rsqrt").results[0].mismatches == 1
 
 
 @pytest.mark.parametrize("value", [np.nan, 0, -np.inf])
@@ -136,14 +141,14 @@ def test_allowing_a_cause_excuses_only_its_results():
 
 SEAM = """
 import numpy as np
-def exp(codes):
-    y = np.exp(codes.view(np.float32).astype(float)).astype(np.float32).view(np.uint32)
-    return y - 6 * (codes == 0x3F800000) + 100 * (codes == 0x3F812345)
+def exp(x):
+    codes, y = x.view(np.uint32), np.exp(x.astype(float)).astype(np.float32).view(np.uint32)
+    return np.uint32(y - 6 * (codes == 0x3F800000) + 100 * (codes == 0x3F812345))
 """
 
 
 def test_a_sweep_finds_what_the_hard_cases_miss_and_its_shards_add_up(tmp_path):
-    (tmp_path / "seam.py").write_text(SEAM.replace("return y", "return np.uint32(y").rstrip() + ")\n")
+    (tmp_path / "seam.py").write_text(SEAM)
     # 1 is the first input of a chunk.
     low, high = (float(np.uint32(code).view(np.float32)) for code in (0x3F7F0000, 0x3F81FFFF))
     task = ["seam.py:exp", "--op", "exp", "--from", "float32", "--domain", f"{low},{high}"]

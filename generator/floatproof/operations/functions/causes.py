@@ -115,8 +115,10 @@ def _flushes(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Gues
 
 def _is_tiny(of_inputs: bool, times_normal: int, batch: Evaluations) -> Array:
     values, format = (batch.x, batch.task.source) if of_inputs else (batch.exact, batch.task.to)
-    # A result that rounds up to the smallest normal value may be kept.
-    limit = times_normal * 2.0**format.min_exponent - (not of_inputs) * float(format.min_positive) / 2
+    limit: Array | float = times_normal * 2.0**format.min_exponent
+    if not of_inputs:
+        # Next to the smallest normal value, the target's own error decides whether a result is subnormal.
+        limit += np.where(batch.got == 0, 1, -1) * max(float(format.min_positive), limit * 2.0**-16)
     return np.asarray((np.abs(values) < limit) & (values != 0) & batch.is_asked)
 
 
@@ -287,9 +289,9 @@ def _clamps(sample: Evaluations, left: Array) -> Iterator[Guess]:
         x, got = sample.x[tail], sample.got[tail]
         constant = None if got[0] == x[0] and got[0] != got[min(1, len(got) - 1)] else float(got[0])
         length = int(np.argmin(got == (x if constant is None else constant)))
-        # Cancellation too ends in zeros, but the results just before those are already wrong.
-        before = left[tail[length:]] & (np.abs(x[length:] - x[length - 1]) <= abs(x[length - 1]) / 8)
-        if constant == 0 and before.any():
+        # Coarse results too end in a constant, but those just before it are already as wrong.
+        errors = np.where(left[tail], sample.errors[tail], 0)
+        if errors[:length].max(initial=0) <= 4 * errors[length : length + _FEW].max(initial=0):
             continue
         if np.isfinite(got[0]) and len(np.unique(x[:length][left[tail[:length]]])) > 1:
             edge, result = float(x[length - 1]), "x itself" if constant is None else f"{constant:.9g}"

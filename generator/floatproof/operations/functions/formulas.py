@@ -104,7 +104,7 @@ def in_float32(formula: str, x: Array) -> Interval:
 class Outcome(NamedTuple):
     values: Array
     overflows: Array
-    """Whether some step gave Inf from finite operands."""
+    """Whether the input is infinite, or some step gave Inf from finite operands."""
     cancels: Array
     """Whether some step lost at least its two leading bits, by a subtraction or a logarithm near 1."""
 
@@ -127,7 +127,7 @@ class Program(NamedTuple):
     def run(self, x: Array, ulps_off: Array) -> Outcome:
         """The values, with a row for each error that the float32 math library may have."""
         x = np.broadcast_to(x, (len(ulps_off), len(x)))
-        overflows, cancels = np.zeros((2, *x.shape), bool)
+        overflows, cancels = np.isinf(x), np.zeros(x.shape, bool)
 
         def kept(values: Any, part: str) -> Array:
             values = np.asarray(values)
@@ -144,7 +144,7 @@ class Program(NamedTuple):
             ]
             result = rounded(_exactly(name, *operands), FLOAT32)
             if name not in _STEPS:
-                result = rounded(result + ulps_off[:, None] * _spacing(result), FLOAT32)
+                result = _moved(result, ulps_off[:, None])
             first = operands[0]
             is_pole = name in ("Div", "log", "log2", "log1p", "rsqrt")
             overflows[...] |= (
@@ -159,7 +159,8 @@ class Program(NamedTuple):
             return Outcome(kept(_evaluated(self.formula, start, step), "the result"), overflows, cancels)
 
 
-def _spacing(values: Array) -> Array:
-    """float32's spacing at some values, or 0 at a zero or an infinity."""
-    is_ordinary = np.isfinite(values) & (values != 0)
-    return np.where(is_ordinary, np.ldexp(1.0, np.maximum(np.frexp(values)[1] - FLOAT32.precision, -149)), 0)
+def _moved(values: Array, steps: Array) -> Array:
+    """float32 values, some codes further from zero. Zeros, infinities and NaNs stay."""
+    codes = values.astype(np.float32).view(np.int32)
+    moved = (codes + steps.astype(np.int32)).view(np.float32)
+    return np.where(np.isfinite(values) & (values != 0) & np.isfinite(moved), moved, values)

@@ -28,7 +28,7 @@ from floatproof.operations.functions.reference import FunctionReference
 from floatproof.operations.rounding.operation import MAX_LISTED_BITS
 
 _NEAREST_TO_A_QUARTER_TURN = 16367173 * 2.0**72
-"""The float32 that is hardest to reduce modulo pi/2: Muller, Elementary Functions, table 11.3."""
+"""A float32 that is within 2e-9 of a multiple of pi/2."""
 _ACROSS_A_DOMAIN = 1 << 14
 
 
