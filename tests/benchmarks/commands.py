@@ -115,9 +115,14 @@ def arithmetic():
         ("a float16 FMA", f"{EXAMPLES}/fma.py:through_float64", "fma", "float16"),
         ("a wrong one", f"{EXAMPLES}/fma.py:through_float32", "fma", "float16"),
         ("an E5M2 FMA", "tests.benchmarks.fp8_fma:fused", "fma", "e5m2"),
+        ("numpy, float16 exp", "numpy", "exp", "float16"),
+        ("numpy, float32 exp", "numpy", "exp", "float32"),
+        ("a wrong float16 SiLU", f"{EXAMPLES}/activations.py:silu_in_half", "silu", "float16"),
     ]:
         command_row(f"check, {name}", "check", target, "--op", op, "--from", source, repeats=3)
     command_row("all float16 additions", "check", "numpy", "--op", "add", "--from", "float16", "--exhaustive")
+    sixteenth = ("--exhaustive", "--shard", "5/16")
+    command_row("1/16 of float32 exp", "check", "numpy", "--op", "exp", "--from", "float32", *sixteenth)
 
 
 def dot_products():
