@@ -86,6 +86,20 @@ def test_exact_values_and_those_just_beside_one(op, x, rounding, right):
     assert code.view(np.float16) == right
 
 
+@pytest.mark.parametrize(
+    ("op", "x", "exact", "has_error"),
+    [
+        ("exp", "1.0", "~2.71828182845904523536028747135", True),
+        ("tanh", "1000.0", "~1 (just below 1)", False),
+        ("exp", "-60000.0", "positive, and below 2^-1074 in size", False),
+    ],
+)
+def test_the_command_prints_only_digits_that_are_known(op, x, exact, has_error):
+    lines = floatproof("compute", op, x, "--from", "float16").stdout.splitlines()
+    fields = dict(line.split(maxsplit=1) for line in lines)
+    assert (fields["exact"], "error" in fields) == (exact, has_error)
+
+
 def test_the_command_gives_the_flags_of_a_pole():
     assert "divide" in floatproof("compute", "log", "0.0", "--from", "float16").stdout
 

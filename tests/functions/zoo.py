@@ -88,6 +88,12 @@ FAULTY = {
         {OVERFLOW, NARROW},
         lambda x: x / through(F16, 1 + through(F16, np.exp(-x))),
     ),
+    "sigmoid-in-fp8": (
+        "sigmoid",
+        "e4m3fn",
+        {OVERFLOW},
+        lambda x: 1 / (1 + through(TYPES["e4m3fn"], np.exp(-x))),
+    ),
     "expm1-by-exp": ("expm1", "bfloat16", {CANCELS}, lambda x: np.exp(x) - 1),
     "expm1-by-exp-float32": ("expm1", "float32", {CANCELS}, lambda x: np.exp(x) - 1),
     "log1p-by-log": ("log1p", "bfloat16", {CANCELS}, lambda x: np.log(1 + x)),

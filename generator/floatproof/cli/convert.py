@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from fractions import Fraction
 from typing import Annotated, Any, NamedTuple
 
@@ -17,6 +18,7 @@ from floatproof.cli.terminal import complain, print_fields, print_table, say
 from floatproof.exact.blocks import Quantizer, dequantize_block
 from floatproof.exact.explain import Conversion, explain_number
 from floatproof.exact.flags import tininess_named
+from floatproof.exact.functions import DEFINITIONS, beyond_float64
 from floatproof.exact.mode import between, get_mode
 from floatproof.exact.number import Number, parse
 from floatproof.exact.recipes import IEEE
@@ -227,7 +229,16 @@ def compute(
     fallback = None if unspecified is None else options.hex_code(unspecified)
     result = task.explained(numbers, task.mode, unspecified=fallback)
     unrounded = task.exact(numbers, task.mode.rounding)
-    exact = short_text(unrounded, _EXACT_DIGITS)
+    exact, side = short_text(unrounded, _EXACT_DIGITS), ""
+    if unrounded.approximate:
+        exact = beyond_float64(unrounded)
+    else:
+        side = _side_of(unrounded, exact)
+    # A function's value is known to so many digits only, so a smaller error is not known at all.
+    if task.op in DEFINITIONS and (
+        unrounded.approximate or 0 < (result.relative_error or 0) < 10**-_EXACT_DIGITS
+    ):
+        result = replace(result, error=None, relative_error=None)
     if as_json:
         read = [
             {
@@ -243,7 +254,7 @@ def compute(
     say(f"{task.op} to {task.to.name}", "bold")
     shown = [(label, text) for label, text in _details(result) if label != "mode" or not task.is_lossless]
     labels = [(name, given.label) for name, given in operands.items()]
-    print_fields([*labels, ("exact", exact + _side_of(unrounded, exact)), *shown])
+    print_fields([*labels, ("exact", exact + side), *shown])
 
 
 def _side_of(number: Number, text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from floatproof.exact.number import NAN, Number, scaled, to_number
 
-_KEPT_BITS = 64
+_KEPT_BITS = 128
 _UNTRUSTED_BITS = 32
 """The last bits of mpmath's result. The formulas lose at most 14 of them within float64's range."""
 _FAR = 1200
@@ -114,11 +114,17 @@ def function_of(name: str, operand: Number) -> Number:
         return to_number(exact)
     if name == "exp2" and x.is_integer() and abs(x) <= _FAR:
         return scaled(False, 1, int(x))
-    return next(filter(None, (_if_decided(definition, x, 128 << doublings) for doublings in count())))
+    return next(filter(None, (_if_decided(definition, x, 192 << doublings) for doublings in count())))
+
+
+def beyond_float64(value: Number) -> str:
+    """An `approximate` value in words."""
+    sign = "negative" if value.negative else "positive"
+    return f"{sign}, and {'above 2^1024' if value.magnitude > 1 else 'below 2^-1074'} in size"
 
 
 def _if_decided(definition: Definition, x: float, bits: int) -> Number | None:
-    """The value's first 64 bits, followed by a 1. None if it takes more than `bits` to know them."""
+    """The value's first 128 bits, followed by a 1. None if it takes more than `bits` to know them."""
     context = _context(bits)
     operand = context.mpf(x)
     value = definition.formula(context, operand)

@@ -189,7 +189,7 @@ def policy(result: Result) -> str:
         return " or ".join(rules)
     if result and result.accumulator:
         return "an unlisted unit"
-    if result and result.is_bounded:
+    if (result or result.accuracy) and result.is_bounded:
         return "an error bound"
     if "judged" in result.behaviour:
         return "" if result.deviates else "a tolerance"

@@ -132,7 +132,7 @@ class Program(NamedTuple):
         def kept(values: Any, part: str) -> Array:
             values = np.asarray(values)
             narrow = rounded(values, self.format) if part in self.narrow else values
-            np.logical_or(overflows, np.isinf(narrow) & np.isfinite(values), out=overflows)
+            np.logical_or(overflows, ~np.isfinite(narrow) & np.isfinite(values), out=overflows)
             return narrow
 
         def step(name: str, *given: Any) -> Array:

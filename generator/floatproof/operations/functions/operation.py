@@ -16,7 +16,7 @@ from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
 from floatproof.exact.flags import NO_FLAGS, Flags, Quiet
-from floatproof.exact.functions import DEFINITIONS, function_of
+from floatproof.exact.functions import DEFINITIONS, beyond_float64, function_of
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.number import Number
 from floatproof.operations.arithmetic.base import Arithmetic
@@ -51,6 +51,12 @@ class Function(Arithmetic):
         )
 
     @classmethod
+    def usual_formats(cls, catalog: Catalog, named: Sequence[AnyFormat]) -> list[tuple[Sources, AnyFormat]]:
+        # A format without a sign, such as E8M0, holds scales. No library means to compute functions in it.
+        unsigned = {format for format in catalog.formats.values() if not format.sign_bits} - set(named)
+        return [(sources, to) for sources, to in super().usual_formats(catalog, named) if to not in unsigned]
+
+    @classmethod
     def pinned_files(cls, catalog: Catalog) -> dict[str, Callable[[], bytes]]:
         files = super().pinned_files(catalog).items()
         return {path.replace("arithmetic/", "functions/"): make for path, make in files}
@@ -69,7 +75,7 @@ class Function(Arithmetic):
 
     def reason(self, operands: Sequence[Number], exact: Number, of_rounding: str) -> str:
         if exact.approximate:
-            return f"the exact result is {'above 2^1024' if exact.magnitude > 1 else 'below 2^-1074'} in size"
+            return f"the exact result is {beyond_float64(exact)}"
         return super().reason(operands, exact, of_rounding)
 
     @cached_property

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
+from contextlib import suppress
 
 import jax
 import ml_dtypes
+import numpy as np
 
 from floatproof.catalog.block import AnyFormat
 from floatproof.catalog.format import Format
@@ -73,7 +75,11 @@ class Jax(Implementation):
 
     def function(self, task: Task) -> Iterator[Offer]:
         if _dtype_of(task.source) and (call := function_call(task, _FUNCTIONS, "jax.numpy")):
-            yield _compiled(task, f"lambda x: {call.format('x')}", NO_SWITCH)._replace(placements="few")
+            offer = _compiled(task, f"lambda x: {call.format('x')}", NO_SWITCH)
+            # A formula that mixes in another type cannot be traced, as JAX never promotes FP8.
+            with suppress(ValueError):
+                offer.call(np.zeros(1, task.operands[0].dtype))
+                yield offer._replace(placements="few")
 
     def dot(self, task: Dot) -> Iterator[Offer]:
         first, second, to = map(_dtype_of, (*task.sources, task.to))
