@@ -76,6 +76,23 @@ sections:
           This happens where tinygrad emulates FP8 in float16. Pull request 18280 fixes this, and was merged after the
           release of 0.14.0.
         reported: https://github.com/tinygrad/tinygrad/pull/18280
+      - id: jax-fp8-activations-become-nan
+        library: jax
+        title: In the FP8 formats without infinity, sigmoid, silu and gelu return NaN for ordinary inputs.
+        shows_as: [{op: [sigmoid, silu, gelu_tanh], cause: intermediate_overflow}]
+        input: gelu(8) in float8_e4m3fn, with the default approximate=True
+        snippet: |
+          import jax, jax.numpy as jnp
+          print(float(jax.nn.gelu(jnp.array(8, jnp.float8_e4m3fn))))
+        got: nan
+        right: "8.0"
+        engine: computed("gelu_tanh", "e4m3fn", 8)
+        rule: A finite result must not become NaN.
+        working: >-
+          JAX rounds each step of the formula to FP8. The cube of 8 is 512, which is above 448, so it becomes NaN.
+          For sigmoid and silu, exp(-x) overflows in the same way when x is -6.5 or less.
+        known: To avoid the NaN, cast the input to float32 first.
+        source: https://github.com/jax-ml/jax/blob/jax-v0.10.2/jax/_src/nn/functions.py
 
   - title: Very small or very large values
     text: The input is infinite or near the end of a range, and the result is far from right.
@@ -332,6 +349,55 @@ sections:
         known: >-
           Neither option is a default. Values just above the range are also kept finite: they become 2^127.
         source: https://github.com/onnx/onnx/blob/v1.22.0/docs/Operators.md#Cast
+      - id: mlx-gelu-overflow
+        library: mlx
+        title: gelu returns infinity for the largest inputs. In float16, that starts at 32768.
+        shows_as: [{op: gelu, cause: intermediate_overflow}]
+        input: gelu(32768) in float16
+        snippet: |
+          import mlx.core as mx, mlx.nn as nn
+          mx.set_default_device(mx.cpu)
+          print(nn.gelu(mx.array([32768], mx.float16)).item())
+        got: inf
+        right: "32768.0"
+        engine: computed("gelu", "float16", 32768)
+        rule: A finite result must not become infinity.
+        working: MLX computes x * (1 + erf(x / sqrt(2))) / 2. The product is 65536, which overflows float16 before it is halved.
+        known: In bfloat16 and float32, the overflow starts at 2^127.
+        source: https://github.com/ml-explore/mlx/blob/main/python/mlx/nn/layers/activations.py
+      - id: torch-gelu-overflow
+        library: torch
+        title: On the CPU, gelu returns infinity for bfloat16 and float32 inputs of 2^127 or more.
+        shows_as: [{op: gelu, cause: intermediate_overflow}]
+        input: gelu(2^127) in bfloat16, in a tensor of two elements
+        snippet: |
+          import torch
+          x = torch.full((2,), 2.0**127, dtype=torch.bfloat16)
+          print(torch.nn.functional.gelu(x)[0].item())
+        got: inf
+        right: "1.7014118346046923e+38"
+        engine: computed("gelu", "bfloat16", 2**127)
+        rule: A finite result must not become infinity.
+        working: For a large x, gelu(x) is x. The inputs that give infinity are exactly those for which 2x overflows float32.
+        known: >-
+          The fault is on the oneDNN path, which a tensor of one element does not take. That path also returns NaN for +Inf,
+          which the linked issue reports.
+        source: https://github.com/pytorch/pytorch/issues/185770
+      - id: mlx-exp-early-overflow
+        library: mlx
+        title: On the CPU, exp returns infinity for inputs between 88 and 88.72, in float32 and bfloat16.
+        shows_as: [{op: exp, cause: unexplained}]
+        input: exp(88.5) in bfloat16
+        snippet: |
+          import mlx.core as mx
+          mx.set_default_device(mx.cpu)
+          print(mx.exp(mx.array([88.5], mx.bfloat16)).item())
+        got: inf
+        right: "2.7249173913590775e+38"
+        engine: computed("exp", "bfloat16", 88.5)
+        rule: A finite result must not become infinity.
+        working: exp(88.5) is 2.72e38, and the largest bfloat16 value is 3.39e38. MLX returns infinity for every input above 88.
+        source: https://github.com/ml-explore/mlx/blob/main/mlx/backend/cpu/simd/math.h
 
   - title: A NaN is lost
     text: A NaN becomes a number or an infinity, which hides an earlier error.

@@ -251,7 +251,7 @@ def _unless_apart(claims: Rows, gives: Rows, batch: Evaluations) -> Array:
 def _overflow_alone(criterion: FunctionCriterion, sample: Evaluations, left: Array) -> Iterator[Guess]:
     """A program that overflows for just the inputs whose results are lost. Its other results may differ."""
     for is_lost in (_is_not_finite, _is_zero):
-        rows = _can_be_lost(sample) & (left | ~is_lost(sample.got))
+        rows = _can_be_lost(is_lost, sample) & (left | ~is_lost(sample.got))
         ordered = sample[sample.order[rows[sample.order]]]
         if not (edges := np.flatnonzero(np.diff(is_lost(ordered.got)))[:16]).size:
             continue
@@ -266,8 +266,9 @@ def _overflow_alone(criterion: FunctionCriterion, sample: Evaluations, left: Arr
                 break
 
 
-def _can_be_lost(batch: Evaluations) -> Array:
-    return np.asarray(batch.is_measured & (np.abs(batch.exact) >= float(batch.task.to.min_positive)))
+def _can_be_lost(is_lost: Callable[[Array], Array], batch: Evaluations) -> Array:
+    least = float(batch.task.to.min_positive) if is_lost is _is_zero else 0
+    return np.asarray(batch.is_measured & (np.abs(batch.exact) >= least))
 
 
 def _is_not_finite(values: Array) -> Array:
@@ -276,7 +277,7 @@ def _is_not_finite(values: Array) -> Array:
 
 def _is_lost_in(is_lost: Callable[[Array], Array], program: Program, mode: Mode, batch: Evaluations) -> Array:
     values, overflows, _ = program.run(batch.x, _ULPS_OFF[:1])
-    return np.asarray(overflows[0] & is_lost(_stored(values[0], batch, mode)) & _can_be_lost(batch))
+    return np.asarray(overflows[0] & is_lost(_stored(values[0], batch, mode)) & _can_be_lost(is_lost, batch))
 
 
 # Tails.

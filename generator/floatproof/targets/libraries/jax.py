@@ -76,8 +76,8 @@ class Jax(Implementation):
     def function(self, task: Task) -> Iterator[Offer]:
         if _dtype_of(task.source) and (call := function_call(task, _FUNCTIONS, "jax.numpy")):
             offer = _compiled(task, f"lambda x: {call.format('x')}", NO_SWITCH)
-            # A formula that mixes in another type cannot be traced, as JAX never promotes FP8.
-            with suppress(ValueError):
+            # XLA cannot compile erfc for FP8.
+            with suppress(jax.errors.JaxRuntimeError):
                 offer.call(np.zeros(1, task.operands[0].dtype))
                 yield offer._replace(placements="few")
 
