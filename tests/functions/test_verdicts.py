@@ -10,7 +10,7 @@ from floatproof.catalog.errors import InputError
 from floatproof.reports.schema import Report, load
 from tests.functions import mpfr
 from tests.functions.zoo import ALSO_USUAL, F16, FAULTY, USUAL, flushed, one_ulp_up, result_of
-from tests.support import checked, floatproof, quick_for, refusal, slow
+from tests.support import checked, floatproof, quick_for, slow
 
 HALF = ("--from", "float16")
 CODES = np.arange(1 << 16, dtype=np.uint16)
@@ -175,7 +175,31 @@ def test_a_recorded_table_is_verified(tmp_path):
     assert load(tmp_path / "report.json", Report).results[0].max_ulp == math.inf
     status, (result,) = checked(*task, "--domain", "-1,1", "--max-ulp", 0.5, cwd=tmp_path, command="verify")
     assert (status, result["checked"]) == (0, 2 * 0x3C00 + 2)
-    assert "no row has an input in --domain" in refusal("verify", *task, "--domain", "1e5,1e6", cwd=tmp_path)
+    status, (result,) = checked(*task, "--domain", "1e5,1e6", cwd=tmp_path, command="verify")
+    assert (status, result["verdict"]) == (2, "unproved")
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "domain"), [("silu", "float16", "-inf,-inf"), ("log", "e2m1fn", "-6,-1")]
+)
+def test_a_check_that_judges_nothing_is_unproved(op, name, domain):
+    assert check(lambda x: x, name, op=op, domain=domain).results[0].verdict == "unproved"
+
+
+def test_a_fault_only_in_a_strided_array_is_found():
+    def tanh(x):
+        return np.where((x > 3) & (not x.flags.contiguous), 1, np.tanh(x.astype(float))).astype(F16)
+
+    assert check(tanh, "float16", op="tanh").results[0].cause == "position_dependent"
+
+
+def test_what_misses_correct_rounding_is_named():
+    assert (
+        result_of(lambda x: np.exp(x.astype(float)).astype(np.float32), "exp", max_ulp=0.5).cause
+        == "double_rounding"
+    )
+    assert result_of(np.tanh, "tanh", "e4m3fn", max_ulp=0.5, rounding="toward_zero").cause == "wrong_rounding"
+    assert "add --max-ulp 0.5" in result_of(np.tanh, "tanh", "e4m3fn", rounding="toward_zero").notes[0]
 
 
 def test_a_profile_takes_the_limit_and_the_domain(tmp_path):

@@ -144,7 +144,26 @@ FAULTY = {
         {"position_dependent"},
         lambda x: one_ulp_up(np.exp(x), (x == 1.2890625) & (len(x) > 7)),
     ),
+    "four-wide-epilogue": (
+        "tanh",
+        "float16",
+        {"position_dependent"},
+        lambda x: np.where(
+            (np.arange(len(x)) // 4 == len(x) // 8 * 2) & (len(x) % 8 > 3) & (x > 3), 1, np.tanh(x)
+        ),
+    ),
     # No model gives these, so no cause may be named.
+    "sin-gives-up": ("sin", "float32", set(), lambda x: np.where(abs(x) > 1e5, np.nan, np.sin(x))),
+    "sin-changes-sign": ("sin", "float16", set(), lambda x: np.where(abs(x) > 200, -np.sin(x), np.sin(x))),
+    "sin-too-large": ("sin", "float32", set(), lambda x: np.sin(x) * F32(0.9999)),
+    "sin-one-entry": ("sin", "float16", set(), lambda x: np.where(x == 1000, 0.5, np.sin(x))),
+    "exp-gives-minus-zero": ("exp", "float16", set(), lambda x: np.where(x == -128, -0.0, np.exp(x))),
+    "exp2-misses-an-overflow": (
+        "exp2",
+        "float32",
+        set(),
+        lambda x: np.where(x == 128, np.finfo(F32).max, np.exp2(x)),
+    ),
     "one-table-entry": ("tanh", "float16", set(), lambda x: one_ulp_up(np.tanh(x), x == 0.7109375)),
     "quick-gelu": ("gelu", "float16", set(), lambda x: x * sigmoid(F32(1.702) * x)),
     "sin-loses-minus-zero": ("sin", "float16", set(), lambda x: np.sin(x) + F32(0)),

@@ -26,8 +26,6 @@ def verify(path: Path, task: Task, options: Options) -> Report:
         else:
             warn_unused("for a capture without flags", tininess=options["tininess"])
         evidence, reference = judge(references, stream)
-    if task.setting.domain and not evidence.checked:
-        raise InputError(f"{path}: no row has an input in --domain {task.setting.domain}")
     evidence += Evidence(notes=tuple(str(note) for note in capture.notes if note))
     if capture.doubts:
         count = capture.doubtful_rows

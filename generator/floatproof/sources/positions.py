@@ -72,10 +72,11 @@ def placements(count: int, told_apart: str) -> list[Placement]:
 
 
 def _all_short(count: int, told_apart: str) -> list[Placement]:
-    """Every case in an array that is shorter than any vector, and some cases alone."""
-    length, singles = (7, 256) if told_apart == "few" else (3, 2048)
+    """Every case in an array that is shorter than any vector and in arrays with each tail, and some alone."""
+    lengths, singles = ((7,), 256) if told_apart == "few" else ((3, 15, 63), 2048)
+    short = [Placement(first, length) for length in lengths for first in range(0, count, length)]
     alone = [Placement(first, 1) for first in range(0, count, count // singles | 1)]
-    return [*(Placement(first, length) for first in range(0, count, length)), *alone]
+    return [*short, *[Placement(0, count, stride=2)] * (told_apart == "strided"), *alone]
 
 
 def run_placed(call: Call, columns: Sequence[Array], placed: Sequence[Placement]) -> Array:
@@ -176,8 +177,7 @@ def run_positions(
     """Run the hardest scalar cases in every lane. `reference`, one of those `allowed`, has judged `batch`."""
     # A text is read on its own, wherever it stands.
     told_apart, found = "none" if binding.task.takes_text else binding.placements, Evidence()
-    if binding.task.needs_short_arrays and told_apart != "none":
-        asked = batch[~batch.free]
+    if binding.task.needs_short_arrays and told_apart != "none" and len(asked := batch[~batch.free]):
         found = _compared(
             binding,
             _Run(binding, asked, _all_short(len(asked), told_apart)),
@@ -186,9 +186,8 @@ def run_positions(
             reference,
             allowed,
         )
-    if found.position:
+    if found.position or not len(probes := reference.probes(batch)):
         return found
-    probes = reference.probes(batch)
     # An odd count, so that in a long array each probe comes round to every lane.
     probes = probes[np.arange(len(probes) | 1) % len(probes)]
     run = _Run(binding, probes, placements(len(probes), told_apart))

@@ -1,6 +1,7 @@
 """Models of faulty functions. A cause is named only for the wrong results that its model gives."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, compress, product
 from typing import NamedTuple
@@ -12,8 +13,9 @@ from floatproof.arrays.bits import Array, raw_bits
 from floatproof.arrays.functions import floats_of, in_float64
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import builtin
-from floatproof.exact.mode import Mode
+from floatproof.exact.mode import ROUNDINGS, Mode
 from floatproof.intervals.ops import FUNCTION_ULPS
+from floatproof.operations.codes import agrees
 from floatproof.operations.diagnosis import Model, Shares
 from floatproof.operations.functions.batch import Evaluations
 from floatproof.operations.functions.criterion import FunctionCriterion
@@ -56,6 +58,7 @@ def fit(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Model]:
     left = criterion.wrong(sample) & ~criterion.has_right_output(sample, criterion.expected(sample))
     flushes = [guess for guess in _flushes(criterion, sample) if not guess.wrong(sample).any()]
     searches = (
+        lambda: _other_rounding(criterion, sample),
         lambda: _other_gelu(criterion, sample, left),
         lambda: _whole_program(criterion, sample, left, flushes),
         lambda: flushes,
@@ -96,6 +99,19 @@ def _stored(values: Array, batch: Evaluations, mode: Mode) -> Array:
     to = batch.task.to
     codes = shift.recode(raw_bits(values).ravel(), builtin("float64"), to, mode)
     return floats_of(shift.parts_of(codes, to)).reshape(values.shape)
+
+
+def _other_rounding(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Guess]:
+    for rounding in ROUNDINGS:
+        gives = partial(_is_expected, replace(criterion, mode=criterion.mode._replace(rounding=rounding)))
+        if (gives(sample) | ~_is_judged(sample)).all():
+            words = f"every result is correctly rounded, but in the mode {rounding}"
+            yield Guess({"wrong_rounding": words}, _is_judged, gives)
+            return
+
+
+def _is_expected(criterion: FunctionCriterion, batch: Evaluations) -> Array:
+    return agrees(batch.outputs, criterion.expected(batch), batch.task.to)
 
 
 # Flushed subnormals.
@@ -192,10 +208,10 @@ def _shows(cause: str, program: Program, mode: Mode, batch: Evaluations) -> Arra
     outcome = _outcome(program, mode, batch)
     # An overflow or a cancellation is the cause only where the other is not.
     rows = {"intermediate_overflow": outcome.overflows, "cancellation": outcome.cancels & ~outcome.overflows}
-    return np.asarray(rows.get(cause, ~(outcome.overflows | outcome.cancels)) & _is_ordinary_or_lost(batch))
+    return np.asarray(rows.get(cause, ~(outcome.overflows | outcome.cancels)) & _is_judged(batch))
 
 
-def _is_ordinary_or_lost(batch: Evaluations) -> Array:
+def _is_judged(batch: Evaluations) -> Array:
     return np.asarray(batch.is_asked & ~batch.free & ~batch.is_reported_apart & ~np.isnan(batch.x))
 
 
@@ -218,6 +234,13 @@ def _whole_program(
     if not (left & rows).any():
         return
     screen, whole = _some(sample[left & rows]), sample[rows]
+    # Errors that one call of a float32 library can have would fit any formula.
+    plain = partial(_runs, Program(formulas_of(sample.task.op)[0]), criterion.mode)
+    if plain(screen).all() and plain(whole).all():
+        if sample.task.to.precision < FLOAT32.precision:
+            causes = {"double_rounding": "the result is computed in float32, and then rounded again"}
+            yield Guess(causes, partial(_unless_apart, _is_judged, plain), plain)
+        return
     forms: dict[str, dict[str, str]] = {sample.task.op: {}}
     if other := _OTHER_GELUS.get(sample.task.op):
         forms[other[0]] = dict([other[1:]])
@@ -313,25 +336,28 @@ def _is(constant: float | None, batch: Evaluations) -> Array:
 
 def _lost_reduction(sample: Evaluations, left: Array) -> Iterator[Guess]:
     """sin or cos with an error that grows in step with x, as where 2 pi has too few bits."""
-    if sample.task.op in ("sin", "cos") and len(wrong := sample[left & _is_reduced(sample)]):
-        distance, size = _distance(wrong), np.abs(wrong.x)
-        exponent = int(np.ceil(np.log2((distance / size).max()))) + 1
-        reaches_it = 16 * distance.max() >= min(2.0**exponent * size.max(), 1)
-        if exponent <= 2 - builtin("bfloat16").mantissa_bits and reaches_it:
-            words = (
-                "x is reduced modulo pi with too few bits. The error grows with x, "
-                f"as if x were off by up to 2^{exponent} of its size"
-            )
-            yield Guess({"lost_range_reduction": words}, partial(_is_drifted, exponent), _is_reduced)
+    if sample.task.op not in ("sin", "cos") or not len(wrong := sample[left & _is_reduced(sample)]):
+        return
+    distance, size = _distance(wrong), np.abs(wrong.x)
+    drift = (distance / size).max()
+    # The errors that show the drift, before they level off at the function's own range.
+    growing = size[(4 * distance >= drift * size) & (distance < 1 / 2)]
+    if len(growing) and growing.max() > 8 * growing.min():
+        exponent = int(np.ceil(np.log2(drift))) + 1
+        words = (
+            "x is reduced modulo pi with too few bits. The error grows with x, "
+            f"as if x were off by up to 2^{exponent} of its size"
+        )
+        yield Guess({"lost_range_reduction": words}, partial(_is_drifted, exponent), _is_reduced)
 
 
 def _is_reduced(batch: Evaluations) -> Array:
-    return np.asarray(batch.is_measured & (np.abs(batch.x) > np.pi / 4))
+    """The rows that need a reduction, and whose result some angle has."""
+    return np.asarray(batch.is_measured & (np.abs(batch.x) > np.pi / 4) & (np.abs(batch.got) <= 1))
 
 
 def _distance(batch: Evaluations) -> Array:
-    """Each result's distance from the exact value, up to the 2 that a wrong argument can cause."""
-    return np.asarray(np.fmin(np.abs(batch.got - batch.exact), 2))
+    return np.asarray(np.abs(batch.got - batch.exact))
 
 
 def _is_drifted(exponent: int, batch: Evaluations) -> Array:

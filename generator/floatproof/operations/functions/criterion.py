@@ -51,10 +51,14 @@ class FunctionCriterion(RoundingCriterion):
         right = super().has_right_output(batch, expected)
         if self.limit == CORRECT_ROUNDING or right.all():
             return right
-        right |= (batch.errors <= self.limit) & ~batch.is_special
+        to = self.task.to
+        is_near = (batch.errors <= self.limit) & ~batch.is_special & (batch.split.rank <= to.max_rank)
+        if self.task.op not in TEXTBOOK:
+            is_unsigned_zero = (batch.got == 0) & (not to.has_negative_zero)
+            is_near &= (np.signbit(batch.got) == batch.parts.negative) | is_unsigned_zero
+        right |= is_near
         if (above := batch.is_above_max & ~batch.is_special & ~right).any():
             # Just above max, the neighbour on the far side is whatever an overflow gives.
-            to = self.task.to
             past = shift.codes_of(
                 batch.parts, batch.split, np.full(len(batch), to.max_rank + 2), to, self.mode
             )

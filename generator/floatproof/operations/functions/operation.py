@@ -23,7 +23,7 @@ from floatproof.operations.arithmetic.base import Arithmetic
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, codes_toward_zero
 from floatproof.operations.batch import Sources
 from floatproof.operations.functions.batch import Evaluations, codes_at, places_of
-from floatproof.operations.functions.parameters import FunctionParameters
+from floatproof.operations.functions.parameters import CORRECT_ROUNDING, FunctionParameters
 from floatproof.operations.functions.reference import FunctionReference
 from floatproof.operations.rounding.operation import MAX_LISTED_BITS
 
@@ -83,6 +83,12 @@ class Function(Arithmetic):
         # IEEE 754 says what overflows in its own formats. Hardware differs only in FP8 and below.
         is_ieee = self.to.has_inf and self.to.bits >= 16 and not self.parameters.overflow
         return [mode for mode in super().modes if mode.overflow == Policy.NONSATURATING or not is_ieee]
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        if self.parameters.rounding is None or self.parameters.max_ulp == CORRECT_ROUNDING:
+            return ()
+        return ("The error bound accepts any rounding mode. To require this one, add --max-ulp 0.5.",)
 
     def open_choices(self) -> set[str]:
         return super().open_choices() | {"max_ulp", "domain"}

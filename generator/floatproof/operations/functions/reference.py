@@ -20,6 +20,8 @@ from floatproof.operations.rounding.reference import RoundingReference
 from floatproof.reports.accuracy import BAND_EDGES, rounded_error, ulps_text
 from floatproof.reports.schema import Accuracy, Example, Inputs
 
+_JUDGED = "judged"
+
 
 class FunctionReference(FunctionCriterion, RoundingReference):
     def golden(self) -> Iterator[tuple[RoundingCriterion, Any]]:
@@ -34,7 +36,10 @@ class FunctionReference(FunctionCriterion, RoundingReference):
         if not len(batch):
             return Evidence()
         apart = batch.outputs[batch.is_reported_apart]
-        seen = Evidence(unspecified={"-Inf": outcomes_of(apart, self.task.to)} if len(apart) else {})
+        seen = Evidence(
+            unspecified={"-Inf": outcomes_of(apart, self.task.to)} if len(apart) else {},
+            marks=frozenset([] if self.unjudged(batch).all() else [_JUDGED]),
+        )
         return replace(super().examine(batch), groups={}) + seen + replace(self.measure(batch), edges=None)
 
     def measure(self, batch: Any) -> Evidence:
@@ -84,6 +89,8 @@ class FunctionReference(FunctionCriterion, RoundingReference):
             accuracy = joined_accuracy(swept, errors_only(accuracy)) if accuracy else swept
         elif evidence.swept and accuracy:
             accuracy = errors_only(accuracy)
-        fields = {"behaviour": {"bound": self.bound}}
+        fields: dict[str, Any] = {"behaviour": {"bound": self.bound}}
+        if _JUDGED not in evidence.marks:
+            fields |= {"verdict": "unproved", "detail": "no input with a specified result was checked"}
         measured = {"max_ulp": accuracy.largest_error, "accuracy": accuracy} if accuracy else {}
         return super().conclusions(evidence) | fields | measured
