@@ -203,10 +203,13 @@ def test_what_misses_correct_rounding_is_named():
 
 
 def test_a_profile_takes_the_limit_and_the_domain(tmp_path):
-    entry = "{op: exp, from: float16, target: 'numpy:exp', max_ulp: 0.6, domain: [-1, 1]}"
+    entry = "{op: exp, from: float16, target: 'numpy:exp', max_ulp: 0.6, domain: [-.inf, 1]}"
     (tmp_path / "profile.yaml").write_text(f"conversions:\n  - {entry}\n")
     status, (result,) = checked("profile.yaml", cwd=tmp_path)
-    assert (status, result["setting"]["max_ulp"], result["setting"]["domain"]) == (0, 0.6, "-1,1")
+    assert (status, result["setting"]["max_ulp"], result["setting"]["domain"]) == (0, 0.6, "-inf,1")
+    floatproof("check", "profile.yaml", "--markdown", "out.md", "--junit", "out.xml", cwd=tmp_path)
+    assert "| max ulp |" in (tmp_path / "out.md").read_text()
+    assert "largest error: 0.5" in (tmp_path / "out.xml").read_text()
 
 
 @pytest.mark.parametrize("option", [("--max-ulp", 2), slow(("--domain", "0,1"))])

@@ -10,7 +10,7 @@ from typing import Any
 from floatproof.catalog.errors import InputError
 from floatproof.cli.terminal import complain, print_used_columns, say
 from floatproof.reports import summaries, wording
-from floatproof.reports.accuracy import error_text, inputs_text
+from floatproof.reports.accuracy import inputs_text
 from floatproof.reports.baseline import Baseline, baseline_of, caveats, outdated_reasons, problems, reasons
 from floatproof.reports.schema import Example, Finding, Report, Result, load
 from floatproof.reports.wording import WIDTH, wrapped
@@ -204,7 +204,7 @@ def _row(result: Result) -> list[str]:
         wording.verdict(result),
         f"{result.checked:,} (all)" if result.exhaustive else f"{result.checked:,}",
         wording.wrong(result) if result.verdict == "fail" or result.mismatches else "",
-        "" if result.max_ulp is None else error_text(result.max_ulp),
+        wording.max_ulp(result),
         wording.policy(result),
         wording.causes(result),
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from floatproof.arrays.bits import Array
 from floatproof.reports.schema import Accuracy, Inputs
 
-_MAX_RANGES = 6
+_MOST_LISTED = 6
 
 
 def joined_accuracy(earlier: Accuracy, later: Accuracy) -> Accuracy:
@@ -32,7 +32,7 @@ def errors_only(accuracy: Accuracy) -> Accuracy:
 def in_ranges(gaps: Array) -> list[tuple[int, int]]:
     """The first and last index of each range, where items in a row are cut at their widest positive gaps."""
     cuts = np.flatnonzero(gaps > 0)
-    cuts = np.sort(cuts[np.argsort(-gaps[cuts], kind="stable")[: _MAX_RANGES - 1]]).tolist()
+    cuts = np.sort(cuts[np.argsort(-gaps[cuts], kind="stable")[: _MOST_LISTED - 1]]).tolist()
     return list(zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(gaps)], strict=True))
 
 

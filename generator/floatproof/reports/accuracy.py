@@ -8,7 +8,7 @@ from floatproof.reports.schema import Accuracy, Inputs
 NOT_FINITE = "finite results that became NaN or Inf"
 SPECIAL = "special values"
 TOO_FAR = "results outside the error bound"
-"""The parts of a function's wrong results, as in a finding's `where`."""
+"""The parts of a function's wrong results, as in a finding's `where`. Stored reports hold these words."""
 BAND_EXPONENTS = (-120, -64, -32, -16, -12, -8, -6, *range(-4, 9), 12, 16, 32, 64, 120)
 BAND_EDGES = (*(-(2.0**k) for k in reversed(BAND_EXPONENTS)), 0.0, *(2.0**k for k in BAND_EXPONENTS))
 """The inputs at which a new band of `Accuracy.by_band` starts. Stored reports depend on them."""
@@ -29,12 +29,13 @@ def error_text(error: float) -> str:
 
 
 def ulps_text(error: float) -> str:
-    return f"{error_text(error)} {'ulps' if error > 1 else 'ulp'}"
+    return f"{error_text(error)} {'ulps' if rounded_error(error) > 1 else 'ulp'}"
 
 
 def inputs_text(ranges: Sequence[Inputs]) -> str:
     return "; ".join(
-        span.first if span.count == 1 else f"{span.first} to {span.last} ({span.count:,})" for span in ranges
+        span.first if span.places[0] == span.places[1] else f"{span.first} to {span.last} ({span.count:,})"
+        for span in ranges
     )
 
 
@@ -45,6 +46,8 @@ def share_text(accuracy: Accuracy) -> str:
 
 def measurements(accuracy: Accuracy) -> list[tuple[str, str]]:
     """What was measured, with a label for each."""
+    if not accuracy.measured:
+        return []
     is_lost = accuracy.largest_error == inf
     largest = "infinite (the result is NaN or Inf)" if is_lost else ulps_text(accuracy.largest_error)
     counts = f"{accuracy.correctly_rounded:,} of {accuracy.measured:,} results in range"
@@ -53,5 +56,5 @@ def measurements(accuracy: Accuracy) -> list[tuple[str, str]]:
     return [
         ("largest error", f"{largest}, at the input {accuracy.input}"),
         ("correctly rounded", f"{share_text(accuracy)} ({counts})"),
-        ("monotonic", where if turns else "yes, wherever the exact function is"),
+        ("monotonic", where if turns else "yes: no result moves against the exact function"),
     ]

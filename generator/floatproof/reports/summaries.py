@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from floatproof.reports import audit_wording, wording
+from floatproof.reports.accuracy import measurements
 from floatproof.reports.audit import AuditReport, TensorResult
 from floatproof.reports.schema import Report, Result
 
@@ -35,7 +36,8 @@ def audit_junit(report: AuditReport) -> str:
 
 
 def _result_case(result: Result, problem: str | None, reason: str | None) -> _TestCase:
-    case = _TestCase(result.name, notes=result.notes)
+    measured = [": ".join(line) for line in measurements(result.accuracy)] if result.accuracy else []
+    case = _TestCase(result.name, notes=[*measured, *result.notes])
     if problem is not None:
         is_undecided = result.verdict == "error" or result.lacks_a_verdict
         return case._replace(
@@ -79,7 +81,9 @@ def _junit(title: str, classname: str, cases: Iterable[_TestCase]) -> str:
 def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, str]) -> str:
     lines = [f"## Floatproof: {_text(wording.first_line(report))}", "", wording.totals(report) + ".", ""]
     policy = wording.policy_heading(report.ran)
-    lines += [f"| conversion | verdict | {policy} | checked | wrong | cause |", "|---|---|---|--:|--:|---|"]
+    has_ulps = any(result.accuracy for result in report.results)
+    lines.append(f"| conversion | verdict | {policy} | checked | wrong |{' max ulp |' * has_ulps} cause |")
+    lines.append(f"|---|---|---|--:|--:|{'--:|' * has_ulps}---|")
     for index, result in enumerate(report.results):
         if result.verdict != "unsupported":
             is_known = result.deviates and index not in problems
@@ -90,6 +94,7 @@ def markdown(report: Report, problems: Mapping[int, str], reasons: Mapping[int, 
                 wording.policy(result),
                 f"{result.checked:,}",
                 wording.wrong(result),
+                *[wording.max_ulp(result)] * has_ulps,
             )
             lines.append("| " + " | ".join(map(_text, (*cells, wording.causes(result)))) + " |")
     for index, problem in problems.items():

@@ -9,7 +9,7 @@ from typing import TypeVar
 from floatproof.catalog.catalog import builtin_catalog
 from floatproof.catalog.errors import normal_name
 from floatproof.catalog.recipe import Precision
-from floatproof.reports.accuracy import inputs_text, measurements
+from floatproof.reports.accuracy import error_text, inputs_text, measurements
 from floatproof.reports.causes import UNPROVED
 from floatproof.reports.schema import Example, Finding, Group, Report, Result, Shapes, TargetInfo
 
@@ -161,6 +161,10 @@ def wrong(result: Result) -> str:
         return f"{result.sweep.vector_mismatches:,} (vectors)"
     counts = [f"{count:,} {unit}" for unit, (count, _) in _in_blocks(result).items()]
     return ", ".join(counts) or f"{result.mismatches:,}{' values' * bool(result.setting.tensors)}"
+
+
+def max_ulp(result: Result) -> str:
+    return "" if result.max_ulp is None else error_text(result.max_ulp)
 
 
 def causes(result: Result) -> str:

@@ -202,7 +202,7 @@ def _compared(
     reference: Reference[Any],
     allowed: Sequence[Reference[Any]],
 ) -> Evidence:
-    """How a run's results differ from the first ones. `batch` has all the cases, unless the run has."""
+    """How a run's results differ from the first ones. If it ran only probes, `batch` has all the cases."""
     is_wrong, probes = so_far.mismatching, run.probes
     wrong, at_first = run.wrong(is_wrong), is_wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first

@@ -43,7 +43,7 @@ WHY = {
     "neighbour": "Operands that are equal, opposite, or apart by one bit.",
     "landmark": "An input near a multiple of pi/2, of ln(2)/2 or of 1/2, or near a power of two.",
     "exponent": "Operands from every binade, with lone bits, runs of ones and random bits.",
-    "domain": "Evenly spaced codes from one end of --domain to the other.",
+    "domain": "Codes from one end of --domain to the other.",
 }
 _MAX_BITS_SWEPT_UNASKED = 8
 _MAX_INTEGER_BITS = 32

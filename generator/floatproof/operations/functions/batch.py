@@ -11,7 +11,7 @@ from floatproof.catalog.format import Format
 from floatproof.exact.functions import DEFINITIONS
 from floatproof.operations.accuracy import in_ranges
 from floatproof.operations.codes import is_code, value_text
-from floatproof.operations.functions.formulas import TEXTBOOK, in_float32
+from floatproof.operations.functions.formulas import ACTIVATIONS, in_float32
 from floatproof.operations.functions.parameters import FunctionParameters
 from floatproof.operations.rounding.batch import ShownByOperand
 from floatproof.reports.schema import Inputs
@@ -67,12 +67,12 @@ class Evaluations(ShownByOperand):
     @property
     def is_reported_apart(self) -> Array:
         """An activation at -Inf, where its formula gives Inf * 0 and its limit is 0."""
-        return np.asarray((self.x == -np.inf) & (self.task.op in TEXTBOOK))
+        return np.asarray((self.x == -np.inf) & (self.task.op in ACTIVATIONS))
 
     @cached_property
     def is_special(self) -> Array:
         """The rows whose result IEEE 754 fixes, such as exp(0), log(1), log(0), log(-1) and tanh(Inf)."""
-        is_zero = ((self.x == 0) | self.parts.zero) & (self.task.op not in TEXTBOOK)
+        is_zero = ((self.x == 0) | self.parts.zero) & (self.task.op not in ACTIVATIONS)
         return np.asarray(~np.isfinite(self.x) | ~self.parts.finite | is_zero)
 
     @cached_property

@@ -19,10 +19,9 @@ from floatproof.operations.codes import agrees
 from floatproof.operations.diagnosis import Model, Shares
 from floatproof.operations.functions.batch import Evaluations
 from floatproof.operations.functions.criterion import FunctionCriterion
-from floatproof.operations.functions.formulas import TEXTBOOK, Outcome, Program, formulas_of
+from floatproof.operations.functions.formulas import TEXTBOOK, Outcome, Part, Program, formulas_of
 
 Rows = Callable[[Evaluations], Array]
-_PARTS = ("the input", "the constants", "each intermediate value", "the result")
 _ULPS_OFF = np.array(sorted(range(-FUNCTION_ULPS, FUNCTION_ULPS + 1), key=abs))
 """The errors that a model's float32 math library may have."""
 _FEW = 256
@@ -180,12 +179,12 @@ def _programs(batch: Evaluations, name: str) -> Iterator[Program]:
     source, to, formulas = batch.task.source, batch.task.to, formulas_of(name)
     yield from map(Program, formulas[1:])
     formats = dict.fromkeys([source, to, *map(builtin, ("float16", "bfloat16", "tf32"))])
-    choices = sorted(product((False, True), repeat=len(_PARTS)), key=sum)[1:]
+    choices = sorted(product((False, True), repeat=len(Part)), key=sum)[1:]
     for chosen, format, formula in product(choices, formats, formulas):
         has_steps = formula != formulas[0]
         matters = (not format.holds(source), has_steps, has_steps, format != to)
         if format.precision < FLOAT32.precision and all(compress(matters, chosen)):
-            yield Program(formula, format, tuple(compress(_PARTS, chosen)))
+            yield Program(formula, format, tuple(compress(Part, chosen)))
 
 
 @lru_cache(maxsize=4)
@@ -200,11 +199,11 @@ def _outcome(program: Program, mode: Mode, batch: Evaluations) -> Outcome:
     return Outcome(np.where(fits, batch.got, values[0]), first.overflows[0], first.cancels[0])
 
 
-def _runs(program: Program, mode: Mode, batch: Evaluations) -> Array:
+def _reproduces(program: Program, mode: Mode, batch: Evaluations) -> Array:
     return _same(_outcome(program, mode, batch).values, batch.got)
 
 
-def _shows(cause: str, program: Program, mode: Mode, batch: Evaluations) -> Array:
+def _has_fault(cause: str, program: Program, mode: Mode, batch: Evaluations) -> Array:
     outcome = _outcome(program, mode, batch)
     # An overflow or a cancellation is the cause only where the other is not.
     rows = {"intermediate_overflow": outcome.overflows, "cancellation": outcome.cancels & ~outcome.overflows}
@@ -223,7 +222,7 @@ def _guesses(program: Program, mode: Mode, also: dict[str, str]) -> Iterator[Gue
     }
     for cause, words in faults.items():
         causes = also | {cause: f"{words}. The results match {program}"}
-        yield Guess(causes, partial(_shows, cause, program, mode), partial(_runs, program, mode))
+        yield Guess(causes, partial(_has_fault, cause, program, mode), partial(_reproduces, program, mode))
 
 
 def _whole_program(
@@ -233,13 +232,13 @@ def _whole_program(
     rows = _is_clear_of_underflow(sample) & ~sample.any_of(guess.claims(sample) for guess in flushes)
     if not (left & rows).any():
         return
-    screen, whole = _some(sample[left & rows]), sample[rows]
+    screen, whole = _a_few_rows(sample[left & rows]), sample[rows]
     # Errors that one call of a float32 library can have would fit any formula.
-    plain = partial(_runs, Program(formulas_of(sample.task.op)[0]), criterion.mode)
+    plain = partial(_reproduces, Program(formulas_of(sample.task.op)[0]), criterion.mode)
     if plain(screen).all() and plain(whole).all():
         if sample.task.to.precision < FLOAT32.precision:
             causes = {"double_rounding": "the result is computed in float32, and then rounded again"}
-            yield Guess(causes, partial(_unless_apart, _is_judged, plain), plain)
+            yield Guess(causes, partial(_where_it_must_fit, _is_judged, plain), plain)
         return
     forms: dict[str, dict[str, str]] = {sample.task.op: {}}
     if other := _OTHER_GELUS.get(sample.task.op):
@@ -247,17 +246,17 @@ def _whole_program(
     for name, also in forms.items():
         for program in _programs(sample, name):
             for batch in (screen, whole[::61], whole):
-                if not (fits := _runs(program, criterion.mode, batch)).all():
+                if not (fits := _reproduces(program, criterion.mode, batch)).all():
                     # What refutes one program will refute its like.
-                    screen = screen if batch is screen else screen + _some(batch[~fits])
+                    screen = screen if batch is screen else screen + _a_few_rows(batch[~fits])
                     break
             else:
                 for causes, claims, gives in _guesses(program, criterion.mode, also):
-                    yield Guess(causes, partial(_unless_apart, claims, gives), gives)
+                    yield Guess(causes, partial(_where_it_must_fit, claims, gives), gives)
                 return
 
 
-def _some(batch: Evaluations) -> Evaluations:
+def _a_few_rows(batch: Evaluations) -> Evaluations:
     return batch[:: len(batch) // 16 + 1]
 
 
@@ -266,7 +265,7 @@ def _is_clear_of_underflow(batch: Evaluations) -> Array:
     return np.asarray(batch.is_measured & (size >= _NEAR_UNDERFLOW))
 
 
-def _unless_apart(claims: Rows, gives: Rows, batch: Evaluations) -> Array:
+def _where_it_must_fit(claims: Rows, gives: Rows, batch: Evaluations) -> Array:
     """Special values and subnormals may have their own branches, so they cannot refute a program."""
     return np.asarray(claims(batch) & (gives(batch) | (_is_ordinary(batch) & _is_clear_of_underflow(batch))))
 
@@ -281,7 +280,7 @@ def _overflow_alone(criterion: FunctionCriterion, sample: Evaluations, left: Arr
         screen = ordered[np.append(edges, edges + 1)]
         for program in _programs(sample, sample.task.op):
             claims = partial(_is_lost_in, is_lost, program, criterion.mode)
-            if program.narrow in ((), ("each intermediate value",)) and all(
+            if program.narrow in ((), (Part.STEPS,)) and all(
                 (claims(batch) == is_lost(batch.got)).all() for batch in (screen, ordered)
             ):
                 words = f"an intermediate value overflows, for the same inputs as in {program}"
@@ -322,15 +321,17 @@ def _clamps(sample: Evaluations, left: Array) -> Iterator[Guess]:
             words = f"the result is {result} for every x {'>=' if sign > 0 else '<='} {edge:.9g}"
             if constant is not None and abs(constant) == sample.task.to.max:
                 words += ". If overflow is meant to saturate, add --overflow saturate"
-            yield Guess({"clamped": words}, partial(_is_past, sign, edge, constant), partial(_is, constant))
+            yield Guess(
+                {"clamped": words}, partial(_is_past, sign, edge, constant), partial(_has_result, constant)
+            )
 
 
 def _is_past(sign: int, edge: float, constant: float | None, batch: Evaluations) -> Array:
-    is_judged = (~batch.is_special | _is(constant, batch)) & batch.is_asked
+    is_judged = (~batch.is_special | _has_result(constant, batch)) & batch.is_asked
     return np.asarray((sign * batch.x >= sign * edge) & is_judged)
 
 
-def _is(constant: float | None, batch: Evaluations) -> Array:
+def _has_result(constant: float | None, batch: Evaluations) -> Array:
     return np.asarray(batch.got == (batch.x if constant is None else constant))
 
 

@@ -10,7 +10,7 @@ from floatproof.catalog.block import FLOAT32
 from floatproof.intervals.ops import FUNCTION_ULPS
 from floatproof.operations.codes import agrees
 from floatproof.operations.functions.batch import Evaluations
-from floatproof.operations.functions.formulas import TEXTBOOK
+from floatproof.operations.functions.formulas import ACTIVATIONS, TEXTBOOK
 from floatproof.operations.functions.parameters import CORRECT_ROUNDING
 from floatproof.operations.rounding.criterion import RoundingCriterion
 from floatproof.reports.accuracy import NOT_FINITE, SPECIAL, TOO_FAR, ulps_text
@@ -53,7 +53,7 @@ class FunctionCriterion(RoundingCriterion):
             return right
         to = self.task.to
         is_near = (batch.errors <= self.limit) & ~batch.is_special & (batch.split.rank <= to.max_rank)
-        if self.task.op not in TEXTBOOK:
+        if self.task.op not in ACTIVATIONS:
             is_unsigned_zero = (batch.got == 0) & (not to.has_negative_zero)
             is_near &= (np.signbit(batch.got) == batch.parts.negative) | is_unsigned_zero
         right |= is_near

@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Callable
+from enum import StrEnum
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ TEXTBOOK = {
     "gelu_tanh": f"0.5 * x * (1 + tanh({_CUBIC}))",
 }
 """The activations. Each may be as far off as this formula can be in float32."""
+ACTIVATIONS = TEXTBOOK.keys()
 _OTHERS = {
     "exp": ["exp2(x * (1 / log(2)))"],
     "exp2": ["exp(x * log(2))"],
@@ -101,6 +103,13 @@ def in_float32(formula: str, x: Array) -> Interval:
     return result
 
 
+class Part(StrEnum):
+    INPUT = "the input"
+    CONSTANTS = "the constants"
+    STEPS = "each intermediate value"
+    RESULT = "the result"
+
+
 class Outcome(NamedTuple):
     values: Array
     overflows: Array
@@ -114,8 +123,7 @@ class Program(NamedTuple):
 
     formula: str
     format: Format = FLOAT32
-    narrow: tuple[str, ...] = ()
-    """Some of "the input", "the constants", "each intermediate value" and "the result"."""
+    narrow: tuple[Part, ...] = ()
 
     def __str__(self) -> str:
         if not self.narrow:
@@ -129,7 +137,7 @@ class Program(NamedTuple):
         x = np.broadcast_to(x, (len(ulps_off), len(x)))
         overflows, cancels = np.isinf(x), np.zeros(x.shape, bool)
 
-        def kept(values: Any, part: str) -> Array:
+        def kept(values: Any, part: Part) -> Array:
             values = np.asarray(values)
             narrow = rounded(values, self.format) if part in self.narrow else values
             np.logical_or(overflows, ~np.isfinite(narrow) & np.isfinite(values), out=overflows)
@@ -137,9 +145,9 @@ class Program(NamedTuple):
 
         def step(name: str, *given: Any) -> Array:
             operands = [
-                kept(rounded(np.array(a), FLOAT32), "the constants")
+                kept(rounded(np.array(a), FLOAT32), Part.CONSTANTS)
                 if isinstance(a, float)
-                else (a if a is start else kept(a, "each intermediate value"))
+                else (a if a is start else kept(a, Part.STEPS))
                 for a in given
             ]
             result = rounded(_exactly(name, *operands), FLOAT32)
@@ -155,8 +163,8 @@ class Program(NamedTuple):
             return result
 
         with np.errstate(all="ignore"):
-            start = kept(x, "the input")
-            return Outcome(kept(_evaluated(self.formula, start, step), "the result"), overflows, cancels)
+            start = kept(x, Part.INPUT)
+            return Outcome(kept(_evaluated(self.formula, start, step), Part.RESULT), overflows, cancels)
 
 
 def _moved(values: Array, steps: Array) -> Array:

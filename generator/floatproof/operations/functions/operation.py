@@ -119,10 +119,16 @@ class Function(Arithmetic):
             places = np.linspace(self._places[0], self._places[-1], _ACROSS_A_DOMAIN).astype(np.int64)
             listed = np.concatenate([codes for _, (codes,) in groups])
             groups = [*groups, Group("domain", [np.setdiff1d(self._codes_at(places), listed)])]
-        groups = [Group(why, [codes[self._is_asked(codes)]]) for why, (codes,) in groups]
+        groups = [
+            Group("domain" if why == "all" else why, [codes[self._is_asked(codes)]])
+            for why, (codes,) in groups
+        ]
         if not any(len(codes) for _, (codes,) in groups):
             raise InputError(f"--domain {self.parameters.domain} holds no value of {self.source.name}")
         return groups
+
+    def possible_kinds(self) -> list[str]:
+        return [] if self.parameters.domain else super().possible_kinds()
 
     def sweep_size(self) -> tuple[int, str]:
         if self.source.bits <= MAX_LISTED_BITS:

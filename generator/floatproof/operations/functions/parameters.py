@@ -19,7 +19,9 @@ def _max_ulp(limit: float) -> float:
 
 def _domain(given: Any) -> str:
     try:
-        low, high = map(float, given.strip("[]() ").split(",") if isinstance(given, str) else given)
+        low, high = map(
+            float, given.strip("[] ").replace(".inf", "inf").split(",") if isinstance(given, str) else given
+        )
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"--domain must be two numbers, such as -10,10, not {quoted(str(given))}") from None
     if not low <= high:

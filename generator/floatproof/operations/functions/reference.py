@@ -21,6 +21,10 @@ from floatproof.reports.accuracy import BAND_EDGES, rounded_error, ulps_text
 from floatproof.reports.schema import Accuracy, Example, Inputs
 
 _JUDGED = "judged"
+_BY_THE_FORMULA = (
+    "An activation's largest error can be large and still pass. Where the exact result is tiny, the textbook "
+    "formula is as far off in float32. To forbid such errors, add --max-ulp."
+)
 
 
 class FunctionReference(FunctionCriterion, RoundingReference):
@@ -92,5 +96,7 @@ class FunctionReference(FunctionCriterion, RoundingReference):
         fields: dict[str, Any] = {"behaviour": {"bound": self.bound}}
         if _JUDGED not in evidence.marks:
             fields |= {"verdict": "unproved", "detail": "no input with a specified result was checked"}
+        if self.textbook and accuracy and self.limit < accuracy.largest_error and not evidence.attributions:
+            fields["notes"] = (*evidence.notes, _BY_THE_FORMULA)
         measured = {"max_ulp": accuracy.largest_error, "accuracy": accuracy} if accuracy else {}
         return super().conclusions(evidence) | fields | measured
