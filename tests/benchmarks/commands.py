@@ -121,8 +121,7 @@ def arithmetic():
     ]:
         command_row(f"check, {name}", "check", target, "--op", op, "--from", source, repeats=3)
     command_row("all float16 additions", "check", "numpy", "--op", "add", "--from", "float16", "--exhaustive")
-    sixteenth = ("--exhaustive", "--shard", "5/16")
-    command_row("1/16 of float32 exp", "check", "numpy", "--op", "exp", "--from", "float32", *sixteenth)
+    command_row("all float32 logs", "check", "numpy", "--op", "log", "--from", "float32", "--exhaustive")
 
 
 def dot_products():
