@@ -1,6 +1,7 @@
 """Usual functions pass, faulty ones fail under the right name, and the measurements are right."""
 
 import math
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -215,3 +216,21 @@ def test_a_profile_takes_the_limit_and_the_domain(tmp_path):
 @pytest.mark.parametrize("option", [("--max-ulp", 2), slow(("--domain", "0,1"))])
 def test_the_options_warn_for_other_operations(option):
     assert "unless --op is a function" in floatproof("check", "numpy", "--op", "sqrt", *HALF, *option).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("libraries")
+@pytest.mark.parametrize(
+    ("library", "op", "name", "cause", "error"),
+    [
+        ("torch", "gelu", "bfloat16", "intermediate_overflow", math.inf),
+        ("jax", "exp2", "bfloat16", "narrow_intermediate", 101),
+        ("jax", "silu", "float16", "intermediate_overflow", 2040),
+    ],
+)
+def test_a_librarys_known_error_is_measured(library, op, name, cause, error):
+    if find_spec(library) is None:
+        pytest.skip(f"{library} is not installed")
+    (result,) = check(library, name, op=op).results
+    assert result.max_ulp == pytest.approx(error, abs=0.5)
+    assert cause in [finding.cause for finding in result.findings]

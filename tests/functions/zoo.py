@@ -38,6 +38,7 @@ USUAL = {
 }
 ALSO_USUAL = [
     ("sigmoid", lambda x: np.where(x < 0, np.exp(x) / (1 + np.exp(x)), sigmoid(x))),
+    ("log1p", lambda x: np.where(x == -(2.0**-149), 0, np.log1p(x))),
     ("silu", lambda x: x / (1 + np.exp(-x))),
     ("silu", lambda x: x * flushed(sigmoid(x))),
     ("softplus", lambda x: np.where(x > 20, x, np.log1p(np.exp(x)))),
@@ -141,7 +142,7 @@ FAULTY = {
     "only-long-arrays": (
         "exp",
         "float16",
-        {"position_dependent"},
+        {"position_dependent", None},
         lambda x: one_ulp_up(np.exp(x), (x == 1.2890625) & (len(x) > 7)),
     ),
     "four-wide-epilogue": (

@@ -41,7 +41,7 @@ def result_of(evidence: Evidence, reference: Reference[Any] | None = None) -> Re
     has_failed = bool(evidence.mismatches or counted.mismatches)
     fields |= {"findings": findings_of(evidence, counted)} | evidence.facts
     if evidence.position and has_failed:
-        fields |= _with_position(fields["cause"], fields["detail"], *evidence.position)
+        fields |= _with_position(fields["cause"], fields["detail"], evidence)
     if swept and swept.scope:
         skips_overflows = fields.get("overflow") == ["raises"]
         fields["exhaustive"] = not (swept.scope.is_shard or swept.scope.sampled or skips_overflows)
@@ -70,11 +70,15 @@ def _fingerprint(evidence: Evidence) -> str | None:
     return fingerprint_text(evidence.fingerprint) if evidence.mismatches else None
 
 
-def _with_position(cause: str | None, detail: str, words: str, is_the_only_fault: bool) -> dict[str, Any]:
+def _with_position(cause: str | None, detail: str, evidence: Evidence) -> dict[str, Any]:
+    assert evidence.position is not None
+    words, is_the_only_fault = evidence.position
     if is_the_only_fault:
         return {"cause": POSITION, "detail": f"{words}. In a single long array, {detail}" if cause else words}
     if cause:
         return {"cause": f"{cause}+{POSITION}", "detail": f"{detail}; {words}"}
+    if evidence.accuracy:
+        return {"detail": "; ".join(filter(None, [detail, words]))}
     return {"detail": f"{words}, and some inputs are wrong in every position that was tried"}
 
 

@@ -202,7 +202,10 @@ def _compared(
     reference: Reference[Any],
     allowed: Sequence[Reference[Any]],
 ) -> Evidence:
-    """How a run's results differ from the first ones. If it ran only probes, `batch` has all the cases."""
+    """How a run's results differ from the first ones. If it ran only probes, `batch` has all the cases.
+
+    Otherwise the long array's own faults stay findings, even where a short array is right.
+    """
     is_wrong, probes = so_far.mismatching, run.probes
     wrong, at_first = run.wrong(is_wrong), is_wrong(probes)
     newly_wrong, cured = run.ever(wrong) & ~at_first, run.ever(~wrong) & at_first
@@ -212,8 +215,9 @@ def _compared(
         return seen
 
     is_the_only_fault = not at_first.any() or (
-        bool((cured == at_first).all())
-        and (batch is None or _cures_all(binding, run, batch, is_wrong, ~wrong & cured[run.members]))
+        batch is not None
+        and bool((cured == at_first).all())
+        and _cures_all(binding, run, batch, is_wrong, ~wrong & cured[run.members])
     )
     varying, newly = wrong & (newly_wrong | cured)[run.members], probes[newly_wrong]
     distinct = newly[np.unique(newly.keys, return_index=True)[1]]

@@ -54,8 +54,9 @@ class FunctionCriterion(RoundingCriterion):
         to = self.task.to
         is_near = (batch.errors <= self.limit) & ~batch.is_special & (batch.split.rank <= to.max_rank)
         if self.task.op not in ACTIVATIONS:
-            is_unsigned_zero = (batch.got == 0) & (not to.has_negative_zero)
-            is_near &= (np.signbit(batch.got) == batch.parts.negative) | is_unsigned_zero
+            # IEEE 754 keeps the sign in an underflow.
+            may_differ = ((expected & to.rank_mask) != 0) | ((batch.got == 0) & (not to.has_negative_zero))
+            is_near &= (np.signbit(batch.got) == batch.parts.negative) | may_differ
         right |= is_near
         if (above := batch.is_above_max & ~batch.is_special & ~right).any():
             # Just above max, the neighbour on the far side is whatever an overflow gives.
