@@ -36,7 +36,7 @@ def test_the_readme(tmp_path):
         done = run(" && ".join(["export PIP_COMPILE=false", *installing]), clone)
         assert done.returncode == 0, done.stderr
     rows = re.findall(r"\| `(floatproof .*?)` \| (.*) \|", readme)
-    assert len(rows) == 5 and enter.startswith("source .venv/bin/activate && cd ")
+    assert len(rows) == 6 and enter.startswith("source .venv/bin/activate && cd ")
     folder = clone / enter.split()[-1]
     if not IN_CI:
         folder = shutil.copytree(folder, tmp_path / "examples")

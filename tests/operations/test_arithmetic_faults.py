@@ -11,6 +11,7 @@ import pytest
 
 from floatproof import check
 from tests import oracle, zoo
+from tests.functions.mpfr import NAMES as FUNCTIONS
 from tests.operations import mutation
 from tests.operations.answers import OPS
 from tests.support import checked, edit, floatproof, needs, quick_for, refusal
@@ -350,7 +351,10 @@ def test_a_library_runs_its_arithmetic_only_when_asked(tmp_path):
     _, results = checked("numpy", "--op", "all", *HALF, cwd=tmp_path)
     verdicts = {result["op"]: result["verdict"] for result in results if result["op"] != "convert"}
     kernels = ("matmul", "sum", "softmax", "rms_norm", "layer_norm", "attention")
-    assert set(verdicts) == {*OPS, *kernels, "dot", "parse", "constants"} and verdicts["fma"] == "unsupported"
+    assert (
+        set(verdicts) == {*OPS, *FUNCTIONS, *kernels, "dot", "parse", "constants"}
+        and verdicts["fma"] == "unsupported"
+    )
     assert {verdicts[op] for op in ("add", "sub", "mul", "div", "sqrt", "eq", "lt", "le", "constants")} == {
         "pass"
     }

@@ -24,7 +24,8 @@ def library(name, *results):
 
 def test_every_result_that_ran_is_in_one_cell():
     libraries = [*load_libraries(ROOT / "site" / "results", []), Library("mine", user_report())]
-    tables = Matrix(builtin_catalog(), libraries).tables
+    matrix = Matrix(builtin_catalog(), libraries)
+    tables = matrix.tables + matrix.function_tables
     cells = [cell for table in tables for row in table.rows for cell in row.cells.values()]
     assert sum(len(cell.ran) for cell in cells) == sum(len(library.report.ran) for library in libraries)
 
