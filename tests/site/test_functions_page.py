@@ -37,6 +37,7 @@ def test_only_a_broken_promise_or_a_lost_result_is_a_fault(function, limit, verd
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("site")
 def test_a_cell_has_its_error_and_opens_a_plot(visit):
     page = visit("functions.html")
     assert page.locator("figure").count() == 0
