@@ -229,11 +229,7 @@ def compute(
     fallback = None if unspecified is None else options.hex_code(unspecified)
     result = task.explained(numbers, task.mode, unspecified=fallback)
     unrounded = task.exact(numbers, task.mode.rounding)
-    exact, side = short_text(unrounded, _EXACT_DIGITS), ""
-    if unrounded.approximate:
-        exact = beyond_float64(unrounded)
-    else:
-        side = _side_of(unrounded, exact)
+    exact = beyond_float64(unrounded) if unrounded.approximate else short_text(unrounded, _EXACT_DIGITS)
     # A function's value is known to so many digits only, so a smaller error is not known at all.
     if task.op in DEFINITIONS and (
         unrounded.approximate or 0 < (result.relative_error or 0) < 10**-_EXACT_DIGITS
@@ -254,7 +250,7 @@ def compute(
     say(f"{task.op} to {task.to.name}", "bold")
     shown = [(label, text) for label, text in _details(result) if label != "mode" or not task.is_lossless]
     labels = [(name, given.label) for name, given in operands.items()]
-    print_fields([*labels, ("exact", exact + side), *shown])
+    print_fields([*labels, ("exact", exact + _side_of(unrounded, exact)), *shown])
 
 
 def _side_of(number: Number, text: str) -> str:

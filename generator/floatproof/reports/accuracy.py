@@ -39,9 +39,9 @@ def inputs_text(ranges: Sequence[Inputs]) -> str:
     )
 
 
-def share_text(accuracy: Accuracy) -> str:
+def _share_text(accuracy: Accuracy) -> str:
     """The share of results that are correctly rounded. It is rounded down, so 100% means every one."""
-    return f"{10_000 * accuracy.correctly_rounded // max(accuracy.measured, 1) / 100:g}%"
+    return f"{10_000 * accuracy.correctly_rounded // accuracy.measured / 100:g}%"
 
 
 def measurements(accuracy: Accuracy) -> list[tuple[str, str]]:
@@ -55,6 +55,6 @@ def measurements(accuracy: Accuracy) -> list[tuple[str, str]]:
     where = f"no, at {turns:,} input{'s' * (turns > 1)}: {inputs_text(accuracy.not_monotonic)}"
     return [
         ("largest error", f"{largest}, at the input {accuracy.input}"),
-        ("correctly rounded", f"{share_text(accuracy)} ({counts})"),
+        ("correctly rounded", f"{_share_text(accuracy)} ({counts})"),
         ("monotonic", where if turns else "yes: no result moves against the exact function"),
     ]

@@ -122,7 +122,8 @@ def _by_computing(
         # The operands are made again, since the target may have written to them.
         batch = _cases(task, first + row, len(answers[0])).answered(answers)
         wrong.append(judge.wrong(batch))
-        measured.append(judge.measure(batch))
+        if (found := judge.measure(batch)).edges is not None:
+            measured.append(found)
     return np.concatenate(wrong)
 
 

@@ -150,7 +150,17 @@ class Mul(Arithmetic):
         return products(draws, a, b, self.to)
 
 
-class Div(Arithmetic):
+class HasPoles(Arithmetic):
+    """An operation that raises divide by zero where a finite first operand gives an infinite result."""
+
+    def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
+        return Flags.DIVIDE_BY_ZERO if exact.is_infinite and not operands[0].is_infinite else NO_FLAGS
+
+    def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
+        return {Flags.DIVIDE_BY_ZERO: exact.infinite & ~operands[0].infinite}
+
+
+class Div(HasPoles):
     op, names = "div", ("a", "b")
 
     def on_floats(self, rounding: Rounding) -> Callable[..., Array] | None:
@@ -162,12 +172,6 @@ class Div(Arithmetic):
 
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         return on_arrays.divide(*operands)
-
-    def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
-        return Flags.DIVIDE_BY_ZERO if exact.is_infinite and not operands[0].is_infinite else NO_FLAGS
-
-    def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
-        return {Flags.DIVIDE_BY_ZERO: exact.infinite & ~operands[0].infinite}
 
     def hard_cases(self, draws: Draws) -> Groups:
         a, b = self.sources

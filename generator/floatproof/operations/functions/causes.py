@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from floatproof.arrays import shift
-from floatproof.arrays.bits import Array, raw_bits
-from floatproof.arrays.functions import floats_of, in_float64
+from floatproof.arrays.bits import Array
+from floatproof.arrays.functions import in_float64
+from floatproof.arrays.magnitudes import rounded
 from floatproof.catalog.block import FLOAT32
 from floatproof.catalog.catalog import builtin
 from floatproof.exact.mode import ROUNDINGS, Mode
@@ -91,13 +91,6 @@ def _shares(criterion: FunctionCriterion, guess: Guess, batch: Evaluations) -> S
 
 def _same(values: Array, got: Array) -> Array:
     return np.asarray((values == got) | (np.isnan(values) & np.isnan(got)))
-
-
-def _stored(values: Array, batch: Evaluations, mode: Mode) -> Array:
-    """Values as the result's format holds them."""
-    to = batch.task.to
-    codes = shift.recode(raw_bits(values).ravel(), builtin("float64"), to, mode)
-    return floats_of(shift.parts_of(codes, to)).reshape(values.shape)
 
 
 def _other_rounding(criterion: FunctionCriterion, sample: Evaluations) -> Iterator[Guess]:
@@ -191,11 +184,11 @@ def _programs(batch: Evaluations, name: str) -> Iterator[Program]:
 def _outcome(program: Program, mode: Mode, batch: Evaluations) -> Outcome:
     """What a program does with each input. Its value is the target's result, if it can be."""
     first = program.run(batch.x, _ULPS_OFF[: len(_ULPS_OFF) if len(batch) <= _FEW else 1])
-    values = _stored(first.values, batch, mode)
+    values = rounded(first.values, batch.task.to, mode)
     fits = np.asarray(_same(values, batch.got).any(axis=0))
     if len(batch) > _FEW and not fits.all():
         others = program.run(batch.x[~fits], _ULPS_OFF[1:]).values
-        fits[~fits] = _same(_stored(others, batch, mode), batch.got[~fits]).any(axis=0)
+        fits[~fits] = _same(rounded(others, batch.task.to, mode), batch.got[~fits]).any(axis=0)
     return Outcome(np.where(fits, batch.got, values[0]), first.overflows[0], first.cancels[0])
 
 
@@ -299,7 +292,9 @@ def _is_not_finite(values: Array) -> Array:
 
 def _is_lost_in(is_lost: Callable[[Array], Array], program: Program, mode: Mode, batch: Evaluations) -> Array:
     values, overflows, _ = program.run(batch.x, _ULPS_OFF[:1])
-    return np.asarray(overflows[0] & is_lost(_stored(values[0], batch, mode)) & _can_be_lost(is_lost, batch))
+    return np.asarray(
+        overflows[0] & is_lost(rounded(values[0], batch.task.to, mode)) & _can_be_lost(is_lost, batch)
+    )
 
 
 # Tails.

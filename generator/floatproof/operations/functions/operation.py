@@ -15,11 +15,10 @@ from floatproof.catalog.block import FLOAT32, AnyFormat
 from floatproof.catalog.catalog import Catalog, builtin
 from floatproof.catalog.errors import InputError
 from floatproof.catalog.format import Format
-from floatproof.exact.flags import NO_FLAGS, Flags, Quiet
 from floatproof.exact.functions import DEFINITIONS, beyond_float64, function_of
 from floatproof.exact.mode import Mode, Policy, Rounding
 from floatproof.exact.number import Number
-from floatproof.operations.arithmetic.base import Arithmetic
+from floatproof.operations.arithmetic.computing import HasPoles
 from floatproof.operations.arithmetic.drawing import Draws, Group, Groups, codes_toward_zero
 from floatproof.operations.batch import Sources
 from floatproof.operations.functions.batch import Evaluations, codes_at, places_of
@@ -32,7 +31,7 @@ _NEAREST_TO_A_QUARTER_TURN = 16367173 * 2.0**72
 _ACROSS_A_DOMAIN = 1 << 14
 
 
-class Function(Arithmetic):
+class Function(HasPoles):
     """A function of one operand. Its `op` is a key of DEFINITIONS."""
 
     parameters: FunctionParameters
@@ -67,12 +66,6 @@ class Function(Arithmetic):
     def exact_parts(self, operands: Sequence[Parts], rule: str) -> Parts:
         return function_parts(self.op, operands[0], self.source, self.to)
 
-    def own_flags(self, operands: Sequence[Number], exact: Number, quiet: Quiet) -> Flags:
-        return Flags.DIVIDE_BY_ZERO if exact.is_infinite and not operands[0].is_infinite else NO_FLAGS
-
-    def own_flags_for(self, operands: Sequence[Parts], exact: Parts, quiet: Quiet) -> dict[Flags, Array]:
-        return {Flags.DIVIDE_BY_ZERO: exact.infinite & ~operands[0].infinite}
-
     def reason(self, operands: Sequence[Number], exact: Number, of_rounding: str) -> str:
         if exact.approximate:
             return f"the exact result is {beyond_float64(exact)}"
@@ -94,8 +87,8 @@ class Function(Arithmetic):
         return super().open_choices() | {"max_ulp", "domain"}
 
     def idle_options(self, export_kind: str = "") -> dict[str, str]:
-        idle = {name: why for name, why in super().idle_options(export_kind).items() if name != "domain"}
-        del idle["max_ulp"]
+        idle = super().idle_options(export_kind)
+        del idle["max_ulp"], idle["domain"]
         return idle | ({"max_ulp": "in an export, which is always correctly rounded"} if export_kind else {})
 
     def hard_cases(self, draws: Draws) -> Groups:

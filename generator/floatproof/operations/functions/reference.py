@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from floatproof.arrays.bits import Array
-from floatproof.operations.accuracy import errors_only, joined_accuracy
+from floatproof.operations.accuracy import errors_only
 from floatproof.operations.codes import code_and_value, outcomes_of
 from floatproof.operations.diagnosis import Model
 from floatproof.operations.evidence import MAX_EXAMPLES, Evidence
@@ -89,10 +89,9 @@ class FunctionReference(FunctionCriterion, RoundingReference):
 
     def conclusions(self, evidence: Evidence) -> dict[str, Any]:
         accuracy = evidence.accuracy
-        if evidence.swept and (swept := evidence.swept.accuracy):
-            accuracy = joined_accuracy(swept, errors_only(accuracy)) if accuracy else swept
-        elif evidence.swept and accuracy:
-            accuracy = errors_only(accuracy)
+        if evidence.swept:
+            # A sweep counts the hard cases again, but does not run them in short arrays.
+            accuracy = (evidence.swept + Evidence(accuracy=accuracy and errors_only(accuracy))).accuracy
         fields: dict[str, Any] = {"behaviour": {"bound": self.bound}}
         if _JUDGED not in evidence.marks:
             fields |= {"verdict": "unproved", "detail": "no input with a specified result was checked"}

@@ -125,4 +125,4 @@ def missing_blocks(task: Task, library: str) -> str | None:
 
 def function_call(task: Task, calls: Mapping[str, str | None], module: str) -> str | None:
     """A library's call of a function, with {} for the operand. `calls` has those that `module` lacks."""
-    return calls.get(task.op, f"{module}.{task.op}({{}})") if task.to == task.source else None
+    return calls.get(task.op, f"{module}.{task.op}({{}})") if is_in_one_format(task) else None

@@ -62,7 +62,7 @@ class NumPy(Implementation):
     def function(self, task: Task) -> Iterator[Offer]:
         if (
             (dtype := dtype_of(task.source, self.extension))
-            and task.to == task.source
+            and is_in_one_format(task)
             and hasattr(np, task.op)
         ):
             yield python_offer(task, self._imports, f"y = np.{task.op}(a.view({dtype}))")

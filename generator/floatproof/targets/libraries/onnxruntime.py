@@ -8,7 +8,7 @@ from floatproof.operations.convert.operation import Convert
 from floatproof.operations.kernels.task import Kernel
 from floatproof.operations.task import Task
 from floatproof.targets.base import Implementation, Offer
-from floatproof.targets.libraries.common import kernel_call, missing_type
+from floatproof.targets.libraries.common import is_in_one_format, kernel_call, missing_type
 from floatproof.targets.libraries.onnx import casts, has_type
 from floatproof.targets.snippets import dtype_of, python_offer
 
@@ -61,7 +61,7 @@ class OnnxRuntime(Implementation):
 
     def function(self, task: Task) -> Iterator[Offer]:
         node, kind = _FUNCTIONS.get(task.op), task.source.names.get("onnx")
-        if node and kind and task.to == task.source:
+        if node and kind and is_in_one_format(task):
             signature = f"({kind.lower()}[?] x) => ({kind.lower()}[?] y)"
             text = f'<ir_version: 11, opset_import: ["": 24]> function {signature} {{ y = {node}(x) }}'
             with suppress(Fail, InvalidArgument, InvalidGraph, NotImplemented):
